@@ -1,0 +1,1 @@
+//! A replicated state machine that knows nothing of jobs.
