@@ -1,1 +1,4 @@
-//! Quorate.
+//! Quorate: cron for a cluster.
+
+pub mod model;
+pub mod protocol;

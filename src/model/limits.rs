@@ -1,0 +1,88 @@
+//! Every bound in one place. `docs/limits.md` states the ones that users can meet.
+
+use super::Span;
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+// Requests.
+
+pub const REQUEST_BYTES: usize = 8 * MIB;
+pub const JOBS_PER_REQUEST: usize = 20_000;
+pub const TIMERS_PER_REQUEST: usize = 10_000;
+pub const PAGE_DEFAULT: usize = 100;
+pub const PAGE_MOST: usize = 1000;
+
+// Jobs.
+
+pub const JOBS: usize = 1_000_000;
+/// Of a job, namespace, calendar, worker, group or handler.
+pub const NAME_CHARACTERS: usize = 200;
+pub const DESCRIPTION_BYTES: usize = 4 * KIB;
+pub const CRON_BYTES: usize = KIB;
+/// All the text of an action together.
+pub const ACTION_BYTES: usize = 256 * KIB;
+/// Linux refuses a longer argument or variable.
+pub const ARGUMENT_BYTES: usize = 128 * KIB - 1;
+pub const SHARDS: u32 = 1000;
+pub const SHARD_PARAM_BYTES: usize = KIB;
+pub const LABELS: usize = 64;
+pub const PARENTS: usize = 100;
+pub const RETRIES: u32 = 100;
+pub const SHORTEST_INTERVAL: Span = Span(100);
+pub const LONGEST_SPAN: Span = Span::days(3660);
+pub const SHORTEST_LEASE: Span = Span::seconds(1);
+/// Doubling stops here, unless the first wait is longer.
+pub const LONGEST_BACKOFF: Span = Span::hours(1);
+pub const CALENDARS: usize = 1000;
+pub const CALENDAR_DAYS: usize = 20_000;
+
+// Runs.
+
+/// A job's unfinished runs, other than timers'. It is also the cap on `missed = "all"`.
+pub const WAITING_RUNS: usize = 1000;
+/// A job with many shards has room for fewer unfinished runs: about this many shards in all.
+pub const WAITING_SHARDS: usize = 20_000;
+/// Times that one shard moves by `failover`, so that one which kills its workers comes to an end.
+pub const FAILOVERS: usize = 10;
+/// Attempts of one shard, re-runs included.
+pub const ATTEMPTS: usize = 1000;
+pub const BACKFILL_TIMES: usize = 10_000;
+pub const PAYLOAD_BYTES: usize = 64 * KIB;
+pub const IDEMPOTENCY_KEY_BYTES: usize = 256;
+
+// Timers.
+
+pub const TIMER_KEY_BYTES: usize = 256;
+/// Of all pending timers together, by `Timer::weight`.
+pub const TIMER_BYTES: u64 = 4096 * MIB as u64;
+pub const CONCURRENCY: u32 = 10_000;
+pub const RATE: u32 = 1_000_000;
+/// Timers that one log entry cancels, replays or expires for a job, so that apply never stalls.
+pub const TIMERS_PER_STEP: usize = 5000;
+
+// Workers.
+
+pub const WORKERS: usize = 10_000;
+pub const SLOTS: u32 = 100_000;
+pub const HANDLERS: usize = 10_000;
+/// Offers in one answer to a poll, and claims or reports in one update.
+pub const WORKER_BATCH: usize = 2000;
+/// Of the actions and payloads in one answer to an update.
+pub const GRANT_BYTES: usize = 12 * MIB;
+
+// Output and history.
+
+/// Of an attempt's output, kept with its result.
+pub const TAIL_BYTES: usize = 2 * KIB;
+/// Of an attempt's output, kept on its worker.
+pub const OUTPUT_BYTES: u64 = 16 * MIB as u64;
+/// Of all output kept on one worker. The oldest goes first.
+pub const OUTPUT_STORE_BYTES: u64 = 1024 * MIB as u64;
+/// Of finished runs, spent timers and changes, by their weights.
+pub const HISTORY_BYTES: u64 = 64 * MIB as u64;
+/// Runs of a job that fires about daily or less, which no busy job can push out.
+pub const SPARSE_RUNS: usize = 64;
+pub const CHANGES_PER_JOB: usize = 200;
+pub const EVENTS: usize = 20_000;
+pub const OUTAGES: usize = 1000;

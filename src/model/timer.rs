@@ -1,0 +1,63 @@
+//! A keyed, one-shot due time. There are millions, so key and payload share one allocation.
+
+use serde::{Deserialize, Serialize};
+
+use super::Time;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Timer {
+    text: Box<str>,
+    key_length: u32,
+    pub at: Time,
+    /// `Time::MAX` if it never does, which saves the bytes of an `Option`.
+    expires: Time,
+    /// Zero if the caller gave none.
+    pub version: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TimerState {
+    Pending,
+    /// A worker has claimed an attempt of its run.
+    Fired,
+    Cancelled,
+    Expired,
+}
+
+impl Timer {
+    pub fn new(key: &str, payload: &str, at: Time, expires: Option<Time>, version: u64) -> Timer {
+        Timer {
+            text: [key, payload].concat().into(),
+            key_length: key.len() as u32,
+            at,
+            expires: expires.unwrap_or(Time::MAX),
+            version,
+        }
+    }
+
+    pub fn key(&self) -> &str {
+        self.text
+            .get(..self.key_length as usize)
+            .unwrap_or_default()
+    }
+
+    pub fn payload(&self) -> &str {
+        self.text
+            .get(self.key_length as usize..)
+            .unwrap_or_default()
+    }
+
+    pub fn expires(&self) -> Option<Time> {
+        (self.expires != Time::MAX).then_some(self.expires)
+    }
+
+    pub fn has_expired(&self, now: Time) -> bool {
+        now > self.expires
+    }
+
+    /// About how much memory it takes, with its place in an index.
+    pub fn weight(&self) -> u64 {
+        self.text.len() as u64 + 112
+    }
+}

@@ -1,0 +1,64 @@
+//! What a worker can run, and how long it may run it unheard.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Action, Name, Span, Spec};
+
+/// Issued in order. A worker keeps its id across restarts, so its shards come back to it.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct WorkerId(pub u32);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Profile {
+    /// It is a node's own worker, has the node's name, and runs `http` actions.
+    pub node: bool,
+    /// It runs `shell` and `command` actions.
+    pub shell: bool,
+    pub group: Option<Name>,
+    pub handlers: BTreeSet<Name>,
+    pub labels: BTreeMap<String, String>,
+    /// It runs jobs of this namespace only.
+    pub namespace: Option<Name>,
+    pub slots: u32,
+}
+
+/// How long an attempt may go on while its worker is cut off: until both spans have passed.
+/// No rival starts before then.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hold {
+    /// From sending the last request that the leader answered.
+    pub after_renewal: Span,
+    /// From sending the claim.
+    pub after_claim: Span,
+}
+
+impl Profile {
+    pub const DEFAULT_SLOTS: u32 = 1024;
+
+    pub fn can_run(&self, spec: &Spec) -> bool {
+        let able = match &*spec.action {
+            Action::Process(_) => self.shell,
+            Action::Http(_) => self.node,
+            Action::Handler(handler) => {
+                self.group.as_ref() == Some(&handler.group) && self.handlers.contains(&handler.name)
+            }
+        };
+        able && self
+            .namespace
+            .as_ref()
+            .is_none_or(|only| *only == spec.key.namespace)
+            && spec
+                .selector
+                .iter()
+                .all(|(label, value)| self.labels.get(label) == Some(value))
+    }
+
+    /// Timers leave a quarter of the slots free, so that a burst never delays a scheduled job.
+    pub fn timer_slots(&self) -> u32 {
+        (self.slots - self.slots.div_ceil(4)).max(1)
+    }
+}

@@ -1,0 +1,117 @@
+//! What a worker and the leader say to each other. Only the worker dials.
+//!
+//! A worker keeps one [`Poll`] open at all times, and at most one [`Update`].
+//!
+//! 1. A poll is the heartbeat. Its answer brings offers, and names attempts to stop.
+//! 2. The worker claims the offers that it can start now, in an update.
+//! 3. The answer comes once the claims are committed. The worker starts what was granted, if the
+//!    hold has not run out meanwhile, and otherwise disowns it.
+//! 4. Results go in a later update.
+//!
+//! An update that gets no answer may or may not have been committed, so all that it held is sent
+//! again, under a higher sequence number. Each answer renews the worker's lease, counted from when
+//! the request was *sent*.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Action, Fence, Hold, Key, Name, Outcome, Profile, Span, Ticket, Time};
+
+/// The longest that the leader holds a poll with nothing to say.
+pub const LONGEST_WAIT: Span = Span(500);
+
+/// One process of a worker.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Caller {
+    pub worker: Name,
+    /// Random, drawn when the process starts.
+    pub incarnation: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Poll {
+    pub caller: Caller,
+    pub profile: Arc<Profile>,
+    /// It claims nothing more.
+    pub draining: bool,
+    /// How long the leader may hold this poll. A worker keeps it under a fifth of its shortest hold.
+    pub wait: Span,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Work {
+    pub offers: Vec<Offer>,
+    /// Repeated in every answer until the attempt is reported.
+    pub stops: Vec<Ticket>,
+}
+
+/// Made again each second while it stands, so a worker may forget one that it has no room for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Offer {
+    pub ticket: Ticket,
+    /// It is a timer's: it waits behind other offers, and uses only `Profile::timer_slots`.
+    pub timer: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Update {
+    pub caller: Caller,
+    /// Higher at every sending, repeats included, so that a late copy changes nothing.
+    pub sequence: u64,
+    /// Applied before the claims.
+    pub reports: Vec<(Ticket, Outcome)>,
+    /// Granted, but surely never started.
+    pub disowned: Vec<Ticket>,
+    pub claims: Vec<Ticket>,
+    /// The worker has ended all its attempts, and this is its last word.
+    pub leaving: bool,
+}
+
+/// Leave to start an attempt. A claim that the answer has no grant for was refused.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Grant {
+    pub ticket: Ticket,
+    pub fence: Fence,
+    pub hold: Hold,
+    pub job: Key,
+    pub action: Arc<Action>,
+    pub timeout: Option<Span>,
+    pub due: Time,
+    pub shards: u32,
+    pub param: Option<Name>,
+    /// The timer's key and version.
+    pub timer: Option<(Name, u64)>,
+    pub payload: Option<Name>,
+    /// It was triggered by hand, so its due time alone does not tell it from other runs.
+    pub manual: bool,
+}
+
+/// Why the leader will not serve a worker.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Rebuff {
+    /// Worth trying again: after a restart, the last process counts as alive for a moment.
+    #[error("another process is still running under this worker's name")]
+    NameTaken,
+    /// The worker ends its attempts at once, forgets their results, and goes on as a new incarnation.
+    #[error("this worker was replaced or forgotten while it was cut off")]
+    Replaced,
+    #[error("the cluster has reached its limit of workers")]
+    Full,
+}
+
+impl Grant {
+    /// The same for all attempts of one shard of one due time or timer. ASCII only.
+    pub fn idempotency_key(&self) -> String {
+        use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+        let plain = |text| utf8_percent_encode(text, ESCAPED);
+        let (namespace, name) = (plain(&self.job.namespace), plain(&self.job.name));
+        let (due, shard) = (self.due, self.ticket.shard);
+        match &self.timer {
+            Some((key, _)) => format!("{namespace}/{name}/timer/{}/{due}/{shard}", plain(key)),
+            None if self.manual => format!("{namespace}/{name}/run/{}/{shard}", self.ticket.run),
+            None => format!("{namespace}/{name}/{due}/{shard}"),
+        }
+    }
+}
