@@ -87,8 +87,8 @@ pub struct Shard {
     pub pinned: Option<WorkerId>,
     pub phase: Phase,
     pub attempts: Vec<Attempt>,
-    /// How many attempts came before the last re-run by hand. They do not count against `retries`.
-    pub forgiven: u32,
+    /// Set by a re-run by hand: how many attempts came before it. They do not count against `retries`.
+    pub rerun_after: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -229,8 +229,7 @@ impl Run {
                 worst = Some(verdict);
             }
         }
-        // With `placement = "every"` and no worker to expect, a run has no shards.
-        worst.or(Some(Verdict::Skipped(Reason::NoWorker)))
+        worst
     }
 
     pub fn state(&self) -> RunState {
@@ -329,7 +328,7 @@ impl Shard {
     /// The attempts since it was last re-run by hand.
     pub fn tries(&self) -> &[Attempt] {
         self.attempts
-            .get(self.forgiven as usize..)
+            .get(self.rerun_after.unwrap_or(0) as usize..)
             .unwrap_or_default()
     }
 }

@@ -1,0 +1,133 @@
+//! Orders over all jobs, so that nothing on the firing path scans them. All follow from the jobs,
+//! and are rebuilt when a snapshot is loaded.
+
+use std::sync::Arc;
+
+use imbl::OrdSet;
+
+use super::history::Tier;
+use super::{Job, State};
+use crate::model::{JobId, Time, limits};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Indexes {
+    /// When the planner must next look at each job.
+    pub due: OrdSet<(Time, JobId)>,
+    /// Jobs with a shard to offer, in the order of their last change. A planner reads on from where
+    /// it stopped, and a new leader's from the start.
+    pub ready: OrdSet<(u64, JobId)>,
+    pub last_mark: u64,
+    /// By tier: the jobs that have history to give up, by the rough size of it.
+    heavy: [OrdSet<(u32, JobId)>; 2],
+    pub history_bytes: [u64; 2],
+    pub history_budget: u64,
+    pub timer_bytes: u64,
+}
+
+/// What one job adds to the indexes.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Footprint {
+    wake: Option<Time>,
+    ready: Option<u64>,
+    rank: [Option<u32>; 2],
+    history_bytes: [u64; 2],
+    timer_bytes: u64,
+}
+
+impl Footprint {
+    pub fn of(job: &Job) -> Footprint {
+        Footprint {
+            wake: job.wake(),
+            ready: job.ready_mark,
+            rank: Tier::BOTH.map(|tier| job.history.rank(tier)),
+            history_bytes: Tier::BOTH.map(|tier| job.history.bytes(tier)),
+            timer_bytes: job.timers.bytes(),
+        }
+    }
+}
+
+impl Default for Indexes {
+    fn default() -> Indexes {
+        Indexes {
+            due: OrdSet::new(),
+            ready: OrdSet::new(),
+            last_mark: 0,
+            heavy: Default::default(),
+            history_bytes: [0; 2],
+            history_budget: limits::HISTORY_BYTES,
+            timer_bytes: 0,
+        }
+    }
+}
+
+impl Indexes {
+    pub fn next_mark(&mut self) -> u64 {
+        self.last_mark += 1;
+        self.last_mark
+    }
+
+    pub fn update(&mut self, id: JobId, old: Footprint, new: Footprint) {
+        shift(&mut self.due, id, old.wake, new.wake);
+        shift(&mut self.ready, id, old.ready, new.ready);
+        for tier in 0..2 {
+            shift(&mut self.heavy[tier], id, old.rank[tier], new.rank[tier]);
+            self.history_bytes[tier] = (self.history_bytes[tier] + new.history_bytes[tier])
+                .saturating_sub(old.history_bytes[tier]);
+        }
+        self.timer_bytes = (self.timer_bytes + new.timer_bytes).saturating_sub(old.timer_bytes);
+    }
+
+    /// The job that must give up history next, if the budget is passed.
+    fn heaviest(&self, jobs: usize) -> Option<(Tier, JobId)> {
+        let budget = self.history_budget + jobs as u64 * limits::HISTORY_BYTES_PER_JOB;
+        let [common, sparse] = self.history_bytes;
+        if common + sparse <= budget {
+            return None;
+        }
+        // Sparse runs give way only to each other, and leave the rest a quarter to live in.
+        let tier = if sparse > budget / 4 * 3 {
+            Tier::Sparse
+        } else {
+            Tier::Common
+        };
+        self.heavy[tier as usize]
+            .get_max()
+            .map(|(_, id)| (tier, *id))
+    }
+}
+
+fn shift<K: Ord + Copy>(index: &mut OrdSet<(K, JobId)>, id: JobId, old: Option<K>, new: Option<K>) {
+    if old != new {
+        if let Some(old) = old {
+            index.remove(&(old, id));
+        }
+        if let Some(new) = new {
+            index.insert((new, id));
+        }
+    }
+}
+
+impl State {
+    /// An empty state with a small history, so that a test can fill it.
+    pub fn with_history_budget(bytes: u64) -> State {
+        let mut state = State::default();
+        state.indexes.history_budget = bytes;
+        state
+    }
+
+    /// Takes from whichever job holds the most, so a busy job cannot push out a quiet one.
+    pub(super) fn trim_history(&mut self) {
+        while let Some((tier, id)) = self.indexes.heaviest(self.jobs.len()) {
+            let Some(job) = self.jobs.get_mut(&id).map(Arc::make_mut) else {
+                return;
+            };
+            let before = Footprint::of(job);
+            while job.history.rank(tier) == before.rank[tier as usize] {
+                if let Some(timer) = job.history.evict(tier) {
+                    job.timers.forget(&timer);
+                }
+            }
+            self.indexes.update(id, before, Footprint::of(job));
+        }
+    }
+}

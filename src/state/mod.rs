@@ -1,0 +1,158 @@
+//! The replicated state: every job, run, timer and worker, and the commands that change them.
+//!
+//! [`State::apply`] is a function of the state and the command alone. It reads no clock, zone table
+//! or random source, never evaluates a trigger, and cannot panic on input. A repeated or stale
+//! command changes nothing.
+//!
+//! Every change to a job goes through [`State::change`], which then lets the job's policies settle
+//! and brings the indexes up to date. The maps are persistent, so a clone costs next to nothing:
+//! snapshots and long reads work on one while firing goes on.
+
+mod attempts;
+mod command;
+mod cursor;
+mod edit;
+mod events;
+mod history;
+mod index;
+mod invariants;
+mod job;
+mod lanes;
+mod orders;
+mod query;
+mod snapshot;
+mod timer_runs;
+mod timers;
+mod workers;
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+
+pub use command::*;
+pub use cursor::{Cursor, LOOKAHEAD, Upcoming};
+pub use events::{Event, EventKind, Outage};
+pub use history::{Change, ChangeKind, History};
+pub use job::{Held, Job, Mark};
+pub use snapshot::{Loader, Record};
+pub use timers::{TimerView, Timers};
+pub use workers::{Claim, Worker};
+
+use crate::model::{Calendar, Fence, JobId, Key, Time, WorkerId};
+use events::Journal;
+use index::{Footprint, Indexes};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct State {
+    jobs: OrdMap<JobId, Arc<Job>>,
+    /// A deleted job keeps its name until its last attempt has ended.
+    names: OrdMap<Key, JobId>,
+    /// Parent, then child.
+    children: OrdSet<(Key, JobId)>,
+    calendars: OrdMap<Key, Arc<Calendar>>,
+    last_job: JobId,
+    indexes: Indexes,
+    around: Surroundings,
+}
+
+/// What a change to one job may touch outside that job.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Surroundings {
+    /// The time of the command being applied, or of the last one.
+    now: Time,
+    workers: workers::Workers,
+    last_fence: Fence,
+    journal: Journal,
+    /// Runs whose jobs' children have yet to be told. Empty between commands.
+    succeeded: Vec<(Key, Time)>,
+}
+
+impl State {
+    pub fn apply(&mut self, command: Command) -> Reply {
+        let before = std::mem::replace(&mut self.around.now, command.now);
+        let reply = match command.step {
+            Step::Begin { leader } => {
+                self.around.journal.begin(before, command.now, leader);
+                Reply::Done
+            }
+            Step::Plan(decisions) => {
+                self.plan(&decisions);
+                Reply::Done
+            }
+            Step::Join {
+                caller,
+                profile,
+                draining,
+            } => Reply::Worker(self.join(&caller, profile, draining).map(|()| Vec::new())),
+            Step::Update(update) => Reply::Worker(self.update(update)),
+            Step::Request { by, request } => Reply::Request(self.request(&by, request)),
+        };
+        self.tell_children();
+        self.trim_history();
+        reply
+    }
+
+    fn plan(&mut self, decisions: &[Decision]) {
+        // A job with a thousand decisions in a row settles once.
+        for group in decisions.chunk_by(|a, b| a.job().is_some() && a.job() == b.job()) {
+            match group {
+                [
+                    Decision::Silent {
+                        worker,
+                        contacts,
+                        silence,
+                    },
+                ] => self.silent(*worker, *contacts, *silence),
+                [Decision::Forget(worker)] => self.forget_if_gone(*worker),
+                _ => {
+                    if let Some(id) = group.first().and_then(Decision::job) {
+                        self.change(id, |job, around| {
+                            group.iter().for_each(|each| job.decide(each, around))
+                        });
+                    }
+                }
+            }
+        }
+    }
+
+    fn forget_if_gone(&mut self, id: WorkerId) {
+        if self.worker(id).is_some_and(Worker::is_gone) {
+            self.around.workers.remove(id);
+        }
+    }
+
+    /// Changes one job, and lets its policies settle. `None` if there is no such job.
+    fn change<R>(
+        &mut self,
+        id: JobId,
+        work: impl FnOnce(&mut Job, &mut Surroundings) -> R,
+    ) -> Option<R> {
+        let job = Arc::make_mut(self.jobs.get_mut(&id)?);
+        let before = Footprint::of(job);
+        let result = work(job, &mut self.around);
+        job.settle(&mut self.around);
+        job.ready_mark = job.has_ready_shard().then(|| self.indexes.next_mark());
+        if job.is_spent() {
+            self.names.remove(&job.spec.key);
+            self.jobs.remove(&id);
+            self.indexes.update(id, before, Footprint::default());
+        } else {
+            self.indexes.update(id, before, Footprint::of(job));
+        }
+        Some(result)
+    }
+
+    /// A queue and not recursion, so that a long chain of jobs cannot overflow the stack.
+    fn tell_children(&mut self) {
+        while !self.around.succeeded.is_empty() {
+            for (parent, due) in std::mem::take(&mut self.around.succeeded) {
+                let children: Vec<JobId> = self.children_of(&parent).collect();
+                for child in children {
+                    self.change(child, |job, around| {
+                        job.parent_succeeded(&parent.name, due, around)
+                    });
+                }
+            }
+        }
+    }
+}
