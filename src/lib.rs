@@ -3,3 +3,4 @@
 pub mod model;
 pub mod protocol;
 pub mod state;
+pub mod schedule;
