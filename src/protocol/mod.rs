@@ -12,11 +12,17 @@
 //! again, under a higher sequence number. Each answer renews the worker's lease, counted from when
 //! the request was *sent*.
 
+mod offers;
+pub mod session;
+mod tenure;
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Action, Fence, Hold, Key, Name, Outcome, Profile, Span, Ticket, Time};
+
+pub use tenure::Tenure;
 
 /// The longest that the leader holds a poll with nothing to say.
 pub const LONGEST_WAIT: Span = Span(500);
