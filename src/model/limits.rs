@@ -71,12 +71,22 @@ pub const WORKER_BATCH: usize = 2000;
 /// Of the actions and payloads in one answer to an update.
 pub const GRANT_BYTES: usize = 12 * MIB;
 
+// HTTP actions.
+
+pub const REDIRECTS: usize = 5;
+/// To resolve a name, connect, and agree on TLS.
+pub const CONNECT_TIME: Span = Span::seconds(20);
+
 // Output and history.
 
 /// Of an attempt's output, kept with its result.
 pub const TAIL_BYTES: usize = 2 * KIB;
 /// Of an attempt's output, kept on its worker.
 pub const OUTPUT_BYTES: u64 = 16 * MIB as u64;
+/// The part of `OUTPUT_BYTES` that is kept for the end of a longer output.
+pub const OUTPUT_END_BYTES: usize = 256 * KIB;
+/// Of output, in one read.
+pub const OUTPUT_CHUNK_BYTES: u64 = MIB as u64;
 /// Of all output kept on one worker. The oldest goes first.
 pub const OUTPUT_STORE_BYTES: u64 = 1024 * MIB as u64;
 /// Of finished runs, spent timers and changes, by their weights.

@@ -1,0 +1,165 @@
+//! Carries out attempts: commands and HTTP calls, and the output that they leave.
+//!
+//! Each attempt that is started comes back once through [`Actions::finished`], and by then nothing
+//! of it is running on this host. An attempt checks its hold last thing before it begins. One that
+//! was cut short, for whatever reason, comes back as lost: only the caller knows why it was ended.
+
+pub mod clock;
+mod facts;
+mod http;
+mod output;
+mod process;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use tokio::sync::{mpsc, oneshot};
+
+use crate::model::limits::WORKER_BATCH;
+use crate::model::{Action, Code, Name, Outcome, Reason, Ticket, Time, Verdict};
+use crate::protocol::{Grant, Tenure};
+use clock::Lease;
+pub use output::{Chunk, OutputStore, OutputWriter, Written};
+use process::Commands;
+pub use process::{raise_open_files, use_watchdog, watchdog_main};
+
+/// An attempt that is over. It has no outcome if it surely never began.
+pub type Finished = (Ticket, Option<Outcome>);
+
+const CUT_SHORT: Verdict = Verdict::Lost(Reason::WorkerLost);
+
+/// The attempts of one worker. No call here waits, and dropping it kills them all.
+pub struct Actions {
+    shared: Arc<Shared>,
+    client: Arc<http::Client>,
+    commands: Option<Commands>,
+    /// Dropping a sender ends its call.
+    calls: HashMap<Ticket, oneshot::Sender<()>>,
+    results: mpsc::UnboundedReceiver<Finished>,
+}
+
+struct Shared {
+    worker: Name,
+    lease: Lease,
+    outputs: Arc<OutputStore>,
+    results: mpsc::UnboundedSender<Finished>,
+}
+
+/// An attempt under way, and its output so far.
+struct Underway {
+    ticket: Ticket,
+    started: Time,
+    output: OutputWriter,
+}
+
+impl Actions {
+    /// With `shell` it starts the watchdog, and fails if it cannot.
+    pub async fn open(
+        worker: Name,
+        shell: bool,
+        outputs: Arc<OutputStore>,
+    ) -> anyhow::Result<Actions> {
+        raise_open_files();
+        let (sender, results) = mpsc::unbounded_channel();
+        let shared = Arc::new(Shared {
+            worker,
+            lease: Lease::default(),
+            outputs,
+            results: sender,
+        });
+        let commands = match shell {
+            true => Some(Commands::open(shared.clone()).await?),
+            false => None,
+        };
+        Ok(Actions {
+            shared,
+            client: http::Client::new(),
+            commands,
+            calls: HashMap::new(),
+            results,
+        })
+    }
+
+    pub fn start(&mut self, grant: Grant, tenure: Tenure) {
+        let attempt = Underway {
+            ticket: grant.ticket,
+            started: clock::now(),
+            output: self.shared.outputs.writer(grant.fence),
+        };
+        let shared = self.shared.clone();
+        let refusal = match (&*grant.action, &self.commands) {
+            (Action::Process(process), Some(commands)) => {
+                return commands.start(attempt, process, &grant, tenure);
+            }
+            (Action::Http(_), _) => {
+                let (end, ended) = oneshot::channel();
+                self.calls.insert(grant.ticket, end);
+                let client = self.client.clone();
+                tokio::spawn(client.attempt(shared, attempt, grant, tenure, ended));
+                return;
+            }
+            (Action::Process(_), None) => "this worker runs no commands: it lacks `shell = true`",
+            (Action::Handler(_), _) => "this worker serves no handlers",
+        };
+        tokio::spawn(async move { attempt.fail(&shared, refusal).await });
+    }
+
+    /// A call is dropped at once. A command gets TERM now, and KILL at `by`.
+    pub fn end(&mut self, ticket: Ticket, by: Time) {
+        if self.calls.remove(&ticket).is_none()
+            && let Some(commands) = &self.commands
+        {
+            commands.end(ticket, by);
+        }
+    }
+
+    pub fn renew(&self, time: Time) {
+        self.shared.lease.renew(time);
+        if let Some(commands) = &self.commands {
+            commands.renew(time);
+        }
+    }
+
+    /// Waits for an attempt to finish, and adds all that have to `batch`. Safe to cancel.
+    pub async fn finished(&mut self, batch: &mut Vec<Finished>) {
+        let known = batch.len();
+        self.results.recv_many(batch, WORKER_BATCH).await;
+        for (ticket, _) in &batch[known..] {
+            self.calls.remove(ticket);
+        }
+    }
+
+    /// Kills what still runs, and waits for the watchdog to exit.
+    pub async fn close(self) {
+        if let Some(commands) = self.commands {
+            commands.close().await;
+        }
+    }
+}
+
+impl Underway {
+    async fn finish(self, shared: &Shared, verdict: Verdict, code: Option<Code>) {
+        let elapsed = clock::now() - self.started;
+        let Written { tail, bytes } = self.output.finish().await;
+        let outcome = Outcome {
+            verdict,
+            code,
+            elapsed,
+            tail,
+            output_bytes: bytes,
+        };
+        // Nobody listens once the worker has gone.
+        let _ = shared.results.send((self.ticket, Some(outcome)));
+    }
+
+    async fn fail(mut self, shared: &Shared, cause: &str) {
+        self.output.remark(cause).await;
+        let verdict = Verdict::Failed(Reason::Error);
+        self.finish(shared, verdict, None).await;
+    }
+
+    fn withdraw(self, shared: &Shared) {
+        drop(self.output);
+        let _ = shared.results.send((self.ticket, None));
+    }
+}
