@@ -2,7 +2,8 @@
 
 pub mod action;
 pub mod model;
+pub mod planner;
 pub mod protocol;
-pub mod state;
 pub mod schedule;
+pub mod state;
 pub mod worker;

@@ -12,7 +12,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use tracing::warn;
 
@@ -20,6 +19,7 @@ use crate::model::Fence;
 use crate::model::limits::{
     OUTPUT_BYTES, OUTPUT_CHUNK_BYTES, OUTPUT_END_BYTES, OUTPUT_STORE_BYTES, TAIL_BYTES,
 };
+use crate::protocol::Chunk;
 
 const START_BYTES: u64 = OUTPUT_BYTES - OUTPUT_END_BYTES as u64;
 /// Room for the line that says how much was cut.
@@ -31,15 +31,6 @@ pub struct OutputStore {
     dir: PathBuf,
     budget: u64,
     index: Mutex<Index>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Chunk {
-    pub bytes: Vec<u8>,
-    /// The offset to read from next.
-    pub next: u64,
-    /// Nothing follows these bytes, now or later.
-    pub finished: bool,
 }
 
 /// What a result says of its output.

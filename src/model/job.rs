@@ -50,7 +50,7 @@ pub struct Spec {
 }
 
 /// Everything that decides a job's due times. Changing any of it reschedules the job.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Timing {
     pub trigger: Trigger,
     /// An IANA name, or an offset such as `+08:00`.
@@ -63,7 +63,7 @@ pub struct Timing {
     pub jitter: Span,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Trigger {
     /// Runs by hand, or by timers.
     None,
@@ -78,7 +78,9 @@ pub enum Trigger {
     After(Vec<Name>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Dialect {
     Unix,

@@ -93,6 +93,16 @@ pub struct Grant {
     pub manual: bool,
 }
 
+/// Part of an attempt's output.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Chunk {
+    pub bytes: Vec<u8>,
+    /// The offset to read from next.
+    pub next: u64,
+    /// Nothing follows these bytes, now or later.
+    pub finished: bool,
+}
+
 /// Why the leader will not serve a worker.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Rebuff {

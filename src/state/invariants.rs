@@ -57,10 +57,10 @@ impl State {
         for held in &job.holds {
             let worker = self.worker(held.worker).ok_or("a hold names no worker")?;
             if held.until.is_none()
-                && !worker
+                && worker
                     .claims
                     .get(&held.ticket)
-                    .is_some_and(|claim| !claim.timed_out)
+                    .is_none_or(|claim| claim.timed_out)
             {
                 return Err(format!(
                     "the hold of {:?} has neither an owner nor an end",

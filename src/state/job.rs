@@ -111,7 +111,7 @@ impl Job {
         self.deleted && self.live.is_empty() && self.holds.is_empty()
     }
 
-    pub(super) fn has_ready_shard(&self) -> bool {
+    pub fn has_ready_shard(&self) -> bool {
         let mut shards = self.live.iter().flat_map(|run| &run.shards);
         shards.any(|shard| matches!(shard.phase, Phase::Waiting { ready: true, .. }))
     }

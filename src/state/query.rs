@@ -90,6 +90,11 @@ impl State {
             .filter_map(|id| self.worker(*id))
     }
 
+    /// The workers that a job with `placement = "every"` would get a shard for now.
+    pub fn expected_workers<'a>(&'a self, spec: &'a Spec) -> impl Iterator<Item = &'a Worker> {
+        self.around.workers.expected_for(spec)
+    }
+
     /// Rises whenever a worker comes, goes or changes what it can run.
     pub fn workers_version(&self) -> u64 {
         self.around.workers.version
