@@ -1,0 +1,160 @@
+//! Copies of the state: taken online, read offline, and made into a new cluster.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Seek;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+
+use crate::error::{BackupError, NoQuorum, StorageError};
+use crate::machine::{AnyMachine, Machine};
+use crate::node::Node;
+use crate::secret::random;
+use crate::signal::{Alarm, blocking};
+use crate::storage::disk::Disk;
+use crate::storage::folder::{Folder, SNAPSHOT, Staged, publish};
+use crate::storage::snapshot::{Header, SnapshotReader, SnapshotWriter};
+use crate::storage::state::State;
+use crate::storage::{Replay, recover};
+use crate::types::{Cluster, ClusterId, Member, SnapshotMeta, StoredMembership, origin};
+
+/// A backup to read from its start. It has no name, and its disk space is freed when it is dropped.
+#[derive(Debug)]
+pub struct Backup {
+    pub file: File,
+    pub bytes: u64,
+}
+
+/// A state that was read from a backup or a data folder.
+#[derive(Debug, Clone)]
+pub struct Saved<M> {
+    pub state: M,
+    /// The id of the cluster that it came from.
+    pub cluster: String,
+    pub charter: String,
+    /// The last log entry in it. Of several survivors, the greatest `(term, index)` has the most.
+    pub term: u64,
+    pub index: u64,
+}
+
+impl<M: Machine> Saved<M> {
+    fn new(machine: &RwLock<M>, header: Header) -> Self {
+        let last = header.last.unwrap_or(origin(0));
+        Self {
+            state: machine.read().clone(),
+            cluster: header.cluster.to_string(),
+            charter: header.charter,
+            term: last.leader_id.term,
+            index: last.index,
+        }
+    }
+}
+
+impl Node {
+    pub async fn backup(self: &Arc<Self>, within: Duration) -> Result<Backup, BackupError> {
+        self.sync(within).await?;
+        let state = self.running.get().ok_or(NoQuorum)?.state.clone();
+        let written = blocking(move || {
+            let (header, frozen) = state.freeze();
+            let (_unlinked, mut file) = state.stage(&header, frozen)?;
+            let bytes = file.stream_position()?;
+            file.rewind()?;
+            Ok(Backup { file, bytes })
+        });
+        let in_folder = StorageError::at(&self.config.data_dir);
+        Ok(written.await.map_err(in_folder)?)
+    }
+}
+
+/// Checks every byte of a backup file, and gives the state in it. Blocks.
+pub fn verify<M: Machine>(path: &Path) -> Result<Saved<M>, StorageError> {
+    let machine = RwLock::new(M::default());
+    let read = || {
+        let reader = SnapshotReader::open(File::open(path)?)?;
+        let header = reader.header().clone();
+        machine.load(reader)?;
+        Ok(Saved::new(&machine, header))
+    };
+    read().map_err(|error| match StorageError::at(path)(error) {
+        StorageError::Damaged { path, cause } => StorageError::BadBackup { path, cause },
+        other => other,
+    })
+}
+
+/// The state in the data folder of a stopped node. Blocks.
+///
+/// It includes the entries that the node holds but never saw committed, since the lost nodes may
+/// have acknowledged them.
+pub fn read_state<M: Machine>(data_dir: &Path) -> Result<Saved<M>, StorageError> {
+    let machine = Arc::new(RwLock::new(M::default()));
+    let header = read_folder(data_dir, machine.clone())?;
+    Ok(Saved::new(&machine, header))
+}
+
+fn read_folder(data_dir: &Path, machine: Arc<dyn AnyMachine>) -> Result<Header, StorageError> {
+    let folder = Folder::open_existing(data_dir)?;
+    let cluster = folder.identity.cluster.clone();
+    let cluster = cluster.ok_or_else(|| StorageError::Blank(data_dir.to_owned()))?;
+    let state = State::new(
+        machine,
+        cluster,
+        data_dir,
+        Alarm::default(),
+        Default::default(),
+    );
+    recover(&state, &Disk::open(data_dir)?, Replay::Everything)?;
+    Ok(state.freeze().0)
+}
+
+/// Makes a blank data folder into a cluster of one that holds `state`, and gives its new id. Blocks.
+pub fn seed<M: Machine>(
+    data_dir: &Path,
+    name: &str,
+    charter: &str,
+    state: &M,
+) -> Result<String, StorageError> {
+    seed_folder(data_dir, name, charter, &RwLock::new(state.clone()))
+}
+
+fn seed_folder(
+    data_dir: &Path,
+    name: &str,
+    charter: &str,
+    machine: &dyn AnyMachine,
+) -> Result<String, StorageError> {
+    let folder = Folder::open(data_dir, name)?;
+    if folder.identity.cluster.is_some() {
+        return Err(StorageError::Occupied(data_dir.to_owned()));
+    }
+    let first = origin(1);
+    let cluster = Cluster {
+        id: ClusterId(random()),
+        charter: charter.to_owned(),
+        founders: BTreeMap::new(),
+        since: first.index,
+    };
+    // The node records its address once it runs.
+    let member = Member {
+        name: name.to_owned(),
+        address: String::new(),
+        format: machine.format(),
+    };
+    let members = BTreeMap::from([(folder.identity.id, member)]);
+    let meta = SnapshotMeta {
+        last_log_id: Some(first),
+        last_membership: StoredMembership::new(Some(first), members.into()),
+    };
+    let write = || {
+        let header = Header::new(machine.format(), &cluster, &meta);
+        let (staged, file) = Staged::create(data_dir)?;
+        SnapshotWriter::write(file, &header, Default::default(), machine.freeze())?;
+        publish(&staged.0, &data_dir.join(SNAPSHOT))
+    };
+    write().map_err(StorageError::at(data_dir))?;
+    Disk::create(data_dir)?;
+    folder.enrol(&cluster)?;
+    Ok(cluster.id.to_string())
+}

@@ -1,0 +1,12 @@
+//! Calls between nodes: length-prefixed frames over mutual TLS, many in flight on one connection.
+//!
+//! A connection is made for one cluster and one member, and is refused by any other. Traffic that
+//! must not wait for other traffic has a connection of its own (see [`peer::Lane`]).
+
+pub mod connection;
+pub mod dial;
+pub mod peer;
+pub mod replication;
+pub mod server;
+pub mod tls;
+pub mod wire;

@@ -1,0 +1,194 @@
+//! The snapshot file, which is also the backup file: a header, blocks of records, and an end.
+//!
+//! Each is one frame. The end holds a checksum of all the others in order, so a file that was cut
+//! short or spliced between frames is refused too.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+use super::frame;
+use crate::codec;
+use crate::error::damaged;
+use crate::limits::MAX_FRAME_BYTES;
+use crate::types::{Cluster, ClusterId, LogId, Roster, SnapshotMeta, StoredMembership};
+
+const BLOCK_BYTES: usize = 256 << 10;
+/// Syncing as it goes keeps one huge sync from stalling the log's on the same disk.
+const SYNC_BYTES: usize = 4 << 20;
+
+const HEADER: u8 = b'H';
+const RECORDS: u8 = b'R';
+const END: u8 = b'E';
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub format: u16,
+    pub cluster: ClusterId,
+    pub charter: String,
+    pub last: Option<LogId>,
+    roster_id: Option<LogId>,
+    roster: Roster,
+}
+
+impl Header {
+    pub fn new(format: u16, cluster: &Cluster, meta: &SnapshotMeta) -> Self {
+        Self {
+            format,
+            cluster: cluster.id,
+            charter: cluster.charter.clone(),
+            last: meta.last_log_id,
+            roster_id: *meta.last_membership.log_id(),
+            roster: meta.last_membership.membership().into(),
+        }
+    }
+
+    pub fn meta(&self) -> io::Result<SnapshotMeta> {
+        Ok(SnapshotMeta {
+            last_log_id: self.last,
+            last_membership: StoredMembership::new(self.roster_id, self.roster.clone().try_into()?),
+        })
+    }
+}
+
+/// Takes a machine's state record by record, and holds one block of it at a time.
+pub struct SnapshotWriter {
+    file: File,
+    block: Vec<u8>,
+    whole: crc32fast::Hasher,
+    unsynced: usize,
+    stop: CancellationToken,
+}
+
+impl SnapshotWriter {
+    /// Writes and syncs a whole file, unless `stop` is cancelled first.
+    pub(crate) fn write(
+        file: File,
+        header: &Header,
+        stop: CancellationToken,
+        save: impl FnOnce(&mut Self) -> io::Result<()>,
+    ) -> io::Result<File> {
+        let mut writer = Self {
+            file,
+            block: vec![HEADER],
+            whole: crc32fast::Hasher::new(),
+            unsynced: 0,
+            stop,
+        };
+        codec::encode_onto(header, &mut writer.block);
+        writer.write_block()?;
+        save(&mut writer)?;
+        writer.write_block()?;
+        writer.block = end(&writer.whole);
+        writer.write_block()?;
+        writer.file.sync_all()?;
+        Ok(writer.file)
+    }
+
+    /// Adds a record of up to 64 MiB.
+    pub fn put<T: Serialize + ?Sized>(&mut self, record: &T) -> io::Result<()> {
+        let before = self.block.len();
+        codec::encode_onto(record, &mut self.block);
+        if self.block.len() - before > MAX_FRAME_BYTES {
+            return Err(io::Error::other("a snapshot record is too large"));
+        }
+        if self.block.len() >= BLOCK_BYTES {
+            self.write_block()?;
+        }
+        Ok(())
+    }
+
+    fn write_block(&mut self) -> io::Result<()> {
+        if self.stop.is_cancelled() {
+            return Err(io::Error::other("the node is stopping"));
+        }
+        if self.block == [RECORDS] {
+            return Ok(());
+        }
+        self.whole.update(&self.block);
+        self.file.write_all(&frame::seal(&self.block))?;
+        self.unsynced += self.block.len();
+        if self.unsynced >= SYNC_BYTES {
+            self.file.sync_data()?;
+            self.unsynced = 0;
+        }
+        self.block.clear();
+        self.block.push(RECORDS);
+        Ok(())
+    }
+}
+
+fn end(whole: &crc32fast::Hasher) -> Vec<u8> {
+    [&[END][..], &whole.clone().finalize().to_le_bytes()].concat()
+}
+
+/// Gives back the records of a snapshot, each from a block whose checksum has been checked.
+pub struct SnapshotReader {
+    file: File,
+    header: Header,
+    block: Vec<u8>,
+    taken: usize,
+    whole: crc32fast::Hasher,
+}
+
+impl SnapshotReader {
+    pub(crate) fn open(mut file: File) -> io::Result<Self> {
+        let block = frame::read(&mut file)?;
+        let Some((&HEADER, header)) = block.split_first() else {
+            return Err(damaged("it has no snapshot header"));
+        };
+        let mut whole = crc32fast::Hasher::new();
+        whole.update(&block);
+        Ok(Self {
+            file,
+            header: codec::decode(header)?,
+            taken: block.len(),
+            block,
+            whole,
+        })
+    }
+
+    pub(crate) fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// The [`Machine::FORMAT`](crate::Machine::FORMAT) that wrote the records.
+    pub fn format(&self) -> u16 {
+        self.header.format
+    }
+
+    /// The next record.
+    pub fn take<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        // A record of no bytes, such as `()`, needs no block.
+        if self.taken == self.block.len() && codec::decode::<T>(&[]).is_err() {
+            self.block = frame::read(&mut self.file)?;
+            if self.block.first() != Some(&RECORDS) {
+                return Err(damaged("it has too few records"));
+            }
+            self.whole.update(&self.block);
+            self.taken = 1;
+        }
+        let (record, length) = codec::decode_prefix(&self.block[self.taken..])?;
+        self.taken += length;
+        Ok(record)
+    }
+
+    /// Checks that the records taken were all of them, in the order written.
+    pub(crate) fn finish(mut self) -> io::Result<()> {
+        let whole = self.taken == self.block.len()
+            && frame::read(&mut self.file)? == end(&self.whole)
+            && self.file.read(&mut [0])? == 0;
+        whole
+            .then_some(())
+            .ok_or_else(|| damaged("its end does not match its records"))
+    }
+}
+
+/// The next frame of a snapshot file, checked and ready to send, and whether it is the last.
+pub(crate) fn next_frame(mut file: &File) -> io::Result<(Vec<u8>, bool)> {
+    let block = frame::read(&mut file)?;
+    Ok((frame::seal(&block), block.first() == Some(&END)))
+}
