@@ -1,6 +1,7 @@
 //! Quorate: cron for a cluster.
 
 pub mod action;
+pub mod document;
 pub mod model;
 pub mod planner;
 pub mod protocol;

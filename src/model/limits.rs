@@ -24,6 +24,9 @@ pub const CRON_BYTES: usize = KIB;
 pub const ACTION_BYTES: usize = 256 * KIB;
 /// Linux refuses a longer argument or variable.
 pub const ARGUMENT_BYTES: usize = 128 * KIB - 1;
+pub const PATH_BYTES: usize = 4 * KIB - 1;
+/// Of an HTTP action.
+pub const HEADERS: usize = 100;
 pub const SHARDS: u32 = 1000;
 pub const SHARD_PARAM_BYTES: usize = KIB;
 pub const LABELS: usize = 64;
