@@ -2,6 +2,8 @@
 
 pub mod action;
 pub mod document;
+pub mod cluster;
+pub mod leader;
 pub mod model;
 pub mod planner;
 pub mod protocol;

@@ -1,0 +1,183 @@
+//! The replicated state as any node sees it: linearizable reads, and writes that reach the leader.
+//!
+//! This is the only module that joins `state` to the Raft crate. Every call here ends within five
+//! seconds, and says whether a write surely did not happen or may have.
+
+mod ask;
+mod machine;
+mod overview;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use quorate_raft::{AskError, Replica, codec};
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+
+pub use ask::{Ask, Vitals};
+pub use overview::{NodeOverview, Overview};
+
+use crate::model::{Fence, Name, Time};
+use crate::protocol::{Chunk, Grant, Poll, Rebuff, Update, Work};
+use crate::state::{Answer, Refusal, Request, State};
+
+/// Long enough to wait out an election, and short enough to answer within five seconds.
+const DEADLINE: Duration = Duration::from_millis(4500);
+
+#[derive(Clone)]
+pub struct Cluster {
+    replica: Replica<State>,
+    own: Arc<Own>,
+}
+
+struct Own {
+    name: Name,
+    /// From this node's file. It counts only until the node is a member.
+    timezone: Name,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// Nothing was changed.
+    #[error("no quorum: this node cannot reach a majority of the cluster")]
+    NoQuorum,
+    #[error("the leader did not answer, so the change may or may not have been made")]
+    OutcomeUnknown,
+}
+
+pub fn wall_clock() -> Time {
+    jiff::Timestamp::now().into()
+}
+
+impl Cluster {
+    pub fn new(replica: Replica<State>, name: Name, timezone: Name) -> Cluster {
+        Cluster {
+            replica,
+            own: Arc::new(Own { name, timezone }),
+        }
+    }
+
+    pub fn replica(&self) -> &Replica<State> {
+        &self.replica
+    }
+
+    pub fn name(&self) -> &str {
+        &self.own.name
+    }
+
+    /// The zone of jobs that name none.
+    pub fn timezone(&self) -> Name {
+        self.replica
+            .charter()
+            .map_or_else(|| self.own.timezone.clone(), Name::from)
+    }
+
+    pub fn has_quorum(&self) -> bool {
+        self.replica.leader().borrow().is_some()
+    }
+
+    /// The state with every write that was acknowledged before this call. While the copy lives,
+    /// whatever changes takes room twice, so drop it soon.
+    pub async fn read(&self) -> Result<State, Failure> {
+        self.replica
+            .sync(DEADLINE)
+            .await
+            .map_err(|_| Failure::NoQuorum)?;
+        Ok(self.local())
+    }
+
+    /// This node's copy, which may be behind.
+    pub fn local(&self) -> State {
+        self.peek(State::clone)
+    }
+
+    /// Looks at this node's copy. Nothing is applied meanwhile, so be brief.
+    pub fn peek<R>(&self, look: impl FnOnce(&State) -> R) -> R {
+        self.replica.read(look)
+    }
+
+    pub fn changes(&self) -> watch::Receiver<u64> {
+        self.replica.applied()
+    }
+
+    pub async fn request(&self, by: &Name, request: Request) -> Result<Answer, Failure> {
+        let deadline = tokio::time::Instant::now() + DEADLINE;
+        // A node that is still joining may have filled in its own zone, where the cluster has another.
+        if self.replica.charter().is_none()
+            && (self.read().await.is_err() || self.timezone() != self.own.timezone)
+        {
+            return Err(Failure::NoQuorum);
+        }
+        let within = deadline.saturating_duration_since(tokio::time::Instant::now());
+        Ok(self
+            .ask_leader::<Result<Answer, Refusal>>(
+                &Ask::Request {
+                    by: by.clone(),
+                    request,
+                },
+                within,
+            )
+            .await??)
+    }
+
+    pub async fn remove_node(&self, name: &str) -> Result<(), Failure> {
+        Ok(self
+            .ask_leader::<Result<(), Refusal>>(&Ask::Remove(name.into()), DEADLINE)
+            .await??)
+    }
+
+    pub async fn transfer(&self, to: Option<&str>) -> Result<(), Failure> {
+        Ok(self
+            .ask_leader::<Result<(), Refusal>>(&Ask::Transfer(to.map(Into::into)), DEADLINE)
+            .await??)
+    }
+
+    pub async fn poll(&self, poll: Poll) -> Result<Result<Work, Rebuff>, Failure> {
+        self.ask_leader(&Ask::Poll(poll), DEADLINE).await
+    }
+
+    pub async fn update(&self, update: Update) -> Result<Result<Vec<Grant>, Rebuff>, Failure> {
+        self.ask_leader(&Ask::Update(update), DEADLINE).await
+    }
+
+    /// Part of an attempt's full output. `None` if it was not kept, or its node cannot be reached.
+    pub async fn output(&self, worker: &str, fence: Fence, offset: u64) -> Option<Chunk> {
+        self.ask(worker, &Ask::Output { fence, offset }, DEADLINE)
+            .await?
+    }
+
+    /// Asks one node, which may be this one.
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        node: &str,
+        ask: &Ask,
+        within: Duration,
+    ) -> Option<T> {
+        codec::decode(
+            &self
+                .replica
+                .ask(node, codec::encode(ask).into(), within)
+                .await
+                .ok()?,
+        )
+        .ok()
+    }
+
+    async fn ask_leader<T: DeserializeOwned>(
+        &self,
+        ask: &Ask,
+        within: Duration,
+    ) -> Result<T, Failure> {
+        match self
+            .replica
+            .ask_leader(codec::encode(ask).into(), within)
+            .await
+        {
+            Ok(answer) => codec::decode(&answer).map_err(|_| Failure::OutcomeUnknown),
+            Err(AskError::NoQuorum) => Err(Failure::NoQuorum),
+            Err(AskError::Unknown) => Err(Failure::OutcomeUnknown),
+        }
+    }
+}

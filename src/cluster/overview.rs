@@ -1,0 +1,107 @@
+//! The members, and how each is doing, as seen from this node.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+
+use super::{Ask, Cluster, Vitals, wall_clock};
+use crate::model::Time;
+
+/// A node that takes longer than this to answer is shown as unreachable.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug)]
+pub struct Overview {
+    /// `None` until this node has founded or joined a cluster.
+    pub id: Option<String>,
+    pub leader: Option<String>,
+    /// What keeps this node from founding or joining.
+    pub waiting: Option<String>,
+    /// In the order of their names.
+    pub nodes: Vec<NodeOverview>,
+}
+
+#[derive(Clone, Debug)]
+pub struct NodeOverview {
+    pub name: String,
+    pub address: String,
+    pub voter: bool,
+    pub reachable: bool,
+    /// How many log entries it has applied fewer than the node that is furthest on.
+    pub lag: Option<u64>,
+    /// How many milliseconds its clock is ahead of this node's.
+    pub clock_offset: Option<i64>,
+    pub version: Option<String>,
+}
+
+impl Overview {
+    /// How many more voters can fail before the quorum is lost. `None` if it is lost.
+    pub fn tolerates(&self) -> Option<usize> {
+        let voters = self.nodes.iter().filter(|node| node.voter);
+        voters
+            .clone()
+            .filter(|node| node.reachable)
+            .count()
+            .checked_sub(voters.count() / 2 + 1)
+    }
+}
+
+impl Cluster {
+    /// It answers without a quorum too.
+    pub async fn overview(&self) -> Overview {
+        let status = self.replica.status();
+        let answers = join_all(status.members.iter().map(|member| async {
+            if member.reachable {
+                self.vitals(&member.name, PATIENCE).await
+            } else {
+                None
+            }
+        }))
+        .await;
+        let furthest = answers
+            .iter()
+            .flatten()
+            .map(|(vitals, _)| vitals.applied)
+            .max()
+            .unwrap_or(0);
+        let nodes = status
+            .members
+            .into_iter()
+            .zip(answers)
+            .map(|(member, answer)| NodeOverview {
+                name: member.name,
+                address: member.address,
+                voter: member.voter,
+                reachable: answer.is_some(),
+                lag: answer.as_ref().map(|(vitals, _)| furthest - vitals.applied),
+                clock_offset: answer.as_ref().map(|(_, offset)| *offset),
+                version: answer.map(|(vitals, _)| vitals.version),
+            });
+        Overview {
+            id: status.cluster,
+            leader: status.leader,
+            waiting: status.waiting,
+            nodes: nodes.collect(),
+        }
+    }
+
+    /// A node's vitals, and how many milliseconds its clock is ahead, taking the question and the
+    /// answer to have travelled equally long.
+    pub async fn vitals(&self, node: &str, within: Duration) -> Option<(Vitals, i64)> {
+        let Time(asked) = wall_clock();
+        let vitals: Vitals = self.ask(node, &Ask::Vitals, within).await?;
+        let offset = vitals
+            .clock
+            .0
+            .saturating_sub(asked.midpoint(wall_clock().0));
+        Some((vitals, offset))
+    }
+
+    pub fn own_vitals(&self) -> Vitals {
+        Vitals {
+            clock: wall_clock(),
+            applied: *self.changes().borrow(),
+            version: env!("CARGO_PKG_VERSION").into(),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The leader's answers to users' requests and to workers.
+
+use std::collections::HashSet;
+
+use quorate_raft::{Call, MembershipError, WriteError, codec};
+use serde::Serialize;
+use tokio::sync::oneshot;
+use tracing::info;
+
+use super::reign::Reign;
+use crate::cluster::Ask;
+use crate::model::Name;
+use crate::planner::Admission;
+use crate::protocol::{Grant, LONGEST_WAIT, Poll, Rebuff, Update, Work};
+use crate::state::{Answer, Refusal, Reply, Request, Step};
+
+impl Reign {
+    pub async fn answer(&self, ask: Ask, call: Call) {
+        let replica = self.cluster.replica();
+        match ask {
+            Ask::Request { by, request } => respond(call, self.request(by, request).await),
+            Ask::Poll(poll) => respond(call, self.poll(poll).await),
+            Ask::Update(update) => respond(call, self.update(update).await),
+            Ask::Remove(name) => {
+                let removed = replica.remove(&name).await;
+                if removed.is_ok() {
+                    // It is refused if the worker may still be running something, and then stays listed.
+                    self.request(self.cluster.name().into(), Request::ForgetWorker(name))
+                        .await
+                        .ok();
+                }
+                respond(call, membership(removed));
+            }
+            Ask::Transfer(to) => respond(call, membership(replica.transfer(to.as_deref()).await)),
+            Ask::Vitals | Ask::Output { .. } => call.not_leader(),
+        }
+    }
+
+    async fn request(
+        &self,
+        by: Name,
+        request: Request,
+    ) -> Result<Result<Answer, Refusal>, WriteError> {
+        match self.write(Step::Request { by, request }).await {
+            Ok(Reply::Request(answer)) => Ok(answer),
+            Ok(_) => Err(WriteError::Unknown),
+            Err(error @ WriteError::TooLarge) => Ok(Err(Refusal::TooLarge(error.to_string()))),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn poll(&self, poll: Poll) -> Result<Result<Work, Rebuff>, WriteError> {
+        let worker = match self.at_desk(|desk, state, now| desk.planner.admit(state, &poll, now))? {
+            Admission::Known(worker) => worker,
+            Admission::Refused(rebuff) => return Ok(Err(rebuff)),
+            Admission::MustJoin => {
+                let Poll {
+                    caller,
+                    profile,
+                    draining,
+                    ..
+                } = poll.clone();
+                if let Reply::Worker(Err(rebuff)) = self
+                    .write(Step::Join {
+                        caller,
+                        profile,
+                        draining,
+                    })
+                    .await?
+                {
+                    return Ok(Err(rebuff));
+                }
+                info!(
+                    "worker {} is {}",
+                    poll.caller.worker,
+                    if draining { "draining" } else { "up" }
+                );
+                match self
+                    .at_desk(|desk, state, now| desk.planner.joined(state, &poll.caller, now))?
+                {
+                    Some(worker) => worker,
+                    None => return Ok(Err(Rebuff::Replaced)),
+                }
+            }
+        };
+        let (sender, woken) = oneshot::channel();
+        self.at_desk(|desk, state, _| {
+            if desk.planner.has_news(state, worker) {
+                desk.polls.remove(&worker);
+                sender.send(()).ok();
+            } else {
+                desk.polls.insert(worker, sender);
+            }
+        })?;
+        self.news.notify_one();
+        // The answer renews the worker's lease, so it needs proof that this node still led after
+        // the poll arrived. Getting that now keeps it out of the way of the next offer.
+        let wait = tokio::time::timeout(poll.wait.min(LONGEST_WAIT).duration(), woken);
+        match self
+            .over
+            .run_until_cancelled(async { tokio::join!(self.term.confirm(), wait) })
+            .await
+        {
+            Some((Ok(()), Ok(Err(_superseded)))) => Ok(Ok(Work::default())),
+            Some((Ok(()), _)) => {
+                self.at_desk(|desk, state, _| Ok(desk.planner.take_work(state, worker)))
+            }
+            Some((Err(_), _)) | None => Err(WriteError::NotLeader),
+        }
+    }
+
+    async fn update(&self, update: Update) -> Result<Result<Vec<Grant>, Rebuff>, WriteError> {
+        self.at_desk(|desk, state, now| desk.planner.heard(state, &update.caller, now))?;
+        let claims = update.claims.clone();
+        let Reply::Worker(answer) = self.write(Step::Update(update)).await? else {
+            return Err(WriteError::Unknown);
+        };
+        if let Ok(grants) = &answer
+            && grants.len() < claims.len()
+        {
+            let granted: HashSet<_> = grants.iter().map(|grant| grant.ticket).collect();
+            let refused = claims
+                .into_iter()
+                .filter(|ticket| !granted.contains(ticket));
+            self.at_desk(|desk, _, now| desk.planner.refused(refused, now))
+                .ok();
+            self.news.notify_one();
+        }
+        Ok(answer)
+    }
+}
+
+/// A call that is dropped tells its asker that the outcome is unknown.
+fn respond(call: Call, answer: Result<impl Serialize, WriteError>) {
+    match answer {
+        Ok(answer) => call.answer(codec::encode(&answer).into()),
+        Err(WriteError::NotLeader) => call.not_leader(),
+        Err(WriteError::Unknown | WriteError::TooLarge) => drop(call),
+    }
+}
+
+fn membership(result: Result<(), MembershipError>) -> Result<Result<(), Refusal>, WriteError> {
+    match result {
+        Ok(()) => Ok(Ok(())),
+        Err(MembershipError::NotLeader) => Err(WriteError::NotLeader),
+        Err(MembershipError::Unknown) => Err(WriteError::Unknown),
+        Err(error @ MembershipError::UnknownName(_)) => {
+            Ok(Err(Refusal::NotFound(error.to_string())))
+        }
+        Err(error) => Ok(Err(Refusal::Conflict(error.to_string()))),
+    }
+}

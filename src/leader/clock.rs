@@ -1,0 +1,109 @@
+//! The clock guard. A leader with a wrong clock would fire early and move cursors for good, so it
+//! plans nothing until a majority agrees with it, and otherwise hands over.
+
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use tracing::warn;
+
+use crate::cluster::{Cluster, wall_clock};
+use crate::model::{Span, Time};
+use crate::planner::{Now, agrees};
+
+/// A slower answer says too little about a clock.
+const PATIENCE: Duration = Duration::from_millis(500);
+const REMINDER: Duration = Duration::from_secs(60);
+
+/// The wall clock, for as long as it keeps step with the steady one.
+pub(super) struct Clock {
+    origin: Instant,
+    agreed: Now,
+}
+
+#[derive(Default)]
+pub(super) struct Guard {
+    warned: Option<Instant>,
+}
+
+impl Clock {
+    fn start() -> Clock {
+        Clock {
+            origin: Instant::now(),
+            agreed: Now {
+                wall: wall_clock(),
+                steady: Time(0),
+            },
+        }
+    }
+
+    /// `None` once the wall clock has jumped.
+    pub fn now(&self) -> Option<Now> {
+        // A thread that is held up between the two readings sees a jump that a second look does not.
+        let read = || Now {
+            wall: wall_clock(),
+            steady: Time(0) + Span::from(self.origin.elapsed()),
+        };
+        std::iter::repeat_with(read)
+            .take(2)
+            .find(|now| !now.has_jumped_since(self.agreed))
+    }
+}
+
+impl Guard {
+    pub async fn trusted_clock(&mut self, cluster: &Cluster) -> Option<Clock> {
+        // It starts first, so that a jump while the others are being asked shows as one.
+        let clock = Clock::start();
+        let members = cluster.replica().status().members;
+        let voters: Vec<&str> = members
+            .iter()
+            .filter(|member| member.voter)
+            .map(|member| &*member.name)
+            .collect();
+        let others = voters.iter().filter(|name| **name != cluster.name());
+        let mut answers: FuturesUnordered<_> = others
+            .map(|name| async move { Some((*name, cluster.vitals(name, PATIENCE).await?.1)) })
+            .collect();
+        let mut offsets = Vec::new();
+        while !agrees(
+            offsets.iter().map(|(_, offset)| *offset).chain([0]),
+            voters.len(),
+        ) {
+            match answers.next().await {
+                Some(answer) => offsets.extend(answer),
+                None => {
+                    self.give_way(cluster, &offsets, voters.len()).await;
+                    return None;
+                }
+            }
+        }
+        Some(clock)
+    }
+
+    async fn give_way(&mut self, cluster: &Cluster, offsets: &[(&str, i64)], voters: usize) {
+        // If too few answered, that says nothing of the clock, and asking again is all there is to do.
+        if offsets.len() < voters / 2 {
+            return tokio::time::sleep(PATIENCE / 10).await;
+        }
+        if self
+            .warned
+            .is_none_or(|warned| warned.elapsed() >= REMINDER)
+        {
+            self.warned = Some(Instant::now());
+            let each = offsets.iter().map(|(name, offset)| {
+                format!(
+                    "{name} is {} {}",
+                    Span(offset.unsigned_abs()),
+                    if *offset < 0 { "behind" } else { "ahead" }
+                )
+            });
+            let each = each.collect::<Vec<_>>().join(", ");
+            warn!(
+                "this node fires nothing and gives up the lead, because most clocks disagree with its own: {each}"
+            );
+        }
+        cluster.replica().transfer(None).await.ok();
+        // If no clock has a majority, the lead goes round until one has.
+        tokio::time::sleep(PATIENCE).await;
+    }
+}

@@ -1,0 +1,58 @@
+//! Drives the planner while this node leads, and answers what is asked of the leader.
+//!
+//! A [`Reign`] begins once the term has committed an entry and a majority's clocks agree with this
+//! node's. It is dropped whole when the term ends or the clock jumps; the next starts from the
+//! state alone.
+
+mod calls;
+mod clock;
+mod reign;
+
+use std::sync::Arc;
+
+use quorate_raft::Call;
+use tokio::sync::watch;
+
+use crate::cluster::{Ask, Cluster};
+use reign::Reign;
+
+#[derive(Clone)]
+pub struct Leader {
+    cluster: Cluster,
+    reign: watch::Sender<Option<Arc<Reign>>>,
+}
+
+impl Leader {
+    pub fn new(cluster: Cluster) -> Leader {
+        Leader {
+            cluster,
+            reign: watch::Sender::new(None),
+        }
+    }
+
+    /// Leads whenever this node is elected. It never returns.
+    pub async fn run(&self) {
+        let mut guard = clock::Guard::default();
+        loop {
+            let term = self.cluster.replica().lead().await;
+            let Some(clock) = guard.trusted_clock(&self.cluster).await else {
+                continue;
+            };
+            let Some(reign) = Reign::begin(self.cluster.clone(), term, clock).await else {
+                continue;
+            };
+            self.reign.send_replace(Some(reign.clone()));
+            reign.rule().await;
+            self.reign.send_replace(None);
+        }
+    }
+
+    /// Answers a call that is meant for the leader, or says that this node is not it.
+    pub async fn answer(&self, ask: Ask, call: Call) {
+        let reign = self.reign.borrow().clone();
+        match reign {
+            Some(reign) => reign.answer(ask, call).await,
+            None => call.not_leader(),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! One stretch of leadership: the loop that turns the planner's decisions into log entries.
+
+use std::collections::HashMap;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{Fuse, FusedFuture};
+use parking_lot::Mutex;
+use quorate_raft::{Term, WriteError};
+use tokio::sync::{Notify, oneshot};
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+
+use super::clock::Clock;
+use crate::cluster::Cluster;
+use crate::model::WorkerId;
+use crate::planner::{Now, Planner};
+use crate::state::{Command, Reply, State, Step};
+
+pub(super) struct Reign {
+    pub cluster: Cluster,
+    pub term: Term<State>,
+    clock: Clock,
+    desk: Mutex<Desk>,
+    /// The planner has learnt something that the state does not show.
+    pub news: Notify,
+    pub over: CancellationToken,
+}
+
+/// The planner, and the polls that wait on it.
+pub(super) struct Desk {
+    pub planner: Planner,
+    /// A worker's newest poll. An older one may be on a dead connection, and gets no offers.
+    pub polls: HashMap<WorkerId, oneshot::Sender<()>>,
+}
+
+impl Reign {
+    pub async fn begin(cluster: Cluster, term: Term<State>, clock: Clock) -> Option<Arc<Reign>> {
+        let step = Step::Begin {
+            leader: cluster.name().into(),
+        };
+        term.write(&Command {
+            now: clock.now()?.wall,
+            step,
+        })
+        .await
+        .ok()?;
+        let desk = Mutex::new(Desk {
+            planner: Planner::new(clock.now()?),
+            polls: HashMap::new(),
+        });
+        Some(Arc::new(Reign {
+            cluster,
+            term,
+            clock,
+            desk,
+            news: Notify::new(),
+            over: CancellationToken::new(),
+        }))
+    }
+
+    /// Returns when the term ends or the clock jumps.
+    pub async fn rule(&self) {
+        tokio::select! {
+            _ = self.plan() => {}
+            () = self.term.ended() => {}
+            () = self.over.cancelled() => {}
+        }
+        self.over.cancel();
+    }
+
+    async fn plan(&self) -> Result<(), WriteError> {
+        let mut applied = self.cluster.changes();
+        // One batch at a time, since each is planned from the state that the last one left.
+        let mut batch = pin!(Fuse::terminated());
+        loop {
+            applied.mark_unchanged();
+            let free = batch.is_terminated();
+            let (command, idle) = self.at_desk(|desk, state, now| {
+                for worker in desk.planner.offer(state, now) {
+                    desk.polls.remove(&worker).map(|poll| poll.send(()));
+                }
+                let decisions = free.then(|| desk.planner.decide(state, now)).flatten();
+                let idle = desk
+                    .planner
+                    .idle_for(state, now, !free || decisions.is_some());
+                (
+                    decisions.map(|decisions| Command {
+                        now: now.wall,
+                        step: Step::Plan(decisions),
+                    }),
+                    idle,
+                )
+            })?;
+            if let Some(command) = command {
+                batch.set(async move { self.term.write(&command).await }.fuse());
+            }
+            tokio::select! {
+                written = &mut batch => drop(written?),
+                _ = applied.changed() => {}
+                () = self.news.notified() => {}
+                () = tokio::time::sleep(idle.duration()) => {}
+            }
+        }
+    }
+
+    /// The clock is read under the lock, so that the planner never sees time run backwards.
+    pub fn at_desk<R>(
+        &self,
+        work: impl FnOnce(&mut Desk, &State, Now) -> R,
+    ) -> Result<R, WriteError> {
+        let mut desk = self.desk.lock();
+        self.cluster
+            .peek(|state| Ok(work(&mut desk, state, self.now()?)))
+    }
+
+    pub async fn write(&self, step: Step) -> Result<Reply, WriteError> {
+        self.term
+            .write(&Command {
+                now: self.now()?.wall,
+                step,
+            })
+            .await
+    }
+
+    fn now(&self) -> Result<Now, WriteError> {
+        if self.over.is_cancelled() {
+            return Err(WriteError::NotLeader);
+        }
+        self.clock.now().ok_or_else(|| {
+            warn!(
+                "this node's clock has jumped; checking it against the others before firing more"
+            );
+            self.over.cancel();
+            WriteError::NotLeader
+        })
+    }
+}
