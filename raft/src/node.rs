@@ -230,7 +230,12 @@ impl Owned {
         let node = &self.node;
         let mut log_thread = None;
         self.runtime.block_on(async {
-            let member = take_part(node, &self.folder, self.recovered, &mut log_thread);
+            let member = Box::pin(take_part(
+                node,
+                &self.folder,
+                self.recovered,
+                &mut log_thread,
+            ));
             let work = async { tokio::try_join!(server::listen(node, self.listener), member) };
             if let Some(Err(fatal)) = node.alarm.stop.run_until_cancelled(work).await {
                 node.alarm.raise(fatal);

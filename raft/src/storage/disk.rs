@@ -49,7 +49,8 @@ struct Witness {
 
 pub struct Disk {
     path: PathBuf,
-    db: sled::Db<LEAF_FANOUT>,
+    /// Boxed, as it is large enough for a few copies to overflow a stack.
+    db: Box<sled::Db<LEAF_FANOUT>>,
     witness_file: File,
     witnessed: Witness,
     marks: Marks,
@@ -90,7 +91,7 @@ impl Disk {
         options.write(true).create(true).truncate(false);
         Ok(Self {
             path,
-            db,
+            db: Box::new(db),
             witness_file: options.open(folder.join(WITNESS))?,
             witnessed: Witness::default(),
             marks: Marks::default(),

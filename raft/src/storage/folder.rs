@@ -17,7 +17,8 @@ const IDENTITY: &str = "identity";
 pub const LOG: &str = "log";
 pub const WITNESS: &str = "witness";
 pub const SNAPSHOT: &str = "snapshot";
-const STAGING: &str = "staging";
+/// Emptied at each start, so it has a name that nobody else would choose.
+const STAGING: &str = "raft-staging";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Identity {
