@@ -201,3 +201,11 @@ fn any_type_can_be_read_from_toml() {
         assert_eq!(read(text).unwrap_err(), shown);
     }
 }
+
+#[test]
+fn the_example_in_the_manual_is_valid() {
+    let page = include_str!("../../docs/schedules.md");
+    let example = page.split("```").find_map(|part| part.strip_prefix("toml"));
+    let file = parse(example.unwrap());
+    assert_eq!(file.jobs[0].calendar, file.calendars[0].name);
+}

@@ -78,3 +78,12 @@ fn a_bad_timer_is_refused_with_its_field() {
         assert_refused(timer(changes), field, cause);
     }
 }
+
+#[test]
+fn the_schema_has_the_keys_that_users_write() {
+    let schema = json!(<TimerDoc as utoipa::PartialSchema>::schema());
+    let mut keys = Vec::from_iter(schema["properties"].as_object().unwrap().keys());
+    keys.sort();
+    assert_eq!(keys, ["at", "expires", "in", "key", "payload", "version"]);
+    assert_eq!(schema["required"], json!(null));
+}
