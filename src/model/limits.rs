@@ -12,6 +12,17 @@ pub const JOBS_PER_REQUEST: usize = 20_000;
 pub const TIMERS_PER_REQUEST: usize = 10_000;
 pub const PAGE_DEFAULT: usize = 100;
 pub const PAGE_MOST: usize = 1000;
+/// A page of large items ends early, at about this size.
+pub const PAGE_BYTES: u64 = 16 * MIB as u64;
+/// Of a request's line and headers together.
+pub const HEADER_BYTES: usize = 64 * KIB;
+/// For a TLS handshake, for a request's headers, and for an idle connection's next request.
+pub const HEADER_WAIT: Span = Span::seconds(30);
+/// For a request's body to arrive, and for a client to take more of an answer.
+pub const BODY_WAIT: Span = Span::seconds(60);
+/// Open at once to one node's API. More wait until one closes.
+pub const CONNECTIONS: usize = 20_000;
+pub const TOKENS: usize = 10_000;
 
 // Jobs.
 

@@ -10,6 +10,7 @@ pub mod limits;
 pub mod run;
 pub mod time;
 pub mod timer;
+pub mod token;
 pub mod worker;
 
 pub use calendar::{Calendar, Day};
@@ -17,6 +18,7 @@ pub use job::*;
 pub use run::*;
 pub use time::{Span, Time};
 pub use timer::{Timer, TimerState};
+pub use token::{Role, Token};
 pub use worker::{Hold, Profile, WorkerId};
 
 /// Short text that many records share.

@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 
 use super::{Cursor, TimerView};
 use crate::model::{
-    Calendar, JobId, Key, Name, Profile, Run, RunId, Span, Spec, Ticket, Time, Timer, WorkerId,
+    Calendar, JobId, Key, Name, Profile, Run, RunId, Span, Spec, Ticket, Time, Timer, Token,
+    WorkerId,
 };
 use crate::protocol::{Caller, Grant, Rebuff, Update};
 
@@ -84,11 +85,17 @@ pub enum Request {
     /// Answers `Applied`.
     Apply(Apply),
     /// Answers `Done`, unless the order says otherwise.
-    Job { job: Key, order: Order },
+    Job {
+        job: Key,
+        order: Order,
+    },
     /// Stops the run's attempts and retries. Answers `Run`.
     Cancel(RunId),
     /// Starts one finished shard again, or all that did not succeed. Answers `Run`.
-    Rerun { run: RunId, shard: Option<u32> },
+    Rerun {
+        run: RunId,
+        shard: Option<u32>,
+    },
     /// Refused while a job uses it.
     DeleteCalendar(Key),
     /// Stops expecting a worker that is gone.
@@ -96,6 +103,16 @@ pub enum Request {
     /// After all clocks ran ahead: plans every job whose cursor is in the future from now.
     /// Answers `Count`.
     RepairCursors,
+    /// Refused while a token that has not expired has its name.
+    IssueToken(Token),
+    RevokeToken(Name),
+    /// As `Apply`, but refused if it would touch a calendar, or a job that is not a handler job.
+    ApplyHandlers(Apply),
+    /// As `Order::Delete`, but refused unless it is a handler job.
+    DeleteHandlerJob {
+        job: Key,
+        condition: Condition,
+    },
 }
 
 /// Creates and changes jobs and calendars, all or none.
@@ -241,6 +258,9 @@ pub enum Refusal {
         field: String,
         message: String,
     },
+    /// The caller's role does not allow it.
+    #[error("{0}")]
+    Forbidden(String),
 }
 
 impl Decision {

@@ -23,6 +23,7 @@ mod query;
 mod snapshot;
 mod timer_runs;
 mod timers;
+mod tokens;
 mod workers;
 
 use std::sync::Arc;
@@ -36,6 +37,7 @@ pub use history::{Change, ChangeKind, History};
 pub use job::{Held, Job, Mark};
 pub use snapshot::{Loader, Record};
 pub use timers::{TimerView, Timers};
+pub use tokens::Issued;
 pub use workers::{Claim, Worker};
 
 use crate::model::{Calendar, Fence, JobId, Key, Time, WorkerId};
@@ -50,6 +52,7 @@ pub struct State {
     /// Parent, then child.
     children: OrdSet<(Key, JobId)>,
     calendars: OrdMap<Key, Arc<Calendar>>,
+    tokens: tokens::Tokens,
     last_job: JobId,
     indexes: Indexes,
     around: Surroundings,

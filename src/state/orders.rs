@@ -26,6 +26,12 @@ impl State {
             Request::DeleteCalendar(key) => self.delete_calendar(&key).map(|()| Answer::Done),
             Request::ForgetWorker(name) => self.forget_worker(&name).map(|()| Answer::Done),
             Request::RepairCursors => Ok(Answer::Count(self.repair_cursors(by))),
+            Request::IssueToken(token) => self.issue_token(token, by).map(|()| Answer::Done),
+            Request::RevokeToken(name) => self.revoke_token(&name).map(|()| Answer::Done),
+            Request::ApplyHandlers(apply) => self.apply_handlers(by, apply).map(Answer::Applied),
+            Request::DeleteHandlerJob { job, condition } => self
+                .delete_handler_job(&job, condition, by)
+                .map(|()| Answer::Done),
         }
     }
 

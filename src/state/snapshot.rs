@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::events::Journal;
 use super::index::Footprint;
 use super::timers::Status;
-use super::{Change, Event, Job, State, Worker};
+use super::{Change, Event, Issued, Job, State, Worker};
 use crate::model::{Calendar, Fence, JobId, Key, Run, Time, Timer, WorkerId};
 
 /// Runs, timers and changes belong to the job before them. Variants are only ever added last.
@@ -30,6 +30,7 @@ enum Part<'a> {
     Timer(Cow<'a, Timer>, Status),
     SpentTimer(Cow<'a, Timer>),
     Change(Cow<'a, Change>),
+    Token(Cow<'a, Issued>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -84,6 +85,7 @@ impl State {
                     .map(Cow::Borrowed)
                     .map(Part::Event),
             )
+            .chain(self.tokens().map(Cow::Borrowed).map(Part::Token))
             .chain(self.jobs.values().flat_map(parts_of))
             .chain([Part::End])
             .map(Record)
@@ -156,6 +158,7 @@ impl Loader {
                     .insert(key.into_owned(), Arc::new(calendar.into_owned()));
             }
             (Part::Worker(worker), _) => around.workers.insert(worker.into_owned()),
+            (Part::Token(issued), _) => self.state.tokens.insert(issued.into_owned()),
             (Part::Event(event), _) => around.journal.events.push_back(event.into_owned()),
             (Part::Job(job), _) => {
                 self.close_job();
