@@ -228,6 +228,10 @@ pub struct JobDoc {
     )]
     #[schema(value_type = Option<String>, format = DateTime, read_only)]
     pub next_at: Option<Option<Time>>,
+    /// How the job is doing, which the API adds. Ignored going in.
+    #[serde(default, deserialize_with = "value::reported", skip_serializing)]
+    #[schema(ignore)]
+    pub status: Option<()>,
 }
 
 /// A count of shards, or a parameter for each.

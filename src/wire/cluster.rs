@@ -1,0 +1,83 @@
+//! Nodes and workers.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Stamp;
+
+/// The cluster as the answering node sees it, with or without a quorum.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Cluster {
+    /// Null until the node has founded or joined a cluster.
+    pub id: Option<String>,
+    /// The node that answered.
+    pub node: String,
+    pub leader: Option<String>,
+    pub has_quorum: bool,
+    /// How many more voters can fail before the quorum is lost. Null if it is lost.
+    pub tolerates: Option<u64>,
+    /// What keeps the node from founding or joining.
+    pub waiting: Option<String>,
+    /// The zone of jobs that name none.
+    pub timezone: String,
+    pub nodes: Vec<Node>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Node {
+    pub name: String,
+    pub role: NodeRole,
+    pub reachable: bool,
+    /// Where its peers reach it.
+    pub address: String,
+    /// How many log entries it lacks, if that is known.
+    pub lag: Option<u64>,
+    /// How far its clock is ahead of the answering node's.
+    pub clock_offset_ms: Option<i64>,
+    pub version: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum NodeRole {
+    Voter,
+    Learner,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Transfer {
+    /// The node that is to lead. Left out, the leader chooses.
+    pub to: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Worker {
+    pub name: String,
+    pub group: Option<String>,
+    pub handlers: Vec<String>,
+    pub labels: BTreeMap<String, String>,
+    /// When its process joined.
+    pub since: Stamp,
+    pub state: WorkerState,
+    pub down_since: Option<Stamp>,
+    /// It is a node's own worker, and runs `http` actions.
+    pub node: bool,
+    /// It runs `shell` and `command` actions.
+    pub shell: bool,
+    /// It runs jobs of this namespace only.
+    pub namespace: Option<String>,
+    pub slots: u32,
+    /// Its attempts that are running, or lost and still held.
+    pub attempts: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum WorkerState {
+    Up,
+    Draining,
+    Down,
+}
