@@ -114,6 +114,9 @@ pub enum Rebuff {
     Replaced,
     #[error("the cluster has reached its limit of workers")]
     Full,
+    /// It counts as no answer: the worker sends the update again, under a higher number.
+    #[error("this update's sequence number has been used")]
+    Repeated,
 }
 
 impl Grant {

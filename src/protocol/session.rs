@@ -381,7 +381,7 @@ impl Session {
                 self.end_all(Reason::WorkerLost, now);
                 None
             }
-            Err(Rebuff::NameTaken | Rebuff::Full) => None,
+            Err(Rebuff::NameTaken | Rebuff::Full | Rebuff::Repeated) => None,
         }
     }
 

@@ -225,9 +225,13 @@ impl State {
         if worker.incarnation != caller.incarnation {
             return Err(Rebuff::Replaced);
         }
-        // A late copy could claim what its worker has since given up waiting for.
-        if sequence <= worker.sequence || worker.left {
+        if worker.left {
             return Ok(Vec::new());
+        }
+        // A late copy could claim what its worker has since given up waiting for. Nor may it be
+        // answered with no grants, which would deny any that the first copy got.
+        if sequence <= worker.sequence {
+            return Err(Rebuff::Repeated);
         }
         worker.sequence = sequence;
         // A forced hold leaves a stop with no claim, and its job may be gone.

@@ -1,0 +1,14 @@
+//! What the cluster does, step by step, on a manual clock.
+
+#[path = "../world/mod.rs"]
+pub mod world;
+
+mod catch_up;
+mod duplicates;
+mod editing;
+mod history;
+mod policies;
+mod shards;
+mod stuck;
+mod timers;
+mod triggers;

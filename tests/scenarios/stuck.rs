@@ -1,0 +1,261 @@
+//! Every unfinished attempt has an owner or a deadline, and final states stay final.
+
+use quorate::model::{Outcome, Profile, Reason, Span, Verdict};
+use quorate::protocol::{Caller, Update};
+use quorate::state::{Answer, Order, Refusal, Request, Step};
+
+use crate::world::{World, at, node};
+
+/// An hourly job whose 09:00 run is under way on `a`.
+fn running(fields: &str, takes: &str) -> World {
+    let mut world = World::at("08:59:58");
+    world.attempts_take(takes);
+    world.put(
+        "j",
+        &format!("every = '1h'; placement = 'oldest'; {fields}"),
+    );
+    world.until("09:00:01");
+    world
+}
+
+/// Sends an update in the name of a worker's present process.
+fn say(world: &mut World, worker: &str, fill: impl FnOnce(&mut Update)) {
+    let caller = Caller {
+        worker: worker.into(),
+        incarnation: world.state.worker_named(worker).unwrap().incarnation,
+    };
+    let mut update = Update {
+        caller,
+        sequence: 1000,
+        reports: vec![],
+        disowned: vec![],
+        claims: vec![],
+        leaving: false,
+    };
+    fill(&mut update);
+    world.inject(Step::Update(update));
+}
+
+#[test]
+fn a_dead_workers_run_is_lost_within_a_lease_and_the_next_one_runs() {
+    let mut world = World::at("09:00:01");
+    world.attempts_take("50s");
+    world.put("j", "every = '10s'; overlap = 'skip'; placement = 'oldest'");
+    world.until("09:00:15");
+    world.kill("a");
+    world.until("09:00:25.2");
+    assert_eq!(
+        world.history("j"),
+        ["09:00:10 Lost(WorkerLost)", "09:00:20 Skipped(Overlap)"]
+    );
+    world.until("09:00:31");
+    assert_eq!(world.workers_at("j", "09:00:30"), "b");
+}
+
+#[test]
+fn a_result_is_sent_until_it_is_committed() {
+    let mut world = running("", "2s");
+    world.cut_off("a", true);
+    world.until("09:00:06");
+    assert_eq!(world.history("j"), ["09:00:00 Running"]);
+    world.cut_off("a", false);
+    world.until("09:00:09");
+    assert_eq!(world.history("j"), ["09:00:00 Succeeded"]);
+    assert!(world.run(world.last_run("j")).finished_at() < Some(at("09:00:02.1")));
+}
+
+#[test]
+fn a_restart_ends_the_run_as_lost_and_frees_its_shard() {
+    let mut world = running("", "10m");
+    world.kill("a");
+    world.wait("2s");
+    world.start("a");
+    world.wait("100ms");
+    assert_eq!(world.history("j"), ["09:00:00 Lost(WorkerLost)"]);
+    world.trigger("j");
+    world.wait("100ms");
+    assert_eq!(world.executions.len(), 2);
+}
+
+#[test]
+fn a_late_result_is_kept_and_the_run_stays_lost() {
+    let mut world = running("", "40s");
+    world.cut_off("a", true);
+    world.until("09:00:20");
+    world.trigger("j");
+    world.cut_off("a", false);
+    world.until("09:00:39");
+    assert_eq!(
+        world.history("j"),
+        ["09:00:00 Lost(WorkerLost)", "09:00:20 Pending"]
+    );
+    world.until("09:00:41");
+    assert_eq!(
+        world.history("j"),
+        ["09:00:00 Lost(WorkerLost)", "09:00:20 Running"]
+    );
+    let late = &world.run(world.executions[0].grant.ticket.run).shards[0].attempts[0].outcome;
+    assert_eq!(
+        late.as_ref().map(|outcome| outcome.verdict),
+        Some(Verdict::Succeeded)
+    );
+}
+
+#[test]
+fn a_lost_attempt_whose_worker_returns_is_held_past_the_next_due_time() {
+    let mut world = World::at("08:59:58");
+    world.attempts_take("90s");
+    world.put("j", "every = '1m'; placement = 'oldest'");
+    world.until("09:00:01");
+    world.cut_off("a", true);
+    world.until("09:00:20");
+    world.cut_off("a", false);
+    world.until("09:01:35");
+    assert!(world.executions[0].completed);
+    assert_eq!(world.started("j"), ["09:00:00", "09:01:00"]);
+    world.assert_no_rivals("j");
+}
+
+#[test]
+fn a_cut_off_attempt_goes_on_until_the_job_is_next_due() {
+    let mut world = World::at("08:59:58");
+    world.attempts_take("10m");
+    world.put("j", "every = '1m'; placement = 'oldest'");
+    world.until("09:00:01");
+    world.cut_off("a", true);
+    world.until("09:01:01");
+    assert!(world.executions[0].ended > Some(at("09:00:58")));
+    assert_eq!(world.workers_at("j", "09:01:00"), "b");
+    world.assert_no_rivals("j");
+}
+
+#[test]
+fn five_minutes_without_a_quorum_do_not_kill_a_long_run() {
+    let mut world = running("", "6m");
+    world.depose(0);
+    world.wait("5m");
+    world.elect();
+    world.until("09:06:01");
+    assert_eq!(world.history("j"), ["09:00:00 Succeeded"]);
+    assert_eq!(world.state.outages().count(), 1);
+}
+
+#[test]
+fn an_operator_can_force_a_hold_and_a_worker_that_returns_then_stops() {
+    let mut world = running("", "10m");
+    world.cut_off("a", true);
+    world.wait("15s");
+    world.trigger("j");
+    world.wait("5s");
+    assert_eq!(world.executions.len(), 1);
+    assert!(matches!(
+        world.request(Request::ForgetWorker("a".into())),
+        Err(Refusal::Conflict(_))
+    ));
+    assert_eq!(
+        world.order("j", Order::Release { shard: None }),
+        Answer::Count(1)
+    );
+    world.wait("1s");
+    assert_eq!(world.executions.len(), 2);
+    world.cut_off("a", false);
+    world.wait("10s");
+    assert!(
+        world.executions[0].ended.is_some()
+            && world.state.worker_named("a").unwrap().stops.is_empty()
+    );
+}
+
+#[test]
+fn word_of_attempt_one_does_not_touch_attempt_two() {
+    let mut world = running("failover = true", "10m");
+    world.kill("a");
+    world.wait("15s");
+    let first = world.executions[0].grant.ticket;
+    let outcome = Outcome {
+        verdict: Verdict::Succeeded,
+        code: None,
+        elapsed: Span(1),
+        tail: "".into(),
+        output_bytes: 0,
+    };
+    say(&mut world, "a", |update| {
+        (update.reports, update.claims) = (vec![(first, outcome)], vec![first])
+    });
+    world.wait("1s");
+    assert_eq!(world.history("j"), ["09:00:00 Running"]);
+    assert_eq!(world.workers_at("j", "09:00:00"), "a+b");
+}
+
+#[test]
+fn a_claim_or_a_disowning_after_success_leaves_it_succeeded() {
+    let mut world = running("", "10ms");
+    let ticket = world.executions[0].grant.ticket;
+    say(&mut world, "a", |update| {
+        (update.claims, update.disowned) = (vec![ticket], vec![ticket])
+    });
+    world.wait("1s");
+    assert_eq!(
+        (world.history("j"), world.executions.len()),
+        (vec!["09:00:00 Succeeded".to_owned()], 1)
+    );
+}
+
+#[test]
+fn fifty_changes_of_leader_account_for_every_second() {
+    let mut world = World::at("09:00:00");
+    world.put("j", "every = '1s'");
+    for round in 0..50 {
+        world.depose(round % 3);
+        world.wait("330ms");
+        world.elect();
+        world.wait("861ms");
+    }
+    world.until("09:01:00.9");
+    assert_eq!(world.started("j").len(), 60);
+    assert!(
+        world
+            .history("j")
+            .iter()
+            .all(|line| line.ends_with("Succeeded"))
+    );
+}
+
+#[test]
+fn a_drain_finishes_what_runs_and_takes_nothing_new() {
+    let mut world = running("overlap = 'allow'", "20s");
+    world.drain("a");
+    world.wait("50ms");
+    world.trigger("j");
+    world.until("09:00:21");
+    assert_eq!(&*world.executions[1].worker, "b");
+    assert_eq!(world.history("j")[0], "09:00:00 Succeeded");
+    assert!(!world.hosts.contains_key("a") && world.state.worker_named("a").unwrap().is_gone());
+}
+
+#[test]
+fn an_attempt_that_outlasts_the_drain_is_lost_and_not_held() {
+    let mut world = running("", "10m");
+    world.drain("a");
+    world.wait("40s");
+    assert_eq!(
+        world.run(world.last_run("j")).verdict(),
+        Some(Verdict::Lost(Reason::WorkerStopped))
+    );
+    assert!(world.job("j").holds.is_empty());
+}
+
+#[test]
+fn a_second_process_cannot_take_a_nodes_name() {
+    let mut world = World::at("09:00:00");
+    let before = world.state.worker_named("a").unwrap().incarnation;
+    world.start_with(
+        "a",
+        Profile {
+            node: false,
+            ..node()
+        },
+    );
+    world.wait("5s");
+    assert_eq!(world.state.worker_named("a").unwrap().incarnation, before);
+}

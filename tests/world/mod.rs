@@ -1,0 +1,234 @@
+//! The pure core on a manual clock: the real state, planner and worker sessions, joined by a model
+//! log and a model network. Time jumps from one event to the next, and a seed replays exactly.
+
+mod host;
+mod leader;
+mod script;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use quorate::model::{Name, Span, Time, Verdict};
+use quorate::planner::Now;
+use quorate::protocol::session::Answer as Answered;
+use quorate::protocol::{Grant, Poll, Update, Work};
+use quorate::state::{Answer, Command, Loader, Refusal, State};
+use quorate_raft::codec;
+
+pub use host::{Execution, Host};
+pub use script::*;
+
+/// How long an attempt takes, and how it ends if nothing stops it.
+pub type Behaviour = Box<dyn FnMut(&Grant) -> (Span, Verdict)>;
+
+pub struct World {
+    pub state: State,
+    /// True time, which every steady clock follows.
+    pub time: Time,
+    /// How far the leader's wall clock is ahead of true time.
+    pub skew: i64,
+    pub weather: Weather,
+    pub random: Random,
+    pub behaviour: Behaviour,
+    pub hosts: BTreeMap<Name, Host>,
+    /// What workers really ran, in the order in which it started.
+    pub executions: Vec<Execution>,
+    /// Whether invariants are checked after every command, which is slow for a large state.
+    pub vigilant: bool,
+    /// If set, every command that is applied is added to it.
+    pub applied: Option<Vec<Command>>,
+    leader: Option<leader::Leader>,
+    /// Proposed, and not yet committed.
+    log: VecDeque<leader::Entry>,
+    in_transit: BTreeMap<(Time, u64), Message>,
+    /// By request number. `None` means that the outcome is unknown.
+    answers: BTreeMap<u64, Option<Result<Answer, Refusal>>>,
+    last_number: u64,
+}
+
+/// What the network and the disks do to each message and entry.
+#[derive(Clone, Copy)]
+pub struct Weather {
+    pub lost_percent: u64,
+    pub repeated_percent: u64,
+    pub longest_delay: Span,
+    pub longest_commit: Span,
+}
+
+impl Weather {
+    pub const CALM: Weather = Weather {
+        lost_percent: 0,
+        repeated_percent: 0,
+        longest_delay: Span(1),
+        longest_commit: Span(2),
+    };
+}
+
+/// SplitMix64, so that a seed means the same under any version of any library.
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn below(&mut self, bound: u64) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mut mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (mixed ^ (mixed >> 31)) % bound.max(1)
+    }
+
+    pub fn chance(&mut self, percent: u64) -> bool {
+        self.below(100) < percent
+    }
+
+    /// From one millisecond to `longest`.
+    pub fn span(&mut self, longest: Span) -> Span {
+        Span(1 + self.below(longest.0))
+    }
+}
+
+#[derive(Clone)]
+struct Message {
+    host: Name,
+    /// Joins an answer to its request.
+    call: u64,
+    body: Body,
+}
+
+#[derive(Clone)]
+enum Body {
+    Poll(Poll),
+    Update(Update),
+    Polled(Answered<Work>),
+    Updated(Answered<Vec<Grant>>),
+}
+
+impl World {
+    /// A leader and no workers.
+    pub fn empty(time: Time) -> World {
+        let mut world = World {
+            state: State::default(),
+            time,
+            skew: 0,
+            weather: Weather::CALM,
+            random: Random(0),
+            behaviour: Box::new(|_| (Span(10), Verdict::Succeeded)),
+            hosts: BTreeMap::new(),
+            executions: Vec::new(),
+            vigilant: true,
+            applied: None,
+            leader: None,
+            log: VecDeque::new(),
+            in_transit: BTreeMap::new(),
+            answers: BTreeMap::new(),
+            last_number: 0,
+        };
+        world.elect();
+        world
+    }
+
+    pub fn now(&self) -> Now {
+        Now {
+            wall: Time(self.time.0 + self.skew),
+            steady: self.time,
+        }
+    }
+
+    pub fn run_for(&mut self, span: Span) {
+        self.run_until(self.time + span);
+    }
+
+    pub fn run_until(&mut self, end: Time) {
+        self.run_while(end, |_| true);
+    }
+
+    /// Stops at `end`, or as soon as the condition fails.
+    pub fn run_while(&mut self, end: Time, condition: impl Fn(&World) -> bool) {
+        loop {
+            self.commit_due();
+            self.deliver_due();
+            let wakes = [self.step_hosts(), self.step_leader()];
+            if self.time >= end || !condition(self) {
+                return;
+            }
+            let queued = [
+                self.log.front().map(|entry| entry.commits),
+                self.in_transit.keys().next().map(|key| key.0),
+            ];
+            let next = wakes
+                .into_iter()
+                .chain(queued)
+                .flatten()
+                .min()
+                .unwrap_or(end);
+            self.time = next.clamp(self.time + Span(1), end);
+        }
+    }
+
+    /// Goes on from a snapshot, as a node does after a restart, having seen that nothing was lost.
+    pub fn reload(&mut self) {
+        let mut loader = Loader::default();
+        let loaded = self
+            .state
+            .records()
+            .find_map(|record| loader.add(codec::decode(&codec::encode(&record)).unwrap()));
+        assert!(
+            loaded.as_ref() == Some(&self.state),
+            "the snapshot differs from the state"
+        );
+        self.state = loaded.unwrap();
+    }
+
+    fn number(&mut self) -> u64 {
+        self.last_number += 1;
+        self.last_number
+    }
+
+    fn send(&mut self, host: &Name, call: u64, body: Body) {
+        let Weather {
+            lost_percent,
+            repeated_percent,
+            longest_delay,
+            ..
+        } = self.weather;
+        let copies = usize::from(!self.random.chance(lost_percent))
+            + usize::from(self.random.chance(repeated_percent));
+        for copy in 0..copies {
+            // A second copy may come long after everything else has moved on.
+            let longest = Span(longest_delay.0 * if copy == 0 { 1 } else { 50 });
+            let key = (self.time + self.random.span(longest), self.number());
+            self.in_transit.insert(
+                key,
+                Message {
+                    host: host.clone(),
+                    call,
+                    body: body.clone(),
+                },
+            );
+        }
+    }
+
+    fn deliver_due(&mut self) {
+        while let Some(entry) = self
+            .in_transit
+            .first_entry()
+            .filter(|entry| entry.key().0 <= self.time)
+        {
+            let Message { host, call, body } = entry.remove();
+            if self.hosts.get(&host).is_some_and(|host| host.cut_off) {
+                continue;
+            }
+            match body {
+                Body::Poll(poll) => self.receive_poll(host, call, poll),
+                Body::Update(update) => self.receive_update(host, call, update),
+                Body::Polled(answer) => self
+                    .hosts
+                    .get_mut(&host)
+                    .into_iter()
+                    .for_each(|host| host.polled(call, answer.clone(), self.time)),
+                Body::Updated(answer) => self
+                    .hosts
+                    .get_mut(&host)
+                    .into_iter()
+                    .for_each(|host| host.updated(call, answer.clone(), self.time)),
+            }
+        }
+    }
+}
