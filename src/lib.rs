@@ -5,6 +5,7 @@ pub mod cluster;
 pub mod document;
 pub mod leader;
 pub mod model;
+pub mod node;
 pub mod planner;
 pub mod protocol;
 pub mod schedule;

@@ -1,0 +1,330 @@
+//! The node file. Every mistake in it is named with its file, its line and a fix.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::fs;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use quorate_raft::Secret;
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+
+use crate::model::{Name, Profile, Span, limits};
+use crate::schedule;
+
+const DEFAULT_DRAIN: Span = Span::seconds(30);
+
+/// Each key, with a value to show when the file's is missing or of the wrong type.
+const KEYS: [(&str, &str); 17] = [
+    ("name", r#""n1""#),
+    ("data_dir", r#""data/n1""#),
+    ("api", r#""127.0.0.1:7701""#),
+    ("api_bind", r#""0.0.0.0:7701""#),
+    ("raft", r#""127.0.0.1:7801""#),
+    ("raft_bind", r#""0.0.0.0:7801""#),
+    (
+        "peers",
+        r#"["10.0.0.1:7801", "10.0.0.2:7801", "10.0.0.3:7801"]"#,
+    ),
+    ("secret_file", r#""cluster.secret""#),
+    ("shell", "true"),
+    ("timezone", r#""Asia/Shanghai""#),
+    ("labels", r#"{ region = "east" }"#),
+    ("slots", "64"),
+    ("drain", r#""30s""#),
+    ("tls_cert", r#""api.crt""#),
+    ("tls_key", r#""api.key""#),
+    ("plain_http", "true"),
+    ("snapshot_log_bytes", "67108864"),
+];
+
+/// A checked node file, with every default filled in and every path absolute.
+#[derive(Clone)]
+pub struct Config {
+    pub name: Name,
+    pub data_dir: PathBuf,
+    /// As clients reach it.
+    pub api: String,
+    pub api_bind: String,
+    /// As peers reach it.
+    pub raft: String,
+    pub raft_bind: String,
+    pub peers: Vec<String>,
+    pub secret: Secret,
+    pub shell: bool,
+    pub timezone: Name,
+    pub labels: BTreeMap<String, String>,
+    pub slots: u32,
+    pub drain: Span,
+    pub tls_cert: Option<PathBuf>,
+    pub tls_key: Option<PathBuf>,
+    pub plain_http: bool,
+    pub snapshot_log_bytes: Option<u64>,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Config> {
+        let text = fs::read_to_string(path)
+            .with_context(|| format!("cannot read the node file {}", path.display()))?;
+        let file = NodeFile::parse(path, text.trim_start_matches('\u{feff}'))?;
+        let api = file.required("api", address)?;
+        let raft = file.required("raft", peer_address)?;
+        let config = Config {
+            name: file.required("name", node_name)?,
+            data_dir: file.required("data_dir", |path| file.path(path))?,
+            api_bind: file.optional("api_bind", address)?.unwrap_or(api.clone()),
+            raft_bind: file.optional("raft_bind", address)?.unwrap_or(raft.clone()),
+            api,
+            raft,
+            peers: file.optional("peers", peers)?.unwrap_or_default(),
+            secret: file.required("secret_file", |path| secret(&file.path(path)?))?,
+            shell: file.optional("shell", Ok)?.unwrap_or(false),
+            timezone: (file.optional("timezone", timezone)?).unwrap_or_else(host_timezone),
+            labels: file.optional("labels", labels)?.unwrap_or_default(),
+            slots: (file.optional("slots", slots)?).unwrap_or(Profile::DEFAULT_SLOTS),
+            drain: (file.optional("drain", |text: String| text.parse())?).unwrap_or(DEFAULT_DRAIN),
+            tls_cert: file.optional("tls_cert", |path| file.path(path))?,
+            tls_key: file.optional("tls_key", |path| file.path(path))?,
+            plain_http: file.optional("plain_http", Ok)?.unwrap_or(false),
+            snapshot_log_bytes: file.optional("snapshot_log_bytes", log_bytes)?,
+        };
+        match config.contradiction() {
+            Some((key, message)) => Err(file.mistake(key, message)),
+            None => Ok(config),
+        }
+    }
+
+    /// Where a client on this host reaches the API.
+    pub fn api_url(&self) -> String {
+        let (host, port) = split(&self.api_bind);
+        let secure = self.tls_cert.is_some() || !(is_loopback(host) || self.plain_http);
+        let scheme = if secure { "https" } else { "http" };
+        match is_wildcard(&self.api) {
+            true => format!("{scheme}://localhost:{port}"),
+            false => format!("{scheme}://{}", self.api),
+        }
+    }
+
+    fn contradiction(&self) -> Option<(&'static str, &'static str)> {
+        let lists_api = self.api != self.raft && self.peers.contains(&self.api);
+        Some(match (&self.tls_cert, &self.tls_key) {
+            (Some(_), None) => ("tls_cert", "it needs tls_key beside it"),
+            (None, Some(_)) => ("tls_key", "it needs tls_cert beside it"),
+            (Some(_), _) if self.plain_http => (
+                "plain_http",
+                "tls_cert is set too; remove the one that you do not want",
+            ),
+            _ if self.api_bind == self.raft_bind => (
+                "raft",
+                "the API listens on this address too; give each its own port",
+            ),
+            _ if lists_api => (
+                "peers",
+                "this lists the node's api address; list each node's raft address",
+            ),
+            _ => return None,
+        })
+    }
+}
+
+struct NodeFile<'a> {
+    path: &'a Path,
+    /// Each key's line and value.
+    entries: BTreeMap<String, (usize, toml::Value)>,
+}
+
+impl<'a> NodeFile<'a> {
+    fn parse(path: &'a Path, text: &str) -> Result<NodeFile<'a>> {
+        let line = |offset: usize| 1 + text.bytes().take(offset).filter(|b| *b == b'\n').count();
+        let table: BTreeMap<Spanned<String>, toml::Value> =
+            toml::from_str(text).map_err(|error| {
+                let line = line(error.span().map_or(0, |span| span.start));
+                anyhow!("{}:{line}: {}", path.display(), error.message())
+            })?;
+        let entries = table
+            .into_iter()
+            .map(|(key, value)| (key.get_ref().clone(), (line(key.span().start), value)))
+            .collect();
+        let file = NodeFile { path, entries };
+        match file.entries.keys().find(|key| example(key).is_none()) {
+            Some(key) => Err(file.mistake(key, unknown_key(key))),
+            None => Ok(file),
+        }
+    }
+
+    fn optional<Raw: DeserializeOwned, T>(
+        &self,
+        key: &str,
+        check: impl FnOnce(Raw) -> Result<T, String>,
+    ) -> Result<Option<T>> {
+        let Some((_, value)) = self.entries.get(key) else {
+            return Ok(None);
+        };
+        let raw = value.clone().try_into().map_err(|error: toml::de::Error| {
+            let example = example(key).unwrap_or_default();
+            format!("{}; write it like {key} = {example}", error.message())
+        });
+        (raw.and_then(check).map(Some)).map_err(|message| self.mistake(key, message))
+    }
+
+    fn required<Raw: DeserializeOwned, T>(
+        &self,
+        key: &str,
+        check: impl FnOnce(Raw) -> Result<T, String>,
+    ) -> Result<T> {
+        self.optional(key, check)?.ok_or_else(|| {
+            let (path, example) = (self.path.display(), example(key).unwrap_or_default());
+            anyhow!("{path}: {key} is missing; add a line such as {key} = {example}")
+        })
+    }
+
+    /// Relative paths start from the node file's folder, wherever the node is started.
+    fn path(&self, text: String) -> Result<PathBuf, String> {
+        if text.trim().is_empty() {
+            return Err("the path is empty".to_owned());
+        }
+        let folder = self.path.parent().unwrap_or(Path::new(""));
+        std::path::absolute(folder.join(text)).map_err(|error| error.to_string())
+    }
+
+    fn mistake(&self, key: &str, message: impl Display) -> anyhow::Error {
+        let line = self.entries.get(key).map_or(1, |(line, _)| *line);
+        anyhow!("{}:{line}: {key}: {message}", self.path.display())
+    }
+}
+
+fn example(key: &str) -> Option<&'static str> {
+    let (_, example) = KEYS.iter().find(|(known, _)| *known == key)?;
+    Some(example)
+}
+
+fn unknown_key(key: &str) -> String {
+    match key {
+        "xxl" => "serving XXL-JOB executors is not built yet; remove this table".to_owned(),
+        "job" => "jobs do not go in a node file; send them with `quorate apply FILE`".to_owned(),
+        _ => {
+            let likeness = |known: &str| strsim::jaro_winkler(&key.to_lowercase(), known);
+            let known = KEYS.iter().map(|(known, _)| *known);
+            let nearest = known.max_by(|one, other| likeness(one).total_cmp(&likeness(other)));
+            format!(
+                "unknown key; did you mean {:?}?",
+                nearest.unwrap_or_default()
+            )
+        }
+    }
+}
+
+fn node_name(name: String) -> Result<Name, String> {
+    let plain = |character: char| character.is_alphanumeric() || "-_.".contains(character);
+    let fits = name.chars().count() <= limits::NAME_CHARACTERS;
+    if fits && name.starts_with(char::is_alphanumeric) && name.chars().all(plain) {
+        return Ok(name.into());
+    }
+    Err(format!(
+        "{name:?} is not a name: use up to {} letters, digits, '-', '_' and '.', starting with a letter or digit",
+        limits::NAME_CHARACTERS
+    ))
+}
+
+/// Checks `host:port`, and gives its one spelling, since founders compare their lists of peers.
+fn address(text: String) -> Result<String, String> {
+    let (host, port) = split(text.trim());
+    let port = port.parse::<u16>().ok().filter(|port| *port > 0);
+    match (url::Host::parse(host), port) {
+        (Ok(host), Some(port)) => Ok(format!("{host}:{port}")),
+        _ => Err(format!(
+            "{text:?} is not a host and port such as 10.0.0.1:7801, db1.example.com:7801 or [::1]:7801"
+        )),
+    }
+}
+
+pub fn peer_address(text: String) -> Result<String, String> {
+    let address = address(text)?;
+    if is_wildcard(&address) {
+        return Err(format!(
+            "peers cannot dial {address}; give the host's own name or address, and listen on all with raft_bind"
+        ));
+    }
+    Ok(address)
+}
+
+fn split(address: &str) -> (&str, &str) {
+    address.rsplit_once(':').unwrap_or((address, ""))
+}
+
+fn ip(host: &str) -> Option<IpAddr> {
+    host.trim_matches(['[', ']']).parse().ok()
+}
+
+/// Whether a host name or address, as in a URL, means this machine alone.
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || ip(host).is_some_and(|ip| ip.is_loopback())
+}
+
+fn is_wildcard(address: &str) -> bool {
+    ip(split(address).0).is_some_and(|ip| ip.is_unspecified())
+}
+
+fn peers(list: Vec<String>) -> Result<Vec<String>, String> {
+    let peers: Vec<String> = list
+        .into_iter()
+        .map(peer_address)
+        .collect::<Result<_, _>>()?;
+    let mut seen = BTreeSet::new();
+    match peers.iter().find(|peer| !seen.insert(*peer)) {
+        Some(peer) => Err(format!("{peer} is listed twice; list each node once")),
+        None => Ok(peers),
+    }
+}
+
+fn secret(path: &Path) -> Result<Secret, String> {
+    let refusal = |cause: &dyn Display| {
+        let path = path.display();
+        format!(
+            "{path}: {cause}. Copy the cluster's secret there, or for a new cluster run: (umask 077; openssl rand -hex 32 > {path})"
+        )
+    };
+    let text = fs::read_to_string(path).map_err(|error| refusal(&error))?;
+    Secret::new(&text).map_err(|error| refusal(&error))
+}
+
+fn timezone(name: String) -> Result<Name, String> {
+    (schedule::zone_name(&name).map(Name::from)).map_err(|error| error.message)
+}
+
+/// The host's zone if it has a name that the bundled data knows, and otherwise UTC.
+pub fn host_timezone() -> Name {
+    let zone = jiff::tz::TimeZone::system();
+    match zone.iana_name().map(schedule::zone_name) {
+        // Hosts spell UTC in several ways, and founders must agree on the name.
+        Some(Ok(name)) if name != "Etc/UTC" => name.into(),
+        _ => "UTC".into(),
+    }
+}
+
+fn labels(labels: BTreeMap<String, String>) -> Result<BTreeMap<String, String>, String> {
+    if labels.len() > limits::LABELS {
+        return Err(format!("a worker has at most {} labels", limits::LABELS));
+    }
+    // TOML puts every key below a `[labels]` header into that table.
+    let stray = |key: &&String| key.contains('_') && example(key).is_some();
+    match labels.keys().find(stray) {
+        Some(key) => Err(format!("{key} is a setting; move it above [labels]")),
+        None => Ok(labels),
+    }
+}
+
+fn slots(count: i64) -> Result<u32, String> {
+    (u32::try_from(count).ok())
+        .filter(|count| (1..=limits::SLOTS).contains(count))
+        .ok_or_else(|| format!("{count} is not from 1 to {}", limits::SLOTS))
+}
+
+fn log_bytes(bytes: u64) -> Result<u64, String> {
+    match bytes {
+        0 => Err("0 would take a snapshot after every write; leave it out for the default".into()),
+        _ => Ok(bytes),
+    }
+}
