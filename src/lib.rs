@@ -1,6 +1,11 @@
 //! Quorate: cron for a cluster.
 
+// A handler's future holds a Raft call's, and their layout is deeper than the default allows.
+#![recursion_limit = "256"]
+
 pub mod action;
+pub mod api;
+pub mod auth;
 pub mod cluster;
 pub mod document;
 pub mod leader;
@@ -10,5 +15,6 @@ pub mod planner;
 pub mod protocol;
 pub mod schedule;
 pub mod state;
+pub mod why;
 pub mod wire;
 pub mod worker;

@@ -1,0 +1,91 @@
+//! Nodes and workers.
+
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+
+use super::call::{Body, Caller, Path, Reply, counted};
+use super::error::Result;
+use super::view;
+use crate::model::Name;
+use crate::state::Request;
+use crate::wire::{self, Count, NodeRole, Page};
+
+/// The nodes, as this one sees them, with or without a quorum
+#[utoipa::path(get, path = "/v1/cluster", tag = "cluster", responses((status = 200, body = wire::Cluster)))]
+pub async fn get_cluster(Extension(call): Caller) -> Json<wire::Cluster> {
+    let overview = call.cluster.overview().await;
+    let tolerates = overview.tolerates().map(|count| count as u64);
+    let nodes = overview.nodes.into_iter().map(|node| wire::Node {
+        name: node.name,
+        role: if node.voter {
+            NodeRole::Voter
+        } else {
+            NodeRole::Learner
+        },
+        reachable: node.reachable,
+        address: node.address,
+        lag: node.lag,
+        clock_offset_ms: node.clock_offset,
+        version: node.version,
+    });
+    Json(wire::Cluster {
+        id: overview.id,
+        node: call.cluster.name().into(),
+        leader: overview.leader,
+        has_quorum: call.cluster.has_quorum(),
+        tolerates,
+        waiting: overview.waiting,
+        timezone: call.cluster.timezone().to_string(),
+        nodes: nodes.collect(),
+    })
+}
+
+/// Remove a node, unless that would lose the quorum
+#[utoipa::path(delete, path = "/v1/cluster/nodes/{name}", tag = "cluster", params(("name" = String, Path)), responses((status = 204)))]
+pub async fn remove_node(Extension(call): Caller, Path(name): Path<String>) -> Result<StatusCode> {
+    call.cluster.remove_node(&name).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Hand leadership to another node
+#[utoipa::path(post, path = "/v1/cluster/transfer", tag = "cluster", request_body = Option<wire::Transfer>, responses((status = 204)))]
+pub async fn transfer_leadership(Extension(call): Caller, body: Body) -> Result<StatusCode> {
+    let wire::Transfer { to } = body.json()?;
+    call.cluster.transfer(to.as_deref()).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Plan every job from now, after all clocks ran ahead
+#[utoipa::path(post, path = "/v1/cluster/repair-cursors", tag = "cluster", responses((status = 200, body = Count)))]
+pub async fn repair_cursors(Extension(call): Caller, body: Body) -> Reply<Count> {
+    body.nothing()?;
+    counted(call.write(Request::RepairCursors).await?)
+}
+
+/// The workers, by name
+///
+/// With `namespace`, or a token for one, only those that may run its jobs.
+#[utoipa::path(get, path = "/v1/workers", tag = "cluster", responses((status = 200, body = Page<wire::Worker>)))]
+pub async fn list_workers(Extension(call): Caller) -> Reply<Page<wire::Worker>> {
+    call.read(|call, state| {
+        let (namespace, after) = (call.namespaces_or_all()?, call.cursor::<Name>()?);
+        let workers = state.workers().filter(|worker| {
+            Some(&worker.name) > after.as_ref() && view::may_serve(worker, namespace.as_ref())
+        });
+        call.page(workers, |worker| {
+            (
+                &worker.name,
+                32 * worker.profile.handlers.len() as u64,
+                view::worker(worker),
+            )
+        })
+    })
+    .await
+}
+
+/// Stop expecting a worker that is gone
+#[utoipa::path(delete, path = "/v1/workers/{name}", tag = "cluster", params(("name" = String, Path)), responses((status = 204)))]
+pub async fn forget_worker(Extension(call): Caller, Path(name): Path<Name>) -> Result<StatusCode> {
+    call.write(Request::ForgetWorker(name)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,287 @@
+//! The state's records as the API shows them.
+
+use crate::auth::{Permission, Principal};
+use crate::document::JobDoc;
+use crate::model::{
+    Attempt, Cause, Code, JobId, Key, Name, Phase, Run, RunId, RunState, Shard, Spec, Token,
+    Verdict,
+};
+use crate::state::{Change, ChangeKind, Event, EventKind, Job, Mark, State, TimerView, Worker};
+use crate::wire::{self, Stamp, WorkerState};
+
+/// Stands for a value that only an admin may read.
+pub const HIDDEN: &str = "**hidden**";
+
+/// Every definition that leaves the API comes from here, so no secret reaches a lesser role.
+pub fn definition(reader: &Principal, spec: &Spec, paused: Option<bool>) -> JobDoc {
+    let mut doc = JobDoc {
+        paused,
+        ..JobDoc::full(spec, false)
+    };
+    if !reader.may(Permission::Define) {
+        let headers = doc.http.as_mut().and_then(|http| {
+            http.url = without_password(&http.url);
+            http.headers.as_mut()
+        });
+        for table in doc.env.as_mut().into_iter().chain(headers) {
+            table.values_mut().for_each(|value| *value = HIDDEN.into());
+        }
+    }
+    doc
+}
+
+/// A user name with no password is a token, so that is hidden too.
+fn without_password(text: &str) -> String {
+    let Ok(mut url) = url::Url::parse(text) else {
+        return HIDDEN.into();
+    };
+    let hidden = match (url.username(), url.password()) {
+        ("", None) => return text.into(),
+        (_, None) => url.set_username(HIDDEN),
+        (_, Some(_)) => url.set_password(Some(HIDDEN)),
+    };
+    hidden.map_or(HIDDEN.into(), |()| url.into())
+}
+
+pub fn change(reader: &Principal, change: &Change) -> wire::Change {
+    let mut shown = wire::Change {
+        at: Stamp(change.at),
+        by: change.by.to_string(),
+        revision: change.revision,
+        what: change.kind.word().into(),
+        before: None,
+        run: None,
+        shard: None,
+        from: None,
+        through: None,
+        count: None,
+    };
+    match &change.kind {
+        ChangeKind::Edited { before } => {
+            shown.before = Some(Box::new(definition(reader, before, None)))
+        }
+        ChangeKind::Resumed { from } => shown.from = from.map(Stamp),
+        ChangeKind::Triggered(run) | ChangeKind::Cancelled(run) => {
+            shown.run = Some(run.to_string())
+        }
+        ChangeKind::Rerun { run, shard } => {
+            (shown.run, shown.shard) = (Some(run.to_string()), *shard)
+        }
+        ChangeKind::Released { holds: count } | ChangeKind::BackfillCancelled { count } => {
+            shown.count = Some(*count)
+        }
+        ChangeKind::Backfilled {
+            from,
+            through,
+            count,
+        } => {
+            (shown.from, shown.through, shown.count) =
+                (Some(Stamp(*from)), Some(Stamp(*through)), Some(*count));
+        }
+        _ => {}
+    }
+    shown
+}
+
+pub fn run_of(state: &State, job: &Job, record: &Run) -> wire::Run {
+    run(state, job.run_id(record), &job.spec.key, record)
+}
+
+pub fn run(state: &State, id: RunId, job: &Key, run: &Run) -> wire::Run {
+    let (cause, by) = match &run.cause {
+        Cause::Schedule => (wire::Cause::Schedule, None),
+        Cause::After => (wire::Cause::After, None),
+        Cause::Manual(manual) => (wire::Cause::Manual, Some(&manual.by)),
+        Cause::Timer(_) => (wire::Cause::Timer, None),
+        Cause::Backfill { by } => (wire::Cause::Backfill, Some(by)),
+    };
+    wire::Run {
+        id: id.to_string(),
+        namespace: job.namespace.to_string(),
+        job: job.name.to_string(),
+        scheduled_at: Stamp(run.due),
+        through: run.stretch.as_ref().map(|stretch| Stamp(stretch.through)),
+        count: run.stretch.as_ref().and_then(|stretch| stretch.count),
+        cause,
+        triggered_by: by.map(Name::to_string),
+        timer: run.timer().map(|timer| timer.key().into()),
+        timer_version: run
+            .timer()
+            .map(|timer| timer.version)
+            .filter(|version| *version > 0),
+        payload: run.payload().map(String::from),
+        state: run.state(),
+        reason: run.verdict().and_then(Verdict::reason),
+        revision: run.revision,
+        committed_at: Stamp(run.committed),
+        started_at: run.started_at().map(Stamp),
+        finished_at: run.finished_at().map(Stamp),
+        shards: run
+            .shards
+            .iter()
+            .zip(0..)
+            .map(|(each, index)| shard(state, index, each))
+            .collect(),
+    }
+}
+
+fn shard(state: &State, index: u32, shard: &Shard) -> wire::Shard {
+    let (worker, retry_at) = match shard.phase {
+        Phase::Waiting { worker, from, .. } => (
+            worker
+                .and_then(|id| state.worker(id))
+                .map(|worker| &worker.name),
+            (!shard.tries().is_empty()).then_some(Stamp(from)),
+        ),
+        _ => (shard.attempts.last().map(|attempt| &attempt.worker), None),
+    };
+    wire::Shard {
+        index,
+        param: text(&shard.param),
+        state: shard.state(),
+        reason: shard.verdict().and_then(Verdict::reason),
+        worker: worker.map(Name::to_string),
+        retry_at,
+        attempts: shard
+            .attempts
+            .iter()
+            .zip(1..)
+            .map(|(each, number)| attempt(number, each))
+            .collect(),
+    }
+}
+
+fn attempt(number: u32, attempt: &Attempt) -> wire::Attempt {
+    let (outcome, verdict) = (
+        attempt.outcome.as_ref(),
+        attempt.verdict.map(|(verdict, _)| verdict),
+    );
+    let (exit_code, signal, http_status) = match outcome.and_then(|outcome| outcome.code) {
+        Some(Code::Exit(code)) => (Some(code), None, None),
+        Some(Code::Signal(signal)) => (None, Some(signal), None),
+        Some(Code::Http(status)) => (None, None, Some(status)),
+        None => (None, None, None),
+    };
+    let late = outcome
+        .filter(|outcome| attempt.state() == RunState::Lost && Some(outcome.verdict) != verdict);
+    wire::Attempt {
+        number,
+        worker: attempt.worker.to_string(),
+        fence: attempt.fence.0,
+        state: attempt.state(),
+        reason: verdict.and_then(Verdict::reason),
+        started_at: Stamp(attempt.started),
+        finished_at: attempt.verdict.map(|(_, time)| Stamp(time)),
+        exit_code,
+        signal,
+        http_status,
+        output: outcome.map(|outcome| outcome.tail.to_string()),
+        output_bytes: outcome.map(|outcome| outcome.output_bytes),
+        late: late.map(|outcome| wire::Late {
+            state: outcome.verdict.state(),
+            reason: outcome.verdict.reason(),
+            finished_at: Stamp(attempt.started + outcome.elapsed),
+        }),
+    }
+}
+
+pub fn timer(job: JobId, view: &TimerView) -> wire::Timer {
+    let timer = &view.timer;
+    wire::Timer {
+        key: timer.key().into(),
+        at: Stamp(timer.at),
+        payload: (!timer.payload().is_empty()).then(|| timer.payload().into()),
+        expires: timer.expires().map(Stamp),
+        version: (timer.version > 0).then_some(timer.version),
+        state: view.state,
+        run: view.run.map(|number| RunId { job, number }.to_string()),
+    }
+}
+
+pub fn worker(worker: &Worker) -> wire::Worker {
+    let profile = &worker.profile;
+    wire::Worker {
+        name: worker.name.to_string(),
+        group: text(&profile.group),
+        handlers: profile.handlers.iter().map(Name::to_string).collect(),
+        labels: profile.labels.clone(),
+        since: Stamp(worker.since),
+        state: match (worker.is_present(), worker.draining) {
+            (false, _) => WorkerState::Down,
+            (true, true) => WorkerState::Draining,
+            (true, false) => WorkerState::Up,
+        },
+        down_since: worker.absent_since.map(Stamp),
+        node: profile.node,
+        shell: profile.shell,
+        namespace: text(&profile.namespace),
+        slots: profile.slots,
+        attempts: worker.claims.len() as u64,
+    }
+}
+
+/// Whether a worker is any business of that namespace. `None` is every namespace.
+pub fn may_serve(worker: &Worker, namespace: Option<&Name>) -> bool {
+    namespace
+        .zip(worker.profile.namespace.as_ref())
+        .is_none_or(|(asked, own)| asked == own)
+}
+
+pub fn token(token: &Token, created: Option<&Mark>) -> wire::Token {
+    wire::Token {
+        name: token.name.to_string(),
+        role: token.role,
+        namespace: text(&token.namespace),
+        expires_at: token.expires.map(Stamp),
+        created_by: created.map(|mark| mark.by.to_string()),
+        created_at: created.map(|mark| Stamp(mark.at)),
+    }
+}
+
+pub fn event(event: &Event) -> wire::Event {
+    let kind = match &event.kind {
+        EventKind::JobChanged { job, by, what } => wire::EventKind::JobChanged {
+            namespace: job.namespace.to_string(),
+            job: job.name.to_string(),
+            by: by.to_string(),
+            what: what.to_string(),
+        },
+        EventKind::RunStarted { job, run, due } => wire::EventKind::RunStarted {
+            namespace: job.namespace.to_string(),
+            job: job.name.to_string(),
+            run: run.to_string(),
+            scheduled_at: Stamp(*due),
+        },
+        EventKind::RunFinished {
+            job,
+            run,
+            due,
+            verdict,
+        } => wire::EventKind::RunFinished {
+            namespace: job.namespace.to_string(),
+            job: job.name.to_string(),
+            run: run.to_string(),
+            scheduled_at: Stamp(*due),
+            state: verdict.state(),
+            reason: verdict.reason(),
+        },
+        EventKind::WorkerUp { worker } => wire::EventKind::WorkerUp {
+            worker: worker.to_string(),
+        },
+        EventKind::WorkerDown { worker } => wire::EventKind::WorkerDown {
+            worker: worker.to_string(),
+        },
+        EventKind::LeaderElected { leader } => wire::EventKind::LeaderElected {
+            leader: leader.to_string(),
+        },
+    };
+    wire::Event {
+        id: event.id,
+        at: Stamp(event.at),
+        kind,
+    }
+}
+
+pub fn text(name: &Option<Name>) -> Option<String> {
+    name.as_deref().map(String::from)
+}
