@@ -30,5 +30,7 @@ pub struct Vitals {
     pub clock: Time,
     /// The index of the last log entry that it has applied.
     pub applied: u64,
+    /// The index of the first entry that its log still holds. Those before are in its snapshot.
+    pub log_start: u64,
     pub version: String,
 }

@@ -31,6 +31,7 @@ pub struct NodeOverview {
     pub lag: Option<u64>,
     /// How many milliseconds its clock is ahead of this node's.
     pub clock_offset: Option<i64>,
+    pub log_start: Option<u64>,
     pub version: Option<String>,
 }
 
@@ -75,6 +76,7 @@ impl Cluster {
                 reachable: answer.is_some(),
                 lag: answer.as_ref().map(|(vitals, _)| furthest - vitals.applied),
                 clock_offset: answer.as_ref().map(|(_, offset)| *offset),
+                log_start: answer.as_ref().map(|(vitals, _)| vitals.log_start),
                 version: answer.map(|(vitals, _)| vitals.version),
             });
         Overview {
@@ -101,6 +103,7 @@ impl Cluster {
         Vitals {
             clock: wall_clock(),
             applied: *self.changes().borrow(),
+            log_start: self.replica.status().purged.map_or(0, |index| index + 1),
             version: env!("CARGO_PKG_VERSION").into(),
         }
     }
