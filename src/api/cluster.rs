@@ -26,6 +26,7 @@ pub async fn get_cluster(Extension(call): Caller) -> Json<wire::Cluster> {
         address: node.address,
         lag: node.lag,
         clock_offset_ms: node.clock_offset,
+        log_start: node.log_start,
         version: node.version,
     });
     Json(wire::Cluster {

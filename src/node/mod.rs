@@ -1,5 +1,157 @@
-//! A node: its file, and the parts that it runs.
+//! One node: its replica, its API, its own worker, and the leader's loop for when it is elected.
 
 pub mod config;
 
+use std::sync::Arc;
+
+use anyhow::Context;
+use quorate_raft::{Call, Replica, codec};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
 pub use config::Config;
+
+use crate::action::OutputStore;
+use crate::api;
+use crate::cluster::{Ask, Cluster};
+use crate::leader::Leader;
+use crate::model::Profile;
+use crate::protocol::{Grant, Poll, Rebuff, Update, Work};
+use crate::worker::{self, Link, Unanswered};
+
+/// Runs until `stop`, then hands over the lead and drains. An error means that it stopped by itself.
+pub async fn run(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
+    // Whatever can be wrong with the file is found before the data folder is touched.
+    let server = api::Server::bind(api_options(&config)).await?;
+    let (replica, calls) = Replica::start(quorate_raft::Config {
+        name: config.name.to_string(),
+        data_dir: config.data_dir.clone(),
+        address: config.raft.clone(),
+        bind: config.raft_bind.clone(),
+        peers: config.peers.clone(),
+        secret: config.secret.clone(),
+        charter: config.timezone.to_string(),
+        snapshot_log_bytes: config.snapshot_log_bytes,
+    })
+    .await?;
+    let folder = config.data_dir.join("output");
+    let outputs =
+        OutputStore::open(&folder).with_context(|| format!("cannot open {}", folder.display()))?;
+    let cluster = Cluster::new(
+        replica.clone(),
+        config.name.clone(),
+        config.timezone.clone(),
+    );
+    let leader = Leader::new(cluster.clone());
+    info!(
+        "node {} serves its API at {}, and its peers at {}",
+        config.name,
+        server.url(),
+        config.raft
+    );
+
+    let closing = CancellationToken::new();
+    let api = tokio::spawn(server.serve(cluster.clone(), closing.clone()));
+    let answering = tokio::spawn(answer_calls(
+        calls,
+        cluster.clone(),
+        leader.clone(),
+        outputs.clone(),
+    ));
+    let leading = tokio::spawn(async move { leader.run().await });
+    let profile = Profile {
+        node: true,
+        shell: config.shell,
+        labels: config.labels,
+        slots: config.slots,
+        ..Profile::default()
+    };
+    let options = worker::Options {
+        name: config.name,
+        profile,
+        drain: config.drain,
+        outputs,
+    };
+    let mut working = tokio::spawn(worker::run(cluster.clone(), options, stop.clone()));
+
+    let ended = tokio::select! {
+        worked = &mut working => worked?,
+        fatal = replica.failed() => Err(fatal.into()),
+        never = async {
+            stop.cancelled().await;
+            hand_over(&cluster).await;
+            std::future::pending().await
+        } => never,
+    };
+    if ended.is_ok() {
+        // It may have been elected again while it drained.
+        hand_over(&cluster).await;
+    }
+    closing.cancel();
+    working.abort();
+    api.await.ok();
+    leading.abort();
+    answering.abort();
+    replica.shutdown().await;
+    ended
+}
+
+fn api_options(config: &Config) -> api::Options {
+    let tls = match (config.tls_cert.clone(), config.tls_key.clone()) {
+        (Some(cert), Some(key)) => api::Tls::Files { cert, key },
+        _ if config.plain_http => api::Tls::Plain,
+        _ => api::Tls::Automatic,
+    };
+    api::Options {
+        address: config.api.clone(),
+        bind: config.api_bind.clone(),
+        secret: config.secret.clone(),
+        tls,
+    }
+}
+
+async fn hand_over(cluster: &Cluster) {
+    if cluster.replica().leader().borrow().as_deref() == Some(cluster.name()) {
+        // With no successor, as in a cluster of one, there is nothing to do but stop.
+        cluster.replica().transfer(None).await.ok();
+    }
+}
+
+async fn answer_calls(
+    mut calls: mpsc::Receiver<Call>,
+    cluster: Cluster,
+    leader: Leader,
+    outputs: Arc<OutputStore>,
+) {
+    while let Some(call) = calls.recv().await {
+        let (cluster, leader, outputs) = (cluster.clone(), leader.clone(), outputs.clone());
+        tokio::spawn(async move {
+            match codec::decode(&call.request) {
+                Ok(Ask::Vitals) => call.answer(codec::encode(&cluster.own_vitals()).into()),
+                Ok(Ask::Output { fence, offset }) => {
+                    call.answer(codec::encode(&outputs.read(fence, offset).await).into())
+                }
+                Ok(ask) => leader.answer(ask, call).await,
+                Err(error) => {
+                    warn!("a peer asked something that this version does not understand: {error}")
+                }
+            }
+        });
+    }
+}
+
+/// A node's own worker reaches the leader as any write does.
+impl Link for Cluster {
+    async fn poll(&self, poll: Poll) -> Result<Result<Work, Rebuff>, Unanswered> {
+        Cluster::poll(self, poll)
+            .await
+            .map_err(|failure| Unanswered(failure.to_string()))
+    }
+
+    async fn update(&self, update: Update) -> Result<Result<Vec<Grant>, Rebuff>, Unanswered> {
+        Cluster::update(self, update)
+            .await
+            .map_err(|failure| Unanswered(failure.to_string()))
+    }
+}

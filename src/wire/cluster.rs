@@ -36,6 +36,8 @@ pub struct Node {
     pub lag: Option<u64>,
     /// How far its clock is ahead of the answering node's.
     pub clock_offset_ms: Option<i64>,
+    /// The index of the first entry in its log. Those before are in its snapshot.
+    pub log_start: Option<u64>,
     pub version: Option<String>,
 }
 
