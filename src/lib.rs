@@ -6,6 +6,8 @@
 pub mod action;
 pub mod api;
 pub mod auth;
+pub mod cli;
+pub mod client;
 pub mod cluster;
 pub mod document;
 pub mod leader;

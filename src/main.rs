@@ -1,8 +1,12 @@
-fn main() {
-    if std::env::args_os()
-        .nth(1)
-        .is_some_and(|word| word == "watchdog")
-    {
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let command = std::env::args_os().nth(1);
+    if command.is_some_and(|word| word == "watchdog") {
         quorate::action::watchdog_main();
     }
+    quorate::cli::main()
 }

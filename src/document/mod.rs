@@ -21,7 +21,7 @@ pub use check::{check_labels, check_name, check_payload, check_timer_key};
 pub use error::{FileError, Invalid, Problem};
 pub use file::JobFile;
 pub use job::{JobDoc, ShardsDoc};
-pub use read::{Source, from_json, from_toml};
+pub use read::{Source, from_json, from_toml, unknown};
 pub use spec::Defaults;
 pub use timer::{Expires, TimerDoc};
 pub use value::{optional_text, text};

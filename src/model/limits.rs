@@ -10,6 +10,8 @@ const MIB: usize = 1024 * KIB;
 pub const REQUEST_BYTES: usize = 8 * MIB;
 pub const JOBS_PER_REQUEST: usize = 20_000;
 pub const TIMERS_PER_REQUEST: usize = 10_000;
+/// Of a file for `quorate apply`, which is larger than the request that it becomes.
+pub const JOB_FILE_BYTES: usize = 32 * MIB;
 pub const PAGE_DEFAULT: usize = 100;
 pub const PAGE_MOST: usize = 1000;
 /// A page of large items ends early, at about this size.
@@ -70,6 +72,8 @@ pub const IDEMPOTENCY_KEY_BYTES: usize = 256;
 pub const TIMER_KEY_BYTES: usize = 256;
 /// Of all pending timers together, by `Timer::weight`.
 pub const TIMER_BYTES: u64 = 4096 * MIB as u64;
+/// Of one row in a file for `quorate timer load`.
+pub const TIMER_ROW_BYTES: usize = MIB;
 pub const CONCURRENCY: u32 = 10_000;
 pub const RATE: u32 = 1_000_000;
 /// Timers that one log entry cancels, replays or expires for a job, so that apply never stalls.

@@ -1,0 +1,65 @@
+//! `quorate next`: tries a cron expression without a cluster.
+
+use anyhow::Result;
+
+use super::output::{counted, remark, say};
+use super::times::{self, Sense};
+use crate::model::{Dialect, Span, Timing, Trigger};
+use crate::node::config::host_timezone;
+use crate::schedule::{self, Schedule};
+
+/// Print the next times of a cron expression; needs no cluster
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  quorate next '30 2 * * MON-FRI' --timezone Europe/Berlin
+  quorate next '0 0 2 ? * 6L' --dialect quartz --count 12")]
+pub struct Next {
+    /// Five, six or seven fields, in quotes
+    #[arg(value_name = "EXPR")]
+    expression: String,
+    /// An IANA name or an offset [default: this host's]
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
+    timezone: Option<String>,
+    /// unix, quartz or spring [default: told from the expression]
+    #[arg(long, value_parser = super::word::<Dialect>)]
+    dialect: Option<Dialect>,
+    /// Print times later than this one
+    #[arg(long, value_name = "TIME", default_value = "now")]
+    after: String,
+    /// How many times to print
+    #[arg(long, value_name = "N", default_value_t = 5)]
+    count: u32,
+}
+
+impl Next {
+    pub fn run(self) -> Result<()> {
+        let timing = Timing {
+            trigger: Trigger::Cron {
+                dialect: schedule::dialect_of(&self.expression, self.dialect)?,
+                expression: self.expression.into(),
+            },
+            timezone: self.timezone.map_or_else(host_timezone, Into::into),
+            start: None,
+            end: None,
+            calendar: None,
+            jitter: Span::ZERO,
+        };
+        let schedule = Schedule::new(&timing, None)?;
+        let zone = schedule.zone();
+        let mut after = times::typed(&self.after, zone, times::now(), Sense::Past)?;
+        for printed in 0..self.count {
+            let Some(time) = schedule.next(after) else {
+                let last = times::rfc3339(after, zone);
+                anyhow::ensure!(printed > 0, "this schedule never fires after {last}");
+                remark(format!(
+                    "The schedule ends after {}.",
+                    counted(printed, "time")
+                ));
+                break;
+            };
+            say(times::rfc3339(time, zone))?;
+            after = time;
+        }
+        Ok(())
+    }
+}
