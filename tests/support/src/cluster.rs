@@ -341,6 +341,17 @@ impl Node {
         self.call("POST", path, &[], Some(&body))
     }
 
+    /// For a body that is JSON text already.
+    pub fn post_text(&self, path: &str, body: String) -> Response {
+        let admin = format!("Bearer {}", self.token);
+        http::call_with_text(
+            "POST",
+            &format!("{}{path}", self.url),
+            &[("Authorization", &admin)],
+            Some(body),
+        )
+    }
+
     pub fn delete(&self, path: &str) -> Response {
         self.call("DELETE", path, &[], None)
     }

@@ -45,12 +45,24 @@ impl Response {
 }
 
 pub fn call(method: &str, url: &str, headers: &[(&str, &str)], body: Option<&Value>) -> Response {
+    call_with_text(method, url, headers, body.map(Value::to_string))
+}
+
+/// For a body that is JSON text already.
+pub fn call_with_text(
+    method: &str,
+    url: &str,
+    headers: &[(&str, &str)],
+    body: Option<String>,
+) -> Response {
     let mut request = CLIENT.request(method.parse().unwrap(), url);
     for (name, value) in headers {
         request = request.header(*name, *value);
     }
     if let Some(body) = body {
-        request = request.json(body);
+        request = request
+            .header("Content-Type", "application/json")
+            .body(body);
     }
     let answer = RUNTIME.block_on(async {
         let response = request.send().await?;

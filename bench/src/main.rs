@@ -1,0 +1,127 @@
+//! Measures real processes with default settings. Figures are taken at a receiver, which also counts
+//! what is missing or doubled. It prints Markdown.
+
+mod firing;
+mod machine;
+mod peer;
+mod quorate;
+mod receiver;
+mod scale;
+mod usage;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+/// Measures Quorate, the machine, and ratch-job if `ratchjob` is on PATH. All traffic is on loopback.
+#[derive(Parser)]
+#[command(name = "scripts/bench")]
+pub struct Options {
+    /// What to measure [default: all]
+    parts: Vec<Part>,
+    /// Seconds that each measurement of firing lasts
+    #[arg(long, default_value_t = 10)]
+    seconds: i64,
+    /// The steps of `capacity`, in jobs a second [default: up by about a fifth until one fails]
+    #[arg(long, value_delimiter = ',')]
+    steps: Vec<usize>,
+    /// Jobs a second for `endurance` [default: five times the peer's most, or 25,000]
+    #[arg(long)]
+    jobs: Option<usize>,
+    /// Seconds that `endurance` lasts
+    #[arg(long, default_value_t = 600)]
+    endurance: i64,
+    /// Pending timers for `timers`
+    #[arg(long, default_value_t = 1_000_000)]
+    timers: usize,
+    /// Writes the chart of `capacity` to this SVG file
+    #[arg(long)]
+    chart: Option<PathBuf>,
+    /// Leaves the peer out
+    #[arg(long)]
+    alone: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    Lateness,
+    Capacity,
+    Failover,
+    Timers,
+    Idle,
+    Endurance,
+}
+
+fn main() {
+    let options = Options::parse();
+    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files).unwrap();
+    let wanted = |part| options.parts.is_empty() || options.parts.contains(&part);
+    let spawn_rate = machine::report();
+    if wanted(Part::Lateness) {
+        firing::lateness(&options);
+    }
+    let peers_most = wanted(Part::Capacity)
+        .then(|| firing::capacity(&options))
+        .flatten();
+    if wanted(Part::Failover) {
+        firing::failover(&options);
+    }
+    if wanted(Part::Timers) {
+        scale::timers(&options, spawn_rate);
+    }
+    if wanted(Part::Idle) {
+        scale::idle(&options);
+    }
+    if wanted(Part::Endurance) {
+        firing::endurance(
+            &options,
+            options
+                .jobs
+                .or(peers_most.map(|most| most * 5))
+                .unwrap_or(25_000),
+        );
+    }
+}
+
+/// Opens a section with a table.
+fn table(title: &str, columns: &[&str]) {
+    println!(
+        "\n## {title}\n\n| {} |\n|{}",
+        columns.join(" | "),
+        "---|".repeat(columns.len())
+    );
+}
+
+/// `median (least to most)`.
+fn spread(mut values: Vec<f64>, decimals: usize) -> String {
+    values.sort_by(f64::total_cmp);
+    let at = |share| quantile(&values, share);
+    format!(
+        "{:.decimals$} ({:.decimals$} to {:.decimals$})",
+        at(0.5),
+        at(0.0),
+        at(1.0)
+    )
+}
+
+/// Of sorted values, by the nearest rank.
+fn quantile(values: &[f64], share: f64) -> f64 {
+    let rank = (values.len() as f64 * share).ceil() as usize;
+    values
+        .get(rank.saturating_sub(1))
+        .copied()
+        .unwrap_or(f64::INFINITY)
+}
+
+fn sleep_until(millis: i64) {
+    std::thread::sleep(std::time::Duration::from_millis(
+        (millis - support::now()).max(0) as u64,
+    ));
+}
+
+/// The first whole second that is at least this many seconds away.
+fn second_after(seconds: i64) -> i64 {
+    (support::now() / 1000 + 1 + seconds) * 1000
+}

@@ -1,0 +1,265 @@
+//! Large states: pending timers and idle jobs, and what they do to the jobs that fire beside them.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use support::{Value, eventually, eventually_within, json, millis, now, rfc3339};
+
+use crate::firing::{Scheduler, watch};
+use crate::quorate::Quorate;
+use crate::receiver::Receiver;
+use crate::{Options, second_after, sleep_until, spread, table, usage};
+
+const BESIDE: usize = 100;
+const BATCH: usize = 5000;
+const BURST: usize = 200_000;
+const COMMANDS: usize = 10_000;
+const PATIENCE: Duration = Duration::from_secs(600);
+
+/// 16-byte keys and 64-byte payloads, in scattered order, from two callers.
+fn put_timers(
+    quorate: &Quorate,
+    job: &str,
+    numbers: Range<usize>,
+    at: impl Fn(usize) -> i64 + Sync,
+) {
+    let node = &quorate.cluster[quorate.cluster.follower()];
+    let (path, payload) = (format!("/v1/jobs/{job}/timers"), "p".repeat(64));
+    let (first, count) = (numbers.start, numbers.len());
+    let batches = parking_lot::Mutex::new((0..count).step_by(BATCH));
+    let caller = || {
+        while let Some(start) = { batches.lock().next() } {
+            // A prime stride visits every number once, since the counts are round.
+            let scattered =
+                (start..count.min(start + BATCH)).map(|place| first + place * 7919 % count);
+            let timers = scattered.map(|number| {
+                format!(
+                    r#"{{"key":"{number:016}","at":"{}","payload":"{payload}"}}"#,
+                    rfc3339(at(number))
+                )
+            });
+            let body = format!("[{}]", timers.collect::<Vec<_>>().join(","));
+            eventually("timers are put", || {
+                node.post_text(&path, body.clone()).success()
+            });
+        }
+    };
+    std::thread::scope(|scope| (0..2).for_each(|_| drop(scope.spawn(caller))));
+}
+
+fn log_starts(quorate: &Quorate) -> Vec<Option<u64>> {
+    let cluster = eventually("the cluster answers", || {
+        quorate.cluster.any().get("/v1/cluster").success()
+    });
+    cluster["nodes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|node| node["log_start"].as_u64())
+        .collect()
+}
+
+pub fn timers(options: &Options, spawn_rate: f64) {
+    let count = options.timers;
+    table(
+        &format!("{count} pending timers, beside {BESIDE} jobs a second"),
+        &["", ""],
+    );
+    let receiver = Receiver::start();
+    let mut quorate = Quorate::start(&receiver);
+    quorate.add_jobs(0..BESIDE);
+    let http = |name: &str| json!({ "name": name, "http": { "url": quorate.url } });
+    quorate.post("/v1/jobs", json!([http("pending"), http("burst"), { "name": "commands", "shell": ":", "paused": true }]));
+    let beside = |what: &str, from: i64| {
+        let end = second_after(0);
+        sleep_until(end + 1000);
+        let tally = receiver.tally(BESIDE, (from / 1000 + 1) * 1000..end);
+        println!(
+            "| Jobs {what}: p99 and latest, ms; missing / doubled / early | {:.0}, {:.0}; {} |",
+            tally.at(0.99),
+            tally.at(1.0),
+            tally.faults()
+        );
+    };
+
+    sleep_until(second_after(1));
+    let (start, tomorrow) = (now(), now() + 86_400_000);
+    put_timers(&quorate, "pending", 0..count, |number| {
+        tomorrow + (number as i64 * 104_729) % 86_400_000
+    });
+    println!(
+        "| Loaded a second | {:.0} |",
+        count as f64 * 1000.0 / (now() - start) as f64
+    );
+    beside("during the load", start);
+
+    // Moving a few timers to and fro fills the log until every node has taken another snapshot.
+    sleep_until(second_after(2));
+    let (start, before) = (now(), log_starts(&quorate));
+    while log_starts(&quorate)
+        .iter()
+        .zip(&before)
+        .any(|(now, before)| now <= before)
+    {
+        let timer = |number| json!({ "key": format!("filler{number}"), "at": rfc3339(now() + 86_400_000), "payload": "p".repeat(60_000) });
+        quorate.post("/v1/jobs/pending/timers", (0..8).map(timer).collect());
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    beside("through a snapshot", start);
+    println!(
+        "| Peak memory of a node, MB | {:.0} |",
+        usage::memory(&quorate.pids(), "VmHWM")
+    );
+
+    // Between firings, so that no attempt is in doubt.
+    sleep_until(second_after(0) + 600);
+    quorate.cluster.kill_all();
+    let (start, arrived) = (Instant::now(), receiver.records.lock().arrivals.len());
+    (0..3).for_each(|node| quorate.cluster[node].start());
+    eventually_within(PATIENCE, "firing resumes", || {
+        receiver.records.lock().arrivals.len() > arrived
+    });
+    println!(
+        "| From restarting all nodes to firing, s | {:.1} |",
+        start.elapsed().as_secs_f64()
+    );
+    quorate.cluster.wait_ready();
+
+    let due = second_after(8 + count as i64 / 1_000_000);
+    put_timers(&quorate, "burst", BESIDE..BESIDE + BURST, |_| due);
+    assert!(now() < due, "the burst was due before it was loaded");
+    let burst = || -> Vec<_> {
+        receiver
+            .records
+            .lock()
+            .arrivals
+            .iter()
+            .filter(|arrival| arrival.subject as usize >= BESIDE)
+            .copied()
+            .collect()
+    };
+    sleep_until(due);
+    eventually_within(PATIENCE, "the burst drains", || {
+        receiver.records.lock().arrivals.len() >= BURST && burst().len() >= BURST
+    });
+    let (arrivals, keys) = (
+        burst(),
+        burst()
+            .iter()
+            .map(|arrival| arrival.subject)
+            .collect::<HashSet<_>>(),
+    );
+    let rate = BURST as f32 * 1000.0
+        / arrivals
+            .iter()
+            .map(|arrival| arrival.late)
+            .fold(0.0, f32::max);
+    println!(
+        "| {BURST} due together: drained a second; missing / doubled | {rate:.0}; {} / {} |",
+        BURST - keys.len(),
+        arrivals.len() - keys.len()
+    );
+    beside("during the burst", due - 1000);
+
+    let rate = commands(&quorate);
+    println!(
+        "| `shell = \":\"` a second; share of the machine's | {rate:.0}; {:.0}% |",
+        rate * 100.0 / spawn_rate
+    );
+}
+
+/// An empty command can call no receiver, so this goes by the cluster's own record.
+fn commands(quorate: &Quorate) -> f64 {
+    let (node, start) = (quorate.cluster.any(), now());
+    put_timers(quorate, "commands", 0..COMMANDS, |_| start);
+    quorate.post("/v1/jobs/commands/resume", json!({}));
+    eventually_within(PATIENCE, "the commands finish", || {
+        std::thread::sleep(Duration::from_millis(250));
+        let status = node.get("/v1/jobs/commands").json["status"].take();
+        (status["pending_timers"] == 0 && status["running"] == 0)
+            .then_some(())
+            .ok_or(status)
+    });
+    let runs = node.list("/v1/jobs/commands/runs?state=succeeded");
+    assert_eq!(runs.len(), COMMANDS);
+    let times = |field: &'static str| {
+        runs.iter()
+            .map(move |run: &Value| millis(run[field].as_str().unwrap()))
+    };
+    COMMANDS as f64 * 1000.0
+        / (times("finished_at").max().unwrap() - times("committed_at").min().unwrap()) as f64
+}
+
+pub fn idle(options: &Options) {
+    const JOBS: usize = 100_000;
+    table("Idle", &["", ""]);
+    let receiver = Receiver::start();
+    let mut quorate = Quorate::start(&receiver);
+    let pids = quorate.pids();
+    let used = || {
+        pids.iter()
+            .map(|pid| usage::cpu_seconds(&[*pid]))
+            .collect::<Vec<_>>()
+    };
+    sleep_until(second_after(1));
+    let before = used();
+    sleep_until(now() + options.seconds * 1000);
+    let shares = used()
+        .into_iter()
+        .zip(before)
+        .map(|(after, before)| (after - before) * 100.0 / options.seconds as f64);
+    println!(
+        "| An idle node, % of a core | {} |",
+        spread(shares.collect(), 1)
+    );
+    println!(
+        "| An idle node, MB | {:.0} |",
+        usage::memory(&pids, "VmRSS")
+    );
+
+    quorate.add_jobs(0..BESIDE);
+    let p99 = || {
+        spread(
+            watch(&quorate, &receiver, BESIDE, options.seconds)
+                .0
+                .p99_by_second,
+            1,
+        )
+    };
+    println!(
+        "| {BESIDE} jobs a second, alone: p99 late of each second, ms | {} |",
+        p99()
+    );
+    let start = Instant::now();
+    quorate.put_jobs(BESIDE..BESIDE + JOBS, |number| {
+        format!("{} {} 29 2 *", number % 60, number / 60 % 24)
+    });
+    println!(
+        "| {JOBS} idle jobs: created a second | {:.0} |",
+        JOBS as f64 / start.elapsed().as_secs_f64()
+    );
+    println!(
+        "| {BESIDE} jobs a second, beside them: p99 late of each second, ms | {} |",
+        p99()
+    );
+    let mut cursor = String::new();
+    let page = |_| {
+        let start = Instant::now();
+        let page = quorate
+            .cluster
+            .any()
+            .get(&format!("/v1/jobs?limit=100{cursor}"))
+            .ok();
+        cursor = format!("&cursor={}", page["next"].as_str().unwrap());
+        start.elapsed().as_secs_f64() * 1000.0
+    };
+    println!(
+        "| A page of 100 jobs, ms | {} |",
+        spread((0..200).map(page).collect(), 1)
+    );
+    println!(
+        "| Memory of a node, MB | {:.0} |",
+        usage::memory(&pids, "VmRSS")
+    );
+}

@@ -1,0 +1,46 @@
+//! What a process has used, by Linux's account.
+
+use std::fs;
+use std::path::Path;
+
+/// Linux reports CPU time in hundredths of a second, whatever its own tick.
+const TICKS: f64 = 100.0;
+
+pub fn cpu_seconds(pids: &[u32]) -> f64 {
+    let ticks = |pid: &u32| -> f64 {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+        let after_name = stat.rsplit_once(") ").unwrap().1;
+        after_name
+            .split(' ')
+            .skip(11)
+            .take(2)
+            .map(|field| field.parse::<f64>().unwrap())
+            .sum()
+    };
+    pids.iter().map(ticks).sum::<f64>() / TICKS
+}
+
+/// The most that any of them has, in MB. `VmRSS` is now, and `VmHWM` the peak.
+pub fn memory(pids: &[u32], field: &str) -> f64 {
+    let kibibytes = |pid: &u32| -> f64 {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    };
+    pids.iter().map(kibibytes).fold(0.0, f64::max) * 1024.0 / 1e6
+}
+
+/// In MB.
+pub fn disk(folder: &Path) -> f64 {
+    let size = |entry: fs::DirEntry| match entry.metadata() {
+        Ok(about) if about.is_dir() => disk(&entry.path()),
+        Ok(about) => std::os::unix::fs::MetadataExt::blocks(&about) as f64 * 512.0 / 1e6,
+        Err(_) => 0.0,
+    };
+    fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(size)
+        .sum()
+}
