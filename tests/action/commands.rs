@@ -1,0 +1,237 @@
+//! What a command gets, and how it ends.
+
+use std::os::fd::AsRawFd;
+
+use nix::unistd::{Uid, User, setuid};
+
+use super::*;
+
+#[tokio::test]
+async fn the_result_is_the_exit_status_and_the_output_in_order() {
+    let mut bench = Bench::new().await;
+    let outcome = bench.run(shell("echo a; echo b >&2; echo c; exit 3")).await;
+    assert_eq!(outcome.verdict, Verdict::Failed(Reason::Exit));
+    assert_eq!(outcome.code, Some(Code::Exit(3)));
+    assert_eq!((&*outcome.tail, outcome.output_bytes), ("a\nb\nc\n", 6));
+    let outcome = bench.run(shell("kill -TERM $$")).await;
+    assert_eq!(outcome.verdict, Verdict::Failed(Reason::Exit));
+    assert_eq!(outcome.code, Some(Code::Signal(15)));
+}
+
+#[tokio::test]
+async fn the_environment_is_clean_and_describes_the_attempt() {
+    let mut bench = Bench::new().await;
+    let action = Action::Process(Process {
+        program: Program::Command(vec!["env".into()]),
+        env: [("MODE".into(), "a b".into())].into(),
+        ..process("")
+    });
+    bench.start(Grant {
+        timer: Some(("order/7".into(), 5)),
+        payload: Some("$(true)".into()),
+        ..grant(9, action)
+    });
+    let user = User::from_uid(Uid::effective()).unwrap().unwrap();
+    let expected = format!(
+        "HOME={}
+MODE=a b
+PATH=/usr/local/bin:/usr/bin:/bin
+QUORATE_ATTEMPT=2
+QUORATE_FENCE=9
+QUORATE_IDEMPOTENCY_KEY=default/%E5%AF%B9%E8%B4%A6%201%25/timer/order%2F7/2027-01-31T01:00:00Z/1
+QUORATE_JOB=对账 1%
+QUORATE_NAMESPACE=default
+QUORATE_PAYLOAD=$(true)
+QUORATE_RUN=4-9
+QUORATE_SCHEDULED_AT=2027-01-31T01:00:00Z
+QUORATE_SHARD=1
+QUORATE_SHARDS=3
+QUORATE_SHARD_PARAM=
+QUORATE_TIMER=order/7
+QUORATE_TIMER_VERSION=5
+QUORATE_WORKER=w1
+USER={}
+",
+        user.dir.display(),
+        user.name
+    );
+    assert_eq!(*bench.outcome().await.tail, expected);
+}
+
+#[tokio::test]
+async fn input_of_any_size_is_given_whether_or_not_it_is_read() {
+    let mut bench = Bench::new().await;
+    for (script, length, tail) in [
+        ("wc -c", Some(200_000), "200000\n"),
+        ("echo unread", Some(200_000), "unread\n"),
+        ("wc -c", None, "0\n"),
+    ] {
+        let action = Action::Process(Process {
+            stdin: length.map(|length| "x".repeat(length)),
+            ..process(script)
+        });
+        assert_eq!(&*bench.run_many(1, action).await[0].tail, tail);
+    }
+}
+
+#[tokio::test]
+async fn a_command_that_cannot_start_fails_with_the_cause() {
+    let mut bench = Bench::new().await;
+    let missing = bench.dir.path().join("missing");
+    let program = Process {
+        program: Program::Command(vec!["no-such-program".into()]),
+        ..process("")
+    };
+    let user = Process {
+        user: Some("no-such-user".into()),
+        ..process("true")
+    };
+    for (action, cause) in [
+        (Action::Process(program), "cannot start \"no-such-program\""),
+        (Action::Process(user), "no user \"no-such-user\""),
+        (shell_in(&missing, "true"), "missing: No such file"),
+    ] {
+        let outcome = bench.run(action).await;
+        assert_eq!((outcome.verdict, outcome.code), (ERROR, None));
+        assert!(outcome.tail.contains(cause), "{}", outcome.tail);
+    }
+}
+
+#[tokio::test]
+async fn a_worker_without_shell_runs_no_command() {
+    let mut bench = Bench::with_shell(false).await;
+    let outcome = bench.run(shell_in(bench.dir.path(), ": > ran")).await;
+    assert_eq!(outcome.verdict, ERROR);
+    assert!(outcome.tail.contains("shell = true"));
+    assert!(!bench.dir.path().join("ran").exists());
+}
+
+#[tokio::test]
+async fn only_a_privileged_worker_runs_a_command_as_another_user() {
+    if passed_apart("").await {
+        return;
+    }
+    // By descriptor, since the binary may lie where only root can look.
+    let binary = std::fs::File::open(env!("CARGO_BIN_EXE_quorate")).unwrap();
+    use_watchdog(format!("/proc/self/fd/{}", binary.as_raw_fd()));
+    let as_user = |name: &str| {
+        Action::Process(Process {
+            user: Some(name.into()),
+            ..process("echo $USER $(id -u) $(id -G) > /dev/stderr")
+        })
+    };
+    if Uid::effective().is_root() {
+        let User { uid, gid, .. } = User::from_name("nobody").unwrap().unwrap();
+        let outcome = Bench::new().await.run(as_user("nobody")).await;
+        assert_eq!(*outcome.tail, format!("nobody {uid} {gid}\n"));
+        setuid(uid).unwrap();
+    }
+    let outcome = Bench::new().await.run(as_user("daemon")).await;
+    assert_eq!(outcome.verdict, ERROR);
+    assert!(outcome.tail.contains("not permitted"), "{}", outcome.tail);
+}
+
+#[tokio::test]
+async fn no_file_raised_limit_or_ignored_signal_reaches_a_command() {
+    if passed_apart("ulimit -Sn 128; exec 7> inherited; trap '' HUP INT").await {
+        return;
+    }
+    let mut bench = Bench::new().await;
+    let dir = bench.dir.path().to_owned();
+    let look = "ulimit -Sn; ls /proc/self/fd; sh -c 'kill -HUP $$; echo ignored' 2>&- & wait";
+    let clean = "128\n0\n1\n2\n3\n";
+    assert_eq!(&*bench.run(shell(look)).await.tail, clean);
+
+    // More at once than the limit would let the watchdog hold.
+    nix::unistd::mkfifo(&dir.join("gate"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let meet = "echo >> here; [ $(wc -l < here) -lt 100 ] || cat here > gate; read _ < gate";
+    let crowd = format!("{look}; {meet}");
+    let _gate = std::fs::File::options()
+        .read(true)
+        .write(true)
+        .open(dir.join("gate"));
+    for outcome in bench.run_many(100, shell_in(&dir, &crowd)).await {
+        assert_eq!(&*outcome.tail, clean);
+    }
+    assert_eq!(&*bench.run(shell(look)).await.tail, clean);
+}
+
+#[tokio::test]
+async fn background_children_end_with_the_command_and_do_not_keep_it_open() {
+    let mut bench = Bench::new().await;
+    let script = "sleep 100 & a=$!; trap '' TERM; sleep 100 & echo $a $! > ids; echo done";
+    let outcome = bench.run(shell_in(bench.dir.path(), script)).await;
+    assert_eq!(
+        (outcome.verdict, &*outcome.tail),
+        (Verdict::Succeeded, "done\n")
+    );
+    all_die(&ids(bench.dir.path()).await).await;
+}
+
+#[tokio::test]
+async fn an_ended_command_may_clean_up_but_is_no_success() {
+    let mut bench = Bench::new().await;
+    let script = "trap 'echo tidy; exit 0' TERM; sh -c 'echo $$ > ids; exec sleep 100' & wait";
+    bench.start(grant(1, shell_in(bench.dir.path(), script)));
+    let ids = ids(bench.dir.path()).await;
+    bench
+        .actions
+        .end(ticket(1), clock::now() + Span::seconds(100));
+    let outcome = bench.outcome().await;
+    assert_eq!((outcome.verdict, outcome.code), (LOST, Some(Code::Exit(0))));
+    assert_eq!(&*outcome.tail, "tidy\n");
+    all_die(&ids).await;
+}
+
+#[tokio::test]
+async fn a_command_that_ignores_term_is_killed_with_its_group() {
+    let mut bench = Bench::new().await;
+    let script = "trap '' TERM; sleep 100 & echo $$ $! > ids; wait";
+    bench.start(grant(1, shell_in(bench.dir.path(), script)));
+    let ids = ids(bench.dir.path()).await;
+    bench
+        .actions
+        .end(ticket(1), clock::now() + Span::seconds(100));
+    let by = clock::now() + Span(100);
+    bench.actions.end(ticket(1), by);
+    let outcome = bench.outcome().await;
+    assert_eq!(
+        (outcome.verdict, outcome.code),
+        (LOST, Some(Code::Signal(9)))
+    );
+    assert!(clock::now() >= by);
+    all_die(&ids).await;
+}
+
+#[tokio::test]
+async fn a_command_whose_hold_has_run_out_never_begins() {
+    let mut bench = Bench::new().await;
+    bench.start(Grant {
+        hold: Hold::default(),
+        ..grant(1, shell_in(bench.dir.path(), ": > ran"))
+    });
+    assert_eq!(bench.finished(1).await, [(ticket(1), None)]);
+    assert!(!bench.dir.path().join("ran").exists());
+}
+
+#[tokio::test]
+async fn output_can_be_followed_while_the_command_runs() {
+    let mut bench = Bench::new().await;
+    bench.start(grant(1, shell("echo first; sleep 100")));
+    let chunk = until("output comes", async || {
+        let chunk = bench.outputs.read(Fence(1), 0).await;
+        chunk.filter(|chunk| chunk.next > 0)
+    });
+    let chunk = chunk.await;
+    assert_eq!((&*chunk.bytes, chunk.finished), (&b"first\n"[..], false));
+}
+
+#[tokio::test]
+async fn all_of_a_flood_is_counted_and_its_end_is_kept() {
+    let mut bench = Bench::new().await;
+    let outcome = bench
+        .run(shell("head -c 50000000 /dev/zero; echo end"))
+        .await;
+    assert_eq!(outcome.output_bytes, 50_000_004);
+    assert!(outcome.tail.ends_with("\0end\n"));
+}
