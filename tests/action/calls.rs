@@ -109,6 +109,22 @@ async fn a_burst_to_a_quick_server_shares_connections() {
 }
 
 #[tokio::test]
+async fn a_call_whose_dial_is_stuck_takes_a_connection_that_is_free() {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let listener = socket.listen(0).unwrap();
+    let address = listener.local_addr().unwrap();
+    let (mut bench, server) = (Bench::new().await, Server::plain(ok).await);
+    bench.start(grant(1, post(format!("http://{address}/"))));
+    let (only, _) = listener.accept().await.unwrap();
+    // It fills the backlog, so no other dial completes.
+    let _queued = tokio::net::TcpStream::connect(address).await.unwrap();
+    bench.start(grant(2, post(format!("http://{address}/"))));
+    tokio::spawn(async move { server.serve(only).await });
+    bench.succeeded(2).await;
+}
+
+#[tokio::test]
 async fn a_thousand_slow_calls_run_at_once() {
     let mut bench = Bench::new().await;
     let server = Server::plain(|request| Reply {

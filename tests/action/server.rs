@@ -79,7 +79,7 @@ impl Server {
         std::mem::take(&mut self.requests.lock())
     }
 
-    async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin) -> Option<()> {
+    pub async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin) -> Option<()> {
         let mut stream = BufReader::new(stream);
         loop {
             let mut request = String::new();
@@ -105,7 +105,8 @@ impl Server {
                 .ok()?;
             stream.write_all(reply.text.as_bytes()).await.ok()?;
             if reply.close {
-                return None;
+                // Dropping it would not do: another test's fork may hold a copy for a moment.
+                return stream.shutdown().await.ok();
             }
         }
     }

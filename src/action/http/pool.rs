@@ -48,6 +48,9 @@ const TURNS: usize = 4;
 const TURN: Duration = Duration::from_millis(5);
 /// Dials under way to one host, however slow they are.
 const DIALS: usize = 128;
+/// A dial that met a full backlog is stuck for a second or more. After this long, its call takes
+/// any connection that falls idle.
+const SLOW_DIAL: Duration = Duration::from_millis(200);
 const SWEEP: Duration = Duration::from_secs(1);
 /// How long what is known of an unused host is kept.
 const HOST_MEMORY: Duration = Duration::from_secs(600);
@@ -150,8 +153,11 @@ impl Pool {
             });
             // Boxed, so that the calls that need no dial do not carry its size.
             let dialling = Box::pin(self.dial(&host.origin, open));
-            return tokio::time::timeout(CONNECT_TIME.duration(), dialling)
-                .await
+            let dialled = tokio::select! {
+                dialled = tokio::time::timeout(CONNECT_TIME.duration(), dialling) => dialled,
+                connection = host.instead_of_slow_dial() => return Ok(connection),
+            };
+            return dialled
                 .unwrap_or_else(|_| Err(anyhow!("no answer within {CONNECT_TIME}")))
                 .with_context(|| format!("cannot connect to {}", host.origin));
         }
@@ -196,6 +202,19 @@ impl Host {
             state.waiting.push_back(hand);
             handed
         })
+    }
+
+    async fn instead_of_slow_dial(&self) -> Connection {
+        tokio::time::sleep(SLOW_DIAL).await;
+        loop {
+            let connection = match self.take_or_wait() {
+                Ok(connection) => Some(connection),
+                Err(handed) => handed.await.ok(),
+            };
+            if let Some(connection) = connection.filter(Connection::is_usable) {
+                return connection;
+            }
+        }
     }
 
     /// Keeps a connection whose response, with these headers, has been read to its end.
