@@ -89,22 +89,27 @@ pub fn explain(question: Question<'_>) -> Finding<'_> {
         .runs_before(u64::MAX)
         .filter(|run| (run.due..=run.through()).contains(&at))
         .collect();
-    let own = records.iter().copied().find(|run| came_by_itself(run));
-    let asked_for = records.iter().copied().find(|run| !came_by_itself(run));
+    let record = |wanted: fn(&Run) -> bool| records.iter().copied().find(|run| wanted(run));
+    let own = record(came_by_itself);
     let finding = match own {
         Some(run) if run.due == at => inquiry.judge(run),
         stretch => inquiry.account_for(stretch),
     };
-    match asked_for {
-        Some(run) if !own.is_some_and(Run::has_started) => {
-            let mut later = inquiry.judge(run);
-            if let Cause::Backfill { by } = &run.cause {
-                later.answer = format!(
-                    "{by} backfilled it. {} At the time: {}",
-                    later.answer, finding.answer
-                );
-            }
-            later
+    if !own.is_some_and(Run::has_started)
+        && let Some(run) = record(|run| matches!(run.cause, Cause::Backfill { .. }))
+        && let Cause::Backfill { by } = &run.cause
+    {
+        let later = inquiry.judge(run);
+        let answer = format!(
+            "{by} backfilled it. {} At the time: {}",
+            later.answer, finding.answer
+        );
+        return Finding { answer, ..later };
+    }
+    // A timer or a trigger that shares the instant of a due time says nothing about that due time.
+    match (finding.code, records.first()) {
+        (WhyCode::NotScheduled | WhyCode::NotCreated, Some(run)) if !came_by_itself(run) => {
+            inquiry.judge(run)
         }
         _ => finding,
     }

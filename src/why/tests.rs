@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::document::{CalendarDoc, Defaults, JobDoc};
-use crate::model::{Code, Key, Outcome, Profile, Reason, Span, Spec, Ticket, Verdict};
+use crate::model::{Code, Key, Outcome, Profile, Reason, Span, Spec, Ticket, Timer, Verdict};
 use crate::protocol::{Caller, Update};
 use crate::schedule::Schedule;
 use crate::state::{Apply, Command, Condition, Cursor, Decision, Order, Put, Reply, Request, Step};
@@ -416,6 +416,18 @@ fn a_backfilled_time_tells_both_stories() {
         "{}",
         finding.answer
     );
+}
+
+#[test]
+fn a_timer_answers_for_its_instant_only_if_that_is_no_due_time() {
+    let mut world = World::new(json!({"calendar": "work"}));
+    let timers = ["06 02:00", "06 03:00"].map(|at| Timer::new(at, "", time(at), None, 0));
+    world
+        .order(Order::PutTimers(timers.into()))
+        .at("06 12:00")
+        .wake();
+    world.says("06 02:00", Calendar, "");
+    world.says("06 03:00", Pending, "");
 }
 
 #[test]
