@@ -76,7 +76,7 @@ pub async fn apply_file(Extension(call): Caller, body: Body) -> Reply<wire::Appl
 #[utoipa::path(post, path = "/v1/jobs", tag = "jobs", request_body = Vec<JobDoc>, responses((status = 200, body = Counts)))]
 pub async fn put_jobs(Extension(call): Caller, body: Body) -> Reply<Counts> {
     let draft = call
-        .read(move |call, state| Draft::new(call, state, body.json()?, Vec::new(), ""))
+        .read(move |call, state| Draft::new(call, state, body.list()?, Vec::new(), ""))
         .await?;
     let applied = commit(&call, draft.apply).await?;
     let count = |effect| applied.jobs.iter().filter(|each| **each == effect).count() as u64;

@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::error::{Error, Result};
 use crate::auth::Principal;
 use crate::cluster::{Cluster, wall_clock};
+use crate::document::from_json;
 use crate::model::{DEFAULT_NAMESPACE, Key, Name, Run, RunId, Time, limits};
 use crate::state::{self, Answer, Job, Order, Refusal, State};
 use crate::wire::{self, Count, Page, ProblemCode};
@@ -165,11 +166,15 @@ impl Call {
         done.map_err(|error| Error::new(ProblemCode::Internal, error))?
     }
 
-    /// A client can hold its body back, so the token is looked at again before anything is written.
+    /// A client can hold its body back, so the token is looked at again before anything is changed.
+    pub fn confirm(&self) -> Result<()> {
+        self.is_still_valid()
+            .then_some(())
+            .ok_or_else(Error::bad_token)
+    }
+
     pub async fn write(&self, request: state::Request) -> Result<Answer> {
-        if !self.is_still_valid() {
-            return Err(Error::bad_token());
-        }
+        self.confirm()?;
         Ok(self.cluster.request(&self.by, request).await?)
     }
 
@@ -345,14 +350,21 @@ impl<S: Send + Sync> FromRequest<S> for Body {
 }
 
 impl Body {
-    /// No body at all reads as `{}`.
+    /// An object. No body at all reads as `{}`.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
-        let bytes = if self.0.trim_ascii().is_empty() {
-            b"{}"
-        } else {
-            &*self.0
-        };
-        Ok(crate::document::from_json(bytes)?)
+        match self.0.trim_ascii() {
+            [] => Ok(from_json(b"{}")?),
+            // serde would take a list's items for the fields, in their order.
+            [b'[', ..] => Err(Error::new(
+                ProblemCode::Invalid,
+                "expected an object, found a list",
+            )),
+            _ => Ok(from_json(&self.0)?),
+        }
+    }
+
+    pub fn list<T: DeserializeOwned>(&self) -> Result<Vec<T>> {
+        Ok(from_json(&self.0)?)
     }
 
     /// For a route that takes no fields, so that none is silently ignored.

@@ -52,6 +52,7 @@ pub async fn remove_node(Extension(call): Caller, Path(name): Path<String>) -> R
 #[utoipa::path(post, path = "/v1/cluster/transfer", tag = "cluster", request_body = Option<wire::Transfer>, responses((status = 204)))]
 pub async fn transfer_leadership(Extension(call): Caller, body: Body) -> Result<StatusCode> {
     let wire::Transfer { to } = body.json()?;
+    call.confirm()?;
     call.cluster.transfer(to.as_deref()).await?;
     Ok(StatusCode::NO_CONTENT)
 }

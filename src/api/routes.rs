@@ -11,7 +11,7 @@ use axum::{Json, Router};
 use tokio_util::sync::CancellationToken;
 use utoipa::openapi::path::{Operation, Parameter, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{self as spec, Content, Ref, RefOr, Required};
+use utoipa::openapi::{self as spec, Content, Ref, RefOr, Required, Schema};
 use utoipa::{OpenApi, PartialSchema};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 use utoipa_axum::routes;
@@ -23,11 +23,13 @@ use crate::auth::{Gate, Permission};
 use crate::cluster::Cluster;
 use crate::wire::{self, ProblemCode};
 
-/// Any node answers any call, and reads are linearizable. Each operation's security requirement lists
-/// the roles that may call it. Unknown fields and query parameters are refused.
 #[derive(OpenApi)]
 #[openapi(
-    info(title = "Quorate"),
+    info(
+        title = "Quorate",
+        description = "Any node answers any call, and reads are linearizable. Each operation's \
+            security requirements list the roles that may call it."
+    ),
     paths(health),
     components(schemas(wire::Problem, wire::Stamp))
 )]
@@ -132,10 +134,13 @@ pub fn openapi() -> spec::OpenApi {
         .map(|(path, item)| (path.replace("{*", "{"), item))
         .collect();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document
-        .components
-        .get_or_insert_default()
-        .add_security_scheme("token", bearer);
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme("token", bearer);
+    // A job allows no other properties, so it must name the one that it is read with.
+    if let Some(RefOr::T(Schema::Object(job))) = components.schemas.get_mut("Job") {
+        job.properties
+            .insert("status".into(), Ref::from_schema_name("JobStatus").into());
+    }
     document
 }
 
@@ -235,6 +240,17 @@ fn describe(
         .iter()
         .map(|role| SecurityRequirement::new("token", [wire::word(role)]));
     operation.security = Some(roles.collect());
+    for (status, response) in &mut operation.responses.responses {
+        if let RefOr::T(response) = response
+            && response.description.is_empty()
+        {
+            let reason = status
+                .parse()
+                .ok()
+                .and_then(|status: StatusCode| status.canonical_reason());
+            response.description = reason.unwrap_or_default().into();
+        }
+    }
     let problem = Content::new(Some(Ref::from_schema_name("Problem")));
     let problem = spec::Response::builder()
         .description("A problem")

@@ -146,7 +146,7 @@ pub async fn put_timers(
 ) -> Reply<Counts> {
     let timers = call.compute(move |_| {
         let (docs, now, most) = (
-            body.json::<Vec<TimerDoc>>()?,
+            body.list::<TimerDoc>()?,
             wall_clock(),
             limits::TIMERS_PER_REQUEST,
         );
