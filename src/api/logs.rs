@@ -221,6 +221,11 @@ impl Source {
                         Some((Some(outcome), _)) if offset == 0 => {
                             return Ok((tail(&outcome).into(), None));
                         }
+                        // A worker drops a short output once its result is committed.
+                        Some((Some(outcome), _)) if is_whole(&outcome) => {
+                            let rest = outcome.tail.as_bytes().get(offset as usize..);
+                            return Ok((Bytes::copy_from_slice(rest.unwrap_or_default()), None));
+                        }
                         Some((None, None)) if self.follow => {}
                         _ if offset == 0 => return Ok((no_output(attempt).into(), None)),
                         _ if misses < PATIENCE => {}
