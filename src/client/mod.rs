@@ -181,8 +181,12 @@ impl Client {
             self.answered.store(true, Relaxed);
             return Ok(response);
         }
-        let problem: Problem = response.json().await.map_err(|_| {
-            let cause = format!("it answered {status}, and not as Quorate does; check the address");
+        let body = tokio::time::timeout(ANSWER_TIMEOUT, response.text()).await;
+        let body = body.ok().and_then(Result::ok).unwrap_or_default();
+        let problem: Problem = serde_json::from_str(&body).map_err(|_| {
+            let start = body.lines().next().unwrap_or_default().chars().take(100);
+            let start = String::from_iter(start);
+            let cause = format!("it answered {status}, and not as the API does: {start}");
             // A proxy may have passed the call on before it gave up.
             match status.is_server_error() {
                 true => Miss::InDoubt(cause),
@@ -237,10 +241,6 @@ fn cause(error: &reqwest::Error) -> String {
         (
             "InvalidContentType",
             "; it seems to speak http://, not https://",
-        ),
-        (
-            "invalid HTTP version",
-            "; it seems to speak https://, not http://",
         ),
     ];
     let advice = advice.iter().find(|(sign, _)| cause.contains(sign));

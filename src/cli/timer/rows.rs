@@ -175,6 +175,8 @@ struct Header {
     line: u64,
     delimiter: u8,
     names: Vec<String>,
+    /// It was typed with a space after each delimiter, which is then no part of a payload.
+    spaced: bool,
     /// Lines above it that were not blank, nor Excel's `sep=`.
     titles: usize,
 }
@@ -204,13 +206,15 @@ impl Header {
                         line,
                         delimiter,
                         names,
+                        spaced: text.contains(&format!("{} ", char::from(delimiter))),
                         titles,
                     });
                 }
             }
             titles += usize::from(text.contains(char::is_alphanumeric));
         }
-        let message = "found no header; a CSV file starts with a row such as key,at,payload";
+        let message =
+            "found no header; CSV starts with a row such as key,at,payload, and JSON with { or [";
         Err(Fault(1, message.to_owned()))
     }
 
@@ -251,9 +255,16 @@ impl Header {
                 Some("key") => row.key = trimmed,
                 Some("at") => row.at = trimmed,
                 Some("in") => row.r#in = trimmed,
+                Some("payload") if self.spaced && cell.starts_with(" \"") => {
+                    return Err("remove the space before the payload's opening quote".to_owned());
+                }
+                Some("payload") if self.spaced => row.payload = trimmed,
                 Some("payload") => row.payload = Some(cell.to_owned()),
                 Some("expires") => row.expires = trimmed,
-                Some("version") => row.version = trimmed,
+                // Data frames write a column with gaps as fractions.
+                Some("version") => {
+                    row.version = Some(cell.trim().trim_end_matches(".0").to_owned())
+                }
                 _ => {
                     let (column, delimiter) = (index + 1, char::from(self.delimiter));
                     return Err(format!(
@@ -346,6 +357,13 @@ mod tests {
         ] {
             assert_eq!(rows(text), ["3 a T x\ny", "6 b U "], "{text:?}");
         }
+    }
+
+    #[test]
+    fn a_payload_keeps_its_spaces_unless_the_header_is_spaced_too() {
+        assert_eq!(rows("key,at,payload\na, T, x"), ["2 a T  x"]);
+        assert_eq!(rows("key, at, payload\na, T, x"), ["2 a T x"]);
+        assert!(rows("key, at, payload\na, T, \"x\"")[0].contains("remove the space"));
     }
 
     #[test]
