@@ -53,6 +53,8 @@ impl StorageError {
     pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Self + '_ {
         move |error| {
             let (path, cause) = (path.to_owned(), error.to_string());
+            // sled puts a trail of its own source lines before the cause.
+            let cause = cause.rsplit(" -> ").next().unwrap_or_default().to_owned();
             match error.kind() {
                 io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof => {
                     Self::Damaged { path, cause }

@@ -61,6 +61,8 @@ pub const REDIAL: Duration = Duration::from_millis(50);
 pub const KEEPALIVE: Duration = Duration::from_secs(15);
 /// How long a lone blank node listens for a cluster that it used to belong to.
 pub const LISTEN_BEFORE_FOUNDING: Duration = Duration::from_millis(600);
+/// How long a start waits for its lock or port to be released.
+pub const RELEASE: Duration = Duration::from_millis(500);
 /// How often a reason to wait is logged again.
 pub const REMINDER: Duration = Duration::from_secs(60);
 

@@ -27,7 +27,7 @@ use crate::net::replication::Network;
 use crate::net::server;
 use crate::net::tls::Tls;
 use crate::secret::random;
-use crate::signal::{Alarm, blocking};
+use crate::signal::{Alarm, acquire, blocking};
 use crate::storage::disk::Disk;
 use crate::storage::folder::Folder;
 use crate::storage::log::{Log, LogThread};
@@ -184,7 +184,8 @@ impl Owned {
         calls: mpsc::Sender<Call>,
     ) -> Result<Self, StartError> {
         let folder = Arc::new(Folder::open(&config.data_dir, &config.name)?);
-        let listener = net::TcpListener::bind(&config.bind).map_err(|cause| StartError::Bind {
+        let listener = acquire(|| net::TcpListener::bind(&config.bind));
+        let listener = listener.map_err(|cause| StartError::Bind {
             address: config.bind.clone(),
             cause,
         })?;

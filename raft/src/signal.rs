@@ -2,11 +2,13 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{Fatal, StorageError};
+use crate::limits::{RELEASE, RETRY};
 
 /// Stops a node, and remembers the first reason.
 #[derive(Clone, Default)]
@@ -55,5 +57,22 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
         Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
         // The runtime is shutting down, and is about to drop this future.
         Err(_) => std::future::pending().await,
+    }
+}
+
+/// Takes a lock or a port, and blocks briefly if it is held. A process that is exiting still
+/// holds its own, and so does a child that it forked, until that runs its program.
+pub fn acquire<T>(take: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    use io::ErrorKind::{AddrInUse, WouldBlock};
+    let deadline = Instant::now() + RELEASE;
+    loop {
+        match take() {
+            Err(error)
+                if matches!(error.kind(), AddrInUse | WouldBlock) && Instant::now() < deadline =>
+            {
+                std::thread::sleep(RETRY);
+            }
+            outcome => return outcome,
+        }
     }
 }

@@ -14,7 +14,7 @@ use tokio::time::sleep;
 use super::Complaint;
 use crate::codec;
 use crate::error::{Fatal, MembershipError};
-use crate::limits::{LISTEN_BEFORE_FOUNDING, MAX_MEMBERS, PING_INTERVAL, TICK};
+use crate::limits::{LISTEN_BEFORE_FOUNDING, MAX_MEMBERS, PING_INTERVAL, PING_TIMEOUT, TICK};
 use crate::net::dial::DialError;
 use crate::net::wire::{Greeting, Introduction, Purpose, Refusal, Standing};
 use crate::node::Node;
@@ -28,8 +28,8 @@ const EAGER: Duration = Duration::from_secs(10);
 pub struct Progress {
     pub sees: Option<BTreeSet<Id>>,
     pub waiting: Option<String>,
-    /// A cluster that called this node by its name, and the caller's address.
-    pub claim: Option<(ClusterId, String)>,
+    /// A cluster that called this node by its name, the caller's address, and when.
+    pub claim: Option<(ClusterId, String, Instant)>,
 }
 
 /// A listed address, and who answered there.
@@ -89,11 +89,13 @@ async fn take(node: &Node, step: Step, started: Instant) -> Result<Result<Cluste
             if alone {
                 sleep(LISTEN_BEFORE_FOUNDING.saturating_sub(started.elapsed())).await;
             }
-            let claim = node.founding.lock().claim.take();
-            match claim.filter(|(claimant, _)| *claimant != cluster.id) {
-                Some((claimant, address)) if alone => return Err(node.claimed(claimant, address)),
+            let claim = node.founding.lock().claim.clone();
+            match claim.filter(|(_, _, at)| at.elapsed() < PING_TIMEOUT) {
+                Some((claimant, address, _)) if alone => {
+                    return Err(node.claimed(claimant, address));
+                }
                 // Every listed node was wiped, but the cluster had grown beyond them.
-                Some((_, address)) => return join(node, vec![address]).await,
+                Some((_, address, _)) => return join(node, vec![address]).await,
                 None => cluster,
             }
         }

@@ -1,6 +1,7 @@
 //! Whom a node lets in, and what it tells those that it does not.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use openraft::LogIdOptionExt;
 use tokio::time::timeout;
@@ -108,7 +109,7 @@ impl Node {
     /// Some cluster has a member of this node's name at this address, but with another id.
     fn note_claim(&self, claimant: ClusterId, address: &str) {
         let Some(own) = self.cluster.get() else {
-            self.founding.lock().claim = Some((claimant, address.to_owned()));
+            self.founding.lock().claim = Some((claimant, address.to_owned(), Instant::now()));
             return;
         };
         // It founded alone while the rest of its old cluster could not be heard.

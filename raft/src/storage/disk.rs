@@ -15,16 +15,12 @@ use std::time::{Duration, Instant};
 use openraft::LogIdOptionExt;
 use serde::{Deserialize, Serialize};
 
+use super::engine::Sled;
 use super::folder::{LOG, WITNESS};
 use super::frame;
 use crate::error::{StorageError, damaged};
 use crate::types::{LogId, Record, Vote};
 
-/// A flush rewrites whole leaves, so they must be small.
-const LEAF_FANOUT: usize = 4;
-const CACHE_BYTES: usize = 8 << 20;
-/// One of zstd's fast levels: compression is on the path of every commit.
-const COMPRESSION: i32 = -3;
 /// How long one flush may be held up by deleting purged entries.
 const SWEEP: Duration = Duration::from_millis(1);
 const MARKS_KEY: [u8; 1] = [0];
@@ -49,8 +45,7 @@ struct Witness {
 
 pub struct Disk {
     path: PathBuf,
-    /// Boxed, as it is large enough for a few copies to overflow a stack.
-    db: Box<sled::Db<LEAF_FANOUT>>,
+    db: Sled,
     witness_file: File,
     witnessed: Witness,
     marks: Marks,
@@ -81,17 +76,12 @@ impl Disk {
 
     fn attach(folder: &Path) -> io::Result<Self> {
         let path = folder.join(LOG);
-        let db = sled::Config::new()
-            .path(&path)
-            .flush_every_ms(None)
-            .cache_capacity_bytes(CACHE_BYTES)
-            .zstd_compression_level(COMPRESSION)
-            .open()?;
+        let db = Sled::open(&path)?;
         let mut options = File::options();
         options.write(true).create(true).truncate(false);
         Ok(Self {
             path,
-            db: Box::new(db),
+            db,
             witness_file: options.open(folder.join(WITNESS))?,
             witnessed: Witness::default(),
             marks: Marks::default(),

@@ -1,6 +1,6 @@
 //! The folder's lock, its layout, and the identity that is made with it.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::frame;
 use crate::error::{StorageError, damaged};
 use crate::secret::random;
+use crate::signal::acquire;
 use crate::types::{Cluster, Id};
 
 const LOCK: &str = "lock";
@@ -88,10 +89,12 @@ impl Folder {
 
 fn lock(path: &Path) -> Result<File, StorageError> {
     let file = File::create(path.join(LOCK)).map_err(StorageError::at(path))?;
-    match file.try_lock() {
+    match acquire(|| Ok(file.try_lock()?)) {
         Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(StorageError::Locked(path.to_owned())),
-        Err(TryLockError::Error(error)) => Err(StorageError::at(path)(error)),
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+            Err(StorageError::Locked(path.to_owned()))
+        }
+        Err(error) => Err(StorageError::at(path)(error)),
     }
 }
 

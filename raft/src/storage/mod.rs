@@ -4,6 +4,7 @@
 //! checksummed frame, which is checked before it is decoded. A fault stops the node.
 
 pub mod disk;
+mod engine;
 pub mod folder;
 pub mod frame;
 pub mod log;

@@ -1,0 +1,63 @@
+//! sled, set up so that it flushes only when told to, and never hangs after a fault.
+//!
+//! Once one of its flushes has failed, the next waits for ever, and closing it is a flush.
+
+use std::io;
+use std::ops::Deref;
+use std::path::Path;
+
+use crate::signal::acquire;
+
+/// A flush rewrites whole leaves, so they must be small.
+const LEAF_FANOUT: usize = 4;
+const CACHE_BYTES: usize = 8 << 20;
+/// One of zstd's fast levels: compression is on the path of every commit.
+const COMPRESSION: i32 = -3;
+/// With no interval at all, sled flushes whenever an iterator is dropped, and hides the errors.
+const NEVER: Option<usize> = Some(usize::MAX);
+
+type Db = sled::Db<LEAF_FANOUT>;
+
+pub struct Sled {
+    /// Boxed, as a few copies of it would overflow a stack. `None` only while it is dropped.
+    db: Option<Box<Db>>,
+    flush_failed: bool,
+}
+
+impl Sled {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let config = sled::Config::new()
+            .path(path)
+            .flush_every_ms(NEVER)
+            .cache_capacity_bytes(CACHE_BYTES)
+            .zstd_compression_level(COMPRESSION);
+        Ok(Self {
+            db: Some(Box::new(acquire(|| config.open())?)),
+            flush_failed: false,
+        })
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.flush_failed = true;
+        (**self).flush()?;
+        self.flush_failed = false;
+        self.check_error()
+    }
+}
+
+impl Deref for Sled {
+    type Target = Db;
+
+    fn deref(&self) -> &Db {
+        self.db.as_ref().expect("it is taken only by `drop`")
+    }
+}
+
+impl Drop for Sled {
+    fn drop(&mut self) {
+        if self.flush_failed || self.check_error().is_err() || self.flush().is_err() {
+            // Its files stay open until the process ends, which a storage fault leads to.
+            std::mem::forget(self.db.take());
+        }
+    }
+}
