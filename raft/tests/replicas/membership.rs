@@ -1,0 +1,207 @@
+//! Growing, shrinking, moving, and the nodes that must be turned away.
+
+use quorate_raft::{Config, Fatal, MembershipError, Replica};
+
+use crate::support::*;
+
+#[tokio::test]
+async fn a_cluster_grows_from_one_to_five_and_shrinks_to_one() {
+    let site = Site::new();
+    let mut nodes = vec![site.start(1, &[]).await];
+    write(&nodes[0], "1").await;
+    for (joiners, through) in [([2, 3], 1), ([4, 5], 3)] {
+        for host in joiners {
+            nodes.push(site.start(host, &[through]).await);
+            write(&nodes[0], &host.to_string()).await;
+        }
+        voters(&nodes, nodes.len()).await;
+    }
+    assert_eq!(read(&nodes[4]).await, ["1", "2", "3", "4", "5"]);
+
+    while nodes.len() > 1 {
+        // The leader itself and a follower, by turns.
+        let at = leader(&nodes).await;
+        let leaving = (at + nodes.len() % 2) % nodes.len();
+        let name = nodes[leaving].status().name;
+        nodes[at].remove(&name).await.unwrap();
+        let fatal = failure(&nodes.remove(leaving)).await;
+        assert!(matches!(fatal, Fatal::Removed(_)), "{fatal}");
+        voters(&nodes, nodes.len()).await;
+        write(&nodes[0], &name).await;
+    }
+    assert_eq!(read(&nodes[0]).await.len(), 9);
+    let last = nodes[0].remove(&nodes[0].status().name).await;
+    assert!(matches!(last, Err(MembershipError::WouldLoseQuorum { .. })));
+    assert_eq!(
+        nodes[0].transfer(None).await,
+        Err(MembershipError::NoSuccessor)
+    );
+    stop(&nodes).await;
+}
+
+#[tokio::test]
+async fn a_dead_node_is_removed_refused_on_its_old_disk_and_welcome_once_wiped() {
+    let site = Site::new();
+    let mut nodes = site.three().await;
+    write(&nodes[0], "a").await;
+    nodes.pop().unwrap().shutdown().await;
+    let boss = &nodes[leader(&nodes).await];
+    let would_lose = MembershipError::WouldLoseQuorum {
+        name: "n2".into(),
+        reachable: 1,
+        voters: 2,
+    };
+    assert_eq!(boss.remove("n2").await, Err(would_lose));
+    let unknown = MembershipError::UnknownName("n9".into());
+    assert_eq!(boss.remove("n9").await, Err(unknown));
+    let dead = MembershipError::NotReady("n3".into());
+    assert_eq!(boss.transfer(Some("n3")).await, Err(dead));
+    boss.remove("n3").await.unwrap();
+
+    let fatal = failure(&site.start(3, &[1, 2, 3]).await).await;
+    assert!(matches!(fatal, Fatal::Removed(_)), "{fatal}");
+    site.wipe(3);
+    nodes.push(site.start(3, &[1, 2, 3]).await);
+    voters(&nodes, 3).await;
+    assert_eq!(read(&nodes[2]).await, ["a"]);
+    stop(&nodes).await;
+}
+
+#[tokio::test]
+async fn a_wiped_node_replaces_the_member_of_its_name() {
+    let site = Site::new();
+    let mut nodes = site.three().await;
+    write(&nodes[0], "a").await;
+    lead_from_first(&nodes).await;
+    nodes[0].shutdown().await;
+    let old_disk = site.folder.path().join("old");
+    std::fs::rename(site.config(1, &[]).data_dir, &old_disk).unwrap();
+    nodes[0] = site.start(1, &[1, 2, 3]).await;
+    voters(&nodes, 3).await;
+    assert_eq!(read(&nodes[0]).await, ["a"]);
+
+    let old = start(Config {
+        data_dir: old_disk,
+        ..site.moved(1, 9, &[1, 2, 3])
+    });
+    let fatal = failure(&old.await).await;
+    assert!(matches!(fatal, Fatal::Replaced { .. }), "{fatal}");
+    nodes[1].shutdown().await;
+    write(&nodes[0], "b").await;
+    stop(&nodes).await;
+}
+
+#[tokio::test]
+async fn a_namesake_or_a_copy_of_a_live_node_is_refused() {
+    let site = Site::new();
+    let mut nodes = site.three().await;
+    write(&nodes[0], "a").await;
+    let twin = |folder: &str, host| Config {
+        data_dir: site.folder.path().join(folder),
+        ..site.moved(3, host, &[1, 2])
+    };
+    let fatal = failure(&start(twin("blank", 8)).await).await;
+    assert!(matches!(fatal, Fatal::NameTaken { .. }), "{fatal}");
+
+    nodes[2].shutdown().await;
+    copy_folder(&site.config(3, &[]).data_dir, &twin("copy", 9).data_dir);
+    nodes[2] = site.start(3, &[1, 2, 3]).await;
+    voters(&nodes, 3).await;
+    let fatal = failure(&start(twin("copy", 9)).await).await;
+    assert!(matches!(fatal, Fatal::Copy { .. }), "{fatal}");
+
+    // Once the original has moved, only the others know where it is.
+    nodes[2].shutdown().await;
+    nodes[2] = start(site.moved(3, 7, &[1, 2])).await;
+    until(&nodes, |status| {
+        status
+            .members
+            .get(2)
+            .is_some_and(|it| it.address == site.address(7))
+    })
+    .await;
+    let fatal = failure(&start(twin("copy", 9)).await).await;
+    assert!(matches!(fatal, Fatal::Copy { address, .. } if address == site.address(7)));
+    voters(&nodes, 3).await;
+    assert_eq!(read(&nodes[2]).await, ["a"]);
+    stop(&nodes).await;
+}
+
+#[tokio::test]
+async fn nodes_that_all_restart_on_new_addresses_meet_again() {
+    for hosts in [&[1, 2, 3][..], &[1]] {
+        let site = Site::new();
+        let nodes = start_all(hosts.iter().map(|host| site.config(*host, hosts))).await;
+        write(&nodes[0], "a").await;
+        stop(&nodes).await;
+
+        // Two of the three take an address that another had.
+        let moved: Vec<_> = hosts.iter().map(|host| host + 1).collect();
+        let nodes = start_all(hosts.iter().map(|host| site.moved(*host, host + 1, &moved))).await;
+        let addresses: Vec<_> = moved.iter().map(|host| site.address(*host)).collect();
+        until(&nodes, |status| {
+            status.members.iter().map(|it| &it.address).eq(&addresses)
+        })
+        .await;
+        assert_eq!(read(&nodes[0]).await, ["a"]);
+        stop(&nodes).await;
+    }
+}
+
+#[tokio::test]
+async fn a_wiped_lone_founder_does_not_become_a_second_cluster() {
+    let site = Site::new();
+    let configs = || [site.config(2, &[1]), site.config(3, &[1])];
+    let first = site.start(1, &[]).await;
+    write(&first, "a").await;
+    let mut others = futures_util::future::join_all(configs().map(start)).await;
+    voters(&others, 3).await;
+    first.shutdown().await;
+    site.wipe(1);
+    let fatal = failure(&site.start(1, &[]).await).await;
+    assert!(matches!(fatal, Fatal::Claimed { .. }), "{fatal}");
+
+    // It cannot know while the others are down, but stops when they return.
+    stop(&others).await;
+    let first = site.start(1, &[]).await;
+    soon(first.lead()).await;
+    others = futures_util::future::join_all(configs().map(start)).await;
+    assert!(matches!(failure(&first).await, Fatal::Claimed { .. }));
+
+    site.wipe(1);
+    others.push(site.start(1, &[2]).await);
+    voters(&others, 3).await;
+    assert_eq!(read(&others[2]).await, ["a"]);
+    stop(&others).await;
+}
+
+#[tokio::test]
+async fn a_newer_format_is_used_only_once_every_member_reads_it() {
+    let site = Site::new();
+    let old = site.three().await;
+    let mut new = Vec::new();
+    for host in 1..=3 {
+        old[host as usize - 1].shutdown().await;
+        let config = site.config(host, &[1, 2, 3]);
+        let (node, _) = Replica::<Lines<2>>::start(config).await.unwrap();
+        node.sync(PATIENCE).await.unwrap();
+        if host == 1 {
+            let hand_over = async || old[1 + leader(&old[1..]).await].transfer(Some("n1")).await;
+            soon(async {
+                while node.status().leader.as_deref() != Some("n1") && hand_over().await.is_err() {}
+            })
+            .await;
+            soon(node.lead()).await.write(&"a".into()).await.unwrap();
+            assert_eq!(node.format(), 1);
+            assert_eq!(read(&old[2]).await, ["a"]);
+        }
+        new.push(node);
+    }
+    soon(new[0].applied().wait_for(|_| new[0].format() == 2))
+        .await
+        .unwrap();
+    let outdated = site.start(4, &[1]).await;
+    waiting_for(&outdated, "uses format 2").await;
+    outdated.shutdown().await;
+    futures_util::future::join_all(new.iter().map(Replica::shutdown)).await;
+}

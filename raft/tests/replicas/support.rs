@@ -1,0 +1,254 @@
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io};
+
+use bytes::Bytes;
+use quorate_raft::{Call, Config, Fatal, Machine, Replica, Secret, SnapshotReader, SnapshotWriter};
+use tempfile::TempDir;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+/// Only ever reached by a test that fails.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A set of lines in the order they came, so that a write is safe to repeat.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Lines<const FORMAT: u16 = 1>(pub Vec<Arc<str>>);
+
+impl<const FORMAT: u16> Machine for Lines<FORMAT> {
+    type Command = Arc<str>;
+    type Reply = usize;
+    const FORMAT: u16 = FORMAT;
+    const CHARTER_LABEL: &str = "time zone";
+
+    fn apply(&mut self, line: Arc<str>) -> usize {
+        if !self.0.contains(&line) {
+            self.0.push(line);
+        }
+        self.0.len()
+    }
+
+    fn save(&self, out: &mut SnapshotWriter) -> io::Result<()> {
+        out.put(&self.0.len())?;
+        self.0.iter().try_for_each(|line| out.put(line))
+    }
+
+    fn load(input: &mut SnapshotReader) -> io::Result<Self> {
+        let lines = (0..input.take::<usize>()?).map(|_| input.take());
+        lines.collect::<io::Result<_>>().map(Self)
+    }
+}
+
+pub type Node = Replica<Lines>;
+
+/// Data folders, and a corner of 127.0.0.0/8 that no other test uses.
+pub struct Site {
+    pub folder: TempDir,
+    network: [u8; 2],
+}
+
+impl Site {
+    pub fn new() -> Self {
+        let [a, b, ..] = RandomState::new().hash_one(()).to_le_bytes();
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            network: [a | 1, b],
+        }
+    }
+
+    pub fn address(&self, host: u8) -> String {
+        format!("127.{}.{}.{host}:17801", self.network[0], self.network[1])
+    }
+
+    pub fn config(&self, host: u8, peers: &[u8]) -> Config {
+        Config {
+            name: format!("n{host}"),
+            data_dir: self.folder.path().join(format!("n{host}")),
+            address: self.address(host),
+            bind: self.address(host),
+            peers: peers.iter().map(|peer| self.address(*peer)).collect(),
+            secret: Secret::new(&format!("{:?}", self.folder.path()).repeat(4)).unwrap(),
+            charter: "UTC".into(),
+            snapshot_log_bytes: None,
+        }
+    }
+
+    /// The configuration of node `host`, at the address of `to`.
+    pub fn moved(&self, host: u8, to: u8, peers: &[u8]) -> Config {
+        Config {
+            address: self.address(to),
+            bind: self.address(to),
+            ..self.config(host, peers)
+        }
+    }
+
+    pub async fn start(&self, host: u8, peers: &[u8]) -> Node {
+        start(self.config(host, peers)).await
+    }
+
+    pub async fn three(&self) -> Vec<Node> {
+        start_all([1, 2, 3].map(|host| self.config(host, &[1, 2, 3]))).await
+    }
+
+    pub fn wipe(&self, host: u8) {
+        fs::remove_dir_all(self.config(host, &[]).data_dir).unwrap();
+    }
+}
+
+/// Starts a node that writes each request as a line.
+pub async fn start(config: Config) -> Node {
+    let (node, calls) = Node::start(config).await.unwrap();
+    tokio::spawn(serve(node.clone(), calls));
+    node
+}
+
+pub async fn start_all(configs: impl IntoIterator<Item = Config>) -> Vec<Node> {
+    let nodes = futures_util::future::join_all(configs.into_iter().map(start)).await;
+    voters(&nodes, nodes.len()).await;
+    nodes
+}
+
+async fn serve(node: Node, mut calls: mpsc::Receiver<Call>) {
+    while let Some(call) = calls.recv().await {
+        let node = node.clone();
+        tokio::spawn(async move {
+            let Some(term) = futures_util::FutureExt::now_or_never(node.lead()) else {
+                return call.not_leader();
+            };
+            let line = std::str::from_utf8(&call.request).unwrap().into();
+            match term.write(&line).await {
+                Ok(count) => call.answer(count.to_string().into()),
+                Err(quorate_raft::WriteError::NotLeader) => call.not_leader(),
+                Err(_) => {}
+            }
+        });
+    }
+}
+
+/// Writes through any node, and returns once that is acknowledged.
+pub async fn write(node: &Node, line: &str) {
+    let request = Bytes::copy_from_slice(line.as_bytes());
+    soon(async { while node.ask_leader(request.clone(), PATIENCE).await.is_err() {} }).await;
+}
+
+/// A linearizable read.
+pub async fn read(node: &Node) -> Vec<String> {
+    node.sync(PATIENCE).await.unwrap();
+    node.read(|lines| lines.0.iter().map(|line| line.to_string()).collect())
+}
+
+#[track_caller]
+pub fn soon<T>(future: impl Future<Output = T>) -> impl Future<Output = T> {
+    let caller = std::panic::Location::caller();
+    async move {
+        let outcome = timeout(PATIENCE, future).await;
+        outcome.unwrap_or_else(|_| panic!("timed out at {caller}"))
+    }
+}
+
+/// Waits until the status of each of `nodes` passes the check.
+pub async fn until(nodes: &[Node], check: impl Fn(&quorate_raft::Status) -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while let Some(status) = nodes.iter().map(Node::status).find(|it| !check(it)) {
+        assert!(Instant::now() < deadline, "stuck at {status:#?}");
+        sleep(Duration::from_millis(10)).await;
+    }
+}
+
+/// Waits until each node has a leader, and sees `count` members that all vote and answer.
+pub async fn voters(nodes: &[Node], count: usize) {
+    until(nodes, |status| {
+        let ready = status.members.iter().all(|it| it.voter && it.reachable);
+        status.has_quorum && status.members.len() == count && ready
+    })
+    .await;
+}
+
+pub async fn waiting_for(node: &Node, reason: &str) {
+    let gives_reason = |why: &String| why.contains(reason);
+    until(std::slice::from_ref(node), |status| {
+        assert_eq!(status.cluster, None);
+        status.waiting.as_ref().is_some_and(gives_reason)
+    })
+    .await;
+}
+
+/// The position of the node that leads.
+pub async fn leader(nodes: &[Node]) -> usize {
+    let terms = nodes.iter().map(|node| Box::pin(node.lead()));
+    soon(futures_util::future::select_all(terms)).await.1
+}
+
+/// Makes the first node lead.
+pub async fn lead_from_first(nodes: &[Node]) {
+    let name = nodes[0].status().name;
+    let transfer = async || nodes[leader(nodes).await].transfer(Some(&name)).await;
+    soon(async { while transfer().await.is_err() {} }).await;
+    soon(nodes[0].lead()).await;
+}
+
+pub async fn stop(nodes: &[Node]) {
+    futures_util::future::join_all(nodes.iter().map(Node::shutdown)).await;
+}
+
+pub async fn failure(node: &Node) -> Fatal {
+    let fatal = soon(node.failed()).await;
+    node.shutdown().await;
+    fatal
+}
+
+pub fn copy_folder(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        if from.is_dir() {
+            copy_folder(&from, &to);
+        } else {
+            fs::copy(from, to).unwrap();
+        }
+    }
+}
+
+/// Stands at a node's address and passes bytes to where it listens, unless frozen.
+pub struct Relay {
+    pub frozen: watch::Sender<bool>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Relay {
+    pub async fn start(address: &str, target: String) -> Self {
+        let listener = TcpListener::bind(address).await.unwrap();
+        let (frozen, state) = watch::channel(false);
+        let task = tokio::spawn(async move {
+            while let Ok((near, _)) = listener.accept().await {
+                tokio::spawn(pass(near, target.clone(), state.clone()));
+            }
+        });
+        Self {
+            frozen,
+            _task: AbortOnDropHandle::new(task),
+        }
+    }
+}
+
+async fn pass(
+    mut near: TcpStream,
+    target: String,
+    mut frozen: watch::Receiver<bool>,
+) -> Option<()> {
+    let mut far = TcpStream::connect(target).await.ok()?;
+    near.set_nodelay(true).and(far.set_nodelay(true)).ok()?;
+    let mut copy = std::pin::pin!(tokio::io::copy_bidirectional(&mut near, &mut far));
+    loop {
+        frozen.wait_for(|frozen| !frozen).await.ok()?;
+        tokio::select! {
+            biased;
+            changed = frozen.changed() => changed.ok()?,
+            _ = &mut copy => return None,
+        }
+    }
+}
