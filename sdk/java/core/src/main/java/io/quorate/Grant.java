@@ -1,0 +1,66 @@
+package io.quorate;
+
+import com.google.gson.JsonElement;
+import com.google.gson.JsonObject;
+
+/** A committed claim: what to run, and for how long it may go on while the worker is cut off. */
+final class Grant {
+    private static final long TIME_TO_KILL = 25;
+    private static final long LONGEST_WARNING = 2000;
+
+    final String ticket;
+    final long fence;
+    final long hold;
+    final long claimHold;
+    final long timeout;
+    final String namespace;
+    final String job;
+    final String run;
+    final long due;
+    final int shard;
+    final int shards;
+    final int attempt;
+    final String idempotencyKey;
+    final String shardParam;
+    final String payload;
+    final String timer;
+    final long timerVersion;
+    final boolean manual;
+    final String handler;
+    final String param;
+
+    Grant(JsonObject grant) {
+        ticket = Json.required(grant, "ticket").getAsString();
+        fence = Long.parseUnsignedLong(Json.required(grant, "fence").getAsString());
+        hold = Json.required(grant, "hold_ms").getAsLong();
+        claimHold = Json.required(grant, "claim_hold_ms").getAsLong();
+        timeout = Json.optional(grant, "timeout_ms", JsonElement::getAsLong, Session.NEVER);
+        namespace = Json.required(grant, "namespace").getAsString();
+        job = Json.required(grant, "job").getAsString();
+        run = Json.required(grant, "run").getAsString();
+        due = Json.required(grant, "due_ms").getAsLong();
+        shard = Json.required(grant, "shard").getAsInt();
+        shards = Json.required(grant, "shards").getAsInt();
+        attempt = Json.required(grant, "attempt").getAsInt();
+        idempotencyKey = Json.required(grant, "idempotency_key").getAsString();
+        shardParam = Json.text(grant, "param");
+        payload = Json.text(grant, "payload");
+        timer = Json.text(grant, "timer");
+        timerVersion = Json.optional(grant, "timer_version", Json::unsigned, 0L);
+        manual = Json.optional(grant, "manual", JsonElement::getAsBoolean, false);
+        JsonObject action = Json.optional(grant, "handler", JsonElement::getAsJsonObject, new JsonObject());
+        handler = Json.text(action, "name");
+        param = Json.text(action, "param");
+    }
+
+    /** When the attempt is told to stop, and after which it may not start. */
+    long stopAt(long claimed, long renewed) {
+        return Math.max(renewed + usable(hold), claimed + usable(claimHold));
+    }
+
+    /** The leader's clock may run a thousandth faster than this one, and a handler needs time to return. */
+    private static long usable(long span) {
+        long sure = span - (span + 999) / 1000 - TIME_TO_KILL;
+        return Math.max(0, sure - Math.min(LONGEST_WARNING, span / 10));
+    }
+}

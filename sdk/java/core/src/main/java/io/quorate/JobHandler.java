@@ -1,0 +1,8 @@
+package io.quorate;
+
+/** The code of a job. Returning is success, and throwing is failure. */
+@FunctionalInterface
+public interface JobHandler {
+    /** Makes one attempt at one shard. To stop it, the worker interrupts its thread. */
+    void handle(JobContext context) throws Exception;
+}

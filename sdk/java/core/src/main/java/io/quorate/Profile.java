@@ -1,0 +1,35 @@
+package io.quorate;
+
+import com.google.gson.JsonObject;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+
+/** What a worker is and serves, which is fixed when it starts. */
+final class Profile {
+    final String name;
+    final String group;
+    final int slots;
+    final Map<String, JobHandler> handlers;
+    final Map<String, String> labels;
+    final List<AttemptListener> listeners;
+
+    Profile(String name, String group, int slots, Map<String, JobHandler> handlers, Map<String, String> labels,
+            List<AttemptListener> listeners) {
+        this.name = name;
+        this.group = group;
+        this.slots = slots;
+        this.handlers = new TreeMap<>(handlers);
+        this.labels = new TreeMap<>(labels);
+        this.listeners = new ArrayList<>(listeners);
+    }
+
+    /** The fields that every call starts with. */
+    JsonObject caller(Session session) {
+        JsonObject body = new JsonObject();
+        body.addProperty("worker", name);
+        body.addProperty("incarnation", session.incarnation);
+        return body;
+    }
+}

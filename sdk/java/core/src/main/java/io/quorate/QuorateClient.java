@@ -1,0 +1,239 @@
+package io.quorate;
+
+import com.google.gson.JsonArray;
+import com.google.gson.JsonObject;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.Iterator;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.UUID;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.Function;
+
+/**
+ * Manages jobs, runs and timers. Share one between threads. While the cluster does not answer, a call goes from node
+ * to node until its patience runs out; every call is safe to repeat so. Failures are {@link QuorateException}s.
+ */
+public final class QuorateClient implements AutoCloseable {
+    /** A node without a quorum says so within five seconds. */
+    private static final long TIMEOUT = 7000;
+    private static final long RETRY = 100;
+    private static final int IDLE_CONNECTIONS = 32;
+    private static final int PAGE = 1000;
+    private static final int TIMERS_PER_CALL = 5000;
+    /** At three bytes a character, and with one more timer, it is still within a request's 8 MiB. */
+    private static final int CHARACTERS_PER_CALL = 2 << 20;
+
+    private final Nodes nodes;
+    private final long patience;
+    private final BlockingQueue<Connection> idle = new LinkedBlockingQueue<>(IDLE_CONNECTIONS);
+
+    /** A client with ten seconds of patience. It connects at its first call. */
+    public QuorateClient(QuorateCluster cluster) {
+        this(cluster, Duration.ofSeconds(10));
+    }
+
+    /** A client that goes on trying a call for this long, and until it has tried every node. */
+    public QuorateClient(QuorateCluster cluster, Duration patience) {
+        this.nodes = new Nodes(cluster);
+        this.patience = patience.toMillis();
+    }
+
+    /** Creates a job, and refuses a name that is taken, with the code {@code precondition_failed}. */
+    public Job createJob(Job job) {
+        return call(put(job).header("If-None-Match", "*"), Job::new);
+    }
+
+    /** Creates a job, or overwrites the one of that name. Its timers and history stay. */
+    public Job putJob(Job job) {
+        return call(put(job), Job::new);
+    }
+
+    /** The job, which can be changed and put back. */
+    public Optional<Job> getJob(String name) {
+        return found(new Request("GET", "jobs", name), Job::new);
+    }
+
+    /** Deletes a job if it exists, with its timers and waiting runs. Running attempts finish. */
+    public void deleteJob(String name) {
+        found(new Request("DELETE", "jobs", name), answer -> answer);
+    }
+
+    /** Stops firing a job and its timers. */
+    public Job pause(String job) {
+        return call(new Request("POST", "jobs", job, "pause"), Job::new);
+    }
+
+    /** Fires a paused job again, from now. */
+    public Job resume(String job) {
+        return call(new Request("POST", "jobs", job, "resume"), Job::new);
+    }
+
+    /** Runs a job now, even while it is paused. */
+    public Run trigger(String job) {
+        return trigger(job, null);
+    }
+
+    /** Runs a job now, with a payload or null. */
+    public Run trigger(String job, String payload) {
+        return trigger(job, payload, UUID.randomUUID().toString());
+    }
+
+    /** Runs a job now, unless it has been triggered with this key: then it gives that run. */
+    public Run trigger(String job, String payload, String idempotencyKey) {
+        return call(new Request("POST", "jobs", job, "trigger")
+                .header("Idempotency-Key", Request.encode(Objects.requireNonNull(idempotencyKey, "idempotencyKey")))
+                .body(Json.object(Collections.singletonMap("payload", payload))), Run::new);
+    }
+
+    /** The run, while history keeps it. */
+    public Optional<Run> getRun(String id) {
+        return found(new Request("GET", "runs", id), Run::new);
+    }
+
+    /** A job's newest runs, newest first. */
+    public List<Run> runs(String job, int most) {
+        return list(new Request("GET", "jobs", job, "runs"), most, Run::new);
+    }
+
+    /** Stops a run's attempts and retries. */
+    public Run cancelRun(String id) {
+        return call(new Request("POST", "runs", id, "cancel"), Run::new);
+    }
+
+    /** Sets a timer or moves it, and gives it as it now stands. */
+    public TimerStatus putTimer(String job, Timer timer) {
+        return call(new Request("PUT", "jobs", job, "timers", timer.key()).body(timer.fields()), TimerStatus::new);
+    }
+
+    /** Sets or moves any number of timers, some thousands at a time. If it fails part of the way, repeat it. */
+    public void putTimers(String job, Iterable<Timer> timers) {
+        Iterator<Timer> rest = timers.iterator();
+        while (rest.hasNext()) {
+            JsonArray batch = new JsonArray();
+            int characters = 0;
+            while (rest.hasNext() && batch.size() < TIMERS_PER_CALL && characters < CHARACTERS_PER_CALL) {
+                JsonObject timer = rest.next().fields();
+                batch.add(timer);
+                characters += timer.toString().length();
+            }
+            call(new Request("POST", "jobs", job, "timers").body(batch), answer -> answer);
+        }
+    }
+
+    /** The timer, if the job knows the key. */
+    public Optional<TimerStatus> getTimer(String job, String key) {
+        return timer(job, new Request("GET", "jobs", job, "timers", key));
+    }
+
+    /** The first timers whose keys start with a prefix, by key. */
+    public List<TimerStatus> timers(String job, String prefix, int most) {
+        return list(new Request("GET", "jobs", job, "timers").query("prefix", prefix), most, TimerStatus::new);
+    }
+
+    /** Cancels a timer. Its state says whether that was in time, and it is absent if the job does not know the key. */
+    public Optional<TimerStatus> cancelTimer(String job, String key) {
+        return timer(job, new Request("DELETE", "jobs", job, "timers", key));
+    }
+
+    /** Cancels a timer, unless it has a newer version than this. */
+    public Optional<TimerStatus> cancelTimer(String job, String key, long version) {
+        return timer(job, new Request("DELETE", "jobs", job, "timers", key).query("version", Long.toString(version)));
+    }
+
+    /** Cancels the pending timers whose keys start with a prefix, which cannot be empty, and counts them. */
+    public long cancelTimers(String job, String prefix) {
+        return call(new Request("DELETE", "jobs", job, "timers").query("prefix", prefix),
+                answer -> Json.required(answer, "count").getAsLong());
+    }
+
+    /** Closes its idle connections. */
+    @Override
+    public void close() {
+        for (Connection connection = idle.poll(); connection != null; connection = idle.poll()) {
+            connection.close();
+        }
+    }
+
+    private static Request put(Job job) {
+        return new Request("PUT", "jobs", job.name()).body(job.fields());
+    }
+
+    private Optional<TimerStatus> timer(String job, Request request) {
+        Optional<TimerStatus> timer = found(request, TimerStatus::new);
+        if (!timer.isPresent()) {
+            // A misspelt job must not pass for a timer that is gone.
+            call(new Request("GET", "jobs", job), Job::new);
+        }
+        return timer;
+    }
+
+    private <T> List<T> list(Request request, int most, Function<JsonObject, T> reader) {
+        List<T> items = new ArrayList<>();
+        String cursor = null;
+        do {
+            request.query("cursor", cursor).query("limit", Integer.toString(Math.min(PAGE, most - items.size())));
+            cursor = call(request, page -> {
+                items.addAll(Json.list(page, "items", item -> reader.apply(item.getAsJsonObject())));
+                return Json.text(page, "next");
+            });
+        } while (cursor != null && items.size() < most);
+        return items;
+    }
+
+    private <T> Optional<T> found(Request request, Function<JsonObject, T> reader) {
+        try {
+            return Optional.of(call(request, reader));
+        } catch (QuorateException e) {
+            if (e.status() == 404) {
+                return Optional.empty();
+            }
+            throw e;
+        }
+    }
+
+    private <T> T call(Request request, Function<JsonObject, T> reader) {
+        Connection pooled = idle.poll();
+        Connection connection = pooled == null ? new Connection(nodes) : pooled;
+        try {
+            return persist(connection, request, reader);
+        } finally {
+            if (!idle.offer(connection)) {
+                connection.close();
+            }
+        }
+    }
+
+    private <T> T persist(Connection connection, Request request, Function<JsonObject, T> reader) {
+        long giveUp = Threads.now() + patience;
+        int servers = nodes.cluster.servers.size();
+        boolean inDoubt = false;
+        for (int tries = 1; true; tries++) {
+            try {
+                return connection.send(request, TIMEOUT, reader);
+            } catch (QuorateException e) {
+                if (inDoubt && e.status() == 412) {
+                    throw QuorateException.unanswered(
+                            "the name is taken, perhaps by an earlier try of this call that got no answer", true, e);
+                }
+                if (!e.isTransient()) {
+                    throw e;
+                }
+                inDoubt |= e.mayHaveHappened();
+                boolean tired = tries >= servers && giveUp <= Threads.now();
+                if (tired || Thread.currentThread().isInterrupted()) {
+                    throw inDoubt ? QuorateException.unanswered(e.getMessage(), true, e) : e;
+                }
+                if (tries % servers == 0) {
+                    LockSupport.parkNanos(TimeUnit.MILLISECONDS.toNanos(RETRY));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,61 @@
+package io.quorate;
+
+import com.google.gson.JsonObject;
+import java.time.Instant;
+
+/** A timer as it stands in the cluster. */
+public final class TimerStatus {
+    /** A timer is pending until a worker claims its run. A cancelled or expired one never runs. */
+    public enum State { PENDING, FIRED, CANCELLED, EXPIRED }
+
+    private final String key;
+    private final Instant at;
+    private final String payload;
+    private final long version;
+    private final State state;
+    private final String run;
+
+    TimerStatus(JsonObject timer) {
+        key = Json.required(timer, "key").getAsString();
+        at = Json.instant(Json.required(timer, "at"));
+        payload = Json.text(timer, "payload");
+        version = Json.optional(timer, "version", Json::unsigned, 0L);
+        state = Json.constant(timer, "state", State.class);
+        run = Json.text(timer, "run");
+    }
+
+    /** Its key. */
+    public String key() {
+        return key;
+    }
+
+    /** When it is due. */
+    public Instant at() {
+        return at;
+    }
+
+    /** Its payload, or null. */
+    public String payload() {
+        return payload;
+    }
+
+    /** Its version, or 0. */
+    public long version() {
+        return version;
+    }
+
+    /** Whether it has fired. */
+    public State state() {
+        return state;
+    }
+
+    /** The id of the run that it made, or null. */
+    public String run() {
+        return run;
+    }
+
+    @Override
+    public String toString() {
+        return "Timer " + key + " at " + at + ": " + Json.word(state);
+    }
+}

@@ -1,0 +1,59 @@
+package io.quorate;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNull;
+
+import com.google.gson.JsonObject;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.Base64;
+import java.util.Random;
+import org.junit.jupiter.api.Test;
+
+class OutputTest {
+    private static byte[] bytes(int from, int until) {
+        return Arrays.copyOfRange(new Random(1).ints(until, 'a', 'z').collect(StringBuilder::new,
+                StringBuilder::appendCodePoint, StringBuilder::append).toString().getBytes(StandardCharsets.UTF_8),
+                from, until);
+    }
+
+    @Test
+    void whatFitsInTheTailIsNotUploaded() {
+        Output output = new Output(null, "a", Samples.store(10_000));
+        output.write(bytes(0, 2048));
+        output.report("succeeded", 0);
+        assertNull(output.nextPart(10_000));
+        assertEquals(2048, output.release());
+    }
+
+    @Test
+    void anotherNodeGetsItFromTheStart() {
+        Output output = new Output(null, "a", Samples.store(10_000));
+        output.write(bytes(0, 1000));
+        output.answered(output.nextPart(10_000), 1000L);
+        assertNull(output.nextPart(10_000));
+        output.write(bytes(1000, 3000));
+        output.report("succeeded", 0);
+        output.answered(output.nextPart(10_000), 0L);
+        assertEquals(-1, output.release());
+        assertFalse(output.nextPart(2999).end);
+        Output.Part all = output.nextPart(10_000);
+        assertArrayEquals(bytes(0, 3000), all.data);
+        output.answered(all, 3000L);
+        assertEquals(3000, output.release());
+    }
+
+    @Test
+    void pastTheBudgetItKeepsTheStartAndTheTail() {
+        Output output = new Output(null, "a", Samples.store(1500));
+        output.write(bytes(0, 1000));
+        output.write(bytes(1000, 7000));
+        output.write(bytes(7000, 7100));
+        JsonObject report = output.report("succeeded", 0).toJson();
+        assertArrayEquals(bytes(7100 - 2048, 7100), Base64.getDecoder().decode(Json.text(report, "tail")));
+        assertEquals("7100", Json.text(report, "output_bytes"));
+        assertArrayEquals(bytes(0, 1500), output.nextPart(10_000).data);
+    }
+}

@@ -1,0 +1,92 @@
+package io.quorate.tests;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import io.quorate.Job;
+import io.quorate.QuorateClient;
+import io.quorate.QuorateCluster;
+import io.quorate.QuorateException;
+import io.quorate.Run;
+import io.quorate.Timer;
+import io.quorate.TimerStatus;
+import java.time.Duration;
+import java.time.Instant;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.stream.Collectors;
+import java.util.stream.IntStream;
+import org.junit.jupiter.api.Test;
+
+class ClientTest extends OneNode {
+    private static final Instant LATER = Instant.parse("2099-01-01T00:00:00Z");
+
+    private static Job job(String name) {
+        return Job.named(name).handler("nobody", "nothing");
+    }
+
+    private static String code(Runnable call) {
+        return assertThrows(QuorateException.class, call::run).code();
+    }
+
+    @Test
+    void createRefusesATakenNameAndPutOverwrites() {
+        String name = "a b+c?%";
+        assertEquals(LATER, client.createJob(job(name).at(LATER)).nextAt());
+        assertEquals("precondition_failed", code(() -> client.createJob(job(name))));
+        assertTrue(client.pause(name).isPaused());
+        Job read = client.putJob(job(name).cron("0 0 9 ? * 2", "spring"));
+        assertTrue(read.isPaused());
+        assertTrue(client.putJob(read.every(Duration.ofDays(1))).revision() > read.revision());
+        assertFalse(client.resume(name).isPaused());
+        client.deleteJob(name);
+        client.deleteJob(name);
+        assertFalse(client.getJob(name).isPresent());
+    }
+
+    @Test
+    void refusalsKeepTheirCodeAndDetail() {
+        assertTrue(assertThrows(QuorateException.class, () -> client.putJob(job("bad").cron("61 * * * *")))
+                .getMessage().contains("61"));
+        assertEquals("forbidden", code(() -> client.putJob(job("bad").shell("true"))));
+        assertEquals("unauthorized",
+                code(() -> new QuorateClient(QuorateCluster.of(cluster.servers(), "wrong")).putJob(job("bad"))));
+        assertEquals("not_found", code(() -> client.cancelTimer("misspelt", "key")));
+    }
+
+    @Test
+    void aTriggerWithAKeyMakesOneRunInItsNamespace() {
+        QuorateClient shop = new QuorateClient(app.withNamespace("商店"), Cluster.PATIENCE);
+        shop.putJob(job("manual"));
+        Run run = shop.trigger("manual", "x", "键");
+        assertEquals(run.id(), shop.trigger("manual", "x", "键").id());
+        assertEquals(1, shop.runs("manual", 10).size());
+        assertEquals(Run.State.CANCELLED, shop.cancelRun(run.id()).state());
+        assertFalse(client.getJob("manual").isPresent());
+    }
+
+    @Test
+    void timersAreMovedAndCancelledByVersion() {
+        String key = "acme/../会 议+1";
+        client.putJob(job("timed"));
+        client.putTimer("timed", Timer.at(key, LATER).version(2).payload("new").expires(LATER.plusSeconds(1)));
+        TimerStatus timer = client.putTimer("timed", Timer.at(key, LATER.minusSeconds(5)).version(1));
+        assertEquals(Arrays.asList(key, LATER, "new", 2L),
+                Arrays.asList(timer.key(), timer.at(), timer.payload(), timer.version()));
+        assertEquals(TimerStatus.State.PENDING, client.cancelTimer("timed", key, 1).get().state());
+        assertEquals(TimerStatus.State.CANCELLED, client.cancelTimer("timed", key).get().state());
+        assertFalse(client.getTimer("timed", "unknown").isPresent());
+    }
+
+    @Test
+    void timersGoInBulkPastTheSizeOfARequestAndOfAPage() {
+        String payload = String.join("", Collections.nCopies(2600, "账"));
+        client.putJob(job("bulk"));
+        client.putTimers("bulk", IntStream.range(0, 1100).mapToObj(key -> Timer.at("a/" + key, LATER).payload(payload))
+                .collect(Collectors.toList()));
+        assertEquals(1050, client.timers("bulk", "a/", 1050).stream().map(TimerStatus::key).distinct().count());
+        assertEquals(1100, client.cancelTimers("bulk", "a/"));
+    }
+}

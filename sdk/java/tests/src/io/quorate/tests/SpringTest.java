@@ -1,0 +1,246 @@
+package io.quorate.tests;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParser;
+import io.quorate.AttemptListener;
+import io.quorate.JobContext;
+import io.quorate.Missed;
+import io.quorate.Outcome;
+import io.quorate.Overlap;
+import io.quorate.Placement;
+import io.quorate.QuorateClient;
+import io.quorate.Run;
+import io.quorate.spring.EnableQuorate;
+import io.quorate.spring.QuorateJob;
+import io.quorate.spring.QuorateJobs;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Future;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.Stream;
+import org.aopalliance.intercept.MethodInterceptor;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+import org.springframework.aop.framework.autoproxy.BeanNameAutoProxyCreator;
+import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
+import org.springframework.boot.builder.SpringApplicationBuilder;
+import org.springframework.context.ConfigurableApplicationContext;
+import org.springframework.context.annotation.AnnotationConfigApplicationContext;
+import org.springframework.core.env.SimpleCommandLinePropertySource;
+
+/** The starter, under whichever Spring Boot is on the class path. */
+class SpringTest extends OneNode {
+    /** An application with no beans of its own. */
+    @EnableAutoConfiguration
+    static class Boot {}
+
+    /** The same in plain Spring. */
+    @EnableQuorate
+    static class Plain {}
+
+    static class Ticker {
+        final BlockingQueue<JobContext> contexts = new LinkedBlockingQueue<>();
+
+        @QuorateJob(name = "${spring.application.name}", every = "${every:1h}", selector = "zone=${zone:a}")
+        void tick(JobContext context) {
+            contexts.add(context);
+        }
+    }
+
+    static class Everything {
+        @QuorateJob(name = "everything", description = "all", cron = "0 0 9 ? * 2", dialect = "spring",
+                timezone = "Asia/Shanghai", jitter = "1m", shardParams = {"a", "b"}, param = "p",
+                placement = Placement.LEAST_BUSY, perWorker = 1, overlap = Overlap.SKIP, grace = "1h30m",
+                missed = Missed.ALL, retries = 2, backoff = "500MS", timeout = "PT2M", failover = true, lease = "20s",
+                concurrency = 5, rate = 6, paused = true)
+        void run() {}
+
+        @QuorateJob(name = "undeclared", declare = false)
+        void serve() {}
+    }
+
+    static class Slow implements AutoCloseable, AttemptListener {
+        final BlockingQueue<String> events = new LinkedBlockingQueue<>();
+        final Semaphore gate = new Semaphore(0);
+
+        @QuorateJob(name = "slow")
+        void work() throws InterruptedException {
+            events.add("start");
+            gate.acquire();
+        }
+
+        @Override
+        public void onComplete(JobContext context, Outcome outcome) {
+            events.add(outcome.toString());
+        }
+
+        @Override
+        public void close() {
+            events.add("closed");
+        }
+    }
+
+    static class Failing implements Runnable {
+        @Override
+        @QuorateJob(name = "advised")
+        public void run() {
+            throw new IllegalStateException("out of stock");
+        }
+    }
+
+    static class WithResult {
+        @QuorateJob(name = "a")
+        Future<?> run() {
+            return new CompletableFuture<>();
+        }
+    }
+
+    static class TwoTriggers {
+        @QuorateJob(name = "a", cron = "@daily", every = "1s")
+        void run() {}
+    }
+
+    private static String[] arguments(String servers, String token, String name, String... more) {
+        Map<String, String> all = new HashMap<>();
+        Stream.concat(Stream.of("quorate.server=" + servers, "quorate.token=" + token, "quorate.labels.zone=a",
+                "spring.application.name=" + name, "spring.main.banner-mode=off"), Arrays.stream(more))
+                .forEach(pair -> all.put(pair.split("=")[0], "--" + pair));
+        return all.values().toArray(new String[0]);
+    }
+
+    private ConfigurableApplicationContext boot(Class<?> bean, String name, String... more) {
+        return new SpringApplicationBuilder(Boot.class, bean).run(arguments(cluster.servers(), token, name, more));
+    }
+
+    private static ConfigurableApplicationContext ready(ConfigurableApplicationContext context)
+            throws InterruptedException {
+        assertTrue(context.getBean(QuorateJobs.class).awaitReady(Cluster.PATIENCE));
+        return context;
+    }
+
+    private JsonObject fields(String job) {
+        return JsonParser.parseString(client.getJob(job).get().toJson()).getAsJsonObject();
+    }
+
+    @Test
+    void itStartsWhileTheClusterIsDownAndFindsLazyBeans(@TempDir Path folder) throws Exception {
+        try (Cluster late = new Cluster(folder, 1).start()) {
+            String lateToken = late.token("app");
+            late.kill(0);
+            try (ConfigurableApplicationContext context = new SpringApplicationBuilder(Boot.class, Ticker.class).run(
+                    arguments(late.servers(), lateToken, "late", "every=1s", "spring.main.lazy-initialization=true"))) {
+                assertFalse(context.getBean(QuorateJobs.class).awaitReady(Duration.ofMillis(100)));
+                late.start();
+                assertEquals("late", Cluster.next(context.getBean(Ticker.class).contexts).job());
+                assertTrue(context.getBean(QuorateClient.class).getJob("late").isPresent());
+            }
+        }
+    }
+
+    @Test
+    void everyAttributeReachesTheCluster() throws InterruptedException {
+        ready(boot(Everything.class, "all", "quorate.server=", "quorate.server[0]=" + cluster.servers())).close();
+        JsonObject actual = fields("everything");
+        JsonParser.parseString("{description: all, cron: '0 0 9 ? * 2', dialect: spring, timezone: 'Asia/Shanghai',"
+                + " jitter: '1m', shards: [a, b], handler: {group: all, name: everything, param: p}, per_worker: 1,"
+                + " placement: 'least-busy', overlap: skip, grace: '1h30m', missed: all, retries: 2, backoff: '500ms',"
+                + " timeout: '2m', failover: true, lease: '20s', concurrency: 5, rate: 6, paused: true}")
+                .getAsJsonObject().asMap().forEach((field, value) -> assertEquals(value, actual.get(field), field));
+        assertFalse(client.getJob("undeclared").isPresent());
+    }
+
+    @Test
+    void aRollingDeployNeitherFlipsAJobNorResumesIt() throws InterruptedException {
+        ConfigurableApplicationContext old = ready(boot(Ticker.class, "rolling", "every=1h"));
+        client.pause("rolling");
+        ConfigurableApplicationContext newer = ready(boot(Ticker.class, "rolling", "every=2h"));
+        long revision = client.getJob("rolling").get().revision();
+        old.close();
+        ready(boot(Ticker.class, "rolling", "every=1h")).close();
+        assertEquals("2h", fields("rolling").get("every").getAsString());
+        assertEquals(revision, client.getJob("rolling").get().revision());
+        assertTrue(client.getJob("rolling").get().isPaused());
+        newer.close();
+    }
+
+    @Test
+    void closingDrainsBeforeBeansAreClosedAndLeaves() throws InterruptedException {
+        ConfigurableApplicationContext context =
+                ready(boot(Slow.class, "slow", "quorate.name=one", "quorate.drain=2m"));
+        Slow slow = context.getBean(Slow.class);
+        Run run = client.trigger("slow");
+        assertEquals("start", Cluster.next(slow.events));
+        CompletableFuture<Void> closing = CompletableFuture.runAsync(context::close);
+        Cluster.await("the drain", () -> !cluster.hasWorkerUp("one"));
+        assertFalse(closing.isDone());
+        slow.gate.release();
+        closing.join();
+        assertEquals("[succeeded, closed]", slow.events.toString());
+        assertEquals(Run.State.SUCCEEDED, client.getRun(run.id()).get().state());
+        assertFalse(cluster.command("workers", "--json").contains("draining"));
+    }
+
+    @Test
+    void plainSpringCallsAJobThroughItsProxy() throws InterruptedException {
+        AtomicInteger advised = new AtomicInteger();
+        for (boolean subclass : new boolean[] {false, true}) {
+            try (AnnotationConfigApplicationContext context = new AnnotationConfigApplicationContext()) {
+                context.getEnvironment().getPropertySources().addFirst(
+                        new SimpleCommandLinePropertySource(arguments(cluster.servers(), token, "plain")));
+                BeanNameAutoProxyCreator proxies = new BeanNameAutoProxyCreator();
+                proxies.setBeanNames("failing");
+                proxies.setInterceptorNames("advice");
+                proxies.setProxyTargetClass(subclass);
+                context.registerBean(BeanNameAutoProxyCreator.class, () -> proxies);
+                context.registerBean("advice", MethodInterceptor.class, () -> call -> {
+                    advised.incrementAndGet();
+                    return call.proceed();
+                });
+                context.registerBean("failing", Failing.class);
+                context.register(Plain.class);
+                context.refresh();
+                ready(context);
+                Run run = finished(client.trigger("advised"));
+                assertEquals(Run.State.FAILED, run.state());
+                assertTrue(run.toJson().contains("Failed: java.lang.IllegalStateException: out of stock"));
+                assertEquals(1, advised.getAndSet(0));
+            }
+        }
+    }
+
+    @Test
+    void turnedOffItNeedsNoCluster() throws InterruptedException {
+        try (ConfigurableApplicationContext context =
+                boot(Ticker.class, "off", "quorate.enabled=false", "quorate.server=")) {
+            assertFalse(context.getBean(QuorateJobs.class).awaitReady(Cluster.PATIENCE));
+        }
+    }
+
+    @Test
+    void aMistakeStopsTheStartAndIsNamed() {
+        refused("WithResult.run: the method must be void", WithResult.class);
+        refused("TwoTriggers.run: a job has one trigger, and this has cron and every", TwoTriggers.class);
+        refused("Ticker.tick: every: \"5\" is not a duration", Ticker.class, "every=5");
+        refused("quorate.server is not set", Ticker.class, "quorate.server=");
+        refused("quorate.slot is not a property", Ticker.class, "quorate.slot=3");
+        refused("quorate.slots: \"many\" is not a whole number", Ticker.class, "quorate.slots=many");
+        refused("quorate.ca: cannot use missing.pem", Ticker.class, "quorate.ca=missing.pem");
+    }
+
+    private void refused(String message, Class<?> bean, String... more) {
+        String actual = assertThrows(RuntimeException.class, () -> boot(bean, "mistake", more)).getCause().getMessage();
+        assertTrue(actual.contains(message), actual);
+    }
+}
