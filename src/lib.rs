@@ -9,6 +9,7 @@ pub mod auth;
 pub mod cli;
 pub mod client;
 pub mod cluster;
+pub mod console;
 pub mod document;
 pub mod leader;
 pub mod model;

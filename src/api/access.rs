@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::call::{Call, Query};
 use super::error::{Error, Result};
+use super::session;
 use crate::auth::{Credential, Gate, Permission, Principal};
 use crate::cluster::{Cluster, Failure, wall_clock};
 use crate::model::{Name, Time, limits};
@@ -59,12 +60,26 @@ pub async fn authenticate(
     next: Next,
 ) -> Result<Response> {
     let advice = "send a token, as `Authorization: Bearer TOKEN`; `quorate token` prints one";
-    let token =
-        bearer(request.headers()).ok_or_else(|| Error::new(ProblemCode::Unauthorized, advice))?;
-    let (principal, standing) = match context.gate.inspect(token) {
-        Credential::Invalid => return Err(Error::bad_token()),
-        Credential::Admin(principal) => (principal, Standing::Root),
-        Credential::Issued(digest) => look_up(&context.cluster, &digest).await?,
+    let (Context { cluster, gate, .. }, headers) = (&context, request.headers());
+    let (principal, standing) = match bearer(headers).map(|token| gate.inspect(token)) {
+        Some(Credential::Invalid) => return Err(Error::bad_token()),
+        Some(Credential::Admin(principal)) => (principal, Standing::Root),
+        Some(Credential::Issued(digest)) => {
+            look_up(cluster, |state| {
+                Principal::issued(state, &digest, wall_clock())
+            })
+            .await?
+        }
+        None => {
+            let cookie = session::cookie(headers, &gate.sessions.cookie)
+                .ok_or_else(|| Error::new(ProblemCode::Unauthorized, advice))?;
+            let (token, opened) = gate.sessions.open(cookie).ok_or_else(Error::bad_token)?;
+            session::refuse_foreign_write(request.method(), headers)?;
+            look_up(cluster, |state| {
+                gate.signed_in(state, &token, opened, wall_clock())
+            })
+            .await?
+        }
     };
     request.extensions_mut().insert(Visitor {
         context,
@@ -74,8 +89,11 @@ pub async fn authenticate(
     Ok(next.run(request).await)
 }
 
-async fn look_up(cluster: &Cluster, digest: &[u8; 32]) -> Result<(Principal, Standing)> {
-    let known = || cluster.peek(|state| Principal::issued(state, digest, wall_clock()));
+async fn look_up(
+    cluster: &Cluster,
+    find: impl Fn(&crate::state::State) -> Option<Principal>,
+) -> Result<(Principal, Standing)> {
+    let known = || cluster.peek(&find);
     if !cluster.has_quorum()
         && let Some(principal) = known()
     {
@@ -123,6 +141,7 @@ pub async fn authorize(
         stale: stale.then(|| context.cluster.peek(|state| state.now())),
         caught_up: standing == Standing::CaughtUp,
         cluster: context.cluster,
+        gate: context.gate,
         stop: context.stop,
         principal,
         query,

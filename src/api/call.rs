@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
 use super::error::{Error, Result};
-use crate::auth::Principal;
+use crate::auth::{Gate, Principal};
 use crate::cluster::{Cluster, wall_clock};
 use crate::document::from_json;
 use crate::model::{DEFAULT_NAMESPACE, Key, Name, Run, RunId, Time, limits};
@@ -29,6 +29,7 @@ pub type Reply<T> = Result<Json<T>>;
 
 pub struct Call {
     pub cluster: Cluster,
+    pub gate: Gate,
     pub stop: CancellationToken,
     pub principal: Principal,
     /// How the record names the caller.
@@ -291,7 +292,11 @@ impl Query {
 
 impl<T: PartialEq> States<T> {
     pub fn admit(&self, state: T) -> bool {
-        self.0.as_ref().is_none_or(|states| states.contains(&state))
+        self.any(|wanted| *wanted == state)
+    }
+
+    pub fn any(&self, fits: impl Fn(&T) -> bool) -> bool {
+        self.0.as_ref().is_none_or(|states| states.iter().any(fits))
     }
 }
 

@@ -24,15 +24,9 @@ const NEXT_TIMES: usize = 10;
 pub async fn list_jobs(Extension(call): Caller) -> Reply<Page<wire::Job>> {
     call.read(|call, state| {
         let search = call.query.text("search").map(str::to_lowercase);
-        let found = |job: &&Job| {
-            let mut texts = std::iter::once(&job.spec.key.name).chain(&job.spec.description);
-            search
-                .as_ref()
-                .is_none_or(|search| texts.any(|text| text.to_lowercase().contains(search)))
-        };
         let jobs = state
             .jobs_in(call.namespaces()?.as_ref(), call.cursor::<Key>()?.as_ref())
-            .filter(found);
+            .filter(|job| mentions(job, search.as_deref()));
         let size =
             |job: &Job| (job.spec.action.size() + 64 * job.spec.shards.count() as usize) as u64;
         call.page(jobs, |job| {
@@ -40,6 +34,12 @@ pub async fn list_jobs(Extension(call): Caller) -> Reply<Page<wire::Job>> {
         })
     })
     .await
+}
+
+/// `search` is in lower case.
+pub fn mentions(job: &Job, search: Option<&str>) -> bool {
+    let mut texts = std::iter::once(&job.spec.key.name).chain(&job.spec.description);
+    search.is_none_or(|search| texts.any(|text| text.to_lowercase().contains(search)))
 }
 
 /// A job, which can be put back as it is
@@ -69,7 +69,7 @@ pub fn schedule(state: &State, job: &Job) -> Result<Schedule> {
         .map_err(|error| Error::new(ProblemCode::Conflict, error))
 }
 
-fn next_at(state: &State, job: &Job, now: Time) -> Option<Time> {
+pub fn next_at(state: &State, job: &Job, now: Time) -> Option<Time> {
     match job.upcoming(now) {
         Upcoming::At(due) => Some(due),
         Upcoming::FirstAfter(time) => schedule(state, job).ok()?.next(time),

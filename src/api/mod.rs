@@ -1,6 +1,6 @@
 //! The HTTP API. Any node answers any call.
 //!
-//! Every route but `/health` is behind `access`, which checks the token, the role, the namespace and
+//! Every route but `/health` and the sign-in page is behind `access`, which checks the token, the role, the namespace and
 //! the query before a byte of the body is read. A route is declared once, and that declaration gives
 //! the router, those checks and the OpenAPI document. Every error is a `wire::Problem`.
 //!
@@ -16,9 +16,13 @@ mod events;
 mod jobs;
 mod logs;
 mod orders;
+mod overview;
+mod preview;
 mod routes;
 mod runs;
 mod server;
+mod session;
+mod summary;
 mod timers;
 mod tokens;
 mod view;

@@ -19,8 +19,10 @@ use utoipa_axum::routes;
 use super::access::{Context, Rule, authenticate, authorize};
 use super::error::Error;
 use super::{apply, calendars, cluster, events, jobs, logs, orders, runs, timers, tokens};
+use super::{overview, preview, session, summary};
 use crate::auth::{Gate, Permission};
 use crate::cluster::Cluster;
+use crate::console;
 use crate::wire::{self, ProblemCode};
 
 #[derive(OpenApi)]
@@ -67,6 +69,11 @@ fn table() -> OpenApiRouter {
         (Read, Scoped, routes!(jobs::get_next)),
         (Read, List, routes!(jobs::list_changes)),
         (Read, Scoped, routes!(jobs::get_why)),
+        (Read, Scoped, routes!(preview::get_preview)),
+        (Read, Scoped, routes!(overview::get_overview)),
+        (Read, List, routes!(summary::list_summaries)),
+        (Read, List, routes!(summary::list_namespaces)),
+        (Read, Scoped, routes!(summary::get_graph)),
         (Operate, Scoped, routes!(orders::pause_job)),
         (Operate, Scoped, routes!(orders::resume_job)),
         (Operate, Scoped, routes!(orders::trigger_job)),
@@ -94,6 +101,8 @@ fn table() -> OpenApiRouter {
         (Govern, GlobalList, routes!(tokens::list_tokens)),
         (Govern, Global, routes!(tokens::create_token)),
         (Govern, Global, routes!(tokens::revoke_token)),
+        (Read, Local, routes!(session::sign_in)),
+        (Identify, Local, routes!(session::sign_out)),
         (Identify, Local, routes!(tokens::get_me)),
         (Identify, Local, routes!(get_openapi)),
     ];
@@ -108,8 +117,10 @@ fn table() -> OpenApiRouter {
 pub fn router(cluster: Cluster, gate: Gate, stop: CancellationToken) -> Router {
     let open = Router::new()
         .route("/health", get(health))
-        .with_state(cluster.clone());
+        .with_state(cluster.clone())
+        .merge(console::sign_in_page());
     let closed = Router::from(table())
+        .merge(console::pages())
         .fallback(no_route)
         .method_not_allowed_fallback(no_method);
     let closed = closed.layer(from_fn_with_state(
@@ -301,5 +312,7 @@ async fn keep_private(mut response: Response) -> Response {
         header::X_CONTENT_TYPE_OPTIONS,
         HeaderValue::from_static("nosniff"),
     );
+    headers
+        .extend(console::PROTECTION.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }

@@ -5,6 +5,7 @@
 //! here takes a time that depends on the text of a token.
 
 mod certificates;
+mod session;
 
 use quorate_raft::Secret;
 use ring::digest::{SHA256, digest};
@@ -12,8 +13,9 @@ use ring::rand::SystemRandom;
 use subtle::ConstantTimeEq;
 
 pub use certificates::{ca_pem, node_identity};
+pub use session::Sealer;
 
-use crate::model::{Name, Role, Time, Token};
+use crate::model::{Name, Role, Session, Time, Token};
 use crate::state::State;
 
 /// The name of the token that follows from the secret. No other token can take it.
@@ -46,6 +48,8 @@ pub struct Principal {
     pub token: Token,
     /// It is the admin token, which the state does not hold and nothing can revoke.
     root: bool,
+    /// Set if the caller showed a session in place of the token.
+    pub session: Option<Session>,
 }
 
 /// What a token's text says, before the state is asked.
@@ -57,10 +61,11 @@ pub enum Credential {
     Invalid,
 }
 
-/// Tells tokens apart, and holds nothing that would let anyone in.
+/// Tells tokens apart, and seals and opens sessions.
 #[derive(Clone)]
 pub struct Gate {
     admin: [u8; 32],
+    pub sessions: Sealer,
 }
 
 pub fn admin_token(secret: &Secret) -> String {
@@ -93,25 +98,51 @@ impl Gate {
     pub fn new(secret: &Secret) -> Gate {
         Gate {
             admin: digest_of(&admin_token(secret)),
+            sessions: Sealer::new(secret),
         }
     }
 
     pub fn inspect(&self, text: &str) -> Credential {
         let digest = digest_of(text);
-        if digest[..].ct_eq(&self.admin).into() {
-            let token = Token {
-                name: ADMIN.into(),
-                digest,
-                role: Role::Admin,
-                namespace: None,
-                expires: None,
-            };
-            return Credential::Admin(Principal { token, root: true });
+        if let Some(admin) = self.admin_with(digest) {
+            return Credential::Admin(admin);
         }
         match text.strip_prefix(ISSUED_PREFIX) {
             Some(random) if random.len() == 64 => Credential::Issued(digest),
             _ => Credential::Invalid,
         }
+    }
+
+    /// `None` if the session or its token has ended.
+    pub fn signed_in(
+        &self,
+        state: &State,
+        token: &[u8; 32],
+        session: Session,
+        now: Time,
+    ) -> Option<Principal> {
+        let holder = self
+            .admin_with(*token)
+            .or_else(|| Principal::issued(state, token, now))?;
+        let principal = Principal {
+            session: Some(session),
+            ..holder
+        };
+        principal.is_still_valid(state, now).then_some(principal)
+    }
+
+    fn admin_with(&self, digest: [u8; 32]) -> Option<Principal> {
+        bool::from(digest[..].ct_eq(&self.admin)).then(|| Principal {
+            token: Token {
+                name: ADMIN.into(),
+                digest,
+                role: Role::Admin,
+                namespace: None,
+                expires: None,
+            },
+            root: true,
+            session: None,
+        })
     }
 }
 
@@ -122,12 +153,17 @@ impl Principal {
         (!token.has_expired(now)).then(|| Principal {
             token: token.clone(),
             root: false,
+            session: None,
         })
     }
 
     /// For calls that go on after they were let in.
     pub fn is_still_valid(&self, state: &State, now: Time) -> bool {
-        self.root || Principal::issued(state, &self.token.digest, now).is_some()
+        let digest = &self.token.digest;
+        let lasts =
+            |session: Session| now < session.expires && !state.has_signed_out(digest, session);
+        self.session.is_none_or(lasts)
+            && (self.root || Principal::issued(state, digest, now).is_some())
     }
 
     pub fn may(&self, permission: Permission) -> bool {

@@ -171,8 +171,15 @@ fn welcome(members: &[Member], folder: &Path) -> Result<()> {
         ))?;
     }
     let (url, pid) = (members[0].config.api_url(), members[0].pid);
+    // The last node outlives the `kill` below. A browser sends a fragment to no one.
+    let last = &members[NODES - 1].config;
+    let (console, token) = (last.api_url(), crate::auth::admin_token(&last.secret));
     say(format!(
         r#"
+Open the console, signed in:
+
+  {console}/#token={token}
+
 Try these in another terminal:
 
   quorate jobs

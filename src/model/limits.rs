@@ -26,6 +26,19 @@ pub const BODY_WAIT: Span = Span::seconds(60);
 pub const CONNECTIONS: usize = 20_000;
 pub const TOKENS: usize = 10_000;
 
+// The console.
+
+/// From signing in to having to sign in again.
+pub const SESSION: Span = Span::days(7);
+/// Remembered for one token. A further one also ends that token's sessions that are older than all these.
+pub const SIGN_OUTS: usize = 256;
+/// In a job's summary.
+pub const RECENT_RUNS: usize = 20;
+pub const GRAPH_JOBS: usize = 60;
+/// Of the overview's series.
+pub const SHORTEST_WINDOW: Span = Span::seconds(60);
+pub const LONGEST_WINDOW: Span = Span::days(30);
+
 // Jobs.
 
 pub const JOBS: usize = 1_000_000;

@@ -18,7 +18,7 @@ pub use job::*;
 pub use run::*;
 pub use time::{Span, Time};
 pub use timer::{Timer, TimerState};
-pub use token::{Role, Token};
+pub use token::{Role, Session, Token};
 pub use worker::{Hold, Profile, WorkerId};
 
 /// Short text that many records share.

@@ -30,6 +30,13 @@ pub struct Token {
     pub expires: Option<Time>,
 }
 
+/// One sign-in to the console with a token. Sessions are ordered by when they expire.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Session {
+    pub expires: Time,
+    pub id: u64,
+}
+
 impl Token {
     pub fn has_expired(&self, now: Time) -> bool {
         self.expires.is_some_and(|expires| expires <= now)

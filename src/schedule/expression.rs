@@ -27,6 +27,13 @@ pub struct Cron {
     pub fixed_time: bool,
 }
 
+/// The values that each field of an expression has.
+pub struct Fields {
+    pub days: DayFields,
+    pub times: Times,
+    fixed_time: bool,
+}
+
 /// The dialect to store with an expression: the one given, if the expression has its shape, or
 /// else the only one that it can mean.
 pub fn dialect_of(expression: &str, given: Option<Dialect>) -> Result<Dialect, ScheduleError> {
@@ -114,17 +121,17 @@ fn refusal(message: String) -> ScheduleError {
     ScheduleError::new("cron", message)
 }
 
-impl Cron {
-    pub fn parse(expression: &str, dialect: Dialect) -> Result<Cron, ScheduleError> {
+impl Fields {
+    pub fn parse(expression: &str, dialect: Dialect) -> Result<Fields, ScheduleError> {
         let mut fields = split(expression, Some(dialect))?;
         if fields.len() == 5 {
             fields.insert(0, "0");
         }
         let fields = std::array::from_fn(|index| fields.get(index).copied().unwrap_or("*"));
-        Cron::from_fields(fields, dialect).map_err(|why| refusal(format!("{expression:?}: {why}")))
+        Fields::expand(fields, dialect).map_err(|why| refusal(format!("{expression:?}: {why}")))
     }
 
-    fn from_fields(fields: [&str; 7], dialect: Dialect) -> Result<Cron, String> {
+    fn expand(fields: [&str; 7], dialect: Dialect) -> Result<Fields, String> {
         let [second, minute, hour, month_day, month, weekday, year] = fields;
         let bits = |field: Field, text| -> Result<u64, String> {
             Ok(field.values(text, dialect)?.iter().map(|n| 1 << n).sum())
@@ -154,10 +161,22 @@ impl Cron {
         }
         let wildcard =
             |text: &str| text.starts_with('*') || text.trim_start_matches('0').starts_with('/');
-        Ok(Cron {
-            days: Days::new(days).map_err(|error| error.to_string())?,
+        Ok(Fields {
+            days,
             times,
             fixed_time: !wildcard(minute) && !wildcard(hour),
+        })
+    }
+}
+
+impl Cron {
+    pub fn parse(expression: &str, dialect: Dialect) -> Result<Cron, ScheduleError> {
+        let fields = Fields::parse(expression, dialect)?;
+        Ok(Cron {
+            days: Days::new(fields.days)
+                .map_err(|why| refusal(format!("{expression:?}: {why}")))?,
+            times: fields.times,
+            fixed_time: fields.fixed_time,
         })
     }
 

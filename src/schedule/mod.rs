@@ -16,9 +16,9 @@ use std::sync::Arc;
 use jiff::tz::TimeZone;
 
 use crate::model::{Calendar, Span, Time, Timing, Trigger, limits};
-pub use days::YEARS;
+pub use days::{DayRule, MonthDay, YEARS};
 use expression::Cron;
-pub use expression::dialect_of;
+pub use expression::{Fields, dialect_of};
 pub use field::WEEKDAYS;
 use series::{Pattern, Search, Series};
 pub use zone::{zone, zone_data_version, zone_name};

@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use super::{Cursor, TimerView};
 use crate::model::{
-    Calendar, JobId, Key, Name, Profile, Run, RunId, Span, Spec, Ticket, Time, Timer, Token,
-    WorkerId,
+    Calendar, JobId, Key, Name, Profile, Run, RunId, Session, Span, Spec, Ticket, Time, Timer,
+    Token, WorkerId,
 };
 use crate::protocol::{Caller, Grant, Rebuff, Update};
 
@@ -112,6 +112,11 @@ pub enum Request {
     DeleteHandlerJob {
         job: Key,
         condition: Condition,
+    },
+    /// Ends a session of the token with that digest.
+    SignOut {
+        token: [u8; 32],
+        session: Session,
     },
 }
 

@@ -20,6 +20,7 @@ mod job;
 mod lanes;
 mod orders;
 mod query;
+mod sign_outs;
 mod snapshot;
 mod timer_runs;
 mod timers;
@@ -53,6 +54,8 @@ pub struct State {
     children: OrdSet<(Key, JobId)>,
     calendars: OrdMap<Key, Arc<Calendar>>,
     tokens: tokens::Tokens,
+    /// By the digest of their token.
+    sign_outs: OrdMap<[u8; 32], sign_outs::SignOuts>,
     last_job: JobId,
     indexes: Indexes,
     around: Surroundings,

@@ -27,6 +27,10 @@ impl State {
             Request::ForgetWorker(name) => self.forget_worker(&name).map(|()| Answer::Done),
             Request::RepairCursors => Ok(Answer::Count(self.repair_cursors(by))),
             Request::IssueToken(token) => self.issue_token(token, by).map(|()| Answer::Done),
+            Request::SignOut { token, session } => {
+                self.sign_out(token, session);
+                Ok(Answer::Done)
+            }
             Request::RevokeToken(name) => self.revoke_token(&name).map(|()| Answer::Done),
             Request::ApplyHandlers(apply) => self.apply_handlers(by, apply).map(Answer::Applied),
             Request::DeleteHandlerJob { job, condition } => self

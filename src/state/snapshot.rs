@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::events::Journal;
 use super::index::Footprint;
+use super::sign_outs::SignOuts;
 use super::timers::Status;
 use super::{Change, Event, Issued, Job, State, Worker};
 use crate::model::{Calendar, Fence, JobId, Key, Run, Time, Timer, WorkerId};
@@ -31,6 +32,7 @@ enum Part<'a> {
     SpentTimer(Cow<'a, Timer>),
     Change(Cow<'a, Change>),
     Token(Cow<'a, Issued>),
+    SignOuts([u8; 32], Cow<'a, SignOuts>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -86,6 +88,11 @@ impl State {
                     .map(Part::Event),
             )
             .chain(self.tokens().map(Cow::Borrowed).map(Part::Token))
+            .chain(
+                self.sign_outs
+                    .iter()
+                    .map(|(token, ended)| Part::SignOuts(*token, Cow::Borrowed(ended))),
+            )
             .chain(self.jobs.values().flat_map(parts_of))
             .chain([Part::End])
             .map(Record)
@@ -159,6 +166,9 @@ impl Loader {
             }
             (Part::Worker(worker), _) => around.workers.insert(worker.into_owned()),
             (Part::Token(issued), _) => self.state.tokens.insert(issued.into_owned()),
+            (Part::SignOuts(token, ended), _) => {
+                self.state.sign_outs.insert(token, ended.into_owned());
+            }
             (Part::Event(event), _) => around.journal.events.push_back(event.into_owned()),
             (Part::Job(job), _) => {
                 self.close_job();

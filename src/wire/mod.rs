@@ -7,6 +7,8 @@
 mod cluster;
 mod events;
 mod jobs;
+mod overview;
+mod preview;
 mod runs;
 mod timers;
 mod tokens;
@@ -18,6 +20,8 @@ use utoipa::ToSchema;
 pub use cluster::*;
 pub use events::*;
 pub use jobs::*;
+pub use overview::*;
+pub use preview::*;
 pub use runs::*;
 pub use timers::*;
 pub use tokens::*;

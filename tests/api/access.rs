@@ -36,9 +36,11 @@ fn allowed(method: &str, path: &str) -> &'static [&'static str] {
     let last = path.rsplit('/').next().unwrap();
     let under = |prefixes: &[&str]| prefixes.iter().any(|prefix| path.starts_with(prefix));
     match (method, last) {
-        (_, "me" | "openapi.json") => &["worker", "read", "operator", "app", "admin", "root"],
+        (_, "me" | "openapi.json") | ("DELETE", "session") => {
+            &["worker", "read", "operator", "app", "admin", "root"]
+        }
         _ if under(&["/v1/tokens", "/v1/cluster/", "/v1/workers/"]) => &["root"],
-        ("GET", _) => &["read", "operator", "app", "admin", "root"],
+        ("GET", _) | ("POST", "session") => &["read", "operator", "app", "admin", "root"],
         (
             _,
             "pause" | "resume" | "trigger" | "release" | "backfill" | "cancel" | "rerun" | "replay",

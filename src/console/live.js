@@ -1,0 +1,179 @@
+// What pages read, and when they read it again.
+
+import { asProblem, json, send } from "./open/api.js";
+import { redraw } from "./open/dom.js";
+import { settings } from "./open/settings.js";
+
+/** The least time between two loads of a page. */
+const PACE = 1000;
+/** Lateness and a shard's progress make no event, so a page is loaded this often regardless. */
+const IDLE = 5000;
+const CLUSTER_PACE = 2000;
+/** A stream that brings more than this between two loads is dropped until the next. */
+const FLOOD_BYTES = 64 * 1024;
+
+export const session = {
+  /** @type {Api["Token"]} */
+  me: { name: "", role: "read" },
+};
+
+/** @template T */
+export class Resource {
+  /** @type {T | undefined} */
+  value;
+  /** @type {import("./open/api.js").Problem | undefined} */
+  error;
+  #turn = 0;
+
+  /** @param {() => Promise<T>} fetch */
+  constructor(fetch) {
+    this.fetch = fetch;
+  }
+
+  /** An answer that a later load has overtaken is dropped. */
+  async load() {
+    const turn = ++this.#turn;
+    try {
+      const value = await this.fetch();
+      if (turn === this.#turn) [this.value, this.error] = [value, undefined];
+    } catch (error) {
+      if (turn === this.#turn) this.error = asProblem(error);
+      if (this.error?.code === "not_found") this.value = undefined;
+    }
+    redraw();
+  }
+}
+
+/**
+ * One page of a list, with the way back to the first.
+ * @template {{ next?: string | null }} T
+ * @extends {Resource<T>}
+ */
+export class Paged extends Resource {
+  /**
+   * @param {string} route
+   * @param {() => Query} query
+   */
+  constructor(route, query) {
+    /** @type {string[]} */
+    const cursors = [];
+    super(() => read(route, { ...query(), cursor: cursors.at(-1) }));
+    this.cursors = cursors;
+  }
+
+  /** @param {string[]} cursors */
+  turn(cursors) {
+    this.cursors.splice(0, Infinity, ...cursors);
+    return this.load();
+  }
+}
+
+/** @type {Resource<Api["Cluster"]>} */
+export const cluster = new Resource(() => json("GET", "/v1/cluster"));
+
+const isCutOff = () => cluster.value?.has_quorum === false;
+
+/**
+ * Without a quorum it gives this node's own copy, and the banner says so.
+ * @param {string} route
+ * @param {Query} [query]
+ * @returns {Promise<any>}
+ */
+export async function read(route, query) {
+  try {
+    return await json("GET", route, { query: { ...query, stale: isCutOff() } });
+  } catch (error) {
+    if (asProblem(error).code !== "no_quorum") throw error;
+    await cluster.load();
+    return json("GET", route, { query: { ...query, stale: isCutOff() } });
+  }
+}
+
+/**
+ * A streamed answer, as text. It has no time limit but `signal`.
+ * @param {string} route
+ * @param {Query} query
+ * @param {AbortSignal} signal
+ */
+export async function stream(route, query, signal) {
+  const { body } = await send("GET", route, { query: { ...query, stale: isCutOff() }, signal });
+  return /** @type {ReadableStream<BufferSource>} */ (body).pipeThrough(new TextDecoderStream()).getReader();
+}
+
+/** The namespace that lists are narrowed to. */
+export const scope = () => session.me.namespace ?? (settings.namespace || "*");
+
+export const may = {
+  operate: () => ["operator", "app", "admin"].includes(session.me.role),
+  manage: () => ["app", "admin"].includes(session.me.role),
+  define: () => session.me.role === "admin",
+  govern: () => may.define() && !session.me.namespace,
+  /** @param {Job} job */
+  edit: (job) => may.define() || (may.manage() && Boolean(job.handler)),
+  writeNow: () => !isCutOff() && !cluster.error,
+};
+
+/** @param {number} milliseconds */
+const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+/** Events are never parsed: they only say that it is time to load again. */
+class Bell {
+  rung = false;
+  #bytes = 0;
+  /** @type {AbortController | undefined} */
+  #open;
+
+  /** @param {Query} query */
+  listen(query) {
+    [this.rung, this.#bytes] = [false, 0];
+    if (this.#open) return;
+    const open = (this.#open = new AbortController());
+    const hear = async () => {
+      const reader = await stream("/v1/events", query, open.signal);
+      while (this.#bytes < FLOOD_BYTES) {
+        const { value } = await reader.read();
+        if (value === undefined) break;
+        this.#bytes += value.length;
+        this.rung ||= value.includes("data:");
+      }
+    };
+    // However the stream ends, the next load opens another and reports what is wrong.
+    const end = () => this.#open === open && this.hangUp();
+    hear().then(end, end);
+  }
+
+  hangUp() {
+    this.#open?.abort();
+    this.#open = undefined;
+  }
+}
+
+/**
+ * Loads a page again and again until `signal` ends it. The slower the answers, the rarer the loads.
+ * @param {Page} page
+ * @param {AbortSignal} signal
+ */
+export async function keepFresh(page, signal) {
+  const bell = new Bell();
+  signal.addEventListener("abort", () => bell.hangUp());
+  while (!signal.aborted) {
+    const began = performance.now();
+    bell.listen(page.events ?? { namespace: scope() });
+    await page.load();
+    const loaded = performance.now();
+    await sleep(Math.max(PACE, Math.min(4 * (loaded - began), 2 * IDLE)));
+    const wanted = () => bell.rung || page.restless?.() || performance.now() - loaded > IDLE;
+    while (!signal.aborted && (document.hidden || !wanted())) {
+      // A browser keeps few connections to one host, and the tabs in view need them.
+      if (document.hidden) bell.hangUp();
+      await sleep(PACE / 10);
+    }
+  }
+}
+
+export async function watchCluster() {
+  for (;;) {
+    await sleep(CLUSTER_PACE);
+    if (!document.hidden) await cluster.load();
+  }
+}

@@ -1,0 +1,245 @@
+// One job, on one page: how it is doing, why, what it is, and who changed it.
+
+import { civil, jobName, listed } from "../format.js";
+import { Paged, Resource, may, read } from "../live.js";
+import { path } from "../open/api.js";
+import { h } from "../open/dom.js";
+import { t } from "../open/settings.js";
+import {
+  badge,
+  card,
+  command,
+  empty,
+  facts,
+  heading,
+  jobAddress,
+  loaded,
+  notice,
+  pager,
+  runLink,
+  tags,
+  zoneNote,
+} from "../parts.js";
+import { cronWords, nextTimes, timing, trigger } from "../schedule.js";
+import { changesCard } from "./changes.js";
+import { graphCard } from "./graph.js";
+import { orders } from "./orders.js";
+import { stateFilter, timeline } from "./runs.js";
+import { timersCard } from "./timers.js";
+import { whyCard } from "./why.js";
+
+const ROWS = 10;
+const NEXT_TIMES = 5;
+/** Shown in a place of their own. Every other field is listed as it comes, known or not. */
+const PLACED = [
+  "name",
+  "namespace",
+  "description",
+  "status",
+  "revision",
+  "next_at",
+  "paused",
+  "cron",
+  "every",
+  "delay",
+  "at",
+  "after",
+  "timezone",
+  "shell",
+  "command",
+  "http",
+  "handler",
+];
+
+/**
+ * What the parts of the page share.
+ * @typedef {{ namespace: string, name: string, route: string, reload: () => Promise<unknown> }} Subject
+ */
+
+/**
+ * @param {Record<string, string>} query
+ * @param {string} namespace
+ * @param {string} name
+ * @returns {Page}
+ */
+export function jobPage(query, namespace, name) {
+  const route = path`/v1/jobs/${name}`;
+  let state = "";
+  /** @type {Resource<Job>} */
+  const job = new Resource(() => read(route, { namespace }));
+  /** @type {Paged<Listed<Run>>} */
+  const runs = new Paged(`${route}/runs`, () => ({ namespace, state, limit: ROWS }));
+  /** @type {Resource<Api["Next"]>} */
+  const next = new Resource(() => read(`${route}/next`, { namespace, count: NEXT_TIMES }));
+  /** @type {Resource<Api["Preview"] | null>} */
+  const reading = new Resource(async () => (job.value?.cron ? read("/v1/preview", timing(job.value)) : null));
+
+  const reload = async () => {
+    const revision = job.value?.revision;
+    await job.load();
+    if (!job.value) return;
+    const unread = job.value.revision !== revision || reading.error;
+    await Promise.all(
+      [runs, next, why, timers, graph, changes, ...(unread ? [reading] : [])].map((part) => part.load()),
+    );
+  };
+  const subject = { namespace, name, route, reload };
+  const [order, why, timers] = [orders(subject), whyCard(subject, query.at), timersCard(subject)];
+  const [graph, changes] = [graphCard(subject), changesCard(subject)];
+
+  /** @param {string} chosen */
+  const narrow = (chosen) => {
+    state = chosen;
+    return runs.turn([]);
+  };
+  /** @param {string} zone */
+  const runsCard = (zone) =>
+    card(
+      t("Runs"),
+      [zoneNote(zone), stateFilter(state, narrow)],
+      loaded(runs, ({ items }) =>
+        items.length ? timeline(items, zone) : empty(state ? t("No run matches") : t("No runs yet")),
+      ),
+      pager(runs),
+    );
+  /** @param {Job} job */
+  const scheduleCard = (job) =>
+    card(
+      t("Schedule"),
+      job.cron && trigger(job),
+      h("p.words.padded", null, job.cron ? reading.value?.cron && cronWords(reading.value.cron) : trigger(job)),
+      next.value && next.value.times.length > 0 && nextTimes(next.value.times, next.value.timezone),
+    );
+  /** @param {Job} job */
+  const body = (job) => [
+    heading(
+      [h("bdi", null, jobName(namespace, name)), job.paused && badge("paused")],
+      job.description,
+      buttons(job, subject, order),
+    ),
+    notices(job, order),
+    h(
+      "div.split",
+      null,
+      h(
+        "div.stack",
+        null,
+        why.view(job),
+        runsCard(job.timezone ?? "UTC"),
+        graph.view(),
+        timers.view(job),
+        changes.view(job),
+      ),
+      h("div.stack", null, scheduleCard(job), definition(job, next.value?.shards ?? [])),
+    ),
+  ];
+  return {
+    title: () => jobName(namespace, name),
+    events: { namespace, job: name },
+    load: reload,
+    view: () => loaded(job, body),
+  };
+}
+
+/**
+ * @param {Job} job
+ * @param {Subject} subject
+ * @param {ReturnType<typeof orders>} order
+ */
+const buttons = (job, { namespace, name }, order) => [
+  may.operate() && [
+    command(t("Run now"), order.trigger, "primary"),
+    job.paused ? command(t("Resume"), order.resume) : command(t("Pause"), order.pause),
+    (job.cron || job.every || job.at) && command(t("Backfill"), () => order.backfill(job)),
+  ],
+  may.edit(job) && [
+    h("a.button", { href: `${jobAddress(namespace, name)}/edit` }, t("Edit")),
+    command(t("Delete"), () => order.remove(job), "wary"),
+  ],
+];
+
+/**
+ * @param {Job} job
+ * @param {ReturnType<typeof orders>} order
+ */
+function notices({ status, timezone }, order) {
+  /** @param {Api["Hold"]} hold */
+  const held = (hold) =>
+    notice(
+      "lost",
+      [
+        t("Shard {shard} is held: its attempt on {worker} was lost, and may still be running.", {
+          shard: hold.shard,
+          worker: hold.worker,
+        }),
+        " ",
+        runLink(hold.run),
+      ],
+      may.operate() && command(t("Release"), () => order.release(hold.shard), "small"),
+    );
+  return h(
+    "div.stack",
+    null,
+    status.broken && notice("failed", t("The schedule cannot be evaluated")),
+    status.paused_at &&
+      notice(
+        "paused",
+        t("Paused by {who} at {time}. Nothing fires until it is resumed.", {
+          who: status.paused_by,
+          time: civil(status.paused_at, timezone),
+        }),
+      ),
+    status.warnings?.map((warning) => notice("late", warning)),
+    status.holds.map(held),
+    status.backfill_queued > 0 &&
+      notice(
+        "pending",
+        t("{count} due time waits for backfill.|{count} due times wait for backfill.", {
+          count: status.backfill_queued,
+        }),
+        may.operate() && command(t("Cancel backfill"), order.cancelBackfill, "small"),
+      ),
+  );
+}
+
+/** @param {Job} job */
+function action({ shell, command, http, handler }) {
+  const { url, method, ...call } = http ?? {};
+  const { group, name, ...served } = handler ?? {};
+  const text = shell ?? (command ? JSON.stringify(command) : http ? `${method} ${url}` : `${group}/${name}`);
+  return {
+    kind: shell ? "shell" : command ? "command" : http ? "http" : "handler",
+    text,
+    more: { ...call, ...served },
+  };
+}
+
+/** @param {any} value */
+function shown(value) {
+  if (Array.isArray(value) && value.every((each) => typeof each === "string")) return value.join(", ");
+  return value && typeof value === "object" ? tags(value) : String(value);
+}
+
+/**
+ * Fields keep the names that they have in a job file.
+ * @param {Job} job
+ * @param {Api["Placed"][]} shards
+ */
+function definition(job, shards) {
+  const { kind, text, more } = action(job);
+  const rest = Object.entries({ ...more, ...job }).filter(([name]) => !PLACED.includes(name));
+  const workers = [...new Set(shards.flatMap((shard) => shard.worker ?? []))];
+  return card(
+    t("Definition"),
+    h("span.hint", null, t("Revision {revision}", { revision: job.revision })),
+    h(
+      "div.padded.stack",
+      null,
+      h("div", null, h("p.hint", null, kind), h("pre.script", { tabindex: 0 }, text)),
+      facts(
+        [t("Would run on"), listed(workers)],
+        ...rest.map(([name, value]) => /** @type {[string, Child]} */ ([name, shown(value)])),
+      ),
+    ),
+  );
+}

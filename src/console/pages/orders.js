@@ -1,0 +1,170 @@
+// What an operator can ask of a job, each with the question that comes first.
+
+import { ask, attempt, toast } from "../dialogs.js";
+import { DAY, SECOND, jobName, usable } from "../format.js";
+import { Resource } from "../live.js";
+import { json } from "../open/api.js";
+import { h } from "../open/dom.js";
+import { t } from "../open/settings.js";
+import { badge, bound, field, loaded, notice, runAddress, soon, stamp, table } from "../parts.js";
+import { pastName } from "../terms.js";
+import { timeInput } from "./runs.js";
+
+const TIMES_SHOWN = 50;
+
+/** @param {import("./job.js").Subject} subject */
+export function orders({ namespace, name, route, reload }) {
+  const job = jobName(namespace, name);
+  /**
+   * @param {string} order
+   * @param {Call} [call]
+   */
+  const post = (order, call) => json("POST", `${route}/${order}`, { ...call, query: { namespace } });
+  return {
+    pause: () => attempt(() => post("pause").then(reload)),
+    resume: () => attempt(() => post("resume").then(reload)),
+    cancelBackfill: () => attempt(() => json("DELETE", `${route}/backfill`, { query: { namespace } }).then(reload)),
+
+    trigger() {
+      const form = { payload: "" };
+      // One key for the dialog, so that trying again after a lost answer cannot make a second run.
+      const headers = { "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-") };
+      ask({
+        title: t("Run {job} now", { job }),
+        body: () =>
+          field(
+            t("Payload"),
+            h("textarea.mono", bound(form, "payload")),
+            t("Optional. The attempt gets it as QUORATE_PAYLOAD, or as the HTTP body."),
+          ),
+        confirm: t("Run now"),
+        act: async () =>
+          (location.hash = runAddress(
+            (await post("trigger", { headers, body: { payload: form.payload || null } })).id,
+          )),
+      });
+    },
+
+    /** @param {number} shard */
+    release: (shard) =>
+      ask({
+        title: t("Release shard {shard}", { shard }),
+        body: () =>
+          h(
+            "p",
+            null,
+            t("Do this only if you know that the lost attempt is dead. If it is not, two attempts will run at once."),
+          ),
+        confirm: t("Release"),
+        grave: true,
+        act: () => post("release", { body: { shard } }).then(reload),
+      }),
+
+    /** @param {Job} shown */
+    remove: (shown) =>
+      ask({
+        title: t("Delete {job}", { job }),
+        body: () =>
+          h(
+            "p",
+            null,
+            t("Its history, timers and waiting runs go with it. Running attempts finish. This cannot be undone."),
+          ),
+        confirm: t("Delete"),
+        grave: true,
+        act: async () => {
+          await json("DELETE", route, { query: { namespace }, headers: { "If-Match": `"${shown.revision}"` } });
+          location.hash = "#/jobs";
+        },
+      }),
+
+    /**
+     * @param {Job} shown
+     * @param {string} [only] One due time, in place of a range.
+     */
+    backfill({ timezone: zone, status }, only) {
+      const now = Date.now() - (Date.now() % SECOND);
+      const range = {
+        from: only ?? new Date(Math.max(now - DAY, Math.min(now, Date.parse(status.created_at)))).toISOString(),
+        through: only ?? new Date(now).toISOString(),
+        again: false,
+      };
+      /** @type {Resource<Api["Backfilled"]>} */
+      const plan = new Resource(() => post("backfill", { body: { ...range, dry_run: true } }));
+      /** @param {Partial<typeof range>} change */
+      const revise = (change) => {
+        Object.assign(range, change);
+        plan.value = plan.error = undefined;
+        soon(() => plan.load());
+      };
+      /**
+       * @param {"from" | "through"} end
+       * @param {string} label
+       */
+      const bound = (end, label) =>
+        field(
+          label,
+          h("input", { required: true, ...timeInput(range[end], zone, (time) => time && revise({ [end]: time })) }),
+          usable(zone),
+        );
+      const again = () =>
+        h(
+          "label.row",
+          null,
+          h("input", {
+            type: "checkbox",
+            checked: range.again,
+            onchange: (event) => revise({ again: event.target.checked }),
+          }),
+          t("Also run those that have already run"),
+        );
+      plan.load();
+      ask({
+        title: only ? t("Run this due time now") : t("Backfill {job}", { job }),
+        body: () => [
+          !only && h("div.pair", null, bound("from", t("From")), bound("through", t("Through"))),
+          again(),
+          plan.error ? h("p.fault", null, plan.error.message) : loaded(plan, (value) => preview(value, zone)),
+        ],
+        confirm: t("Run"),
+        ready: () => Boolean(plan.value?.count),
+        act: async () => {
+          const { count } = await post("backfill", { body: range });
+          toast(t("{count} due time was queued.|{count} due times were queued.", { count }));
+          await reload();
+        },
+      });
+    },
+  };
+}
+
+/**
+ * @param {Api["Backfilled"]} plan
+ * @param {string | null} [zone]
+ */
+function preview({ times, count }, zone) {
+  const ran = times.filter(({ past }) => past === "ran" || past === "unknown").length;
+  const rows = times.toSorted((a, b) => Number(b.will_run) - Number(a.will_run)).slice(0, TIMES_SHOWN);
+  return [
+    ran > 0 &&
+      notice(
+        "late",
+        t("{count} due time has already run, or may have.|{count} due times have already run, or may have.", {
+          count: ran,
+        }),
+      ),
+    h(
+      "p",
+      null,
+      count
+        ? t("{count} due time will run.|{count} due times will run, one at a time and oldest first.", { count })
+        : t("Nothing will run."),
+    ),
+    rows.length > 0 &&
+      table(rows, (time) => time.scheduled_at, [
+        [t("Due"), "", (time) => stamp(time.scheduled_at, zone)],
+        [t("State"), "fill", (time) => badge(time.state ?? "pending", pastName(time.past))],
+        ["", "number", (time) => time.will_run && t("Will run")],
+      ]),
+  ];
+}

@@ -1,0 +1,228 @@
+// One run: its shards by worker, their attempts, and the output of one of them.
+
+import { ask } from "../dialogs.js";
+import { between, duration, jobName, relative } from "../format.js";
+import { Resource, may, read } from "../live.js";
+import { json, path } from "../open/api.js";
+import { h } from "../open/dom.js";
+import { t } from "../open/settings.js";
+import {
+  badge,
+  card,
+  command,
+  empty,
+  facts,
+  heading,
+  icon,
+  jobAddress,
+  jobLink,
+  loaded,
+  showQuery,
+  stamp,
+  table,
+  zoneNote,
+} from "../parts.js";
+import { ending, stateName } from "../terms.js";
+import { outputPane } from "./output.js";
+import { account, origin, took } from "./runs.js";
+import { milestones } from "./why.js";
+
+/** @param {{ state: string }} work */
+const unfinished = ({ state }) => state === "pending" || state === "running";
+
+/**
+ * @param {Record<string, string>} query
+ * @param {string} id
+ * @returns {Page}
+ */
+export function runPage(query, id) {
+  const route = path`/v1/runs/${id}`;
+  /** The last attempt is followed unless one was chosen. */
+  let chosen = { shard: Number(query.shard), attempt: Number(query.attempt) };
+  /** @type {Resource<Run>} */
+  const run = new Resource(() => read(route));
+  /** @type {Resource<Job | undefined>} */
+  const job = new Resource(
+    async () => run.value && read(path`/v1/jobs/${run.value.job}`, { namespace: run.value.namespace }),
+  );
+  const output = outputPane(route);
+
+  const selection = () => {
+    const shards = run.value?.shards ?? [];
+    /** @type {Api["Shard"] | undefined} */
+    const shard = shards[chosen.shard] ?? shards.find((shard) => shard.state === run.value?.state) ?? shards[0];
+    return { shard, attempt: shard?.attempts[chosen.attempt - 1] ?? shard?.attempts.at(-1) };
+  };
+  const follow = () => {
+    const { shard, attempt } = selection();
+    if (shard && attempt) chosen.shard = shard.index;
+    output.follow(shard && attempt && { shard: shard.index, attempt: attempt.number });
+  };
+  const choose = (/** @type {number} */ shard, attempt = NaN) => {
+    showQuery((chosen = { shard, attempt }));
+    follow();
+  };
+  const load = async () => {
+    await run.load();
+    if (!job.value && !job.error) await job.load();
+    follow();
+  };
+  const cancel = () =>
+    ask({
+      title: t("Cancel run"),
+      body: () => h("p", null, t("Its running attempts are stopped, and nothing is retried.")),
+      confirm: t("Cancel run"),
+      grave: true,
+      act: () => json("POST", `${route}/cancel`).then(load),
+    });
+  /** @param {number} [shard] */
+  const rerun = (shard) =>
+    ask({
+      title: shard === undefined ? t("Re-run what did not succeed") : t("Re-run shard {shard}", { shard }),
+      body: () =>
+        h("p", null, t("It starts again as a new attempt, with the same due time and the job's present definition.")),
+      confirm: t("Re-run"),
+      act: async () => {
+        await json("POST", `${route}/rerun`, { body: { shard } });
+        chosen.attempt = NaN;
+        await load();
+      },
+    });
+
+  /** @param {Run} run */
+  const body = (run) => {
+    const [zone, { shard, attempt }] = [job.value?.timezone, selection()];
+    const again = !unfinished(run) && run.state !== "succeeded" && run.shards.length > 1;
+    return [
+      heading(
+        [jobLink(run.namespace, run.job), h("span.quiet.mono", null, run.id), badge(run.state)],
+        account(run, zone ?? undefined),
+        run.cause === "schedule" &&
+          run.state !== "succeeded" &&
+          h("a.button", { href: jobAddress(run.namespace, run.job, { at: run.scheduled_at }) }, t("Explain")),
+        may.operate() && [
+          unfinished(run) && command(t("Cancel run"), cancel, "wary"),
+          again && command(t("Re-run what did not succeed"), () => rerun()),
+        ],
+      ),
+      summary(run, zone),
+      run.shards.length > 1 && card(t("Shards by worker"), null, shardsByWorker(run.shards, shard, choose)),
+      shard &&
+        card(
+          [t("Shard {shard}", { shard: shard.index }), shard.param].filter(Boolean).join(" · "),
+          [
+            shard.retry_at && h("span.hint", null, t("Next attempt {when}", { when: relative(shard.retry_at) })),
+            may.operate() && !unfinished(shard) && command(t("Re-run this shard"), () => rerun(shard.index), "small"),
+          ],
+          attempt
+            ? [attempts(shard, attempt, zone, choose), output.view(attempt)]
+            : empty(
+                unfinished(shard) ? t("It has not started yet") : t("It never started"),
+                h("p", null, ending(shard.reason)),
+              ),
+        ),
+    ];
+  };
+  return {
+    title: () => (run.value ? `${jobName(run.value.namespace, run.value.job)} ${id}` : id),
+    load,
+    restless: () => Boolean(run.value && unfinished(run.value)),
+    close: () => output.follow(undefined),
+    view: () => loaded(run, body),
+  };
+}
+
+/**
+ * @param {Run} run
+ * @param {string | null} [zone]
+ */
+const summary = (run, zone) =>
+  h(
+    "section.card.padded.stack",
+    null,
+    milestones(
+      zone,
+      [t("Due"), run.scheduled_at],
+      [t("Committed"), run.committed_at],
+      [t("Started"), run.started_at],
+      [t("Finished"), run.finished_at],
+    ),
+    h(
+      "div.row.across",
+      null,
+      facts(
+        [t("Cause"), origin(run)],
+        [t("Took"), run.started_at && duration(took(run))],
+        [t("Revision then"), run.revision],
+      ),
+      zoneNote(zone),
+    ),
+    run.payload && h("div", null, h("p.hint", null, t("Payload")), h("pre.script", { tabindex: 0 }, run.payload)),
+  );
+
+/**
+ * @param {Api["Shard"][]} shards
+ * @param {Api["Shard"] | undefined} chosen
+ * @param {(shard: number) => unknown} choose
+ */
+function shardsByWorker(shards, chosen, choose) {
+  const groups = [...Map.groupBy(shards, (shard) => shard.worker ?? "")].sort(([a], [b]) => a.localeCompare(b));
+  /** @param {Api["Shard"]} shard */
+  const chip = (shard) =>
+    h(
+      "button.chip",
+      {
+        key: shard.index,
+        "aria-pressed": String(shard === chosen),
+        title: stateName(shard.state),
+        onclick: () => choose(shard.index),
+      },
+      icon(shard.state),
+      shard.index,
+      shard.param && h("bdi.clip.quiet", null, shard.param),
+      shard.attempts.length > 1 && h("small", null, `×${shard.attempts.length}`),
+    );
+  return h(
+    "dl.facts.padded",
+    null,
+    groups.map(([worker, own]) =>
+      h("div", { key: worker }, h("dt", null, worker || t("No worker")), h("dd.row", null, own.map(chip))),
+    ),
+  );
+}
+
+/**
+ * @param {Api["Shard"]} shard
+ * @param {Api["Attempt"]} chosen
+ * @param {string | null | undefined} zone
+ * @param {(shard: number, attempt: number) => unknown} choose
+ */
+const attempts = (shard, chosen, zone, choose) =>
+  table(shard.attempts.toReversed(), (attempt) => attempt.number, [
+    [
+      t("Attempt"),
+      "",
+      (attempt) =>
+        h(
+          "button.chip",
+          { "aria-pressed": String(attempt === chosen), onclick: () => choose(shard.index, attempt.number) },
+          `#${attempt.number}`,
+        ),
+    ],
+    [t("State"), "", (attempt) => badge(attempt.state)],
+    [
+      t("Detail"),
+      "fill",
+      (attempt) =>
+        h(
+          "p.note",
+          null,
+          ending(attempt.reason, attempt),
+          attempt.late && ` · ${t("later reported: {state}", { state: stateName(attempt.late.state) })}`,
+        ),
+    ],
+    [t("Worker"), "short", (attempt) => attempt.worker],
+    [t("Started"), "roomy", (attempt) => stamp(attempt.started_at, zone)],
+    [t("Took"), "number roomy", (attempt) => duration(between(attempt.started_at, attempt.finished_at))],
+    [t("Fence"), "number quiet roomy", (attempt) => attempt.fence],
+  ]);

@@ -1,0 +1,120 @@
+// The API's codes in words. A code that this console does not know is shown as it is.
+
+import { t } from "./open/settings.js";
+
+/** @typedef {import("./open/settings.js").Phrase} Phrase */
+
+/** @param {Record<string, Phrase>} phrases */
+const glossary = (phrases) => (/** @type {string} */ code) => (Object.hasOwn(phrases, code) ? t(phrases[code]) : code);
+
+export const stateName = glossary({
+  pending: "Pending",
+  running: "Running",
+  succeeded: "Succeeded",
+  failed: "Failed",
+  lost: "Lost",
+  cancelled: "Cancelled",
+  skipped: "Skipped",
+  failing: "Failing",
+  late: "Late",
+  skipping: "Skipping",
+  paused: "Paused",
+  fired: "Fired",
+  expired: "Expired",
+  up: "Up",
+  draining: "Draining",
+  down: "Down",
+});
+
+export const reasonName = glossary({
+  overlap: "an earlier run was still going",
+  missed: "too late to start",
+  no_worker: "no worker could run it",
+  paused: "the job was paused",
+  job_changed: "the job was changed",
+  backlog: "too many runs were waiting",
+  expired: "its timer expired",
+  timeout: "timed out",
+  exit: "exited with an error",
+  http_status: "bad HTTP status",
+  error: "could not start, or threw",
+  worker_lost: "its worker was lost",
+  worker_stopped: "its worker shut down",
+  by_hand: "by hand",
+  replaced: "replaced by a newer run",
+});
+
+export const causeName = glossary({
+  schedule: "Schedule",
+  after: "Parents",
+  manual: "By hand",
+  timer: "Timer",
+  backfill: "Backfill",
+});
+
+export const changeName = glossary({
+  created: "Created",
+  edited: "Edited",
+  paused: "Paused",
+  resumed: "Resumed",
+  calendar_changed: "Calendar changed",
+  cursor_repaired: "Schedule repaired",
+  triggered: "Run by hand",
+  cancelled: "Run cancelled",
+  rerun: "Run again",
+  released: "Holds released",
+  backfilled: "Backfilled",
+  backfill_cancelled: "Backfill cancelled",
+});
+
+export const verdictName = glossary({
+  ran: "It ran",
+  running: "It is running",
+  pending: "It is about to start",
+  not_due_yet: "It is not due yet",
+  not_scheduled: "That is not a scheduled time",
+  calendar: "The calendar leaves that day out",
+  out_of_bounds: "That is outside the job's start and end",
+  not_created: "The job did not exist yet",
+  paused: "The job was paused",
+  overlap: "An earlier run was still going",
+  held: "A lost attempt may still have been running",
+  no_worker: "No worker could run it",
+  parent_failed: "A parent did not succeed",
+  parent_pending: "It waits for its parents",
+  no_quorum: "The cluster had no quorum",
+  too_late: "It was too late to start",
+  backlog: "Too many runs were waiting",
+  job_changed: "The job was changed while it waited",
+  broken: "The schedule cannot be evaluated",
+  cancelled: "It was cancelled",
+  outcome_unknown: "Its worker was lost, so the outcome is unknown",
+  history_expired: "History no longer holds it",
+});
+
+export const pastName = glossary({
+  not_run: "Has not run",
+  ran: "Has already run",
+  unknown: "May have run",
+  under_way: "Under way",
+});
+
+export const roleName = glossary({
+  read: "Reads everything but secrets",
+  operator: "Also runs, pauses and cancels",
+  app: "Also serves handlers, and manages their jobs and timers",
+  worker: "Only runs what it is assigned",
+  admin: "Does everything",
+});
+
+/**
+ * Why a run, shard or attempt ended as it did, with the code that it ended with.
+ * @param {string | null | undefined} reason
+ * @param {Api["Attempt"]} [attempt]
+ */
+export function ending(reason, attempt) {
+  if (reason === "exit" && attempt?.signal) return t("signal {code}", { code: attempt.signal });
+  if (reason === "exit" && attempt?.exit_code) return t("exit status {code}", { code: attempt.exit_code });
+  if (attempt?.http_status) return `HTTP ${attempt.http_status}`;
+  return reason ? reasonName(reason) : "";
+}

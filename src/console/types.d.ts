@@ -1,0 +1,36 @@
+// Types for the checker alone. The API's come from its OpenAPI file, so the two cannot drift apart.
+
+import type { components } from "openapi";
+
+declare global {
+  type Api = components["schemas"];
+  type Job = Api["JobWithStatus"];
+  type Run = Api["Run"];
+  type Listed<T> = { items: T[]; next?: string | null };
+
+  type Query = Record<string, string | number | boolean | null | undefined>;
+  type Call = { query?: Query; body?: object; headers?: Record<string, string>; signal?: AbortSignal };
+
+  type Props = {
+    [handler: `on${string}`]: ((event: any) => unknown) | undefined;
+    created?: (element: any) => unknown;
+    updated?: (element: any) => unknown;
+    [attribute: string]: any;
+  };
+  type Tree = { tag: string; props: Props; children: Tree[]; text?: string; node?: ChildNode };
+  type Child = Tree | string | number | false | null | undefined | Child[];
+
+  interface Page {
+    title(): string;
+    view(): Child;
+    /** Called at first, and again whenever something may have changed. */
+    load(): Promise<unknown>;
+    /** Narrows the events that call for a reload. */
+    events?: Query;
+    /** Whether it shows something that changes with no event. */
+    restless?(): boolean;
+    /** Whether leaving it would lose what was typed. */
+    unsaved?(): boolean;
+    close?(): void;
+  }
+}
