@@ -21,3 +21,4 @@ pub mod state;
 pub mod why;
 pub mod wire;
 pub mod worker;
+pub mod xxl;

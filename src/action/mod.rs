@@ -19,6 +19,7 @@ use crate::model::limits::WORKER_BATCH;
 use crate::model::{Action, Code, Name, Outcome, Reason, Ticket, Time, Verdict};
 use crate::protocol::{Grant, Tenure};
 use clock::Lease;
+pub use http::address;
 pub use output::{OutputStore, OutputWriter, Written};
 use process::Commands;
 pub use process::{raise_open_files, use_watchdog, watchdog_main};

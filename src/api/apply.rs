@@ -107,7 +107,7 @@ pub async fn put_job(
     call.name_in_url(&name, &mut doc.name, &mut doc.namespace)?;
     let put = call
         .read(move |call, state| {
-            let put = checked(doc, &defaults(call)?)?;
+            let put = checked(doc, &defaults(call)?, state)?;
             call.reach(&put.spec.key.namespace)?;
             fits_calendar(&put.spec, state.calendar_of(&put.spec))?;
             Ok(Put { condition, ..put })
@@ -217,7 +217,7 @@ fn defaults(call: &Call) -> Result<Defaults> {
     })
 }
 
-fn checked(doc: JobDoc, defaults: &Defaults) -> std::result::Result<Put, Invalid> {
+fn checked(doc: JobDoc, defaults: &Defaults, state: &State) -> std::result::Result<Put, Invalid> {
     // Such a document was read with a lesser token, and writing it would destroy the real values.
     let hides = |table: &Option<BTreeMap<String, String>>| {
         table
@@ -247,7 +247,9 @@ fn checked(doc: JobDoc, defaults: &Defaults) -> std::result::Result<Put, Invalid
             ),
         ));
     }
+    let start_paused = doc.start_paused == Some(true);
     let (spec, paused) = doc.into_spec(defaults)?;
+    let paused = paused.or((start_paused && state.job_named(&spec.key).is_none()).then_some(true));
     Ok(Put {
         spec: Arc::new(spec),
         paused,
@@ -317,7 +319,8 @@ impl Draft {
             draft.apply.calendars.push((key, calendar));
         }
         for (index, doc) in jobs.into_iter().enumerate() {
-            let put = checked(doc, &defaults).map_err(|invalid| item(list, index, invalid))?;
+            let put =
+                checked(doc, &defaults, state).map_err(|invalid| item(list, index, invalid))?;
             let (spec, key) = (&put.spec, &put.spec.key);
             call.reach(&key.namespace)
                 .map_err(|error| error.at(Some(index)))?;

@@ -13,6 +13,7 @@ use futures_util::stream;
 
 use super::call::{Call, Caller, Path};
 use super::error::{Error, Result};
+use crate::cluster::{Ask, DEADLINE};
 use crate::model::{Attempt, Outcome, Run};
 use crate::protocol::Chunk;
 use crate::state::State;
@@ -133,10 +134,17 @@ impl Source {
     }
 
     async fn fetch(&self, attempt: &Attempt, offset: u64) -> Option<Chunk> {
-        self.call
-            .cluster
-            .output(&attempt.worker, attempt.fence, offset)
-            .await
+        let (cluster, fence) = (&self.call.cluster, attempt.fence);
+        let on_executor = cluster.peek(|state| {
+            let worker = state.worker_named(&attempt.worker);
+            worker.is_some_and(|worker| worker.profile.executor.is_some())
+        });
+        if on_executor {
+            let run = self.run.parse().ok()?;
+            let ask = Ask::ExecutorLog { run, fence, offset };
+            return cluster.ask_leader(&ask, DEADLINE).await.ok()?;
+        }
+        cluster.output(&attempt.worker, fence, offset).await
     }
 
     /// Breaks the stream off if the node is stopping, or the token has been revoked.

@@ -164,8 +164,13 @@ impl Server {
     }
 
     /// Returns once `stop` is cancelled and the calls under way have ended.
-    pub async fn serve(mut self, cluster: Cluster, stop: CancellationToken) {
+    pub async fn serve(self, cluster: Cluster, stop: CancellationToken) {
         let router = router(cluster, Gate::new(&self.options.secret), stop.clone());
+        self.serve_routes(router, stop).await
+    }
+
+    /// The same, for routes other than the API's.
+    pub async fn serve_routes(mut self, router: Router, stop: CancellationToken) {
         let mut connections = JoinSet::new();
         let mut renewals = interval_at(Instant::now() + RENEWAL, RENEWAL);
         let most = most_connections();

@@ -35,21 +35,33 @@ pub struct Trigger {
 
 /// Stop jobs from firing; running attempts finish
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  quorate pause settle report")]
+#[command(after_help = "Examples:\n  quorate pause settle report\n  quorate pause --group billing")]
 pub struct Pause {
-    #[arg(value_name = "JOB", required = true)]
+    #[command(flatten)]
+    choice: Choice,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct Choice {
+    #[arg(value_name = "JOB")]
     jobs: Vec<String>,
+    /// All the jobs whose handler is in this group, which for XXL-JOB is the app name
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
 }
 
 /// Let paused jobs fire again, from now on
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   quorate resume settle report
-  quorate resume settle --from '2027-01-05 02:00'")]
+  quorate resume settle --from '2027-01-05 02:00'
+  quorate resume --group billing --from 2027-01-05T02:00:00+08:00")]
 pub struct Resume {
-    #[arg(value_name = "JOB", required = true)]
-    jobs: Vec<String>,
-    /// The first instant that may fire, in the job's zone; 02:00 is the next 02:00
+    #[command(flatten)]
+    choice: Choice,
+    /// The first instant that may fire, in the job's zone; 02:00 is the next 02:00. If it is past,
+    /// every due time since then runs
     #[arg(long, value_name = "TIME")]
     from: Option<String>,
 }
@@ -129,9 +141,45 @@ impl Trigger {
     }
 }
 
+impl Choice {
+    /// For `resuming`, a group is without the jobs that were stopped in XXL-JOB.
+    async fn names(self, session: &Session, resuming: bool) -> Result<Vec<String>> {
+        let Some(group) = self.group else {
+            return Ok(self.jobs);
+        };
+        let all = session
+            .pages::<wire::Job>(session.get(&["jobs"]), None)
+            .all()
+            .await?;
+        let mut jobs = Vec::from_iter(all.into_iter().map(|job| job.definition));
+        jobs.retain(|job| {
+            job.handler
+                .as_ref()
+                .is_some_and(|handler| handler.group == group)
+        });
+        ensure!(
+            !jobs.is_empty(),
+            "no job in this namespace has a handler in group {group:?}"
+        );
+        let mut names = Vec::new();
+        for job in jobs {
+            let name = job.name.unwrap_or_default();
+            let stopped = job.xxl.is_some_and(|xxl| xxl.stopped == Some(true));
+            if resuming && stopped && job.paused == Some(true) {
+                remark(format!(
+                    "{name} stays paused: it was stopped in XXL-JOB (xxl.stopped)."
+                ));
+            } else {
+                names.push(name);
+            }
+        }
+        Ok(names)
+    }
+}
+
 impl Pause {
     pub async fn run(self, session: &Session) -> Result<()> {
-        each(&self.jobs, async |name| {
+        each(&self.choice.names(session, false).await?, async |name| {
             let print = async |_: &wire::Job| say(format!("Paused {name}."));
             session
                 .show(session.post(&["jobs", name, "pause"]), print)
@@ -144,7 +192,7 @@ impl Pause {
 
 impl Resume {
     pub async fn run(self, session: &Session) -> Result<()> {
-        each(&self.jobs, async |name| {
+        each(&self.choice.names(session, true).await?, async |name| {
             let from = session
                 .zone(name)
                 .await?

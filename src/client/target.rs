@@ -85,18 +85,14 @@ impl Target {
     }
 
     pub(super) fn http_client(&self) -> Result<reqwest::Client> {
-        #[expect(deprecated, reason = "ring is the one provider that is built in")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         let mut bearer = HeaderValue::try_from(format!("Bearer {}", self.token))
             .with_context(|| format!("{} does not hold a token", self.token_source))?;
         bearer.set_sensitive(true);
         let mut headers = HeaderMap::new();
         headers.insert(AUTHORIZATION, bearer);
         headers.insert(wire::ACTOR_HEADER, actor().try_into()?);
-        let builder = reqwest::Client::builder()
-            .user_agent(concat!("quorate/", env!("CARGO_PKG_VERSION")))
+        let builder = builder()
             .default_headers(headers)
-            .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .tls_certs_only(self.roots.clone());
         // A proxy cannot reach this host's loopback, and would see the token.
@@ -149,15 +145,28 @@ fn roots(node: Option<&Config>) -> Result<Vec<Certificate>> {
             auth::ca_pem(&node.secret).as_bytes(),
         )?);
     }
+    Ok(system_roots())
+}
+
+pub fn system_roots() -> Vec<Certificate> {
     let system = rustls_native_certs::load_native_certs().certs;
     let usable = |der: &&rustls::pki_types::CertificateDer| {
         rustls::RootCertStore::empty().add((*der).clone()).is_ok()
     };
-    Ok(system
+    system
         .iter()
         .filter(usable)
         .filter_map(|der| Certificate::from_der(der).ok())
-        .collect())
+        .collect()
+}
+
+/// It follows no redirect, which would carry a token elsewhere.
+pub fn builder() -> reqwest::ClientBuilder {
+    #[expect(deprecated, reason = "ring is the one provider that is built in")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder()
+        .user_agent(concat!("quorate/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
 }
 
 fn actor() -> String {

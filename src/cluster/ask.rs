@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Fence, Name, Time};
+use crate::model::{Fence, Name, RunId, Time};
+use crate::protocol::executor::Notice;
 use crate::protocol::{Poll, Update};
 use crate::state::Request;
 
@@ -22,6 +23,14 @@ pub enum Ask {
     Remove(Name),
     /// Gives `Result<(), Refusal>`.
     Transfer(Option<Name>),
+    /// Gives `Result<(), String>`.
+    Executors(Notice),
+    /// Gives `Option<Chunk>`, whose offsets count lines.
+    ExecutorLog {
+        run: RunId,
+        fence: Fence,
+        offset: u64,
+    },
 }
 
 /// How one node is doing, in its own words.

@@ -22,7 +22,7 @@ use crate::protocol::{Chunk, Grant, Poll, Rebuff, Update, Work};
 use crate::state::{Answer, Refusal, Request, State};
 
 /// Long enough to wait out an election, and short enough to answer within five seconds.
-const DEADLINE: Duration = Duration::from_millis(4500);
+pub const DEADLINE: Duration = Duration::from_millis(4500);
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -165,7 +165,7 @@ impl Cluster {
         .ok()
     }
 
-    async fn ask_leader<T: DeserializeOwned>(
+    pub async fn ask_leader<T: DeserializeOwned>(
         &self,
         ask: &Ask,
         within: Duration,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::check::{self, check_name};
-use super::{Invalid, JobDoc, value};
+use super::{Invalid, JobDoc, XxlDoc, value};
 use crate::model::{Action, Handler, Http, Process, Program, limits};
 
 /// What each attempt is told, as `QUORATE_*` variables or `Quorate-*` headers.
@@ -53,6 +53,8 @@ pub struct HttpDoc {
 #[schema(as = Handler)]
 pub struct HandlerDoc {
     pub group: String,
+    /// A job with `xxl.glue` has none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub name: String,
     /// Given to the function on every run.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -70,11 +72,16 @@ pub fn take(job: &mut JobDoc) -> Result<Action, Invalid> {
             stdin: None,
         }))
     };
+    if job.xxl.is_some() && job.handler.is_none() {
+        let message = "needs `handler`, whose `group` is the executors' app name";
+        return Err(Invalid::new("xxl", message));
+    }
+    let handler = |handler: HandlerDoc| handler.checked(job.xxl.take());
     let actions = [
         ("shell", job.shell.take().map(shell).map(process)),
         ("command", job.command.take().map(command).map(process)),
         ("http", job.http.take().map(HttpDoc::checked)),
-        ("handler", job.handler.take().map(HandlerDoc::checked)),
+        ("handler", job.handler.take().map(handler)),
     ];
     let Some((field, action)) = check::at_most_one("action", actions)? else {
         let message = "needs an action: `shell`, `command`, `http` or `handler`";
@@ -219,11 +226,30 @@ fn check_headers(headers: &BTreeMap<String, String>) -> Result<(), Invalid> {
 }
 
 impl HandlerDoc {
-    fn checked(self) -> Result<Action, Invalid> {
+    fn checked(self, xxl: Option<XxlDoc>) -> Result<Action, Invalid> {
+        let xxl = xxl.map(XxlDoc::checked).transpose()?.map(Box::new);
+        let name = match xxl.as_ref().is_some_and(|xxl| xxl.glue.is_some()) {
+            true if self.name.is_empty() => "".into(),
+            true => {
+                let message = "cannot be set with `xxl.glue`, which runs in its place";
+                return Err(Invalid::new("handler.name", message));
+            }
+            false if self.name.is_empty() => {
+                return Err(Invalid::new("handler.name", "is required"));
+            }
+            // Executors take any text as a handler's name, and it never appears in a URL.
+            false if xxl.is_some() => {
+                check::filled("handler.name", &self.name)?;
+                check::label("handler.name", &self.name)?;
+                self.name.into()
+            }
+            false => check_name("handler.name", &self.name)?,
+        };
         Ok(Action::Handler(Handler {
             group: check_name("handler.group", &self.group)?,
-            name: check_name("handler.name", &self.name)?,
+            name,
             param: self.param,
+            xxl,
         }))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{HandlerDoc, HttpDoc, optional_text, value};
+use super::{HandlerDoc, HttpDoc, XxlDoc, optional_text, value};
 use crate::model::{
     Action, DEFAULT_NAMESPACE, Dialect, Missed, Name, Overlap, Placement, Program, Shards, Span,
     Spec, Time, Trigger,
@@ -114,6 +114,9 @@ pub struct JobDoc {
     /// Action: a function in an application.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub handler: Option<HandlerDoc>,
+    /// For a `handler` that XXL-JOB executors serve.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub xxl: Option<XxlDoc>,
     /// Variables for `shell` or `command`. The worker's own are not passed on.
     #[serde(
         default,
@@ -195,7 +198,7 @@ pub struct JobDoc {
     /// Default: false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failover: Option<bool>,
-    /// Default: `10s`.
+    /// Default: `10s`, or `45s` with `xxl`.
     #[serde(
         default,
         with = "optional_text",
@@ -212,6 +215,9 @@ pub struct JobDoc {
     /// Left out, it keeps its value, which is false for a new job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
+    /// Creates the job paused, and leaves one that exists as it is. It is not stored.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_paused: Option<bool>,
     /// Rises with each edit. Ignored going in.
     #[serde(
         default,
@@ -295,6 +301,7 @@ impl JobDoc {
         clear(&mut doc.namespace, Some(DEFAULT_NAMESPACE.to_owned()));
         clear(&mut doc.shards, plain.shards);
         clear(&mut doc.placement, plain.placement);
+        clear(&mut doc.per_worker, plain.per_worker);
         clear(&mut doc.overlap, plain.overlap);
         clear(&mut doc.grace, plain.grace);
         clear(&mut doc.missed, plain.missed);
@@ -349,6 +356,7 @@ impl JobDoc {
                     name: handler.name.to_string(),
                     param: handler.param,
                 });
+                self.xxl = handler.xxl.map(|xxl| XxlDoc::of(*xxl));
             }
         }
     }

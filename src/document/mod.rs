@@ -14,6 +14,7 @@ mod read;
 mod spec;
 mod timer;
 mod value;
+mod xxl;
 
 pub use action::{HandlerDoc, HttpDoc};
 pub use calendar::CalendarDoc;
@@ -25,3 +26,4 @@ pub use read::{Source, from_json, from_toml, unknown};
 pub use spec::Defaults;
 pub use timer::{Expires, TimerDoc};
 pub use value::{optional_text, text};
+pub use xxl::{XxlDoc, check_executor_address};

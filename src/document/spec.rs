@@ -38,6 +38,10 @@ impl JobDoc {
         }
         self.place(&mut spec)?;
         self.set_policies(&mut spec)?;
+        check_for_executors(&spec)?;
+        if self.paused.is_some() && self.start_paused.is_some() {
+            return Err(Invalid::new("start_paused", "cannot be set with `paused`"));
+        }
         Ok((spec, self.paused))
     }
 
@@ -107,7 +111,8 @@ impl JobDoc {
         }
         spec.selector = self.selector.take().unwrap_or_default();
         check_labels("selector", &spec.selector)?;
-        spec.per_worker = count("per_worker", self.per_worker, 1, limits::SLOTS)?;
+        spec.per_worker =
+            count("per_worker", self.per_worker, 1, limits::SLOTS)?.or(spec.per_worker);
         Ok(())
     }
 
@@ -134,6 +139,34 @@ impl JobDoc {
         spec.rate = count("rate", self.rate, 1, limits::RATE)?;
         Ok(())
     }
+}
+
+/// Refuses what an XXL-JOB executor would ignore.
+fn check_for_executors(spec: &Spec) -> Result<(), Invalid> {
+    let Some((handler, xxl)) = spec.action.handler().zip(spec.action.xxl()) else {
+        return Ok(());
+    };
+    let (field, message) = if xxl.route.is_some() && spec.placement != Placement::default() {
+        ("xxl.route", "cannot be set with `placement`")
+    } else if spec.per_worker != Some(1) {
+        (
+            "per_worker",
+            "must be 1: an executor runs a job's attempts one at a time",
+        )
+    } else if !spec.selector.is_empty() {
+        (
+            "selector",
+            "executors have no labels; list them in `xxl.addresses`",
+        )
+    } else if handler.param.is_some() && matches!(spec.shards, Shards::Params(_)) {
+        (
+            "shards",
+            "an executor takes one parameter: give a count here, or no `handler.param`",
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Invalid::new(field, message))
 }
 
 impl ShardsDoc {

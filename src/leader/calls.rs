@@ -32,7 +32,9 @@ impl Reign {
                 respond(call, membership(removed));
             }
             Ask::Transfer(to) => respond(call, membership(replica.transfer(to.as_deref()).await)),
-            Ask::Vitals | Ask::Output { .. } => call.not_leader(),
+            Ask::Executors(_) | Ask::ExecutorLog { .. } | Ask::Vitals | Ask::Output { .. } => {
+                call.not_leader()
+            }
         }
     }
 
@@ -49,7 +51,7 @@ impl Reign {
         }
     }
 
-    async fn poll(&self, poll: Poll) -> Result<Result<Work, Rebuff>, WriteError> {
+    pub async fn poll(&self, poll: Poll) -> Result<Result<Work, Rebuff>, WriteError> {
         let worker = match self.at_desk(|desk, state, now| desk.planner.admit(state, &poll, now))? {
             Admission::Known(worker) => worker,
             Admission::Refused(rebuff) => return Ok(Err(rebuff)),
@@ -109,7 +111,7 @@ impl Reign {
         }
     }
 
-    async fn update(&self, update: Update) -> Result<Result<Vec<Grant>, Rebuff>, WriteError> {
+    pub async fn update(&self, update: Update) -> Result<Result<Vec<Grant>, Rebuff>, WriteError> {
         self.at_desk(|desk, state, now| desk.planner.heard(state, &update.caller, now))?;
         let claims = update.claims.clone();
         let Reply::Worker(answer) = self.write(Step::Update(update)).await? else {

@@ -14,7 +14,7 @@ use quorate_raft::Call;
 use tokio::sync::watch;
 
 use crate::cluster::{Ask, Cluster};
-use reign::Reign;
+pub use reign::Reign;
 
 #[derive(Clone)]
 pub struct Leader {
@@ -45,6 +45,11 @@ impl Leader {
             reign.rule().await;
             self.reign.send_replace(None);
         }
+    }
+
+    /// The reign under way on this node, if there is one.
+    pub fn reigns(&self) -> watch::Receiver<Option<Arc<Reign>>> {
+        self.reign.subscribe()
     }
 
     /// Answers a call that is meant for the leader, or says that this node is not it.

@@ -18,13 +18,13 @@ use crate::model::WorkerId;
 use crate::planner::{Now, Planner};
 use crate::state::{Command, Reply, State, Step};
 
-pub(super) struct Reign {
+pub struct Reign {
     pub cluster: Cluster,
     pub term: Term<State>,
     clock: Clock,
     desk: Mutex<Desk>,
     /// The planner has learnt something that the state does not show.
-    pub news: Notify,
+    pub(super) news: Notify,
     pub over: CancellationToken,
 }
 
@@ -36,7 +36,11 @@ pub(super) struct Desk {
 }
 
 impl Reign {
-    pub async fn begin(cluster: Cluster, term: Term<State>, clock: Clock) -> Option<Arc<Reign>> {
+    pub(super) async fn begin(
+        cluster: Cluster,
+        term: Term<State>,
+        clock: Clock,
+    ) -> Option<Arc<Reign>> {
         let step = Step::Begin {
             leader: cluster.name().into(),
         };
@@ -61,7 +65,7 @@ impl Reign {
     }
 
     /// Returns when the term ends or the clock jumps.
-    pub async fn rule(&self) {
+    pub(super) async fn rule(&self) {
         tokio::select! {
             _ = self.plan() => {}
             () = self.term.ended() => {}
@@ -106,7 +110,7 @@ impl Reign {
     }
 
     /// The clock is read under the lock, so that the planner never sees time run backwards.
-    pub fn at_desk<R>(
+    pub(super) fn at_desk<R>(
         &self,
         work: impl FnOnce(&mut Desk, &State, Now) -> R,
     ) -> Result<R, WriteError> {
@@ -115,7 +119,7 @@ impl Reign {
             .peek(|state| Ok(work(&mut desk, state, self.now()?)))
     }
 
-    pub async fn write(&self, step: Step) -> Result<Reply, WriteError> {
+    pub(super) async fn write(&self, step: Step) -> Result<Reply, WriteError> {
         self.term
             .write(&Command {
                 now: self.now()?.wall,

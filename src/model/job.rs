@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Span, Time, stable_hash};
+use super::{Name, Span, Time, Xxl, stable_hash};
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 
@@ -123,8 +123,10 @@ pub struct Http {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Handler {
     pub group: Name,
+    /// Empty for a glue job.
     pub name: Name,
     pub param: Option<String>,
+    pub xxl: Option<Box<Xxl>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -199,6 +201,7 @@ impl Spec {
 
     /// A job with no trigger and the default policies.
     pub fn new(key: Key, timezone: Name, action: Action) -> Spec {
+        let on_executors = action.xxl().is_some();
         Spec {
             key,
             description: None,
@@ -215,14 +218,19 @@ impl Spec {
             shards: Shards::Count(1),
             placement: Placement::default(),
             selector: BTreeMap::new(),
-            per_worker: None,
+            // An executor has one thread for a job, and `/kill` ends all that it holds of it.
+            per_worker: on_executors.then_some(1),
             overlap: Overlap::default(),
             grace: Spec::DEFAULT_GRACE,
             missed: Missed::default(),
             retries: 0,
             backoff: Spec::DEFAULT_BACKOFF,
             failover: false,
-            lease: Spec::DEFAULT_LEASE,
+            lease: if on_executors {
+                Xxl::DEFAULT_LEASE
+            } else {
+                Spec::DEFAULT_LEASE
+            },
             concurrency: Spec::DEFAULT_CONCURRENCY,
             rate: None,
         }
@@ -249,6 +257,17 @@ impl Spec {
 }
 
 impl Action {
+    pub fn handler(&self) -> Option<&Handler> {
+        match self {
+            Action::Handler(handler) => Some(handler),
+            Action::Process(_) | Action::Http(_) => None,
+        }
+    }
+
+    pub fn xxl(&self) -> Option<&Xxl> {
+        self.handler()?.xxl.as_deref()
+    }
+
     /// The bytes of text that it carries.
     pub fn size(&self) -> usize {
         let table = |table: &BTreeMap<String, String>| -> usize {
@@ -267,7 +286,9 @@ impl Action {
                 program + table(&process.env) + text(&process.dir) + text(&process.stdin)
             }
             Action::Http(http) => http.url.len() + table(&http.headers) + text(&http.body),
-            Action::Handler(handler) => handler.name.len() + text(&handler.param),
+            Action::Handler(handler) => {
+                handler.name.len() + text(&handler.param) + self.xxl().map_or(0, Xxl::size)
+            }
         }
     }
 }

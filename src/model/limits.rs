@@ -108,6 +108,18 @@ pub const REDIRECTS: usize = 5;
 /// To resolve a name, connect, and agree on TLS.
 pub const CONNECT_TIME: Span = Span::seconds(20);
 
+// XXL-JOB executors.
+
+/// The highest `jobId` that a job may state. Those above are for jobs that state none.
+pub const XXL_ID: u32 = 2_000_000_000;
+/// In one job's fixed list.
+pub const XXL_ADDRESSES: usize = 1000;
+/// Results and heartbeats that one node holds while it waits for a leader, and for how long.
+pub const XXL_HELD_CALLS: usize = 20_000;
+pub const XXL_HOLD: Span = Span::seconds(300);
+/// Jobs that one XXL-JOB job becomes, one for each way in which it is fired.
+pub const XXL_COPIES: usize = 100;
+
 // Output and history.
 
 /// Of an attempt's output, kept with its result.

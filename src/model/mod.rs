@@ -12,6 +12,7 @@ pub mod time;
 pub mod timer;
 pub mod token;
 pub mod worker;
+pub mod xxl;
 
 pub use calendar::{Calendar, Day};
 pub use job::*;
@@ -20,6 +21,7 @@ pub use time::{Span, Time};
 pub use timer::{Timer, TimerState};
 pub use token::{Role, Session, Token};
 pub use worker::{Hold, Profile, WorkerId};
+pub use xxl::{Glue, Language, Route, Xxl};
 
 /// Short text that many records share.
 pub type Name = std::sync::Arc<str>;

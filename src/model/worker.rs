@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Name, Span, Spec};
+use super::{Action, Handler, Name, Span, Spec};
 
 /// Issued in order. A worker keeps its id across restarts, so its shards come back to it.
 #[derive(
@@ -24,6 +24,8 @@ pub struct Profile {
     /// It runs jobs of this namespace only.
     pub namespace: Option<Name>,
     pub slots: u32,
+    /// It is the XXL-JOB executor at this URL. An executor does not say which handlers it has.
+    pub executor: Option<Name>,
 }
 
 /// How long an attempt may go on while its worker is cut off: until both spans have passed.
@@ -44,7 +46,7 @@ impl Profile {
             Action::Process(_) => self.shell,
             Action::Http(_) => self.node,
             Action::Handler(handler) => {
-                self.group.as_ref() == Some(&handler.group) && self.handlers.contains(&handler.name)
+                self.group.as_ref() == Some(&handler.group) && self.has(handler)
             }
         };
         able && self
@@ -55,6 +57,13 @@ impl Profile {
                 .selector
                 .iter()
                 .all(|(label, value)| self.labels.get(label) == Some(value))
+    }
+
+    pub fn has(&self, handler: &Handler) -> bool {
+        match (&self.executor, &handler.xxl) {
+            (Some(address), xxl) => xxl.as_ref().is_none_or(|xxl| xxl.admits(address)),
+            (None, xxl) => xxl.is_none() && self.handlers.contains(&handler.name),
+        }
     }
 
     /// Timers leave a quarter of the slots free, so that a burst never delays a scheduled job.

@@ -16,8 +16,19 @@ use crate::schedule;
 
 const DEFAULT_DRAIN: Span = Span::seconds(30);
 
+/// XXL-JOB ships the first, and guides to it use the others.
+const WELL_KNOWN_TOKENS: [&str; 7] = [
+    "default_token",
+    "xxl-job",
+    "xxl_job",
+    "xxljob",
+    "token",
+    "admin",
+    "123456",
+];
+
 /// Each key, with a value to show when the file's is missing or of the wrong type.
-const KEYS: [(&str, &str); 17] = [
+const KEYS: [(&str, &str); 19] = [
     ("name", r#""n1""#),
     ("data_dir", r#""data/n1""#),
     ("api", r#""127.0.0.1:7701""#),
@@ -38,6 +49,8 @@ const KEYS: [(&str, &str); 17] = [
     ("tls_key", r#""api.key""#),
     ("plain_http", "true"),
     ("snapshot_log_bytes", "67108864"),
+    ("xxl.listen", r#""0.0.0.0:8080""#),
+    ("xxl.token_file", r#""xxl.token""#),
 ];
 
 /// A checked node file, with every default filled in and every path absolute.
@@ -62,6 +75,14 @@ pub struct Config {
     pub tls_key: Option<PathBuf>,
     pub plain_http: bool,
     pub snapshot_log_bytes: Option<u64>,
+    pub xxl: Option<XxlConfig>,
+}
+
+/// Where XXL-JOB executors call this node, and the token that both sides send.
+#[derive(Clone)]
+pub struct XxlConfig {
+    pub listen: String,
+    pub token: String,
 }
 
 impl Config {
@@ -89,6 +110,7 @@ impl Config {
             tls_key: file.optional("tls_key", |path| file.path(path))?,
             plain_http: file.optional("plain_http", Ok)?.unwrap_or(false),
             snapshot_log_bytes: file.optional("snapshot_log_bytes", log_bytes)?,
+            xxl: file.xxl()?,
         };
         match config.contradiction() {
             Some((key, message)) => Err(file.mistake(key, message)),
@@ -120,6 +142,14 @@ impl Config {
                 "raft",
                 "the API listens on this address too; give each its own port",
             ),
+            _ if (self.xxl.iter())
+                .any(|xxl| [&self.api_bind, &self.raft_bind].contains(&&xxl.listen)) =>
+            {
+                (
+                    "xxl.listen",
+                    "the node listens on this address already; give executors their own port",
+                )
+            }
             _ if lists_api => (
                 "peers",
                 "this lists the node's api address; list each node's raft address",
@@ -127,6 +157,12 @@ impl Config {
             _ => return None,
         })
     }
+}
+
+/// The `[xxl]` table, with the place of each key.
+#[derive(serde::Deserialize)]
+struct Nested {
+    xxl: BTreeMap<Spanned<String>, toml::Value>,
 }
 
 struct NodeFile<'a> {
@@ -143,10 +179,19 @@ impl<'a> NodeFile<'a> {
                 let line = line(error.span().map_or(0, |span| span.start));
                 anyhow!("{}:{line}: {}", path.display(), error.message())
             })?;
-        let entries = table
-            .into_iter()
-            .map(|(key, value)| (key.get_ref().clone(), (line(key.span().start), value)))
-            .collect();
+        let entry = |prefix: &str, (key, value): (Spanned<String>, toml::Value)| {
+            (
+                format!("{prefix}{}", key.get_ref()),
+                (line(key.span().start), value),
+            )
+        };
+        let mut entries = BTreeMap::from_iter(table.into_iter().map(|pair| entry("", pair)));
+        if let Ok(Nested { xxl }) = toml::from_str(text)
+            && !xxl.is_empty()
+        {
+            entries.remove("xxl");
+            entries.extend(xxl.into_iter().map(|pair| entry("xxl.", pair)));
+        }
         let file = NodeFile { path, entries };
         match file.entries.keys().find(|key| example(key).is_none()) {
             Some(key) => Err(file.mistake(key, unknown_key(key))),
@@ -180,6 +225,16 @@ impl<'a> NodeFile<'a> {
         })
     }
 
+    fn xxl(&self) -> Result<Option<XxlConfig>> {
+        if !self.entries.keys().any(|key| key.starts_with("xxl.")) {
+            return Ok(None);
+        }
+        let listen = self.required("xxl.listen", address)?;
+        let local = is_loopback(split(&listen).0);
+        let token = self.required("xxl.token_file", |path| xxl_token(&self.path(path)?, local))?;
+        Ok(Some(XxlConfig { listen, token }))
+    }
+
     /// Relative paths start from the node file's folder, wherever the node is started.
     fn path(&self, text: String) -> Result<PathBuf, String> {
         if text.trim().is_empty() {
@@ -202,7 +257,11 @@ fn example(key: &str) -> Option<&'static str> {
 
 fn unknown_key(key: &str) -> String {
     match key {
-        "xxl" => "serving XXL-JOB executors is not built yet; remove this table".to_owned(),
+        "xxl" => "this must be a table with listen and token_file".to_owned(),
+        // TOML puts every key below a `[xxl]` header into that table.
+        _ if key.strip_prefix("xxl.").and_then(example).is_some() => {
+            "move this above [xxl]".to_owned()
+        }
         "job" => "jobs do not go in a node file; send them with `quorate apply FILE`".to_owned(),
         _ => {
             let likeness = |known: &str| strsim::jaro_winkler(&key.to_lowercase(), known);
@@ -288,6 +347,23 @@ fn secret(path: &Path) -> Result<Secret, String> {
     };
     let text = fs::read_to_string(path).map_err(|error| refusal(&error))?;
     Secret::new(&text).map_err(|error| refusal(&error))
+}
+
+fn xxl_token(path: &Path, local: bool) -> Result<String, String> {
+    let refusal = |cause: &dyn Display| format!("{}: {cause}", path.display());
+    let text = fs::read_to_string(path).map_err(|error| refusal(&error))?;
+    let token = text.trim_start_matches('\u{feff}').trim();
+    if token.contains(|character: char| !character.is_ascii() || character.is_control()) {
+        return Err(refusal(
+            &"the file must hold only the token, in ASCII on one line",
+        ));
+    }
+    if !local && (token.is_empty() || WELL_KNOWN_TOKENS.contains(&&*token.to_lowercase())) {
+        return Err(refusal(
+            &"with an empty or well-known token, anyone could pose as an executor. Write one of your own there (openssl rand -hex 32), and give the executors the same",
+        ));
+    }
+    Ok(token.to_owned())
 }
 
 fn timezone(name: String) -> Result<Name, String> {

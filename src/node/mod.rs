@@ -19,11 +19,13 @@ use crate::leader::Leader;
 use crate::model::Profile;
 use crate::protocol::{Grant, Poll, Rebuff, Update, Work};
 use crate::worker::{self, Link, Unanswered};
+use crate::xxl::{self, Executors};
 
 /// Runs until `stop`, then hands over the lead and drains. An error means that it stopped by itself.
 pub async fn run(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
     // Whatever can be wrong with the file is found before the data folder is touched.
     let server = api::Server::bind(api_options(&config)).await?;
+    let xxl_server = xxl_server(&config).await?;
     let (replica, calls) = Replica::start(quorate_raft::Config {
         name: config.name.to_string(),
         data_dir: config.data_dir.clone(),
@@ -53,11 +55,19 @@ pub async fn run(config: Config, stop: CancellationToken) -> anyhow::Result<()> 
 
     let closing = CancellationToken::new();
     let api = tokio::spawn(server.serve(cluster.clone(), closing.clone()));
+    let xxl_token = config.xxl.map(|xxl| xxl.token);
+    let executors = Executors::new(cluster.clone(), xxl_token.as_deref())?;
+    let proxying = tokio::spawn(executors.clone().run(leader.clone()));
+    let xxl = xxl_server.zip(xxl_token).map(|(server, token)| {
+        info!("it serves XXL-JOB executors at {}", server.url());
+        tokio::spawn(server.serve_routes(xxl::router(cluster.clone(), token), closing.clone()))
+    });
     let answering = tokio::spawn(answer_calls(
         calls,
         cluster.clone(),
         leader.clone(),
         outputs.clone(),
+        executors,
     ));
     let leading = tokio::spawn(async move { leader.run().await });
     let profile = Profile {
@@ -91,6 +101,10 @@ pub async fn run(config: Config, stop: CancellationToken) -> anyhow::Result<()> 
     closing.cancel();
     working.abort();
     api.await.ok();
+    if let Some(xxl) = xxl {
+        xxl.await.ok();
+    }
+    proxying.abort();
     leading.abort();
     answering.abort();
     replica.shutdown().await;
@@ -111,6 +125,20 @@ fn api_options(config: &Config) -> api::Options {
     }
 }
 
+/// Executors speak plain HTTP, as they do to XXL-JOB's admin.
+async fn xxl_server(config: &Config) -> anyhow::Result<Option<api::Server>> {
+    let Some(xxl) = &config.xxl else {
+        return Ok(None);
+    };
+    let server = api::Server::bind(api::Options {
+        address: xxl.listen.clone(),
+        bind: xxl.listen.clone(),
+        tls: api::Tls::Plain,
+        ..api_options(config)
+    });
+    server.await.context("xxl.listen").map(Some)
+}
+
 async fn hand_over(cluster: &Cluster) {
     if cluster.replica().leader().borrow().as_deref() == Some(cluster.name()) {
         // With no successor, as in a cluster of one, there is nothing to do but stop.
@@ -123,14 +151,20 @@ async fn answer_calls(
     cluster: Cluster,
     leader: Leader,
     outputs: Arc<OutputStore>,
+    executors: Arc<Executors>,
 ) {
     while let Some(call) = calls.recv().await {
         let (cluster, leader, outputs) = (cluster.clone(), leader.clone(), outputs.clone());
+        let executors = executors.clone();
         tokio::spawn(async move {
             match codec::decode(&call.request) {
                 Ok(Ask::Vitals) => call.answer(codec::encode(&cluster.own_vitals()).into()),
                 Ok(Ask::Output { fence, offset }) => {
                     call.answer(codec::encode(&outputs.read(fence, offset).await).into())
+                }
+                Ok(Ask::Executors(notice)) => executors.take(notice, call).await,
+                Ok(Ask::ExecutorLog { run, fence, offset }) => {
+                    executors.read_log(run, fence, offset, call).await
                 }
                 Ok(ask) => leader.answer(ask, call).await,
                 Err(error) => {

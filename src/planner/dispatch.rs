@@ -178,6 +178,7 @@ impl Dispatch {
                         Seat {
                             job,
                             shard: ticket.shard,
+                            turn: run.number + shard.attempts.len() as u64,
                             timer,
                         },
                         alive,

@@ -106,7 +106,9 @@ impl Firing {
         {
             advance(&mut cursor, following(through), Some(missed));
         }
+        let mut turn = job.last_number;
         while let Some(due) = is_due(cursor) {
+            turn += 1;
             cursor = following(due);
             let mut pause = Span::ZERO;
             if due + spec.grace < present {
@@ -123,6 +125,7 @@ impl Firing {
             let seats = (0..shards).map(|shard| Seat {
                 job,
                 shard,
+                turn,
                 timer: None,
             });
             let workers = seats
@@ -155,6 +158,7 @@ fn passed_over(job: &Job, schedule: &Schedule, due: Time, present: Time) -> Opti
     let owed = count_through(present);
     let late = count_through(present - spec.grace - Span(1));
     let by_policy = match spec.missed {
+        _ if due < job.owed_before => 0,
         Missed::Skip => late,
         Missed::Latest => late.min(owed.saturating_sub(1)),
         Missed::All => 0,

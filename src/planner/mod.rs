@@ -9,6 +9,7 @@ mod dispatch;
 mod firing;
 mod placement;
 mod roster;
+mod route;
 
 pub use clock::{Now, agrees};
 pub use placement::preview;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::route::Executors;
 use crate::model::{Action, Name, Placement, Spec, WorkerId, stable_hash};
 use crate::state::{Job, State, Worker};
 
@@ -11,6 +12,7 @@ pub(super) struct Pool {
     /// In the order of their ids, which a restart does not change.
     members: Vec<Member>,
     oldest: Option<WorkerId>,
+    executors: Executors,
 }
 
 struct Member {
@@ -24,6 +26,8 @@ pub(super) struct Need {
     namespace: Name,
     process: bool,
     handler: Option<(Name, Name)>,
+    /// For a job that only executors run, its fixed addresses.
+    executors: Option<Vec<Name>>,
     selector: BTreeMap<String, String>,
 }
 
@@ -32,6 +36,8 @@ pub(super) struct Need {
 pub(super) struct Seat<'a> {
     pub job: &'a Job,
     pub shard: u32,
+    /// Rises by one from run to run, and from attempt to attempt.
+    pub turn: u64,
     /// The number of a timer's run, and its key.
     pub timer: Option<(u64, &'a str)>,
 }
@@ -45,6 +51,7 @@ impl Need {
                 Action::Handler(handler) => Some((handler.group.clone(), handler.name.clone())),
                 _ => None,
             },
+            executors: spec.action.xxl().map(|xxl| xxl.addresses.clone()),
             selector: spec.selector.clone(),
         }
     }
@@ -55,6 +62,7 @@ impl Pool {
         let mut able: Vec<&Worker> = workers.filter(|worker| worker.serves(spec)).collect();
         able.sort_by_key(|worker| worker.id);
         Pool {
+            executors: Executors::among(&able),
             oldest: able
                 .iter()
                 .min_by_key(|worker| worker.since)
@@ -82,6 +90,13 @@ impl Pool {
         load: impl Fn(WorkerId) -> usize,
         fits: impl Fn(WorkerId) -> bool,
     ) -> Option<WorkerId> {
+        if let Some(handler) = seat.job.spec.action.handler()
+            && let Some(route) = handler.xxl.as_ref().and_then(|xxl| xxl.route)
+        {
+            return self
+                .executors
+                .choose(route, handler.xxl_id(seat.job.id), seat, fits);
+        }
         // Job ids are consecutive, so starting each job one worker further on is even across jobs too.
         let turn =
             seat.job.id.0 + u64::from(seat.shard) + seat.timer.map_or(0, |(number, _)| number);
@@ -140,6 +155,7 @@ pub fn preview(state: &State, job: &Job) -> Vec<(Option<Name>, Option<Name>)> {
             Seat {
                 job,
                 shard,
+                turn: job.last_number + 1,
                 timer: None,
             },
             load,

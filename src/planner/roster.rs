@@ -95,7 +95,9 @@ impl Roster {
             };
         }
         self.hear(known, now);
-        let changed = known.profile != poll.profile || (poll.draining && !known.draining);
+        let changed = known.profile != poll.profile
+            || (poll.draining != known.draining
+                && (poll.draining || poll.profile.executor.is_some()));
         if changed || !known.is_present() || self.doubted.get(&known.id) == Some(&known.contacts) {
             return Admission::MustJoin;
         }

@@ -12,6 +12,7 @@
 //! again, under a higher sequence number. Each answer renews the worker's lease, counted from when
 //! the request was *sent*.
 
+pub mod executor;
 mod offers;
 pub mod session;
 mod tenure;

@@ -362,6 +362,7 @@ impl Job {
 
     pub(super) fn resume(&mut self, from: Option<Time>, by: &Name, around: &mut Surroundings) {
         if self.paused.take().is_some() || self.cursor == Cursor::Broken {
+            self.owed_before = from.map_or(Time::MIN, |_| around.now);
             self.start_schedule(from.map_or(around.now, |from| Time(from.0.saturating_sub(1))));
             self.revision += 1;
             self.record(by, ChangeKind::Resumed { from }, around);

@@ -30,7 +30,10 @@ pub struct Job {
     pub cursor: Cursor,
     /// The latest due time that has been accounted for. Planning never goes back before it.
     pub last_due: Option<Time>,
-    pub(super) last_number: u64,
+    /// The job was resumed from a past instant. Due times before this one were asked for by name,
+    /// so no policy skips them.
+    pub owed_before: Time,
+    pub last_number: u64,
     pub holds: Vec<Held>,
     /// The parents that have succeeded since the job last fired, with their due times.
     pub parents_done: BTreeMap<Name, Time>,
@@ -77,6 +80,7 @@ impl Job {
             deleted: false,
             cursor: Cursor::Idle,
             last_due: None,
+            owed_before: Time::MIN,
             last_number: 0,
             holds: Vec::new(),
             parents_done: BTreeMap::new(),

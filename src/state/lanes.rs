@@ -33,7 +33,7 @@ struct Place {
     opens: Time,
     committed: Time,
     scheduled: bool,
-    backfill: bool,
+    asked_for: bool,
 }
 
 pub(super) fn lane_of(index: usize, shard: &Shard) -> u32 {
@@ -54,7 +54,7 @@ impl Job {
         let planned = !matches!(self.cursor, Cursor::PlanFrom(_));
         let spec = &*self.spec;
         for run in self.live.iter_mut().filter(|run| run.timer().is_none()) {
-            let place = Place::of(run);
+            let place = Place::of(run, self.owed_before);
             for (index, shard) in run.shards.iter_mut().enumerate() {
                 let Phase::Waiting { worker, from, .. } = shard.phase else {
                     continue;
@@ -109,7 +109,7 @@ impl Job {
                     lane.occupied |= matches!(shard.phase, Phase::Running { .. });
                     // Runs caught up together were all due before this, and so do not overlap it.
                     hasten(&mut lane.busy_since, run.opens.max(run.committed));
-                } else if run.opens <= now && !Place::of(run).exempts(shard) {
+                } else if run.opens <= now && !Place::of(run, self.owed_before).exempts(shard) {
                     lane.newest = Some(run.number);
                     if run.cause == Cause::Schedule {
                         lane.newest_scheduled = Some(run.number);
@@ -145,19 +145,23 @@ impl Job {
 }
 
 impl Place {
-    fn of(run: &Run) -> Place {
+    fn of(run: &Run, owed_before: Time) -> Place {
         Place {
             number: run.number,
             opens: run.opens,
             committed: run.committed,
             scheduled: run.cause == Cause::Schedule,
-            backfill: matches!(run.cause, Cause::Backfill { .. }),
+            asked_for: match run.cause {
+                Cause::Backfill { .. } => true,
+                Cause::Schedule => run.due < owed_before,
+                _ => false,
+            },
         }
     }
 
     /// A person asked for this very due time, so it waits its turn and is never skipped.
     fn exempts(self, shard: &Shard) -> bool {
-        self.backfill || shard.rerun_after.is_some()
+        self.asked_for || shard.rerun_after.is_some()
     }
 }
 

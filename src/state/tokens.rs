@@ -5,7 +5,7 @@ use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Applied, Apply, Condition, Mark, Refusal, State};
-use crate::model::{Action, Key, Name, Spec, Time, Token, limits};
+use crate::model::{Action, Key, Name, Spec, Time, Token, Xxl, limits};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Issued {
@@ -120,6 +120,10 @@ impl State {
 
 fn only_a_handler(spec: &Spec, verb: &str) -> Result<(), Refusal> {
     match *spec.action {
+        _ if spec.action.xxl().is_some_and(Xxl::needs_admin) => Err(Refusal::Forbidden(format!(
+            "only an admin token can {verb} job \"{}\", which has glue or fixed addresses",
+            spec.key
+        ))),
         Action::Handler(_) => Ok(()),
         _ => Err(Refusal::Forbidden(format!(
             "only an admin token can {verb} job \"{}\", which is not a handler job",

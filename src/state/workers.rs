@@ -29,7 +29,8 @@ pub struct Worker {
     pub left: bool,
     /// Joins and updates so far. A decision made from silence is void if one came in between.
     pub contacts: u64,
-    sequence: u64,
+    /// Of its last update.
+    pub sequence: u64,
     /// Its attempts that are running, or lost and still held.
     pub claims: OrdMap<Ticket, Claim>,
     pub stops: OrdSet<Ticket>,
@@ -194,9 +195,10 @@ impl State {
                 (worker.incarnation, worker.since, worker.sequence) = (caller.incarnation, now, 0);
                 (worker.left, worker.draining) = (false, false);
             }
+            // A drain is never called off, so a late poll from before it must not seem to. But an
+            // executor that registers again keeps its incarnation.
+            worker.draining = draining || (worker.draining && profile.executor.is_none());
             worker.profile = profile;
-            // A drain is never called off, so a late poll from before it must not seem to.
-            worker.draining |= draining;
         }
         self.around.workers.version += 1;
         self.heard(id);

@@ -57,7 +57,12 @@ pub(super) fn no_worker(state: &State, spec: &Spec) -> Option<String> {
             if none_left(&|worker| worker.profile.group.as_ref() == Some(group)) {
                 return Some(format!("no worker of group \"{group}\" has joined"));
             }
-            if none_left(&|worker| worker.profile.handlers.contains(name)) {
+            if handler.xxl.is_some() && none_left(&|worker| worker.profile.has(handler)) {
+                return Some(format!(
+                    "no worker of group \"{group}\" is an XXL-JOB executor that it may use"
+                ));
+            }
+            if none_left(&|worker| worker.profile.has(handler)) {
                 return Some(format!(
                     "no worker of group \"{group}\" has a handler named \"{name}\""
                 ));

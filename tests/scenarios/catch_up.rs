@@ -236,3 +236,18 @@ fn cursors_moved_by_clocks_that_all_ran_ahead_can_be_repaired() {
         Some(Verdict::Succeeded)
     );
 }
+
+#[test]
+fn resuming_from_a_past_instant_runs_every_time_since_whatever_the_policies() {
+    let mut world = World::at("09:00:01");
+    world.put("j", "every = '1m'\nmissed = 'skip'\noverlap = 'skip'");
+    world.order("j", Order::Pause);
+    world.until("09:04:40");
+    let from = Some(at("09:02:00"));
+    world.order("j", Order::Resume { from });
+    world.until("09:05:01");
+    assert_eq!(
+        world.started("j"),
+        ["09:02:00", "09:03:00", "09:04:00", "09:05:00"]
+    );
+}

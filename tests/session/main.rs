@@ -138,6 +138,7 @@ fn grant(number: u64, hold: Hold) -> Grant {
             group: "app".into(),
             name: "settle".into(),
             param: None,
+            xxl: None,
         })),
         timeout: None,
         due: Time(0),

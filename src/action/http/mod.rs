@@ -3,7 +3,7 @@
 //! A request is never sent twice: it moves to another connection only if none of it was written.
 //! No error repeats a header's value, or a URL's password or query.
 
-mod address;
+pub mod address;
 mod call;
 mod pool;
 
