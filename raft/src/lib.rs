@@ -12,6 +12,7 @@
 //! | `membership` | founding, joining, removal, and keeping in touch |
 //! | `net` | framed calls over mutual TLS |
 //! | `storage` | the data folder: identity, log and snapshot |
+//! | `room` | the disk reserve |
 //! | `backup` | copies of the state, and new clusters made from them |
 //!
 //! Raft's thread never applies a command, waits for a disk or takes the machine's lock, so neither
@@ -29,6 +30,7 @@ mod membership;
 mod net;
 mod node;
 mod replica;
+mod room;
 mod secret;
 mod signal;
 mod status;
@@ -45,6 +47,7 @@ pub use forward::Call;
 pub use limits::{MAX_CALL_BYTES, MAX_COMMAND_BYTES, MAX_MEMBERS};
 pub use machine::Machine;
 pub use replica::Replica;
+pub use room::Room;
 pub use secret::{Secret, ShortSecret};
 pub use status::{MemberStatus, Status};
 pub use storage::snapshot::{SnapshotReader, SnapshotWriter};

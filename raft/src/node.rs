@@ -17,8 +17,7 @@ use crate::error::{Fatal, StartError, StorageError};
 use crate::forward::Call;
 use crate::leadership::{self, Leadership};
 use crate::limits::{
-    ELECTION_MIN, HEARTBEAT, LEASE, PURGE_DELAY, PURGE_PATIENCE, QUEUED_CALLS, SNAPSHOT_LOG_BYTES,
-    TICK,
+    ELECTION_MIN, HEARTBEAT, LEASE, PURGE_DELAY, PURGE_PATIENCE, QUEUED_CALLS, TICK,
 };
 use crate::machine::AnyMachine;
 use crate::membership::{changes, contact, founding};
@@ -318,9 +317,7 @@ async fn compact(node: &Node, running: &Running) {
     let mut purge: Option<(u64, Instant)> = None;
     loop {
         sleep(TICK).await;
-        // Waiting for as much log as the last snapshot bounds the writing to twice the log's.
-        let usual = SNAPSHOT_LOG_BYTES.max(state.snapshot_bytes());
-        if state.log_bytes() > node.config.snapshot_log_bytes.unwrap_or(usual) {
+        if state.log_bytes() > node.most_log_bytes() {
             trigger.snapshot().await.ok();
         }
         let Some((through, since)) = purge else {

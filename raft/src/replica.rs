@@ -14,6 +14,7 @@ use crate::error::{AskError, BackupError, Fatal, MembershipError, NoQuorum, Star
 use crate::forward::Call;
 use crate::machine::Machine;
 use crate::node::Node;
+use crate::room::Room;
 use crate::signal::until;
 use crate::status::Status;
 use crate::term::Term;
@@ -95,6 +96,11 @@ impl<M: Machine> Replica<M> {
 
     pub fn status(&self) -> Status {
         self.node.status()
+    }
+
+    /// How much of the data folder's disk is free, and how much should stay so.
+    pub fn room(&self) -> std::io::Result<Room> {
+        self.node.room()
     }
 
     /// On the leader: removes a member, unless those that remain would have no quorum.

@@ -10,6 +10,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
@@ -31,6 +32,7 @@ pub struct OutputStore {
     dir: PathBuf,
     budget: u64,
     index: Mutex<Index>,
+    refusing: AtomicBool,
 }
 
 /// What a result says of its output.
@@ -118,7 +120,17 @@ impl OutputStore {
             index.files.push_back((fence, 0));
         }
         let index = Mutex::new(index);
-        Ok(Arc::new(OutputStore { dir, budget, index }))
+        Ok(Arc::new(OutputStore {
+            dir,
+            budget,
+            index,
+            refusing: false.into(),
+        }))
+    }
+
+    /// While this is set, nothing more is written to the disk.
+    pub fn refuse_files(&self, refusing: bool) {
+        self.refusing.store(refusing, Ordering::Relaxed);
     }
 
     /// Begins an attempt's output, in place of any that it has.
@@ -303,6 +315,9 @@ impl OutputWriter {
     /// Writes after the stored start, and says whether it could. `prepaid` bytes are part of the
     /// file's own weight.
     async fn append(&mut self, bytes: Vec<u8>, prepaid: bool) -> bool {
+        if self.store.refusing.load(Ordering::Relaxed) {
+            return false;
+        }
         let (store, fence, offset) = (self.store.clone(), self.fence, self.stored);
         let length = offset + bytes.len() as u64;
         let weight = FILE_WEIGHT + if prepaid { offset } else { length };

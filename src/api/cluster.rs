@@ -1,7 +1,9 @@
 //! Nodes and workers.
 
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
 use axum::{Extension, Json};
+use tokio_util::io::ReaderStream;
 
 use super::call::{Body, Caller, Path, Reply, counted};
 use super::error::Result;
@@ -26,8 +28,17 @@ pub async fn get_cluster(Extension(call): Caller) -> Json<wire::Cluster> {
         address: node.address,
         lag: node.lag,
         clock_offset_ms: node.clock_offset,
-        log_start: node.log_start,
-        version: node.version,
+        log_start: node.vitals.as_ref().map(|vitals| vitals.log_start),
+        disk_free_bytes: node
+            .vitals
+            .as_ref()
+            .and_then(|vitals| Some(vitals.room?.free)),
+        disk_reserve_bytes: node
+            .vitals
+            .as_ref()
+            .and_then(|vitals| Some(vitals.room?.reserve)),
+        zone_data: node.vitals.as_ref().map(|vitals| vitals.zone_data.clone()),
+        version: node.vitals.map(|vitals| vitals.version),
     });
     Json(wire::Cluster {
         id: overview.id,
@@ -62,6 +73,26 @@ pub async fn transfer_leadership(Extension(call): Caller, body: Body) -> Result<
 pub async fn repair_cursors(Extension(call): Caller, body: Body) -> Reply<Count> {
     body.nothing()?;
     counted(call.write(Request::RepairCursors).await?)
+}
+
+/// Resume the jobs that a restore paused
+#[utoipa::path(post, path = "/v1/cluster/resume", tag = "cluster", responses((status = 200, body = Count)))]
+pub async fn resume_restored(Extension(call): Caller, body: Body) -> Reply<Count> {
+    body.nothing()?;
+    counted(call.write(Request::ResumeRestored).await?)
+}
+
+/// The whole state, with every write that was acknowledged before the call
+#[utoipa::path(get, path = "/v1/backup", tag = "cluster", responses(
+    (status = 200, description = "A file for `quorate restore`", content_type = "application/octet-stream")))]
+pub async fn get_backup(Extension(call): Caller) -> Result<impl IntoResponse> {
+    let backup = call.cluster.backup().await?;
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
+        (header::CONTENT_LENGTH, backup.bytes.to_string()),
+    ];
+    let bytes = ReaderStream::with_capacity(tokio::fs::File::from_std(backup.file), 1 << 20);
+    Ok((headers, axum::body::Body::from_stream(bytes)))
 }
 
 /// The workers, by name

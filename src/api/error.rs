@@ -83,6 +83,7 @@ impl Error {
             ProblemCode::NotFound => StatusCode::NOT_FOUND,
             ProblemCode::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             ProblemCode::Timeout => StatusCode::REQUEST_TIMEOUT,
+            ProblemCode::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             ProblemCode::Conflict => StatusCode::CONFLICT,
             ProblemCode::PreconditionFailed => StatusCode::PRECONDITION_FAILED,
             ProblemCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
@@ -130,6 +131,7 @@ impl From<Refusal> for Error {
             Refusal::PreconditionFailed(_) => ProblemCode::PreconditionFailed,
             Refusal::Conflict(_) => ProblemCode::Conflict,
             Refusal::TooLarge(_) => ProblemCode::TooLarge,
+            Refusal::DiskFull(_) => ProblemCode::DiskFull,
             Refusal::Forbidden(_) => ProblemCode::Forbidden,
             Refusal::Invalid {
                 index,

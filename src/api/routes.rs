@@ -58,6 +58,8 @@ fn table() -> OpenApiRouter {
         (Govern, Global, routes!(cluster::remove_node)),
         (Govern, Global, routes!(cluster::transfer_leadership)),
         (Govern, Global, routes!(cluster::repair_cursors)),
+        (Govern, Global, routes!(cluster::resume_restored)),
+        (Govern, Global, routes!(cluster::get_backup)),
         (Read, List, routes!(cluster::list_workers)),
         (Govern, Global, routes!(cluster::forget_worker)),
         (Manage, Scoped, routes!(apply::apply_file)),

@@ -9,6 +9,8 @@ use crate::wire::{self, NodeRole};
 
 /// A smaller difference between clocks may be only the time that asking took.
 const SKEW_SHOWN_MS: i64 = 100;
+/// A leader fires only while a majority's clocks are this near its own.
+const SKEW_TOLERATED_MS: i64 = 1000;
 
 /// Show the nodes, the leader, and how many more failures the cluster can bear
 #[derive(clap::Args)]
@@ -32,6 +34,8 @@ enum Command {
     },
     /// After all clocks ran ahead and were put right: plan from now the jobs that wait for that future
     RepairCursors,
+    /// Resume the jobs that `quorate restore` paused, from now
+    Resume,
 }
 
 impl Cluster {
@@ -55,19 +59,19 @@ impl Cluster {
                 status(session).await
             }
             Some(Command::RepairCursors) => {
-                let print = async |repaired: &wire::Count| {
-                    say(format!(
-                        "Planned {} afresh from now.",
-                        counted(repaired.count, "job")
-                    ))
-                };
-                session
-                    .show(session.post(&["cluster", "repair-cursors"]), print)
-                    .await
-                    .map(drop)
+                on_jobs(session, "repair-cursors", "Planned afresh from now").await
             }
+            Some(Command::Resume) => on_jobs(session, "resume", "Resumed").await,
         }
     }
+}
+
+async fn on_jobs(session: &Session, route: &str, done: &str) -> Result<()> {
+    let print = async |jobs: &wire::Count| say(format!("{done}: {}.", counted(jobs.count, "job")));
+    session
+        .show(session.post(&["cluster", route]), print)
+        .await
+        .map(drop)
 }
 
 async fn status(session: &Session) -> Result<()> {
@@ -80,6 +84,7 @@ async fn status(session: &Session) -> Result<()> {
             "VERSION",
             "BEHIND",
             "CLOCK",
+            "DISK FREE",
         ]);
         for node in &cluster.nodes {
             let leads = cluster.leader.as_ref() == Some(&node.name);
@@ -98,15 +103,46 @@ async fn status(session: &Session) -> Result<()> {
                 cell(node.version.as_ref()),
                 cell(node.lag.filter(|lag| *lag > 0)),
                 cell(skew.map(|millis| format!("{millis:+}ms"))),
+                cell(node.disk_free_bytes.map(indicatif::HumanBytes)),
             ]);
         }
         table.print()?;
-        say(format!("\n{}", verdict(cluster)))
+        say(format!("\n{}", verdict(cluster)))?;
+        warnings(cluster).try_for_each(|warning| say(format!("Warning: {warning}.")))
     };
     session
         .show(session.get(&["cluster"]).fresh(), print)
         .await
         .map(drop)
+}
+
+fn warnings(cluster: &wire::Cluster) -> impl Iterator<Item = String> {
+    let newest = cluster
+        .nodes
+        .iter()
+        .filter_map(|node| node.zone_data.as_ref())
+        .max();
+    cluster.nodes.iter().flat_map(move |node| {
+        let name = &node.name;
+        let skewed = node
+            .clock_offset_ms
+            .is_some_and(|millis| millis.abs() > SKEW_TOLERATED_MS);
+        let older = node.zone_data.as_ref().filter(|data| Some(*data) != newest);
+        [
+            (node.disk_free_bytes < node.disk_reserve_bytes).then(|| {
+                format!("{name} is down to its disk reserve, and refuses new jobs and timers")
+            }),
+            skewed.then(|| {
+                format!(
+                    "the clocks of {name} and {} are more than a second apart",
+                    cluster.node
+                )
+            }),
+            older.map(|data| format!("{name} has older time zone data ({data}); upgrade it")),
+        ]
+        .into_iter()
+        .flatten()
+    })
 }
 
 fn verdict(cluster: &wire::Cluster) -> String {

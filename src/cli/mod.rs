@@ -6,6 +6,7 @@
 
 mod apply;
 mod backfill;
+mod backup;
 mod cluster;
 mod control;
 mod dev;
@@ -77,6 +78,8 @@ enum Command {
     Events(events::Events),
     Workers(workers::Workers),
     Cluster(cluster::Cluster),
+    Backup(backup::Backup),
+    Restore(backup::Restore),
     Token(token::Token),
     Ca(token::Ca),
 }
@@ -133,6 +136,8 @@ impl Command {
             Command::Events(command) => block_on(command.run(&options.connect()?)),
             Command::Workers(command) => block_on(command.run(&options.connect()?)),
             Command::Cluster(command) => block_on(command.run(&options.connect()?)),
+            Command::Backup(command) => block_on(command.run(options)),
+            Command::Restore(command) => command.run(options),
             Command::Token(command) => block_on(command.run(options)),
             Command::Ca(command) => command.run(options),
         }

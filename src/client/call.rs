@@ -1,5 +1,7 @@
 //! One request, in a form that can be sent again to another server.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
@@ -22,6 +24,7 @@ pub struct Call {
     pub(super) body: Option<Bytes>,
     pub(super) repeatable: bool,
     pub(super) may_be_stale: bool,
+    pub(super) work: Duration,
 }
 
 impl Call {
@@ -35,10 +38,16 @@ impl Call {
             headers: Vec::new(),
             body: None,
             repeatable: true,
+            work: Duration::ZERO,
         }
     }
 
     /// Replaces an earlier value of that name.
+    /// The node may work this much longer than usual before it answers.
+    pub fn taking(self, work: Duration) -> Call {
+        Call { work, ..self }
+    }
+
     pub fn query(mut self, name: &'static str, value: impl ToString) -> Call {
         self.query.retain(|(other, _)| *other != name);
         self.query.push((name, value.to_string()));

@@ -170,7 +170,7 @@ impl Client {
                 .body(body.clone());
         }
         let bytes = call.body.as_ref().map_or(0, |body| body.len() as u64);
-        let timeout = ANSWER_TIMEOUT + Duration::from_secs(bytes / SLOWEST_LINK);
+        let timeout = ANSWER_TIMEOUT + call.work + Duration::from_secs(bytes / SLOWEST_LINK);
         let response = match tokio::time::timeout(timeout, request.send()).await {
             Ok(Ok(response)) => response,
             Ok(Err(error)) if error.is_connect() => return Err(Miss::Unreached(cause(&error))),

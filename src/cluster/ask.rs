@@ -1,5 +1,6 @@
 //! What nodes ask of each other. Nodes of two versions must understand it, so variants go last.
 
+use quorate_raft::Room;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Fence, Name, RunId, Time};
@@ -41,5 +42,7 @@ pub struct Vitals {
     pub applied: u64,
     /// The index of the first entry that its log still holds. Those before are in its snapshot.
     pub log_start: u64,
+    pub room: Option<Room>,
     pub version: String,
+    pub zone_data: String,
 }

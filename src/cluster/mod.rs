@@ -10,7 +10,7 @@ mod overview;
 use std::sync::Arc;
 use std::time::Duration;
 
-use quorate_raft::{AskError, Replica, codec};
+use quorate_raft::{AskError, Backup, BackupError, Replica, codec};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
@@ -103,6 +103,9 @@ impl Cluster {
     }
 
     pub async fn request(&self, by: &Name, request: Request) -> Result<Answer, Failure> {
+        if request.grows() {
+            self.check_room()?;
+        }
         let deadline = tokio::time::Instant::now() + DEADLINE;
         // A node that is still joining may have filled in its own zone, where the cluster has another.
         if self.replica.charter().is_none()
@@ -120,6 +123,31 @@ impl Cluster {
                 within,
             )
             .await??)
+    }
+
+    /// Refuses while this node's disk is down to the room that its log and snapshots need.
+    pub fn check_room(&self) -> Result<(), Refusal> {
+        match self.replica.room() {
+            Ok(room) if room.is_low() => Err(Refusal::DiskFull(format!(
+                "node {} has {} MiB of disk left and keeps {} MiB in reserve, so it takes no new jobs or timers until room is made",
+                self.name(),
+                room.free >> 20,
+                room.reserve >> 20,
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// The copy is staged on this node's disk.
+    pub async fn backup(&self) -> Result<Backup, Failure> {
+        self.check_room()?;
+        self.replica
+            .backup(DEADLINE)
+            .await
+            .map_err(|error| match error {
+                BackupError::NoQuorum(_) => Failure::NoQuorum,
+                BackupError::Storage(error) => Refusal::DiskFull(error.to_string()).into(),
+            })
     }
 
     pub async fn remove_node(&self, name: &str) -> Result<(), Failure> {

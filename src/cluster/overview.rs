@@ -31,8 +31,7 @@ pub struct NodeOverview {
     pub lag: Option<u64>,
     /// How many milliseconds its clock is ahead of this node's.
     pub clock_offset: Option<i64>,
-    pub log_start: Option<u64>,
-    pub version: Option<String>,
+    pub vitals: Option<Vitals>,
 }
 
 impl Overview {
@@ -76,8 +75,7 @@ impl Cluster {
                 reachable: answer.is_some(),
                 lag: answer.as_ref().map(|(vitals, _)| furthest - vitals.applied),
                 clock_offset: answer.as_ref().map(|(_, offset)| *offset),
-                log_start: answer.as_ref().map(|(vitals, _)| vitals.log_start),
-                version: answer.map(|(vitals, _)| vitals.version),
+                vitals: answer.map(|(vitals, _)| vitals),
             });
         Overview {
             id: status.cluster,
@@ -99,11 +97,13 @@ impl Cluster {
         Some((vitals, offset))
     }
 
-    pub fn own_vitals(&self) -> Vitals {
+    pub fn own_vitals(&self, zone_data: &str) -> Vitals {
         Vitals {
             clock: wall_clock(),
             applied: *self.changes().borrow(),
             log_start: self.replica.status().purged.map_or(0, |index| index + 1),
+            room: self.replica.room().ok(),
+            zone_data: zone_data.into(),
             version: env!("CARGO_PKG_VERSION").into(),
         }
     }

@@ -43,6 +43,11 @@ impl Reign {
         by: Name,
         request: Request,
     ) -> Result<Result<Answer, Refusal>, WriteError> {
+        if request.grows()
+            && let Err(refusal) = self.cluster.check_room()
+        {
+            return Ok(Err(refusal));
+        }
         match self.write(Step::Request { by, request }).await {
             Ok(Reply::Request(answer)) => Ok(answer),
             Ok(_) => Err(WriteError::Unknown),

@@ -1,6 +1,7 @@
 //! One node: its replica, its API, its own worker, and the leader's loop for when it is elected.
 
 pub mod config;
+pub mod recovery;
 
 use std::sync::Arc;
 
@@ -18,8 +19,11 @@ use crate::cluster::{Ask, Cluster};
 use crate::leader::Leader;
 use crate::model::Profile;
 use crate::protocol::{Grant, Poll, Rebuff, Update, Work};
+use crate::schedule::zone_data_version;
 use crate::worker::{self, Link, Unanswered};
 use crate::xxl::{self, Executors};
+
+const DISK_WATCH: std::time::Duration = std::time::Duration::from_millis(200);
 
 /// Runs until `stop`, then hands over the lead and drains. An error means that it stopped by itself.
 pub async fn run(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
@@ -69,6 +73,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> anyhow::Result<()> 
         outputs.clone(),
         executors,
     ));
+    let watching = tokio::spawn(watch_disk(cluster.clone(), outputs.clone()));
     let leading = tokio::spawn(async move { leader.run().await });
     let profile = Profile {
         node: true,
@@ -104,9 +109,9 @@ pub async fn run(config: Config, stop: CancellationToken) -> anyhow::Result<()> 
     if let Some(xxl) = xxl {
         xxl.await.ok();
     }
-    proxying.abort();
-    leading.abort();
-    answering.abort();
+    for task in [proxying, leading, answering, watching] {
+        task.abort();
+    }
     replica.shutdown().await;
     ended
 }
@@ -139,6 +144,23 @@ async fn xxl_server(config: &Config) -> anyhow::Result<Option<api::Server>> {
     server.await.context("xxl.listen").map(Some)
 }
 
+/// Output gives way before the log does, since firing needs only the log.
+async fn watch_disk(cluster: Cluster, outputs: Arc<OutputStore>) {
+    let mut was_low = false;
+    loop {
+        let room = cluster.check_room();
+        outputs.refuse_files(room.is_err());
+        match (&room, std::mem::replace(&mut was_low, room.is_err())) {
+            (Err(refusal), false) => {
+                warn!("{refusal}. Firing goes on, but only the tail of each output is kept")
+            }
+            (Ok(()), true) => info!("this node's disk has room again"),
+            _ => {}
+        }
+        tokio::time::sleep(DISK_WATCH).await;
+    }
+}
+
 async fn hand_over(cluster: &Cluster) {
     if cluster.replica().leader().borrow().as_deref() == Some(cluster.name()) {
         // With no successor, as in a cluster of one, there is nothing to do but stop.
@@ -158,7 +180,9 @@ async fn answer_calls(
         let executors = executors.clone();
         tokio::spawn(async move {
             match codec::decode(&call.request) {
-                Ok(Ask::Vitals) => call.answer(codec::encode(&cluster.own_vitals()).into()),
+                Ok(Ask::Vitals) => {
+                    call.answer(codec::encode(&cluster.own_vitals(zone_data_version())).into())
+                }
                 Ok(Ask::Output { fence, offset }) => {
                     call.answer(codec::encode(&outputs.read(fence, offset).await).into())
                 }

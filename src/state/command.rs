@@ -118,6 +118,8 @@ pub enum Request {
         token: [u8; 32],
         session: Session,
     },
+    /// Resumes the jobs that a restore paused. Answers `Count`.
+    ResumeRestored,
 }
 
 /// Creates and changes jobs and calendars, all or none.
@@ -266,6 +268,24 @@ pub enum Refusal {
     /// The caller's role does not allow it.
     #[error("{0}")]
     Forbidden(String),
+    /// A node's disk is down to its reserve. Apply never gives this, since disks differ.
+    #[error("{0}")]
+    DiskFull(String),
+}
+
+impl Request {
+    /// Whether it may add to what no budget bounds.
+    pub fn grows(&self) -> bool {
+        match self {
+            Request::Apply(apply) | Request::ApplyHandlers(apply) => {
+                apply.jobs.len() + apply.calendars.len() > 0
+            }
+            Request::Job { order, .. } => {
+                matches!(order, Order::PutTimers(_) | Order::Backfill { .. })
+            }
+            _ => false,
+        }
+    }
 }
 
 impl Decision {

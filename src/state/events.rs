@@ -75,6 +75,18 @@ impl Journal {
     }
 
     pub fn begin(&mut self, last_command: Time, now: Time, leader: Name) {
+        self.note_gap(last_command, now);
+        self.record(now, EventKind::LeaderElected { leader });
+    }
+
+    /// Goes on from a higher id, so that a reader who resumes is told of a gap.
+    pub fn restart(&mut self, last_command: Time, now: Time, last_id: u64) {
+        self.note_gap(last_command, now);
+        self.events.clear();
+        self.last_id = self.last_id.max(last_id);
+    }
+
+    fn note_gap(&mut self, last_command: Time, now: Time) {
         if self.last_id > 0 && now - last_command >= SHORTEST_OUTAGE {
             self.outages.push_back(Outage {
                 from: last_command,
@@ -84,6 +96,5 @@ impl Journal {
                 self.outages.pop_front();
             }
         }
-        self.record(now, EventKind::LeaderElected { leader });
     }
 }

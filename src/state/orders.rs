@@ -25,6 +25,7 @@ impl State {
             }
             Request::DeleteCalendar(key) => self.delete_calendar(&key).map(|()| Answer::Done),
             Request::ForgetWorker(name) => self.forget_worker(&name).map(|()| Answer::Done),
+            Request::ResumeRestored => Ok(Answer::Count(self.resume_restored(by))),
             Request::RepairCursors => Ok(Answer::Count(self.repair_cursors(by))),
             Request::IssueToken(token) => self.issue_token(token, by).map(|()| Answer::Done),
             Request::SignOut { token, session } => {

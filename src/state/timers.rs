@@ -92,6 +92,12 @@ impl Timers {
         self.queue.len()
     }
 
+    /// How many timers, and runs that wait for a retry, are due by then.
+    pub fn waiting_by(&self, time: Time) -> usize {
+        self.queue.iter().take_while(|(at, _)| *at <= time).count()
+            + self.parked_until.range(..=(time, u64::MAX)).count()
+    }
+
     pub(super) fn bytes(&self) -> u64 {
         self.bytes
     }

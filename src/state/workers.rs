@@ -345,7 +345,7 @@ impl State {
     }
 
     /// The worker's process has ended, and its attempts with it, so none of them needs a hold.
-    fn depart(&mut self, id: WorkerId) {
+    pub(super) fn depart(&mut self, id: WorkerId) {
         let now = self.around.now;
         let Some(worker) = self.around.workers.by_id.get_mut(&id) else {
             return;

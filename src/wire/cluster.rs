@@ -38,6 +38,12 @@ pub struct Node {
     pub clock_offset_ms: Option<i64>,
     /// The index of the first entry in its log. Those before are in its snapshot.
     pub log_start: Option<u64>,
+    /// On its data folder's disk.
+    pub disk_free_bytes: Option<u64>,
+    /// With less free than this, it refuses new jobs and timers, and keeps no more output.
+    pub disk_reserve_bytes: Option<u64>,
+    /// The release of the time zone data by which it plans when it leads.
+    pub zone_data: Option<String>,
     pub version: Option<String>,
 }
 

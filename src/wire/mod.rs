@@ -103,6 +103,8 @@ pub enum ProblemCode {
     NoQuorum,
     /// The write may or may not have been committed. Repeat it.
     OutcomeUnknown,
+    /// A node has only its reserve of disk left, so it refuses what would grow.
+    DiskFull,
     /// A fault in the node, or a code that this client does not know.
     #[serde(other)]
     Internal,

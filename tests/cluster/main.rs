@@ -1,6 +1,7 @@
 //! The promises, on real processes. They assert counts and order; timings are the benchmark's.
 
 mod failover;
+mod operations;
 mod processes;
 mod restart;
 mod timers;
