@@ -144,7 +144,7 @@ impl Node {
                 return Response::Declined;
             };
             sent = true;
-            connection.call(&request).await
+            connection.call(request).await
         };
         let response = tokio::select! {
             biased;

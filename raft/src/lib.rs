@@ -15,8 +15,8 @@
 //! | `room` | the disk reserve |
 //! | `backup` | copies of the state, and new clusters made from them |
 //!
-//! Raft's thread never applies a command, waits for a disk or takes the machine's lock, so neither
-//! a slow machine nor a busy caller delays a heartbeat.
+//! Raft's thread never applies a command, encodes a large frame, waits for a disk or takes the
+//! machine's lock, so neither a slow machine nor a busy caller delays a heartbeat.
 
 mod backup;
 pub mod codec;

@@ -41,7 +41,10 @@ pub struct Node {
     pub incarnation: u64,
     pub machine: Arc<dyn AnyMachine>,
     pub tls: Tls,
+    /// Runs Raft and the control lane.
     pub runtime: runtime::Handle,
+    /// Encodes, encrypts and decodes for the other lanes, whose frames can be large.
+    pub carrier: runtime::Handle,
     pub alarm: Alarm,
     /// Cancelled once the port and the data folder are free.
     pub stopped: CancellationToken,
@@ -80,6 +83,7 @@ struct Recovered {
 struct Owned {
     node: Arc<Node>,
     runtime: Runtime,
+    carrier: Runtime,
     folder: Arc<Folder>,
     listener: net::TcpListener,
     recovered: Option<Recovered>,
@@ -188,18 +192,19 @@ impl Owned {
             address: config.bind.clone(),
             cause,
         })?;
-        let runtime = runtime::Builder::new_current_thread()
-            .thread_name("raft-work")
-            .enable_io()
-            .enable_time()
-            .build()
-            .map_err(StartError::Thread)?;
+        let build = || {
+            let mut builder = runtime::Builder::new_current_thread();
+            builder.thread_name("raft-work").enable_io().enable_time();
+            builder.build().map_err(StartError::Thread)
+        };
+        let (runtime, carrier) = (build()?, build()?);
         let node = Arc::new(Node {
             id: folder.identity.id,
             incarnation: random(),
             machine,
             tls: Tls::new(&config.secret),
             runtime: runtime.handle().clone(),
+            carrier: carrier.handle().clone(),
             alarm,
             stopped: CancellationToken::new(),
             cluster: OnceLock::new(),
@@ -219,6 +224,7 @@ impl Owned {
         Ok(Self {
             node,
             runtime,
+            carrier,
             folder,
             listener,
             recovered,
@@ -228,6 +234,10 @@ impl Owned {
 
     fn run(self) {
         let node = &self.node;
+        let stop = node.alarm.stop.clone();
+        let carrier = thread::Builder::new().name("raft-carrier".into());
+        let carrier = carrier.spawn(move || self.carrier.block_on(stop.cancelled()));
+        let carrier = carrier.map_err(|error| node.alarm.raise(internal(error)));
         let mut log_thread = None;
         self.runtime.block_on(async {
             let member = Box::pin(take_part(
@@ -243,7 +253,9 @@ impl Owned {
             node.leadership.clear();
         });
         // Raft is safe against a crash at any point, so dropping its tasks is a clean stop.
+        node.alarm.stop.cancel();
         drop(self.runtime);
+        carrier.map(thread::JoinHandle::join).ok();
         drop((log_thread, self.folder, self.calls));
     }
 }

@@ -19,7 +19,9 @@ impl Node {
             Purpose::Look => {}
             Purpose::Join => return self.sponsor(from).await.map(Greeting::Admitted),
             Purpose::Announce => self.recognise(from).await?,
-            Purpose::Call { cluster, id, name } => {
+            Purpose::Call {
+                cluster, id, name, ..
+            } => {
                 if *id != self.id && *name == self.config.name {
                     self.note_claim(*cluster, &from.member.address);
                 }

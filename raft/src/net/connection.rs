@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, BufReader};
+use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -16,7 +17,7 @@ use super::wire::{self, Request, Response};
 use crate::limits::KEEPALIVE;
 
 pub struct Connection {
-    frames: mpsc::UnboundedSender<Vec<u8>>,
+    requests: mpsc::UnboundedSender<(u64, Request)>,
     next: AtomicU64,
     waiting: Mutex<HashMap<u64, oneshot::Sender<Response>>>,
     /// Cancelled when the connection breaks. Cancelling it closes the connection.
@@ -24,16 +25,16 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn spawn(stream: Stream, closed: CancellationToken) -> Arc<Self> {
-        let (frames, queued) = mpsc::unbounded_channel();
+    pub fn spawn(runtime: &Handle, stream: Stream, closed: CancellationToken) -> Arc<Self> {
+        let (requests, queued) = mpsc::unbounded_channel();
         let connection = Arc::new(Self {
-            frames,
+            requests,
             next: AtomicU64::new(0),
             waiting: Mutex::default(),
             closed,
         });
         let this = connection.clone();
-        tokio::spawn(async move {
+        runtime.spawn(async move {
             let (input, output) = tokio::io::split(stream);
             tokio::select! {
                 _ = wire::send_all(output, queued) => {}
@@ -47,13 +48,12 @@ impl Connection {
     }
 
     /// Queues the request at once, so requests leave in the order of these calls.
-    pub fn call(self: &Arc<Self>, request: &Request) -> impl Future<Output = Response> + use<> {
+    pub fn call(self: &Arc<Self>, request: Request) -> impl Future<Output = Response> + use<> {
         let number = self.next.fetch_add(1, Relaxed);
         let (reply, response) = oneshot::channel();
         self.waiting.lock().insert(number, reply);
         let open = OpenCall(self.clone(), number);
-        let sent = !self.closed.is_cancelled()
-            && self.frames.send(wire::frame(&(number, request))).is_ok();
+        let sent = !self.closed.is_cancelled() && self.requests.send((number, request)).is_ok();
         async move {
             if !sent {
                 return Response::Declined;
@@ -79,7 +79,7 @@ impl Connection {
     async fn keep_alive(self: &Arc<Self>) {
         loop {
             sleep(KEEPALIVE).await;
-            if timeout(3 * KEEPALIVE, self.call(&Request::Ping))
+            if timeout(3 * KEEPALIVE, self.call(Request::Ping))
                 .await
                 .is_err()
             {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -16,7 +18,7 @@ use crate::node::Node;
 use crate::types::{Id, Member, Membership};
 
 /// Each lane is a connection, so that none waits behind another's bytes. A snapshot also gets one.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub enum Lane {
     /// Heartbeats, votes, pings and read barriers.
     Control,
@@ -111,17 +113,20 @@ impl Peer {
         }
         let (peer, dialler) = (self.clone(), node.clone());
         let dial = node.runtime.spawn(async move {
-            let dialled = peer
-                .dial(&dialler)
-                .await
-                .map(|stream| Connection::spawn(stream, peer.known.lock().connected.child_token()));
+            let dialled = peer.dial(&dialler, lane).await.map(|stream| {
+                Connection::spawn(
+                    dialler.runtime_of(lane),
+                    stream,
+                    peer.known.lock().connected.child_token(),
+                )
+            });
             *slot = Some((dialled.clone(), Instant::now()));
             dialled
         });
         dial.await.unwrap_or(Err(DialError::Silent))
     }
 
-    pub async fn dial(&self, node: &Node) -> Result<Stream, DialError> {
+    pub async fn dial(&self, node: &Node, lane: Lane) -> Result<Stream, DialError> {
         let Member { name, address, .. } = self.member();
         let cluster = node
             .cluster
@@ -131,6 +136,7 @@ impl Peer {
             cluster: cluster.id,
             id: self.id,
             name,
+            lane,
         };
         let (stream, _) = node.dial(&address, purpose).await?;
         self.known.lock().answered = Some(Instant::now());
@@ -141,7 +147,7 @@ impl Peer {
     pub async fn ping(self: &Arc<Self>, node: &Arc<Node>) -> Dialled {
         let ping = async {
             let connection = self.connect(node, Lane::Control).await?;
-            match connection.call(&Request::Ping).await {
+            match connection.call(Request::Ping).await {
                 Response::Done => Ok(connection),
                 Response::Refused(refusal) => Err(DialError::Refused(refusal)),
                 _ => Err(DialError::Broken("the connection closed".into())),
@@ -159,6 +165,13 @@ impl Peer {
 }
 
 impl Node {
+    pub fn runtime_of(&self, lane: Lane) -> &Handle {
+        match lane {
+            Lane::Control => &self.runtime,
+            Lane::Log | Lane::Calls | Lane::Bulk => &self.carrier,
+        }
+    }
+
     /// A member as it last described itself, or else as the membership does.
     pub fn describe(&self, id: Id) -> Option<Member> {
         if id == self.id {

@@ -75,7 +75,7 @@ impl Client {
     }
 
     async fn control(&self, request: Request) -> Outcome<Response> {
-        Ok(self.connect(Lane::Control).await?.call(&request).await)
+        Ok(self.connect(Lane::Control).await?.call(request).await)
     }
 
     async fn canvass(&self, request: Request) -> Outcome<VoteResponse<Types>> {
@@ -98,7 +98,7 @@ impl Client {
             committed: append.leader_commit,
             stranded: leadership.stranded.load(Relaxed),
         };
-        let call = (!leadership.muted.load(Relaxed)).then(|| connection.call(&request));
+        let call = (!leadership.muted.load(Relaxed)).then(|| connection.call(request));
         async move {
             match call.ok_or_else(|| unreachable("muted"))?.await {
                 Response::Appended(last) => Ok(Ok(last)),
@@ -119,8 +119,16 @@ impl Client {
         vote: Vote,
         data: SnapshotFile,
     ) -> Result<Vote, Unreachable<Types>> {
-        let stream = self.peer.dial(&self.node).await.map_err(unreachable)?;
-        let connection = Connection::spawn(stream, self.node.alarm.stop.child_token());
+        let stream = self
+            .peer
+            .dial(&self.node, Lane::Bulk)
+            .await
+            .map_err(unreachable)?;
+        let connection = Connection::spawn(
+            &self.node.carrier,
+            stream,
+            self.node.alarm.stop.child_token(),
+        );
         let _close = connection.closed.clone().drop_guard();
         tracing::info!("sending a snapshot to {}", self.peer.member().name);
         let file = Arc::new(data.file);
@@ -130,13 +138,13 @@ impl Client {
             let (frame, last) = read.map_err(|error| {
                 unreachable(self.node.alarm.storage(StorageError::at(&data.path)(error)))
             })?;
-            match connection.call(&Request::SnapshotPart(frame.into())).await {
+            match connection.call(Request::SnapshotPart(frame.into())).await {
                 Response::Done if last => break,
                 Response::Done => {}
                 other => return Err(unexpected(other)),
             }
         }
-        match connection.call(&Request::SnapshotEnd(vote)).await {
+        match connection.call(Request::SnapshotEnd(vote)).await {
             Response::Installed(vote) => Ok(vote),
             other => Err(unexpected(other)),
         }

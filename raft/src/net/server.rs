@@ -11,6 +11,7 @@ use tokio::io::BufReader;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
+use tokio_rustls::server::TlsStream;
 
 use super::wire::{self, Greeting, Hello, Introduction, Purpose, Request, Response};
 use crate::error::{Fatal, StorageError};
@@ -45,17 +46,19 @@ async fn serve(node: Arc<Node>, socket: TcpStream) -> io::Result<()> {
     let hello: Hello = timeout(HANDSHAKE_TIMEOUT, wire::receive(&mut stream)).await??;
     let greeting = node.greet(&hello).await.unwrap_or_else(Greeting::Refused);
     wire::send(&mut stream, wire::frame(&greeting)).await?;
-    if !matches!(
-        (hello.purpose, greeting),
-        (Purpose::Call { .. }, Greeting::Welcome(_))
-    ) {
+    let (Purpose::Call { lane, .. }, Greeting::Welcome(_)) = (hello.purpose, greeting) else {
         return Ok(());
-    }
+    };
+    let runtime = node.runtime_of(lane).clone();
     let session = Arc::new(Session {
         node,
         from: hello.from,
         snapshot: Mutex::default(),
     });
+    runtime.spawn(converse(session, stream)).await?
+}
+
+async fn converse(session: Arc<Session>, stream: TlsStream<TcpStream>) -> io::Result<()> {
     let (input, output) = tokio::io::split(stream);
     let (responses, queued) = mpsc::unbounded_channel();
     let receive = async {
@@ -67,7 +70,7 @@ async fn serve(node: Arc<Node>, socket: TcpStream) -> io::Result<()> {
             // This runtime starts tasks in order, so pipelined appends reach Raft in order.
             tokio::spawn(async move {
                 let response = session.respond(request).await;
-                responses.send(wire::frame(&(number, response))).ok();
+                responses.send((number, response)).ok();
             });
         }
     };

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::sync::mpsc;
 
+use super::peer::Lane;
 use crate::codec;
 use crate::error::{MembershipError, damaged};
 use crate::limits::MAX_FRAME_BYTES;
@@ -64,6 +65,7 @@ pub enum Purpose {
         cluster: ClusterId,
         id: Id,
         name: String,
+        lane: Lane,
     },
 }
 
@@ -151,15 +153,15 @@ pub async fn send(output: &mut (impl AsyncWrite + Unpin), frame: Vec<u8>) -> io:
     output.flush().await
 }
 
-/// Sends frames as they are queued, with one flush for all that are waiting.
+/// Sends messages as they are queued, with one flush for all that are waiting.
 pub async fn send_all(
     output: impl AsyncWrite + Unpin,
-    mut frames: mpsc::UnboundedReceiver<Vec<u8>>,
+    mut messages: mpsc::UnboundedReceiver<impl Serialize>,
 ) -> io::Result<()> {
     let mut output = BufWriter::new(output);
-    while let Some(frame) = frames.recv().await {
-        output.write_all(&frame).await?;
-        if frames.is_empty() {
+    while let Some(message) = messages.recv().await {
+        output.write_all(&frame(&message)).await?;
+        if messages.is_empty() {
             output.flush().await?;
         }
     }

@@ -23,7 +23,7 @@ async fn a_cluster_grows_from_one_to_five_and_shrinks_to_one() {
         let at = leader(&nodes).await;
         let leaving = (at + nodes.len() % 2) % nodes.len();
         let name = nodes[leaving].status().name;
-        nodes[at].remove(&name).await.unwrap();
+        remove(&nodes, &name).await;
         let fatal = failure(&nodes.remove(leaving)).await;
         assert!(matches!(fatal, Fatal::Removed(_)), "{fatal}");
         voters(&nodes, nodes.len()).await;
@@ -45,18 +45,19 @@ async fn a_dead_node_is_removed_refused_on_its_old_disk_and_welcome_once_wiped()
     let mut nodes = site.three().await;
     write(&nodes[0], "a").await;
     nodes.pop().unwrap().shutdown().await;
-    let boss = &nodes[leader(&nodes).await];
+    let removal = async |name| on_leader(&nodes, async |node| node.remove(name).await).await;
     let would_lose = MembershipError::WouldLoseQuorum {
         name: "n2".into(),
         reachable: 1,
         voters: 2,
     };
-    assert_eq!(boss.remove("n2").await, Err(would_lose));
+    assert_eq!(removal("n2").await, Err(would_lose));
     let unknown = MembershipError::UnknownName("n9".into());
-    assert_eq!(boss.remove("n9").await, Err(unknown));
+    assert_eq!(removal("n9").await, Err(unknown));
     let dead = MembershipError::NotReady("n3".into());
-    assert_eq!(boss.transfer(Some("n3")).await, Err(dead));
-    boss.remove("n3").await.unwrap();
+    let transfer = on_leader(&nodes, async |node| node.transfer(Some("n3")).await);
+    assert_eq!(transfer.await, Err(dead));
+    remove(&nodes, "n3").await;
 
     let fatal = failure(&site.start(3, &[1, 2, 3]).await).await;
     assert!(matches!(fatal, Fatal::Removed(_)), "{fatal}");

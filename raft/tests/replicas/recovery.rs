@@ -47,6 +47,9 @@ async fn a_follower_behind_the_purged_log_gets_a_snapshot_and_all_restart_from_t
 async fn a_damaged_snapshot_stops_its_owner_and_reaches_nobody_else() {
     let site = Site::new();
     let (nodes, lines) = leave_the_third_behind(&site).await;
+    // Restarted so that no later snapshot replaces the damaged one.
+    stop(&nodes).await;
+    let nodes = [site.start(1, &[2, 3]).await, site.start(2, &[1, 3]).await];
     lead_from_first(&nodes).await;
     let path = eager(&site, 1).data_dir.join("snapshot");
     let mut bytes = fs::read(&path).unwrap();

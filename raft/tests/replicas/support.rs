@@ -5,7 +5,9 @@ use std::time::Duration;
 use std::{fs, io};
 
 use bytes::Bytes;
-use quorate_raft::{Call, Config, Fatal, Machine, Replica, Secret, SnapshotReader, SnapshotWriter};
+use quorate_raft::{
+    Call, Config, Fatal, Machine, MembershipError, Replica, Secret, SnapshotReader, SnapshotWriter,
+};
 use tempfile::TempDir;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, watch};
@@ -183,12 +185,39 @@ pub async fn leader(nodes: &[Node]) -> usize {
     soon(futures_util::future::select_all(terms)).await.1
 }
 
+/// Gets a definite answer from whichever node leads.
+pub async fn on_leader(
+    nodes: &[Node],
+    change: impl AsyncFn(&Node) -> Result<(), MembershipError>,
+) -> Result<(), MembershipError> {
+    soon(async {
+        loop {
+            match change(&nodes[leader(nodes).await]).await {
+                Err(MembershipError::NotLeader | MembershipError::Unknown) => {}
+                outcome => return outcome,
+            }
+        }
+    })
+    .await
+}
+
+pub async fn remove(nodes: &[Node], name: &str) {
+    match on_leader(nodes, async |node| node.remove(name).await).await {
+        // An earlier try of unknown outcome may have done it.
+        Ok(()) | Err(MembershipError::UnknownName(_)) => {}
+        Err(error) => panic!("{error}"),
+    }
+}
+
 /// Makes the first node lead.
 pub async fn lead_from_first(nodes: &[Node]) {
     let name = nodes[0].status().name;
-    let transfer = async || nodes[leader(nodes).await].transfer(Some(&name)).await;
-    soon(async { while transfer().await.is_err() {} }).await;
-    soon(nodes[0].lead()).await;
+    soon(async {
+        while let at @ 1.. = leader(nodes).await {
+            nodes[at].transfer(Some(&name)).await.ok();
+        }
+    })
+    .await;
 }
 
 pub async fn stop(nodes: &[Node]) {
