@@ -43,13 +43,16 @@ pub struct MemberStatus {
 impl Node {
     pub fn status(&self) -> Status {
         let leader = self.leadership.name.borrow().clone();
+        // Inside the literal, each guard would be held until its end, while the next lock is taken.
+        let waiting = self.founding.lock().waiting.clone();
+        let applied = *self.applied.borrow();
         let mut status = Status {
             cluster: self.cluster.get().map(|cluster| cluster.id.to_string()),
             name: self.config.name.clone(),
             has_quorum: leader.is_some(),
             leader,
-            waiting: self.founding.lock().waiting.clone(),
-            applied: *self.applied.borrow(),
+            waiting,
+            applied,
             ..Status::default()
         };
         if let Some(running) = self.running.get() {

@@ -98,10 +98,11 @@ impl Cluster {
     }
 
     pub fn own_vitals(&self, zone_data: &str) -> Vitals {
+        let status = self.replica.status();
         Vitals {
             clock: wall_clock(),
-            applied: *self.changes().borrow(),
-            log_start: self.replica.status().purged.map_or(0, |index| index + 1),
+            applied: status.applied,
+            log_start: status.purged.map_or(0, |index| index + 1),
             room: self.replica.room().ok(),
             zone_data: zone_data.into(),
             version: env!("CARGO_PKG_VERSION").into(),

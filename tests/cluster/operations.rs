@@ -260,3 +260,20 @@ fn a_node_at_its_disk_reserve_refuses_growth_but_fires_and_deletes() {
     cluster[0].delete("/v1/jobs/j1").ok();
     receiver.wait_for(receiver.count() + 3);
 }
+
+#[test]
+fn asking_after_the_cluster_while_it_writes_hangs_no_node() {
+    let cluster = Cluster::start(3);
+    std::thread::scope(|scope| {
+        for node in cluster.nodes() {
+            scope.spawn(move || (0..300).for_each(|_| drop(node.get("/v1/cluster").ok())));
+            scope.spawn(move || {
+                for turn in 0..300 {
+                    // A loaded machine may hold an election, so only silence is a failure.
+                    let job = json!({ "shell": format!("echo {turn}") });
+                    assert_ne!(node.put("/v1/jobs/busy", job).status, 0);
+                }
+            });
+        }
+    });
+}
