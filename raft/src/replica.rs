@@ -46,6 +46,15 @@ impl<M: Machine> Replica<M> {
         read(&self.machine.read())
     }
 
+    /// A copy of the local state, and the index of the last entry in it. It may block.
+    pub fn copy(&self) -> (M, u64) {
+        let copy = || (self.read(M::clone), *self.node.applied.borrow());
+        match self.node.running.get() {
+            Some(running) => running.state.while_still(copy),
+            None => (M::default(), 0),
+        }
+    }
+
     /// The index of the last entry that [`read`](Self::read) shows.
     pub fn applied(&self) -> watch::Receiver<u64> {
         self.node.applied.subscribe()

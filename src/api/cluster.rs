@@ -52,6 +52,20 @@ pub async fn get_cluster(Extension(call): Caller) -> Json<wire::Cluster> {
     })
 }
 
+/// A digest of this node's copy of the state. Nodes at the same index have the same digest
+#[utoipa::path(get, path = "/v1/cluster/digest", tag = "cluster", responses((status = 200, body = wire::Digest)))]
+pub async fn get_digest(Extension(call): Caller) -> Reply<wire::Digest> {
+    call.compute(|call| {
+        let (state, index) = call.cluster.replica().copy();
+        Ok(Json(wire::Digest {
+            node: call.cluster.name().into(),
+            index,
+            digest: crate::cluster::digest(&state),
+        }))
+    })
+    .await
+}
+
 /// Remove a node, unless that would lose the quorum
 #[utoipa::path(delete, path = "/v1/cluster/nodes/{name}", tag = "cluster", params(("name" = String, Path)), responses((status = 204)))]
 pub async fn remove_node(Extension(call): Caller, Path(name): Path<String>) -> Result<StatusCode> {

@@ -25,7 +25,7 @@ mod session;
 mod summary;
 mod timers;
 mod tokens;
-mod view;
+pub mod view;
 
 pub use routes::openapi;
 pub use server::{Options, Server, Tls};

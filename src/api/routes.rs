@@ -55,6 +55,7 @@ fn table() -> OpenApiRouter {
     use Permission::*;
     let table = [
         (Read, Local, routes!(cluster::get_cluster)),
+        (Govern, Local, routes!(cluster::get_digest)),
         (Govern, Global, routes!(cluster::remove_node)),
         (Govern, Global, routes!(cluster::transfer_leadership)),
         (Govern, Global, routes!(cluster::repair_cursors)),

@@ -2,7 +2,8 @@
 
 use std::io;
 
-use quorate_raft::{Machine, SnapshotReader, SnapshotWriter};
+use quorate_raft::{Machine, SnapshotReader, SnapshotWriter, codec};
+use ring::digest::{Context, SHA256};
 
 use crate::state::{Command, Loader, Reply, State};
 
@@ -29,4 +30,13 @@ impl Machine for State {
             }
         }
     }
+}
+
+/// The same for equal states. It reads everything, so give it a copy.
+pub fn digest(state: &State) -> String {
+    let mut context = Context::new(&SHA256);
+    for record in state.records() {
+        context.update(&codec::encode(&record));
+    }
+    hex::encode(context.finish())
 }

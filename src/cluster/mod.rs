@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 pub use ask::{Ask, Vitals};
+pub use machine::digest;
 pub use overview::{NodeOverview, Overview};
 
 use crate::model::{Fence, Name, Time};

@@ -54,6 +54,15 @@ pub enum NodeRole {
     Learner,
 }
 
+/// A node's copy of the state, once it had applied the log up to `index`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Digest {
+    pub node: String,
+    pub index: u64,
+    /// SHA-256, in hexadecimal. Only nodes of one version can be compared.
+    pub digest: String,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Transfer {

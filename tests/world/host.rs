@@ -37,6 +37,7 @@ pub struct Execution {
     pub ended: Option<Time>,
     /// It was not cut short.
     pub completed: bool,
+    pub succeeded: bool,
 }
 
 impl Host {
@@ -168,6 +169,7 @@ impl World {
                         started: now,
                         ended: None,
                         completed: false,
+                        succeeded: false,
                     });
                 }
                 // The worst that a process can do is to ignore TERM.
@@ -190,6 +192,7 @@ impl World {
             let execution = &mut self.executions[process.execution];
             (execution.ended, execution.completed) =
                 (Some(now), !matches!(process.verdict, Verdict::Lost(_)));
+            execution.succeeded = process.verdict == Verdict::Succeeded;
             let outcome = Outcome {
                 verdict: process.verdict,
                 code: None,

@@ -11,15 +11,15 @@ use super::{Body, World};
 
 pub(super) struct Leader {
     /// `None` until the term's first command is applied.
-    planner: Option<Planner>,
+    pub planner: Option<Planner>,
     batch_in_flight: bool,
-    polls: BTreeMap<WorkerId, OpenPoll>,
+    pub polls: BTreeMap<WorkerId, OpenPoll>,
 }
 
-struct OpenPoll {
-    host: Name,
-    call: u64,
-    until: Time,
+pub(super) struct OpenPoll {
+    pub host: Name,
+    pub call: u64,
+    pub until: Time,
 }
 
 pub(super) struct Entry {
@@ -28,7 +28,7 @@ pub(super) struct Entry {
     origin: Origin,
 }
 
-enum Origin {
+pub(super) enum Origin {
     Begin,
     Batch,
     Join {
@@ -117,7 +117,7 @@ impl World {
         })
     }
 
-    fn propose(&mut self, step: Step, origin: Origin) {
+    pub(super) fn propose(&mut self, step: Step, origin: Origin) {
         let commits = self.time + self.random.span(self.weather.longest_commit);
         self.log.push_back(Entry {
             commits,

@@ -3,6 +3,8 @@
 
 mod host;
 mod leader;
+mod lingering;
+mod random;
 mod script;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -15,6 +17,7 @@ use quorate::state::{Answer, Command, Loader, Refusal, State};
 use quorate_raft::codec;
 
 pub use host::{Execution, Host};
+pub use random::Random;
 pub use script::*;
 
 /// How long an attempt takes, and how it ends if nothing stops it.
@@ -37,6 +40,7 @@ pub struct World {
     /// If set, every command that is applied is added to it.
     pub applied: Option<Vec<Command>>,
     leader: Option<leader::Leader>,
+    lingering: Option<lingering::Lingering>,
     /// Proposed, and not yet committed.
     log: VecDeque<leader::Entry>,
     in_transit: BTreeMap<(Time, u64), Message>,
@@ -61,27 +65,6 @@ impl Weather {
         longest_delay: Span(1),
         longest_commit: Span(2),
     };
-}
-
-/// SplitMix64, so that a seed means the same under any version of any library.
-pub struct Random(pub u64);
-
-impl Random {
-    pub fn below(&mut self, bound: u64) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mut mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
-        (mixed ^ (mixed >> 31)) % bound.max(1)
-    }
-
-    pub fn chance(&mut self, percent: u64) -> bool {
-        self.below(100) < percent
-    }
-
-    /// From one millisecond to `longest`.
-    pub fn span(&mut self, longest: Span) -> Span {
-        Span(1 + self.below(longest.0))
-    }
 }
 
 #[derive(Clone)]
@@ -115,6 +98,7 @@ impl World {
             vigilant: true,
             applied: None,
             leader: None,
+            lingering: None,
             log: VecDeque::new(),
             in_transit: BTreeMap::new(),
             answers: BTreeMap::new(),
@@ -144,7 +128,7 @@ impl World {
         loop {
             self.commit_due();
             self.deliver_due();
-            let wakes = [self.step_hosts(), self.step_leader()];
+            let wakes = [self.step_hosts(), self.step_leader(), self.step_lingering()];
             if self.time >= end || !condition(self) {
                 return;
             }
@@ -216,6 +200,7 @@ impl World {
                 continue;
             }
             match body {
+                Body::Poll(_) | Body::Update(_) if self.is_misled(&host) => {}
                 Body::Poll(poll) => self.receive_poll(host, call, poll),
                 Body::Update(update) => self.receive_update(host, call, update),
                 Body::Polled(answer) => self

@@ -119,6 +119,12 @@ impl State {
         Ok(reply)
     }
 
+    /// Nothing is applied during `work`.
+    pub fn while_still<R>(&self, work: impl FnOnce() -> R) -> R {
+        let _position = self.position.lock();
+        work()
+    }
+
     pub fn freeze(&self) -> (Header, Frozen) {
         let position = self.position.lock();
         let header = Header::new(self.machine.format(), &self.cluster, &position);
