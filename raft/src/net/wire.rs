@@ -177,3 +177,102 @@ pub async fn receive<T: DeserializeOwned>(input: &mut (impl AsyncRead + Unpin)) 
     input.read_exact(&mut payload).await?;
     Ok(codec::decode(&payload)?)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::types::{Body, Command, Entry, Membership, origin};
+
+    fn frames() -> Vec<Vec<u8>> {
+        let member = Member {
+            name: "n1".into(),
+            address: "127.0.0.1:7801".into(),
+            format: 1,
+        };
+        let voters = Membership::new(vec![[7].into()], BTreeMap::from([(7, member.clone())]));
+        let command = Command {
+            format: 1,
+            bytes: Bytes::from_static(b"command"),
+        };
+        let bodies = [
+            Body::Command(command),
+            Body::Roster((&voters.unwrap()).into()),
+        ];
+        let append = Request::Append {
+            vote: Vote::new(3, 7),
+            previous: Some(origin(8)),
+            records: bodies
+                .map(|body| Record {
+                    id: origin(9),
+                    body,
+                })
+                .into(),
+            committed: None,
+            stranded: false,
+        };
+        let hello = Hello {
+            from: Introduction {
+                id: 7,
+                incarnation: u64::MAX,
+                member,
+                standing: Standing::Blank {
+                    peers: vec!["n2:7801".into()],
+                    charter: "UTC".into(),
+                    sees: Some([7].into()),
+                },
+            },
+            purpose: Purpose::Join,
+        };
+        let conflict = Response::Conflict(origin(1), Some(vec![origin(0)]));
+        let refusal = Greeting::Refused(Refusal::Copy("n3:7801".into()));
+        vec![
+            frame(&append),
+            frame(&hello),
+            frame(&conflict),
+            frame(&refusal),
+        ]
+    }
+
+    /// How many kinds of message the bytes can be read as.
+    async fn readings(bytes: &[u8]) -> usize {
+        let request = receive::<Request>(&mut &*bytes).await;
+        let understood = [
+            request.is_ok(),
+            receive::<Hello>(&mut &*bytes).await.is_ok(),
+            receive::<Response>(&mut &*bytes).await.is_ok(),
+            receive::<Greeting>(&mut &*bytes).await.is_ok(),
+        ];
+        if let Ok(Request::Append { records, .. }) = request {
+            records
+                .into_iter()
+                .for_each(|record| drop(Entry::try_from(record)));
+        }
+        understood.into_iter().filter(|yes| *yes).count()
+    }
+
+    #[tokio::test]
+    async fn a_cut_frame_is_refused_and_no_damage_panics() {
+        let mut seed = 1_u64;
+        let mut below = |bound: usize| {
+            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (seed >> 33) as usize % bound
+        };
+        for whole in frames() {
+            assert!(readings(&whole).await > 0);
+            for length in 0..whole.len() {
+                assert_eq!(readings(&whole[..length]).await, 0);
+            }
+            for _ in 0..5000 {
+                let mut damaged = whole.clone();
+                for _ in 0..=below(3) {
+                    // From 251 on, a byte announces a wider number.
+                    let bytes = [below(256), below(4), 251 + below(5)];
+                    damaged[below(whole.len())] = bytes[below(3)] as u8;
+                }
+                readings(&damaged).await;
+            }
+        }
+    }
+}
