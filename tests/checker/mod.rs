@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 pub use history::*;
-pub use workload::{Pace, Work, Workload};
+pub use workload::{Pace, Workload};
 
 use subject::Subject;
 
@@ -41,7 +41,7 @@ pub struct Report {
 }
 
 pub fn check(history: &History) -> Report {
-    let mut report = Report::default();
+    let mut report = Report::stuck(&history.mishaps);
     for subject in Subject::all(history) {
         starts::check(&subject, &mut report);
         accounts::check(&subject, &mut report);
@@ -51,11 +51,6 @@ pub fn check(history: &History) -> Report {
     starts::check_fences(history, &mut report);
     check_intruders(history, &mut report);
     check_replicas(history, &mut report);
-    for mishap in &history.mishaps {
-        report
-            .violations
-            .push((Promise::NeverStuck, mishap.clone()));
-    }
     report
 }
 
@@ -94,6 +89,14 @@ fn check_replicas(history: &History, report: &mut Report) {
 }
 
 impl Report {
+    pub fn stuck(complaints: impl IntoIterator<Item = impl ToString>) -> Report {
+        let each = complaints.into_iter();
+        Report {
+            violations: (each.map(|text| (Promise::NeverStuck, text.to_string()))).collect(),
+            ..Report::default()
+        }
+    }
+
     fn expect(
         &mut self,
         promise: Promise,

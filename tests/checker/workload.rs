@@ -1,4 +1,4 @@
-//! What clients ask for and what attempts do, drawn from a seed.
+//! The jobs, and what clients ask of them, drawn from a seed.
 
 use std::sync::Arc;
 
@@ -13,6 +13,8 @@ use crate::Random;
 /// Each unanswered write doubles the search for a linear order, so a job is only read after these.
 const UNANSWERED_WRITES: u32 = 5;
 const TIMER_KEYS: u64 = 6;
+/// The job that nearly always has attempts running on most workers, and fails them over.
+const MARATHON: usize = 4;
 
 /// How hard the jobs are driven.
 pub struct Pace {
@@ -20,7 +22,8 @@ pub struct Pace {
     /// In seconds. Each divides a minute.
     pub periods: &'static [u64],
     pub leases: &'static [Span],
-    /// An attempt runs this, with its [`Work`] as two more arguments.
+    /// An attempt runs this with two more arguments: the longest that it may take in milliseconds,
+    /// and the percentage of attempts that fail.
     pub command: Vec<String>,
 }
 
@@ -38,24 +41,6 @@ struct Job {
     unanswered: u32,
     /// The runs that a client saw last.
     runs: Vec<String>,
-}
-
-/// What one attempt does.
-pub struct Work {
-    pub takes: Span,
-    pub succeeds: bool,
-}
-
-impl Work {
-    /// Most attempts are quick, so that a queue which the long ones build up drains again.
-    pub fn draw(longest: Span, failing_percent: u64, fence: u64) -> Work {
-        let mut random = Random(fence);
-        let longest = if random.chance(25) { longest } else { Span(50) };
-        Work {
-            takes: random.span(longest),
-            succeeds: !random.chance(failing_percent),
-        }
-    }
 }
 
 impl Workload {
@@ -173,10 +158,13 @@ impl Workload {
             random.pick(self.pace.leases),
         );
         let period = Span::seconds(seconds);
-        let work = [
-            random.pick(&[100, period.0, 4 * period.0]),
-            random.pick(&[0, 0, 30]),
-        ];
+        let work = match index {
+            MARATHON => [30_000, 0],
+            _ => [
+                random.pick(&[100, period.0, 4 * period.0]),
+                random.pick(&[0, 0, 30]),
+            ],
+        };
         let words = self.pace.command.iter().cloned();
         let action = Action::Process(Process {
             program: Program::Command(words.chain(work.map(|n| n.to_string())).collect()),
@@ -217,6 +205,11 @@ impl Workload {
         (spec.failover, spec.lease) = (random.chance(40), lease);
         spec.concurrency = random.pick(&[1, 2, 256]);
         spec.rate = random.chance(20).then_some(3);
+        if index == MARATHON {
+            (spec.timing.trigger, spec.timing.jitter) = (Trigger::Every(Span(1000)), Span::ZERO);
+            (spec.shards, spec.placement, spec.overlap) = (Shards::Count(4), Spread, Skip);
+            (spec.failover, spec.lease, spec.timeout) = (true, self.pace.leases[0], None);
+        }
         spec
     }
 }

@@ -15,7 +15,7 @@ mod trial;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use checker::{Promise, Report};
+use checker::Report;
 use world::Random;
 
 fn setting(name: &str) -> Option<u64> {
@@ -31,12 +31,7 @@ fn seeds(by_default: u64) -> Range<u64> {
 
 fn judge(seed: u64) -> Report {
     let trial = std::panic::catch_unwind(|| checker::check(&trial::run(seed)));
-    let mut report = trial.unwrap_or_else(|_| {
-        let mut report = Report::default();
-        let complaint = "it panicked".into();
-        report.violations.push((Promise::NeverStuck, complaint));
-        report
-    });
+    let mut report = trial.unwrap_or_else(|_| Report::stuck(["it panicked"]));
     report.violations.dedup_by_key(|(promise, _)| *promise);
     for (_, complaint) in &mut report.violations {
         *complaint = format!("SEED={seed}: {complaint}");

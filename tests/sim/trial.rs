@@ -5,7 +5,7 @@ use quorate::protocol::Grant;
 use quorate::state::{Command, State};
 use quorate::wire::Digest;
 
-use crate::checker::{self, Ask, Call, Execution, Fault, History, Pace, Work, Workload};
+use crate::checker::{self, Ask, Call, Execution, Fault, History, Pace, Workload};
 use crate::clients::{self, Pending};
 use crate::world::{self, Random, Weather, World};
 
@@ -90,7 +90,7 @@ impl Trial {
         world.run_for(Span(200));
         let pace = Pace {
             jobs: 2 + random.below(3) as usize,
-            periods: &[1, 2, 3, 5],
+            periods: random.pick(&[&[1, 2, 3, 5][..], &[2, 5], &[5, 10]]),
             leases: &[Span(1000), Span(2000), Span(4000)],
             command: Vec::new(),
         };
@@ -295,11 +295,14 @@ fn behave(seed: u64, grant: &Grant) -> (Span, Verdict) {
         unreachable!("the workload has only commands");
     };
     let number = |place: usize| words[place].parse().unwrap();
-    let work = Work::draw(Span(number(0)), number(1), seed << 20 | grant.fence.0);
-    match work.succeeds {
-        true => (work.takes, Verdict::Succeeded),
-        false => (work.takes, Verdict::Failed(Reason::Exit)),
-    }
+    let mut random = Random(seed << 20 | grant.fence.0);
+    // Most are quick, so that a queue which the long ones build up drains again.
+    let longest = if random.chance(25) { number(0) } else { 50 };
+    let verdict = match random.chance(number(1)) {
+        true => Verdict::Failed(Reason::Exit),
+        false => Verdict::Succeeded,
+    };
+    (random.span(Span(longest)), verdict)
 }
 
 fn witness(execution: &world::Execution, now: Time) -> Execution {

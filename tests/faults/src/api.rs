@@ -1,0 +1,150 @@
+//! Blocking calls to one node each. Nothing is repeated, so that every answer is that call's own.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use quorate::auth;
+use quorate::cluster::wall_clock;
+use quorate::document::JobDoc;
+use quorate::model::Name;
+use quorate::node::Config;
+use quorate::wire::{self, Page};
+use reqwest::{Certificate, Client, Method, RequestBuilder};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use crate::checker::{Ask, Call, Sighting, Told};
+
+/// A node that is running answers within five seconds.
+const TIMEOUT: Duration = Duration::from_secs(6);
+
+pub struct Api {
+    runtime: Runtime,
+    client: Client,
+    token: String,
+}
+
+impl Api {
+    pub fn new(node: &Config) -> Result<Api> {
+        #[expect(deprecated, reason = "ring is the one provider that is built in")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let roots = Certificate::from_pem_bundle(auth::ca_pem(&node.secret).as_bytes())?;
+        let client = Client::builder().no_proxy().tls_certs_only(roots);
+        Ok(Api {
+            runtime: Runtime::new()?,
+            client: client.timeout(TIMEOUT).build()?,
+            token: auth::admin_token(&node.secret),
+        })
+    }
+
+    fn request(&self, method: Method, url: &str, path: &str) -> RequestBuilder {
+        let request = self.client.request(method, format!("{url}/v1/{path}"));
+        request.bearer_auth(&self.token)
+    }
+
+    fn send(&self, request: RequestBuilder) -> reqwest::Result<(u16, Value)> {
+        self.runtime.block_on(async {
+            let response = request.send().await?;
+            let (status, body) = (response.status().as_u16(), response.bytes().await?);
+            Ok((status, serde_json::from_slice(&body).unwrap_or_default()))
+        })
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, url: &str, path: &str) -> Option<T> {
+        let (_, body) = self.send(self.request(Method::GET, url, path)).ok()?;
+        serde_json::from_value(body).ok()
+    }
+
+    /// Whether it is now surely gone.
+    pub fn delete(&self, url: &str, path: &str) -> bool {
+        let answer = self.send(self.request(Method::DELETE, url, path));
+        matches!(answer, Ok((204 | 404, _)))
+    }
+
+    /// All of a job's runs, or none if there is no such job.
+    pub fn runs(&self, url: &str, job: &str) -> Option<Vec<wire::Run>> {
+        let (mut runs, mut cursor) = (Vec::new(), String::new());
+        loop {
+            let path = format!("jobs/{job}/runs?limit=1000{cursor}");
+            let page: Page<wire::Run> = match self.send(self.request(Method::GET, url, &path)) {
+                Ok((404, _)) => return Some(Vec::new()),
+                answer => serde_json::from_value(answer.ok()?.1).ok()?,
+            };
+            runs.extend(page.items);
+            match page.next {
+                Some(next) => cursor = format!("&cursor={next}"),
+                None => return Some(runs),
+            }
+        }
+    }
+
+    pub fn call(&self, url: &str, job: Name, ask: Ask) -> Call {
+        let on_job = |method, rest: &str| self.request(method, url, &format!("jobs/{job}{rest}"));
+        let request = match &ask {
+            Ask::Put { spec, paused } => on_job(Method::PUT, "").json(&JobDoc {
+                paused: *paused,
+                ..JobDoc::full(spec, false)
+            }),
+            Ask::Delete => on_job(Method::DELETE, ""),
+            Ask::Pause => on_job(Method::POST, "/pause"),
+            Ask::Resume => on_job(Method::POST, "/resume"),
+            Ask::Get => on_job(Method::GET, ""),
+            Ask::Trigger { payload } => {
+                on_job(Method::POST, "/trigger").json(&json!({ "payload": payload }))
+            }
+            Ask::PutTimer { key, at, expires } => on_job(Method::PUT, &format!("/timers/{key}"))
+                .json(&json!({ "at": at.to_string(), "expires": expires.map(|t| t.to_string()) })),
+            Ask::CancelTimer { key } => on_job(Method::DELETE, &format!("/timers/{key}")),
+            Ask::Runs => on_job(Method::GET, "/runs?limit=3"),
+            Ask::Cancel { run } => self.request(Method::POST, url, &format!("runs/{run}/cancel")),
+            Ask::Rerun { run } => self.request(Method::POST, url, &format!("runs/{run}/rerun")),
+            Ask::Intrude { token } => {
+                let bare = self.client.get(format!("{url}/v1/jobs/{job}"));
+                token.iter().fold(bare, RequestBuilder::bearer_auth)
+            }
+        };
+        let sent = wall_clock();
+        let told = match self.send(request) {
+            Err(error) if error.is_connect() => Told::Refused,
+            Err(_) => Told::Unknown,
+            Ok((200..300, body)) => understand(&ask, body).unwrap_or(Told::Done),
+            Ok((401, _)) => Told::Unauthorized,
+            Ok((404, _)) => Told::NotFound,
+            // The job was written, and deleted before it could be read back.
+            Ok((409, _)) if matches!(ask, Ask::Put { .. }) => Told::Done,
+            Ok((status, body)) if status >= 500 && !is_refusal(&body) => Told::Unknown,
+            Ok(_) => Told::Refused,
+        };
+        Call {
+            job,
+            ask,
+            sent,
+            answered: wall_clock(),
+            told,
+        }
+    }
+}
+
+fn is_refusal(problem: &Value) -> bool {
+    problem["code"] == "no_quorum" || problem["code"] == "disk_full"
+}
+
+fn understand(ask: &Ask, body: Value) -> Option<Told> {
+    Some(match ask {
+        Ask::Put { .. } | Ask::Pause | Ask::Resume | Ask::Get => Told::Job(Sighting {
+            description: body["description"].as_str()?.into(),
+            revision: body["revision"].as_u64()?,
+            paused: body["paused"].as_bool()?,
+        }),
+        Ask::PutTimer { .. } | Ask::CancelTimer { .. } => {
+            let wire::Timer { at, state, .. } = serde_json::from_value(body).ok()?;
+            Told::Timer { at: at.0, state }
+        }
+        Ask::Runs => Told::Runs(serde_json::from_value::<Page<_>>(body).ok()?.items),
+        Ask::Trigger { .. } | Ask::Cancel { .. } | Ask::Rerun { .. } => {
+            Told::Runs(vec![serde_json::from_value(body).ok()?])
+        }
+        Ask::Delete | Ask::Intrude { .. } => Told::Done,
+    })
+}

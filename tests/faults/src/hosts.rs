@@ -1,0 +1,226 @@
+//! The processes under test: the nodes, a spare node, and a remote worker.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
+
+use anyhow::Result;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use quorate::auth;
+use quorate::model::Span;
+use quorate::node::Config;
+
+use crate::disk::Disk;
+use crate::kinds::Kind;
+use crate::system::{tethered, wait_until};
+use crate::{Plan, network};
+
+/// So little that a node takes a snapshot every few seconds.
+const SNAPSHOT_LOG_BYTES: u64 = 48 * 1024;
+
+pub struct Host {
+    pub name: String,
+    /// `None` for the remote worker.
+    pub url: Option<String>,
+    pub disk: Option<Disk>,
+    /// While a fault gives it cause to stop by itself, the words with which it must explain that.
+    pub excuses: Vec<&'static str>,
+    namespace: Option<String>,
+    command: Vec<String>,
+    environment: Vec<(&'static str, String)>,
+    folder: PathBuf,
+    process: Option<Child>,
+}
+
+pub fn faketime() -> Option<PathBuf> {
+    let machine = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+    let folders = [&machine, "/usr/lib64", "/usr/lib", "/usr/local/lib"];
+    let paths = folders.map(|folder| Path::new(folder).join("faketime/libfaketimeMT.so.1"));
+    paths.into_iter().find(|path| path.exists())
+}
+
+/// The founders, then the spare, then the remote worker; and what clients need to reach them.
+pub fn prepare(plan: &Plan, work: &Path) -> Result<(Vec<Host>, Config)> {
+    let address = |host: usize| match (plan.isolated, std::process::id().to_be_bytes()) {
+        (true, _) => network::address(host),
+        (false, [.., high, low]) => format!("127.{high}.{low}.{}", host + 1),
+    };
+    let peers: Vec<String> = (0..plan.nodes).map(|n| address(n) + ":17801").collect();
+    fs::write(work.join("cluster.secret"), auth::new_token().0)?;
+    let mut hosts = Vec::new();
+    for index in 0..=plan.nodes {
+        let (name, address) = (format!("n{}", index + 1), address(index));
+        let file = work.join(format!("{name}.toml"));
+        let text = format!(
+            "name = '{name}'\ndata_dir = '{name}/disk/data'\nsecret_file = 'cluster.secret'\n\
+             api = '{address}:17701'\nraft = '{address}:17801'\npeers = {peers:?}\n\
+             shell = true\ndrain = '2s'\ntimezone = 'UTC'\n\
+             snapshot_log_bytes = {SNAPSHOT_LOG_BYTES}\n"
+        );
+        fs::write(&file, text)?;
+        let arguments = ["node", "--config", &file.to_string_lossy()];
+        let mut host = Host::new(plan, work, index, &name, &arguments)?;
+        host.url = Some(Config::load(&file)?.api_url());
+        if plan.faults.iter().any(|kind| kind.needs_a_disk()) {
+            host.disk = Some(Disk::create(&name, &host.folder.join("disk"))?);
+        }
+        if let Some(library) = faketime().filter(|_| plan.faults.contains(&Kind::Clock)) {
+            host.set_clock(0)?;
+            host.environment.extend([
+                ("LD_PRELOAD", text_of(&library)),
+                (
+                    "FAKETIME_TIMESTAMP_FILE",
+                    text_of(&host.folder.join("clock")),
+                ),
+                ("FAKETIME_CACHE_DURATION", "1".into()),
+                ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),
+            ]);
+        }
+        hosts.push(host);
+    }
+    let (config, ca) = (Config::load(&work.join("n1.toml"))?, work.join("ca.pem"));
+    fs::write(&ca, auth::ca_pem(&config.secret))?;
+    let data = text_of(&work.join("w1/disk/data"));
+    let arguments = [
+        "worker",
+        "--name",
+        "w1",
+        "--drain",
+        "2s",
+        "--data-dir",
+        &data,
+    ];
+    let mut worker = Host::new(plan, work, plan.nodes + 1, "w1", &arguments)?;
+    let urls = hosts[..plan.nodes].iter().flat_map(|host| host.url.clone());
+    worker.environment = vec![
+        ("QUORATE_SERVER", urls.collect::<Vec<_>>().join(",")),
+        ("QUORATE_TOKEN", auth::admin_token(&config.secret)),
+        ("QUORATE_CA", text_of(&ca)),
+    ];
+    hosts.push(worker);
+    Ok((hosts, config))
+}
+
+fn text_of(path: &Path) -> String {
+    path.to_string_lossy().into()
+}
+
+impl Host {
+    fn new(plan: &Plan, work: &Path, index: usize, name: &str, arguments: &[&str]) -> Result<Host> {
+        let folder = work.join(name);
+        fs::create_dir_all(folder.join("disk"))?;
+        let arguments = arguments.iter().map(|word| word.to_string());
+        Ok(Host {
+            name: name.into(),
+            url: None,
+            disk: None,
+            excuses: Vec::new(),
+            namespace: plan.isolated.then(|| network::namespace(index)),
+            command: [text_of(&plan.binary)]
+                .into_iter()
+                .chain(arguments)
+                .collect(),
+            environment: Vec::new(),
+            folder,
+            process: None,
+        })
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.folder.join("disk/data")
+    }
+
+    fn log(&self) -> PathBuf {
+        self.folder.with_extension("log")
+    }
+
+    /// Does nothing while it has a process.
+    pub fn start(&mut self) -> Result<()> {
+        if self.process.is_none() {
+            let log = File::options().create(true).append(true).open(self.log())?;
+            let mut command = tethered();
+            if let Some(namespace) = &self.namespace {
+                command.args(["nsenter", namespace]);
+            }
+            // The tools before it must not load libfaketime, nor the program see the caller's settings.
+            let settings = self.environment.iter();
+            command.args(["env", "-i"]);
+            command.args(settings.map(|(name, value)| format!("{name}={value}")));
+            command.args(&self.command).stdin(Stdio::null());
+            self.process = Some(command.stdout(log.try_clone()?).stderr(log).spawn()?);
+        }
+        Ok(())
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        // Once it has been waited for, its number may be another's.
+        if let Some(process) = &mut self.process
+            && let Ok(None) = process.try_wait()
+        {
+            kill(Pid::from_raw(process.id() as i32), signal).ok();
+        }
+    }
+
+    /// If it has stopped by itself and no fault excuses that, says how.
+    pub fn mishap(&mut self) -> Option<String> {
+        let status = self.process.as_mut()?.try_wait().ok()??;
+        self.forget_process();
+        let log = fs::read_to_string(self.log()).unwrap_or_default();
+        let last_words: Vec<&str> = log.lines().rev().take(3).collect();
+        let said = |excuse: &&str| last_words.iter().any(|line| line.contains(excuse));
+        let excused = status.code() == Some(1) && self.excuses.iter().any(said);
+        (!excused).then(|| format!("{} ended with {status}: {last_words:?}", self.name))
+    }
+
+    pub fn kill(&mut self) {
+        self.signal(Signal::SIGKILL);
+        self.forget_process();
+    }
+
+    pub fn terminate(&mut self) {
+        self.signal(Signal::SIGTERM);
+        self.signal(Signal::SIGCONT);
+        self.await_exit(Span::seconds(20));
+        self.kill();
+    }
+
+    pub fn await_exit(&mut self, patience: Span) -> bool {
+        wait_until(patience, Span(20), || {
+            let process = self.process.as_mut();
+            process.is_none_or(|process| !matches!(process.try_wait(), Ok(None)))
+        })
+    }
+
+    fn forget_process(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            process.wait().ok();
+            // libfaketime removes these only at an orderly exit.
+            for file in ["sem.faketime_sem", "faketime_shm"] {
+                fs::remove_file(format!("/dev/shm/{file}_{}", process.id())).ok();
+            }
+        }
+    }
+
+    pub fn wipe(&mut self) -> Result<()> {
+        self.kill();
+        if self.data().exists() {
+            fs::remove_dir_all(self.data())?;
+        }
+        // Otherwise a power loss could bring the folder back.
+        Ok(File::open(self.folder.join("disk"))?.sync_all()?)
+    }
+
+    /// It takes effect within two seconds.
+    pub fn set_clock(&self, ahead: i64) -> Result<()> {
+        let staged = self.folder.join("clock.new");
+        fs::write(&staged, format!("{:+}\n", ahead as f64 / 1000.0))?;
+        Ok(fs::rename(staged, self.folder.join("clock"))?)
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

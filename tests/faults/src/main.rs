@@ -1,0 +1,182 @@
+//! Runs real clusters under faults, and judges each with the checker.
+//!
+//! Each seed is a trial in a process of its own. With root, that process is in new network, mount
+//! and process namespaces, so whatever it made goes with it, however it ends.
+
+#[path = "../../checker/mod.rs"]
+pub mod checker;
+#[path = "../../world/random.rs"]
+pub mod random;
+
+mod api;
+mod attempts;
+mod disk;
+mod hosts;
+mod kinds;
+mod nemesis;
+mod network;
+mod system;
+mod timeline;
+mod trial;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{ExitCode, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use parking_lot::Mutex;
+use quorate::model::Span;
+use serde::{Deserialize, Serialize};
+
+use checker::Report;
+use kinds::Kind;
+use random::Random;
+
+/// Runs real clusters under faults, and checks each promise
+#[derive(Parser)]
+#[command(name = "scripts/faults")]
+struct Options {
+    /// The first seed. It fixes the jobs and the order of faults, but not their timing
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// How many seeds to run
+    #[arg(long, default_value_t = 1)]
+    seeds: u64,
+    /// How many of them to run side by side
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..=64))]
+    parallel: u8,
+    /// Nodes in a cluster. Of several sizes, the seeds take turns
+    #[arg(long, value_delimiter = ',', default_value = "3",
+        value_parser = clap::value_parser!(u8).range(3..=7))]
+    nodes: Vec<u8>,
+    /// How long each seed suffers faults, before the cluster is healed and checked
+    #[arg(long, default_value = "1m")]
+    duration: Span,
+    /// The faults to mix [default: all that this machine can make]
+    #[arg(long, value_delimiter = ',')]
+    faults: Vec<Kind>,
+    /// The `quorate` to test [default: the one built from this tree]
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+    /// Where each seed gets a folder, with its timeline and, if it fails, its history and logs
+    #[arg(long, value_name = "DIR", default_value = "target/faults")]
+    out: PathBuf,
+    /// Be the trial that this folder describes
+    #[arg(long, hide = true)]
+    trial: Option<PathBuf>,
+}
+
+/// One seed's part of the options.
+#[derive(Serialize, Deserialize)]
+struct Plan {
+    seed: u64,
+    nodes: usize,
+    duration: Span,
+    faults: Vec<Kind>,
+    binary: PathBuf,
+    /// It has namespaces of its own.
+    isolated: bool,
+}
+
+#[derive(Default)]
+struct Totals {
+    report: Report,
+    faults: BTreeMap<String, u64>,
+    failed: Vec<u64>,
+}
+
+fn main() -> Result<ExitCode> {
+    let options = Options::parse();
+    if let Some(folder) = &options.trial {
+        let plan = serde_json::from_slice(&fs::read(folder.join("plan.json"))?)?;
+        let record = trial::run(&plan, folder)?;
+        fs::write(folder.join("history.json"), serde_json::to_vec(&record)?)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let isolated = system::can_isolate();
+    let faults = kinds::choose(&options.faults, isolated)?;
+    let binary = match &options.binary {
+        Some(path) => fs::canonicalize(path).with_context(|| format!("{}", path.display()))?,
+        None => std::env::current_exe()?.with_file_name("quorate"),
+    };
+    let plan = |seed: u64| Plan {
+        seed,
+        nodes: options.nodes[(seed % options.nodes.len() as u64) as usize].into(),
+        duration: options.duration,
+        faults: faults.clone(),
+        binary: binary.clone(),
+        isolated,
+    };
+    let seeds = Mutex::new(options.seed..options.seed.saturating_add(options.seeds));
+    let totals = Mutex::new(Totals::default());
+    std::thread::scope(|scope| {
+        for _ in 0..options.parallel {
+            scope.spawn(|| {
+                for seed in std::iter::from_fn(|| seeds.lock().next()) {
+                    let folder = options.out.join(format!("seed-{seed}"));
+                    if let Err(error) = judge(&plan(seed), &folder, &totals) {
+                        println!("seed {seed} FAILED: {error:#}\n  see {}", folder.display());
+                        totals.lock().failed.push(seed);
+                    }
+                }
+            });
+        }
+    });
+    let Totals {
+        report,
+        faults,
+        failed,
+    } = totals.into_inner();
+    let faults = faults.iter().map(|(kind, count)| format!("{count} {kind}"));
+    let (seeds, time) = (options.seeds, Span(options.duration.0 * options.seeds));
+    println!(
+        "\n{time} of faults: {}",
+        faults.collect::<Vec<_>>().join(", ")
+    );
+    println!("\n{report}");
+    let failures = failed.len() as u64;
+    println!("seeds: {} passed, {failures} failed", seeds - failures);
+    Ok(ExitCode::from(u8::from(failures > 0)))
+}
+
+/// Runs one seed and adds it to the totals. Only a failure leaves more than its timeline.
+fn judge(plan: &Plan, folder: &Path, totals: &Mutex<Totals>) -> Result<()> {
+    if folder.join("plan.json").exists() {
+        fs::remove_dir_all(folder)?;
+    }
+    fs::create_dir_all(folder)?;
+    let folder = &fs::canonicalize(folder)?;
+    fs::write(folder.join("plan.json"), serde_json::to_vec_pretty(plan)?)?;
+    let mut trial = system::contained(&std::env::current_exe()?, plan.isolated);
+    let trial = trial.arg("--trial").arg(folder).stdin(Stdio::null());
+    let ended = trial.output()?;
+    let complaint = String::from_utf8_lossy(&ended.stderr);
+    ensure!(ended.status.success(), "{}", complaint.trim());
+
+    let record: trial::Record = serde_json::from_slice(&fs::read(folder.join("history.json"))?)?;
+    let report = match &record.cut_short {
+        None => checker::check(&record.history),
+        // Without the cluster's history, everything would seem to be missing from it.
+        Some(cause) => Report::stuck(record.history.mishaps.iter().chain([cause])),
+    };
+    let timeline = folder.join("timeline.html");
+    fs::write(&timeline, timeline::page(plan, &record, &report))?;
+    let verdict = report.to_string();
+    let held = report.violations.is_empty();
+    let mut totals = totals.lock();
+    totals.report.add(report);
+    for fault in &record.history.faults {
+        *totals.faults.entry(fault.kind.clone()).or_default() += 1;
+    }
+    ensure!(held, "{} nodes\n{}", plan.nodes, verdict.trim_end());
+    fs::remove_dir_all(folder.join("work"))?;
+    fs::remove_file(folder.join("history.json"))?;
+    let (seed, nodes) = (plan.seed, plan.nodes);
+    println!(
+        "seed {seed} passed, on {nodes} nodes: {}",
+        timeline.display()
+    );
+    Ok(())
+}

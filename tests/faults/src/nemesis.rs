@@ -1,0 +1,390 @@
+//! Strikes with one or two faults at a time, and mends them.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::Signal;
+use quorate::cluster::wall_clock;
+use quorate::model::{Span, Time};
+use quorate::wire::{self, NodeRole};
+
+use crate::api::Api;
+use crate::checker::Fault;
+use crate::hosts::Host;
+use crate::kinds::Kind;
+use crate::network::{Filter, SlowWire};
+use crate::system::wait_until;
+use crate::trial::PATIENCE;
+use crate::{Plan, Random};
+
+const FULL: &str = "No space left";
+const DAMAGED: &str = "is damaged";
+const REMOVED: &str = "was removed";
+
+pub struct Nemesis<'a> {
+    pub plan: &'a Plan,
+    pub api: &'a Api,
+    /// The founders, the spare, and the remote worker.
+    pub hosts: Vec<Host>,
+    /// Draws the rounds alone, so that a seed gives the same ones however they turn out.
+    pub schedule: Random,
+    pub faults: Vec<Fault>,
+    pub mishaps: Vec<String>,
+}
+
+/// A fault that is in force.
+struct Blow {
+    kind: Kind,
+    victims: Vec<usize>,
+    filter: Filter,
+    wire: Option<SlowWire>,
+    record: Fault,
+}
+
+impl Nemesis<'_> {
+    fn founders(&self) -> Vec<usize> {
+        (0..self.plan.nodes).collect()
+    }
+
+    fn spare(&self) -> usize {
+        self.plan.nodes
+    }
+
+    fn worker(&self) -> usize {
+        self.plan.nodes + 1
+    }
+
+    fn url(&self, node: usize) -> &str {
+        self.hosts[node].url.as_deref().unwrap_or_default()
+    }
+
+    /// Starts all but the spare, and waits until the cluster is whole.
+    pub fn restore(&mut self) -> Result<()> {
+        for host in self.founders().into_iter().chain([self.worker()]) {
+            self.revive(host)?;
+        }
+        self.await_voters(self.plan.nodes)
+    }
+
+    fn revive(&mut self, host: usize) -> Result<()> {
+        self.mishaps.extend(self.hosts[host].mishap());
+        self.hosts[host].start()
+    }
+
+    /// Until each of the first `count` nodes sees them all as voters that have caught up, and no other.
+    fn await_voters(&mut self, count: usize) -> Result<()> {
+        let ready = |node: &wire::Node| node.role == NodeRole::Voter && node.reachable;
+        let whole = |node| {
+            let view = self.api.get::<wire::Cluster>(self.url(node), "cluster");
+            let serves = || {
+                self.api
+                    .get::<wire::Page<wire::Worker>>(self.url(node), "workers")
+            };
+            view.is_some_and(|view| view.nodes.len() == count && view.nodes.iter().all(ready))
+                && serves().is_some()
+        };
+        let formed = wait_until(PATIENCE, Span(200), || (0..count).all(whole));
+        (self.mishaps).extend(self.hosts.iter_mut().filter_map(Host::mishap));
+        ensure!(formed, "the cluster was not whole after {PATIENCE}");
+        Ok(())
+    }
+
+    /// Goes through all kinds of fault in a random order, again and again.
+    pub fn rage(&mut self, until: Time) -> Result<()> {
+        let mut deck = Vec::new();
+        while wall_clock() < until {
+            let mut kinds = Vec::<Kind>::new();
+            for _ in 0..self.schedule.pick(&[1, 2, 2]) {
+                if deck.is_empty() {
+                    deck = self.plan.faults.clone();
+                }
+                let place = self.schedule.below(deck.len() as u64) as usize;
+                let (kind, both) = (deck[place], deck[place].costs_a_member());
+                if (kinds.iter()).all(|other| *other != kind && !(both && other.costs_a_member())) {
+                    kinds.push(deck.swap_remove(place));
+                }
+            }
+            // One that costs a member needs a quorum to begin and to end.
+            kinds.sort_by_key(|kind| !kind.costs_a_member());
+            let mut random = Random(self.schedule.below(u64::MAX));
+            self.round(&kinds, &mut random)?;
+        }
+        Ok(())
+    }
+
+    fn round(&mut self, kinds: &[Kind], random: &mut Random) -> Result<()> {
+        let (leader, mut blows) = (self.leader(), Vec::new());
+        for &kind in kinds {
+            blows.push(self.strike(kind, leader, random)?);
+            sleep(random.span(Span(1000)).duration());
+        }
+        // Some outlast a lease, and some end before an election does.
+        let longest = Span::seconds(random.pick(&[1, 4, 9]));
+        sleep((Span(longest.0 / 2) + random.span(Span(longest.0 / 2))).duration());
+        while let Some(mut blow) = blows.pop() {
+            let mended = self.mend(&mut blow);
+            blow.record.to = wall_clock();
+            self.faults.push(blow.record);
+            mended?;
+        }
+        self.restore()?;
+        sleep((Span(500) + random.span(Span(1000))).duration());
+        Ok(())
+    }
+
+    fn leader(&self) -> usize {
+        let view = self.api.get::<wire::Cluster>(self.url(0), "cluster");
+        let name = view.and_then(|view| view.leader);
+        let leads = |host: &Host| Some(&host.name) == name.as_ref();
+        self.hosts.iter().position(leads).unwrap_or(0)
+    }
+
+    fn strike(&mut self, kind: Kind, leader: usize, random: &mut Random) -> Result<Blow> {
+        let founders = self.founders();
+        let any = random.pick(&founders);
+        let node = random.pick(&[leader, any]);
+        let victims = match kind {
+            Kind::KillLeader => vec![leader],
+            Kind::Kill | Kind::Freeze | Kind::Partition if random.chance(20) => vec![self.worker()],
+            Kind::Kill => vec![any],
+            Kind::KillAll | Kind::Rolling => founders,
+            Kind::Power if random.chance(60) => founders,
+            Kind::Partition | Kind::Bridge => {
+                let ring = founders.into_iter().cycle().skip(node);
+                ring.take(self.plan.nodes / 2).collect()
+            }
+            Kind::Members if random.chance(50) => vec![self.spare()],
+            _ => vec![node],
+        };
+        let moment = match kind {
+            Kind::Kill | Kind::KillLeader | Kind::KillAll | Kind::Freeze | Kind::Power => {
+                self.aim(victims[0], random)
+            }
+            _ => "",
+        };
+        let names: Vec<&str> = victims.iter().map(|n| &*self.hosts[*n].name).collect();
+        let mut blow = Blow {
+            kind,
+            filter: Filter::named(&format!("fault-{kind}")),
+            wire: None,
+            record: Fault {
+                kind: kind.to_string(),
+                detail: names.join(" ") + moment,
+                from: wall_clock(),
+                to: Time::MAX,
+                only: (victims == [self.worker()]).then(|| names[0].into()),
+                skew: 0,
+            },
+            victims,
+        };
+        let how = self.inflict(&mut blow, random)?;
+        if !how.is_empty() {
+            blow.record.detail += &format!(", {how}");
+        }
+        Ok(blow)
+    }
+
+    /// May wait for a moment at which a fault does most harm, and then says which.
+    fn aim(&self, victim: usize, random: &mut Random) -> &'static str {
+        let staging = self.hosts[victim].data().join("raft-staging");
+        let writing = || fs::read_dir(&staging).is_ok_and(|mut files| files.next().is_some());
+        // Jobs are due on whole seconds. The firing is committed 250ms before, and claimed just after.
+        let phase = random.pick(&[750, 1000]) + random.below(15) as i64;
+        match random.below(3) {
+            0 if wait_until(Span::seconds(3), Span(1), writing) => ", in mid-snapshot",
+            1 => {
+                sleep(Span((phase - wall_clock().0).rem_euclid(1000) as u64).duration());
+                ", in mid-firing"
+            }
+            _ => "",
+        }
+    }
+
+    /// Says what it did, where the kind leaves a choice.
+    fn inflict(&mut self, blow: &mut Blow, random: &mut Random) -> Result<String> {
+        let (victims, first) = (&blow.victims, blow.victims[0]);
+        let mut others: Vec<usize> = (0..self.hosts.len()).collect();
+        others.retain(|host| !victims.contains(host));
+        (self.mishaps).extend(self.hosts.iter_mut().filter_map(Host::mishap));
+        match blow.kind {
+            Kind::Kill | Kind::KillLeader | Kind::KillAll | Kind::Power => {
+                // All at one instant, before the first is waited for.
+                (victims.iter()).for_each(|victim| self.hosts[*victim].signal(Signal::SIGKILL));
+                for &victim in victims {
+                    let host = &mut self.hosts[victim];
+                    host.kill();
+                    if let (Kind::Power, Some(disk)) = (blow.kind, &host.disk) {
+                        disk.lose_power()?;
+                    }
+                }
+            }
+            Kind::Freeze => self.hosts[first].signal(Signal::SIGSTOP),
+            Kind::Partition => blow.filter.drop_both_ways(victims, &others, 100)?,
+            Kind::Bridge => {
+                let bridge = &self.hosts[others.remove(0)].name;
+                blow.filter.drop_both_ways(victims, &others, 100)?;
+                return Ok(format!("joined to the rest only by {bridge}"));
+            }
+            Kind::OneWay if random.chance(50) => {
+                blow.filter.drop(victims, &others, 100)?;
+                return Ok("unheard".into());
+            }
+            Kind::OneWay => {
+                blow.filter.drop(&others, victims, 100)?;
+                return Ok("deaf".into());
+            }
+            Kind::Flap => {
+                for _ in 0..6 {
+                    blow.filter.drop_both_ways(victims, &others, 100)?;
+                    sleep(random.span(Span(800)).duration());
+                    blow.filter.lift()?;
+                    sleep(random.span(Span(400)).duration());
+                }
+            }
+            Kind::Delay => {
+                let delay = random.pick(&[20, 80, 250]);
+                blow.wire = Some(SlowWire::lay(first, delay)?);
+                return Ok(format!("{delay}ms each way"));
+            }
+            Kind::Loss => {
+                let percent = random.pick(&[5, 20, 40]);
+                blow.filter.drop_both_ways(victims, &others, percent)?;
+                return Ok(format!("{percent}%"));
+            }
+            Kind::Clock => {
+                let size = random.pick(&[200, 800, 5000, 3_600_000]);
+                let ahead = random.pick(&[size, -size]);
+                self.hosts[first].set_clock(ahead)?;
+                // A clock that is further off must not be believed at all.
+                blow.record.skew = if size < 1000 { ahead } else { 0 };
+                return Ok(format!("{ahead:+}ms"));
+            }
+            Kind::FullDisk => {
+                let (host, left) = (&mut self.hosts[first], random.pick(&[0, 64, 4096]));
+                host.excuses.push(FULL);
+                host.disk.as_ref().context("no disk")?.fill(left << 10)?;
+                return Ok(format!("{left} KiB left"));
+            }
+            Kind::Wipe => {
+                self.hosts[first].wipe()?;
+                self.hosts[first].start()?;
+            }
+            Kind::Damage => {
+                let host = &mut self.hosts[first];
+                host.kill();
+                host.excuses.push(DAMAGED);
+                let how = damage(&host.data(), random)?;
+                host.start()?;
+                return Ok(how);
+            }
+            Kind::Members if first == self.spare() => {
+                self.hosts[first].start()?;
+                return Ok("added, then removed".into());
+            }
+            Kind::Members => {
+                self.hosts[first].excuses.push(REMOVED);
+                self.remove(first, others[0])?;
+                return Ok("removed, then added".into());
+            }
+            Kind::Rolling => {
+                for &victim in victims {
+                    self.hosts[victim].terminate();
+                    self.hosts[victim].start()?;
+                    sleep(random.span(Span(1000)).duration());
+                }
+            }
+        }
+        Ok(String::new())
+    }
+
+    fn remove(&self, node: usize, through: usize) -> Result<()> {
+        let path = format!("cluster/nodes/{}", self.hosts[node].name);
+        let removed = || self.api.delete(self.url(through), &path);
+        ensure!(wait_until(PATIENCE, Span(200), removed), "{path} stayed");
+        Ok(())
+    }
+
+    fn mend(&mut self, blow: &mut Blow) -> Result<()> {
+        blow.filter.lift()?;
+        blow.wire.iter_mut().try_for_each(SlowWire::lift)?;
+        let (first, spare) = (blow.victims[0], self.spare());
+        let host = &mut self.hosts[first];
+        match blow.kind {
+            Kind::Freeze => host.signal(Signal::SIGCONT),
+            Kind::Clock => {
+                host.set_clock(0)?;
+                sleep(Span(2100).duration());
+            }
+            Kind::FullDisk => {
+                host.disk.as_ref().context("no disk")?.make_room()?;
+                // It may be on its way out.
+                host.await_exit(Span::seconds(1));
+                self.mishaps.extend(host.mishap());
+                host.excuses.retain(|excuse| *excuse != FULL);
+            }
+            Kind::Members if first == spare => self.retire_spare()?,
+            // As its message advises. Damage that it has not met yet may still be there.
+            Kind::Damage | Kind::Members => {
+                self.mishaps.extend(host.mishap());
+                host.wipe()?;
+                host.excuses.clear();
+            }
+            _ => {}
+        }
+        let mut down = blow.victims.iter().filter(|victim| **victim != spare);
+        down.try_for_each(|victim| self.revive(*victim))
+    }
+
+    fn retire_spare(&mut self) -> Result<()> {
+        let spare = self.spare();
+        self.await_voters(spare + 1)?;
+        self.hosts[spare].terminate();
+        self.remove(spare, 0)?;
+        // Its worker is known until the cluster has missed it, if its last word was lost.
+        let path = format!("workers/{}", self.hosts[spare].name);
+        if !wait_until(Span::seconds(5), Span(200), || {
+            self.api.delete(self.url(0), &path)
+        }) {
+            // It may hold a shard for an hour, which only a new process of its name calls off.
+            self.hosts[spare].wipe()?;
+            self.hosts[spare].start()?;
+            return self.retire_spare();
+        }
+        self.hosts[spare].wipe()
+    }
+}
+
+/// Tears or flips a bit of the snapshot, or of one of the log's files.
+fn damage(data: &Path, random: &mut Random) -> Result<String> {
+    let mut files = Vec::new();
+    for part in [random.pick(&["log", "snapshot"]), "log"] {
+        if files.is_empty() {
+            list_files(data.join(part), &mut files);
+        }
+    }
+    files.sort();
+    let (path, length) = random.pick(&files);
+    let file = File::options().read(true).write(true).open(&path)?;
+    let (place, name) = (random.below(length), path.strip_prefix(data)?.display());
+    if random.chance(40) {
+        file.set_len(place)?;
+        return Ok(format!("{name} torn at {place} of {length}"));
+    }
+    let mut byte = [0];
+    file.read_exact_at(&mut byte, place)?;
+    file.write_all_at(&[byte[0] ^ (1 << random.below(8))], place)?;
+    Ok(format!("{name} flipped at {place} of {length}"))
+}
+
+fn list_files(path: PathBuf, files: &mut Vec<(PathBuf, u64)>) {
+    match fs::read_dir(&path) {
+        Ok(entries) => (entries.flatten()).for_each(|entry| list_files(entry.path(), files)),
+        Err(_) => {
+            let length = path.metadata().map_or(0, |file| file.len());
+            files.extend((length > 0).then_some((path, length)));
+        }
+    }
+}

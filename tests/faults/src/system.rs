@@ -1,0 +1,66 @@
+//! Running the system's own tools, and children that cannot outlive this process.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::Command;
+use std::thread::sleep;
+
+use anyhow::{Context, Result, ensure};
+use quorate::cluster::wall_clock;
+use quorate::model::Span;
+
+/// The words of `line` are separated by spaces, so paths go in `more`.
+pub fn run_with(line: &str, more: &[&OsStr]) -> Result<()> {
+    let mut words = line.split(' ');
+    let output = Command::new(words.next().unwrap_or_default())
+        .args(words)
+        .args(more)
+        .output()
+        .with_context(|| format!("cannot run `{line}`"))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "`{line}`: {}", complaint.trim());
+    Ok(())
+}
+
+pub fn run(line: &str) -> Result<()> {
+    run_with(line, &[])
+}
+
+pub fn has_program(name: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path).any(|folder| folder.join(name).exists())
+}
+
+pub fn can_isolate() -> bool {
+    has_program("ip") && run("unshare --net --mount --pid --fork --mount-proc true").is_ok()
+}
+
+/// Takes a program as its next argument, which is killed when the calling thread ends.
+pub fn tethered() -> Command {
+    let mut command = Command::new("setpriv");
+    command.args(["--pdeathsig", "KILL"]);
+    command
+}
+
+pub fn contained(program: &Path, isolated: bool) -> Command {
+    let mut command = tethered();
+    if isolated {
+        command.args("unshare --net --mount --pid --kill-child --mount-proc".split(' '));
+        // The shell stays as the namespace's first process, which has to reap orphans.
+        command.args(["sh", "-c", r#""$0" "$@"; exit"#]);
+    }
+    command.arg(program);
+    command
+}
+
+/// Whether the condition came to hold within that time.
+pub fn wait_until(patience: Span, every: Span, mut condition: impl FnMut() -> bool) -> bool {
+    let end = wall_clock() + patience;
+    while !condition() {
+        if wall_clock() > end {
+            return false;
+        }
+        sleep(every.duration());
+    }
+    true
+}

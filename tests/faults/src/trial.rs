@@ -1,0 +1,270 @@
+//! One seed: start a cluster, break it while clients use it, heal it, and gather what happened.
+
+use std::fs;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{scope, sleep};
+
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
+use quorate::cluster::wall_clock;
+use quorate::model::{Name, Span, Time};
+use quorate::wire;
+use serde::{Deserialize, Serialize};
+
+use crate::api::Api;
+use crate::checker::{self, Ask, Fault, History, Pace, Told, Workload};
+use crate::nemesis::Nemesis;
+use crate::system::wait_until;
+use crate::{Plan, Random, attempts, hosts, network};
+
+/// For whatever a healed cluster must do. It takes seconds, but a loaded machine must not fail.
+pub const PATIENCE: Span = Span::seconds(150);
+/// If the trial itself is held up this long, so may the nodes have been.
+const STALL: Span = Span(500);
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Record {
+    pub began: Time,
+    pub history: History,
+    /// Why the trial could not get as far as reading the cluster's history, or past it.
+    pub cut_short: Option<String>,
+    /// For the timeline alone.
+    pub glimpses: Vec<Glimpse>,
+}
+
+/// What one node said of the cluster, between two times.
+#[derive(Serialize, Deserialize)]
+pub struct Glimpse {
+    pub node: String,
+    pub from: Time,
+    pub to: Time,
+    pub standing: Standing,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Standing {
+    Leader,
+    Follower,
+    NoQuorum,
+    Silent,
+}
+
+struct Trial<'a> {
+    api: &'a Api,
+    work: &'a Path,
+    /// Of the founders.
+    urls: Vec<String>,
+    workload: Mutex<Workload>,
+    record: Mutex<Record>,
+    healed: AtomicBool,
+    over: AtomicBool,
+}
+
+pub fn run(plan: &Plan, folder: &Path) -> Result<Record> {
+    let work = &folder.join("work");
+    fs::create_dir(work)?;
+    if plan.isolated {
+        let first = std::os::unix::process::parent_id() == 1;
+        ensure!(first, "this trial is not in namespaces of its own");
+        network::build(plan.nodes + 2)?;
+    }
+    let (hosts, config) = hosts::prepare(plan, work)?;
+    let nodes: Vec<(String, String)> = (hosts.iter())
+        .filter_map(|host| Some((host.name.clone(), host.url.clone()?)))
+        .collect();
+    let (api, mut random) = (&Api::new(&config)?, Random(plan.seed));
+    let pace = Pace {
+        jobs: 8,
+        periods: &[1, 2, 3, 5],
+        leases: &[Span(3000), Span(5000)],
+        command: attempts::prepare(work)?,
+    };
+    let trial = &Trial {
+        api,
+        work,
+        urls: nodes[..plan.nodes].iter().map(|n| n.1.clone()).collect(),
+        workload: Mutex::new(Workload::new(random.below(u64::MAX), pace)),
+        record: Mutex::default(),
+        healed: AtomicBool::new(false),
+        over: AtomicBool::new(false),
+    };
+    let mut nemesis = Nemesis {
+        plan,
+        api,
+        hosts,
+        schedule: random,
+        faults: Vec::new(),
+        mishaps: Vec::new(),
+    };
+    trial.record.lock().began = wall_clock();
+    let outcome = scope(|scope| {
+        for (name, url) in &nodes {
+            scope.spawn(|| trial.watch(name, url));
+        }
+        scope.spawn(|| trial.watch_for_stalls());
+        let outcome = trial.conduct(&mut nemesis);
+        trial.over.store(true, Ordering::Relaxed);
+        outcome
+    });
+    let mut record = std::mem::take(&mut *trial.record.lock());
+    let history = &mut record.history;
+    history.faults.append(&mut nemesis.faults);
+    history.mishaps.append(&mut nemesis.mishaps);
+    let exits = nemesis.hosts.iter_mut().filter_map(hosts::Host::mishap);
+    history.mishaps.extend(exits);
+    record.cut_short = outcome.err().map(|error| format!("{error:#}"));
+    Ok(record)
+}
+
+impl Trial<'_> {
+    fn conduct(&self, nemesis: &mut Nemesis) -> Result<()> {
+        nemesis.restore()?;
+        let opening = self.workload.lock().opening();
+        self.insist(opening)?;
+        scope(|scope| {
+            for url in &self.urls {
+                scope.spawn(|| self.be_a_client(url));
+            }
+            scope.spawn(|| self.sample_digests());
+            let outcome = nemesis.rage(wall_clock() + nemesis.plan.duration);
+            self.healed.store(true, Ordering::Relaxed);
+            outcome
+        })?;
+        attempts::hurry(self.work)?;
+        let closing = self.workload.lock().closing();
+        self.insist(closing)?;
+        self.record.lock().history.healed = wall_clock();
+        self.await_recovery()?;
+        let agreed = wait_until(PATIENCE, Span(330), || self.take_digests());
+        ensure!(agreed, "the nodes never stood at one index of the log");
+        Ok(())
+    }
+
+    fn call(&self, url: &str, job: Name, ask: Ask) -> Told {
+        let call = self.api.call(url, job, ask);
+        self.workload.lock().learn(&call);
+        let told = call.told.clone();
+        self.record.lock().history.calls.push(call);
+        told
+    }
+
+    /// Repeats each call until it is answered.
+    fn insist(&self, asks: Vec<(Name, Ask)>) -> Result<()> {
+        for (job, ask) in asks {
+            let answered = wait_until(PATIENCE, Span(500), || {
+                let told = self.call(&self.urls[0], job.clone(), ask.clone());
+                !matches!(told, Told::Unknown | Told::Refused)
+            });
+            ensure!(answered, "the cluster did not take {ask:?}");
+        }
+        Ok(())
+    }
+
+    fn be_a_client(&self, url: &str) {
+        let pause = Span(40 * self.urls.len() as u64);
+        for turn in (0..).take_while(|_| !self.healed.load(Ordering::Relaxed)) {
+            let (job, ask) = self.workload.lock().next(wall_clock());
+            if turn % 25 == 0 {
+                let token = (turn % 2 == 0).then(|| quorate::auth::new_token().0.into());
+                self.call(url, job.clone(), Ask::Intrude { token });
+            }
+            self.call(url, job, ask);
+            sleep(pause.duration());
+        }
+    }
+
+    /// Gathers until the cluster owes nothing, or the time is up. The checker then says what is owed.
+    fn await_recovery(&self) -> Result<()> {
+        let (end, jobs) = (wall_clock() + PATIENCE, self.jobs());
+        loop {
+            sleep(Span::seconds(2).duration());
+            self.insist(jobs.iter().map(|job| (job.clone(), Ask::Get)).collect())?;
+            let (asked, mut runs) = (wall_clock(), Vec::new());
+            for job in &jobs {
+                let mut listed = None;
+                wait_until(PATIENCE, Span(500), || {
+                    listed = self.api.runs(&self.urls[0], job);
+                    listed.is_some()
+                });
+                runs.extend(listed.context("the runs could not be listed")?);
+            }
+            // Read last, so that it has the end of every result, but cut to the claims that runs have.
+            let mut executions = attempts::read(self.work)?;
+            let claimed = |fence| {
+                let mut attempts =
+                    (runs.iter().flat_map(|run| &run.shards)).flat_map(|s| &s.attempts);
+                attempts.any(|attempt| attempt.fence == fence)
+            };
+            executions.retain(|each| each.started < asked || claimed(each.fence));
+            let history = &mut self.record.lock().history;
+            (history.runs, history.executions) = (runs, executions);
+            if checker::has_recovered(history) || wall_clock() > end {
+                return Ok(());
+            }
+        }
+    }
+
+    fn jobs(&self) -> Vec<Name> {
+        self.workload.lock().names().collect()
+    }
+
+    fn sample_digests(&self) {
+        while !wait_until(Span::seconds(5), Span(100), || {
+            self.healed.load(Ordering::Relaxed)
+        }) {
+            self.take_digests();
+        }
+    }
+
+    /// Whether all were of one index.
+    fn take_digests(&self) -> bool {
+        let digests: Vec<wire::Digest> = scope(|scope| {
+            let ask = |url| scope.spawn(move || self.api.get(url, "cluster/digest"));
+            let asked: Vec<_> = self.urls.iter().map(|url| ask(url.as_str())).collect();
+            (asked.into_iter().filter_map(|each| each.join().ok()?)).collect()
+        });
+        let same = digests.iter().filter(|each| each.index == digests[0].index);
+        let agreed = same.count() == self.urls.len();
+        self.record.lock().history.digests.extend(digests);
+        agreed
+    }
+
+    fn watch(&self, name: &str, url: &str) {
+        while !self.over.load(Ordering::Relaxed) {
+            let from = wall_clock();
+            let view = self.api.get::<wire::Cluster>(url, "cluster");
+            let standing = match view.map(|view| view.leader) {
+                Some(Some(leader)) if leader == name => Standing::Leader,
+                Some(Some(_)) => Standing::Follower,
+                Some(None) => Standing::NoQuorum,
+                None => Standing::Silent,
+            };
+            sleep(Span(500).duration());
+            self.record.lock().glimpses.push(Glimpse {
+                node: name.into(),
+                from,
+                to: wall_clock(),
+                standing,
+            });
+        }
+    }
+
+    fn watch_for_stalls(&self) {
+        while !self.over.load(Ordering::Relaxed) {
+            let from = wall_clock();
+            sleep(Span(50).duration());
+            let to = wall_clock();
+            if to - from > STALL {
+                self.record.lock().history.faults.push(Fault {
+                    kind: "stall".into(),
+                    detail: "of the whole machine".into(),
+                    from,
+                    to,
+                    only: None,
+                    skew: 0,
+                });
+            }
+        }
+    }
+}
