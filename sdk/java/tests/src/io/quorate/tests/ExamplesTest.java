@@ -100,10 +100,10 @@ class ExamplesTest extends OneNode {
     @Test
     void remindersAreSentOnceAcrossARestart() throws IOException, InterruptedException {
         Example first = new Example("meetings").await("reloaded 0");
-        first.type("book off 3600\ncancel off\nbook moved 3600\nmove moved 10\n");
+        first.type("book off 3600\ncancel off\nbook moved 3600\nmove moved 60\n");
         first.await("reminder: moved").stop();
         Example second = new Example("meetings").await("reloaded 1");
-        second.type("book new 10\n");
+        second.type("book new 60\n");
         second.await("reminder: new").stop();
         assertEquals("[moved][new]", "" + first.printed("reminder: ", 1) + second.printed("reminder: ", 1));
         assertEquals(TimerStatus.State.CANCELLED, client.getTimer("meeting-reminders", "off").get().state());

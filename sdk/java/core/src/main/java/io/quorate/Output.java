@@ -111,6 +111,16 @@ final class Output {
         return new Part(this, wanted, Arrays.copyOfRange(start, wanted, until), ended && until == kept);
     }
 
+    /** Another node is in use, which has none of it. */
+    synchronized void rewind() {
+        wanted = 0;
+    }
+
+    /** Uploads nothing more. */
+    synchronized void abandon() {
+        settled = true;
+    }
+
     /** The node wants {@code next} after this part, or with null, no more. */
     synchronized void answered(Part part, Long next) {
         if (next == null || next > kept || part.end && next == kept) {

@@ -15,15 +15,18 @@ final class Uploader implements Output.Store {
     private static final long BUDGET_BYTES = 64 << 20;
     private static final long PATIENCE = 5000;
 
+    private final Nodes nodes;
     private final Channel channel;
     private final Profile profile;
     private final SharedSession shared;
     private final Set<Output> outputs = ConcurrentHashMap.newKeySet();
     private final AtomicLong room = new AtomicLong(BUDGET_BYTES);
     private volatile Thread thread;
+    private int node;
     private long giveUp = Session.NEVER;
 
     Uploader(Nodes nodes, Profile profile, SharedSession shared) {
+        this.nodes = nodes;
         this.channel = new Channel(nodes, "output");
         this.profile = profile;
         this.shared = shared;
@@ -62,6 +65,10 @@ final class Uploader implements Output.Store {
     }
 
     private void step() {
+        if (node != nodes.current()) {
+            node = nodes.current();
+            outputs.forEach(Output::rewind);
+        }
         Session session = shared.read(present -> present);
         List<Output.Part> parts = gather(session);
         if (!parts.isEmpty() && !upload(session, parts)) {
@@ -79,7 +86,7 @@ final class Uploader implements Output.Store {
         for (Output output : outputs) {
             // Only an incarnation that has been succeeded can differ: none starts an attempt before it is present.
             if (output.session != session && output.session != shared.read(present -> present)) {
-                output.answered(null, null);
+                output.abandon();
             }
             int freed = output.release();
             if (freed >= 0) {

@@ -34,6 +34,9 @@ class OutputTest {
         output.write(bytes(0, 1000));
         output.answered(output.nextPart(10_000), 1000L);
         assertNull(output.nextPart(10_000));
+        output.rewind();
+        assertArrayEquals(bytes(0, 1000), output.nextPart(10_000).data);
+        output.answered(output.nextPart(10_000), 1000L);
         output.write(bytes(1000, 3000));
         output.report("succeeded", 0);
         output.answered(output.nextPart(10_000), 0L);

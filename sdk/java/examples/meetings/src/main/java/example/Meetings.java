@@ -22,7 +22,7 @@ import java.util.regex.Pattern;
 /** Books, moves and cancels meetings by the lines on its standard input, and sends a reminder before each. */
 public final class Meetings {
     private static final String JOB = "meeting-reminders";
-    private static final Duration NOTICE = Duration.ofSeconds(10);
+    private static final Duration NOTICE = Duration.ofMinutes(1);
     private static final Pattern BOOKING = Pattern.compile("(?:book|move) +(\\S+) +(\\d{1,9})");
     private static final Pattern CANCELLING = Pattern.compile("cancel +(\\S+)");
 
