@@ -11,6 +11,7 @@ pub mod client;
 pub mod cluster;
 pub mod console;
 pub mod document;
+pub mod import;
 pub mod leader;
 pub mod model;
 pub mod node;

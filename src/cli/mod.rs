@@ -11,6 +11,7 @@ mod cluster;
 mod control;
 mod dev;
 mod events;
+mod import;
 mod init;
 mod jobs;
 mod logs;
@@ -36,7 +37,7 @@ use clap::{CommandFactory, FromArgMatches};
 use session::Options;
 
 /// These use no cluster, so their help leaves out the options that find one.
-const LOCAL_COMMANDS: [&str; 4] = ["dev", "init", "node", "next"];
+const LOCAL_COMMANDS: [&str; 5] = ["dev", "init", "node", "next", "import"];
 
 /// Cron for a cluster, in one binary
 #[derive(clap::Parser)]
@@ -60,6 +61,7 @@ enum Command {
     Init(init::Init),
     Node(node::Node),
     Next(next::Next),
+    Import(import::Import),
     Apply(apply::Apply),
     Export(apply::Export),
     Jobs(jobs::Jobs),
@@ -117,6 +119,7 @@ impl Command {
             Command::Dev(command) => block_on(command.run()),
             Command::Init(command) => command.run(),
             Command::Node(command) => command.run(),
+            Command::Import(command) => command.run(options),
             Command::Next(command) => command.run(),
             Command::Apply(command) => block_on(command.run(options)),
             Command::Export(command) => block_on(command.run(&options.connect()?)),

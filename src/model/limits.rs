@@ -141,3 +141,16 @@ pub const SPARSE_RUNS: usize = 64;
 pub const CHANGES_PER_JOB: usize = 200;
 pub const EVENTS: usize = 20_000;
 pub const OUTAGES: usize = 1000;
+
+// Imports.
+
+pub const IMPORT_FILE_BYTES: usize = 32 * MIB;
+/// Of YAML with its aliases and dotted keys written out.
+pub const IMPORT_EXPANDED_BYTES: usize = 256 * MIB;
+/// Of YAML and JSON.
+pub const IMPORT_DEPTH: usize = 64;
+/// In one value, with those that they lead to.
+pub const IMPORT_PLACEHOLDERS: usize = 100;
+/// Each job of a crontab gets a copy of all its variables.
+pub const CRONTAB_VARIABLES: usize = 1000;
+pub const CRONTAB_VARIABLE_BYTES: usize = 64 * KIB;

@@ -1,0 +1,41 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<job-scheduling-data xmlns="http://www.quartz-scheduler.org/xml/JobSchedulingData" version="2.0">
+  <pre-processing-commands><delete-jobs-in-group>*</delete-jobs-in-group></pre-processing-commands>
+  <schedule>
+    <job>
+      <name>settle</name>
+      <group>finance</group>
+      <description>对账</description>
+      <job-class>com.example.SettleJob</job-class>
+      <durability>true</durability>
+      <recover>true</recover>
+      <job-data-map>
+        <entry><key>mode</key><value>full</value></entry>
+        <entry><key>region</key><value>east</value></entry>
+      </job-data-map>
+    </job>
+    <job><name>by-hand</name><job-class>com.example.RepairJob</job-class></job>
+    <trigger>
+      <cron>
+        <name>weekly</name>
+        <job-name>settle</job-name>
+        <job-group>finance</job-group>
+        <priority>7</priority>
+        <misfire-instruction>MISFIRE_INSTRUCTION_DO_NOTHING</misfire-instruction>
+        <cron-expression>0 0 2 ? * 2</cron-expression>
+        <time-zone>Asia/Shanghai</time-zone>
+      </cron>
+    </trigger>
+    <trigger>
+      <simple>
+        <name>launch</name>
+        <job-name>settle</job-name>
+        <job-group>finance</job-group>
+        <job-data-map><entry><key>mode</key><value>quick</value></entry></job-data-map>
+        <start-time>2090-03-01T09:00:00+08:00</start-time>
+        <repeat-count>2</repeat-count>
+        <repeat-interval>90000</repeat-interval>
+      </simple>
+    </trigger>
+  </schedule>
+</job-scheduling-data>
