@@ -57,8 +57,8 @@ final class Declarer {
             if (e.isTransient()) {
                 due = Threads.now() + RETRY;
             } else {
-                String job = e.index() >= 0 && e.index() < jobs.size() ? " of " + jobs.get(e.index()).name() : "";
-                Log.error("No job is declared, because" + job + ": " + e.getMessage(), null);
+                String job = e.index() >= 0 && e.index() < jobs.size() ? jobs.get(e.index()).name() : "a job";
+                Log.error("The cluster refuses " + job + ", so no job is declared: " + e.getMessage(), null);
             }
         }
     }
