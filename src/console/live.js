@@ -1,6 +1,6 @@
 // What pages read, and when they read it again.
 
-import { asProblem, json, send } from "./open/api.js";
+import { address, asProblem, json, send } from "./open/api.js";
 import { redraw } from "./open/dom.js";
 import { settings } from "./open/settings.js";
 
@@ -71,7 +71,7 @@ export class Paged extends Resource {
 /** @type {Resource<Api["Cluster"]>} */
 export const cluster = new Resource(() => json("GET", "/v1/cluster"));
 
-const isCutOff = () => cluster.value?.has_quorum === false;
+export const isCutOff = () => cluster.value?.has_quorum === false;
 
 /**
  * Without a quorum it gives this node's own copy, and the banner says so.
@@ -120,13 +120,16 @@ const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, mil
 class Bell {
   rung = false;
   #bytes = 0;
+  #subject = "";
   /** @type {AbortController | undefined} */
   #open;
 
   /** @param {Query} query */
   listen(query) {
     [this.rung, this.#bytes] = [false, 0];
-    if (this.#open) return;
+    if (this.#open && this.#subject === address("", query)) return;
+    this.hangUp();
+    this.#subject = address("", query);
     const open = (this.#open = new AbortController());
     const hear = async () => {
       const reader = await stream("/v1/events", query, open.signal);

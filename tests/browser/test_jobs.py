@@ -44,8 +44,13 @@ def test_a_job_is_created_edited_run_cancelled_and_deleted(cluster: Cluster, pag
 
     page.get_by_role("link", name="Edit").click()
     page.get_by_label("Retries").fill("2")
+    environment = page.get_by_role("group", name="Environment")
+    button(environment, "Add").click()
+    environment.get_by_label("Name").fill("REGION")
+    environment.get_by_label("Value").fill("east")
     button(page, "Save").click()
-    expect(section(page, "Changes").locator(".diff")).to_have_text("retries12")
+    expect(section(page, "Changes").locator(".diff dt")).to_have_text(["retries", "env.REGION"])
+    expect(section(page, "Changes").locator(".diff ins")).to_have_text(["2", "east"])
 
     button(page, "Run now").click()
     confirm(page, "Run now")
@@ -139,16 +144,29 @@ def test_lists_are_searched_filtered_paged_and_live_within_a_namespace(cluster: 
     rows = page.locator("tbody tr")
     page.keyboard.press("/")
     expect(rows).to_have_count(50)
-    page.keyboard.type("JOB-11")
-    expect(rows).to_have_count(10)
-    page.get_by_role("searchbox").fill("")
+    expect(page.get_by_role("searchbox")).to_be_focused()
     button(page, "Next").click()
     expect(rows.first).to_contain_text("job-050")
+    page.get_by_role("searchbox").fill("JOB-00")
+    expect(rows).to_have_count(10)
     page.get_by_role("button", name="Failing").click()
     expect(rows).to_have_count(1)
     expect(rows.get_by_role("img")).to_have_accessible_name("Failed 1")
     page.get_by_role("link", name="job-007").click()
     expect(section(page, "Dependencies").get_by_role("link")).to_have_text(["job-007Failed", "zedNo runs yet"])
+
+
+def test_a_timer_is_set_and_cancelled(cluster: Cluster, page: Page) -> None:
+    cluster.call("PUT", "/v1/jobs/remind", {"shell": ":"})
+    sign_in(page, f"{cluster.urls[0]}/#/jobs/default/remind", cluster.token("app"))
+    button(page, "Set a timer").click()
+    page.get_by_role("dialog").get_by_label("Key").fill("room/42")
+    page.get_by_label("Due in").fill("1h")
+    confirm(page, "Set timer")
+    button(section(page, "Timers"), "Cancel").click()
+    confirm(page, "Cancel timer")
+    expect(section(page, "Timers").get_by_role("row").nth(1)).to_have_text(re.compile("room/42.*Cancelled"))
+    expect(page.get_by_role("link", name="Edit")).to_have_count(0)
 
 
 def test_hostile_names_and_output_stay_text_and_fit_a_phone(cluster: Cluster, page: Page) -> None:

@@ -158,17 +158,8 @@ export class Form {
     const rows = items.map((item, index) => [
       cell(`${label} ${index + 1}`, item, (text) => this.set(name, items.with(index, text))),
     ]);
-    return this.#field(
-      name,
-      label,
-      editableRows(
-        name,
-        rows,
-        () => this.set(name, [...items, ""]),
-        (index) => this.set(name, items.toSpliced(index, 1)),
-      ),
-      hint,
-    );
+    const store = (/** @type {string[]} */ changed) => this.set(name, changed);
+    return this.#field(name, label, editableRows(name, items, "", rows, store), hint);
   }
 
   /**
@@ -193,17 +184,7 @@ export class Form {
       ),
       cell(t("Value"), value, (text) => store(pairs.with(index, [key, text]))),
     ]);
-    return this.#field(
-      name,
-      label,
-      editableRows(
-        name,
-        rows,
-        () => store([...pairs, ["", ""]]),
-        (index) => store(pairs.toSpliced(index, 1)),
-      ),
-      hint,
-    );
+    return this.#field(name, label, editableRows(name, pairs, ["", ""], rows, store), hint);
   }
 }
 
@@ -227,12 +208,14 @@ function cell(label, value, set, fault = "") {
 }
 
 /**
+ * @template T
  * @param {string} name
- * @param {Child[][]} rows
- * @param {() => unknown} add
- * @param {(index: number) => unknown} remove
+ * @param {T[]} items
+ * @param {NoInfer<T>} blank
+ * @param {Child[][]} rows The cells of each item.
+ * @param {(items: T[]) => unknown} store
  */
-const editableRows = (name, rows, add, remove) =>
+const editableRows = (name, items, blank, rows, store) =>
   h(
     "div.rows",
     { role: "group", "aria-labelledby": `label-${name}` },
@@ -241,8 +224,12 @@ const editableRows = (name, rows, add, remove) =>
         "div",
         { key: index },
         cells,
-        h("button", { type: "button", "aria-label": t("Remove"), onclick: () => remove(index) }, "×"),
+        h(
+          "button",
+          { type: "button", "aria-label": t("Remove"), onclick: () => store(items.toSpliced(index, 1)) },
+          "×",
+        ),
       ),
     ),
-    h("button.small", { type: "button", onclick: add }, t("Add")),
+    h("button.small", { type: "button", onclick: () => store([...items, blank]) }, t("Add")),
   );

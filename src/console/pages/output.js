@@ -1,6 +1,6 @@
 // An attempt's output, as it is written.
 
-import { stream } from "../live.js";
+import { isCutOff, stream } from "../live.js";
 import { Problem, address } from "../open/api.js";
 import { h, redraw } from "../open/dom.js";
 import { t } from "../open/settings.js";
@@ -66,7 +66,11 @@ export function outputPane(route) {
         h("h3", null, t("Output")),
         !output.ended && attempt.state === "running" && badge("running", t("Live")),
         output.cut && h("span.hint", null, t("Only the end is shown")),
-        h("a.last", { href: address(`${route}/logs`, output.source), download: "output.txt" }, t("Download")),
+        h(
+          "a.last",
+          { href: address(`${route}/logs`, { ...output.source, stale: isCutOff() }), download: "output.txt" },
+          t("Download"),
+        ),
       ),
       output.error &&
         notice("late", output.error, h("button.small", { onclick: () => restart(output.source) }, t("Try again"))),

@@ -126,6 +126,9 @@ export function runPage(query, id) {
   return {
     title: () => (run.value ? `${jobName(run.value.namespace, run.value.job)} ${id}` : id),
     load,
+    get events() {
+      return run.value && { namespace: run.value.namespace, job: run.value.job };
+    },
     restless: () => Boolean(run.value && unfinished(run.value)),
     close: () => output.follow(undefined),
     view: () => loaded(run, body),

@@ -56,7 +56,8 @@ export function account(run, zone) {
   const worst = run.shards.find((shard) => shard.state === run.state);
   const done = run.shards.filter((shard) => shard.state === "succeeded").length;
   const tries = Math.max(0, ...run.shards.map((shard) => shard.attempts.length));
-  const through = run.through && run.through !== run.scheduled_at && civil(run.through, zone);
+  const day = civil(run.scheduled_at, zone).slice(0, 11);
+  const through = run.through && run.through !== run.scheduled_at && civil(run.through, zone).replace(day, "");
   return [
     ending(run.reason, worst?.attempts.at(-1)),
     through &&
