@@ -109,7 +109,8 @@ export const may = {
   define: () => session.me.role === "admin",
   govern: () => may.define() && !session.me.namespace,
   /** @param {Job} job */
-  edit: (job) => may.define() || (may.manage() && Boolean(job.handler)),
+  edit: (job) =>
+    may.define() || (may.manage() && Boolean(job.handler) && !job.xxl?.glue && !job.xxl?.addresses?.length),
   writeNow: () => !isCutOff() && !cluster.error,
 };
 

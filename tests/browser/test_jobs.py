@@ -100,6 +100,15 @@ def test_the_editor_keeps_what_it_does_not_know_and_never_overwrites(cluster: Cl
     assert cluster.call("GET", "/v1/jobs/kept")["description"] == "theirs"
 
 
+def test_a_glue_job_is_edited_though_it_names_no_handler(cluster: Cluster, page: Page) -> None:
+    xxl = {"id": 7, "glue": "shell", "source": "echo old"}
+    cluster.call("PUT", "/v1/jobs/glued", {"handler": {"group": "shop"}, "xxl": xxl})
+    sign_in(page, f"{cluster.urls[0]}/#/jobs/default/glued/edit", cluster.admin)
+    page.get_by_label("Script", exact=True).fill("echo new")
+    button(page, "Save").click()
+    expect(section(page, "Changes").locator(".diff")).to_have_text("xxl.sourceecho oldecho new")
+
+
 def test_a_cron_expression_is_said_in_words_in_both_languages(cluster: Cluster, page: Page) -> None:
     sign_in(page, f"{cluster.urls[0]}/#/jobs/new", cluster.admin)
     cron, words = page.locator("#field-cron"), page.locator(".words")

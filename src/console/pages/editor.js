@@ -24,7 +24,7 @@ const TRIGGERS = {
   after: [],
 };
 /** @type {Record<string, string[]>} */
-const ACTIONS = { shell: PROCESS, command: PROCESS, http: [], handler: [] };
+const ACTIONS = { shell: PROCESS, command: PROCESS, http: [], handler: ["xxl"] };
 
 /**
  * Drops what belongs only to the kinds that were not chosen. The form keeps it, in case they are again.
@@ -319,7 +319,9 @@ function actionFields(form, kind) {
   if (kind === "handler") {
     return [
       form.text("handler.group", t("Group"), { required: true }),
-      form.text("handler.name", t("Handler"), { required: true }),
+      form.job.xxl?.glue
+        ? form.text("xxl.source", t("Script"), area)
+        : form.text("handler.name", t("Handler"), { required: true }),
       form.text("handler.param", t("Parameter"), area),
     ];
   }

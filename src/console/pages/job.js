@@ -206,7 +206,8 @@ function notices({ status, timezone }, order) {
 function action({ shell, command, http, handler }) {
   const { url, method, ...call } = http ?? {};
   const { group, name, ...served } = handler ?? {};
-  const text = shell ?? (command ? JSON.stringify(command) : http ? `${method} ${url}` : `${group}/${name}`);
+  const text =
+    shell ?? (command ? JSON.stringify(command) : http ? `${method} ${url}` : [group, name].filter(Boolean).join("/"));
   return {
     kind: shell ? "shell" : command ? "command" : http ? "http" : "handler",
     text,
