@@ -10,6 +10,9 @@ use crate::protocol::Grant;
 
 /// How long an attempt may go on unheard when no later due time needs its shard.
 const OPEN_HOLD: Span = Span::hours(1);
+/// A hold past the lease ends by the wall clock of whoever leads then. Two leaders' clocks may each
+/// be as far off as the clock guard lets pass, in opposite ways, so the worker gives up this early.
+const CLOCK_MARGIN: Span = Span(2500);
 
 impl Job {
     /// Starts an attempt, if this worker may start it now. `budget` is the room left in the answer.
@@ -117,8 +120,8 @@ impl Job {
             ticket,
             fence: claim.fence,
             hold: Hold {
-                after_renewal: claim.after_renewal,
-                after_claim: claim.at_least - now,
+                after_renewal: claim.lease.max(claim.after_renewal - CLOCK_MARGIN),
+                after_claim: claim.at_least - now - CLOCK_MARGIN,
             },
             job: self.spec.key.clone(),
             action: self.spec.action.clone(),

@@ -124,7 +124,7 @@ fn a_cut_off_attempt_goes_on_until_the_job_is_next_due() {
     world.until("09:00:01");
     world.cut_off("a", true);
     world.until("09:01:01");
-    assert!(world.executions[0].ended > Some(at("09:00:58")));
+    assert!(world.executions[0].ended > Some(at("09:00:57")));
     assert_eq!(world.workers_at("j", "09:01:00"), "b");
     world.assert_no_rivals("j");
 }
@@ -258,4 +258,28 @@ fn a_second_process_cannot_take_a_nodes_name() {
     );
     world.wait("5s");
     assert_eq!(world.state.worker_named("a").unwrap().incarnation, before);
+}
+
+#[test]
+fn a_hold_outlasts_its_attempt_when_the_next_leaders_clock_is_ahead() {
+    for trigger in ["every = '20s'", "delay = '20s'"] {
+        let mut world = World::at("08:59:58");
+        world.attempts_take("10m");
+        world.skew = -1000;
+        world.elect();
+        world.put(
+            "j",
+            &format!("{trigger}; lease = '1s'; placement = 'oldest'"),
+        );
+        world.run_while(at("09:01:00"), |world| world.executions.is_empty());
+        world.trigger("j");
+        world.cut_off("a", true);
+        world.wait("5s");
+        world.skew = 1000;
+        world.elect();
+        world.wait("30s");
+        assert_eq!(world.executions.len(), 2, "{trigger}");
+        let [first, second] = [0, 1].map(|place| &world.executions[place]);
+        assert!(first.ended <= Some(second.started), "{first:?} {second:?}");
+    }
 }
