@@ -80,6 +80,7 @@
             <argLine>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC</argLine>
             <redirectTestOutputToFile>true</redirectTestOutputToFile>
             <systemPropertyVariables>
+              <sdk.fork>$${surefire.forkNumber}</sdk.fork>
               <sdk.folder>${maven.multiModuleProjectDirectory}</sdk.folder>
               <junit.jupiter.execution.timeout.default>3m</junit.jupiter.execution.timeout.default>
             </systemPropertyVariables>

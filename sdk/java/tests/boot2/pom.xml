@@ -57,6 +57,13 @@
           <skipIfEmpty>true</skipIfEmpty>
         </configuration>
       </plugin>
+      <plugin>
+        <artifactId>maven-surefire-plugin</artifactId>
+        <configuration>
+          <!-- These tests mostly wait. -->
+          <forkCount>2</forkCount>
+        </configuration>
+      </plugin>
     </plugins>
   </build>
 </project>

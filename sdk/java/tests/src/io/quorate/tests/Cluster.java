@@ -150,9 +150,10 @@ final class Cluster implements AutoCloseable {
         return process;
     }
 
-    /** Below the range that outgoing connections take their ports from. */
+    /** Below the range that outgoing connections take their ports from, and apart from those of the other JVM. */
     private static int freePorts(int count) {
-        return ThreadLocalRandom.current().ints(1000, 10_000, 20_000)
+        int lowest = 5000 + 5000 * Integer.parseInt(System.getProperty("sdk.fork"));
+        return ThreadLocalRandom.current().ints(1000, lowest, lowest + 4000)
                 .filter(first -> IntStream.range(first, first + count)
                         .allMatch(each -> isFree(each) && isFree(each + RAFT_OFFSET)))
                 .findFirst().getAsInt();
