@@ -161,6 +161,8 @@ impl Choice {
             !jobs.is_empty(),
             "no job in this namespace has a handler in group {group:?}"
         );
+        // A parent that catches up must not find its children still paused.
+        jobs.sort_by_key(|job| job.after.is_none());
         let mut names = Vec::new();
         for job in jobs {
             let name = job.name.unwrap_or_default();

@@ -9,7 +9,7 @@ use super::session::Options;
 use super::times;
 use crate::document::{FileError, JobFile, Problem, check_name};
 use crate::import::elasticjob::{self, Spring};
-use crate::import::{Imported, Settings, crontab, quartz};
+use crate::import::{Imported, Settings, crontab, quartz, xxl};
 use crate::model::limits;
 use crate::schedule::zone_name;
 
@@ -55,6 +55,11 @@ enum Source {
         /// A properties or YAML file with values for ${...}; give it once for each
         #[arg(long, value_name = "FILE")]
         properties: Vec<PathBuf>,
+    },
+    /// xxl_job_group and xxl_job_info, as SQL, CSV or JSON; needs --timezone, and implies --paused
+    XxlJob {
+        #[command(flatten)]
+        input: Input,
     },
     /// quartz_jobs.xml
     Quartz {
@@ -141,6 +146,7 @@ impl Source {
                     elasticjob::import(text, &spring, settings)
                 })
             }
+            Source::XxlJob { input } => input.import(Commands::default(), None, xxl::import),
             Source::Quartz { input, group } => {
                 input.import(Commands::default(), group, quartz::import)
             }

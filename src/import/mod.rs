@@ -8,6 +8,7 @@ pub mod elasticjob;
 mod gather;
 pub mod quartz;
 mod xml;
+pub mod xxl;
 
 pub use gather::Settings;
 

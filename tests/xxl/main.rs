@@ -3,6 +3,7 @@
 
 mod executor;
 mod faults;
+mod import;
 mod protocol;
 mod routes;
 
