@@ -103,6 +103,11 @@ impl<M: Machine> Replica<M> {
         self.node.ask(member, request, within).await
     }
 
+    /// Made with the data folder, and never used for another.
+    pub fn id(&self) -> u64 {
+        self.node.id
+    }
+
     pub fn status(&self) -> Status {
         self.node.status()
     }

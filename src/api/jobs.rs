@@ -11,7 +11,7 @@ use crate::cluster::wall_clock;
 use crate::document::JobDoc;
 use crate::model::{Key, Name, Run, RunState, Span, Time, Trigger, Verdict};
 use crate::schedule::{self, Schedule};
-use crate::state::{ChangeKind, Cursor, Job, State, Upcoming};
+use crate::state::{ChangeKind, Job, State, Upcoming};
 use crate::wire::{self, JobStatus, LastRun, Page, Placed, ProblemCode, Stamp};
 use crate::{planner, why};
 
@@ -119,7 +119,7 @@ fn described(call: &Call, state: &State, job: &Job) -> wire::Job {
             paused_at: job.paused.as_ref().map(|mark| Stamp(mark.at)),
             holds: holds.collect(),
             backfill_queued: job.backfill.len() as u64,
-            broken: job.cursor == Cursor::Broken,
+            broken: job.cursor.is_broken(),
             warnings: Vec::new(),
         },
     }

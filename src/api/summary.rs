@@ -107,7 +107,7 @@ fn sign(job: &Job, now: Time) -> Option<Sign<'_>> {
         at,
         run: None,
     };
-    if job.cursor == Cursor::Broken {
+    if job.cursor.is_broken() {
         return Some(bare(Trouble::Failing, None));
     }
     let finished = job

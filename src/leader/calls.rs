@@ -21,16 +21,7 @@ impl Reign {
             Ask::Request { by, request } => respond(call, self.request(by, request).await),
             Ask::Poll(poll) => respond(call, self.poll(poll).await),
             Ask::Update(update) => respond(call, self.update(update).await),
-            Ask::Remove(name) => {
-                let removed = replica.remove(&name).await;
-                if removed.is_ok() {
-                    // It is refused if the worker may still be running something, and then stays listed.
-                    self.request(self.cluster.name().into(), Request::ForgetWorker(name))
-                        .await
-                        .ok();
-                }
-                respond(call, membership(removed));
-            }
+            Ask::Remove(name) => respond(call, membership(replica.remove(&name).await)),
             Ask::Transfer(to) => respond(call, membership(replica.transfer(to.as_deref()).await)),
             Ask::Executors(_) | Ask::ExecutorLog { .. } | Ask::Vitals | Ask::Output { .. } => {
                 call.not_leader()

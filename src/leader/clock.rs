@@ -50,41 +50,56 @@ impl Clock {
     }
 }
 
+pub(super) enum Comparison {
+    Agreed,
+    /// Too few answered to tell.
+    Unknown,
+    /// By how many milliseconds each that answered is ahead.
+    Outvoted(Vec<(String, i64)>),
+}
+
+/// Asks the other voters for their clocks, and ends as soon as a majority agrees.
+pub(super) async fn compare(cluster: &Cluster) -> Comparison {
+    let members = cluster.replica().status().members;
+    let voters: Vec<String> = members
+        .into_iter()
+        .filter(|member| member.voter)
+        .map(|member| member.name)
+        .collect();
+    let count = voters.len();
+    let ask = |name: String| async move {
+        let (_, offset) = cluster.vitals(&name, PATIENCE).await?;
+        Some((name, offset))
+    };
+    let mut answers: FuturesUnordered<_> = voters
+        .into_iter()
+        .filter(|name| name != cluster.name())
+        .map(ask)
+        .collect();
+    let mut offsets = Vec::new();
+    while !agrees(offsets.iter().map(|(_, offset)| *offset).chain([0]), count) {
+        match answers.next().await {
+            Some(answer) => offsets.extend(answer),
+            None if offsets.len() < count / 2 => return Comparison::Unknown,
+            None => return Comparison::Outvoted(offsets),
+        }
+    }
+    Comparison::Agreed
+}
+
 impl Guard {
     pub async fn trusted_clock(&mut self, cluster: &Cluster) -> Option<Clock> {
         // It starts first, so that a jump while the others are being asked shows as one.
         let clock = Clock::start();
-        let members = cluster.replica().status().members;
-        let voters: Vec<&str> = members
-            .iter()
-            .filter(|member| member.voter)
-            .map(|member| &*member.name)
-            .collect();
-        let others = voters.iter().filter(|name| **name != cluster.name());
-        let mut answers: FuturesUnordered<_> = others
-            .map(|name| async move { Some((*name, cluster.vitals(name, PATIENCE).await?.1)) })
-            .collect();
-        let mut offsets = Vec::new();
-        while !agrees(
-            offsets.iter().map(|(_, offset)| *offset).chain([0]),
-            voters.len(),
-        ) {
-            match answers.next().await {
-                Some(answer) => offsets.extend(answer),
-                None => {
-                    self.give_way(cluster, &offsets, voters.len()).await;
-                    return None;
-                }
-            }
+        match compare(cluster).await {
+            Comparison::Agreed => return Some(clock),
+            Comparison::Unknown => tokio::time::sleep(PATIENCE / 10).await,
+            Comparison::Outvoted(offsets) => self.give_way(cluster, &offsets).await,
         }
-        Some(clock)
+        None
     }
 
-    async fn give_way(&mut self, cluster: &Cluster, offsets: &[(&str, i64)], voters: usize) {
-        // If too few answered, that says nothing of the clock, and asking again is all there is to do.
-        if offsets.len() < voters / 2 {
-            return tokio::time::sleep(PATIENCE / 10).await;
-        }
+    async fn give_way(&mut self, cluster: &Cluster, offsets: &[(String, i64)]) {
         if self
             .warned
             .is_none_or(|warned| warned.elapsed() >= REMINDER)

@@ -12,11 +12,13 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::clock::Clock;
+use super::clock::{Clock, Comparison, compare};
 use crate::cluster::Cluster;
-use crate::model::WorkerId;
+use crate::model::{Name, WorkerId};
 use crate::planner::{Now, Planner};
-use crate::state::{Command, Reply, State, Step};
+use crate::state::{Command, Reply, Request, State, Step};
+
+const ROUNDS: std::time::Duration = std::time::Duration::from_secs(2);
 
 pub struct Reign {
     pub cluster: Cluster,
@@ -64,14 +66,40 @@ impl Reign {
         }))
     }
 
-    /// Returns when the term ends or the clock jumps.
+    /// Returns when the term ends or the clock goes wrong.
     pub(super) async fn rule(&self) {
         tokio::select! {
             _ = self.plan() => {}
+            () = self.make_rounds() => {}
             () = self.term.ended() => {}
             () = self.over.cancelled() => {}
         }
         self.over.cancel();
+    }
+
+    /// Returns if the clock has drifted away from the majority's, which shows as no jump.
+    async fn make_rounds(&self) {
+        loop {
+            tokio::time::sleep(ROUNDS).await;
+            if matches!(compare(&self.cluster).await, Comparison::Outvoted(_)) {
+                return;
+            }
+            // A node that was removed must not be waited for by `placement = "every"`.
+            let members = self.cluster.replica().status().members;
+            let removed: Vec<Name> = self.cluster.peek(|state| {
+                let gone = state
+                    .workers()
+                    .filter(|worker| worker.profile.node && worker.is_gone());
+                let names = gone.map(|worker| worker.name.clone());
+                names
+                    .filter(|name| members.iter().all(|member| member.name != **name))
+                    .collect()
+            });
+            for name in removed {
+                let (by, request) = (self.cluster.name().into(), Request::ForgetWorker(name));
+                self.write(Step::Request { by, request }).await.ok();
+            }
+        }
     }
 
     async fn plan(&self) -> Result<(), WriteError> {

@@ -134,8 +134,6 @@ pub const OUTPUT_CHUNK_BYTES: u64 = MIB as u64;
 pub const OUTPUT_STORE_BYTES: u64 = 1024 * MIB as u64;
 /// Of finished runs, spent timers and changes, by their weights.
 pub const HISTORY_BYTES: u64 = 64 * MIB as u64;
-/// Added to the budget for each job, since each keeps its last run and change regardless.
-pub const HISTORY_BYTES_PER_JOB: u64 = 512;
 /// Runs of a job that fires about daily or less, which no busy job can push out.
 pub const SPARSE_RUNS: usize = 64;
 pub const CHANGES_PER_JOB: usize = 200;

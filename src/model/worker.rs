@@ -16,6 +16,8 @@ pub struct WorkerId(pub u32);
 pub struct Profile {
     /// It is a node's own worker, has the node's name, and runs `http` actions.
     pub node: bool,
+    /// The id of a node's data folder. Its lock proves that the last process there has ended.
+    pub folder: u64,
     /// It runs `shell` and `command` actions.
     pub shell: bool,
     pub group: Option<Name>,

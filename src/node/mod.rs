@@ -77,6 +77,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> anyhow::Result<()> 
     let leading = tokio::spawn(async move { leader.run().await });
     let profile = Profile {
         node: true,
+        folder: replica.id(),
         shell: config.shell,
         labels: config.labels,
         slots: config.slots,

@@ -75,7 +75,7 @@ fn doubt(state: &State, job: &Job, now: Time) -> Option<Doubt> {
     let first = match job.cursor {
         Cursor::Next(due) => Some(due),
         Cursor::PlanFrom(time) => schedule().and_then(|schedule| schedule.next(time)),
-        Cursor::Idle | Cursor::AfterRun | Cursor::Broken => None,
+        Cursor::Idle | Cursor::AfterRun | Cursor::Broken { .. } => None,
     };
     let due = first
         .filter(|first| *first <= now)

@@ -12,6 +12,8 @@ use crate::state::{Cursor, Decision, Job, State};
 
 /// Runs that are past their grace start this far apart, across the cluster.
 const CATCH_UP_GAP: Span = Span(2);
+/// A later leader may be of a version that can evaluate what this one cannot.
+const BROKEN_RETRY: Span = Span::seconds(10);
 /// Past this many compiled schedules, the cache starts again.
 const CACHED_SCHEDULES: usize = 20_000;
 
@@ -53,8 +55,7 @@ impl Firing {
             if decisions.len() == before {
                 decisions.push(Decision::Wake(job.id));
             }
-            room = room.saturating_sub(1);
-            if room == 0 {
+            if room == 0 || decisions.len() >= BATCH {
                 return;
             }
         }
@@ -74,9 +75,14 @@ impl Firing {
             _ => None,
         };
         let mut cursor = job.cursor;
-        if is_due(cursor).is_none() && !matches!(cursor, Cursor::PlanFrom(_)) {
-            return;
-        }
+        let from = match cursor {
+            Cursor::PlanFrom(time) => time,
+            Cursor::Broken { from, retry } if retry <= now => from,
+            _ => match is_due(cursor) {
+                Some(due) => due - Span(1),
+                None => return,
+            },
+        };
         let (id, revision, spec) = (job.id, job.revision, &*job.spec);
         let mut advance = |cursor: &mut Cursor, to, missed| {
             decisions.push(Decision::Advance {
@@ -89,15 +95,22 @@ impl Firing {
         };
         // One job that cannot be evaluated is set aside, and the others go on.
         let Some(schedule) = self.schedules.get(spec, state.calendar_of(spec)) else {
-            return advance(&mut cursor, Cursor::Broken, None);
+            return advance(
+                &mut cursor,
+                Cursor::Broken {
+                    from,
+                    retry: now + BROKEN_RETRY,
+                },
+                None,
+            );
         };
         let first_after = |time| schedule.next(time).map_or(Cursor::Idle, Cursor::Next);
         let following = |due| match spec.timing.trigger {
             Trigger::Delay(_) => Cursor::AfterRun,
             _ => first_after(due),
         };
-        if let Cursor::PlanFrom(time) = cursor {
-            advance(&mut cursor, first_after(time), None);
+        if is_due(cursor).is_none() {
+            advance(&mut cursor, first_after(from), None);
         }
         // The job's own time, in which jitter has been taken off.
         let present = now - spec.offset();
@@ -139,10 +152,14 @@ impl Firing {
                 pause,
                 workers,
             });
-            if *room <= shards as usize {
-                return *room = 0;
+            let width = match shards {
+                0 => state.expected_workers(spec).count().max(1),
+                shards => shards as usize,
+            };
+            *room = room.saturating_sub(width);
+            if *room == 0 {
+                return;
             }
-            *room -= (shards as usize).saturating_sub(usize::from(is_due(cursor).is_none()));
         }
     }
 }

@@ -90,7 +90,7 @@ pub struct Grant {
     /// The timer's key and version.
     pub timer: Option<(Name, u64)>,
     pub payload: Option<Name>,
-    /// It was triggered by hand, so its due time alone does not tell it from other runs.
+    /// It was triggered by hand or by its parents, so its due time alone does not tell it from other runs.
     pub manual: bool,
 }
 

@@ -62,6 +62,7 @@ impl Job {
             after_renewal,
             at_least,
             timed_out: false,
+            orphaned: false,
         };
         around.workers.add_claim(id, ticket, claim);
 
@@ -131,7 +132,7 @@ impl Job {
             param: run.shards.get(ticket.shard as usize)?.param.clone(),
             timer: run.timer().map(|timer| (timer.key().into(), timer.version)),
             payload: run.payload().map(Into::into),
-            manual: matches!(run.cause, Cause::Manual(_)),
+            manual: matches!(run.cause, Cause::Manual(_) | Cause::After),
         })
     }
 
@@ -182,7 +183,7 @@ impl Job {
     }
 
     /// Changes a run wherever it is kept.
-    fn amend(&mut self, number: u64, work: impl FnOnce(&mut Run)) {
+    pub(super) fn amend(&mut self, number: u64, work: impl FnOnce(&mut Run)) {
         if let Some(run) = self.live_mut(number) {
             work(run);
         } else if let Some(mut run) = self.timers.unpark(number) {

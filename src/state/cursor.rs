@@ -19,8 +19,11 @@ pub enum Cursor {
     Next(Time),
     /// A `delay` job waits for its run to end.
     AfterRun,
-    /// The leader could not evaluate the schedule. Applying a new one, or resuming, tries again.
-    Broken,
+    /// The leader could not evaluate the schedule. It tries again at `retry`, and then plans from `from`.
+    Broken {
+        from: Time,
+        retry: Time,
+    },
 }
 
 /// When a job is next due.
@@ -32,13 +35,20 @@ pub enum Upcoming {
     Unknown,
 }
 
+impl Cursor {
+    pub fn is_broken(self) -> bool {
+        matches!(self, Cursor::Broken { .. })
+    }
+}
+
 impl Job {
     /// When the planner must next look at the job.
     pub(super) fn wake(&self) -> Option<Time> {
         let planning = match self.cursor {
             Cursor::PlanFrom(_) => Some(Time::MIN),
             Cursor::Next(due) => Some(self.fire_at(due)),
-            Cursor::Idle | Cursor::AfterRun | Cursor::Broken => None,
+            Cursor::Broken { retry, .. } => Some(retry),
+            Cursor::Idle | Cursor::AfterRun => None,
         };
         planning.into_iter().chain(self.deadline).min()
     }

@@ -331,7 +331,7 @@ impl Job {
             let before = std::mem::replace(&mut self.spec, put.spec);
             self.parents_done
                 .retain(|parent, _| self.spec.parents().contains(parent));
-            if rescheduled || self.cursor == Cursor::Broken {
+            if rescheduled {
                 self.start_schedule(around.now);
             }
             self.revision += 1;
@@ -361,7 +361,7 @@ impl Job {
     }
 
     pub(super) fn resume(&mut self, from: Option<Time>, by: &Name, around: &mut Surroundings) {
-        if self.paused.take().is_some() || self.cursor == Cursor::Broken {
+        if self.paused.take().is_some() {
             self.owed_before = from.map_or(Time::MIN, |_| around.now);
             self.start_schedule(from.map_or(around.now, |from| Time(from.0.saturating_sub(1))));
             self.revision += 1;
@@ -372,29 +372,17 @@ impl Job {
     fn calendar_changed(&mut self, by: &Name, around: &mut Surroundings) {
         self.withdraw_early_firings(around.now);
         // What is due already was due under the old calendar, and still runs.
-        match self.cursor {
-            Cursor::Next(due) if due <= around.now => {}
-            Cursor::PlanFrom(_) | Cursor::AfterRun => {}
+        match (self.cursor, &self.spec.timing.trigger) {
+            (Cursor::Next(due), _) if due <= around.now => {}
+            (Cursor::PlanFrom(_) | Cursor::AfterRun | Cursor::Broken { .. }, _) => {}
+            // The delay goes on from where it is.
+            (Cursor::Next(due), Trigger::Delay(delay)) => {
+                self.cursor = Cursor::PlanFrom(around.now.min(due - *delay))
+            }
             _ => self.start_schedule(around.now),
         }
         self.revision += 1;
         self.record(by, ChangeKind::CalendarChanged, around);
-    }
-
-    /// Forgets due times that were accounted for under a clock that ran ahead.
-    pub(super) fn repair_cursor(&mut self, by: &Name, around: &mut Surroundings) {
-        let now = around.now;
-        for run in self
-            .live
-            .iter_mut()
-            .filter(|run| run.opens > now && run.timer().is_none())
-        {
-            end_waiting(run, Verdict::Cancelled(Reason::ByHand));
-        }
-        self.last_due = self.last_due.min(Some(now));
-        self.start_schedule(now);
-        self.revision += 1;
-        self.record(by, ChangeKind::CursorRepaired, around);
     }
 
     fn delete(&mut self, by: &Name, around: &mut Surroundings) {

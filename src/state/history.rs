@@ -17,6 +17,8 @@ pub struct History {
     shelves: [OrdMap<u64, Arc<Run>>; 3],
     #[serde(skip)]
     shelf_bytes: [u64; 3],
+    #[serde(skip)]
+    last_run_bytes: [u64; 3],
     /// The runs on the shelves that were triggered by hand, by idempotency key.
     #[serde(skip)]
     keys: OrdMap<Name, u64>,
@@ -28,6 +30,8 @@ pub struct History {
     changes: Vec<Change>,
     #[serde(skip)]
     change_bytes: u64,
+    #[serde(skip)]
+    last_change_bytes: u64,
     /// A run due no later than this may have been dropped.
     pub runs_dropped_through: Option<Time>,
     /// An edit, pause or resume made no later than this may have been dropped.
@@ -195,6 +199,13 @@ impl History {
         }
         self.shelf_bytes[shelf] += run.weight();
         self.shelves[shelf].insert(run.number, run);
+        self.weigh_last(shelf);
+    }
+
+    fn weigh_last(&mut self, shelf: usize) {
+        self.last_run_bytes[shelf] = self.shelves[shelf]
+            .get_max()
+            .map_or(0, |(_, run)| run.weight());
     }
 
     pub(super) fn take(&mut self, number: u64) -> Option<Run> {
@@ -207,6 +218,7 @@ impl History {
     fn unshelve(&mut self, shelf: Shelf, number: u64) -> Option<Arc<Run>> {
         let run = self.shelves[shelf as usize].remove(&number)?;
         self.shelf_bytes[shelf as usize] -= run.weight();
+        self.weigh_last(shelf as usize);
         if let Cause::Manual(manual) = &run.cause {
             self.keys.remove(&manual.idempotency_key);
         }
@@ -219,7 +231,8 @@ impl History {
     }
 
     pub(super) fn note(&mut self, change: Change) {
-        self.change_bytes += change.weight();
+        self.last_change_bytes = change.weight();
+        self.change_bytes += self.last_change_bytes;
         self.changes.reserve_exact(1);
         self.changes.push(change);
         if self.changes.len() > limits::CHANGES_PER_JOB {
@@ -244,34 +257,36 @@ impl History {
         }
     }
 
+    /// What a tier could give up. A job always keeps the last record on each shelf and its last
+    /// change, so those do not count: they would crowd out all that can go.
     pub(super) fn bytes(&self, tier: Tier) -> u64 {
-        let [ordinary, failures, sparse] = self.shelf_bytes;
         match tier {
-            Tier::Common => ordinary + failures + self.spent_bytes + self.change_bytes,
-            Tier::Sparse => sparse,
+            Tier::Common => self.spare().iter().sum(),
+            Tier::Sparse => self.spare_on(Shelf::Sparse),
         }
     }
 
     /// The size of a tier in steps of about an eighth, so that the index of sizes seldom changes.
-    /// `None` if it has nothing to give up: a job always keeps its last run and its last change.
+    /// `None` if it has nothing to give up.
     pub(super) fn rank(&self, tier: Tier) -> Option<u32> {
-        let spare = match tier {
-            Tier::Common => self.spare().iter().any(|bytes| *bytes > 0),
-            Tier::Sparse => self.shelves[Shelf::Sparse as usize].len() > 1,
-        };
-        let bytes = self.bytes(tier).max(8);
-        spare.then(|| bytes.ilog2() * 8 + (bytes >> (bytes.ilog2() - 3)) as u32 % 8)
+        let bytes = self.bytes(tier);
+        let magnitude = bytes.checked_ilog2()?;
+        Some(magnitude * 8 + (bytes >> magnitude.saturating_sub(3)) as u32 % 8)
     }
 
-    /// The bytes of ordinary runs, failures, spent timers and changes, where one of them may go.
+    /// Of ordinary runs, failures, spent timers and changes.
     fn spare(&self) -> [u64; 4] {
-        let beyond_last = |count: usize, bytes: u64| if count > 1 { bytes } else { 0 };
+        let changes = self.change_bytes - self.last_change_bytes;
         [
-            beyond_last(self.shelves[0].len(), self.shelf_bytes[0]),
-            beyond_last(self.shelves[1].len(), self.shelf_bytes[1]),
+            self.spare_on(Shelf::Ordinary),
+            self.spare_on(Shelf::Failures),
             self.spent_bytes,
-            beyond_last(self.changes.len(), self.change_bytes),
+            changes,
         ]
+    }
+
+    fn spare_on(&self, shelf: Shelf) -> u64 {
+        self.shelf_bytes[shelf as usize] - self.last_run_bytes[shelf as usize]
     }
 
     /// Drops one record of a tier that has a rank. If it was a spent timer, its key must be freed.

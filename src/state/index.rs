@@ -78,8 +78,8 @@ impl Indexes {
     }
 
     /// The job that must give up history next, if the budget is passed.
-    fn heaviest(&self, jobs: usize) -> Option<(Tier, JobId)> {
-        let budget = self.history_budget + jobs as u64 * limits::HISTORY_BYTES_PER_JOB;
+    fn heaviest(&self) -> Option<(Tier, JobId)> {
+        let budget = self.history_budget;
         let [common, sparse] = self.history_bytes;
         if common + sparse <= budget {
             return None;
@@ -117,7 +117,7 @@ impl State {
 
     /// Takes from whichever job holds the most, so a busy job cannot push out a quiet one.
     pub(super) fn trim_history(&mut self) {
-        while let Some((tier, id)) = self.indexes.heaviest(self.jobs.len()) {
+        while let Some((tier, id)) = self.indexes.heaviest() {
             let Some(job) = self.jobs.get_mut(&id).map(Arc::make_mut) else {
                 return;
             };

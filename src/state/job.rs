@@ -34,6 +34,8 @@ pub struct Job {
     /// so no policy skips them.
     pub owed_before: Time,
     pub last_number: u64,
+    /// How many shards its last run had, which with `placement = "every"` the spec does not say.
+    pub(super) width: usize,
     pub holds: Vec<Held>,
     /// The parents that have succeeded since the job last fired, with their due times.
     pub parents_done: BTreeMap<Name, Time>,
@@ -82,6 +84,7 @@ impl Job {
             last_due: None,
             owed_before: Time::MIN,
             last_number: 0,
+            width: 1,
             holds: Vec::new(),
             parents_done: BTreeMap::new(),
             backfill: BTreeMap::new(),
@@ -102,8 +105,16 @@ impl Job {
 
     /// How many unfinished runs the job may have, apart from its timers'.
     pub fn room(&self) -> usize {
-        let shards = self.spec.shards.count().max(1) as usize;
-        (limits::WAITING_SHARDS / shards).min(limits::WAITING_RUNS)
+        self.runs_within(limits::WAITING_RUNS)
+    }
+
+    /// That many runs, or fewer if they would have too many shards.
+    pub(super) fn runs_within(&self, most: usize) -> usize {
+        let width = match self.spec.placement {
+            Placement::Every => self.width,
+            _ => self.spec.shards.count() as usize,
+        };
+        (limits::WAITING_SHARDS / width.max(1)).min(most)
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -178,6 +189,10 @@ impl Job {
         workers: &[Option<WorkerId>],
         around: &mut Surroundings,
     ) {
+        if due < self.owed_before && self.was_backfilled(due) {
+            (self.cursor, self.last_due) = (next, Some(due));
+            return;
+        }
         let mut run = self.new_run(due, Cause::Schedule, due + self.spec.offset(), around);
         run.sparse = match next {
             Cursor::Next(next) => next - due >= SPARSE_GAP,
@@ -199,6 +214,14 @@ impl Job {
         self.cursor = next;
         self.last_due = Some(due);
         self.open_or_shed(run, around);
+    }
+
+    fn was_backfilled(&self, due: Time) -> bool {
+        // The short list of changes rules out most times, before history is searched.
+        let asked = |change: &Change| matches!(change.kind, ChangeKind::Backfilled { from, through, .. } if (from..=through).contains(&due));
+        self.backfill.contains_key(&due)
+            || (self.history.changes().iter().any(asked)
+                && !self.runs_for(&[due].into()).is_empty())
     }
 
     pub(super) fn follows_long_gap(&self, due: Time) -> bool {
@@ -263,6 +286,7 @@ impl Job {
             // No worker is known yet, so it waits for the first like any other run.
             shards = smallvec![shard(None, None)];
         }
+        self.width = shards.len();
         Run {
             shards,
             ..self.blank_run(due, cause, opens, around.now)
@@ -296,12 +320,16 @@ impl Job {
         self.live.insert(place, run);
     }
 
-    /// Opens a run that nobody can be refused. If the job is full, the oldest such run that has not
-    /// started makes way, which may be this one.
+    /// Opens a run that nobody can be refused. If the job is full, the oldest such run with nothing
+    /// under way skips the shards that wait. So one stuck shard does not cost its siblings their turns.
     fn open_or_shed(&mut self, run: Run, around: &mut Surroundings) {
         let full = self.is_full();
         self.open(run);
-        if full && let Some(place) = self.live.iter().position(is_untouched) {
+        let waits_only = |run: &Run| {
+            let idle = |shard: &Shard| shard.verdict().is_some() || is_fresh(shard);
+            came_by_itself(run) && run.shards.iter().all(idle)
+        };
+        if full && let Some(place) = self.live.iter().position(waits_only) {
             let mut shed = self.live.remove(place);
             end_waiting(&mut shed, Verdict::Skipped(Reason::Backlog));
             self.retire(shed, around);
@@ -419,11 +447,15 @@ impl Job {
 
 /// A run that came by itself, and that neither a worker nor a person has acted on.
 pub(super) fn is_untouched(run: &Run) -> bool {
+    came_by_itself(run) && run.shards.iter().all(is_fresh)
+}
+
+fn came_by_itself(run: &Run) -> bool {
     matches!(run.cause, Cause::Schedule | Cause::After)
-        && run
-            .shards
-            .iter()
-            .all(|shard| shard.attempts.is_empty() && shard.rerun_after.is_none())
+}
+
+fn is_fresh(shard: &Shard) -> bool {
+    shard.attempts.is_empty() && shard.rerun_after.is_none()
 }
 
 pub(super) fn end_waiting(run: &mut Run, verdict: Verdict) {

@@ -20,6 +20,7 @@ mod job;
 mod lanes;
 mod orders;
 mod query;
+mod repair;
 mod restore;
 mod sign_outs;
 mod snapshot;

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::lanes::stop_shard;
-use super::{
-    Answer, ChangeKind, Cursor, Job, LOOKAHEAD, Order, Refusal, Request, State, Surroundings,
-};
+use super::{Answer, ChangeKind, Cursor, Job, Order, Refusal, Request, State, Surroundings};
 use crate::model::{
     Cause, JobId, Key, Manual, Name, Phase, Reason, Run, RunId, Time, Timer, Verdict, limits,
 };
@@ -43,10 +41,17 @@ impl State {
     fn order(&mut self, key: &Key, order: Order, by: &Name) -> Result<Answer, Refusal> {
         let id = self.job_named(key).ok_or_else(|| Refusal::no_job(key))?.id;
         let now = self.around.now;
-        let order = match order {
-            Order::Delete(condition) => {
-                return self.delete_job(key, condition, by).map(|()| Answer::Done);
-            }
+        if let Order::PutTimers(timers) = &order
+            && self.indexes.timer_bytes + timers.iter().map(Timer::weight).sum::<u64>()
+                > limits::TIMER_BYTES
+        {
+            let most = limits::TIMER_BYTES >> 20;
+            return Err(Refusal::TooLarge(format!(
+                "a cluster holds at most {most} MiB of pending timers"
+            )));
+        }
+        match order {
+            Order::Delete(condition) => self.delete_job(key, condition, by).map(|()| Answer::Done),
             Order::Trigger {
                 payload,
                 idempotency_key,
@@ -56,47 +61,49 @@ impl State {
                     payload,
                     idempotency_key,
                 };
-                let run = self.change(id, |job, around| job.trigger(manual, around));
-                return self.answer_with(run.ok_or_else(|| Refusal::no_job(key))??);
+                let run = self.on_job(id, key, |job, around| job.trigger(manual, around))??;
+                self.answer_with(run)
             }
-            Order::PutTimers(timers)
-                if self.indexes.timer_bytes + timers.iter().map(Timer::weight).sum::<u64>()
-                    > limits::TIMER_BYTES =>
-            {
-                let most = limits::TIMER_BYTES >> 20;
-                return Err(Refusal::TooLarge(format!(
-                    "a cluster holds at most {most} MiB of pending timers"
-                )));
-            }
-            order => order,
-        };
-        let answer = self.change(id, |job, around| match order {
-            Order::Pause => {
-                job.pause(by, around);
-                Ok(Answer::Done)
-            }
-            Order::Resume { from } => {
-                job.resume(from, by, around);
-                Ok(Answer::Done)
-            }
-            Order::Release { shard } => Ok(Answer::Count(job.release(shard, by, around))),
-            Order::Backfill { times, again } => job
-                .queue_backfill(times, again, by, around)
+            Order::Pause => self
+                .on_job(id, key, |job, around| job.pause(by, around))
+                .map(|()| Answer::Done),
+            Order::Resume { from } => self
+                .on_job(id, key, |job, around| job.resume(from, by, around))
+                .map(|()| Answer::Done),
+            Order::Release { shard } => self.on_job(id, key, |job, around| {
+                Answer::Count(job.release(shard, by, around))
+            }),
+            Order::Backfill { times, again } => self
+                .on_job(id, key, |job, around| {
+                    job.queue_backfill(times, again, by, around)
+                })?
                 .map(Answer::Count),
-            Order::CancelBackfill => Ok(Answer::Count(job.cancel_backfill(by, around))),
-            Order::PutTimers(timers) => Ok(job.put_timers(timers, now)),
-            Order::CancelTimer { key, version } => {
-                job.cancel_timer(&key, version, now).map(Answer::Timer)
-            }
-            Order::CancelTimers { prefix, after } => {
-                Ok(job.cancel_timers(&prefix, after.as_deref(), now))
-            }
-            Order::ReplayTimers { prefix, before } => {
-                Ok(job.replay_timers(&prefix, before.unwrap_or(u64::MAX), now))
-            }
-            Order::Delete(_) | Order::Trigger { .. } => Ok(Answer::Done),
-        });
-        answer.unwrap_or_else(|| Err(Refusal::no_job(key)))
+            Order::CancelBackfill => self.on_job(id, key, |job, around| {
+                Answer::Count(job.cancel_backfill(by, around))
+            }),
+            Order::PutTimers(timers) => self.on_job(id, key, |job, _| job.put_timers(timers, now)),
+            Order::CancelTimer {
+                key: timer,
+                version,
+            } => self
+                .on_job(id, key, |job, _| job.cancel_timer(&timer, version, now))?
+                .map(Answer::Timer),
+            Order::CancelTimers { prefix, after } => self.on_job(id, key, |job, _| {
+                job.cancel_timers(&prefix, after.as_deref(), now)
+            }),
+            Order::ReplayTimers { prefix, before } => self.on_job(id, key, |job, _| {
+                job.replay_timers(&prefix, before.unwrap_or(u64::MAX), now)
+            }),
+        }
+    }
+
+    fn on_job<R>(
+        &mut self,
+        id: JobId,
+        key: &Key,
+        work: impl FnOnce(&mut Job, &mut Surroundings) -> R,
+    ) -> Result<R, Refusal> {
+        self.change(id, work).ok_or_else(|| Refusal::no_job(key))
     }
 
     /// Works on a run that exists, and answers with it as it stands once its job has settled.
@@ -138,29 +145,6 @@ impl State {
         }
         self.around.workers.remove(worker.id);
         Ok(())
-    }
-
-    fn repair_cursors(&mut self, by: &Name) -> u64 {
-        let now = self.around.now;
-        // A cursor past a due time of now or before belongs to a job that is only behind.
-        let ahead = |job: &&Job| match job.cursor {
-            Cursor::Next(time) | Cursor::PlanFrom(time) => time > now,
-            _ => job.last_due.is_some_and(|last| last > now + LOOKAHEAD),
-        };
-        let ids: Vec<JobId> = self
-            .jobs_in(None, None)
-            .filter(ahead)
-            .map(|job| job.id)
-            .collect();
-        for id in &ids {
-            self.change(*id, |job, around| {
-                if job.last_due.is_some_and(|last| last <= now + LOOKAHEAD) {
-                    job.withdraw_early_firings(now);
-                }
-                job.repair_cursor(by, around);
-            });
-        }
-        ids.len() as u64
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::job::{end_waiting, hasten};
+use super::job::hasten;
 use super::lanes::abandoned;
 use super::orders::reopen;
 use super::timers::{Next, Status, resumes_at};
 use super::{Answer, Effect, Job, Refusal, Surroundings, TimerView};
 use crate::model::{
-    Cause, Name, Phase, Reason, Run, Span, Time, Timer, TimerState, Verdict, limits,
+    Cause, Name, Phase, Reason, Run, Shard, Span, Time, Timer, TimerState, Verdict, limits,
 };
 
 /// `rate` is spread over the second in this many slices, so that it does not come as one burst.
@@ -57,18 +57,20 @@ impl Job {
             self.replace_timer(Arc::new(timer), Status::Queued);
             return Effect::Updated;
         }
-        if newer {
-            // It stays spent, but must now stand against every version up to this one.
-            let kept = Timer::new(
-                old.key(),
-                old.payload(),
-                old.at,
-                old.expires(),
-                timer.version,
-            );
-            self.replace_timer(Arc::new(kept), status);
-        }
+        self.raise_version(timer.key(), timer.version);
         Effect::Unchanged
+    }
+
+    /// A spent timer stays spent, but must stand against every version up to this one.
+    fn raise_version(&mut self, key: &str, version: u64) {
+        if let Some((old, status)) = self
+            .timers
+            .entry(key)
+            .filter(|(old, _)| old.version < version)
+        {
+            let raised = Timer::new(key, old.payload(), old.at, old.expires(), version);
+            self.replace_timer(Arc::new(raised), status);
+        }
     }
 
     /// Takes the place of the timer with that key, and withdraws its run if none has claimed it.
@@ -98,6 +100,12 @@ impl Job {
             }
             view.state = TimerState::Cancelled;
             self.cancel_pending(view.timer.clone());
+        } else if let Some(version) = version.filter(|_| {
+            self.timers
+                .entry(key)
+                .is_some_and(|(_, status)| !status.is_pending())
+        }) {
+            self.raise_version(key, version);
         }
         Ok(view)
     }
@@ -183,11 +191,7 @@ impl Job {
                 let Phase::Waiting { worker, from, .. } = shard.phase else {
                     continue;
                 };
-                let expired = match shard.tries() {
-                    [] => Verdict::Skipped(Reason::Expired),
-                    _ => Verdict::Failed(Reason::Expired),
-                };
-                let ending = timer.has_expired(now).then_some(expired);
+                let ending = timer.has_expired(now).then(|| expired(shard));
                 if let Some(verdict) =
                     ending.or_else(|| abandoned(shard, &self.spec, around, &mut self.deadline))
                 {
@@ -222,14 +226,12 @@ impl Job {
     /// Gives runs to the timers that are due, oldest first, while there is room.
     fn admit_timers(&mut self, around: &mut Surroundings) {
         let now = around.now;
-        let most = (self.spec.concurrency as usize)
-            .min(limits::WAITING_SHARDS / self.spec.shards.count().max(1) as usize);
         let mut under_way = self.live.iter().filter(|run| run.timer().is_some()).count();
-        let mut expired = 0;
-        while under_way < most
+        let mut dropped = 0;
+        while under_way < self.runs_within(self.spec.concurrency as usize)
             && let Some((time, next)) = self.timers.next()
         {
-            if time > now || expired == limits::TIMERS_PER_STEP {
+            if time > now || dropped == limits::TIMERS_PER_STEP {
                 return hasten(&mut self.deadline, time);
             }
             let mut run = match next {
@@ -244,14 +246,15 @@ impl Job {
                 },
             };
             if run.timer().is_some_and(|timer| timer.has_expired(now)) {
-                let verdict = if run.has_started() {
-                    Verdict::Failed
-                } else {
-                    Verdict::Skipped
-                };
-                end_waiting(&mut run, verdict(Reason::Expired));
+                for shard in run
+                    .shards
+                    .iter_mut()
+                    .filter(|shard| shard.verdict().is_none())
+                {
+                    shard.phase = Phase::Finished(expired(shard));
+                }
                 self.retire(run, around);
-                expired += 1;
+                dropped += 1;
             } else {
                 self.open(run);
                 under_way += 1;
@@ -279,5 +282,12 @@ impl Job {
         let (second, slice) = (window(SECOND, rate), window(slice, rate.div_ceil(SLICES)));
         // If both are used up, the earlier refill only leads to another look.
         if slice.0 <= second.0 { slice } else { second }
+    }
+}
+
+fn expired(shard: &Shard) -> Verdict {
+    match shard.attempts.is_empty() {
+        true => Verdict::Skipped(Reason::Expired),
+        false => Verdict::Failed(Reason::Expired),
     }
 }

@@ -45,6 +45,8 @@ pub struct Claim {
     pub(super) at_least: Time,
     /// The present silence has been held against it.
     pub timed_out: bool,
+    /// Its process lost the name to one elsewhere, and will never report. Only its hold ends it.
+    pub(super) orphaned: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -186,6 +188,12 @@ impl State {
             .worker(id)
             .is_some_and(|worker| worker.incarnation != caller.incarnation);
         if restarted {
+            if self
+                .worker(id)
+                .is_some_and(|worker| worker.profile.folder != profile.folder)
+            {
+                self.orphan(id);
+            }
             self.depart(id);
         }
         if let Some(worker) = self.around.workers.by_id.get_mut(&id) {
@@ -293,7 +301,7 @@ impl State {
         let lost: Vec<Ticket> = worker
             .claims
             .iter()
-            .filter(|(_, claim)| claim.timed_out)
+            .filter(|(_, claim)| claim.timed_out && !claim.orphaned)
             .map(|(ticket, _)| *ticket)
             .collect();
         for ticket in &lost {
@@ -344,6 +352,30 @@ impl State {
         self.lose_all(id, &lost);
     }
 
+    /// A node with another data folder has taken the name. The old one may only be cut off, so its
+    /// attempts keep their holds.
+    fn orphan(&mut self, id: WorkerId) {
+        let now = self.around.now;
+        let Some(worker) = self.around.workers.by_id.get_mut(&id) else {
+            return;
+        };
+        let mut lost = Vec::new();
+        for (ticket, claim) in worker.claims.clone() {
+            if !claim.timed_out {
+                lost.push((ticket, claim.at_least.max(now + claim.after_renewal)));
+            }
+            worker.claims.insert(
+                ticket,
+                Claim {
+                    timed_out: true,
+                    orphaned: true,
+                    ..claim
+                },
+            );
+        }
+        self.lose_all(id, &lost);
+    }
+
     /// The worker's process has ended, and its attempts with it, so none of them needs a hold.
     pub(super) fn depart(&mut self, id: WorkerId) {
         let now = self.around.now;
@@ -352,7 +384,9 @@ impl State {
         };
         worker.left = true;
         worker.stops.clear();
-        let lost: Vec<(Ticket, Time)> = worker.claims.keys().map(|ticket| (*ticket, now)).collect();
+        let lost: Vec<(Ticket, Time)> = (worker.claims.iter().filter(|(_, claim)| !claim.orphaned))
+            .map(|(ticket, _)| (*ticket, now))
+            .collect();
         self.mark_absent(id, now);
         self.lose_all(id, &lost);
     }

@@ -115,7 +115,7 @@ impl<'a> Inquiry<'a> {
         let owed = match self.job.cursor {
             Cursor::Next(due) => due <= at,
             Cursor::PlanFrom(after) => after < at,
-            Cursor::Broken if self.job.last_due < Some(at) => return self.broken(),
+            Cursor::Broken { .. } if self.job.last_due < Some(at) => return self.broken(),
             _ => false,
         };
         if planned > self.now {

@@ -578,7 +578,13 @@ fn a_full_job_sheds_its_oldest_run() {
 #[test]
 fn a_broken_schedule_is_not_called_pending() {
     World::new(json!({}))
-        .advance(Cursor::Broken, None)
+        .advance(
+            Cursor::Broken {
+                from: Time::MIN,
+                retry: Time::MAX,
+            },
+            None,
+        )
         .at("05 12:00")
         .says("05 02:00", Broken, "apply it again");
 }

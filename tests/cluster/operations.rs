@@ -91,6 +91,12 @@ fn a_wiped_node_rejoins_by_itself_and_a_removed_one_is_refused() {
             .contains("would lose the quorum")
     );
     remove(&cluster, "n3");
+    eventually("its worker is forgotten", || {
+        cluster.any().get("/v1/workers").json["items"]
+            .as_array()
+            .map(Vec::len)
+            == Some(2)
+    });
     assert!(
         cluster[2]
             .command()

@@ -251,3 +251,26 @@ fn resuming_from_a_past_instant_runs_every_time_since_whatever_the_policies() {
         ["09:02:00", "09:03:00", "09:04:00", "09:05:00"]
     );
 }
+
+#[test]
+fn resuming_from_an_instant_leaves_out_what_was_backfilled() {
+    let mut world = World::at("09:00:01");
+    world.put("j", "every = '10s'; paused = true");
+    world.until("09:00:35");
+    world.order(
+        "j",
+        Order::Backfill {
+            times: vec![at("09:00:20")],
+            again: false,
+        },
+    );
+    world.wait("1s");
+    world.order(
+        "j",
+        Order::Resume {
+            from: Some(at("09:00:10")),
+        },
+    );
+    world.wait("1s");
+    assert_eq!(world.started("j"), ["09:00:20", "09:00:10", "09:00:30"]);
+}

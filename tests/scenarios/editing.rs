@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use quorate::state::{Answer, Apply, Condition, Cursor, Effect, Order, Refusal, Request};
+use quorate::state::{Answer, Apply, Condition, Effect, Order, Refusal, Request};
 
 use crate::world::{World, file, key, table};
 
@@ -159,7 +159,32 @@ fn a_job_that_cannot_be_evaluated_is_set_aside_and_the_others_fire() {
     world.elect();
     world.until("09:00:03.5");
     assert_eq!(
-        (world.job("bad").cursor, world.started("good").len()),
-        (Cursor::Broken, 3)
+        (
+            world.job("bad").cursor.is_broken(),
+            world.started("good").len()
+        ),
+        (true, 3)
     );
+}
+
+#[test]
+fn a_job_that_one_leader_could_not_evaluate_goes_on_from_its_place() {
+    let mut world = World::at("09:00:01");
+    world.put("j", "every = '10s'");
+    world.wait("1s");
+    let (job, from) = (world.job("j"), crate::world::at("09:00:09"));
+    let to = quorate::state::Cursor::Broken {
+        from,
+        retry: crate::world::at("09:00:25"),
+    };
+    let broken = quorate::state::Decision::Advance {
+        job: job.id,
+        revision: job.revision,
+        from: job.cursor,
+        to,
+        missed: None,
+    };
+    world.inject(quorate::state::Step::Plan(vec![broken]));
+    world.until("09:00:26");
+    assert_eq!(world.started("j"), ["09:00:10", "09:00:20"]);
 }

@@ -15,9 +15,8 @@ fn small() -> World {
 }
 
 fn assert_within_budget(world: &World) {
-    let budget = BUDGET + world.state.job_count() as u64 * limits::HISTORY_BYTES_PER_JOB;
     assert!(
-        world.state.weights().0 <= budget,
+        world.state.weights().0 <= BUDGET,
         "{:?}",
         world.state.weights()
     );
@@ -198,4 +197,26 @@ fn events_are_numbered_without_gaps_and_resume_from_any() {
     );
     assert_eq!(world.state.events_after(last - 2).count(), 2);
     assert_eq!(world.state.events_after(last + 9).count(), 0);
+}
+
+#[test]
+fn the_last_runs_of_many_jobs_neither_stop_trimming_nor_crowd_out_the_rest() {
+    let mut world = small();
+    world.vigilant = false;
+    let once: String = (0..300)
+        .map(|number| table(&format!("once{number}"), "at = '2027-03-01T09:00:00Z'"))
+        .collect();
+    world
+        .apply_file(&(once + &table("busy", "every = '100ms'") + &table("remind", "")))
+        .unwrap();
+    world.until("09:00:01");
+    for _ in 0..2 {
+        world.order(
+            "remind",
+            Order::PutTimers(vec![crate::world::timer("m", at("09:00:00"))]),
+        );
+        world.wait("20s");
+    }
+    assert_eq!(world.started("remind").len(), 1);
+    assert!((50..150).contains(&world.history("busy").len()));
 }

@@ -302,3 +302,47 @@ fn commands_go_only_to_workers_that_allow_them() {
     world.until("09:00:01.5");
     assert_eq!(world.workers_at("j", "09:00:01"), "b b b");
 }
+
+#[test]
+fn a_stuck_shard_fills_the_backlog_without_costing_its_siblings_a_turn() {
+    let mut world = World::at("09:00:00");
+    world.vigilant = false;
+    world.behaviour = Box::new(|grant| {
+        (
+            if grant.ticket.shard == 0 {
+                span("1h")
+            } else {
+                Span(1)
+            },
+            Verdict::Succeeded,
+        )
+    });
+    world.put("j", "every = '1s'; shards = 1000; missed = 'all'");
+    world.until("09:00:23.9");
+    assert_eq!(world.executions.len(), 1 + 23 * 999);
+}
+
+#[test]
+fn catching_up_on_every_worker_comes_in_bounded_batches() {
+    let mut world = World::at("09:00:01");
+    world.vigilant = false;
+    let jobs = (0..3).map(|number| {
+        table(
+            &format!("j{number}"),
+            "every = '1m'; placement = 'every'; missed = 'all'",
+        )
+    });
+    world.apply_file(&jobs.collect::<String>()).unwrap();
+    world.applied = Some(Vec::new());
+    world.outage_until(at("2027-03-02T09:00:10Z"));
+    world.wait("30ms");
+    let sizes = world
+        .applied
+        .iter()
+        .flatten()
+        .filter_map(|command| match &command.step {
+            quorate::state::Step::Plan(decisions) => Some(decisions.len()),
+            _ => None,
+        });
+    assert!(sizes.max().is_some_and(|most| (600..700).contains(&most)));
+}

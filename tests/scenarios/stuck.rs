@@ -283,3 +283,19 @@ fn a_hold_outlasts_its_attempt_when_the_next_leaders_clock_is_ahead() {
         assert!(first.ended <= Some(second.started), "{first:?} {second:?}");
     }
 }
+
+#[test]
+fn a_new_machine_under_an_old_name_does_not_end_the_old_ones_hold() {
+    let mut world = running("failover = true", "10m");
+    world.start_with(
+        "a",
+        Profile {
+            folder: 2,
+            ..node()
+        },
+    );
+    world.wait("9s");
+    assert_eq!(world.executions.len(), 1);
+    world.wait("2s");
+    assert_eq!(world.executions.len(), 2);
+}

@@ -357,3 +357,48 @@ fn listing_pages_by_key_within_a_prefix() {
     assert_eq!(list(Some("a")), list(None));
     assert_eq!(list(Some("b/2")), ["b/3"]);
 }
+
+#[test]
+fn a_second_cancel_also_stands_against_older_versions() {
+    let mut world = reminders("");
+    let version = |version| [Timer::new("m", "", at("09:00:00"), None, version)];
+    put(&mut world, version(1));
+    cancel(&mut world, "m", Some(2));
+    cancel(&mut world, "m", Some(4));
+    assert_eq!(put(&mut world, version(3)), [0, 0, 1]);
+}
+
+#[test]
+fn a_repair_recalls_retries_from_the_future_and_leaves_a_delay_alone() {
+    let mut world = reminders("retries = 1; backoff = '10s'");
+    world.behaviour = Box::new(|_| (Span(10), Verdict::Failed(Reason::Exit)));
+    world.skew = span("90d").0 as i64;
+    world.elect();
+    put(&mut world, [timer("m", at("09:00:00"))]);
+    world.wait("1s");
+    world.skew = 0;
+    world.elect();
+    world.put("delayed", "delay = '30s'");
+    world.wait("20s");
+    world
+        .request(quorate::state::Request::RepairCursors)
+        .unwrap();
+    world.wait("11s");
+    assert_eq!(
+        (fired(&world).len(), world.started("delayed").len()),
+        (2, 1)
+    );
+}
+
+#[test]
+fn the_children_of_timers_that_share_an_instant_have_keys_of_their_own() {
+    let mut world = reminders("");
+    world.put("child", "after = ['j']");
+    put_many(&mut world, 3, "09:00:00");
+    world.until("09:00:01");
+    let keys = world
+        .executions_of("child")
+        .into_iter()
+        .map(|execution| execution.grant.idempotency_key());
+    assert_eq!(keys.collect::<BTreeSet<_>>().len(), 3);
+}
