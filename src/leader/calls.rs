@@ -101,7 +101,7 @@ impl Reign {
         {
             Some((Ok(()), Ok(Err(_superseded)))) => Ok(Ok(Work::default())),
             Some((Ok(()), _)) => {
-                self.at_desk(|desk, state, _| Ok(desk.planner.take_work(state, worker)))
+                self.at_desk(|desk, state, now| Ok(desk.planner.take_work(state, worker, now)))
             }
             Some((Err(_), _)) | None => Err(WriteError::NotLeader),
         }

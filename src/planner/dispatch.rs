@@ -7,14 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use smallvec::SmallVec;
 
 use super::placement::{Pool, Seat};
-use super::roster::Roster;
+use super::roster::{PATIENCE, Roster};
 use super::{BATCH, Now};
 use crate::model::{JobId, Phase, Span, Ticket, Time, WorkerId};
 use crate::protocol::Offer;
 use crate::state::{Decision, Job, State};
 
-/// A live worker with room claims an offer, or at least polls again, well within this.
-const PATIENCE: Span = Span(200);
 /// An offer that stands is made again this often, in case it went astray.
 const REPEAT: Span = Span::seconds(1);
 /// A worker that polls, has room, and still lets an offer stand this long is passed over.
@@ -166,11 +164,6 @@ impl Dispatch {
                 let offered = place
                     .map(|place| earlier[place])
                     .filter(|offered| Some(offered.worker) == assigned);
-                if let Some(offered) =
-                    offered.filter(|offered| now.steady - offered.last >= PATIENCE)
-                {
-                    roster.suspect_if_silent_since(offered.worker, offered.last);
-                }
                 let alive = assigned.filter(|worker| pool.contains(*worker));
                 let target = match shard.pinned {
                     Some(_) => alive.filter(|worker| visit.is_under_cap(*worker)),
@@ -251,7 +244,9 @@ fn offer(
     earlier
         .filter(|earlier| now - earlier.last < REPEAT)
         .unwrap_or_else(|| {
-            roster.offer(worker, offer);
+            if earlier.is_none() || !roster.is_backed_up(worker) {
+                roster.offer(worker, offer, now);
+            }
             Offered {
                 ticket: offer.ticket,
                 worker,
@@ -301,8 +296,14 @@ impl Visit<'_> {
             .worker(assigned)
             .is_some_and(|worker| worker.claims.len() >= slots(assigned));
         let has_room = |(id, load)| id != assigned && load < slots(id) && self.is_under_cap(id);
-        let moved = (waited >= if full { PATIENCE } else { IGNORED })
-            .then(|| roster.place(self.state, self.pool, seat, has_room));
+        // In a burst every worker is full now and then, and moving shards about would only add to it.
+        let patience = match full {
+            true if roster.is_getting_on(assigned, self.now.steady) => REPEAT,
+            true => PATIENCE,
+            false => IGNORED,
+        };
+        let moved =
+            (waited >= patience).then(|| roster.place(self.state, self.pool, seat, has_room));
         moved.flatten().or(Some(assigned))
     }
 }

@@ -67,8 +67,8 @@ impl Planner {
     }
 
     /// The answer to a poll. It may be sent only after a quorum check begun after the poll arrived.
-    pub fn take_work(&mut self, state: &State, worker: WorkerId) -> Work {
-        self.roster.take_work(state, worker)
+    pub fn take_work(&mut self, state: &State, worker: WorkerId, now: Now) -> Work {
+        self.roster.take_work(state, worker, now.steady)
     }
 
     /// Offers what may start now. Gives the workers that have news.

@@ -18,6 +18,10 @@ const ABSENT: Span = Span::seconds(2);
 /// An application's instance that stays down this long is forgotten.
 const FORGOTTEN: Span = Span::hours(1);
 const SWEEP: Span = Span(100);
+/// A live worker that was handed offers calls again well within this.
+pub(super) const PATIENCE: Span = Span(200);
+/// It gets a millisecond more for each so many offers, so that load is not taken for death.
+const OFFERS_PER_MILLISECOND: u64 = 5;
 
 #[derive(Debug, PartialEq)]
 pub enum Admission {
@@ -51,7 +55,14 @@ pub(super) struct Roster {
 struct Contact {
     incarnation: u64,
     heard: Time,
+    updated: Time,
+    /// The leader holds a poll of its, so any delay is the leader's.
+    polling: bool,
+    /// It has offers to answer, and is suspect if it has not called by then.
+    expected_by: Option<Time>,
     suspect: bool,
+    /// The last answer had no room for all its offers.
+    backed_up: bool,
     /// Shards placed on it since its last update, which its claims do not show yet.
     placed: usize,
     offers: VecDeque<Ticket>,
@@ -94,7 +105,7 @@ impl Roster {
                 Admission::MustJoin
             };
         }
-        self.hear(known, now);
+        self.hear(known, now).polling = true;
         let changed = known.profile != poll.profile
             || (poll.draining != known.draining
                 && (poll.draining || poll.profile.executor.is_some()));
@@ -106,13 +117,14 @@ impl Roster {
 
     pub fn joined(&mut self, state: &State, caller: &Caller, now: Time) -> Option<WorkerId> {
         let worker = current(state, caller)?;
-        self.hear(worker, now);
+        self.hear(worker, now).polling = true;
         Some(worker.id)
     }
 
     pub fn heard_update(&mut self, state: &State, caller: &Caller, now: Time) {
         if let Some(worker) = current(state, caller) {
-            self.hear(worker, now).placed = 0;
+            let contact = self.hear(worker, now);
+            (contact.placed, contact.updated) = (0, now);
         }
     }
 
@@ -133,7 +145,7 @@ impl Roster {
         }
         self.verdicts.remove(&worker.id);
         let contact = self.contacts.entry(worker.id).or_default();
-        contact.heard = now;
+        (contact.heard, contact.expected_by) = (now, None);
         contact
     }
 
@@ -145,17 +157,30 @@ impl Roster {
             })
     }
 
-    /// Gives the worker no more shards, unless it has been heard from since `time`.
-    pub fn suspect_if_silent_since(&mut self, id: WorkerId, time: Time) {
-        if self.last_heard(id) < time
-            && let Some(contact) = self
-                .contacts
-                .get_mut(&id)
-                .filter(|contact| !contact.suspect)
+    /// Gives the worker no more shards until it is heard from.
+    fn suspect(&mut self, id: WorkerId) {
+        if let Some(contact) = self
+            .contacts
+            .get_mut(&id)
+            .filter(|contact| !contact.suspect)
         {
-            contact.suspect = true;
+            (contact.suspect, contact.expected_by) = (true, None);
             self.pools_changed();
         }
+    }
+
+    /// Whether it has claimed or reported something lately.
+    pub fn is_getting_on(&self, id: WorkerId, now: Time) -> bool {
+        self.contacts
+            .get(&id)
+            .is_some_and(|contact| now - contact.updated < SWEEP)
+    }
+
+    /// Its earlier offers have yet to reach it, so repeating them would only lengthen the line.
+    pub fn is_backed_up(&self, id: WorkerId) -> bool {
+        self.contacts
+            .get(&id)
+            .is_some_and(|contact| contact.backed_up)
     }
 
     fn pools_changed(&mut self) {
@@ -205,13 +230,22 @@ impl Roster {
         }
         self.next_sweep = now + LONGEST_WAIT;
         for worker in state.workers() {
+            match self
+                .contacts
+                .get(&worker.id)
+                .and_then(|contact| contact.expected_by)
+            {
+                Some(time) if time <= now => self.suspect(worker.id),
+                Some(time) => self.next_sweep = self.next_sweep.min(time),
+                None => {}
+            }
             let heard = self.last_heard(worker.id);
             let silence = now - heard;
             if silence < QUIET {
                 self.next_sweep = self.next_sweep.min((heard + QUIET).max(now + SWEEP));
                 continue;
             }
-            self.suspect_if_silent_since(worker.id, now);
+            self.suspect(worker.id);
             let leases = worker
                 .claims
                 .values()
@@ -279,7 +313,7 @@ impl Roster {
         Some(id)
     }
 
-    pub fn offer(&mut self, id: WorkerId, offer: Offer) {
+    pub fn offer(&mut self, id: WorkerId, offer: Offer, now: Time) {
         if let Some(contact) = self.contacts.get_mut(&id) {
             let queue = if offer.timer {
                 &mut contact.timer_offers
@@ -288,6 +322,11 @@ impl Roster {
             };
             queue.push_back(offer.ticket);
             self.woken.insert(id);
+            if !contact.polling {
+                self.next_sweep = self
+                    .next_sweep
+                    .min(*contact.expected_by.get_or_insert(now + PATIENCE));
+            }
         }
     }
 
@@ -311,7 +350,7 @@ impl Roster {
             })
     }
 
-    pub fn take_work(&mut self, state: &State, id: WorkerId) -> Work {
+    pub fn take_work(&mut self, state: &State, id: WorkerId, now: Time) -> Work {
         let Some((contact, worker)) = self.contacts.get_mut(&id).zip(state.worker(id)) else {
             return Work::default();
         };
@@ -328,10 +367,16 @@ impl Roster {
                 })
             })
         };
+        let offers: Vec<Offer> = std::iter::from_fn(next)
+            .take(limits::WORKER_BATCH)
+            .collect();
+        (contact.polling, contact.backed_up) = (false, offers.len() == limits::WORKER_BATCH);
+        if !offers.is_empty() {
+            let by = now + PATIENCE + Span(offers.len() as u64 / OFFERS_PER_MILLISECOND);
+            (contact.expected_by, self.next_sweep) = (Some(by), self.next_sweep.min(by));
+        }
         Work {
-            offers: std::iter::from_fn(next)
-                .take(limits::WORKER_BATCH)
-                .collect(),
+            offers,
             stops: contact.stops_told.clone(),
         }
     }

@@ -255,7 +255,7 @@ impl World {
         let answered: Vec<(WorkerId, OpenPoll)> = answered.collect();
         let answers: Vec<_> = answered
             .into_iter()
-            .map(|(worker, poll)| (poll, planner.take_work(state, worker)))
+            .map(|(worker, poll)| (poll, planner.take_work(state, worker, now)))
             .collect();
         let decisions = if leader.batch_in_flight {
             None

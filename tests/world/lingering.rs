@@ -52,7 +52,7 @@ impl World {
             old.next = self.time + PACE;
             old.planner.offer(&old.state, now);
             for (worker, poll) in old.polls.extract_if(.., |_, poll| poll.until < old.next) {
-                let work = old.planner.take_work(&old.state, worker);
+                let work = old.planner.take_work(&old.state, worker, now);
                 self.send(&poll.host, poll.call, Body::Polled(Some(Ok(work))));
             }
             // Raft keeps a deposed leader's entries out of the log. Firings and assignments must be
