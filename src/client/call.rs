@@ -42,12 +42,12 @@ impl Call {
         }
     }
 
-    /// Replaces an earlier value of that name.
     /// The node may work this much longer than usual before it answers.
     pub fn taking(self, work: Duration) -> Call {
         Call { work, ..self }
     }
 
+    /// Replaces an earlier value of that name.
     pub fn query(mut self, name: &'static str, value: impl ToString) -> Call {
         self.query.retain(|(other, _)| *other != name);
         self.query.push((name, value.to_string()));

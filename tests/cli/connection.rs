@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::thread;
+use std::time::Duration;
 
 use support::{Cli, Cluster, Port, Receiver, Signal, eventually};
 
@@ -163,6 +164,17 @@ fn a_server_that_is_down_is_passed_over() {
             .ok(),
         &["n1"],
     );
+}
+
+#[test]
+fn a_cancel_of_many_timers_may_take_longer_than_other_calls() {
+    let (cluster, slow) = (Cluster::prepare(1, |_| String::new()), Receiver::start());
+    slow.set_delay(Duration::from_secs(9));
+    let cancel = cluster.cli(&["timer", "cancel", "job", "--prefix", "a"]);
+    let error = cancel.env("QUORATE_SERVER", slow.url()).fails();
+    // It waited for the answer, which from a receiver is empty.
+    has(&error, &["cannot read the answer"]);
+    assert_eq!(slow.count(), 1);
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod repeats;
 mod rows;
 
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use reqwest::Method;
@@ -18,6 +19,8 @@ use crate::wire;
 
 /// Characters of a payload in a table.
 const PAYLOAD_SHOWN: usize = 50;
+/// A call about all of a job's timers commits many times before it answers.
+const MANY_STEPS: Duration = Duration::from_secs(600);
 
 /// Run a job once at a time, with a key and a payload
 #[derive(clap::Args)]
@@ -126,6 +129,7 @@ impl Timer {
                 // A repeat would also start those that had failed again by then.
                 let call = session
                     .post(&["jobs", &job, "replay"])
+                    .taking(MANY_STEPS)
                     .json(&wire::Replay { prefix })
                     .once_if(true);
                 let print = async |replayed: &wire::Count| {
@@ -217,6 +221,7 @@ impl Cancel {
         let Some(key) = &self.key else {
             let call = session
                 .call(Method::DELETE, &["jobs", &self.job, "timers"])
+                .taking(MANY_STEPS)
                 .query_if("prefix", self.prefix);
             let print = async |cancelled: &wire::Count| {
                 say(format!("Cancelled {}.", counted(cancelled.count, "timer")))
