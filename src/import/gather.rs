@@ -170,6 +170,11 @@ pub fn without_mark(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }
 
+/// For formats that are read line by line, where a lone CR would join all the lines into one.
+pub fn with_plain_line_ends(text: &str) -> String {
+    without_mark(text).replace("\r\n", "\n").replace('\r', "\n")
+}
+
 /// Finds the line of a byte, without counting from the start each time.
 pub struct Lines(Vec<usize>);
 

@@ -92,6 +92,16 @@ fn boot_has_its_own_defaults() {
 }
 
 #[test]
+fn a_disabled_job_stays_paused_when_the_others_only_start_so() {
+    let mut settings = settings();
+    settings.paused = true;
+    let imported = elasticjob::import(&data("application.yml"), &Spring::default(), &settings);
+    let jobs = jobs(&imported.unwrap());
+    assert_eq!((jobs[0].paused, jobs[0].start_paused), (None, Some(true)));
+    assert_eq!((jobs[4].paused, jobs[4].start_paused), (Some(true), None));
+}
+
+#[test]
 fn a_script_gets_the_context_as_its_last_argument() {
     let job = serde_json::to_value(boot("export")).unwrap();
     for (item, parameter) in [json!("it's 北京"), json!(r#"a"b\c"#), json!(null)]

@@ -68,6 +68,7 @@ fn same_as_saved(text: &str, import: impl Fn(&str) -> Imported) {
     for saved in [
         format!("\u{feff}{text}"),
         text.replace('\n', "\r\n"),
+        text.replace('\n', "\r"),
         format!("\n \n{text}\n\n"),
         text.trim_end().to_owned(),
     ] {

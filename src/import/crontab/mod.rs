@@ -6,7 +6,7 @@ mod slips;
 
 use std::collections::BTreeMap;
 
-use super::gather::{Gather, without_mark};
+use super::gather::{Gather, with_plain_line_ends};
 use super::{Imported, Settings, problem};
 use crate::document::JobDoc;
 use crate::model::{Missed, Overlap, Span, limits, stable_hash};
@@ -34,7 +34,7 @@ pub fn import(text: &str, system: bool, settings: &Settings) -> Imported {
         variables: BTreeMap::new(),
     };
     let mut comment = None;
-    for (number, text) in (1..).zip(without_mark(text).lines()) {
+    for (number, text) in (1..).zip(with_plain_line_ends(text).lines()) {
         let above = comment.take();
         let read = match Line::read(text) {
             Some(Line::Blank) => Ok(()),
@@ -90,7 +90,7 @@ impl Table<'_> {
         }
         if name == "MAILTO" && !value.is_empty() {
             let remark = "MAILTO stays a variable, but no mail is sent: `quorate logs` has the \
-                output, and `notify` reports failures";
+                output, and `quorate runs` shows failures";
             self.gather.remark(number, remark);
         }
         if name == "CRON_TZ" && !self.variables.contains_key(name) {

@@ -50,7 +50,7 @@ fn json(text: &str) -> Result<Vec<Document>, Problem> {
     Ok(documents)
 }
 
-pub fn properties(text: &str) -> Result<Vec<Document>, Problem> {
+fn properties(text: &str) -> Result<Vec<Document>, Problem> {
     let (mut documents, mut document) = (Vec::new(), Vec::new());
     let mut lines = (1..).zip(text.lines().map(str::trim_start));
     while let Some((line, text)) = lines.next() {

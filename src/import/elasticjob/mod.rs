@@ -9,7 +9,7 @@ mod spring;
 
 use std::collections::BTreeMap;
 
-use super::gather::{Gather, without_mark};
+use super::gather::{Gather, with_plain_line_ends};
 use super::xml::{Element, Xml};
 use super::{Imported, Settings, problem};
 use crate::document::Problem;
@@ -35,14 +35,15 @@ impl Spring {
 
     /// Adds the values of a properties or YAML file, for placeholders. Later files win.
     pub fn read(&mut self, text: &str) -> Result<(), Problem> {
-        self.properties.extend(entries::read(without_mark(text))?);
+        self.properties
+            .extend(entries::read(&with_plain_line_ends(text))?);
         Ok(())
     }
 }
 
 /// Fails if the file cannot be read at all.
 pub fn import(text: &str, spring: &Spring, settings: &Settings) -> Result<Imported, Problem> {
-    let (text, mut gather) = (without_mark(text), Gather::new(settings));
+    let (text, mut gather) = (&with_plain_line_ends(text), Gather::new(settings));
     let mut environment = Environment::default();
     let configs = if text.trim_start().starts_with('<') {
         from_xml(Xml::parse(text)?.root(), &mut environment, &mut gather)

@@ -31,7 +31,7 @@ pub fn active(documents: Vec<Document>, profiles: &[String], gather: &mut Gather
         Some(name) => !active.contains(name.trim()),
         None => active.contains(term.trim()),
     };
-    let mut applies = |document: &Document| {
+    let applies = |document: &Document| {
         let conditions = list(document, &CONDITIONS);
         let mut choices = conditions.iter().flat_map(|condition| condition.split('|'));
         let applies = conditions.is_empty() || choices.any(|choice| choice.split('&').all(holds));
@@ -47,10 +47,7 @@ pub fn active(documents: Vec<Document>, profiles: &[String], gather: &mut Gather
         }
         applies
     };
-    documents
-        .into_iter()
-        .filter(|document| applies(document))
-        .collect()
+    documents.into_iter().filter(applies).collect()
 }
 
 /// The items of a setting that is a list, or has commas.
