@@ -186,12 +186,18 @@ impl Owned {
         alarm: Alarm,
         calls: mpsc::Sender<Call>,
     ) -> Result<Self, StartError> {
-        let folder = Arc::new(Folder::open(&config.data_dir, &config.name)?);
         let listener = acquire(|| net::TcpListener::bind(&config.bind));
         let listener = listener.map_err(|cause| StartError::Bind {
             address: config.bind.clone(),
             cause,
-        })?;
+        });
+        // A port in use leaves no new folder behind. If the folder exists, its lock says more.
+        let listener = match listener {
+            Err(error) if !config.data_dir.exists() => return Err(error),
+            listener => listener,
+        };
+        let folder = Arc::new(Folder::open(&config.data_dir, &config.name)?);
+        let listener = listener?;
         let build = || {
             let mut builder = runtime::Builder::new_current_thread();
             builder.thread_name("raft-work").enable_io().enable_time();

@@ -11,9 +11,9 @@ use utoipa::IntoParams;
 use super::call::{Body, Call, Caller, Path, Reply, States};
 use super::error::{Error, Result};
 use super::view;
-use crate::model::{Run, RunId, RunState, Time};
-use crate::state::{Answer, Request};
-use crate::wire::{self, Page, ShardChoice, Stamp};
+use crate::model::{Run, RunId, RunState, Time, Verdict};
+use crate::state::{Answer, Refusal, Request, State};
+use crate::wire::{self, Page, Stamp};
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -116,15 +116,26 @@ pub async fn cancel_run(
 }
 
 /// Start one finished shard again, or all that did not succeed, with the same due time
-#[utoipa::path(post, path = "/v1/runs/{id}/rerun", tag = "runs", params(("id" = String, Path)), request_body = Option<ShardChoice>,
+#[utoipa::path(post, path = "/v1/runs/{id}/rerun", tag = "runs", params(("id" = String, Path)), request_body = Option<wire::Rerun>,
     responses((status = 202, body = wire::Run)))]
 pub async fn rerun_run(
     Extension(call): Caller,
     Path(id): Path<String>,
     body: Body,
 ) -> Result<(StatusCode, Json<wire::Run>)> {
-    let ShardChoice { shard } = body.json()?;
-    let run = reached(&call, id).await?;
+    let wire::Rerun { shard, again } = body.json()?;
+    let check = move |call: &Call, state: &State| {
+        let (job, run) = call.run(state, &id)?;
+        let chosen = shard.and_then(|index| run.shards.get(index as usize));
+        if !again && chosen.is_some_and(|shard| shard.verdict() == Some(Verdict::Succeeded)) {
+            let advice = "to do its work a second time, add `again` (--again on the command line)";
+            return Err(
+                Refusal::Conflict(format!("that shard of run {id} succeeded; {advice}")).into(),
+            );
+        }
+        Ok(job.run_id(run))
+    };
+    let run = call.read(check).await?;
     Ok((
         StatusCode::ACCEPTED,
         answered(&call, call.write(Request::Rerun { run, shard }).await?)?,

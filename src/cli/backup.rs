@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::output::{Table, cell, counted, say};
 use super::session::Options;
@@ -25,8 +25,10 @@ Examples:
   quorate backup --verify monday.backup"
 )]
 pub struct Backup {
-    /// It is replaced only by a whole, checked backup
     file: PathBuf,
+    /// Replace the file if it exists, once the new backup has been checked
+    #[arg(long, conflicts_with = "verify")]
+    overwrite: bool,
     /// Only check an existing backup, or a stopped node's data folder; needs no cluster
     #[arg(long)]
     verify: bool,
@@ -64,6 +66,11 @@ impl Backup {
     }
 
     async fn download(&self, options: &Options) -> Result<recovery::Contents> {
+        ensure!(
+            self.overwrite || !self.file.exists(),
+            "{} exists; add --verify to check it, or --overwrite to replace it",
+            self.file.display()
+        );
         let session = options.connect()?;
         let cannot_write = || format!("cannot write {}", self.file.display());
         let folder = self

@@ -82,9 +82,12 @@ pub struct Cancel {
 pub struct Rerun {
     /// Its id, as `quorate runs` shows it
     run: RunId,
-    /// Only this shard, however it ended
+    /// Only this shard
     #[arg(long, value_name = "INDEX")]
     shard: Option<u32>,
+    /// Even if that shard succeeded
+    #[arg(long, requires = "shard")]
+    again: bool,
     /// Wait for the run and show it; fail unless it succeeds
     #[arg(long)]
     wait: bool,
@@ -236,7 +239,10 @@ impl Cancel {
 impl Rerun {
     pub async fn run(self, session: &Session) -> Result<()> {
         let id = self.run.to_string();
-        let choice = wire::ShardChoice { shard: self.shard };
+        let choice = wire::Rerun {
+            shard: self.shard,
+            again: self.again,
+        };
         // A repeat could find the new attempt finished, and start yet another.
         let call = session
             .post(&["runs", &id, "rerun"])

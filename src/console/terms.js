@@ -34,6 +34,7 @@ export const reasonName = glossary({
   job_changed: "the job was changed",
   backlog: "too many runs were waiting",
   expired: "its timer expired",
+  timer_changed: "its timer was moved or cancelled",
   timeout: "timed out",
   exit: "exited with an error",
   http_status: "bad HTTP status",

@@ -192,6 +192,8 @@ pub enum Reason {
     ByHand,
     /// A newer run took its place, under `overlap = "replace"`.
     Replaced,
+    /// Its timer was moved or cancelled while it waited for another attempt.
+    TimerChanged,
 }
 
 impl Verdict {

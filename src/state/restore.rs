@@ -53,6 +53,8 @@ impl Job {
     fn restore(&mut self, floor: u64, around: &mut Surroundings) {
         self.last_number = self.last_number.max(floor);
         self.backfill.clear();
+        // Whatever ran since the state was saved is not on record, and must not pass for not run.
+        self.history.runs_dropped_through = Some(around.now);
         // The old cluster may have gone on to run these, so they do not start by themselves.
         for shard in self
             .live

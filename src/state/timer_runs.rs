@@ -51,7 +51,7 @@ impl Job {
         let revives = match status {
             Status::Queued | Status::Offered(_) => **old != timer,
             Status::Cancelled => newer || (moved && !versioned),
-            Status::Fired(_) | Status::Expired(_) => moved,
+            Status::Fired(_) | Status::Expired(_) | Status::Recalled(_) => moved,
         };
         if revives {
             self.replace_timer(Arc::new(timer), Status::Queued);
@@ -66,7 +66,7 @@ impl Job {
         if let Some((old, status)) = self
             .timers
             .entry(key)
-            .filter(|(old, _)| old.version < version)
+            .filter(|(old, status)| old.version < version && !status.is_pending())
         {
             let raised = Timer::new(key, old.payload(), old.at, old.expires(), version);
             self.replace_timer(Arc::new(raised), status);
@@ -75,9 +75,18 @@ impl Job {
 
     /// Takes the place of the timer with that key, and withdraws its run if none has claimed it.
     fn replace_timer(&mut self, timer: Arc<Timer>, status: Status) {
-        if let Some((_, Status::Offered(number))) = self.timers.entry(timer.key()) {
-            self.live.retain(|run| run.number != number);
-            self.timers.unpark(number);
+        match self.timers.entry(timer.key()) {
+            Some((_, Status::Offered(number))) => {
+                self.live.retain(|run| run.number != number);
+                self.timers.unpark(number);
+            }
+            // Settling ends the retries that are no longer wanted, but it does not look at parked runs.
+            Some((_, Status::Fired(number))) => self
+                .timers
+                .unpark(number)
+                .into_iter()
+                .for_each(|run| self.open(run)),
+            _ => {}
         }
         self.timers.remove(timer.key());
         self.timers.insert(timer, status);
@@ -92,27 +101,30 @@ impl Job {
         let unknown =
             || Refusal::NotFound(format!("job \"{}\" has no timer \"{key}\"", self.spec.key));
         let mut view = self.timers.get(key, now).ok_or_else(unknown)?;
-        if view.state == TimerState::Pending
-            && version.is_none_or(|version| version >= view.timer.version)
-        {
+        if version.is_none_or(|version| version >= view.timer.version) {
             if let Some(version) = version {
                 Arc::make_mut(&mut view.timer).version = version;
             }
-            view.state = TimerState::Cancelled;
-            self.cancel_pending(view.timer.clone());
-        } else if let Some(version) = version.filter(|_| {
-            self.timers
-                .entry(key)
-                .is_some_and(|(_, status)| !status.is_pending())
-        }) {
-            self.raise_version(key, version);
+            view.state = self.withdraw(&view);
         }
         Ok(view)
     }
 
-    fn cancel_pending(&mut self, timer: Arc<Timer>) {
-        self.replace_timer(timer.clone(), Status::Cancelled);
-        self.history.keep_spent(timer);
+    /// Cancels a pending timer, or stops the retries of one that has fired. Gives its state then.
+    fn withdraw(&mut self, view: &TimerView) -> TimerState {
+        let timer = view.timer.clone();
+        match (view.state, view.run) {
+            (TimerState::Pending, _) => {
+                self.replace_timer(timer.clone(), Status::Cancelled);
+                self.history.keep_spent(timer);
+                return TimerState::Cancelled;
+            }
+            (TimerState::Fired, Some(number)) => {
+                self.replace_timer(timer, Status::Recalled(number))
+            }
+            _ => self.raise_version(timer.key(), timer.version),
+        }
+        view.state
     }
 
     pub(super) fn cancel_timers(&mut self, prefix: &str, after: Option<&str>, now: Time) -> Answer {
@@ -124,10 +136,10 @@ impl Job {
         let resume = seen
             .get(limits::TIMERS_PER_STEP - 1)
             .map(|view| view.timer.key().into());
-        let pending = seen
-            .into_iter()
-            .filter(|view| view.state == TimerState::Pending);
-        let count = pending.map(|view| self.cancel_pending(view.timer)).count() as u64;
+        let count = seen
+            .iter()
+            .filter(|view| view.state != self.withdraw(view))
+            .count() as u64;
         Answer::Progress { count, resume }
     }
 
@@ -141,10 +153,9 @@ impl Job {
         // A timer that has been moved or cancelled since no longer wants this run.
         let wanted = |run: &&Run| {
             run.timer().is_some_and(|timer| {
-                let status = self.timers.entry(timer.key()).map(|(_, status)| status);
                 timer.key().starts_with(prefix)
                     && !timer.has_expired(now)
-                    && status.is_none_or(|status| status == Status::Fired(run.number))
+                    && self.timers.still_wants(timer, run.number)
             })
         };
         let numbers: Vec<u64> = seen
@@ -169,12 +180,26 @@ impl Job {
         if self.live.iter().all(|run| run.timer().is_none()) && self.timers.next().is_none() {
             return;
         }
+        for run in self.live.iter_mut().filter(|run| run.has_started()) {
+            let retries = |shard: &Shard| {
+                matches!(shard.phase, Phase::Waiting { .. }) && !shard.attempts.is_empty()
+            };
+            if run.shards.iter().any(retries)
+                && run
+                    .timer()
+                    .is_some_and(|timer| !self.timers.still_wants(timer, run.number))
+            {
+                for shard in run.shards.iter_mut().filter(|shard| retries(shard)) {
+                    shard.phase = Phase::Finished(Verdict::Cancelled(Reason::TimerChanged));
+                }
+            }
+        }
         let resting = |run: &mut Run| {
             let idle = run
                 .shards
                 .iter()
                 .all(|shard| !matches!(shard.phase, Phase::Running { .. }));
-            run.timer().is_some() && idle && resumes_at(run) > now
+            run.timer().is_some() && idle && run.verdict().is_none() && resumes_at(run) > now
         };
         for run in self.live.extract_if(.., resting) {
             self.timers.park(run);

@@ -44,6 +44,8 @@ pub enum Status {
     Fired(u64),
     Cancelled,
     Expired(u64),
+    /// It was cancelled after it had fired, so its run makes no more attempts.
+    Recalled(u64),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -183,6 +185,13 @@ impl Timers {
         }
     }
 
+    /// Whether the run's timer has not been moved or cancelled since it fired.
+    pub(super) fn still_wants(&self, timer: &Timer, number: u64) -> bool {
+        self.entry(timer.key()).is_none_or(|(_, status)| {
+            matches!(status, Status::Offered(run) | Status::Fired(run) | Status::Expired(run) if run == number)
+        })
+    }
+
     /// History has dropped this spent timer. Its key may have been put again since.
     pub(super) fn forget(&mut self, spent: &Timer) {
         if self
@@ -237,7 +246,7 @@ fn view(timer: &Arc<Timer>, status: Status, now: Time) -> TimerView {
             (TimerState::Expired, None)
         }
         Status::Queued | Status::Offered(_) => (TimerState::Pending, None),
-        Status::Fired(run) => (TimerState::Fired, Some(run)),
+        Status::Fired(run) | Status::Recalled(run) => (TimerState::Fired, Some(run)),
         Status::Cancelled => (TimerState::Cancelled, None),
         Status::Expired(run) => (TimerState::Expired, Some(run)),
     };

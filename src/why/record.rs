@@ -107,6 +107,9 @@ impl<'a> Inquiry<'a> {
         let order = changes.find(|change| change.kind == ChangeKind::Cancelled(id));
         let answer = match (reason, order) {
             (Reason::JobChanged, _) => return self.job_changed(planned),
+            (Reason::TimerChanged, _) => {
+                format!("Run {id} made no more attempts, since its timer was moved or cancelled.")
+            }
             (Reason::Replaced, _) => format!(
                 "Run {id} was cancelled: a newer run replaced it, as overlap = \"replace\" asks."
             ),

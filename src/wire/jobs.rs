@@ -181,11 +181,20 @@ pub struct Trigger {
     pub payload: Option<String>,
 }
 
-/// For `release` and `rerun`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rerun {
+    /// Left out: every shard that did not succeed.
+    pub shard: Option<u32>,
+    /// Without it, a shard that succeeded is refused.
+    pub again: bool,
+}
+
+/// For `release`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ShardChoice {
-    /// Left out: every hold, or every shard that did not succeed.
+    /// Left out: every hold.
     pub shard: Option<u32>,
 }
 

@@ -140,6 +140,11 @@ fn is_by_policy(subject: &Subject, run: &Run, reason: Reason) -> bool {
         Reason::Paused => edited_since(&pauses),
         Reason::JobChanged => edited_since(&|ask| matches!(ask, Ask::Put { .. })),
         Reason::ByHand => asked(&|ask| matches!(ask, Ask::Cancel { run: id } if *id == run.id)),
+        Reason::TimerChanged => asked(&|ask| match ask {
+            Ask::PutTimer { key, at, .. } => run.timer.as_deref() == Some(key) && *at != due,
+            Ask::CancelTimer { key } => run.timer.as_deref() == Some(key),
+            _ => false,
+        }),
         Reason::Expired => {
             asked(&|ask| matches!(ask, Ask::PutTimer { at, expires: Some(_), .. } if *at == due))
         }

@@ -75,7 +75,11 @@ fn a_write_whose_answer_is_lost_takes_effect_once() {
     let run = || cluster[0].get(&format!("/v1/runs/{id}")).ok();
     eventually("it has run", || run()["state"] == "succeeded");
     has(
-        &cli(&["rerun", &id, "--shard", "0"]).fails(),
+        &cluster.cli(&["rerun", &id, "--shard", "0"]).fails(),
+        &["succeeded", "--again"],
+    );
+    has(
+        &cli(&["rerun", &id, "--shard", "0", "--again"]).fails(),
         &["may or may not"],
     );
     eventually("it has run again", || run()["state"] == "succeeded");

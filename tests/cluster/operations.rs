@@ -194,6 +194,12 @@ fn comes_back_paused(save: impl FnOnce(&mut Cluster, &Receiver) -> &'static str)
     );
     assert_eq!(receiver.count(), before.len());
 
+    let why = cluster.any().get(&format!(
+        "/v1/jobs/j0/why?at={}",
+        rfc3339(stopped / 500 * 500 + 1000)
+    ));
+    assert_eq!(why.ok()["code"], "history_expired");
+
     let resumed = now();
     assert!(cluster.cli(&["cluster", "resume"]).ok().contains("1 job"));
     let first = &receiver.wait_for(before.len() + 1)[before.len()];
@@ -215,6 +221,12 @@ fn comes_back_paused(save: impl FnOnce(&mut Cluster, &Receiver) -> &'static str)
 fn a_backup_restores_to_a_paused_cluster_with_higher_fences() {
     comes_back_paused(|cluster, receiver| {
         assert!(cluster.cli(&["backup", "saved"]).ok().contains("is whole"));
+        assert!(
+            cluster
+                .cli(&["backup", "n1.toml"])
+                .fails()
+                .contains("--overwrite")
+        );
         let mut bytes = fs::read(cluster.folder().join("saved")).unwrap();
         let middle = bytes.len() / 2;
         bytes[middle] ^= 1;

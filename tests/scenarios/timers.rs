@@ -339,6 +339,38 @@ fn timers_that_wait_to_retry_leave_room_then_expire_or_are_replayed() {
 }
 
 #[test]
+fn moving_or_cancelling_a_fired_timer_stops_its_retries_and_its_replay() {
+    let mut world = reminders("retries = 1; backoff = '10s'");
+    world.behaviour = Box::new(|_| (Span(10), Verdict::Failed(Reason::HttpStatus)));
+    put(
+        &mut world,
+        ["moved", "cancelled", "failed"].map(|key| timer(key, at("09:00:00"))),
+    );
+    world.until("09:00:01");
+    put(&mut world, [timer("moved", at("10:00:00"))]);
+    assert_eq!(cancel(&mut world, "cancelled", None), TimerState::Fired);
+    assert_eq!(
+        world
+            .history("j")
+            .iter()
+            .filter(|line| line.ends_with("Cancelled(TimerChanged)"))
+            .count(),
+        2
+    );
+    world.until("09:00:20");
+    cancel(&mut world, "failed", None);
+    world.order(
+        "j",
+        Order::ReplayTimers {
+            prefix: "".into(),
+            before: None,
+        },
+    );
+    world.wait("20s");
+    assert_eq!(world.executions.len(), 4);
+}
+
+#[test]
 fn listing_pages_by_key_within_a_prefix() {
     let mut world = reminders("");
     put(

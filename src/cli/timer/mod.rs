@@ -172,6 +172,7 @@ impl Put {
             let due = zone.show(timer.at);
             match timer.state {
                 _ if is_outdated(self.version, timer) => Ok(()),
+                TimerState::Cancelled => Ok(()),
                 TimerState::Pending => say(format!("Timer {key} is due {due}.")),
                 state => say(format!("Timer {key}, due {due}, is {}.", wire::word(state))),
             }
@@ -180,7 +181,12 @@ impl Put {
         let timer = session
             .show(call.once_if(self.wait.is_some()), print)
             .await?;
-        check_version(self.version, &timer)
+        check_version(self.version, &timer)?;
+        ensure!(
+            timer.state != TimerState::Cancelled,
+            "nothing was changed: timer {key} was cancelled, and only a higher --version, or another time with no version, puts it again"
+        );
+        Ok(())
     }
 }
 
@@ -234,7 +240,9 @@ impl Cancel {
             TimerState::Expired => say(format!("Timer {key} had expired, and did not fire.")),
             TimerState::Fired => {
                 let run = cell(timer.run.as_ref().map(|run| format!(", as run {run}")));
-                say(format!("Timer {key} had already fired{run}."))
+                say(format!(
+                    "Timer {key} had already fired{run}. It makes no more attempts."
+                ))
             }
             TimerState::Pending => say(format!("Timer {key} is still pending.")),
         };

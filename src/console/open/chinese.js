@@ -158,6 +158,7 @@ export const chinese = {
   "Its history, timers and waiting runs go with it. Running attempts finish. This cannot be undone.":
     "其历史、定时器和等待中的运行将一并删除，正在运行的尝试会继续完成。此操作无法撤销。",
   "Its running attempts are stopped, and nothing is retried.": "正在运行的尝试将被终止，且不再重试。",
+  "its timer was moved or cancelled": "定时器已被改期或取消",
   "its timer expired": "定时器已过期",
   "its worker shut down": "执行器已关闭",
   "its worker was lost": "执行器失联",

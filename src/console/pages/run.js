@@ -112,7 +112,10 @@ export function runPage(query, id) {
           [t("Shard {shard}", { shard: shard.index }), shard.param].filter(Boolean).join(" · "),
           [
             shard.retry_at && h("span.hint", null, t("Next attempt {when}", { when: relative(shard.retry_at) })),
-            may.operate() && !unfinished(shard) && command(t("Re-run this shard"), () => rerun(shard.index), "small"),
+            may.operate() &&
+              !unfinished(shard) &&
+              shard.state !== "succeeded" &&
+              command(t("Re-run this shard"), () => rerun(shard.index), "small"),
           ],
           attempt
             ? [attempts(shard, attempt, zone, choose), output.view(attempt)]
