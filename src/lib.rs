@@ -17,6 +17,7 @@ pub mod model;
 pub mod node;
 pub mod planner;
 pub mod protocol;
+pub mod remote;
 pub mod schedule;
 pub mod state;
 pub mod why;

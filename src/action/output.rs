@@ -279,6 +279,12 @@ impl OutputWriter {
         }
     }
 
+    /// Finishes an output that no result may come to hold, so that even a short one gets a file.
+    pub async fn keep(mut self) {
+        self.store_start().await;
+        self.finish().await;
+    }
+
     fn last(&self, count: u64) -> Vec<u8> {
         let from = self.recent.len().saturating_sub(count as usize);
         self.recent.range(from..).copied().collect()

@@ -47,7 +47,7 @@ enum Standing {
     /// It is the admin token, which the state has no say in.
     Root,
     CaughtUp,
-    /// This node's copy holds it. The node has no quorum, and only some calls need to wait for one.
+    /// This node's copy holds it. Only some calls need to wait until that copy has caught up.
     Unconfirmed,
     /// This node's copy holds it, and catching up has failed.
     CutOff,
@@ -61,11 +61,13 @@ pub async fn authenticate(
 ) -> Result<Response> {
     let advice = "send a token, as `Authorization: Bearer TOKEN`; `quorate token` prints one";
     let (Context { cluster, gate, .. }, headers) = (&context, request.headers());
+    // A worker's calls are on the firing path, and get nowhere without the leader anyway.
+    let hurried = request.uri().path().starts_with("/v1/worker/");
     let (principal, standing) = match bearer(headers).map(|token| gate.inspect(token)) {
         Some(Credential::Invalid) => return Err(Error::bad_token()),
         Some(Credential::Admin(principal)) => (principal, Standing::Root),
         Some(Credential::Issued(digest)) => {
-            look_up(cluster, |state| {
+            look_up(cluster, hurried, |state| {
                 Principal::issued(state, &digest, wall_clock())
             })
             .await?
@@ -75,7 +77,7 @@ pub async fn authenticate(
                 .ok_or_else(|| Error::new(ProblemCode::Unauthorized, advice))?;
             let (token, opened) = gate.sessions.open(cookie).ok_or_else(Error::bad_token)?;
             session::refuse_foreign_write(request.method(), headers)?;
-            look_up(cluster, |state| {
+            look_up(cluster, false, |state| {
                 gate.signed_in(state, &token, opened, wall_clock())
             })
             .await?
@@ -91,10 +93,11 @@ pub async fn authenticate(
 
 async fn look_up(
     cluster: &Cluster,
+    hurried: bool,
     find: impl Fn(&crate::state::State) -> Option<Principal>,
 ) -> Result<(Principal, Standing)> {
     let known = || cluster.peek(&find);
-    if !cluster.has_quorum()
+    if (hurried || !cluster.has_quorum())
         && let Some(principal) = known()
     {
         return Ok((principal, Standing::Unconfirmed));

@@ -210,14 +210,18 @@ fn condition(headers: &HeaderMap) -> Result<Condition> {
     }
 }
 
-fn defaults(call: &Call) -> Result<Defaults> {
+pub fn defaults(call: &Call) -> Result<Defaults> {
     Ok(Defaults {
         namespace: call.namespace()?,
         timezone: call.cluster.timezone(),
     })
 }
 
-fn checked(doc: JobDoc, defaults: &Defaults, state: &State) -> std::result::Result<Put, Invalid> {
+pub fn checked(
+    doc: JobDoc,
+    defaults: &Defaults,
+    state: &State,
+) -> std::result::Result<Put, Invalid> {
     // Such a document was read with a lesser token, and writing it would destroy the real values.
     let hides = |table: &Option<BTreeMap<String, String>>| {
         table
@@ -258,7 +262,7 @@ fn checked(doc: JobDoc, defaults: &Defaults, state: &State) -> std::result::Resu
 }
 
 /// The job has due times on its calendar's days.
-fn fits_calendar(
+pub fn fits_calendar(
     spec: &Spec,
     calendar: Option<&Arc<Calendar>>,
 ) -> std::result::Result<(), Invalid> {

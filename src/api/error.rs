@@ -84,7 +84,7 @@ impl Error {
             ProblemCode::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             ProblemCode::Timeout => StatusCode::REQUEST_TIMEOUT,
             ProblemCode::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
-            ProblemCode::Conflict => StatusCode::CONFLICT,
+            ProblemCode::Conflict | ProblemCode::Replaced => StatusCode::CONFLICT,
             ProblemCode::PreconditionFailed => StatusCode::PRECONDITION_FAILED,
             ProblemCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             ProblemCode::UnsupportedMediaType => StatusCode::UNSUPPORTED_MEDIA_TYPE,

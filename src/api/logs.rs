@@ -13,6 +13,7 @@ use futures_util::stream;
 
 use super::call::{Call, Caller, Path};
 use super::error::{Error, Result};
+use super::worker_output;
 use crate::cluster::{Ask, DEADLINE};
 use crate::model::{Attempt, Outcome, Run};
 use crate::protocol::Chunk;
@@ -144,7 +145,21 @@ impl Source {
             let ask = Ask::ExecutorLog { run, fence, offset };
             return cluster.ask_leader(&ask, DEADLINE).await.ok()?;
         }
-        cluster.output(&attempt.worker, fence, offset).await
+        if cluster
+            .node_names()
+            .iter()
+            .any(|node| **node == *attempt.worker)
+        {
+            return cluster.output(&attempt.worker, fence, offset).await;
+        }
+        // Whether an upload is complete depends on how the attempt stands now.
+        let now = cluster.peek(|state| self.find(state)).ok().flatten();
+        worker_output::read(
+            cluster,
+            now.as_ref().map_or(attempt, |(_, now)| now),
+            offset,
+        )
+        .await
     }
 
     /// Breaks the stream off if the node is stopping, or the token has been revoked.
@@ -246,7 +261,7 @@ impl Source {
     }
 }
 
-fn is_whole(outcome: &Outcome) -> bool {
+pub fn is_whole(outcome: &Outcome) -> bool {
     outcome.tail.len() as u64 >= outcome.output_bytes
 }
 

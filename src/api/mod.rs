@@ -26,6 +26,9 @@ mod summary;
 mod timers;
 mod tokens;
 pub mod view;
+mod view;
+mod worker;
+mod worker_output;
 
 pub use routes::openapi;
 pub use server::{Options, Server, Tls};

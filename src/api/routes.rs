@@ -20,6 +20,7 @@ use super::access::{Context, Rule, authenticate, authorize};
 use super::error::Error;
 use super::{apply, calendars, cluster, events, jobs, logs, orders, runs, timers, tokens};
 use super::{overview, preview, session, summary};
+use super::{worker, worker_output};
 use crate::auth::{Gate, Permission};
 use crate::cluster::Cluster;
 use crate::console;
@@ -48,6 +49,8 @@ enum Kind {
     GlobalList,
     /// It answers from this node alone.
     Local,
+    /// It takes `?namespace=`, and its token is checked against this node's own copy.
+    Worker,
 }
 
 fn table() -> OpenApiRouter {
@@ -101,6 +104,10 @@ fn table() -> OpenApiRouter {
         (Define, Scoped, routes!(calendars::put_calendar)),
         (Define, Scoped, routes!(calendars::delete_calendar)),
         (Read, Scoped, routes!(events::get_events)),
+        (Serve, Worker, routes!(worker::poll)),
+        (Serve, Worker, routes!(worker::update)),
+        (Serve, Worker, routes!(worker_output::upload)),
+        (Manage, Worker, routes!(worker::declare)),
         (Govern, GlobalList, routes!(tokens::list_tokens)),
         (Govern, Global, routes!(tokens::create_token)),
         (Govern, Global, routes!(tokens::revoke_token)),
@@ -167,7 +174,7 @@ fn guarded(
     let mut rule = Rule {
         permission,
         parameters: Vec::new(),
-        local: kind == Kind::Local,
+        local: matches!(kind, Kind::Local | Kind::Worker),
     };
     for item in paths.paths.values_mut() {
         let reads = item.get.is_some();
@@ -198,7 +205,7 @@ fn describe(
     reads: bool,
 ) -> Vec<String> {
     let (scoped, list) = (
-        matches!(kind, Kind::Scoped | Kind::List),
+        matches!(kind, Kind::Scoped | Kind::List | Kind::Worker),
         matches!(kind, Kind::List | Kind::GlobalList),
     );
     let shared = [

@@ -21,6 +21,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::routes::router;
+use super::worker_output::Uploads;
+use crate::action::OutputStore;
 use crate::auth::{self, Gate};
 use crate::cluster::{Cluster, wall_clock};
 use crate::model::limits;
@@ -164,9 +166,11 @@ impl Server {
     }
 
     /// Returns once `stop` is cancelled and the calls under way have ended.
-    pub async fn serve(self, cluster: Cluster, stop: CancellationToken) {
+    pub async fn serve(self, cluster: Cluster, outputs: Arc<OutputStore>, stop: CancellationToken) {
+        let uploads = Uploads::start(outputs, cluster.clone());
         let router = router(cluster, Gate::new(&self.options.secret), stop.clone());
-        self.serve_routes(router, stop).await
+        self.serve_routes(router.layer(axum::Extension(uploads)), stop)
+            .await
     }
 
     /// The same, for routes other than the API's.

@@ -3,8 +3,8 @@
 use crate::auth::{Permission, Principal};
 use crate::document::JobDoc;
 use crate::model::{
-    Attempt, Cause, Code, JobId, Key, Name, Phase, Run, RunId, RunState, Shard, Spec, Token,
-    Verdict,
+    Attempt, Cause, Code, JobId, Key, Name, Phase, Reason, Run, RunId, RunState, Shard, Spec,
+    Token, Verdict,
 };
 use crate::state::{Change, ChangeKind, Event, EventKind, Job, Mark, State, TimerView, Worker};
 use crate::wire::{self, Stamp, WorkerState};
@@ -116,6 +116,7 @@ pub fn run(state: &State, id: RunId, job: &Key, run: &Run) -> wire::Run {
         committed_at: Stamp(run.committed),
         started_at: run.started_at().map(Stamp),
         finished_at: run.finished_at().map(Stamp),
+        workers: attendance(state, run),
         shards: run
             .shards
             .iter()
@@ -123,6 +124,28 @@ pub fn run(state: &State, id: RunId, job: &Key, run: &Run) -> wire::Run {
             .map(|(each, index)| shard(state, index, each))
             .collect(),
     }
+}
+
+fn attendance(state: &State, run: &Run) -> Option<wire::Attendance> {
+    run.shards.first()?.pinned?;
+    let is_absent = |shard: &&Shard| match shard.phase {
+        Phase::Waiting { worker, .. } => {
+            let worker = worker.and_then(|id| state.worker(id));
+            worker.is_none_or(|worker| !worker.is_present() || worker.draining)
+        }
+        phase => phase == Phase::Finished(Verdict::Skipped(Reason::NoWorker)),
+    };
+    let succeeded = |shard: &&Shard| shard.verdict() == Some(Verdict::Succeeded);
+    Some(wire::Attendance {
+        expected: run.shards.len(),
+        succeeded: run.shards.iter().filter(succeeded).count(),
+        absent: run
+            .shards
+            .iter()
+            .filter(is_absent)
+            .filter_map(|shard| text(&shard.param))
+            .collect(),
+    })
 }
 
 fn shard(state: &State, index: u32, shard: &Shard) -> wire::Shard {

@@ -15,11 +15,10 @@ use subtle::ConstantTimeEq;
 pub use certificates::{ca_pem, node_identity};
 pub use session::Sealer;
 
+pub use crate::model::token::ADMIN;
 use crate::model::{Name, Role, Session, Time, Token};
 use crate::state::State;
 
-/// The name of the token that follows from the secret. No other token can take it.
-pub const ADMIN: &str = "admin";
 /// Prefixes let a secret scanner, or a person, tell what a leaked text is.
 const ADMIN_PREFIX: &str = "quorate_admin_";
 const ISSUED_PREFIX: &str = "quorate_token_";

@@ -1,4 +1,4 @@
-//! The `quorate` command. Apart from `node` and `dev`, each is a thin client of the HTTP API.
+//! The `quorate` command. Apart from `node`, `worker` and `dev`, each is a thin client of the HTTP API.
 //!
 //! A command's result goes to standard output, and everything else to standard error. It exits with
 //! 0 on success, 1 on failure and 2 for a mistake in its arguments. Nothing that a user wrote or a
@@ -24,6 +24,7 @@ mod timer;
 mod times;
 mod token;
 mod why;
+mod worker;
 mod workers;
 
 use std::fs::File;
@@ -60,6 +61,7 @@ enum Command {
     Dev(dev::Dev),
     Init(init::Init),
     Node(node::Node),
+    Worker(worker::Worker),
     Next(next::Next),
     Import(import::Import),
     Apply(apply::Apply),
@@ -120,6 +122,7 @@ impl Command {
             Command::Init(command) => command.run(),
             Command::Node(command) => command.run(),
             Command::Import(command) => command.run(options),
+            Command::Worker(command) => command.run(options),
             Command::Next(command) => command.run(),
             Command::Apply(command) => block_on(command.run(options)),
             Command::Export(command) => block_on(command.run(&options.connect()?)),

@@ -36,24 +36,29 @@ pub struct Node {
 impl Node {
     pub fn run(self) -> Result<()> {
         let config = Config::load(&self.config)?;
-        start_logs()?;
-        crate::action::raise_open_files();
         if self.tethered {
             std::thread::spawn(|| {
                 let _ = io::copy(&mut io::stdin(), &mut io::sink());
                 std::process::exit(1);
             });
         }
-        let runtime = tokio::runtime::Runtime::new()?;
-        let result = runtime.block_on(async {
-            let stop = CancellationToken::new();
-            tokio::spawn(stop_on_signal(Stops::listen()?, stop.clone()));
-            node::run(config, stop).await
-        });
-        // A name lookup that hangs must not keep a stopped node alive.
-        runtime.shutdown_background();
-        result
+        serve(async |stop| node::run(config, stop).await)
     }
+}
+
+/// Runs a node or a worker, which is told when a signal asks it to stop.
+pub fn serve(work: impl AsyncFnOnce(CancellationToken) -> Result<()>) -> Result<()> {
+    start_logs()?;
+    crate::action::raise_open_files();
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(async {
+        let stop = CancellationToken::new();
+        tokio::spawn(stop_on_signal(Stops::listen()?, stop.clone()));
+        work(stop).await
+    });
+    // A name lookup that hangs must not keep a stopped process alive.
+    runtime.shutdown_background();
+    result
 }
 
 /// The signals by which a person or a service manager asks for a stop.

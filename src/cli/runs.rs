@@ -142,6 +142,9 @@ fn took(started: Option<Stamp>, finished: Option<Stamp>) -> String {
 
 /// How long a stretch is, where a lone shard ran, or how the shards stand.
 fn detail(run: &wire::Run, zone: &Zone) -> String {
+    if let Some(workers) = run.workers.as_ref().filter(|workers| workers.expected > 1) {
+        return attendance(workers);
+    }
     let succeeded = run
         .shards
         .iter()
@@ -166,6 +169,17 @@ fn detail(run: &wire::Run, zone: &Zone) -> String {
     }
 }
 
+fn attendance(workers: &wire::Attendance) -> String {
+    let count = format!("{} of {} succeeded", workers.succeeded, workers.expected);
+    match workers.absent.is_empty() {
+        true => count,
+        false => format!(
+            "{count}; absent: {}",
+            shorten(&workers.absent.join(", "), 200)
+        ),
+    }
+}
+
 pub async fn show(session: &Session, id: &str) -> Result<wire::Run> {
     let print = async |run: &wire::Run| {
         let zone = session.zone_of(run).await?;
@@ -180,6 +194,7 @@ pub async fn show(session: &Session, id: &str) -> Result<wire::Run> {
                 ),
             ),
             ("State", state(run.state, run.reason)),
+            ("Workers", cell(run.workers.as_ref().map(attendance))),
             ("Cause", cause(run)),
             ("By", cell(run.triggered_by.as_ref())),
             (

@@ -47,10 +47,13 @@ pub struct Session {
 }
 
 impl Options {
+    pub fn target(&self) -> Result<Target> {
+        Target::find(self.server.as_deref(), self.config.as_deref())
+    }
+
     pub fn connect(&self) -> Result<Session> {
-        let target = Target::find(self.server.as_deref(), self.config.as_deref())?;
         Ok(Session {
-            client: Client::new(target)?,
+            client: Client::new(self.target()?)?,
             namespace: self.namespace.clone().filter(|name| !name.is_empty()),
             json: self.json,
         })

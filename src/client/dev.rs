@@ -96,7 +96,7 @@ fn is_held(place: &Path) -> bool {
     lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-fn state_folder() -> Option<PathBuf> {
+pub fn state_folder() -> Option<PathBuf> {
     let stated = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from);
     let stated = stated.filter(|folder| folder.is_absolute());
     let base = stated.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?;

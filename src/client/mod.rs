@@ -98,6 +98,45 @@ impl Client {
         body.map_err(|error| Error::Other(format!("cannot read the answer: {}", cause(&error))))
     }
 
+    /// Tries first the server at this place in the list, counted round and round.
+    pub fn starting_at(self, place: u64) -> Client {
+        let index = place % self.target.servers.len() as u64;
+        self.current.store(index as usize, Relaxed);
+        self
+    }
+
+    /// The place in the list of the server in use.
+    pub fn current(&self) -> usize {
+        self.current.load(Relaxed)
+    }
+
+    /// One try, at the server in use. Unless that answers or refuses, the next call goes to the next.
+    pub async fn json_once<T: DeserializeOwned>(
+        &self,
+        call: Call,
+        within: Duration,
+    ) -> Result<T, Error> {
+        let (index, servers) = (self.current(), &self.target.servers);
+        let exchange = async {
+            let body = self.try_one(&servers[index], &call).await?.json().await;
+            body.map_err(|error| Miss::InDoubt(cause(&error)))
+        };
+        let cause = match tokio::time::timeout(within, exchange).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(Miss::Refused(problem))) if problem.status < 500 => {
+                return Err(self.refusal(problem, false));
+            }
+            Ok(Err(Miss::Refused(problem))) => problem.detail,
+            Ok(Err(Miss::Unreached(cause) | Miss::NoQuorum(cause) | Miss::InDoubt(cause))) => cause,
+            Err(_) => format!("no answer in {within:?}"),
+        };
+        // Another call may have moved on already, to a server that answers.
+        let _ = self
+            .current
+            .compare_exchange(index, (index + 1) % servers.len(), Relaxed, Relaxed);
+        Err(Error::Unavailable(format!("{}: {cause}", servers[index])))
+    }
+
     /// For a delete: if a try that went unanswered removed it, the next finds nothing, which is success.
     pub async fn remove(&self, call: Call) -> Result<(), Error> {
         match self.send(call).await {

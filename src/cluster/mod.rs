@@ -75,6 +75,11 @@ impl Cluster {
             .map_or_else(|| self.own.timezone.clone(), Name::from)
     }
 
+    pub fn node_names(&self) -> Vec<String> {
+        let members = self.replica.status().members;
+        members.into_iter().map(|member| member.name).collect()
+    }
+
     pub fn has_quorum(&self) -> bool {
         self.replica.leader().borrow().is_some()
     }

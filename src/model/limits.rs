@@ -101,6 +101,8 @@ pub const HANDLERS: usize = 10_000;
 pub const WORKER_BATCH: usize = 2000;
 /// Of the actions and payloads in one answer to an update.
 pub const GRANT_BYTES: usize = 12 * MIB;
+/// Attempts whose output one node is receiving at once. Of any more, only the tail is kept.
+pub const UPLOADS: usize = 10_000;
 
 // HTTP actions.
 

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Name, Time};
 
+/// The name of the token that follows from the secret. No other token can take it.
+pub const ADMIN: &str = "admin";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {

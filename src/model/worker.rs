@@ -28,6 +28,8 @@ pub struct Profile {
     pub slots: u32,
     /// It is the XXL-JOB executor at this URL. An executor does not say which handlers it has.
     pub executor: Option<Name>,
+    /// The name of the token that it calls with. A worker that a node itself drives has none.
+    pub owner: Option<Name>,
 }
 
 /// How long an attempt may go on while its worker is cut off: until both spans have passed.

@@ -58,7 +58,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> anyhow::Result<()> 
     );
 
     let closing = CancellationToken::new();
-    let api = tokio::spawn(server.serve(cluster.clone(), closing.clone()));
+    let api = tokio::spawn(server.serve(cluster.clone(), outputs.clone(), closing.clone()));
     let xxl_token = config.xxl.map(|xxl| xxl.token);
     let executors = Executors::new(cluster.clone(), xxl_token.as_deref())?;
     let proxying = tokio::spawn(executors.clone().run(leader.clone()));

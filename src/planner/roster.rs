@@ -91,6 +91,9 @@ impl Roster {
         let Some(known) = state.worker_named(&poll.caller.worker) else {
             return Admission::MustJoin;
         };
+        if !state.may_take_name(known, &poll.profile) {
+            return Admission::Refused(Rebuff::NotYours);
+        }
         if known.is_earlier(poll.caller.incarnation) {
             return Admission::Refused(Rebuff::Replaced);
         }

@@ -118,6 +118,10 @@ pub enum Rebuff {
     /// It counts as no answer: the worker sends the update again, under a higher number.
     #[error("this update's sequence number has been used")]
     Repeated,
+    #[error(
+        "this name belongs to a node, or to another token's worker; choose another, or free it with `quorate workers forget`"
+    )]
+    NotYours,
 }
 
 impl Grant {

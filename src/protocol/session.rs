@@ -15,8 +15,8 @@ use crate::model::{Fence, Outcome, Profile, Reason, Span, Ticket, Time, Verdict,
 
 /// From TERM to KILL, unless the hold leaves less.
 pub const TIME_TO_EXIT: Span = Span::seconds(5);
-/// How long a drained worker goes on trying to deliver results.
-const PATIENCE_WITH_RESULTS: Span = Span::seconds(3);
+/// How long a drained worker goes on trying to deliver results, unless it is told otherwise.
+pub const PATIENCE_WITH_RESULTS: Span = Span::seconds(3);
 /// How long it goes on trying when all that it has left to say is that it is leaving.
 const PATIENCE_WITHOUT_RESULTS: Span = Span::seconds(1);
 const FIRST_RETRY: Span = Span(10);
@@ -42,6 +42,7 @@ pub struct Session {
     caller: Caller,
     profile: Arc<Profile>,
     drain: Span,
+    patience: Span,
     mode: Mode,
     /// The leader has replaced this incarnation. A new one tells the leader that the old one's
     /// attempts are dead, so nothing is sent until they are.
@@ -135,6 +136,7 @@ impl Session {
             caller,
             profile,
             drain,
+            patience: PATIENCE_WITH_RESULTS,
             mode: Mode::Serving,
             replaced: false,
             renewed: Time::MIN,
@@ -150,6 +152,10 @@ impl Session {
             outbox: Outbox::default(),
             commands: Vec::new(),
         }
+    }
+
+    pub fn with_patience(self, patience: Span) -> Session {
+        Session { patience, ..self }
     }
 
     /// The poll to send now, if one is due. Its answer goes to [`Session::polled`].
@@ -359,7 +365,7 @@ impl Session {
     fn patience(&self) -> Span {
         match self.held.is_empty() {
             true => PATIENCE_WITHOUT_RESULTS,
-            false => PATIENCE_WITH_RESULTS,
+            false => self.patience,
         }
     }
 
@@ -381,7 +387,7 @@ impl Session {
                 self.end_all(Reason::WorkerLost, now);
                 None
             }
-            Err(Rebuff::NameTaken | Rebuff::Full | Rebuff::Repeated) => None,
+            Err(Rebuff::NameTaken | Rebuff::Full | Rebuff::Repeated | Rebuff::NotYours) => None,
         }
     }
 
@@ -530,7 +536,7 @@ impl Session {
             },
             polls: mem::take(&mut self.polls),
             commands: mem::take(&mut self.commands),
-            ..Session::new(caller, self.profile.clone(), self.drain)
+            ..Session::new(caller, self.profile.clone(), self.drain).with_patience(self.patience)
         };
     }
 }

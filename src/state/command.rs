@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Cursor, TimerView};
+use super::{Cursor, Declare, Ruling, TimerView};
 use crate::model::{
     Calendar, JobId, Key, Name, Profile, Run, RunId, Session, Span, Spec, Ticket, Time, Timer,
     Token, WorkerId,
@@ -120,6 +120,8 @@ pub enum Request {
     },
     /// Resumes the jobs that a restore paused. Answers `Count`.
     ResumeRestored,
+    /// Answers `Declared`.
+    Declare(Declare),
 }
 
 /// Creates and changes jobs and calendars, all or none.
@@ -228,6 +230,7 @@ pub enum Answer {
         count: u64,
         resume: Option<u64>,
     },
+    Declared(Vec<Ruling>),
 }
 
 /// What an `Apply` does, or would do.
@@ -280,6 +283,7 @@ impl Request {
             Request::Apply(apply) | Request::ApplyHandlers(apply) => {
                 apply.jobs.len() + apply.calendars.len() > 0
             }
+            Request::Declare(_) => true,
             Request::Job { order, .. } => {
                 matches!(order, Order::PutTimers(_) | Order::Backfill { .. })
             }

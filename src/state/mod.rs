@@ -11,6 +11,7 @@
 mod attempts;
 mod command;
 mod cursor;
+mod declarations;
 mod edit;
 mod events;
 mod history;
@@ -35,6 +36,7 @@ use imbl::{OrdMap, OrdSet};
 
 pub use command::*;
 pub use cursor::{Cursor, LOOKAHEAD, Upcoming};
+pub use declarations::{Declare, Ruling};
 pub use events::{Event, EventKind, Outage};
 pub use history::{Change, ChangeKind, History};
 pub use job::{Held, Job, Mark};
@@ -58,6 +60,7 @@ pub struct State {
     tokens: tokens::Tokens,
     /// By the digest of their token.
     sign_outs: OrdMap<[u8; 32], sign_outs::SignOuts>,
+    declarations: OrdMap<Key, declarations::Declaration>,
     last_job: JobId,
     indexes: Indexes,
     around: Surroundings,

@@ -32,6 +32,7 @@ impl State {
             }
             Request::RevokeToken(name) => self.revoke_token(&name).map(|()| Answer::Done),
             Request::ApplyHandlers(apply) => self.apply_handlers(by, apply).map(Answer::Applied),
+            Request::Declare(declare) => self.declare(by, declare).map(Answer::Declared),
             Request::DeleteHandlerJob { job, condition } => self
                 .delete_handler_job(&job, condition, by)
                 .map(|()| Answer::Done),

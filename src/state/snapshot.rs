@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::declarations::Declaration;
 use super::events::Journal;
 use super::index::Footprint;
 use super::sign_outs::SignOuts;
@@ -33,6 +34,7 @@ enum Part<'a> {
     Change(Cow<'a, Change>),
     Token(Cow<'a, Issued>),
     SignOuts([u8; 32], Cow<'a, SignOuts>),
+    Declaration(Cow<'a, Key>, Cow<'a, Declaration>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -93,6 +95,9 @@ impl State {
                     .iter()
                     .map(|(token, ended)| Part::SignOuts(*token, Cow::Borrowed(ended))),
             )
+            .chain(self.declarations.iter().map(|(key, declaration)| {
+                Part::Declaration(Cow::Borrowed(key), Cow::Borrowed(declaration))
+            }))
             .chain(self.jobs.values().flat_map(parts_of))
             .chain([Part::End])
             .map(Record)
@@ -168,6 +173,11 @@ impl Loader {
             (Part::Token(issued), _) => self.state.tokens.insert(issued.into_owned()),
             (Part::SignOuts(token, ended), _) => {
                 self.state.sign_outs.insert(token, ended.into_owned());
+            }
+            (Part::Declaration(key, declaration), _) => {
+                self.state
+                    .declarations
+                    .insert(key.into_owned(), declaration.into_owned());
             }
             (Part::Event(event), _) => around.journal.events.push_back(event.into_owned()),
             (Part::Job(job), _) => {

@@ -6,6 +6,7 @@ use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 use super::{EventKind, State};
+use crate::model::token::ADMIN;
 use crate::model::{
     Fence, JobId, Name, Profile, RunId, Span, Spec, Ticket, Time, WorkerId, limits,
 };
@@ -152,12 +153,27 @@ impl Workers {
 }
 
 impl State {
+    /// A name stays with the token that first used it, for as long as that token is valid.
+    pub fn may_take_name(&self, known: &Worker, profile: &Profile) -> bool {
+        let lapsed = |owner: &Name| {
+            let issued = self.tokens.by_name.get(owner);
+            **owner != *ADMIN
+                && issued.is_none_or(|issued| issued.token.has_expired(self.around.now))
+        };
+        let owner = &known.profile.owner;
+        profile.node || *owner == profile.owner || owner.as_ref().is_some_and(lapsed)
+    }
+
     pub(super) fn join(
         &mut self,
         caller: &Caller,
         profile: Arc<Profile>,
         draining: bool,
     ) -> Result<(), Rebuff> {
+        let known = self.worker_named(&caller.worker);
+        if known.is_some_and(|known| !self.may_take_name(known, &profile)) {
+            return Err(Rebuff::NotYours);
+        }
         let now = self.around.now;
         let workers = &mut self.around.workers;
         let id = match workers.named(&caller.worker) {

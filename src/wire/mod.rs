@@ -13,6 +13,8 @@ mod runs;
 mod timers;
 mod tokens;
 mod why;
+mod worker;
+mod worker_codec;
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -26,6 +28,7 @@ pub use runs::*;
 pub use timers::*;
 pub use tokens::*;
 pub use why::*;
+pub use worker::*;
 
 use crate::model::Time;
 
@@ -94,6 +97,8 @@ pub enum ProblemCode {
     /// The client took too long to send its body.
     Timeout,
     Conflict,
+    /// To a worker: the cluster has replaced or forgotten this incarnation.
+    Replaced,
     PreconditionFailed,
     TooLarge,
     /// The body is compressed.

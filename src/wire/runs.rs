@@ -32,8 +32,20 @@ pub struct Run {
     pub committed_at: Stamp,
     pub started_at: Option<Stamp>,
     pub finished_at: Option<Stamp>,
+    /// Set for a run with `placement = "every"`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workers: Option<Attendance>,
     /// Empty for a skipped stretch.
     pub shards: Vec<Shard>,
+}
+
+/// How a run stands that was meant for every worker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Attendance {
+    pub expected: usize,
+    pub succeeded: usize,
+    /// Those that have not started it because they are, or were, down or draining.
+    pub absent: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -14,7 +14,7 @@ use tracing::{info, warn};
 
 use crate::action::{Actions, OutputStore, clock};
 use crate::model::{Name, Profile, Span, Time};
-use crate::protocol::session::{Answer, Command, Session};
+use crate::protocol::session::{Answer, Command, PATIENCE_WITH_RESULTS, Session};
 use crate::protocol::{Caller, Grant, Poll, Rebuff, Update, Work};
 
 /// Trouble shorter than this is an election or a restart, and not worth a line in the log.
@@ -22,6 +22,9 @@ const QUIET_TROUBLE: Span = Span::seconds(3);
 
 /// The way to the leader. It finds the leader itself, and gives up on a request by its own deadline.
 pub trait Link: Send + Sync + 'static {
+    /// How long a drained worker goes on trying to deliver results this way.
+    const PATIENCE: Span = PATIENCE_WITH_RESULTS;
+
     fn poll(
         &self,
         poll: Poll,
@@ -47,7 +50,11 @@ pub struct Options {
 }
 
 /// Works until `stop`, then drains. Dropping the future kills every attempt.
-pub async fn run(link: impl Link, options: Options, stop: CancellationToken) -> anyhow::Result<()> {
+pub async fn run<L: Link>(
+    link: L,
+    options: Options,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
     let Options {
         name,
         profile,
@@ -59,7 +66,7 @@ pub async fn run(link: impl Link, options: Options, stop: CancellationToken) -> 
         worker: name,
         incarnation: incarnation()?,
     };
-    let mut session = Session::new(caller, Arc::new(profile), drain);
+    let mut session = Session::new(caller, Arc::new(profile), drain).with_patience(L::PATIENCE);
     let mut contact = Contact::default();
     let mut poll = pin!(Fuse::terminated());
     let mut update = pin!(Fuse::terminated());

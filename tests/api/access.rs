@@ -40,6 +40,8 @@ fn allowed(method: &str, path: &str) -> &'static [&'static str] {
             &["worker", "read", "operator", "app", "admin", "root"]
         }
         _ if under(&["/v1/tokens", "/v1/cluster/", "/v1/workers/"]) => &["root"],
+        (_, "declare") => &["app", "admin", "root"],
+        _ if under(&["/v1/worker/"]) => &["worker", "app", "admin", "root"],
         ("GET", _) | ("POST", "session") => &["read", "operator", "app", "admin", "root"],
         (
             _,
