@@ -1,0 +1,19 @@
+"""Several processes share a job's three shards. Start it three times; stop one, and add one."""
+
+import asyncio
+
+from quorate import Context, Worker
+
+worker = Worker("regions")
+
+
+@worker.job(
+    "tally", cron="0/2 * * * * ?", shards=["Beijing", "Shanghai", "Guangzhou"], overlap="skip"
+)
+async def tally(context: Context) -> None:
+    print(f"{context.due:%H:%M:%S} {context.shard_param} on {context.worker}", flush=True)
+    if context.shard_param == "Guangzhou":
+        await asyncio.sleep(3)
+
+
+worker.run()

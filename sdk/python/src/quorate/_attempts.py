@@ -1,0 +1,158 @@
+"""Runs handlers and listeners, on threads that never hold up the protocol."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import inspect
+import logging
+import queue
+import threading
+import time
+import traceback
+from collections.abc import Awaitable, Iterable
+from dataclasses import dataclass, field
+from typing import Callable, Optional
+
+from ._context import Context, Stop, StopReason
+from ._fields import Json
+from ._output import Output
+
+log = logging.getLogger("quorate")
+
+Handler = Callable[[Context], object]
+Listener = Callable[[Context], object]
+CompleteListener = Callable[[Context, Optional[BaseException]], object]
+
+
+@dataclass
+class Application:
+    """The code that a worker calls."""
+
+    handlers: dict[str, Handler] = field(default_factory=dict)
+    on_start: list[Listener] = field(default_factory=list)
+    on_stop: list[Listener] = field(default_factory=list)
+    on_complete: list[CompleteListener] = field(default_factory=list)
+
+
+class Runner:
+    """Threads, made as needed, and the event loop for what handlers leave to await.
+
+    They are daemons, unlike an executor's, so a handler that never returns cannot block the exit.
+    """
+
+    def __init__(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+        self._lock = threading.Lock()
+        self._loop = loop
+        self._owns_loop = False
+
+    def submit(self, task: Callable[[], None]) -> None:
+        self._tasks.put(task)
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._work, name="quorate-handler", daemon=True).start()
+
+    def loop(self) -> asyncio.AbstractEventLoop:
+        with self._lock:
+            if self._loop is None:
+                self._loop, self._owns_loop = asyncio.new_event_loop(), True
+                arguments = (self._loop,)
+                threading.Thread(target=_spin, args=arguments, daemon=True).start()
+            return self._loop
+
+    def close(self) -> None:
+        self._tasks.put(None)
+        if self._loop and self._owns_loop:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def _work(self) -> None:
+        while task := self._tasks.get():
+            task()
+            del task
+            self._idle.release()
+        self._tasks.put(None)
+
+
+def _spin(loop: asyncio.AbstractEventLoop) -> None:
+    with contextlib.closing(loop):
+        loop.run_forever()
+
+
+class Attempt:
+    def __init__(self, grant: Json, worker: str, application: Application, runner: Runner) -> None:
+        self.output = Output()
+        self._stop = Stop()
+        self._context = Context(grant, worker, self.output, self._stop)
+        self._handler: str = grant["handler"]["name"]
+        self._application = application
+        self._runner = runner
+        self._task: asyncio.Task[object] | None = None
+
+    def run(self, may_run: Callable[[], bool], finished: Callable[[Json | None], None]) -> None:
+        """Calls `finished` once the handler has returned, with no report if it never began."""
+        if not may_run():
+            finished(None)
+            return
+        context, started = self._context, time.monotonic()
+        self._tell(self._application.on_start, context)
+        # A listener may have taken long enough for the hold to run out.
+        if self._application.on_start and not may_run():
+            finished(None)
+            self._tell(self._application.on_complete, context, None)
+            return
+        error = self._call()
+        if isinstance(error, asyncio.CancelledError) and context.stopped:
+            error = None
+        if error is not None:
+            lines = traceback.format_exception(type(error), error, error.__traceback__)
+            context.log("".join(lines).rstrip())
+            log.error("run %s of job %s failed", context.run, context.job, exc_info=error)
+        elapsed = int((time.monotonic() - started) * 1000)
+        result = "succeeded" if error is None else "error"
+        finished({"result": result, "elapsed_ms": elapsed, **self.output.close()})
+        self._tell(self._application.on_complete, context, error)
+
+    def stop(self, reason: StopReason) -> None:
+        """It never waits."""
+        self._stop.reason = reason
+        self._stop.given.set()
+        if task := self._task:
+            # The application may have closed its loop, and ended the task with it.
+            with contextlib.suppress(RuntimeError):
+                task.get_loop().call_soon_threadsafe(task.cancel)
+        if listeners := self._application.on_stop:
+            self._runner.submit(lambda: self._tell(listeners, self._context))
+
+    def _call(self) -> BaseException | None:
+        try:
+            result = self._application.handlers[self._handler](self._context)
+            if inspect.isgenerator(result) or inspect.isasyncgen(result):
+                raise TypeError("a handler cannot be a generator, as nothing would run it")
+            if inspect.isawaitable(result):
+                loop = self._runner.loop()
+                return asyncio.run_coroutine_threadsafe(self._await(result), loop).result()
+        except BaseException as error:
+            return error
+        return None
+
+    async def _await(self, result: Awaitable[object]) -> BaseException | None:
+        self._task = asyncio.current_task()
+        try:
+            if not self._context.stopped:
+                await result
+            elif inspect.iscoroutine(result):
+                result.close()
+        # Left to rise, a SystemExit would end the loop that other handlers run on.
+        except BaseException as error:
+            return error
+        return None
+
+    def _tell(self, listeners: Iterable[Callable[..., object]], *arguments: object) -> None:
+        for listener in listeners:
+            try:
+                result = listener(*arguments)
+                if inspect.iscoroutine(result):
+                    asyncio.run_coroutine_threadsafe(result, self._runner.loop()).result()
+            except BaseException:
+                log.exception("a listener failed in run %s", self._context.run)

@@ -1,0 +1,276 @@
+"""The threads that join a session to the cluster and to the attempts.
+
+The session makes every decision, under one lock. Nothing waits for the network or for the
+application while it holds that lock.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import threading
+import time
+import uuid
+from dataclasses import dataclass
+from typing import Callable
+
+from ._attempts import Application, Attempt, Runner, log
+from ._context import StopReason
+from ._errors import QuorateError, Refused
+from ._fields import Json
+from ._nodes import Nodes
+from ._output import Uploads
+from ._session import Session
+
+# All in seconds.
+_TICK = 0.025
+_POLL_SLACK = 1.5
+_CALL_TIME = 5.0
+_UPLOAD_PAUSE = 0.25
+_DECLARE_PAUSE = 10.0
+_REFUSED_PAUSE = 1.0
+# Trouble shorter than this is an election or a restart, and not worth a line in the log.
+_QUIET_TROUBLE = 3.0
+# Once the drain is over: for handlers to obey their stop, and then for results to be delivered.
+_TIME_TO_EXIT = 5.0
+_PATIENCE_WITH_RESULTS = 30.0
+_PATIENCE_WITHOUT_RESULTS = 1.0
+_LAST_UPLOADS = 10.0
+
+# It goes on while the host is suspended, where there is such a clock.
+_BOOT_CLOCK: int | None = getattr(time, "CLOCK_BOOTTIME", None)
+
+
+def now() -> float:
+    return 1000 * (time.monotonic() if _BOOT_CLOCK is None else time.clock_gettime(_BOOT_CLOCK))
+
+
+@dataclass(frozen=True)
+class Settings:
+    name: str
+    #: What each poll says of the worker.
+    profile: Json
+    jobs: list[Json]
+
+
+class Readiness:
+    """Whether the worker has joined and declared its jobs, and the last thing in the way."""
+
+    def __init__(self) -> None:
+        self.reached = threading.Event()
+        self.trouble: QuorateError | None = None
+
+
+class Driver:
+    """One incarnation of a worker."""
+
+    def __init__(
+        self,
+        nodes: Nodes,
+        settings: Settings,
+        application: Application,
+        runner: Runner,
+        ready: Readiness,
+    ) -> None:
+        self._nodes = nodes
+        self._settings = settings
+        self._application = application
+        self._runner = runner
+        self._ready = ready
+        self._caller = {"worker": settings.name, "incarnation": uuid.uuid4().hex}
+        self._changed = threading.Condition()
+        self._session = Session(settings.profile["slots"], self._start, self._stop)
+        self._attempts: dict[str, Attempt] = {}
+        self._uploads = Uploads()
+        self._threads_in_handlers = 0
+        self._troubled_since: float | None = None
+        self._trouble_logged = False
+        self._joined = threading.Event()
+        self._over = threading.Event()
+
+    def run(self, drain: float, stopping: threading.Event) -> None:
+        """Serves until it is replaced, or until `stopping` is set and it has drained."""
+        self._spawn(functools.partial(self._poll, False))
+        for loop in (self._update, self._upload, self._declare):
+            self._spawn(loop)
+        try:
+            self._tick_until(lambda: stopping.is_set() or self._is_spent(), math.inf)
+            if stopping.is_set():
+                self._drain(drain)
+        finally:
+            self._over.set()
+            with self._changed:
+                self._changed.notify_all()
+
+    def _drain(self, seconds: float) -> None:
+        session = self._session
+        with self._changed:
+            session.drain(now() + 1000 * seconds)
+            self._changed.notify_all()
+        # The poll in flight may take half a second, in which the cluster would go on offering.
+        self._spawn(functools.partial(self._poll, True))
+        if not self._tick_until(lambda: not self._threads_in_handlers, seconds + _TIME_TO_EXIT):
+            log.warning("stopping with %d handlers that have not returned", session.running)
+        self._tick_until(lambda: session.replaced or not session.unsent(), _PATIENCE_WITH_RESULTS)
+        self._tick_until(lambda: session.replaced or session.left, _PATIENCE_WITHOUT_RESULTS)
+        self._tick_until(lambda: not (session.left and self._uploads.owes_ended()), _LAST_UPLOADS)
+        with self._changed:
+            for report in session.unsent():
+                undelivered = "stopping with a result that no leader has acknowledged: %s %s"
+                log.warning(undelivered, report["ticket"], report["result"])
+
+    def _is_spent(self) -> bool:
+        return self._session.replaced and not self._session.running
+
+    def _tick_until(self, condition: Callable[[], bool], seconds: float) -> bool:
+        deadline = now() + 1000 * seconds
+        while True:
+            with self._changed:
+                self._session.tick(now())
+                if condition():
+                    return True
+            if now() >= deadline:
+                return False
+            time.sleep(_TICK)
+
+    def _poll(self, draining: bool) -> None:
+        session, pause = self._session, 0.0
+        while not self._over.wait(pause):
+            with self._changed:
+                if session.replaced or session.leaving or session.draining != draining:
+                    return
+                body = {**self._settings.profile, **session.poll()}
+            pause = self._exchange(
+                "poll", body, body["wait_ms"] / 1000 + _POLL_SLACK, pause, session.polled
+            )
+
+    def _update(self) -> None:
+        def take(answer: Json, sent: float, time: float) -> None:
+            self._session.updated(answer["grants"], sent, time)
+
+        pause = 0.0
+        while not self._over.wait(pause):
+            with self._changed:
+                while (body := self._session.update(now())) is None:
+                    if self._over.is_set():
+                        return
+                    self._changed.wait()
+            pause = self._exchange("update", body, _CALL_TIME, pause, take)
+
+    def _exchange(
+        self,
+        route: str,
+        body: Json,
+        seconds: float,
+        pause: float,
+        take: Callable[[Json, float, float], None],
+    ) -> float:
+        """Makes a call of the session's, and gives how long to wait before the next."""
+        sent = now()
+        try:
+            answer = self._post(route, body, seconds)
+        except QuorateError as error:
+            with self._changed:
+                if isinstance(error, Refused) and error.code == "replaced":
+                    self._replace(error)
+                else:
+                    self._note_trouble(error)
+            if isinstance(error, Refused) and error.status != 409:
+                return _REFUSED_PAUSE
+            return min(max(2 * pause, 0.01), 0.1)
+        with self._changed:
+            take(answer, sent, now())
+            self._changed.notify_all()
+            if self._trouble_logged:
+                log.info("the worker is in touch with the leader")
+            self._troubled_since, self._trouble_logged = None, False
+        self._joined.set()
+        return 0.0
+
+    def _replace(self, cause: Refused) -> None:
+        session = self._session
+        # A poll that a worker's own last word has overtaken is turned away like this too.
+        if not (session.replaced or session.leaving):
+            log.warning("%s; stopping its attempts", cause)
+            session.replace()
+
+    def _note_trouble(self, error: QuorateError) -> None:
+        if self._troubled_since is None:
+            self._troubled_since = now()
+        lasting = now() - self._troubled_since >= 1000 * _QUIET_TROUBLE
+        wrong = isinstance(error, Refused) and error.status != 409
+        self._ready.trouble = error
+        if (lasting or wrong) and not self._trouble_logged:
+            self._trouble_logged = True
+            log.warning("the worker can take no work, and keeps trying: %s", error)
+
+    def _upload(self) -> None:
+        more = False
+        while not self._over.wait(0 if more else _UPLOAD_PAUSE):
+            with self._changed:
+                if self._session.replaced:
+                    return
+                parts, more = self._uploads.parts(self._nodes.current)
+            if parts:
+                try:
+                    wanted = self._post("output", {"parts": parts}, _CALL_TIME)["next"]
+                except QuorateError:
+                    more = False
+                    continue
+                with self._changed:
+                    self._uploads.answered(parts, wanted)
+
+    def _declare(self) -> None:
+        while not self._joined.wait(_REFUSED_PAUSE):
+            if self._over.is_set():
+                return
+        jobs, pause, complaint = self._settings.jobs, 0.0, ""
+        while jobs and not self._over.wait(pause):
+            if self._session.draining or self._session.replaced:
+                return
+            try:
+                self._post("declare", {"jobs": jobs}, _CALL_TIME)
+                self._ready.reached.set()
+                pause, complaint = _DECLARE_PAUSE, ""
+            except QuorateError as error:
+                self._ready.trouble = error
+                pause = _DECLARE_PAUSE if isinstance(error, Refused) else _REFUSED_PAUSE
+                if isinstance(error, Refused) and str(error) != complaint:
+                    complaint = str(error)
+                    log.error("the cluster refuses the declared jobs: %s", error)
+        if not jobs:
+            self._ready.reached.set()
+
+    def _post(self, route: str, body: Json, seconds: float) -> Json:
+        return self._nodes.call("POST", ["worker", route], {**self._caller, **body}, seconds)
+
+    def _start(self, grant: Json) -> None:
+        ticket = grant["ticket"]
+        attempt = Attempt(grant, self._settings.name, self._application, self._runner)
+        self._attempts[ticket] = attempt
+        self._uploads.add(ticket, attempt.output)
+        self._threads_in_handlers += 1
+        self._runner.submit(lambda: self._attempt(ticket, attempt))
+
+    def _attempt(self, ticket: str, attempt: Attempt) -> None:
+        def may_run() -> bool:
+            with self._changed:
+                return self._session.may_run(ticket, now())
+
+        def finished(report: Json | None) -> None:
+            with self._changed:
+                del self._attempts[ticket]
+                self._uploads.end(ticket)
+                self._session.finished(ticket, report)
+                self._changed.notify_all()
+
+        attempt.run(may_run, finished)
+        with self._changed:
+            self._threads_in_handlers -= 1
+
+    def _stop(self, ticket: str, reason: StopReason) -> None:
+        self._attempts[ticket].stop(reason)
+
+    @staticmethod
+    def _spawn(loop: Callable[[], None]) -> None:
+        threading.Thread(target=loop, name="quorate-protocol", daemon=True).start()
