@@ -26,7 +26,6 @@ mod summary;
 mod timers;
 mod tokens;
 pub mod view;
-mod view;
 mod worker;
 mod worker_output;
 
