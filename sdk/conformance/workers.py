@@ -27,4 +27,10 @@ def command(settings: Mapping[str, str]) -> list[str]:
 WORKERS: dict[str, Callable[[Mapping[str, str]], list[str]]] = {
     "command": command,
     "python": lambda _: [sys.executable, str(PROGRAMS / "act.py")],
+    "java": lambda _: [
+        "java",
+        "-cp",
+        str(PROGRAMS.parent.parent / "java/tests/programs/target/programs.jar"),
+        "io.quorate.programs.Conformance",
+    ],
 }

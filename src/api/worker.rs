@@ -192,6 +192,7 @@ fn profile(call: &Call, poll: wire::Poll) -> Result<Profile> {
     let handlers = handlers.iter().map(|name| check_name("handlers", name));
     let namespace = call.namespaces_or_all()?;
     Ok(Profile {
+        folder: 0,
         node: false,
         shell,
         group: poll

@@ -21,7 +21,6 @@ use url::Url;
 pub use call::Call;
 pub use events::Events;
 pub use target::Target;
-pub use target::{builder, system_roots};
 
 use crate::wire::{self, Problem, ProblemCode};
 

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::utf8_percent_encode;
+use reqwest::Certificate;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
-use reqwest::{Certificate, redirect};
 use url::Url;
 
 use super::{call, dev};
 use crate::node::config::{Config, is_loopback};
+use crate::outbound::{builder, system_roots};
 use crate::{auth, wire};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -146,27 +147,6 @@ fn roots(node: Option<&Config>) -> Result<Vec<Certificate>> {
         )?);
     }
     Ok(system_roots())
-}
-
-pub fn system_roots() -> Vec<Certificate> {
-    let system = rustls_native_certs::load_native_certs().certs;
-    let usable = |der: &&rustls::pki_types::CertificateDer| {
-        rustls::RootCertStore::empty().add((*der).clone()).is_ok()
-    };
-    system
-        .iter()
-        .filter(usable)
-        .filter_map(|der| Certificate::from_der(der).ok())
-        .collect()
-}
-
-/// It follows no redirect, which would carry a token elsewhere.
-pub fn builder() -> reqwest::ClientBuilder {
-    #[expect(deprecated, reason = "ring is the one provider that is built in")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder()
-        .user_agent(concat!("quorate/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirect::Policy::none())
 }
 
 fn actor() -> String {

@@ -53,9 +53,9 @@ impl Client {
             value.set_sensitive(true);
             headers.insert(HeaderName::from_static(TOKEN_HEADER), value);
         }
-        let roots = crate::client::system_roots();
+        let roots = crate::outbound::system_roots();
         let builder = || {
-            crate::client::builder()
+            crate::outbound::builder()
                 .tls_certs_only(roots.clone())
                 .default_headers(headers.clone())
                 // Some executors match the header's name letter for letter.

@@ -50,7 +50,7 @@ pub fn call(url: &str, token: &str, body: &Value) -> Value {
 }
 
 async fn send(url: &str, token: &str, body: &Value) -> reqwest::Result<Value> {
-    let client = quorate::client::builder().no_proxy().tls_certs_only([]);
+    let client = quorate::outbound::builder().no_proxy().tls_certs_only([]);
     let request = client.build()?.post(url).json(body);
     let answer = request.header("XXL-JOB-ACCESS-TOKEN", token).send();
     answer.await?.json().await
