@@ -8,6 +8,7 @@ mod quorate;
 mod receiver;
 mod scale;
 mod usage;
+mod workers;
 
 use std::path::PathBuf;
 
@@ -26,7 +27,7 @@ pub struct Options {
     /// The steps of `capacity`, in jobs a second [default: up by about a fifth until one fails]
     #[arg(long, value_delimiter = ',')]
     steps: Vec<usize>,
-    /// Jobs a second for `endurance` [default: five times the peer's most, or 25,000]
+    /// Jobs a second for `endurance`, and for the Java worker [default: five times the peer's most, or 25,000]
     #[arg(long)]
     jobs: Option<usize>,
     /// Seconds that `endurance` lasts
@@ -38,6 +39,9 @@ pub struct Options {
     /// Writes the chart of `capacity` to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
+    /// Lets `workers` measure a Java worker too: sdk/java/tests/programs/target/programs.jar
+    #[arg(long, value_name = "JAR")]
+    java: Option<PathBuf>,
     /// Leaves the peer out
     #[arg(long)]
     alone: bool,
@@ -50,6 +54,7 @@ enum Part {
     Failover,
     Timers,
     Idle,
+    Workers,
     Endurance,
 }
 
@@ -74,14 +79,18 @@ fn main() {
     if wanted(Part::Idle) {
         scale::idle(&options);
     }
+    let jobs = options
+        .jobs
+        .or(peers_most.map(|most| most * 5))
+        .unwrap_or(25_000);
+    if wanted(Part::Workers) {
+        workers::crowd(&options);
+        if let Some(jar) = &options.java {
+            workers::java(&options, jar, jobs);
+        }
+    }
     if wanted(Part::Endurance) {
-        firing::endurance(
-            &options,
-            options
-                .jobs
-                .or(peers_most.map(|most| most * 5))
-                .unwrap_or(25_000),
-        );
+        firing::endurance(&options, jobs);
     }
 }
 

@@ -50,7 +50,11 @@ impl Profile {
             Action::Process(_) => self.shell,
             Action::Http(_) => self.node,
             Action::Handler(handler) => {
-                self.group.as_ref() == Some(&handler.group) && self.has(handler)
+                // Executors belong to the default namespace. Only an admin lends them to another.
+                let reaches = self.executor.is_none()
+                    || handler.xxl.is_some()
+                    || *spec.key.namespace == *super::DEFAULT_NAMESPACE;
+                reaches && self.group.as_ref() == Some(&handler.group) && self.has(handler)
             }
         };
         able && self

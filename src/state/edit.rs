@@ -348,7 +348,12 @@ impl Job {
     }
 
     pub(super) fn pause(&mut self, by: &Name, around: &mut Surroundings) {
-        if self.paused.is_none() {
+        // A pause after a restore is the caller's own, which resuming the restored jobs leaves alone.
+        if self
+            .paused
+            .as_ref()
+            .is_none_or(|mark| &*mark.by == super::restore::RESTORE)
+        {
             self.withdraw_early_firings(around.now);
             self.stop_schedule(Reason::Paused, around);
             self.paused = Some(Mark {

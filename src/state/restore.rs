@@ -4,7 +4,7 @@ use super::{ChangeKind, Cursor, Job, Mark, State, Surroundings};
 use crate::model::{Fence, JobId, Name, Phase, Reason, Time, Verdict, WorkerId};
 
 /// Who the record says paused a restored job. No caller's name has this form.
-const RESTORE: &str = "(restore)";
+pub(super) const RESTORE: &str = "(restore)";
 /// No cluster issues this many fences, ids or events in a millisecond. So the time of a restore
 /// gives a number above all that were issued before it, and below 2^53 for two more centuries.
 const ISSUED_PER_MILLISECOND: u64 = 1000;
@@ -27,7 +27,13 @@ impl State {
             .collect::<Vec<WorkerId>>()
         {
             self.depart(id);
-            self.around.workers.remove(id);
+            // A remote worker that outlived its cluster is told that it was replaced, and ends its attempts.
+            if self
+                .worker(id)
+                .is_some_and(|worker| worker.profile.node || worker.profile.executor.is_some())
+            {
+                self.around.workers.remove(id);
+            }
         }
         for id in self.jobs.keys().copied().collect::<Vec<JobId>>() {
             self.change(id, |job, around| job.restore(floor, around));

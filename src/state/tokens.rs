@@ -124,6 +124,14 @@ fn only_a_handler(spec: &Spec, verb: &str) -> Result<(), Refusal> {
             "only an admin token can {verb} job \"{}\", which has glue or fixed addresses",
             spec.key
         ))),
+        _ if spec.action.xxl().is_some()
+            && *spec.key.namespace != *crate::model::DEFAULT_NAMESPACE =>
+        {
+            Err(Refusal::Forbidden(format!(
+                "only an admin token can {verb} job \"{}\", since executors belong to the default namespace",
+                spec.key
+            )))
+        }
         Action::Handler(_) => Ok(()),
         _ => Err(Refusal::Forbidden(format!(
             "only an admin token can {verb} job \"{}\", which is not a handler job",

@@ -299,3 +299,40 @@ fn a_new_machine_under_an_old_name_does_not_end_the_old_ones_hold() {
     world.wait("2s");
     assert_eq!(world.executions.len(), 2);
 }
+
+#[test]
+fn a_restore_ends_what_remote_workers_still_run_and_a_later_pause_stands() {
+    let mut world = World::empty(at("08:59:58"));
+    world.start_with(
+        "host",
+        Profile {
+            node: false,
+            ..node()
+        },
+    );
+    world.attempts_take("10m");
+    world.put("j", "every = '1h'");
+    world.until("09:00:01");
+    world.state.restore(world.time);
+    world.elect();
+    world.order("j", Order::Pause);
+    assert_eq!(world.request(Request::ResumeRestored), Ok(Answer::Count(0)));
+    world.wait("2s");
+    assert!(world.executions[0].ended.is_some());
+}
+
+#[test]
+fn an_executor_serves_no_plain_job_of_another_namespace() {
+    let executor = Profile {
+        group: Some("app".into()),
+        executor: Some("http://localhost:9999".into()),
+        ..Profile::default()
+    };
+    let serves = |namespace| {
+        let job = format!(
+            "[[job]]\nname = 'j'\nnamespace = '{namespace}'\nhandler = {{ group = 'app', name = 'h' }}"
+        );
+        executor.can_run(&crate::world::file(&job).jobs[0].spec)
+    };
+    assert_eq!([serves("default"), serves("shop")], [true, false]);
+}

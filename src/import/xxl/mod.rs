@@ -47,6 +47,15 @@ pub fn import(text: &str, settings: &Settings) -> Result<Imported, Problem> {
         whole_file("XXL-JOB does not store its zone; give that of its admin's JVM with --timezone")
     })?;
     let mut gather = Gather::new(settings);
+    let absent = SETTINGS
+        .into_iter()
+        .filter(|column| !rows.iter().any(|row| row.has(column)));
+    let absent = Vec::from_iter(absent).join(", ");
+    if !absent.is_empty() {
+        gather.note(&format!(
+            "the export lacks these columns, so their settings are not carried over: {absent}"
+        ));
+    }
     let mut jobs = convert(&rows, timezone, &mut gather);
     compare_next_times(&mut jobs, timezone, &mut gather);
     let mut unfolded = family::unfold(&mut jobs);
@@ -72,6 +81,18 @@ pub fn import(text: &str, settings: &Settings) -> Result<Imported, Problem> {
     );
     Ok(gather.finish())
 }
+
+/// Columns that a job can do without, but not unnoticed.
+const SETTINGS: [&str; 8] = [
+    "address_type",
+    "executor_route_strategy",
+    "executor_param",
+    "executor_block_strategy",
+    "executor_timeout",
+    "executor_fail_retry_count",
+    "glue_type",
+    "child_jobid",
+];
 
 fn whole_file(message: &str) -> Problem {
     Problem {

@@ -108,7 +108,11 @@ impl Api {
         let told = match self.send(request) {
             Err(error) if error.is_connect() => Told::Refused,
             Err(_) => Told::Unknown,
-            Ok((200..300, body)) => understand(&ask, body).unwrap_or(Told::Done),
+            Ok((200..300, Value::Null)) => Told::Done,
+            // Passing over a body that cannot be read would switch off the checks that rest on it.
+            Ok((200..300, body)) => {
+                understand(&ask, body).expect("an answer that the checker can read")
+            }
             Ok((401, _)) => Told::Unauthorized,
             Ok((404, _)) => Told::NotFound,
             // The job was written, and deleted before it could be read back.
