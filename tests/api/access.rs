@@ -39,7 +39,7 @@ fn allowed(method: &str, path: &str) -> &'static [&'static str] {
         (_, "me" | "openapi.json") | ("DELETE", "session") => {
             &["worker", "read", "operator", "app", "admin", "root"]
         }
-        _ if under(&["/v1/tokens", "/v1/cluster/", "/v1/workers/"]) => &["root"],
+        _ if under(&["/v1/tokens", "/v1/cluster/", "/v1/workers/", "/v1/backup"]) => &["root"],
         (_, "declare") => &["app", "admin", "root"],
         _ if under(&["/v1/worker/"]) => &["worker", "app", "admin", "root"],
         ("GET", _) | ("POST", "session") => &["read", "operator", "app", "admin", "root"],
