@@ -133,6 +133,8 @@ pub enum MembershipError {
     Full,
     #[error("the cluster uses format {needed}, and this program reads up to {known}; upgrade it")]
     Outdated { needed: u16, known: u16 },
+    #[error("{0} was removed; to join as a new member, it needs an empty data folder")]
+    Removed(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Error)]

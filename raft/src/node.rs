@@ -55,6 +55,8 @@ pub struct Node {
     pub leadership: Leadership,
     /// Held for the whole of a change of membership.
     pub changing: tokio::sync::Mutex<()>,
+    /// All that this process has seen in the membership.
+    pub ever_members: Mutex<std::collections::BTreeSet<Id>>,
     pub applied: watch::Sender<u64>,
     /// Weak, so that the application's receiver ends when the node does.
     pub calls: mpsc::WeakSender<Call>,
@@ -216,6 +218,7 @@ impl Owned {
             cluster: OnceLock::new(),
             running: OnceLock::new(),
             founding: Mutex::default(),
+            ever_members: Mutex::default(),
             peers: Peers::default(),
             leadership: Leadership::default(),
             changing: Default::default(),

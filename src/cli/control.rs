@@ -198,10 +198,18 @@ impl Pause {
 impl Resume {
     pub async fn run(self, session: &Session) -> Result<()> {
         each(&self.choice.names(session, true).await?, async |name| {
-            let from = session
-                .zone(name)
-                .await?
-                .read_if(self.from.as_deref(), Sense::Future)?;
+            let job = session.job(name).await?;
+            let from = self
+                .from
+                .as_deref()
+                .map(|text| instant(text, &Zone::of(&job)))
+                .transpose()?;
+            if from.is_some() && job.definition.paused != Some(true) {
+                remark(format!(
+                    "warning: {name} is not paused, so --from changed nothing; pause it first"
+                ));
+                return Ok(());
+            }
             let call = session
                 .post(&["jobs", name, "resume"])
                 .json(&wire::Resume { from });
@@ -216,6 +224,20 @@ impl Resume {
         })
         .await
     }
+}
+
+/// A wrong guess at `02:00` or `2h` would drop a day of runs, or repeat one.
+fn instant(text: &str, zone: &Zone) -> Result<wire::Stamp> {
+    let now = super::times::now();
+    let read = |sense| super::times::typed(text, &zone.0, now, sense).map(wire::Stamp);
+    let (past, future) = (read(Sense::Past)?, read(Sense::Future)?);
+    anyhow::ensure!(
+        past == future,
+        "--from {text} could be {} or {}; give the date too",
+        zone.show(past),
+        zone.show(future)
+    );
+    Ok(past)
 }
 
 impl Cancel {

@@ -76,7 +76,9 @@ pub fn running() -> Result<Option<Vec<PathBuf>>> {
         .flatten()
         .flatten()
         .map(|entry| entry.path());
-    let places: Vec<PathBuf> = places.filter(|place| is_held(place)).collect();
+    let places: Vec<PathBuf> = places
+        .filter(|place| is_dev(place) && is_held(place))
+        .collect();
     let file = |place: &Path, number: usize| place.join(CLUSTER).join(format!("n{number}.toml"));
     match &places[..] {
         [] => Ok(None),
@@ -89,6 +91,13 @@ pub fn running() -> Result<Option<Vec<PathBuf>>> {
             bail!("more than one `quorate dev` is running; choose with one of:{choices}")
         }
     }
+}
+
+/// Workers keep their own locked folders beside these.
+fn is_dev(place: &Path) -> bool {
+    place
+        .file_name()
+        .is_some_and(|name| name.to_string_lossy().starts_with("dev-"))
 }
 
 fn is_held(place: &Path) -> bool {

@@ -13,7 +13,6 @@ use crate::leadership::live_followers;
 use crate::limits::{ANSWER_TIMEOUT, MAX_MEMBERS, TICK};
 use crate::net::wire::{Refusal, Response};
 use crate::node::Node;
-use crate::signal::until;
 use crate::term::Tenure;
 use crate::types::{Id, Member, StoredMembership};
 
@@ -105,11 +104,27 @@ impl Node {
         }
     }
 
+    /// Only committed ones, since an admission that was cut short is asked for again.
+    fn remember_members(&self) {
+        self.metrics(|metrics| {
+            let membership = &metrics.membership_config;
+            if membership.log_id().next_index() <= metrics.local_committed.next_index() {
+                self.ever_members
+                    .lock()
+                    .extend(membership.nodes().map(|(id, _)| *id));
+            }
+        });
+    }
+
     async fn add_learner(self: &Arc<Self>, id: Id, member: Member) -> Result<u64, MembershipError> {
         let editor = Editor::begin(self).await?;
         let (name, known, needed) = (member.name.clone(), member.format, self.common_format());
         if known < needed {
             return Err(MembershipError::Outdated { needed, known });
+        }
+        // A request to join that a partition held up can arrive after its node has come and gone.
+        if editor.current.get_node(&id).is_none() && self.ever_members.lock().contains(&id) {
+            return Err(MembershipError::Removed(name));
         }
         match editor.named(&name) {
             Some(old) if old == id => {}
@@ -138,7 +153,7 @@ impl Node {
 /// formats, and promotes learners.
 pub async fn tend(node: &Node) {
     loop {
-        until(&node.leadership.tenure, |tenure| tenure.as_ref().map(drop)).await;
+        node.remember_members();
         // A learner has caught up when it has what was committed a moment ago.
         let goal = node.metrics(|metrics| metrics.local_committed.next_index());
         sleep(TICK).await;

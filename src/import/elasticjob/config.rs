@@ -180,6 +180,9 @@ impl Reading<'_, '_> {
             paused: self.flag("disabled")?.filter(|disabled| *disabled),
             ..JobDoc::default()
         };
+        if job.paused == Some(true) {
+            self.remark("it is disabled, so it is paused; `quorate resume --group` would start it too, so resume its group's other jobs by name");
+        }
         match self.text("cron")? {
             Some(expression) => {
                 let remark = quartz::set_cron(&mut job, &expression);
