@@ -58,7 +58,9 @@ fn jobs_fire_in_view_and_go_on_when_a_node_is_killed() {
     let advice = printed(&process, "kill -9 ", "settled Guangzhou");
     has(&dev.cli(&["jobs"]).ok(), &["cities", "heartbeat", "remind"]);
     has(&dev.cli(&["ca"]).ok(), &["BEGIN CERTIFICATE"]);
-    assert!(!process.stdout().contains(dev.cli(&["token"]).ok().trim()));
+    // The token is shown once, in the part of the sign-in link that a browser sends to no one.
+    let (shown, token) = (process.stdout(), dev.cli(&["token"]).ok().trim().to_owned());
+    assert!(shown.contains(&format!("/#token={token}\n")) && shown.matches(&token).count() == 1);
     let folder = dev.home.path().join(format!(
         ".local/state/quorate/dev-{}",
         dev.ports[0].number()

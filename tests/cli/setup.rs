@@ -149,7 +149,7 @@ fn a_mistake_in_the_node_file_is_named_with_its_line_and_starts_nothing() {
         ("peers = ['a:1', 'A:1']", "a:1 is listed twice"),
         ("tls_cert = 'api.crt'", "needs tls_key"),
         ("name = 'n 1'", "is not a name"),
-        ("[xxl]", "not built"),
+        ("[xxl]", "listen and token_file"),
         ("slots = ", ""),
     ] {
         cluster.configure(0, lines);
