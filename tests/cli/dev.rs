@@ -56,6 +56,12 @@ fn jobs_fire_in_view_and_go_on_when_a_node_is_killed() {
     let dev = Dev::new();
     let mut process = dev.command().spawn();
     let advice = printed(&process, "kill -9 ", "settled Guangzhou");
+    let mut worker = dev.cli(&["worker", "--name", "web-1"]).spawn();
+    eventually("dev is found beside a worker", || {
+        dev.cli(&["workers"]).ok().contains("web-1")
+    });
+    worker.signal(Signal::SIGTERM);
+    worker.wait();
     has(&dev.cli(&["jobs"]).ok(), &["cities", "heartbeat", "remind"]);
     has(&dev.cli(&["ca"]).ok(), &["BEGIN CERTIFICATE"]);
     // The token is shown once, in the part of the sign-in link that a browser sends to no one.

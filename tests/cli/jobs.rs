@@ -139,10 +139,21 @@ fn one_job_shows_its_zone_its_assignment_and_who_changed_it() {
         &cluster.cli(&["jobs", "对账"]).ok(),
         &["Status:    paused", "by admin (", "@"],
     );
+    has(
+        &cluster.cli(&["resume", "对账", "--from", "02:00"]).fails(),
+        &["give the date too"],
+    );
     let resumed = cluster
         .cli(&["resume", "对账", "--from", "2100-01-02"])
         .ok();
     has(&resumed, &["next due 2100-01-04 02:00:00+08:00"]);
+    has(
+        &cluster
+            .cli(&["resume", "对账", "--from", "now"])
+            .output()
+            .stderr,
+        &["is not paused"],
+    );
 
     cluster.cli(&["delete", "--calendar", "working"]).fails();
     cluster.cli(&["delete", "对账"]).ok();

@@ -193,3 +193,58 @@ async fn tend_once(node: &Node, editor: &Editor<'_>, goal: u64) -> Result<(), Me
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use parking_lot::RwLock;
+
+    use super::*;
+    use crate::storage::tests::Lines;
+    use crate::{Config, Machine, Secret};
+
+    #[tokio::test]
+    async fn a_late_request_to_join_does_not_bring_back_a_removed_node() {
+        let (folder, silent) = (
+            tempfile::tempdir().unwrap(),
+            TcpListener::bind("127.0.0.1:0").unwrap(),
+        );
+        let config = Config {
+            name: "one".into(),
+            data_dir: folder.path().into(),
+            address: "127.0.0.1:0".into(),
+            bind: "127.0.0.1:0".into(),
+            peers: Vec::new(),
+            secret: Secret::new(&"s".repeat(32)).unwrap(),
+            charter: String::new(),
+            snapshot_log_bytes: None,
+        };
+        let (node, _running, _calls) = Node::start(config, Arc::new(RwLock::new(Lines::default())))
+            .await
+            .unwrap();
+        let member = Member {
+            name: "two".into(),
+            address: silent.local_addr().unwrap().to_string(),
+            format: Lines::FORMAT,
+        };
+        let story = async {
+            while node.add_learner(2, member.clone()).await.is_err()
+                || !node.ever_members.lock().contains(&2)
+            {
+                sleep(TICK).await;
+            }
+            while node.remove("two").await != Err(MembershipError::UnknownName("two".into())) {
+                sleep(TICK).await;
+            }
+            loop {
+                match node.add_learner(2, member.clone()).await {
+                    Err(MembershipError::NotLeader) => sleep(TICK).await,
+                    answer => return answer,
+                }
+            }
+        };
+        let answer = tokio::time::timeout(TICK * 1200, story).await.unwrap();
+        assert_eq!(answer, Err(MembershipError::Removed("two".into())));
+    }
+}

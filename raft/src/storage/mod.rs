@@ -11,7 +11,7 @@ pub mod log;
 pub mod snapshot;
 pub mod state;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use openraft::LogIdOptionExt;
 

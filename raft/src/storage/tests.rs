@@ -24,7 +24,7 @@ use crate::types::{
 use crate::{Machine, codec, verify};
 
 #[derive(Debug, Clone, Default, PartialEq)]
-struct Lines(Vec<String>);
+pub(crate) struct Lines(Vec<String>);
 
 impl Machine for Lines {
     type Command = String;
