@@ -193,6 +193,7 @@ fn profile(call: &Call, poll: wire::Poll) -> Result<Profile> {
     let namespace = call.namespaces_or_all()?;
     Ok(Profile {
         folder: 0,
+        start: 0,
         node: false,
         shell,
         group: poll

@@ -18,6 +18,8 @@ pub struct Profile {
     pub node: bool,
     /// The id of a node's data folder. Its lock proves that the last process there has ended.
     pub folder: u64,
+    /// How many times a node has started on that folder, which orders its processes.
+    pub start: u64,
     /// It runs `shell` and `command` actions.
     pub shell: bool,
     pub group: Option<Name>,

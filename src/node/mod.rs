@@ -78,6 +78,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> anyhow::Result<()> 
     let profile = Profile {
         node: true,
         folder: replica.id(),
+        start: count_start(&config.data_dir),
         shell: config.shell,
         labels: config.labels,
         slots: config.slots,
@@ -143,6 +144,22 @@ async fn xxl_server(config: &Config) -> anyhow::Result<Option<api::Server>> {
         ..api_options(config)
     });
     server.await.context("xxl.listen").map(Some)
+}
+
+/// If the count is lost or cannot be written, the last process's holds only run their course.
+fn count_start(data_dir: &std::path::Path) -> u64 {
+    let (path, staged) = (data_dir.join("starts"), data_dir.join("starts.new"));
+    let before = std::fs::read_to_string(&path)
+        .ok()
+        .and_then(|text| text.parse::<u64>().ok());
+    let count = before.unwrap_or(0).saturating_add(1);
+    let write = || {
+        std::fs::write(&staged, count.to_string())?;
+        std::fs::File::open(&staged)?.sync_all()?;
+        std::fs::rename(&staged, &path)
+    };
+    write().unwrap_or_else(|error| warn!("cannot write {}: {error}", path.display()));
+    count
 }
 
 /// Output gives way before the log does, since firing needs only the log.

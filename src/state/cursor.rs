@@ -72,11 +72,16 @@ impl Job {
 
     /// Takes back the firings that were committed early and are not due yet, as if they had never been.
     pub(super) fn withdraw_early_firings(&mut self, now: Time) {
-        // One that was cancelled is in history by now, and must not be fired a second time.
-        let settled = self
-            .history
-            .newest_scheduled()
-            .map_or(Time::MIN, |run| run.through());
+        // The cursor must not go back past one that was cancelled or, if clocks were put back, started.
+        let touched = self
+            .live
+            .iter()
+            .filter(|run| run.cause == Cause::Schedule && !is_untouched(run));
+        let settled = touched
+            .chain(self.history.newest_scheduled())
+            .map(|run| run.through())
+            .max();
+        let settled = settled.unwrap_or(Time::MIN);
         let early = self.live.extract_if(.., |run| {
             run.cause == Cause::Schedule
                 && run.opens > now

@@ -358,7 +358,7 @@ impl Job {
         if self.cursor == Cursor::AfterRun
             && !self.live.iter().any(|run| run.cause == Cause::Schedule)
         {
-            self.cursor = Cursor::PlanFrom(now);
+            self.cursor = Cursor::PlanFrom(self.last_due.map_or(now, |last| last.max(now)));
         }
     }
 

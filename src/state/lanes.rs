@@ -78,7 +78,8 @@ impl Job {
                 };
                 shard.phase = Phase::Waiting {
                     worker,
-                    from,
+                    // Clocks may have been put back since an earlier attempt.
+                    from: from.max(run.due),
                     ready: free && planned,
                 };
             }

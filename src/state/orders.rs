@@ -231,10 +231,9 @@ impl Job {
                 "the timer of run {id} has expired; put it again with a new time"
             )));
         }
-        if run.has_started()
-            && run
-                .timer()
-                .is_some_and(|timer| !self.timers.still_wants(timer, run.number))
+        if run
+            .timer()
+            .is_some_and(|timer| !self.timers.still_wants(timer, run.number))
         {
             return Err(Refusal::Conflict(format!(
                 "the timer of run {id} has been moved or cancelled since"

@@ -216,6 +216,7 @@ impl Job {
                 let Phase::Waiting { worker, from, .. } = shard.phase else {
                     continue;
                 };
+                let from = from.max(timer.at);
                 let ending = timer.has_expired(now).then(|| expired(shard));
                 if let Some(verdict) =
                     ending.or_else(|| abandoned(shard, &self.spec, around, &mut self.deadline))

@@ -204,9 +204,12 @@ impl State {
             .worker(id)
             .is_some_and(|worker| worker.incarnation != caller.incarnation);
         if restarted {
+            // A poll that was long on its way may be from a process that ended before the known one began.
+            let follows =
+                |known: &Profile| known.folder == profile.folder && known.start <= profile.start;
             if self
                 .worker(id)
-                .is_some_and(|worker| worker.profile.folder != profile.folder)
+                .is_some_and(|worker| !follows(&worker.profile))
             {
                 self.orphan(id);
             }
@@ -368,7 +371,7 @@ impl State {
         self.lose_all(id, &lost);
     }
 
-    /// A node with another data folder has taken the name. The old one may only be cut off, so its
+    /// A process has taken the name that cannot vouch for the last one's end, so that one's
     /// attempts keep their holds.
     fn orphan(&mut self, id: WorkerId) {
         let now = self.around.now;

@@ -108,7 +108,13 @@ fn faults_near<'a>(
 
 fn is_by_policy(subject: &Subject, run: &Run, reason: Reason) -> bool {
     let (due, skew) = (run.scheduled_at.0, subject.history.skew());
-    let last_chance = due + subject.longest(|spec| spec.grace + spec.timing.jitter);
+    // A child has its parent's due time, but takes its place in line when that parent succeeds.
+    let opens = if run.cause == Cause::After {
+        due.max(run.committed_at.0)
+    } else {
+        due
+    };
+    let last_chance = opens + subject.longest(|spec| spec.grace + spec.timing.jitter);
     let hindered = || {
         let busy = |other: &&Run| {
             let open = |attempt: &Attempt| {

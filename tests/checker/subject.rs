@@ -108,6 +108,17 @@ impl<'a> Subject<'a> {
         let stretches = seen.into_iter().filter_map(|(sighting, (first, last))| {
             let described =
                 |spec: &&&Spec| spec.description.as_ref() == Some(&sighting.description);
+            // A write counts from when the leader took it, though reads show it only once it commits.
+            let writes = self.asked(|ask| {
+                matches!(
+                    ask,
+                    Ask::Put { .. } | Ask::Pause | Ask::Resume | Ask::Delete
+                )
+            });
+            let under_way = writes
+                .filter(|call| call.answered >= last)
+                .map(|call| call.sent);
+            let last = under_way.fold(last, Time::min);
             Some(Stretch {
                 spec: self.specs.iter().find(described)?,
                 paused: sighting.paused,

@@ -336,3 +336,18 @@ fn an_executor_serves_no_plain_job_of_another_namespace() {
     };
     assert_eq!([serves("default"), serves("shop")], [true, false]);
 }
+
+#[test]
+fn a_late_poll_of_a_nodes_earlier_process_ends_no_hold() {
+    let mut world = running("", "10m");
+    let caller = Caller {
+        worker: "a".into(),
+        incarnation: u64::MAX,
+    };
+    world.inject(Step::Join {
+        caller,
+        profile: node().into(),
+        draining: false,
+    });
+    assert_eq!(world.job("j").holds.len(), 1);
+}

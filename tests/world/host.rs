@@ -62,6 +62,8 @@ impl World {
             worker: name.into(),
             incarnation: self.number(),
         };
+        let start = if profile.node { caller.incarnation } else { 0 };
+        let profile = Profile { start, ..profile };
         let session = Session::new(caller, Arc::new(profile), DRAIN);
         self.hosts.insert(
             name.into(),
