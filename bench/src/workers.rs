@@ -84,7 +84,7 @@ async fn keep_polling(
 ) -> std::io::Result<()> {
     // Real workers start at any time, so their polls are spread over the wait.
     tokio::time::sleep(std::time::Duration::from_millis(number as u64 * 2)).await;
-    let body = json!({ "worker": format!("idle{number}"), "incarnation": "1", "group": "idle", "handlers": ["none"], "slots": 1, "wait_ms": 500 }).to_string();
+    let body = json!({ "worker": format!("idle{number}"), "incarnation": format!("{number:016}"), "group": "idle", "handlers": ["none"], "slots": 1, "wait_ms": 500 }).to_string();
     let request = format!(
         "POST /v1/worker/poll HTTP/1.1\r\nhost: bench\r\nauthorization: Bearer {token}\r\ncontent-length: {}\r\n\r\n{body}",
         body.len()

@@ -90,7 +90,8 @@ impl Job {
         });
         if let Some(first) = early.map(|run| run.due).min() {
             self.cursor = Cursor::Next(first);
-            self.last_due = Some(first - Span(1));
+            // A new schedule may have a due time between now and the one that was taken back.
+            self.last_due = Some((first - Span(1)).min(now).max(settled));
         }
     }
 

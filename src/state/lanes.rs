@@ -204,12 +204,12 @@ fn skipped(
         lane.overdue = true;
         return None;
     }
-    let queued = spec.overlap != Overlap::Allow && lane.busy_since.is_some();
+    let in_line = spec.overlap != Overlap::Allow;
     Some(match worker {
         _ if place.committed > last_chance => Reason::Missed,
-        _ if queued => Reason::Overlap,
+        _ if in_line && lane.busy_since.is_some() => Reason::Overlap,
         None => Reason::NoWorker,
-        Some(_) if !ready && place.committed < now => Reason::Overlap,
+        Some(_) if in_line && !ready && place.committed < now => Reason::Overlap,
         Some(_) => Reason::Missed,
     })
 }

@@ -63,6 +63,7 @@ fn no_setting_goes_unreported_and_no_password_is_shown() {
         (22, "${settle.mode}"),
         (31, "is escaped"),
         (40, "each of its 2 items"),
+        (50, "it is disabled"),
         (50, "no cron"),
         (50, "without monitorExecution"),
         (50, "jobBootstrapBeanName"),

@@ -113,6 +113,14 @@ fn output_past_the_limit_keeps_its_start_and_its_end() {
     let shell = "echo first; head -c 17000000 /dev/zero | tr '\\0' x; echo last";
     let run = trigger(cluster.any(), "loud", json!({"shell": shell}));
     reaches(cluster.any(), &run, "succeeded");
+    // A stopping worker gives its uploads only so long, and this one is 16 MiB.
+    eventually("the upload is whole", || {
+        cluster
+            .any()
+            .get(&format!("/v1/runs/{run}/logs"))
+            .text
+            .contains("were cut here")
+    });
     host.signal(Signal::SIGTERM);
     assert!(host.wait().status.success());
     let logs = cluster.any().get(&format!("/v1/runs/{run}/logs")).text;
