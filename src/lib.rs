@@ -37,6 +37,7 @@ pub mod planner;
 pub mod protocol;
 pub mod remote;
 pub mod schedule;
+pub mod secrets;
 pub mod state;
 pub mod why;
 pub mod wire;

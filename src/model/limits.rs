@@ -66,6 +66,13 @@ pub const LONGEST_BACKOFF: Span = Span::hours(1);
 pub const CALENDARS: usize = 1000;
 pub const CALENDAR_DAYS: usize = 20_000;
 
+// Secrets.
+
+/// The longest name of a file.
+pub const SECRET_NAME_BYTES: usize = 255;
+/// Of one secret's file.
+pub const SECRET_BYTES: usize = 64 * KIB;
+
 // Runs.
 
 /// A job's unfinished runs, other than timers'. It is also the cap on `missed = "all"`.

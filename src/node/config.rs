@@ -13,8 +13,10 @@ use toml::Spanned;
 
 use crate::model::{Name, Profile, Span, limits};
 use crate::schedule;
+use crate::secrets::Secrets;
 
 const DEFAULT_DRAIN: Span = Span::seconds(30);
+const DEFAULT_SECRETS_DIR: &str = "secrets";
 
 /// XXL-JOB ships the first, and guides to it use the others.
 const WELL_KNOWN_TOKENS: [&str; 7] = [
@@ -28,7 +30,7 @@ const WELL_KNOWN_TOKENS: [&str; 7] = [
 ];
 
 /// Each key, with a value to show when the file's is missing or of the wrong type.
-const KEYS: [(&str, &str); 19] = [
+const KEYS: [(&str, &str); 20] = [
     ("name", r#""n1""#),
     ("data_dir", r#""data/n1""#),
     ("api", r#""127.0.0.1:7701""#),
@@ -40,6 +42,7 @@ const KEYS: [(&str, &str); 19] = [
         r#"["10.0.0.1:7801", "10.0.0.2:7801", "10.0.0.3:7801"]"#,
     ),
     ("secret_file", r#""cluster.secret""#),
+    ("secrets_dir", r#""secrets""#),
     ("shell", "true"),
     ("timezone", r#""Asia/Shanghai""#),
     ("labels", r#"{ region = "east" }"#),
@@ -66,6 +69,8 @@ pub struct Config {
     pub raft_bind: String,
     pub peers: Vec<String>,
     pub secret: Secret,
+    /// Of the secrets that jobs name. It does not hold the cluster's secret or the TLS key.
+    pub secrets_dir: PathBuf,
     pub shell: bool,
     pub timezone: Name,
     pub labels: BTreeMap<String, String>,
@@ -101,6 +106,7 @@ impl Config {
             raft,
             peers: file.optional("peers", peers)?.unwrap_or_default(),
             secret: file.required("secret_file", |path| secret(&file.path(path)?))?,
+            secrets_dir: file.secrets_dir()?,
             shell: file.optional("shell", Ok)?.unwrap_or(false),
             timezone: (file.optional("timezone", timezone)?).unwrap_or_else(host_timezone),
             labels: file.optional("labels", labels)?.unwrap_or_default(),
@@ -235,6 +241,24 @@ impl<'a> NodeFile<'a> {
         Ok(Some(XxlConfig { listen, token }))
     }
 
+    /// Whoever may write a job can have any file of this folder sent to them.
+    fn secrets_dir(&self) -> Result<PathBuf> {
+        let stated = self.optional("secrets_dir", Ok::<String, String>)?;
+        let folder = (self.path(stated.unwrap_or_else(|| DEFAULT_SECRETS_DIR.to_owned())))
+            .map_err(|message| self.mistake("secrets_dir", message))?;
+        for key in ["secret_file", "tls_key"] {
+            let path = self.optional(key, |path| self.path(path))?;
+            if let Some(name) = path.and_then(|path| offered_as(&folder, &path)) {
+                let message = format!(
+                    "any job could read this as the secret {name:?}; keep it out of {}, or set secrets_dir to another folder",
+                    folder.display()
+                );
+                return Err(self.mistake(key, message));
+            }
+        }
+        Ok(folder)
+    }
+
     /// Relative paths start from the node file's folder, wherever the node is started.
     fn path(&self, text: String) -> Result<PathBuf, String> {
         if text.trim().is_empty() {
@@ -347,6 +371,19 @@ fn secret(path: &Path) -> Result<Secret, String> {
     };
     let text = fs::read_to_string(path).map_err(|error| refusal(&error))?;
     Secret::new(&text).map_err(|error| refusal(&error))
+}
+
+/// The secret in `folder` that is this file, or a link to it, or a copy of it.
+fn offered_as(folder: &Path, file: &Path) -> Option<String> {
+    let text = fs::read_to_string(file).ok()?;
+    let text = text.trim_start_matches('\u{feff}').trim();
+    let secrets = Secrets::new(folder.to_owned());
+    let listed = fs::read_dir(folder).into_iter().flatten().flatten();
+    // A folder that cannot be listed may still be read by name.
+    let names = (listed.map(|entry| entry.file_name())).chain(file.file_name().map(Into::into));
+    names
+        .filter_map(|name| name.into_string().ok())
+        .find(|name| secrets.read(name).is_ok_and(|value| value.trim() == text))
 }
 
 fn xxl_token(path: &Path, local: bool) -> Result<String, String> {
