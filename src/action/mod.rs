@@ -3,26 +3,35 @@
 //! Each attempt that is started comes back once through [`Actions::finished`], and by then nothing
 //! of it is running on this host. An attempt checks its hold last thing before it begins. One that
 //! was cut short, for whatever reason, comes back as lost: only the caller knows why it was ended.
+//!
+//! An attempt's secrets are read first, and from then on are masked in all of its output.
 
 pub mod clock;
 mod facts;
 mod http;
+mod mask;
 mod output;
 mod process;
+mod revealed;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::model::limits::WORKER_BATCH;
 use crate::model::{Action, Code, Name, Outcome, Reason, Ticket, Time, Verdict};
 use crate::protocol::{Grant, Tenure};
+use crate::secrets::Secrets;
 use clock::Lease;
 pub use http::address;
 pub use output::{OutputStore, OutputWriter, Written};
 use process::Commands;
 pub use process::{raise_open_files, use_watchdog, watchdog_main};
+use revealed::Revealed;
 
 /// An attempt that is over. It has no outcome if it surely never began.
 pub type Finished = (Ticket, Option<Outcome>);
@@ -34,7 +43,11 @@ pub struct Actions {
     shared: Arc<Shared>,
     client: Arc<http::Client>,
     commands: Option<Commands>,
-    /// Dropping a sender ends its call.
+    secrets: Secrets,
+    /// Attempts whose secrets are being read. They are begun by `finished`, and not by a task, so
+    /// that `end` cannot slip in between.
+    reading: FuturesUnordered<BoxFuture<'static, Option<Ready>>>,
+    /// Dropping a sender ends its call, or its reading.
     calls: HashMap<Ticket, oneshot::Sender<()>>,
     results: mpsc::UnboundedReceiver<Finished>,
 }
@@ -53,12 +66,16 @@ struct Underway {
     output: OutputWriter,
 }
 
+/// An attempt with all that it needs to begin.
+type Ready = (Underway, Grant, Tenure, Revealed);
+
 impl Actions {
     /// With `shell` it starts the watchdog, and fails if it cannot.
     pub async fn open(
         worker: Name,
         shell: bool,
         outputs: Arc<OutputStore>,
+        secrets: Secrets,
     ) -> anyhow::Result<Actions> {
         raise_open_files();
         let (sender, results) = mpsc::unbounded_channel();
@@ -76,6 +93,8 @@ impl Actions {
             shared,
             client: http::Client::new(),
             commands,
+            secrets,
+            reading: FuturesUnordered::new(),
             calls: HashMap::new(),
             results,
         })
@@ -87,16 +106,27 @@ impl Actions {
             started: clock::now(),
             output: self.shared.outputs.writer(grant.fence),
         };
+        if grant.action.secrets().next().is_none() {
+            return self.begin((attempt, grant, tenure, Revealed::default()));
+        }
+        let (end, ended) = oneshot::channel();
+        self.calls.insert(grant.ticket, end);
+        let (shared, secrets) = (self.shared.clone(), self.secrets.clone());
+        let reading = attempt.read_secrets(shared, secrets, grant, tenure, ended);
+        self.reading.push(reading.boxed());
+    }
+
+    fn begin(&mut self, (attempt, grant, tenure, revealed): Ready) {
         let shared = self.shared.clone();
         let refusal = match (&*grant.action, &self.commands) {
             (Action::Process(process), Some(commands)) => {
-                return commands.start(attempt, process, &grant, tenure);
+                return commands.start(attempt, process, &grant, &revealed, tenure);
             }
             (Action::Http(_), _) => {
                 let (end, ended) = oneshot::channel();
                 self.calls.insert(grant.ticket, end);
                 let client = self.client.clone();
-                tokio::spawn(client.attempt(shared, attempt, grant, tenure, ended));
+                tokio::spawn(client.attempt(shared, attempt, grant, revealed, tenure, ended));
                 return;
             }
             (Action::Process(_), None) => "this worker runs no commands: it lacks `shell = true`",
@@ -124,7 +154,16 @@ impl Actions {
     /// Waits for an attempt to finish, and adds all that have to `batch`. Safe to cancel.
     pub async fn finished(&mut self, batch: &mut Vec<Finished>) {
         let known = batch.len();
-        self.results.recv_many(batch, WORKER_BATCH).await;
+        loop {
+            let read = tokio::select! {
+                Some(read) = self.reading.next(), if !self.reading.is_empty() => read,
+                _ = self.results.recv_many(batch, WORKER_BATCH) => break,
+            };
+            if let Some(ready) = read {
+                self.calls.remove(&ready.0.ticket);
+                self.begin(ready);
+            }
+        }
         for (ticket, _) in &batch[known..] {
             self.calls.remove(ticket);
         }
@@ -139,6 +178,34 @@ impl Actions {
 }
 
 impl Underway {
+    /// `None` if the attempt is over instead.
+    async fn read_secrets(
+        mut self,
+        shared: Arc<Shared>,
+        secrets: Secrets,
+        grant: Grant,
+        tenure: Tenure,
+        ended: oneshot::Receiver<()>,
+    ) -> Option<Ready> {
+        let read = tokio::select! {
+            biased;
+            _ = ended => None,
+            read = Revealed::read(secrets, grant.action.clone()) => Some(read),
+        };
+        match read {
+            Some(Ok((revealed, mask))) => {
+                self.output.mask_with(mask);
+                return Some((self, grant, tenure, revealed));
+            }
+            Some(Err(error)) => {
+                let cause = format!("not started on worker {}: {error:#}", shared.worker);
+                self.fail(&shared, &cause).await;
+            }
+            None => self.withdraw(&shared),
+        }
+        None
+    }
+
     async fn finish(self, shared: &Shared, verdict: Verdict, code: Option<Code>) {
         let elapsed = clock::now() - self.started;
         let Written { tail, bytes } = self.output.finish().await;

@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tracing::warn;
 
+use super::mask::Mask;
 use crate::model::Fence;
 use crate::model::limits::{
     OUTPUT_BYTES, OUTPUT_CHUNK_BYTES, OUTPUT_END_BYTES, OUTPUT_STORE_BYTES, TAIL_BYTES,
@@ -56,6 +57,8 @@ pub struct OutputWriter {
     /// The file takes no more of the start.
     full: bool,
     finished: bool,
+    /// All output passes through it before any is counted or kept.
+    mask: Option<Box<Mask>>,
 }
 
 #[derive(Default)]
@@ -158,6 +161,7 @@ impl OutputStore {
             stored: 0,
             full: false,
             finished: false,
+            mask: None,
         }
     }
 
@@ -229,8 +233,24 @@ impl Index {
 }
 
 impl OutputWriter {
+    pub(super) fn mask_with(&mut self, mask: Mask) {
+        self.mask = Some(Box::new(mask));
+    }
+
     /// Safe to cancel: `finish` stores what this had not.
     pub async fn write(&mut self, bytes: &[u8]) {
+        let masked = self.mask.as_mut().map(|mask| mask.pass(bytes));
+        self.take(masked.as_deref().unwrap_or(bytes)).await;
+    }
+
+    /// Takes what the mask has held back.
+    async fn flush(&mut self) {
+        if let Some(rest) = self.mask.as_mut().map(|mask| mask.flush()) {
+            self.take(&rest).await;
+        }
+    }
+
+    async fn take(&mut self, bytes: &[u8]) {
         self.total += bytes.len() as u64;
         self.recent.extend(bytes);
         if self.total <= TAIL_BYTES as u64 {
@@ -251,6 +271,7 @@ impl OutputWriter {
 
     /// Adds a line of Quorate's own.
     pub(super) async fn remark(&mut self, text: &str) {
+        self.flush().await;
         let gap = match self.recent.back() {
             None | Some(b'\n') => "",
             Some(_) => "\n",
@@ -260,6 +281,7 @@ impl OutputWriter {
     }
 
     pub async fn finish(mut self) -> Written {
+        self.flush().await;
         let last = self.last(TAIL_BYTES as u64);
         // The cut may have fallen inside a character.
         let cut = self.total > last.len() as u64;

@@ -12,7 +12,7 @@ use super::error::{Error, Result};
 use super::{jobs, view};
 use crate::auth::Permission;
 use crate::cluster::wall_clock;
-use crate::document::{CalendarDoc, Defaults, Invalid, JobDoc};
+use crate::document::{CalendarDoc, Defaults, Invalid, JobDoc, ValueDoc};
 use crate::model::{Calendar, Key, Name, Spec, limits};
 use crate::schedule::Schedule;
 use crate::state::{self, Answer, Applied, Apply, Condition, Order, Put, Request, State};
@@ -223,11 +223,11 @@ pub fn checked(
     state: &State,
 ) -> std::result::Result<Put, Invalid> {
     // Such a document was read with a lesser token, and writing it would destroy the real values.
-    let hides = |table: &Option<BTreeMap<String, String>>| {
+    let hides = |table: &Option<BTreeMap<String, ValueDoc>>| {
         table
             .iter()
             .flatten()
-            .any(|(_, value)| value == view::HIDDEN)
+            .any(|(_, value)| matches!(value, ValueDoc::Plain(text) if text == view::HIDDEN))
     };
     let hidden = [
         ("env", hides(&doc.env)),

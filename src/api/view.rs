@@ -1,7 +1,7 @@
 //! The state's records as the API shows them.
 
 use crate::auth::{Permission, Principal};
-use crate::document::JobDoc;
+use crate::document::{JobDoc, ValueDoc};
 use crate::model::{
     Attempt, Cause, Code, JobId, Key, Name, Phase, Reason, Run, RunId, RunState, Shard, Spec,
     Token, Verdict,
@@ -24,22 +24,23 @@ pub fn definition(reader: &Principal, spec: &Spec, paused: Option<bool>) -> JobD
             http.headers.as_mut()
         });
         for table in doc.env.as_mut().into_iter().chain(headers) {
-            table.values_mut().for_each(|value| *value = HIDDEN.into());
+            // A secret's name gives nothing away, and tells an operator which file is wanted.
+            let plain = |value: &&mut ValueDoc| matches!(value, ValueDoc::Plain(_));
+            (table.values_mut().filter(plain)).for_each(|value| *value = HIDDEN.into());
         }
     }
     doc
 }
 
-/// A user name with no password is a token, so that is hidden too.
+/// Many services take a token as the user name, so that is hidden too.
 fn without_password(text: &str) -> String {
     let Ok(mut url) = url::Url::parse(text) else {
         return HIDDEN.into();
     };
-    let hidden = match (url.username(), url.password()) {
-        ("", None) => return text.into(),
-        (_, None) => url.set_username(HIDDEN),
-        (_, Some(_)) => url.set_password(Some(HIDDEN)),
-    };
+    if url.username().is_empty() && url.password().is_none() {
+        return text.into();
+    }
+    let hidden = url.set_password(None).and(url.set_username(HIDDEN));
     hidden.map_or(HIDDEN.into(), |()| url.into())
 }
 

@@ -145,7 +145,7 @@ impl Trigger {
 }
 
 impl Choice {
-    /// For `resuming`, a group is without the jobs that were stopped in XXL-JOB.
+    /// For `resuming`, a group is without the jobs that were switched off before they were imported.
     async fn names(self, session: &Session, resuming: bool) -> Result<Vec<String>> {
         let Some(group) = self.group else {
             return Ok(self.jobs);
@@ -169,10 +169,10 @@ impl Choice {
         let mut names = Vec::new();
         for job in jobs {
             let name = job.name.unwrap_or_default();
-            let stopped = job.xxl.is_some_and(|xxl| xxl.stopped == Some(true));
+            let stopped = job.handler.and_then(|handler| handler.stopped) == Some(true);
             if resuming && stopped && job.paused == Some(true) {
                 remark(format!(
-                    "{name} stays paused: it was stopped in XXL-JOB (xxl.stopped)."
+                    "{name} stays paused: it was switched off in its old scheduler (handler.stopped)."
                 ));
             } else {
                 names.push(name);

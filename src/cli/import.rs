@@ -60,6 +60,9 @@ enum Source {
     XxlJob {
         #[command(flatten)]
         input: Input,
+        /// Go on even if a job's trigger_next_time is not one of its due times in that zone
+        #[arg(long)]
+        ignore_next_times: bool,
     },
     /// quartz_jobs.xml
     Quartz {
@@ -146,7 +149,16 @@ impl Source {
                     elasticjob::import(text, &spring, settings)
                 })
             }
-            Source::XxlJob { input } => input.import(Commands::default(), None, xxl::import),
+            Source::XxlJob {
+                input,
+                ignore_next_times,
+            } => input.import(Commands::default(), None, |text, settings| {
+                let settings = Settings {
+                    ignore_next_times,
+                    ..settings.clone()
+                };
+                xxl::import(text, &settings)
+            }),
             Source::Quartz { input, group } => {
                 input.import(Commands::default(), group, quartz::import)
             }
@@ -172,6 +184,7 @@ impl Input {
             user,
             group,
             paused: self.paused,
+            ignore_next_times: false,
             now: times::now(),
         };
         read(&self.file, |text| importer(text, &settings))

@@ -45,6 +45,9 @@ pub struct Worker {
     /// Where output and undelivered results are kept [default: ~/.local/state/quorate/worker-NAME]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
+    /// The secrets that jobs name, one file each [default: `secrets` in the data folder]
+    #[arg(long, value_name = "DIR")]
+    secrets_dir: Option<PathBuf>,
 }
 
 impl Worker {
@@ -63,6 +66,7 @@ impl Worker {
             .data_dir
             .or_else(own_folder)
             .context("there is no home folder; give --data-dir")?;
+        let secrets_dir = self.secrets_dir.unwrap_or_else(|| data_dir.join("secrets"));
         // A fleet spreads over the nodes, and does not all start with the first.
         let client = Client::new(options.target()?)?
             .starting_at(crate::model::stable_hash(&[name.as_bytes()]));
@@ -74,6 +78,7 @@ impl Worker {
             drain: self.drain,
             user: self.user,
             data_dir,
+            secrets_dir: std::path::absolute(secrets_dir).context("--secrets-dir")?,
         };
         serve(async |stop| {
             info!("worker {} runs commands on this host", options.name);

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::check::{self, check_name};
-use super::{Invalid, JobDoc, XxlDoc, value};
-use crate::model::{Action, Handler, Http, Process, Program, limits};
+use super::secret::checked_table;
+use super::{Invalid, JobDoc, ValueDoc, XxlDoc};
+use crate::model::{Action, Handler, Http, Process, Program, Value, limits};
 
 /// What each attempt is told, as `QUORATE_*` variables or `Quorate-*` headers.
 const ATTEMPT_FACTS: [&str; 11] = [
@@ -36,12 +37,8 @@ pub struct HttpDoc {
     /// Default: `POST`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub method: Option<String>,
-    #[serde(
-        default,
-        deserialize_with = "value::table",
-        skip_serializing_if = "Option::is_none"
-    )]
-    pub headers: Option<BTreeMap<String, String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub headers: Option<BTreeMap<String, ValueDoc>>,
     /// Sent when the run has no payload.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
@@ -59,6 +56,10 @@ pub struct HandlerDoc {
     /// Given to the function on every run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub param: Option<String>,
+    /// It was switched off in the scheduler that it came from, so `quorate resume --group` leaves
+    /// it paused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<bool>,
 }
 
 /// Moves the action out of a job.
@@ -111,7 +112,7 @@ fn command(words: Vec<String>) -> Result<Program, Invalid> {
 }
 
 fn surround(process: &mut Process, job: &mut JobDoc) -> Result<(), Invalid> {
-    process.env = job.env.take().unwrap_or_default();
+    process.env = checked_table("env", job.env.take())?;
     (process.dir, process.user, process.stdin) =
         (job.dir.take(), job.user.take(), job.stdin.take());
     for (name, value) in &process.env {
@@ -123,6 +124,7 @@ fn surround(process: &mut Process, job: &mut JobDoc) -> Result<(), Invalid> {
         if is_attempt_fact(name) {
             return Err(set_by_quorate(&field));
         }
+        let value = stated(value);
         check::argument(&field, &format!("{name}={value}"), limits::ARGUMENT_BYTES)?;
     }
     if let Some(dir) = &process.dir {
@@ -134,6 +136,14 @@ fn surround(process: &mut Process, job: &mut JobDoc) -> Result<(), Invalid> {
         check::label("user", user)?;
     }
     Ok(())
+}
+
+/// What a secret holds is checked by the worker that reads it.
+fn stated(value: &Value) -> &str {
+    match value {
+        Value::Plain(text) => text,
+        Value::Secret(_) => "",
+    }
 }
 
 fn refuse_surroundings(job: &JobDoc) -> Result<(), Invalid> {
@@ -174,7 +184,7 @@ impl HttpDoc {
             let message = format!("{method:?} is not a method such as GET or POST");
             return Err(Invalid::new("http.method", message));
         }
-        let headers = self.headers.unwrap_or_default();
+        let headers = checked_table("http.headers", self.headers)?;
         check_headers(&headers)?;
         Ok(Action::Http(Http {
             url: url.to_owned(),
@@ -202,7 +212,7 @@ fn check_url(text: &str) -> Result<(), Invalid> {
     }
 }
 
-fn check_headers(headers: &BTreeMap<String, String>) -> Result<(), Invalid> {
+fn check_headers(headers: &BTreeMap<String, Value>) -> Result<(), Invalid> {
     check::at_most("http.headers", headers.len(), limits::HEADERS, "headers")?;
     let mut seen = BTreeSet::new();
     for (name, value) in headers {
@@ -213,7 +223,7 @@ fn check_headers(headers: &BTreeMap<String, String>) -> Result<(), Invalid> {
             return Err(set_by_quorate(&field));
         } else if HeaderName::try_from(name).is_err() {
             "is not a header name, which has only letters, digits and signs such as -"
-        } else if HeaderValue::try_from(value).is_err() {
+        } else if HeaderValue::try_from(stated(value)).is_err() {
             "has a character that a header cannot carry, such as a line break"
         } else if !seen.insert(lower) {
             "is given twice; header names ignore letter case"
@@ -250,6 +260,7 @@ impl HandlerDoc {
             name,
             param: self.param,
             xxl,
+            stopped: self.stopped.unwrap_or(false),
         }))
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::secret::{ValueDoc, written_table};
 use super::{HandlerDoc, HttpDoc, XxlDoc, optional_text, value};
 use crate::model::{
     Action, DEFAULT_NAMESPACE, Dialect, Missed, Name, Overlap, Placement, Program, Shards, Span,
@@ -118,12 +119,8 @@ pub struct JobDoc {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub xxl: Option<XxlDoc>,
     /// Variables for `shell` or `command`. The worker's own are not passed on.
-    #[serde(
-        default,
-        deserialize_with = "value::table",
-        skip_serializing_if = "Option::is_none"
-    )]
-    pub env: Option<BTreeMap<String, String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub env: Option<BTreeMap<String, ValueDoc>>,
     /// The working folder of `shell` or `command`. Default: the user's home.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dir: Option<String>,
@@ -339,14 +336,14 @@ impl JobDoc {
                     Program::Shell(script) => self.shell = Some(script),
                     Program::Command(words) => self.command = Some(words),
                 }
-                self.env = unless(process.env, BTreeMap::new());
+                self.env = written_table(process.env);
                 (self.dir, self.user, self.stdin) = (process.dir, process.user, process.stdin);
             }
             Action::Http(http) => {
                 self.http = Some(HttpDoc {
                     url: http.url,
                     method: Some(http.method),
-                    headers: unless(http.headers, BTreeMap::new()),
+                    headers: written_table(http.headers),
                     body: http.body,
                 });
             }
@@ -355,6 +352,7 @@ impl JobDoc {
                     group: handler.group.to_string(),
                     name: handler.name.to_string(),
                     param: handler.param,
+                    stopped: handler.stopped.then_some(true),
                 });
                 self.xxl = handler.xxl.map(|xxl| XxlDoc::of(*xxl));
             }

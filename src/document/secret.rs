@@ -1,5 +1,6 @@
 //! Text, or `{ secret = "NAME" }` in its place.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::value::MapAccessDeserializer;
@@ -7,7 +8,7 @@ use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
-use super::Invalid;
+use super::{Invalid, check};
 use crate::model::{Value, is_secret_name, limits};
 
 /// Text, or the name of a secret that stands for it.
@@ -40,11 +41,43 @@ impl ValueDoc {
     }
 }
 
+/// Checks a table of variables or headers, which is at `field`.
+pub(super) fn checked_table(
+    field: &str,
+    table: Option<BTreeMap<String, ValueDoc>>,
+) -> Result<BTreeMap<String, Value>, Invalid> {
+    let checked = |(name, value): (String, ValueDoc)| {
+        let value = value.checked(&format!("{field}.{name}"))?;
+        Ok::<_, Invalid>((name, value))
+    };
+    let table: BTreeMap<String, Value> =
+        Result::from_iter(table.into_iter().flatten().map(checked))?;
+    let count = table.values().filter_map(Value::secret).count();
+    check::at_most(field, count, limits::SECRETS_PER_JOB, "secrets")?;
+    Ok(table)
+}
+
+/// Such a table as it is written, unless it is empty.
+pub(super) fn written_table(table: BTreeMap<String, Value>) -> Option<BTreeMap<String, ValueDoc>> {
+    let pairs = table.into_iter().map(|(name, value)| (name, value.into()));
+    Some(BTreeMap::from_iter(pairs)).filter(|table| !table.is_empty())
+}
+
 impl From<Value> for ValueDoc {
     fn from(value: Value) -> ValueDoc {
         match value {
             Value::Plain(text) => ValueDoc::Plain(text),
             Value::Secret(secret) => ValueDoc::Secret { secret },
+        }
+    }
+}
+
+impl From<ValueDoc> for Value {
+    /// For what has been checked before, such as a grant.
+    fn from(value: ValueDoc) -> Value {
+        match value {
+            ValueDoc::Plain(text) => Value::Plain(text),
+            ValueDoc::Secret { secret } => Value::Secret(secret),
         }
     }
 }

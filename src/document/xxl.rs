@@ -29,9 +29,6 @@ pub struct XxlDoc {
         skip_serializing_if = "Option::is_none"
     )]
     pub addresses: Option<Vec<String>>,
-    /// It was stopped in XXL-JOB, so `quorate resume --group` leaves it paused.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub stopped: Option<bool>,
     /// The language of `source`.
     #[serde(
         default,
@@ -69,7 +66,6 @@ impl XxlDoc {
             route: self.route,
             glue,
             addresses: Result::from_iter(addresses.iter().enumerate().map(address))?,
-            stopped: self.stopped.unwrap_or(false),
         })
     }
 
@@ -79,7 +75,6 @@ impl XxlDoc {
             id: xxl.id,
             route: xxl.route,
             addresses: (!addresses.is_empty()).then_some(addresses),
-            stopped: xxl.stopped.then_some(true),
             glue: xxl.glue.as_ref().map(|glue| glue.language),
             source: xxl.glue.map(|glue| glue.source),
         }

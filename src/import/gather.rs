@@ -22,6 +22,8 @@ pub struct Settings {
     /// The workers that serve handlers.
     pub group: Option<String>,
     pub paused: bool,
+    /// Go on although the old scheduler's own next times contradict `timezone`.
+    pub ignore_next_times: bool,
     pub now: Time,
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Span, Time, Xxl, stable_hash};
+use super::{Name, Span, Time, Value, Xxl, stable_hash};
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 
@@ -98,7 +98,7 @@ pub enum Action {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Process {
     pub program: Program,
-    pub env: BTreeMap<String, String>,
+    pub env: BTreeMap<String, Value>,
     pub dir: Option<String>,
     pub user: Option<String>,
     pub stdin: Option<String>,
@@ -114,7 +114,7 @@ pub enum Program {
 pub struct Http {
     pub url: String,
     pub method: String,
-    pub headers: BTreeMap<String, String>,
+    pub headers: BTreeMap<String, Value>,
     /// Sent when the run has no payload.
     pub body: Option<String>,
 }
@@ -127,6 +127,8 @@ pub struct Handler {
     pub name: Name,
     pub param: Option<String>,
     pub xxl: Option<Box<Xxl>>,
+    /// It was switched off in the scheduler that it came from, so resuming its group leaves it paused.
+    pub stopped: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -270,10 +272,10 @@ impl Action {
 
     /// The bytes of text that it carries.
     pub fn size(&self) -> usize {
-        let table = |table: &BTreeMap<String, String>| -> usize {
+        let table = |table: &BTreeMap<String, Value>| -> usize {
             table
                 .iter()
-                .map(|(name, value)| name.len() + value.len())
+                .map(|(name, value)| name.len() + value.size())
                 .sum()
         };
         let text = |text: &Option<String>| text.as_ref().map_or(0, String::len);

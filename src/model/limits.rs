@@ -72,6 +72,12 @@ pub const CALENDAR_DAYS: usize = 20_000;
 pub const SECRET_NAME_BYTES: usize = 255;
 /// Of one secret's file.
 pub const SECRET_BYTES: usize = 64 * KIB;
+/// Variables or headers of one job that are secrets. Its output is searched for each.
+pub const SECRETS_PER_JOB: usize = 100;
+/// Of those variables' or headers' values together.
+pub const ATTEMPT_SECRET_BYTES: usize = 256 * KIB;
+/// For an attempt's secrets to be read, as from a network disk.
+pub const SECRET_WAIT: Span = Span::seconds(10);
 
 // Runs.
 
@@ -121,6 +127,8 @@ pub const CONNECT_TIME: Span = Span::seconds(20);
 
 /// The highest `jobId` that a job may state. Those above are for jobs that state none.
 pub const XXL_ID: u32 = 2_000_000_000;
+/// By default. It leaves most of `WORKERS` to those that the executors' token does not speak for.
+pub const XXL_EXECUTORS: usize = 2000;
 /// In one job's fixed list.
 pub const XXL_ADDRESSES: usize = 1000;
 /// Results and heartbeats that one node holds while it waits for a leader, and for how long.

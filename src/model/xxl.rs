@@ -12,8 +12,6 @@ pub struct Xxl {
     pub glue: Option<Glue>,
     /// If there are any, only these executors run the job, and they need not register.
     pub addresses: Vec<Name>,
-    /// It was stopped in XXL-JOB, so resuming its group leaves it paused.
-    pub stopped: bool,
 }
 
 /// XXL-JOB's routing strategies. Its broadcast is `Placement::Every`.

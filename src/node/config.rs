@@ -30,7 +30,7 @@ const WELL_KNOWN_TOKENS: [&str; 7] = [
 ];
 
 /// Each key, with a value to show when the file's is missing or of the wrong type.
-const KEYS: [(&str, &str); 20] = [
+const KEYS: [(&str, &str); 21] = [
     ("name", r#""n1""#),
     ("data_dir", r#""data/n1""#),
     ("api", r#""127.0.0.1:7701""#),
@@ -54,6 +54,7 @@ const KEYS: [(&str, &str); 20] = [
     ("snapshot_log_bytes", "67108864"),
     ("xxl.listen", r#""0.0.0.0:8080""#),
     ("xxl.token_file", r#""xxl.token""#),
+    ("xxl.max_executors", "2000"),
 ];
 
 /// A checked node file, with every default filled in and every path absolute.
@@ -88,6 +89,7 @@ pub struct Config {
 pub struct XxlConfig {
     pub listen: String,
     pub token: String,
+    pub max_executors: usize,
 }
 
 impl Config {
@@ -238,7 +240,12 @@ impl<'a> NodeFile<'a> {
         let listen = self.required("xxl.listen", address)?;
         let local = is_loopback(split(&listen).0);
         let token = self.required("xxl.token_file", |path| xxl_token(&self.path(path)?, local))?;
-        Ok(Some(XxlConfig { listen, token }))
+        let max_executors = self.optional("xxl.max_executors", max_executors)?;
+        Ok(Some(XxlConfig {
+            listen,
+            token,
+            max_executors: max_executors.unwrap_or(limits::XXL_EXECUTORS),
+        }))
     }
 
     /// Whoever may write a job can have any file of this folder sent to them.
@@ -433,6 +440,12 @@ fn slots(count: i64) -> Result<u32, String> {
     (u32::try_from(count).ok())
         .filter(|count| (1..=limits::SLOTS).contains(count))
         .ok_or_else(|| format!("{count} is not from 1 to {}", limits::SLOTS))
+}
+
+fn max_executors(count: i64) -> Result<usize, String> {
+    (usize::try_from(count).ok())
+        .filter(|count| (1..=limits::WORKERS).contains(count))
+        .ok_or_else(|| format!("{count} is not from 1 to {}", limits::WORKERS))
 }
 
 fn log_bytes(bytes: u64) -> Result<u64, String> {

@@ -20,6 +20,7 @@ use crate::leader::Leader;
 use crate::model::Profile;
 use crate::protocol::{Grant, Poll, Rebuff, Update, Work};
 use crate::schedule::zone_data_version;
+use crate::secrets::Secrets;
 use crate::worker::{self, Link, Unanswered};
 use crate::xxl::{self, Executors};
 
@@ -59,8 +60,9 @@ pub async fn run(config: Config, stop: CancellationToken) -> anyhow::Result<()> 
 
     let closing = CancellationToken::new();
     let api = tokio::spawn(server.serve(cluster.clone(), outputs.clone(), closing.clone()));
+    let max_executors = config.xxl.as_ref().map_or(0, |xxl| xxl.max_executors);
     let xxl_token = config.xxl.map(|xxl| xxl.token);
-    let executors = Executors::new(cluster.clone(), xxl_token.as_deref())?;
+    let executors = Executors::new(cluster.clone(), xxl_token.as_deref(), max_executors)?;
     let proxying = tokio::spawn(executors.clone().run(leader.clone()));
     let xxl = xxl_server.zip(xxl_token).map(|(server, token)| {
         info!("it serves XXL-JOB executors at {}", server.url());
@@ -89,6 +91,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> anyhow::Result<()> 
         profile,
         drain: config.drain,
         outputs,
+        secrets: Secrets::new(config.secrets_dir.clone()),
     };
     let mut working = tokio::spawn(worker::run(cluster.clone(), options, stop.clone()));
 

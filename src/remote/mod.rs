@@ -20,6 +20,7 @@ use tracing::warn;
 use crate::action::OutputStore;
 use crate::client::Client;
 use crate::model::{Name, Profile, Span};
+use crate::secrets::Secrets;
 use crate::worker;
 use link::{HttpLink, Nodes};
 use spool::Spool;
@@ -37,6 +38,7 @@ pub struct Options {
     /// For commands that name no user.
     pub user: Option<String>,
     pub data_dir: PathBuf,
+    pub secrets_dir: PathBuf,
 }
 
 /// Works until `stop`, then drains. It fails if the cluster refuses it before it has ever joined.
@@ -74,6 +76,7 @@ pub async fn run(client: Client, options: Options, stop: CancellationToken) -> R
         },
         drain: options.drain,
         outputs,
+        secrets: Secrets::new(options.secrets_dir),
     };
     tokio::select! {
         worked = worker::run(link, options, stop) => worked?,

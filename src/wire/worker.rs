@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::document::JobDoc;
+use crate::document::{JobDoc, ValueDoc};
 use crate::model::{Name, Ticket};
 
 /// Names one attempt. It is opaque.
@@ -151,7 +151,8 @@ pub struct GrantedHandler {
 pub struct GrantedProcess {
     pub shell: Option<String>,
     pub command: Option<Vec<String>>,
-    pub env: BTreeMap<String, String>,
+    /// The worker reads each secret on its own host.
+    pub env: BTreeMap<String, ValueDoc>,
     pub dir: Option<String>,
     pub user: Option<String>,
     pub stdin: Option<String>,

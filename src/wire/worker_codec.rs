@@ -1,5 +1,6 @@
 //! Between the worker protocol's JSON shapes and its own types.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -198,12 +199,17 @@ impl From<Process> for GrantedProcess {
         GrantedProcess {
             shell,
             command,
-            env: process.env,
+            env: converted(process.env),
             dir: process.dir,
             user: process.user,
             stdin: process.stdin,
         }
     }
+}
+
+fn converted<T: Into<U>, U>(env: BTreeMap<String, T>) -> BTreeMap<String, U> {
+    let pairs = env.into_iter().map(|(name, value)| (name, value.into()));
+    pairs.collect()
 }
 
 impl Grant {
@@ -225,7 +231,7 @@ impl Grant {
             },
             action: Arc::new(Action::Process(Process {
                 program: process.shell.map_or(command, Program::Shell),
-                env: process.env,
+                env: converted(process.env),
                 dir: process.dir,
                 user: process.user.or(user.map(String::from)),
                 stdin: process.stdin,

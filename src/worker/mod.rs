@@ -16,6 +16,7 @@ use crate::action::{Actions, OutputStore, clock};
 use crate::model::{Name, Profile, Span, Time};
 use crate::protocol::session::{Answer, Command, PATIENCE_WITH_RESULTS, Session};
 use crate::protocol::{Caller, Grant, Poll, Rebuff, Update, Work};
+use crate::secrets::Secrets;
 
 /// Trouble shorter than this is an election or a restart, and not worth a line in the log.
 const QUIET_TROUBLE: Span = Span::seconds(3);
@@ -47,6 +48,7 @@ pub struct Options {
     /// How long attempts get to finish once the worker is stopped.
     pub drain: Span,
     pub outputs: Arc<OutputStore>,
+    pub secrets: Secrets,
 }
 
 /// Works until `stop`, then drains. Dropping the future kills every attempt.
@@ -60,8 +62,9 @@ pub async fn run<L: Link>(
         profile,
         drain,
         outputs,
+        secrets,
     } = options;
-    let mut actions = Actions::open(name.clone(), profile.shell, outputs.clone()).await?;
+    let mut actions = Actions::open(name.clone(), profile.shell, outputs.clone(), secrets).await?;
     let caller = Caller {
         worker: name,
         incarnation: incarnation()?,

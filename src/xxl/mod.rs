@@ -42,14 +42,20 @@ pub struct Executors {
     cluster: Cluster,
     /// `None` if the node's file has no `[xxl]`.
     client: Option<Client>,
+    max_executors: usize,
     proxies: Mutex<Option<Arc<Proxies>>>,
 }
 
 impl Executors {
-    pub fn new(cluster: Cluster, token: Option<&str>) -> anyhow::Result<Arc<Executors>> {
+    pub fn new(
+        cluster: Cluster,
+        token: Option<&str>,
+        max_executors: usize,
+    ) -> anyhow::Result<Arc<Executors>> {
         Ok(Arc::new(Executors {
             cluster,
             client: token.map(Client::new).transpose()?,
+            max_executors,
             proxies: Mutex::new(None),
         }))
     }
@@ -68,7 +74,7 @@ impl Executors {
                 }
                 continue;
             };
-            let proxies = Arc::new(Proxies::new(reign.clone(), client));
+            let proxies = Arc::new(Proxies::new(reign.clone(), client, self.max_executors));
             *self.proxies.lock() = Some(proxies.clone());
             reign.over.run_until_cancelled(proxies.keep()).await;
             *self.proxies.lock() = None;

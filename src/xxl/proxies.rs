@@ -21,6 +21,9 @@ const ROUND: Duration = Duration::from_millis(500);
 pub struct Proxies {
     reign: Arc<Reign>,
     client: Client,
+    max_executors: usize,
+    /// Held from counting the executors until a new one has its mailbox.
+    admission: Mutex<()>,
     /// By worker name. A proxy that has nothing left to do closes its own.
     mailboxes: Mutex<HashMap<Name, mpsc::UnboundedSender<Mail>>>,
 }
@@ -29,10 +32,12 @@ pub struct Proxies {
 type Executor = (Name, Name);
 
 impl Proxies {
-    pub fn new(reign: Arc<Reign>, client: Client) -> Proxies {
+    pub fn new(reign: Arc<Reign>, client: Client, max_executors: usize) -> Proxies {
         Proxies {
             reign,
             client,
+            max_executors,
+            admission: Mutex::default(),
             mailboxes: Mutex::default(),
         }
     }
@@ -72,8 +77,9 @@ impl Proxies {
                 address,
                 present,
             } => {
-                let Some(mailbox) = self.mailbox(&group, &address) else {
-                    return Some(Err(Rebuff::Full.to_string()));
+                let mailbox = match self.admit(&group, &address, present) {
+                    Ok(mailbox) => mailbox,
+                    Err(refusal) => return Some(Err(refusal)),
                 };
                 let (receipt, answer) = oneshot::channel();
                 mailbox.send(Mail::Registry { present, receipt }).ok()?;
@@ -101,6 +107,39 @@ impl Proxies {
                 self.reign.term.confirm().await.ok().map(Ok)
             }
         }
+    }
+
+    /// The mailbox for a registration. One that is leaving takes no room.
+    fn admit(
+        &self,
+        group: &Name,
+        address: &Name,
+        present: bool,
+    ) -> Result<mpsc::UnboundedSender<Mail>, String> {
+        let _admission = self.admission.lock();
+        if present && !self.has_room_for(&worker_name(group, address)) {
+            return Err(format!(
+                "the cluster has reached its limit of {} executors; raise xxl.max_executors in the node files, or remove those that are gone with `quorate workers forget`",
+                self.max_executors
+            ));
+        }
+        (self.mailbox(group, address)).ok_or_else(|| Rebuff::Full.to_string())
+    }
+
+    /// Executors that are gone count until they are forgotten, since their records take room too.
+    fn has_room_for(&self, name: &Name) -> bool {
+        let state = self.reign.cluster.local();
+        let mailboxes = self.mailboxes.lock();
+        let is_open = |name: &Name| mailboxes.get(name).is_some_and(|each| !each.is_closed());
+        if is_open(name) || state.worker_named(name).is_some() {
+            return true;
+        }
+        let recorded = state
+            .workers()
+            .filter(|each| each.profile.executor.is_some());
+        let joining =
+            (mailboxes.keys()).filter(|name| is_open(name) && state.worker_named(name).is_none());
+        recorded.count() + joining.count() < self.max_executors
     }
 
     /// `None` if there is no room for another.

@@ -34,6 +34,7 @@ async fn the_environment_is_clean_and_describes_the_attempt() {
     let user = User::from_uid(Uid::effective()).unwrap().unwrap();
     let expected = format!(
         "HOME={}
+LOGNAME={name}
 MODE=a b
 PATH=/usr/local/bin:/usr/bin:/bin
 QUORATE_ATTEMPT=2
@@ -50,10 +51,10 @@ QUORATE_SHARD_PARAM=
 QUORATE_TIMER=order/7
 QUORATE_TIMER_VERSION=5
 QUORATE_WORKER=w1
-USER={}
+USER={name}
 ",
         user.dir.display(),
-        user.name
+        name = user.name
     );
     assert_eq!(*bench.outcome().await.tail, expected);
 }

@@ -83,6 +83,7 @@ fn start() -> (Leader, TempDir, CancellationToken, Running) {
         },
         drain: Span(200),
         outputs: OutputStore::open(dir.path().join("output")).unwrap(),
+        secrets: Secrets::new(dir.path().join("secrets")),
     };
     let running = tokio::spawn(worker::run(leader.clone(), options, stop.clone()));
     (leader, dir, stop, running)

@@ -4,6 +4,7 @@ mod calls;
 mod commands;
 mod driver;
 mod output;
+mod secrets;
 mod server;
 mod watchdog;
 
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 use quorate::action::{Actions, Finished, OutputStore, clock, use_watchdog};
 use quorate::model::*;
 use quorate::protocol::{Grant, Tenure};
+use quorate::secrets::Secrets;
 use tempfile::TempDir;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -37,7 +39,8 @@ impl Bench {
         use_watchdog(env!("CARGO_BIN_EXE_quorate"));
         let dir = tempfile::tempdir().unwrap();
         let outputs = OutputStore::open(dir.path().join("output")).unwrap();
-        let actions = Actions::open("w1".into(), shell, outputs.clone());
+        let secrets = Secrets::new(dir.path().join("secrets"));
+        let actions = Actions::open("w1".into(), shell, outputs.clone(), secrets);
         Bench {
             actions: actions.await.unwrap(),
             outputs,

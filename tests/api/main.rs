@@ -6,6 +6,7 @@ mod input;
 mod jobs;
 mod overview;
 mod runs;
+mod secrets;
 mod timers;
 
 use std::io::{BufRead, BufReader, Write};

@@ -100,6 +100,22 @@ def test_the_editor_keeps_what_it_does_not_know_and_never_overwrites(cluster: Cl
     assert cluster.call("GET", "/v1/jobs/kept")["description"] == "theirs"
 
 
+def test_references_to_secrets_are_shown_kept_and_written(cluster: Cluster, page: Page) -> None:
+    cluster.call("PUT", "/v1/jobs/secretive", {"shell": "true", "env": {"A": {"secret": "first"}, "B": "hunter2"}})
+    sign_in(page, f"{cluster.urls[0]}/#/jobs/default/secretive", cluster.admin)
+    expect(section(page, "Definition")).to_contain_text('A={"secret":"first"}')
+    page.get_by_role("link", name="Edit").click()
+    environment = page.get_by_role("group", name="Environment")
+    files = environment.get_by_label("Secret's file")
+    expect(files).to_have_value("first")
+    environment.get_by_role("checkbox").last.check()
+    expect(files.nth(1)).to_have_value("")
+    files.nth(1).fill("second")
+    button(page, "Save").click()
+    expect(section(page, "Changes").locator(".diff ins")).to_have_text(["second"])
+    assert cluster.call("GET", "/v1/jobs/secretive")["env"] == {"A": {"secret": "first"}, "B": {"secret": "second"}}
+
+
 def test_a_glue_job_is_edited_though_it_names_no_handler(cluster: Cluster, page: Page) -> None:
     xxl = {"id": 7, "glue": "shell", "source": "echo old"}
     cluster.call("PUT", "/v1/jobs/glued", {"handler": {"group": "shop"}, "xxl": xxl})

@@ -168,6 +168,37 @@ fn a_mistake_in_the_node_file_is_named_with_its_line_and_starts_nothing() {
 }
 
 #[test]
+fn a_node_refuses_a_secrets_folder_that_gives_away_its_own_secret() {
+    let cluster = Cluster::prepare(1, |_| String::new());
+    let (own, folder) = (
+        cluster.folder().join("cluster.secret"),
+        cluster.folder().join("secrets"),
+    );
+    let load = |lines: &str| {
+        cluster.configure(0, lines);
+        let config = Config::load(&cluster[0].config);
+        config
+            .map(|config| config.secrets_dir)
+            .map_err(|error| error.to_string())
+    };
+    assert_eq!(load(""), Ok(folder.clone()));
+    has(
+        &load("secrets_dir = '.'").unwrap_err(),
+        &["secret_file", "as the secret \"cluster.secret\""],
+    );
+    fs::create_dir(&folder).unwrap();
+    let alias = folder.join("alias");
+    std::os::unix::fs::symlink(&own, &alias).unwrap();
+    has(&load("").unwrap_err(), &["as the secret \"alias\""]);
+    fs::remove_file(&alias).unwrap();
+    fs::copy(&own, &alias).unwrap();
+    has(&load("").unwrap_err(), &["as the secret \"alias\""]);
+    // No job can name a hidden file.
+    fs::rename(&alias, folder.join(".cluster")).unwrap();
+    assert_eq!(load("secret_file = 'secrets/.cluster'"), Ok(folder));
+}
+
+#[test]
 fn a_node_file_saved_on_windows_reads_the_same() {
     let cluster = Cluster::prepare(1, |_| "[labels]\nregion = 'east'".to_owned());
     let text = fs::read_to_string(&cluster[0].config).unwrap();

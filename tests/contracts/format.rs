@@ -27,7 +27,7 @@ timezone = "Asia/Shanghai"
 calendar = "work"
 shards = ["Beijing", "Shanghai"]
 shell = "./settle"
-env = { MODE = "full" }
+env = { MODE = "full", KEY = { secret = "key" } }
 dir = "/srv"
 user = "batch"
 stdin = "go"

@@ -60,17 +60,19 @@ fn every_field_survives_the_trip_to_a_spec_and_back() {
             "cron": "0 0 9 ? * 2", "dialect": "spring", "timezone": "+08:00",
             "start": "2027-01-01T00:00:00Z", "end": "2028-01-01T00:00:00.500Z",
             "calendar": "work", "jitter": "10m", "command": ["echo", "a b", ""],
-            "env": {"A.B": "1", "QUORATE_SERVER": "x"}, "dir": "/srv", "user": "app", "stdin": "\0",
+            "env": {"A.B": "1", "KEY": {"secret": "密码.txt"}, "QUORATE_SERVER": "x"}, "dir": "/srv", "user": "app", "stdin": "\0",
             "shards": ["北京", "上海"], "placement": "least-busy", "selector": {"disk": "ssd"},
             "per_worker": 2, "overlap": "replace", "grace": "1m", "missed": "all", "retries": 3,
             "backoff": "500ms", "timeout": "1h30m", "failover": true, "lease": "5s",
             "concurrency": 8, "rate": 100,
         }),
-        json!({"name": "a", "every": "1s", "handler": {"group": "g", "name": "n", "param": "p"}}),
+        json!({"name": "a", "every": "1s", "handler": {"group": "g", "name": "n", "param": "p", "stopped": true}}),
         json!({"name": "b", "delay": "5m", "shell": "true", "placement": "every"}),
         json!({"name": "c", "at": "2027-01-01T00:00:00Z", "shell": "true", "shards": 3}),
         json!({"name": "d", "after": ["b", "a"], "shell": "true"}),
-        http(json!({"method": "GET", "headers": {"X-Key": "v"}, "body": "{\n}"})),
+        http(
+            json!({"method": "GET", "headers": {"X-Key": "v", "X-Other": {"secret": "key"}}, "body": "{\n}"}),
+        ),
     ] {
         let spec = spec(&job).unwrap();
         let brief = json!(JobDoc::brief(&spec, false));
@@ -249,6 +251,27 @@ fn a_bad_job_is_refused_with_its_field() {
             "a table with a `url`",
         ),
         (json!({"env": {"A": "\0"}}), "env.A", "NUL"),
+        (
+            json!({"env": {"A": {"secret": "../key"}}}),
+            "env.A.secret",
+            "name of a file",
+        ),
+        (
+            json!({"env": {"A": {"secret": ".key"}}}),
+            "env.A.secret",
+            "name of a file",
+        ),
+        (
+            json!({"env": {"A": {"secret": ""}}}),
+            "env.A.secret",
+            "name of a file",
+        ),
+        (
+            json!({"env": {"A": {"secert": "a"}}}),
+            "env.A.secert",
+            r#"did you mean "secret"?"#,
+        ),
+        (json!({"env": {"A": {}}}), "env.A.secret", "is required"),
         (json!({"env": {"A=B": ""}}), "env.A=B", "contain ="),
         (json!({"env": {"A": 1.10}}), "env.A", "expected a string"),
         (
@@ -346,7 +369,7 @@ fn each_limit_is_reached_and_not_passed() {
     fn table(size: usize) -> Value {
         (0..size).map(|n| (format!("k{n}"), "v")).collect()
     }
-    let cases: [(&str, usize, Make); 14] = [
+    let cases: [(&str, usize, Make); 15] = [
         ("name", limits::NAME_CHARACTERS, |n| {
             shell(json!({"name": "账".repeat(n)}))
         }),
@@ -361,6 +384,10 @@ fn each_limit_is_reached_and_not_passed() {
         }),
         ("shell", limits::ACTION_BYTES, |n| {
             shell(json!({"stdin": text(n - 4)}))
+        }),
+        ("env", limits::SECRETS_PER_JOB, |n| {
+            let env = (0..n).map(|n| (format!("K{n}"), json!({"secret": "key"})));
+            shell(json!({"env": Value::from_iter(env)}))
         }),
         ("dir", limits::PATH_BYTES, |n| {
             shell(json!({"dir": text(n)}))

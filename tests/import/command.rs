@@ -51,3 +51,35 @@ fn a_line_that_is_left_out_fails_the_command_but_not_the_other_lines() {
     let wrong = import("quartz", "spring.xml");
     assert!(wrong.stdout.is_empty() && wrong.stderr.contains("stdin:2: expected Quartz's"));
 }
+
+#[test]
+fn an_imported_line_has_the_variables_that_cron_sets() {
+    let cluster = Cluster::start(1);
+    let table = "@yearly printenv SHELL LOGNAME\n";
+    let file = cluster.cli(&["import", "crontab", "-"]).stdin(table).ok();
+    cluster.apply(&file);
+    let name = file.split('"').nth(1).unwrap();
+    cluster.cli(&["trigger", name, "--wait"]).ok();
+    let user = nix::unistd::User::from_uid(nix::unistd::Uid::effective());
+    assert_eq!(
+        cluster.any().list("/v1/runs")[0]["shards"][0]["attempts"][0]["output"],
+        format!("/bin/sh\n{}\n", user.unwrap().unwrap().name)
+    );
+}
+
+#[test]
+fn resuming_a_group_leaves_a_disabled_job_paused() {
+    let cluster = Cluster::start(1);
+    let job = |name: &str, disabled: bool| {
+        format!("jobName: {name}\ncron: 0 0 2 * * ?\nshardingTotalCount: 1\ndisabled: {disabled}\n")
+    };
+    let registry = [job("idle", true), job("live", false)].join("---\n");
+    let import = ["import", "elasticjob", "-", "--group", "shop", "--paused"];
+    cluster.apply(&cluster.cli(&import).stdin(&registry).ok());
+    let paused = |name: &str| cluster.any().get(&format!("/v1/jobs/{name}")).ok()["paused"] == true;
+    let said = cluster.cli(&["resume", "--group", "shop"]).output().stderr;
+    assert!(said.contains("idle stays paused"), "{said}");
+    assert_eq!((paused("idle"), paused("live")), (true, false));
+    cluster.cli(&["resume", "idle"]).ok();
+    assert!(!paused("idle"));
+}

@@ -48,7 +48,7 @@ fn variables_and_the_shell_are_kept() {
     assert_eq!(jobs[3].command.as_ref().unwrap(), &command);
     assert_eq!(
         jobs[0].env.as_ref().unwrap()["APP_DIR"],
-        "/opt/example/shop"
+        "/opt/example/shop".into()
     );
     assert_eq!(jobs[0].description, None);
     at_lines(
@@ -104,7 +104,7 @@ fn a_zone_applies_to_the_lines_below_it() {
             "UTC"
         ]
     );
-    assert_eq!(jobs[4].env.as_ref().unwrap()["TZ"], "Asia/Tokyo");
+    assert_eq!(jobs[4].env.as_ref().unwrap()["TZ"], "Asia/Tokyo".into());
     let autumn = times(&jobs[1], "2027-10-30T12:00:00Z".parse().unwrap(), 2);
     assert_eq!(autumn, ["2027-10-31T00:30:00Z", "2027-11-01T01:30:00Z"]);
     let unknown = user("CRON_TZ=Mars/Base\n@daily a\nCRON_TZ=\n@daily b");
@@ -134,7 +134,7 @@ fn mistakes_are_named_by_line_and_the_rest_is_imported() {
     assert_eq!(jobs(&imported).len(), 3);
     assert_eq!(
         imported.jobs[0].env.as_ref().unwrap()["MAILTO"],
-        "root HOME=/"
+        "root HOME=/".into()
     );
     at_lines(
         &imported.errors,
@@ -207,4 +207,17 @@ fn a_name_depends_only_on_its_own_line_and_host() {
         names(&on("web-1", &format!("STAGE=test\n{line}"))),
         names(&alone)
     );
+}
+
+#[test]
+fn a_password_is_pointed_out_and_not_repeated() {
+    let imported = user(
+        "PGPASSWORD=hunter2\nDB=postgres://app:hunter2@db/shop\nSSH_KEY=/etc/key\nTOKEN=\nBYPASS=1\n@daily a",
+    );
+    let remarks = [
+        (1, r#"PGPASSWORD = { secret = "pgpassword" }"#),
+        (2, "DB looks like"),
+    ];
+    at_lines(&imported.remarks, &remarks);
+    assert!(!format!("{:?}", imported.remarks).contains("hunter2"));
 }

@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use quorate::document::{JobDoc, JobFile};
+use quorate::document::{HttpDoc, JobDoc, JobFile};
 use quorate::import::Imported;
 use quorate::import::elasticjob::{self, Spring};
 use quorate::model::{Missed, Overlap, Span};
@@ -142,6 +142,10 @@ fn a_command_line_is_no_shell_script() {
 
 #[test]
 fn each_item_of_an_http_job_sends_its_own_context() {
+    let context = |http: &HttpDoc| {
+        let header = &json!(http.headers)["shardingContext"];
+        header.as_str().unwrap().to_owned()
+    };
     let job = boot("ping-0");
     assert_eq!((job.timeout, job.shards), (Some(Span::seconds(8)), None));
     let http = job.http.unwrap();
@@ -149,12 +153,8 @@ fn each_item_of_an_http_job_sends_its_own_context() {
         (http.method.as_deref(), http.body.as_deref()),
         (Some("POST"), Some("a=1"))
     );
-    assert!(
-        http.headers.unwrap()["shardingContext"]
-            .ends_with(r#""shardingParameter":"\u5317\u4eac"}"#)
-    );
-    let headers = boot("ping-1").http.unwrap().headers.unwrap();
-    let context: Value = serde_json::from_str(&headers["shardingContext"]).unwrap();
+    assert!(context(&http).ends_with(r#""shardingParameter":"\u5317\u4eac"}"#));
+    let context: Value = serde_json::from_str(&context(&boot("ping-1").http.unwrap())).unwrap();
     assert_eq!(
         [&context["jobName"], &context["shardingItem"]],
         [&json!("ping"), &json!(1)]

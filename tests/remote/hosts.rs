@@ -176,3 +176,24 @@ fn a_worker_that_cannot_work_says_why_and_exits() {
         assert!(complaint.contains(words), "{complaint}");
     }
 }
+
+#[test]
+fn a_host_reads_a_secret_from_its_own_folder() {
+    let (cluster, token) = fleet(1);
+    let _host = worker(&cluster, &token, "host", &["--secrets-dir", "vault"]).spawn();
+    wait_until_up(&cluster, 1);
+    let job = json!({"shell": "echo $KEY ${#KEY}", "env": {"KEY": {"secret": "key"}}});
+    let run = trigger(cluster.any(), "dump", job.clone());
+    reaches(cluster.any(), &run, "failed");
+    let said = cluster.cli(&["logs", &run]).ok();
+    assert!(
+        said.contains("worker host: cannot read the secret \"key\" in /")
+            && said.contains("/vault: "),
+        "{said}"
+    );
+    fs::create_dir(cluster.folder().join("vault")).unwrap();
+    cluster.write("vault/key", "sesame\n");
+    let run = trigger(cluster.any(), "dump", job);
+    reaches(cluster.any(), &run, "succeeded");
+    assert_eq!(cluster.cli(&["logs", &run]).ok(), "*** 6\n");
+}

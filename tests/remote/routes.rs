@@ -250,3 +250,38 @@ fn a_node_without_a_leader_turns_a_worker_away() {
     };
     refused(worker.poll(), 503, "no_quorum");
 }
+
+#[test]
+fn only_the_worker_that_was_offered_a_command_is_sent_its_variables() {
+    let cluster = Cluster::start_with(1, "shell = false");
+    let node = cluster.any();
+    let (own, other, app) = (
+        process(node, "own", "own", "worker"),
+        process(node, "other", "other", "worker"),
+        process(node, "app", "app", "app"),
+    );
+    let poll = |host: &Process| {
+        let profile = json!({"shell": true, "labels": {"host": host.name}});
+        host.call("poll", profile).ok()["offers"].take()
+    };
+    let env = json!({"PLAIN": "hunter2", "KEY": {"secret": "key"}});
+    let job = json!({"shell": "true", "env": env, "selector": {"host": "own"}, "grace": "10m"});
+    trigger(node, "dump", job);
+    let mut sequence = 0;
+    let grant = eventually("a claim is granted", || {
+        sequence += 1;
+        assert_eq!(poll(&other), json!([]));
+        app.poll().ok();
+        let claims = json!({"sequence": sequence, "claims": poll(&own)});
+        for stranger in [&other, &app] {
+            assert_eq!(
+                stranger.call("update", claims.clone()).ok()["grants"],
+                json!([])
+            );
+        }
+        own.call("update", claims).ok()["grants"].get(0).cloned()
+    });
+    assert_eq!(grant["process"]["env"], env);
+    let again = json!({"sequence": sequence + 1, "claims": [grant["ticket"]]});
+    assert_eq!(other.call("update", again).ok()["grants"], json!([]));
+}

@@ -139,6 +139,7 @@ fn grant(number: u64, hold: Hold) -> Grant {
             name: "settle".into(),
             param: None,
             xxl: None,
+            stopped: false,
         })),
         timeout: None,
         due: Time(0),

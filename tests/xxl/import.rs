@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use quorate::document::{JobDoc, JobFile, Problem};
 use quorate::import::{Imported, Settings, xxl};
-use support::{Value, eventually, json, millis, rfc3339};
+use support::{Cli, Value, eventually, json, millis, rfc3339};
 
 use crate::Admin;
 
@@ -46,14 +46,31 @@ fn a_dump_becomes_this_file_and_these_remarks() {
 }
 
 #[test]
-fn a_wrong_zone_shows_with_the_right_one() {
-    let remarks = lines(&import(DUMP, "UTC").unwrap().remarks);
+fn a_wrong_zone_fails_and_shows_the_right_one_unless_told_to_go_on() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |more: &[&str]| {
+        let arguments = [&["import", "xxl-job", "-", "--timezone", "UTC"], more].concat();
+        Cli::new(folder.path(), &arguments).stdin(DUMP).output()
+    };
+    let refused = run(&[]);
+    assert_eq!((refused.status.code(), &*refused.stdout), (Some(1), ""));
+    for words in [
+        "stdin:26: WRONG ZONE",
+        "all agree at UTC+08:00",
+        "For job 1,",
+        "--ignore-next-times",
+    ] {
+        assert!(refused.stderr.contains(words), "{}", refused.stderr);
+    }
+    let forced = run(&["--ignore-next-times"]);
+    assert!(forced.status.success() && forced.stdout.contains("[[job]]"));
+    let remarks = forced.stderr;
     assert!(
         remarks.contains("1 of 1 running cron jobs disagree"),
         "{remarks}"
     );
     assert!(remarks.contains("all agree at UTC+08:00"), "{remarks}");
-    assert!(remarks.contains("26: job 1: WRONG TIME"), "{remarks}");
+    assert!(remarks.contains("26: note: job 1: WRONG TIME"), "{remarks}");
     let refusal = xxl::import(DUMP, &Settings::default()).unwrap_err();
     assert!(refusal.message.contains("--timezone"));
 }

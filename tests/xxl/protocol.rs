@@ -230,3 +230,34 @@ fn a_weak_token_is_refused_off_loopback() {
         assert!(refusal.contains(complaint), "{refusal}");
     }
 }
+
+#[test]
+fn only_so_many_executors_may_register() {
+    let mut admin = Admin::start(1);
+    let listen = admin.ports[0].address();
+    let lines = format!("[xxl]\nlisten = '{listen}'\ntoken_file = 'xxl.token'\nmax_executors = 2");
+    admin.configure(0, &lines);
+    admin.kill_all();
+    admin.start_all();
+    let (first, second) = (admin.executor("app"), admin.executor("app"));
+    let third = Executor::start("other", Version::V2_4, admin.url(0));
+    let refused = || {
+        let body = json!({ "registryGroup": "EXECUTOR", "registryKey": "other", "registryValue": third.address() });
+        let answer = call(&(admin.url(0) + "/api/registry"), TOKEN, &body);
+        assert_eq!(answer["code"], 500);
+        assert!(
+            answer["msg"].to_string().contains("limit of 2 executors"),
+            "{answer}"
+        );
+    };
+    refused();
+    first.register();
+    second.tell("registryRemove");
+    refused();
+    support::eventually("one that is gone makes room", || {
+        let forget = admin.cli(&["workers", "forget", &second.name()]);
+        forget.output().status.success()
+    });
+    third.register();
+    admin.wait_until(&third, "up");
+}

@@ -12,7 +12,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use url::{Host, Position, Url};
 
 use super::address;
-use crate::action::facts;
+use crate::action::{Revealed, facts};
 use crate::model::Http;
 use crate::model::limits::REDIRECTS;
 use crate::protocol::Grant;
@@ -34,14 +34,19 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn new(action: &Http, grant: &Grant, worker: &str) -> anyhow::Result<Call> {
+    pub fn new(
+        action: &Http,
+        grant: &Grant,
+        revealed: &Revealed,
+        worker: &str,
+    ) -> anyhow::Result<Call> {
         let url = Url::parse(&action.url).context("the URL is not valid")?;
         let mut private = HeaderMap::new();
         for (name, value) in &action.headers {
             let invalid = || format!("the header {name:?} is not valid");
             private.append(
                 HeaderName::try_from(name).with_context(invalid)?,
-                HeaderValue::try_from(value).with_context(invalid)?,
+                HeaderValue::try_from(revealed.text(value)).with_context(invalid)?,
             );
         }
         // A wrong length would spill one call into the next on its connection.
@@ -65,7 +70,13 @@ impl Call {
         }
         let body = grant.payload.as_deref().or(action.body.as_deref());
         let body = body.unwrap_or_default();
-        if let Some(kind) = private.remove(CONTENT_TYPE).or_else(|| content_type(body)) {
+        // The body's type goes wherever the body does, unless it is a secret.
+        let is_secret = action.headers.iter().any(|(name, value)| {
+            value.secret().is_some() && name.eq_ignore_ascii_case(CONTENT_TYPE.as_str())
+        });
+        if !is_secret
+            && let Some(kind) = private.remove(CONTENT_TYPE).or_else(|| content_type(body))
+        {
             public.insert(CONTENT_TYPE, kind);
         }
         Ok(Call {

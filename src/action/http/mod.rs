@@ -13,7 +13,7 @@ use anyhow::Context;
 use http_body_util::BodyExt;
 use tokio::sync::oneshot;
 
-use super::{CUT_SHORT, OutputWriter, Shared, Underway, clock};
+use super::{CUT_SHORT, OutputWriter, Revealed, Shared, Underway, clock};
 use crate::model::{Action, Code, Reason, Verdict};
 use crate::protocol::{Grant, Tenure};
 use call::Call;
@@ -41,6 +41,7 @@ impl Client {
         shared: Arc<Shared>,
         mut attempt: Underway,
         grant: Grant,
+        revealed: Revealed,
         tenure: Tenure,
         ended: oneshot::Receiver<()>,
     ) {
@@ -50,7 +51,7 @@ impl Client {
             let Action::Http(action) = &*grant.action else {
                 anyhow::bail!("this is not an HTTP action");
             };
-            let call = Call::new(action, &grant, &shared.worker)?;
+            let call = Call::new(action, &grant, &revealed, &shared.worker)?;
             self.call(call, allowed, &mut progress, &mut attempt.output)
                 .await
         };

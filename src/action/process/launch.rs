@@ -18,7 +18,8 @@ use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
-use crate::model::{Process, Program};
+use super::wire::Invocation;
+use crate::model::Program;
 
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// Its output, its input, and the handle that it is waited on by.
@@ -82,7 +83,7 @@ impl Launcher {
     /// Blocks. `allowed` is asked last thing before the start, and a no gives `None`.
     pub fn launch(
         &self,
-        process: &Process,
+        process: &Invocation,
         piped_input: bool,
         allowed: impl Fn() -> bool,
     ) -> anyhow::Result<Option<Launched>> {
@@ -113,6 +114,7 @@ impl Launcher {
             .env("PATH", PATH)
             .env("HOME", &account.home)
             .env("USER", &account.name)
+            .env("LOGNAME", &account.name)
             .envs(&process.env)
             .current_dir(&dir)
             .stdin(match piped_input {

@@ -27,11 +27,11 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tracing::warn;
 
-use super::{CUT_SHORT, Shared, Underway, facts};
+use super::{CUT_SHORT, Revealed, Shared, Underway, facts};
 use crate::model::{Code, Process, Reason, Ticket, Time, Verdict};
 use crate::protocol::{Grant, Tenure};
 pub use watchdog::watchdog_main;
-use wire::{Ending, Event, Order};
+use wire::{Ending, Event, Invocation, Order};
 
 /// Tells the watchdog the limit on open files that commands get.
 const OPEN_FILES_VARIABLE: &str = "QUORATE_OPEN_FILES";
@@ -64,7 +64,7 @@ pub(super) struct Commands {
 }
 
 enum Request {
-    Start(Underway, Box<Process>, Tenure),
+    Start(Underway, Box<Invocation>, Tenure),
     End(Ticket, Time),
     Renew(Time),
 }
@@ -86,8 +86,23 @@ impl Commands {
         })
     }
 
-    pub fn start(&self, attempt: Underway, process: &Process, grant: &Grant, tenure: Tenure) {
-        let mut process = Box::new(process.clone());
+    pub fn start(
+        &self,
+        attempt: Underway,
+        process: &Process,
+        grant: &Grant,
+        revealed: &Revealed,
+        tenure: Tenure,
+    ) {
+        let env =
+            (process.env.iter()).map(|(name, value)| (name.clone(), revealed.text(value).into()));
+        let mut process = Box::new(Invocation {
+            program: process.program.clone(),
+            env: env.collect(),
+            dir: process.dir.clone(),
+            user: process.user.clone(),
+            stdin: process.stdin.clone(),
+        });
         let facts = facts::of(grant, &self.shared.worker).map(|fact| (fact.variable, fact.value));
         let payload = ("QUORATE_PAYLOAD", grant.payload.as_deref().map(Into::into));
         for (variable, value) in facts.chain([payload]) {

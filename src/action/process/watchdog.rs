@@ -23,9 +23,9 @@ use tokio::task::{JoinSet, spawn_blocking};
 
 use super::OPEN_FILES_VARIABLE;
 use super::launch::{self, Launched, Launcher};
-use super::wire::{self, Ending, Event, Order};
+use super::wire::{self, Ending, Event, Invocation, Order};
 use crate::action::clock::{self, Lease};
-use crate::model::{Code, Process, Span, Ticket, Time};
+use crate::model::{Code, Span, Ticket, Time};
 use crate::protocol::Tenure;
 
 /// From TERM to KILL, for what a command leaves running when it exits by itself.
@@ -165,7 +165,7 @@ impl Limit {
 
 async fn attempt(
     ticket: Ticket,
-    mut process: Box<Process>,
+    mut process: Box<Invocation>,
     limit: Limit,
     launcher: Arc<Launcher>,
     events: Events,

@@ -2,6 +2,7 @@
 //!
 //! A frame is its length, a line of JSON, and any raw output.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::marker::PhantomData;
 use std::pin::pin;
@@ -14,17 +15,27 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio_util::codec::{Encoder, FramedRead, LengthDelimitedCodec};
 
-use crate::model::{Code, Process, Ticket, Time};
+use crate::model::{Code, Program, Ticket, Time};
 use crate::protocol::Tenure;
 
 const MESSAGES_PER_WRITE: usize = 16;
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {
-    Start(Ticket, Box<Process>, Tenure),
+    Start(Ticket, Box<Invocation>, Tenure),
     /// TERM now, and KILL at the time.
     End(Ticket, Time),
     Renew(Time),
+}
+
+/// A job's process, with the values of its secrets and the attempt's own variables.
+#[derive(Serialize, Deserialize)]
+pub struct Invocation {
+    pub program: Program,
+    pub env: BTreeMap<String, String>,
+    pub dir: Option<String>,
+    pub user: Option<String>,
+    pub stdin: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -308,11 +308,12 @@ function triggerFields(form, kind, reading) {
  */
 function actionFields(form, kind) {
   const area = { tag: "textarea", class: "mono", rows: 1 };
+  const secretHint = t("For a secret, give the name of its file in the worker's secrets folder.");
   if (kind === "http") {
     return [
       form.text("http.url", "URL", { class: "mono", required: true, placeholder: "https://" }),
       form.text("http.method", t("Method"), { placeholder: "POST" }),
-      form.table("http.headers", t("Headers")),
+      form.table("http.headers", t("Headers"), secretHint, true),
       form.text("http.body", t("Body"), area),
     ];
   }
@@ -329,7 +330,7 @@ function actionFields(form, kind) {
     kind === "shell"
       ? form.text("shell", t("Script"), { ...area, rows: 3, required: true })
       : form.list("command", t("Program and arguments")),
-    form.table("env", t("Environment")),
+    form.table("env", t("Environment"), secretHint, true),
     form.text("dir", t("Working folder"), { placeholder: "~" }),
     form.text("user", t("Run as")),
     form.text("stdin", t("Standard input"), area),

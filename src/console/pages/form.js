@@ -166,8 +166,9 @@ export class Form {
    * @param {string} name
    * @param {string} label
    * @param {string} [hint]
+   * @param {boolean} [secrets] Whether a value may be `{ secret }`.
    */
-  table(name, label, hint) {
+  table(name, label, hint, secrets = false) {
     const pairs = this.#rows.get(name) ?? Object.entries(this.get(name) ?? {});
     /** @param {[string, unknown][]} changed */
     const store = (changed) => {
@@ -182,7 +183,7 @@ export class Form {
         (text) => store(pairs.with(index, [text, value])),
         key && pairs.findIndex(([other]) => other === key) < index ? t("This name is given twice.") : "",
       ),
-      cell(t("Value"), value, (text) => store(pairs.with(index, [key, text]))),
+      (secrets ? textOrSecret : plainValue)(value, (changed) => store(pairs.with(index, [key, changed]))),
     ]);
     return this.#field(name, label, editableRows(name, pairs, ["", ""], rows, store), hint);
   }
@@ -205,6 +206,35 @@ function cell(label, value, set, fault = "") {
     oninput: ({ target }) => set(target.value),
     updated: (area) => area.setCustomValidity(fault),
   });
+}
+
+/**
+ * @param {unknown} value
+ * @param {(value: unknown) => unknown} set
+ */
+const plainValue = (value, set) => cell(t("Value"), value, set);
+
+/**
+ * Switching empties the cell: a password must not become a secret's name, which every role can read.
+ * @param {any} value
+ * @param {(value: unknown) => unknown} set
+ * @returns {Child}
+ */
+function textOrSecret(value, set) {
+  const isSecret = typeof value?.secret === "string";
+  return [
+    isSecret ? cell(t("Secret's file"), value.secret, (secret) => set({ secret })) : plainValue(value, set),
+    h(
+      "label.row",
+      null,
+      h("input", {
+        type: "checkbox",
+        checked: isSecret,
+        onchange: ({ target }) => set(target.checked ? { secret: "" } : ""),
+      }),
+      t("Secret"),
+    ),
+  ];
 }
 
 /**

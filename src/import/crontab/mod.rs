@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use super::gather::{Gather, with_plain_line_ends};
 use super::{Imported, Settings, problem};
-use crate::document::JobDoc;
+use crate::document::{JobDoc, ValueDoc};
 use crate::model::{Missed, Overlap, Span, limits, stable_hash};
 use crate::schedule::zone_name;
 use line::{Line, first_word};
@@ -24,6 +24,7 @@ const PRELUDES: [&str; 8] = [
 ];
 /// People change these without meaning another job.
 const INCIDENTAL: [&str; 4] = ["MAILTO", "MAILFROM", "PATH", "SHELL"];
+const DEFAULT_SHELL: &str = "/bin/sh";
 const PROGRAM_CHARACTERS: usize = 40;
 
 /// `system` is for a file with a user column.
@@ -88,6 +89,9 @@ impl Table<'_> {
         if let Some(remark) = slips::in_variable(name, value) {
             self.gather.remark(number, remark);
         }
+        if let Some(remark) = slips::password(name, value) {
+            self.gather.remark(number, remark);
+        }
         if name == "MAILTO" && !value.is_empty() {
             let remark = "MAILTO stays a variable, but no mail is sent: `quorate logs` has the \
                 output, and `quorate runs` shows failures";
@@ -128,13 +132,16 @@ impl Table<'_> {
         let zone = set("CRON_TZ").map(|zone| zone_name(zone)).transpose();
         let mut env = self.variables.clone();
         env.remove("CRON_TZ");
+        let shell = set("SHELL").map_or(DEFAULT_SHELL, String::as_str);
+        env.insert("SHELL".to_owned(), shell.to_owned());
         env.extend(user.clone().map(|user| ("LOGNAME".to_owned(), user)));
+        let env = (env.into_iter()).map(|(name, value)| (name, ValueDoc::Plain(value)));
         let mut job = JobDoc {
             description: description.map(str::to_owned),
             cron: Some(schedule),
             timezone: zone.map_err(|error| format!("CRON_TZ: {error}"))?,
             jitter: set("RANDOM_DELAY").map(|text| minutes(text)).transpose()?,
-            env: (!env.is_empty()).then_some(env),
+            env: Some(BTreeMap::from_iter(env)),
             dir: set("HOME").cloned(),
             user,
             stdin,
@@ -142,9 +149,9 @@ impl Table<'_> {
             missed: Some(Missed::Skip),
             ..JobDoc::default()
         };
-        match set("SHELL").filter(|shell| *shell != "/bin/sh") {
-            Some(shell) => job.command = Some(vec![shell.clone(), "-c".to_owned(), command]),
-            None => job.shell = Some(command),
+        match shell {
+            DEFAULT_SHELL => job.shell = Some(command),
+            _ => job.command = Some(vec![shell.to_owned(), "-c".to_owned(), command]),
         }
         self.gather.add(number, &name, job);
         Ok(())

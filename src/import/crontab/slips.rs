@@ -7,6 +7,32 @@ const ACCOUNTS: [&str; 8] = [
     "root", "www-data", "nobody", "apache", "daemon", "ubuntu", "ec2-user", "postgres",
 ];
 
+const PASSWORD_ENDINGS: [&str; 8] = [
+    "PASSWORD",
+    "PASSWD",
+    "_PASS",
+    "_PWD",
+    "PASSPHRASE",
+    "SECRET",
+    "TOKEN",
+    "_KEY",
+];
+
+/// The remark leaves the value out.
+pub fn password(name: &str, value: &str) -> Option<String> {
+    let word = format!("_{}", name.to_ascii_uppercase());
+    let is_named_so = PASSWORD_ENDINGS.iter().any(|ending| word.ends_with(ending));
+    let is_in_url = url::Url::parse(value).is_ok_and(|url| url.password().is_some());
+    let is_path = value.starts_with('/');
+    (is_in_url || is_named_so && !value.is_empty() && !is_path).then(|| {
+        let file = name.to_lowercase().replace('_', "-");
+        format!(
+            "{name} looks like a password, and is written into the job file; to keep it on its \
+             host, put it in the worker's secrets folder and write {name} = {{ secret = {file:?} }}"
+        )
+    })
+}
+
 pub fn in_variable(name: &str, value: &str) -> Option<String> {
     let mut later_words = value.split_whitespace().skip(1);
     let assigns = |word: &str| {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::config::{NAMESPACE, Reading};
-use crate::document::{HandlerDoc, HttpDoc, JobDoc, Problem, ShardsDoc};
+use crate::document::{HandlerDoc, HttpDoc, JobDoc, Problem, ShardsDoc, ValueDoc};
 use crate::model::Span;
 
 /// Stands for the instance in a task's id, where ElasticJob has an address and a process id.
@@ -35,12 +35,16 @@ pub fn jobs(reading: &mut Reading, mut job: JobDoc) -> Result<Vec<(String, JobDo
         (_, _, Some(url)) => return http(reading, url, &context, job),
         (Some("SCRIPT"), ..) => return Err(reading.refusal("it has no script.command.line")),
         (Some("HTTP"), ..) => return Err(reading.refusal("it has no http.uri")),
-        _ => job.handler = Some(handler(reading, param)?),
+        _ => job.handler = Some(handler(reading, param, job.paused)?),
     }
     Ok(vec![(context.name, job)])
 }
 
-fn handler(reading: &mut Reading, param: Option<String>) -> Result<HandlerDoc, Problem> {
+fn handler(
+    reading: &mut Reading,
+    param: Option<String>,
+    stopped: Option<bool>,
+) -> Result<HandlerDoc, Problem> {
     let streams = reading.flag("props.streaming.process")?;
     if streams.or(reading.flag("streamingProcess")?) == Some(true) {
         reading
@@ -58,6 +62,7 @@ fn handler(reading: &mut Reading, param: Option<String>) -> Result<HandlerDoc, P
         group: reading.gather.group(&fallback),
         name: reading.name().to_owned(),
         param,
+        stopped,
     })
 }
 
@@ -219,11 +224,12 @@ fn http(
             str::to_owned,
             [&item.to_string(), &total.to_string(), &parameter],
         );
-        let mut headers = BTreeMap::from([("shardingContext".to_owned(), ascii(&json))]);
+        let mut headers =
+            BTreeMap::from([("shardingContext".to_owned(), ValueDoc::Plain(ascii(&json)))]);
         headers.extend(
             content_type
                 .clone()
-                .map(|value| ("Content-Type".to_owned(), value)),
+                .map(|value| ("Content-Type".to_owned(), ValueDoc::Plain(value))),
         );
         let http = Some(HttpDoc {
             url: url.clone(),

@@ -181,7 +181,7 @@ impl Reading<'_, '_> {
             ..JobDoc::default()
         };
         if job.paused == Some(true) {
-            self.remark("it is disabled, so it is paused; `quorate resume --group` would start it too, so resume its group's other jobs by name");
+            self.remark("it is disabled, so it is paused until you resume it by name");
         }
         match self.text("cron")? {
             Some(expression) => {

@@ -115,6 +115,7 @@ fn add(job: Element, triggers: &[Element], gather: &mut Gather) -> Result<(), St
                 group: group.clone(),
                 name: class.clone(),
                 param,
+                stopped: None,
             }),
             failover: matches!(recovers.as_deref(), Some("true" | "1")).then_some(true),
             ..JobDoc::default()

@@ -133,8 +133,8 @@ fn copies(
     let mut own = job.doc.clone();
     let scheduled = own.cron.is_some() || own.every.is_some();
     if above.is_empty() {
-        if let Some(xxl) = own.xxl.as_mut().filter(|_| scheduled && !job.running) {
-            xxl.stopped = Some(true);
+        if let Some(handler) = own.handler.as_mut().filter(|_| scheduled && !job.running) {
+            handler.stopped = Some(true);
         }
         return vec![own];
     }

@@ -58,6 +58,7 @@ impl Converted {
                     group: group.word("app_name").to_owned(),
                     name: (glue.map_or(row.word("executor_handler"), |_| "")).to_owned(),
                     param: filled(row.text("executor_param")),
+                    stopped: None,
                 }),
                 timeout: (timeout > 0).then(|| Span::seconds(timeout.into())),
                 retries: (retries > 0).then_some(retries.min(limits::RETRIES)),
@@ -76,7 +77,6 @@ impl Converted {
             id: Some(id),
             route: job.route(row),
             addresses: addresses(group)?,
-            stopped: None,
             glue,
             source: glue.map(|_| row.text("glue_source").to_owned()),
         });

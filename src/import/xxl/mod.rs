@@ -1,7 +1,7 @@
 //! XXL-JOB's tables `xxl_job_info` and `xxl_job_group`, as a database tool exports them.
 //!
 //! Every job keeps its id and starts paused. Each running cron job's next time is compared with the
-//! one that XXL-JOB had worked out, which shows a wrong zone before anything fires.
+//! one that XXL-JOB had worked out, so that a wrong zone stops the import.
 
 mod family;
 mod job;
@@ -25,7 +25,7 @@ const RETRIES: &str = "retries repeat a run that failed; to repeat one whose exe
     failover = true";
 const ALARMS: &str = "no alarm emails are sent; each job's addresses are kept in its description";
 
-/// Fails if the file cannot be read at all.
+/// Fails if the file cannot be read at all, or contradicts the zone.
 pub fn import(text: &str, settings: &Settings) -> Result<Imported, Problem> {
     let rows = rows::read(&without_mark(text).replace("\r\n", "\n"))?;
     if !rows.iter().any(Row::is_job) {
@@ -57,7 +57,7 @@ pub fn import(text: &str, settings: &Settings) -> Result<Imported, Problem> {
         ));
     }
     let mut jobs = convert(&rows, timezone, &mut gather);
-    compare_next_times(&mut jobs, timezone, &mut gather);
+    compare_next_times(&mut jobs, timezone, &mut gather)?;
     let mut unfolded = family::unfold(&mut jobs);
     for (id, job) in jobs {
         for remark in &job.remarks {
@@ -133,19 +133,24 @@ fn convert(rows: &[Row], timezone: &str, gather: &mut Gather) -> BTreeMap<u32, C
     jobs
 }
 
-fn compare_next_times(jobs: &mut BTreeMap<u32, Converted>, timezone: &str, gather: &mut Gather) {
+fn compare_next_times(
+    jobs: &mut BTreeMap<u32, Converted>,
+    timezone: &str,
+    gather: &mut Gather,
+) -> Result<(), Problem> {
     let mut known = Vec::new();
-    let mut wrong = 0;
+    let mut wrong = Vec::new();
     for job in jobs.values_mut().filter(|job| job.running) {
         let Some((cron, theirs)) = job.doc.cron.clone().zip(job.next) else {
             continue;
         };
         if let Err(ours) = compare(&cron, timezone, theirs) {
-            wrong += 1;
             let ours = ours.map_or("never".to_owned(), |time| time.to_string());
-            job.remarks.push(format!(
-                "WRONG TIME: XXL-JOB would fire {cron:?} at {theirs}, but in {timezone} it is due {ours}"
-            ));
+            let difference = format!(
+                "XXL-JOB would fire {cron:?} at {theirs}, but in {timezone} it is due {ours}"
+            );
+            job.remarks.push(format!("WRONG TIME: {difference}"));
+            wrong.push((job.line, job.id, difference));
         }
         known.push((cron, theirs));
     }
@@ -156,19 +161,30 @@ fn compare_next_times(jobs: &mut BTreeMap<u32, Converted>, timezone: &str, gathe
             .all(|(cron, at)| compare(cron, zone, *at).is_ok())
     };
     let mut offsets = (-12..=14).map(|hours| format!("{hours:+03}:00"));
-    let note = match (count, wrong) {
+    let note = match (count, wrong.len()) {
         (0, _) => {
             "no running cron job has a trigger_next_time, so --timezone is unchecked".to_owned()
         }
         (_, 0) => format!("all {count} running cron jobs agree with their trigger_next_time"),
-        _ => format!(
+        (_, wrong) => format!(
             "WRONG ZONE? {wrong} of {count} running cron jobs disagree with their trigger_next_time{}",
             offsets
                 .find(fits)
                 .map_or(String::new(), |zone| format!("; all agree at UTC{zone}"))
         ),
     };
+    if let Some((line, id, difference)) = wrong.first()
+        && !gather.settings.ignore_next_times
+    {
+        let advice = "Give the zone of XXL-JOB's admin with --timezone, or import as it is with \
+            --ignore-next-times, which names every such job";
+        return Err(problem(
+            *line,
+            format!("{note}. For job {id}, {difference}. {advice}"),
+        ));
+    }
     gather.note(&note);
+    Ok(())
 }
 
 /// Whether `theirs` is a due time, and if not, the first one after it.
