@@ -116,7 +116,8 @@ export const chinese = {
   "Fires next": "即将触发",
   first: "第一个",
   "Five fields from the minute, or six or seven from the second.": "五个字段从分钟写起，六或七个字段从秒写起。",
-  "For a secret, give the name of its file in the worker's secrets folder.": "如为机密，请填写它在执行器机密目录中的文件名。",
+  "For a secret, give the name of its file in the worker's secrets folder.":
+    "如为机密，请填写它在执行器机密目录中的文件名。",
   Forget: "注销",
   Form: "表单",
   fourth: "第四个",
