@@ -18,6 +18,7 @@ mod logs;
 mod next;
 mod node;
 mod output;
+mod reference;
 mod runs;
 mod session;
 mod timer;
@@ -38,7 +39,16 @@ use clap::{CommandFactory, FromArgMatches};
 use session::Options;
 
 /// These use no cluster, so their help leaves out the options that find one.
-const LOCAL_COMMANDS: [&str; 5] = ["dev", "init", "node", "next", "import"];
+const LOCAL_COMMANDS: &[&str] = &[
+    "dev",
+    "init",
+    "node",
+    "next",
+    "import",
+    "schema",
+    "completions",
+    "man",
+];
 
 /// Cron for a cluster, in one binary
 #[derive(clap::Parser)]
@@ -86,6 +96,9 @@ enum Command {
     Restore(backup::Restore),
     Token(token::Token),
     Ca(token::Ca),
+    Schema(reference::Schema),
+    Completions(reference::Completions),
+    Man(reference::Man),
 }
 
 pub fn main() -> ExitCode {
@@ -101,7 +114,12 @@ pub fn main() -> ExitCode {
 }
 
 fn parse() -> Cli {
-    let mut grammar = Cli::command();
+    let matches = grammar(Cli::command()).get_matches();
+    Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+/// The commands as their help shows them.
+fn grammar(mut grammar: clap::Command) -> clap::Command {
     grammar.build();
     let hide_global = |argument: clap::Arg| {
         let hidden = argument.is_global_set() || argument.is_hide_set();
@@ -112,7 +130,7 @@ fn parse() -> Cli {
             *command = std::mem::take(command).mut_args(hide_global);
         }
     }
-    Cli::from_arg_matches(&grammar.get_matches()).unwrap_or_else(|error| error.exit())
+    grammar
 }
 
 impl Command {
@@ -146,6 +164,9 @@ impl Command {
             Command::Restore(command) => command.run(options),
             Command::Token(command) => block_on(command.run(options)),
             Command::Ca(command) => command.run(options),
+            Command::Schema(command) => command.run(),
+            Command::Completions(command) => command.run(),
+            Command::Man(command) => command.run(),
         }
     }
 }

@@ -32,6 +32,19 @@ fn the_committed_openapi_document_is_the_one_that_the_code_gives() {
 }
 
 #[test]
+fn the_committed_job_file_schema_follows_the_openapi_types() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/job-file.schema.json");
+    let generated = quorate::document::job_file_schema();
+    if std::env::var_os("UPDATE_OPENAPI").is_some() {
+        std::fs::write(path, &generated).unwrap();
+    }
+    assert!(
+        std::fs::read_to_string(path).unwrap() == generated,
+        "run `UPDATE_OPENAPI=1 cargo test --test api openapi`"
+    );
+}
+
+#[test]
 fn a_bad_query_names_its_parameter() {
     let cluster = Cluster::start(1);
     let node = cluster.any();

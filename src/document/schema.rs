@@ -1,0 +1,93 @@
+//! The JSON Schema of a job file, made from the same types that describe the API's bodies.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+use utoipa::ToSchema;
+
+use super::{CalendarDoc, JobDoc};
+
+type Definitions = BTreeMap<String, Value>;
+
+/// It is in draft 7 and has no references, which is what TOML editors read best.
+pub fn job_file_schema() -> String {
+    let schema = json!({
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "Quorate job file",
+        "type": "object",
+        "properties": { "job": tables::<JobDoc>(), "calendar": tables::<CalendarDoc>() },
+        "additionalProperties": false,
+    });
+    format!("{schema:#}\n")
+}
+
+fn tables<T: ToSchema>() -> Value {
+    let mut used = Vec::new();
+    T::schemas(&mut used);
+    let definition = |(name, schema)| (format!("#/components/schemas/{name}"), json!(schema));
+    let definitions = used.into_iter().map(definition).collect();
+    let mut table = for_toml(json!(T::schema()), &definitions);
+    // A file has no URL to take the name from.
+    table["required"] = json!(["name"]);
+    table["properties"]["name"]["description"] = json!("In any script.");
+    json!({ "type": "array", "items": table })
+}
+
+/// Rewrites the schema of a JSON value for the same value in a file.
+fn for_toml(schema: Value, definitions: &Definitions) -> Value {
+    let Value::Object(keywords) = schema else {
+        return schema;
+    };
+    let convert = |schema| for_toml(schema, definitions);
+    let (mut base, mut own) = (json!({}), Map::new());
+    for (keyword, value) in keywords {
+        match (keyword.as_str(), value) {
+            ("$ref", Value::String(path)) => base = convert(definitions[&path].clone()),
+            // TOML has no null.
+            ("type", Value::Array(mut types)) => {
+                types.retain(|name| name != "null");
+                let types = match &types[..] {
+                    [only] => only.clone(),
+                    _ => types.into(),
+                };
+                own.insert(keyword, types);
+            }
+            ("oneOf" | "anyOf" | "allOf", Value::Array(mut choices)) => {
+                choices.retain(|choice| choice["type"] != "null");
+                let choices = Vec::from_iter(choices.into_iter().map(convert));
+                match &choices[..] {
+                    [only] => base = only.clone(),
+                    _ => drop(own.insert(keyword, choices.into())),
+                }
+            }
+            ("properties", Value::Object(fields)) => {
+                let written = (fields.into_iter()).filter(|(_, field)| field["readOnly"] != true);
+                let fields = written.map(|(name, field)| (name, convert(field)));
+                own.insert(keyword, fields.collect());
+            }
+            ("items" | "additionalProperties", inner) => {
+                let mut inner = convert(inner);
+                allow_bare_text(&mut inner);
+                own.insert(keyword, inner);
+            }
+            ("example", example) => drop(own.insert("examples".into(), json!([example]))),
+            // `int32` is OpenAPI's own, and `date-time` is stricter than a file's times.
+            ("format" | "propertyNames", _) => {}
+            (_, value) => drop(own.insert(keyword, value)),
+        }
+    }
+    for (keyword, value) in own {
+        base[keyword] = value;
+    }
+    base
+}
+
+/// In a list or a table, a bare number or boolean is read as its text, as in `env = { PORT = 8080 }`.
+fn allow_bare_text(schema: &mut Value) {
+    if schema["type"] == "string" && schema["enum"].is_null() {
+        schema["type"] = json!(["string", "integer", "boolean"]);
+    }
+    if let Some(Value::Array(choices)) = schema.get_mut("oneOf") {
+        choices.iter_mut().for_each(allow_bare_text);
+    }
+}
