@@ -11,7 +11,7 @@ use futures_util::future::select_all;
 use reqwest::Method;
 use tokio::process::{Child, ChildStdin, Command};
 
-use super::init::{API_PORT, Init, RAFT_OFFSET, quoted};
+use super::init::{API_PORT, DATA_DIR, Init, RAFT_OFFSET, quoted};
 use super::node::Stops;
 use super::output::{cell, counted, inline, say, shorten};
 use super::session::Zone;
@@ -61,6 +61,7 @@ impl Dev {
         let init = Init {
             hosts: vec![Ipv4Addr::LOCALHOST.to_string(); NODES],
             out: lease.folder.clone(),
+            data_dir: DATA_DIR.into(),
             shell: true,
             timezone: None,
             port: self.port,

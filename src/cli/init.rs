@@ -15,6 +15,7 @@ use crate::schedule;
 pub const API_PORT: u16 = 7701;
 /// How far above a node's API port its Raft port is.
 pub const RAFT_OFFSET: u16 = 100;
+pub const DATA_DIR: &str = "data";
 const SECRET_FILE: &str = "cluster.secret";
 
 /// Write the node files and a fresh secret for a new cluster
@@ -29,6 +30,9 @@ pub struct Init {
     /// The folder to write to; nothing in it is overwritten
     #[arg(long, value_name = "DIR", default_value = ".")]
     pub out: PathBuf,
+    /// Each node keeps its data in DIR/NAME on its host; a relative DIR starts from the node file
+    #[arg(long, value_name = "DIR", default_value = DATA_DIR)]
+    pub data_dir: PathBuf,
     /// Let the nodes run shell and command jobs
     #[arg(long)]
     pub shell: bool,
@@ -135,6 +139,7 @@ impl Init {
 
     fn node_file(&self, index: usize, places: &[Place], timezone: &str) -> String {
         let (name, Place { host, port }) = (format!("n{}", index + 1), &places[index]);
+        let data_dir = toml::Value::from(self.data_dir.join(&name).display().to_string());
         let (raft_port, shell) = (port + RAFT_OFFSET, self.shell);
         let peers: Vec<String> = (places.iter())
             .map(|place| format!("\"{}:{}\"", place.host, place.port + RAFT_OFFSET))
@@ -152,7 +157,7 @@ impl Init {
         };
         format!(
             r#"name = "{name}"
-data_dir = "data/{name}"
+data_dir = {data_dir}
 api = "{host}:{port}"
 raft = "{host}:{raft_port}"
 {binds}peers = [{peers}]

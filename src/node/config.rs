@@ -11,6 +11,7 @@ use quorate_raft::Secret;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
+use super::variables;
 use crate::model::{Name, Profile, Span, limits};
 use crate::schedule;
 use crate::secrets::Secrets;
@@ -215,7 +216,8 @@ impl<'a> NodeFile<'a> {
         let Some((_, value)) = self.entries.get(key) else {
             return Ok(None);
         };
-        let raw = value.clone().try_into().map_err(|error: toml::de::Error| {
+        let value = variables::fill(value.clone()).map_err(|message| self.mistake(key, message))?;
+        let raw = value.try_into().map_err(|error: toml::de::Error| {
             let example = example(key).unwrap_or_default();
             format!("{}; write it like {key} = {example}", error.message())
         });

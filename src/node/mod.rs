@@ -2,6 +2,7 @@
 
 pub mod config;
 pub mod recovery;
+mod variables;
 
 use std::sync::Arc;
 

@@ -109,6 +109,35 @@ fn init_writes_a_private_secret_and_never_overwrites() {
 }
 
 #[test]
+fn init_puts_the_data_where_it_is_told() {
+    let folder = tempdir().unwrap();
+    let arguments = ["init", "db1", "--data-dir", r#"/srv/"a" \b/"#];
+    Cli::new(folder.path(), &arguments).ok();
+    let config = Config::load(&folder.path().join("n1.toml")).unwrap();
+    assert_eq!(config.data_dir, Path::new(r#"/srv/"a" \b/n1"#));
+}
+
+#[test]
+fn a_node_file_takes_values_from_the_environment() {
+    let cluster = Cluster::prepare(1, |_| String::new());
+    let node = &cluster[0];
+    let lines = "name = 'pod-${INDEX}'\npeers = ['${PEER}']\nlabels = { zone = '${ZONE}' }";
+    cluster.configure(0, lines);
+    let filled = |cli: Cli| {
+        let cli = cli.env("INDEX", "7").env("ZONE", "east");
+        cli.env("PEER", node.raft.address().to_string())
+    };
+    let _running = filled(node.command()).spawn();
+    let (folder, file) = (tempdir().unwrap(), node.config.to_str().unwrap());
+    let workers = eventually("its worker is listed", || {
+        let output = filled(Cli::new(folder.path(), &["workers", "--config", file])).output();
+        let listed = output.stdout.contains("pod-7");
+        listed.then(|| output.stdout.clone()).ok_or(output)
+    });
+    has(&workers, &["zone=east"]);
+}
+
+#[test]
 fn the_files_of_init_found_a_cluster() {
     let (folder, ports) = (
         tempdir().unwrap(),
@@ -149,6 +178,7 @@ fn a_mistake_in_the_node_file_is_named_with_its_line_and_starts_nothing() {
         ("peers = ['a:1', 'A:1']", "a:1 is listed twice"),
         ("tls_cert = 'api.crt'", "needs tls_key"),
         ("name = 'n 1'", "is not a name"),
+        ("name = '${POD_NAME}'", "POD_NAME is unset"),
         ("[xxl]", "listen and token_file"),
         ("slots = ", ""),
     ] {
