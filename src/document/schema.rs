@@ -71,10 +71,20 @@ fn for_toml(schema: Value, definitions: &Definitions) -> Value {
                 own.insert(keyword, inner);
             }
             ("example", example) => drop(own.insert("examples".into(), json!([example]))),
-            // `int32` is OpenAPI's own, and `date-time` is stricter than a file's times.
+            // Some validators take a bare TOML time only with this format, and then no quoted one.
+            ("format", format) if format == "date-time" => {
+                base = json!({ "anyOf": [{ "type": "string" }, { "type": "string", "format": format }] });
+            }
+            // The other formats are OpenAPI's own, and a key is always a string.
             ("format" | "propertyNames", _) => {}
             (_, value) => drop(own.insert(keyword, value)),
         }
+    }
+    if own.contains_key("properties") {
+        own.entry("additionalProperties").or_insert(false.into());
+    }
+    if base.get("anyOf").is_some() {
+        own.remove("type");
     }
     for (keyword, value) in own {
         base[keyword] = value;
@@ -82,10 +92,13 @@ fn for_toml(schema: Value, definitions: &Definitions) -> Value {
     base
 }
 
-/// In a list or a table, a bare number or boolean is read as its text, as in `env = { PORT = 8080 }`.
+/// In a list or a table, a bare number, boolean or date is read as its text: `env = { PORT = 8080 }`.
 fn allow_bare_text(schema: &mut Value) {
     if schema["type"] == "string" && schema["enum"].is_null() {
-        schema["type"] = json!(["string", "integer", "boolean"]);
+        *schema = json!({ "anyOf": [
+            { "type": ["string", "integer", "boolean"] },
+            { "type": "string", "format": "date" },
+        ] });
     }
     if let Some(Value::Array(choices)) = schema.get_mut("oneOf") {
         choices.iter_mut().for_each(allow_bare_text);

@@ -53,5 +53,8 @@ fn the_schema_describes_a_file_rather_than_a_body() {
     assert_eq!(fields["cron"]["type"], "string");
     assert_eq!(fields["http"]["additionalProperties"], false);
     assert_eq!(fields["placement"]["enum"][0], "spread");
+    assert_eq!(fields["at"]["anyOf"][1]["format"], "date-time");
+    let calendar = &schema["properties"]["calendar"]["items"]["properties"];
+    assert_eq!(calendar["add"]["items"]["anyOf"][1]["format"], "date");
     assert!(fields.get("revision").is_none());
 }
