@@ -5,11 +5,12 @@
 //! a job once, and so does a rollback, since instances declare again and again.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Apply, Effect, Put, Refusal, State};
-use crate::model::{Action, Key, Name, Span, Time, WorkerId};
+use crate::model::{Action, Key, Name, Span, Spec, Time, WorkerId};
 use crate::protocol::Caller;
 
 const REMEMBERED: usize = 16;
@@ -82,6 +83,7 @@ impl State {
                 let paused = put.paused.filter(|_| is_new);
                 apply.jobs.push(Put {
                     paused,
+                    spec: self.still_stopped(&put.spec),
                     ..put.clone()
                 });
                 places.push(index);
@@ -114,6 +116,19 @@ impl State {
             self.forget_spent_declarations();
         }
         Ok(rulings)
+    }
+
+    /// An application's code does not know that an imported job had been switched off.
+    fn still_stopped(&self, declared: &Arc<Spec>) -> Arc<Spec> {
+        let paused = (self.job_named(&declared.key)).filter(|job| job.paused.is_some());
+        let before = paused.and_then(|job| job.spec.action.handler());
+        let mut spec = declared.clone();
+        if before.is_some_and(|handler| handler.stopped)
+            && let Action::Handler(handler) = Arc::make_mut(&mut Arc::make_mut(&mut spec).action)
+        {
+            handler.stopped = true;
+        }
+        spec
     }
 
     /// An application declares only its own jobs, and never takes another's name.

@@ -234,3 +234,24 @@ fn an_application_declares_only_its_own_jobs() {
     assert!(matches!(taken, Err(Refusal::Conflict(_))), "{taken:?}");
     assert_eq!(deploy.minutes(), 5);
 }
+
+#[test]
+fn a_job_that_was_imported_as_switched_off_stays_so_until_it_is_resumed() {
+    let mut deploy = Deploy::default();
+    let imported =
+        json!({"name": "sync", "handler": {"group": "shop", "name": "sync", "stopped": true}});
+    let imported: JobDoc = from_json(imported.to_string().as_bytes()).unwrap();
+    deploy.put(Put {
+        spec: Arc::new(imported.into_spec(&Defaults::default()).unwrap().0),
+        paused: Some(true),
+        condition: Condition::Any,
+    });
+    let stopped = |deploy: &Deploy| deploy.job().spec.action.handler().unwrap().stopped;
+    let a = deploy.start("a");
+    assert_eq!(deploy.declare(&a, 1), Taken(Updated));
+    assert!(stopped(&deploy) && deploy.job().paused.is_some());
+    deploy.order(Order::Resume { from: None });
+    let b = deploy.start("b");
+    assert_eq!(deploy.declare(&b, 2), Taken(Updated));
+    assert!(!stopped(&deploy));
+}
