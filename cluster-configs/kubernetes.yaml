@@ -13,6 +13,7 @@ data:
     raft_bind = "0.0.0.0:7801"
     peers = ["quorate-0.quorate:7801", "quorate-1.quorate:7801", "quorate-2.quorate:7801"]
     secret_file = "cluster.secret"
+    secrets_dir = "/etc/quorate-jobs"
     # It is fixed when the cluster is founded.
     timezone = "UTC"
     # With true, commands run inside these pods, where they can read the secret.
@@ -116,6 +117,7 @@ spec:
           volumeMounts:
             - { name: data, mountPath: /var/lib/quorate }
             - { name: config, mountPath: /etc/quorate, readOnly: true }
+            - { name: job-secrets, mountPath: /etc/quorate-jobs, readOnly: true }
             - { name: home, mountPath: /home/quorate }
             - { name: tmp, mountPath: /tmp }
       volumes:
@@ -125,6 +127,8 @@ spec:
             sources:
               - configMap: { name: quorate }
               - secret: { name: quorate }
+        - name: job-secrets
+          secret: { secretName: quorate-jobs, optional: true, defaultMode: 0440 }
         - { name: home, emptyDir: {} }
         - { name: tmp, emptyDir: {} }
   volumeClaimTemplates:

@@ -100,7 +100,8 @@ fn closing_sections(help: &str) -> Roff {
         }
     }
     if !examples.is_empty() {
-        roff.control("SH", ["EXAMPLES"]);
+        // Justifying a line would add spaces inside its quotes.
+        roff.control("SH", ["EXAMPLES"]).control("na", []);
         for line in examples.lines() {
             roff.text([roman(line.trim_start())]).control("br", []);
         }
