@@ -12,7 +12,7 @@
 //!    [`node`] has one in process; [`remote`] is one on another host, and [`xxl`] stands in for an
 //!    XXL-JOB executor.
 //! 5. [`api`] shows the run in the shapes of [`wire`], also to the [`console`], and [`why`] explains
-//!    a time that has none.
+//!    a time that has none. If the job asks for it, [`alert`] tells someone.
 //!
 //! [`import`] turns other schedulers' files into job files. Whatever decides is pure, and imports
 //! point one way; `tests/contracts` holds both.
@@ -21,6 +21,7 @@
 #![recursion_limit = "256"]
 
 pub mod action;
+pub mod alert;
 pub mod api;
 pub mod auth;
 pub mod cli;

@@ -229,7 +229,15 @@ pub fn checked(
             .flatten()
             .any(|(_, value)| matches!(value, ValueDoc::Plain(text) if text == view::HIDDEN))
     };
+    let mut notify = doc.notify.clone();
     let hidden = [
+        (
+            "notify",
+            notify
+                .iter_mut()
+                .flat_map(|list| list.credentials())
+                .any(|text| text == view::HIDDEN),
+        ),
         ("env", hides(&doc.env)),
         (
             "http.headers",

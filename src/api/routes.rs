@@ -34,7 +34,7 @@ use crate::wire::{self, ProblemCode};
             security requirements list the roles that may call it."
     ),
     paths(health),
-    components(schemas(wire::Problem, wire::Stamp))
+    components(schemas(wire::Problem, wire::Stamp, wire::Notification))
 )]
 struct Document;
 

@@ -1,7 +1,7 @@
 //! The state's records as the API shows them.
 
 use crate::auth::{Permission, Principal};
-use crate::document::{JobDoc, ValueDoc};
+use crate::document::{JobDoc, NotifyListDoc, ValueDoc};
 use crate::model::{
     Attempt, Cause, Code, JobId, Key, Name, Phase, Reason, Run, RunId, RunState, Shard, Spec,
     Token, Verdict,
@@ -19,6 +19,9 @@ pub fn definition(reader: &Principal, spec: &Spec, paused: Option<bool>) -> JobD
         ..JobDoc::full(spec, false)
     };
     if !reader.may(Permission::Define) {
+        for text in doc.notify.iter_mut().flat_map(NotifyListDoc::credentials) {
+            *text = HIDDEN.into();
+        }
         let headers = doc.http.as_mut().and_then(|http| {
             http.url = without_password(&http.url);
             http.headers.as_mut()

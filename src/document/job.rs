@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::secret::{ValueDoc, written_table};
-use super::{HandlerDoc, HttpDoc, XxlDoc, optional_text, value};
+use super::{HandlerDoc, HttpDoc, NotifyListDoc, XxlDoc, optional_text, value};
 use crate::model::{
     Action, DEFAULT_NAMESPACE, Dialect, Missed, Name, Overlap, Placement, Program, Shards, Span,
     Spec, Time, Trigger,
@@ -209,6 +209,9 @@ pub struct JobDoc {
     /// The most attempts of the job's timers that start in a second.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate: Option<u32>,
+    /// Who is told of its runs. Only an admin token sets it; for others, left out, it stays.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub notify: Option<NotifyListDoc>,
     /// Left out, it keeps its value, which is false for a new job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
@@ -276,6 +279,7 @@ impl JobDoc {
             lease: Some(spec.lease),
             concurrency: Some(spec.concurrency),
             rate: spec.rate,
+            notify: NotifyListDoc::of(&spec.notify),
             paused: Some(paused),
             ..JobDoc::default()
         };

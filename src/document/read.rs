@@ -139,7 +139,6 @@ fn explain(path: &str, message: &str) -> Invalid {
     let known: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
     let quoted = |prefix| found.strip_prefix(prefix)?.strip_suffix('`');
     let message = match (quoted("unknown field `"), quoted("unknown variant `")) {
-        (Some("notify"), _) if known.contains(&"cron") => "is not built yet".to_owned(),
         (Some(key), _) => unknown("key", key, &known),
         (_, Some(value)) => unknown("value", value, &known),
         _ => {

@@ -38,6 +38,9 @@ impl JobDoc {
         }
         self.place(&mut spec)?;
         self.set_policies(&mut spec)?;
+        if let Some(notify) = self.notify {
+            spec.notify = notify.checked()?;
+        }
         check_for_executors(&spec)?;
         if self.paused.is_some() && self.start_paused.is_some() {
             return Err(Invalid::new("start_paused", "cannot be set with `paused`"));

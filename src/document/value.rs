@@ -111,10 +111,24 @@ pub fn reported<'de, T: DeserializeOwned, D: Deserializer<'de>>(
 pub fn any_case<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     from: D,
 ) -> Result<Option<T>, D::Error> {
-    let variant = |word: String| word.trim().to_lowercase().replace('_', "-");
-    let word = Option::deserialize(from)?.map(variant);
-    word.map(|word| T::deserialize(word.into_deserializer()))
-        .transpose()
+    Option::deserialize(from)?.map(variant).transpose()
+}
+
+/// One such variant, or a list of them.
+pub fn variants<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    from: D,
+) -> Result<Option<Vec<T>>, D::Error> {
+    let each = |words: Vec<String>| words.into_iter().map(variant).collect();
+    one_or_list(from)?.map(each).transpose()
+}
+
+fn variant<'de, T: Deserialize<'de>, E: de::Error>(word: String) -> Result<T, E> {
+    T::deserialize(
+        word.trim()
+            .to_lowercase()
+            .replace('_', "-")
+            .into_deserializer(),
+    )
 }
 
 pub fn table<'de, D: Deserializer<'de>>(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Span, Time, Value, Xxl, stable_hash};
+use super::{Name, Notify, Span, Time, Value, Xxl, stable_hash};
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 
@@ -47,6 +47,7 @@ pub struct Spec {
     pub concurrency: u32,
     /// The most attempts of this job's timers that start in a second.
     pub rate: Option<u32>,
+    pub notify: Box<[Notify]>,
 }
 
 /// Everything that decides a job's due times. Changing any of it reschedules the job.
@@ -235,6 +236,7 @@ impl Spec {
             },
             concurrency: Spec::DEFAULT_CONCURRENCY,
             rate: None,
+            notify: Box::default(),
         }
     }
 

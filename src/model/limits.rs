@@ -157,6 +157,21 @@ pub const CHANGES_PER_JOB: usize = 200;
 pub const EVENTS: usize = 20_000;
 pub const OUTAGES: usize = 1000;
 
+// Alerts.
+
+/// In one job's `notify`. Each has a bit in a byte of the job and of its runs.
+pub const DESTINATIONS: usize = 8;
+pub const RECIPIENTS: usize = 50;
+pub const NOTIFY_URL_BYTES: usize = 2 * KIB;
+/// In one message. Any more are only counted.
+pub const ALERTS_LISTED: usize = 200;
+/// To one destination: this many messages at once, and then one more at each gap.
+pub const WEBHOOK_PACE: (u64, Span) = (50, Span(200));
+pub const MESSAGE_PACE: (u64, Span) = (3, Span::seconds(60));
+pub const ALERT_ATTEMPT: Span = Span::seconds(15);
+/// A message that has not got through for this long is given up.
+pub const ALERT_RETRIES: Span = Span::days(1);
+
 // Imports.
 
 pub const IMPORT_FILE_BYTES: usize = 32 * MIB;

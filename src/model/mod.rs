@@ -4,6 +4,7 @@
 //! their encoding; `document` gives them their public shapes. Changing one changes the stored
 //! format, which golden-byte tests hold.
 
+pub mod alert;
 pub mod calendar;
 pub mod job;
 pub mod limits;
@@ -15,6 +16,7 @@ pub mod token;
 pub mod worker;
 pub mod xxl;
 
+pub use alert::{Alert, Destination, Format, Notify, Occasion};
 pub use calendar::{Calendar, Day};
 pub use job::*;
 pub use run::*;

@@ -48,6 +48,8 @@ pub struct Run {
     pub sparse: bool,
     /// Its success has counted towards the job's children, and must not count again.
     pub counted: bool,
+    /// A bit for each of the job's `notify` that has been told that it is late.
+    pub told_late: u8,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -219,6 +221,23 @@ impl Verdict {
 }
 
 impl Run {
+    /// A scheduled run with no shards yet.
+    pub fn bare(number: u64, due: Time, committed: Time) -> Run {
+        Run {
+            number,
+            due,
+            cause: Cause::Schedule,
+            opens: due,
+            committed,
+            revision: 0,
+            shards: SmallVec::new(),
+            stretch: None,
+            sparse: false,
+            counted: false,
+            told_late: 0,
+        }
+    }
+
     /// `None` until every shard has finished.
     pub fn verdict(&self) -> Option<Verdict> {
         if let Some(stretch) = &self.stretch {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Action, limits};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Value {
     Plain(String),
     /// The name of a file in a host's secrets folder. What it holds never enters the cluster.

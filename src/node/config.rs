@@ -52,6 +52,7 @@ const KEYS: [(&str, &str); 21] = [
     ("tls_cert", r#""api.crt""#),
     ("tls_key", r#""api.key""#),
     ("plain_http", "true"),
+    ("console_url", r#""https://quorate.example.com""#),
     ("snapshot_log_bytes", "67108864"),
     ("xxl.listen", r#""0.0.0.0:8080""#),
     ("xxl.token_file", r#""xxl.token""#),
@@ -81,6 +82,8 @@ pub struct Config {
     pub tls_cert: Option<PathBuf>,
     pub tls_key: Option<PathBuf>,
     pub plain_http: bool,
+    /// For the links in alerts, with no slash at its end.
+    pub console_url: Option<String>,
     pub snapshot_log_bytes: Option<u64>,
     pub xxl: Option<XxlConfig>,
 }
@@ -118,6 +121,7 @@ impl Config {
             tls_cert: file.optional("tls_cert", |path| file.path(path))?,
             tls_key: file.optional("tls_key", |path| file.path(path))?,
             plain_http: file.optional("plain_http", Ok)?.unwrap_or(false),
+            console_url: file.optional("console_url", console_url)?,
             snapshot_log_bytes: file.optional("snapshot_log_bytes", log_bytes)?,
             xxl: file.xxl()?,
         };
@@ -410,6 +414,17 @@ fn xxl_token(path: &Path, local: bool) -> Result<String, String> {
         ));
     }
     Ok(token.to_owned())
+}
+
+fn console_url(text: String) -> Result<String, String> {
+    match url::Url::parse(text.trim()) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url[..url::Position::AfterPath]
+            .trim_end_matches('/')
+            .to_owned()),
+        _ => Err(format!(
+            "{text:?} is not a URL such as https://quorate.example.com"
+        )),
+    }
 }
 
 fn timezone(name: String) -> Result<Name, String> {

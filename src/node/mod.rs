@@ -15,6 +15,7 @@ use tracing::{info, warn};
 pub use config::Config;
 
 use crate::action::OutputStore;
+use crate::alert::Courier;
 use crate::api;
 use crate::cluster::{Ask, Cluster};
 use crate::leader::Leader;
@@ -59,6 +60,15 @@ pub async fn run(config: Config, stop: CancellationToken) -> anyhow::Result<()> 
         config.raft
     );
 
+    let courier = Courier {
+        cluster: cluster.clone(),
+        secrets: Secrets::new(config.secrets_dir.clone()),
+        console_url: config
+            .console_url
+            .clone()
+            .unwrap_or_else(|| config.api_url()),
+    };
+    let alerting = tokio::spawn(courier.run(stop.clone()));
     let closing = CancellationToken::new();
     let api = tokio::spawn(server.serve(cluster.clone(), outputs.clone(), closing.clone()));
     let max_executors = config.xxl.as_ref().map_or(0, |xxl| xxl.max_executors);
@@ -106,6 +116,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> anyhow::Result<()> 
         } => never,
     };
     if ended.is_ok() {
+        alerting.await.ok();
         // It may have been elected again while it drained.
         hand_over(&cluster).await;
     }

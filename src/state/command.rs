@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Cursor, Declare, Ruling, TimerView};
+use super::{Cursor, Declare, Message, Receipt, Ruling, TimerView};
 use crate::model::{
-    Calendar, JobId, Key, Name, Profile, Run, RunId, Session, Span, Spec, Ticket, Time, Timer,
-    Token, WorkerId,
+    Calendar, Destination, JobId, Key, Name, Profile, Run, RunId, Session, Span, Spec, Ticket,
+    Time, Timer, Token, WorkerId,
 };
 use crate::protocol::{Caller, Grant, Rebuff, Update};
 
@@ -122,6 +122,14 @@ pub enum Request {
     ResumeRestored,
     /// Answers `Declared`.
     Declare(Declare),
+    /// A node offers to send the destination's next message. `courier` names the offer, so that it
+    /// can be repeated. Answers `Message`.
+    TakeAlert {
+        destination: Arc<Destination>,
+        courier: u64,
+    },
+    /// Answers `Done`, or `GivenUp`.
+    AlertSent(Receipt),
 }
 
 /// Creates and changes jobs and calendars, all or none.
@@ -231,6 +239,8 @@ pub enum Answer {
         resume: Option<u64>,
     },
     Declared(Vec<Ruling>),
+    Message(Option<Message>),
+    GivenUp,
 }
 
 /// What an `Apply` does, or would do.

@@ -44,6 +44,8 @@ pub struct Job {
     /// When a policy next has something to do, if nothing else happens first.
     pub deadline: Option<Time>,
     pub(super) ready_mark: Option<u64>,
+    /// A bit for each of its `notify` that has been told of trouble since the last success.
+    pub(super) troubled: u8,
     pub history: History,
     pub timers: Timers,
     /// Unfinished runs, in the order in which they open. Snapshots hold them as records of their own.
@@ -90,6 +92,7 @@ impl Job {
             backfill: BTreeMap::new(),
             deadline: None,
             ready_mark: None,
+            troubled: 0,
             history: History::default(),
             timers: Timers::default(),
             live: Vec::new(),
@@ -296,16 +299,10 @@ impl Job {
     pub(super) fn blank_run(&mut self, due: Time, cause: Cause, opens: Time, now: Time) -> Run {
         self.last_number += 1;
         Run {
-            number: self.last_number,
-            due,
             cause,
             opens,
-            committed: now,
             revision: self.revision,
-            shards: SmallVec::new(),
-            stretch: None,
-            sparse: false,
-            counted: false,
+            ..Run::bare(self.last_number, due, now)
         }
     }
 
@@ -355,6 +352,7 @@ impl Job {
                 break;
             }
         }
+        self.alert_late(around);
         if self.cursor == Cursor::AfterRun
             && !self.live.iter().any(|run| run.cause == Cause::Schedule)
         {
@@ -400,6 +398,7 @@ impl Job {
         if self.deleted {
             return;
         }
+        self.alert_finished(&run, verdict, around);
         if verdict == Verdict::Succeeded && !run.counted {
             run.counted = true;
             around.succeeded.push((self.spec.key.clone(), run.due));

@@ -8,6 +8,7 @@
 //! and brings the indexes up to date. The maps are persistent, so a clone costs next to nothing:
 //! snapshots and long reads work on one while firing goes on.
 
+mod alerts;
 mod attempts;
 mod command;
 mod cursor;
@@ -20,6 +21,7 @@ mod invariants;
 mod job;
 mod lanes;
 mod orders;
+mod outbox;
 mod query;
 mod repair;
 mod restore;
@@ -40,6 +42,7 @@ pub use declarations::{Declare, Ruling};
 pub use events::{Event, EventKind, Outage};
 pub use history::{Change, ChangeKind, History};
 pub use job::{Held, Job, Mark};
+pub use outbox::{Message, Receipt};
 pub use snapshot::{Loader, Record};
 pub use timers::{TimerView, Timers};
 pub use tokens::Issued;
@@ -74,6 +77,7 @@ struct Surroundings {
     workers: workers::Workers,
     last_fence: Fence,
     journal: Journal,
+    outbox: outbox::Outbox,
     /// Runs whose jobs' children have yet to be told. Empty between commands.
     succeeded: Vec<(Key, Time)>,
 }
@@ -84,6 +88,7 @@ impl State {
         let reply = match command.step {
             Step::Begin { leader } => {
                 self.around.journal.begin(before, command.now, leader);
+                self.around.outbox.begin(command.now);
                 Reply::Done
             }
             Step::Plan(decisions) => {
@@ -100,6 +105,7 @@ impl State {
         };
         self.tell_children();
         self.trim_history();
+        self.around.outbox.forget_idle(command.now);
         reply
     }
 

@@ -33,6 +33,23 @@ impl State {
             Request::RevokeToken(name) => self.revoke_token(&name).map(|()| Answer::Done),
             Request::ApplyHandlers(apply) => self.apply_handlers(by, apply).map(Answer::Applied),
             Request::Declare(declare) => self.declare(by, declare).map(Answer::Declared),
+            Request::TakeAlert {
+                destination,
+                courier,
+            } => {
+                let now = self.around.now;
+                Ok(Answer::Message(self.around.outbox.take(
+                    &destination,
+                    courier,
+                    now,
+                )))
+            }
+            Request::AlertSent(receipt) => {
+                Ok(match self.around.outbox.settle(receipt, self.around.now) {
+                    true => Answer::Done,
+                    false => Answer::GivenUp,
+                })
+            }
             Request::DeleteHandlerJob { job, condition } => self
                 .delete_handler_job(&job, condition, by)
                 .map(|()| Answer::Done),

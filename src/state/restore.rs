@@ -38,6 +38,8 @@ impl State {
         for id in self.jobs.keys().copied().collect::<Vec<JobId>>() {
             self.change(id, |job, around| job.restore(floor, around));
         }
+        // These were sent by the old cluster, or tell of runs that may well have succeeded there.
+        self.around.outbox = Default::default();
     }
 
     /// Resumes the jobs that a restore paused, and gives their count.

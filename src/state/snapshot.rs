@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::declarations::Declaration;
 use super::events::Journal;
 use super::index::Footprint;
+use super::outbox::Queue;
 use super::sign_outs::SignOuts;
 use super::timers::Status;
 use super::{Change, Event, Issued, Job, State, Worker};
-use crate::model::{Calendar, Fence, JobId, Key, Run, Time, Timer, WorkerId};
+use crate::model::{Calendar, Destination, Fence, JobId, Key, Run, Time, Timer, WorkerId};
 
 /// Runs, timers and changes belong to the job before them. Variants are only ever added last.
 #[derive(Debug, Serialize, Deserialize)]
@@ -35,6 +36,7 @@ enum Part<'a> {
     Token(Cow<'a, Issued>),
     SignOuts([u8; 32], Cow<'a, SignOuts>),
     Declaration(Cow<'a, Key>, Cow<'a, Declaration>),
+    Alerts(Arc<Destination>, Arc<Queue>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -98,6 +100,12 @@ impl State {
             .chain(self.declarations.iter().map(|(key, declaration)| {
                 Part::Declaration(Cow::Borrowed(key), Cow::Borrowed(declaration))
             }))
+            .chain(
+                around
+                    .outbox
+                    .queues()
+                    .map(|(to, queue)| Part::Alerts(to.clone(), queue.clone())),
+            )
             .chain(self.jobs.values().flat_map(parts_of))
             .chain([Part::End])
             .map(Record)
@@ -179,6 +187,7 @@ impl Loader {
                     .declarations
                     .insert(key.into_owned(), declaration.into_owned());
             }
+            (Part::Alerts(to, queue), _) => around.outbox.insert(&to, Arc::unwrap_or_clone(queue)),
             (Part::Event(event), _) => around.journal.events.push_back(event.into_owned()),
             (Part::Job(job), _) => {
                 self.close_job();

@@ -81,7 +81,7 @@ impl State {
             only_a_handler(&put.spec, "define")?;
             self.only_a_handler_named(&put.spec.key, "replace")?;
         }
-        let applied = self.preview(apply, now)?;
+        let applied = self.preview(&self.keep_notify(apply)?, now)?;
         for key in &applied.pruned {
             self.only_a_handler_named(key, "prune")?;
         }
@@ -98,7 +98,7 @@ impl State {
 
     pub(super) fn apply_handlers(&mut self, by: &Name, apply: Apply) -> Result<Applied, Refusal> {
         self.preview_handlers(&apply, self.around.now)?;
-        self.apply_jobs(by, apply)
+        self.apply_jobs(by, self.keep_notify(&apply)?)
     }
 
     pub(super) fn delete_handler_job(

@@ -22,6 +22,12 @@ pub fn warnings(
     workers
         .into_iter()
         .chain(calendar.and_then(|calendar| idle_days(spec, calendar, now)))
+        .chain(spec.notify.iter().filter_map(|notify| {
+            let (since, error) = state.alert_trouble(&notify.destination)?;
+            Some(format!(
+                "its alerts have not got through since {since}: {error}"
+            ))
+        }))
         .collect()
 }
 

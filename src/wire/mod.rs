@@ -4,6 +4,7 @@
 //! A request's body refuses unknown fields. An answer's accepts them, so that an older client can
 //! read a newer node. Times go in with any offset and come out in UTC.
 
+mod alerts;
 mod cluster;
 mod events;
 mod jobs;
@@ -19,6 +20,7 @@ mod worker_codec;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use alerts::*;
 pub use cluster::*;
 pub use events::*;
 pub use jobs::*;

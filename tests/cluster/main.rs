@@ -1,5 +1,6 @@
 //! The promises, on real processes. They assert counts and order; timings are the benchmark's.
 
+mod alerts;
 mod failover;
 mod operations;
 mod processes;

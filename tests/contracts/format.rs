@@ -35,6 +35,11 @@ per_worker = 1
 retries = 1
 timeout = "1h"
 failover = true
+notify = [
+    { url = "http://localhost/hook", on = ["failed", "succeeded", "late"], finish_within = "1s" },
+    { url = { secret = "robot" }, format = "feishu", sign = "key" },
+    { url = "smtp://localhost", from = "a@example.com", to = "b@example.com", on = "succeeded" },
+]
 
 [[job]]
 name = "report"
@@ -158,6 +163,9 @@ fn story() -> World {
         .request(Request::ForgetWorker("a".into()))
         .unwrap_err();
     world.request(Request::RepairCursors).unwrap();
+    world.deliver_alert(None).unwrap();
+    world.wait("2s");
+    world.deliver_alert(Some("refused")).unwrap();
     world.outage_until(at("09:01:00"));
     world.until("09:01:12");
     world.kill(&world.executions_of("slow").last().unwrap().worker.clone());

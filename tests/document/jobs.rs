@@ -175,11 +175,6 @@ fn a_bad_job_is_refused_with_its_field() {
             r#"did you mean "timezone"?"#,
         ),
         (
-            json!({"notify": {"url": "http://localhost/"}}),
-            "notify",
-            "not built yet",
-        ),
-        (
             json!({"overlap": "skipp"}),
             "overlap",
             r#"did you mean "skip"?"#,

@@ -3,6 +3,7 @@
 mod calendars;
 mod files;
 mod jobs;
+mod notify;
 mod timers;
 
 use quorate::document::{Defaults, Invalid, JobDoc, from_json};

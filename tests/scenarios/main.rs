@@ -3,6 +3,7 @@
 #[path = "../world/mod.rs"]
 pub mod world;
 
+mod alerts;
 mod catch_up;
 mod duplicates;
 mod editing;

@@ -2,7 +2,9 @@
 
 use quorate::document::{Defaults, JobFile};
 use quorate::model::{Key, Profile, Run, RunId, Span, Time, Timer, Verdict};
-use quorate::state::{Answer, Apply, Condition, Job, Order, Put, Refusal, Request};
+use quorate::state::{
+    Answer, Apply, Condition, Job, Message, Order, Put, Receipt, Refusal, Request,
+};
 
 use super::{Execution, World};
 
@@ -154,6 +156,34 @@ impl World {
             Answer::Run { id, .. } => id,
             other => panic!("{other:?}"),
         }
+    }
+
+    /// Takes the next message that is due, as a node would.
+    pub fn take_alert(&mut self) -> Option<(Message, Receipt)> {
+        let (_, destination) = self.state.alerts_due().next()?.clone();
+        let courier = self.number();
+        let take = Request::TakeAlert {
+            destination: destination.clone(),
+            courier,
+        };
+        let Ok(Answer::Message(Some(message))) = self.request(take) else {
+            return None;
+        };
+        let receipt = Receipt {
+            destination,
+            message: message.id.clone(),
+            courier,
+            error: None,
+        };
+        Some((message, receipt))
+    }
+
+    pub fn deliver_alert(&mut self, error: Option<&str>) -> Option<Message> {
+        let (message, receipt) = self.take_alert()?;
+        let error = error.map(str::to_owned);
+        self.request(Request::AlertSent(Receipt { error, ..receipt }))
+            .unwrap();
+        Some(message)
     }
 
     pub fn job(&self, name: &str) -> &Job {

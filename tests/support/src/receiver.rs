@@ -35,6 +35,7 @@ struct Shared {
     calls: Vec<Call>,
     status: StatusCode,
     delay: Duration,
+    body: String,
 }
 
 impl Call {
@@ -80,6 +81,10 @@ impl Receiver {
         self.shared.lock().status = StatusCode::from_u16(status).unwrap();
     }
 
+    pub fn set_body(&self, body: &str) {
+        self.shared.lock().body = body.to_owned();
+    }
+
     /// A call is recorded when it arrives, and answered this much later.
     pub fn set_delay(&self, delay: Duration) {
         self.shared.lock().delay = delay;
@@ -116,7 +121,7 @@ async fn record(
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
-) -> StatusCode {
+) -> (StatusCode, String) {
     let arrived = now();
     let headers = headers.iter().map(|(name, value)| {
         let value = match name.as_str().starts_with("quorate-") {
@@ -132,13 +137,13 @@ async fn record(
         headers: headers.collect(),
         body: String::from_utf8_lossy(&body).into_owned(),
     };
-    let (status, delay) = {
+    let (answer, delay) = {
         let mut shared = shared.lock();
         shared.calls.push(call);
-        (shared.status, shared.delay)
+        ((shared.status, shared.body.clone()), shared.delay)
     };
     if !delay.is_zero() {
         tokio::time::sleep(delay).await;
     }
-    status
+    answer
 }

@@ -1,0 +1,187 @@
+//! Delivers the alerts that the state has queued. Every node does, but the leader holds back.
+//!
+//! A message arrives at least once. It is repeated only if its sender dies, or gets no answer,
+//! between sending it and saying so. Since a follower sends it, the leader's death repeats nothing.
+
+mod mail;
+mod post;
+mod words;
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::{error, info, warn};
+
+use crate::action::address;
+use crate::cluster::{Cluster, Failure, wall_clock};
+use crate::document::check_notify_url;
+use crate::model::{Destination, Format, Span, Value, limits};
+use crate::secrets::Secrets;
+use crate::state::{Answer, Message, Receipt, Request};
+
+const LOOK_AGAIN: Duration = Duration::from_millis(250);
+const LEADER_WAITS: Span = Span::seconds(2);
+/// Destinations that one node sends to at once.
+const AT_ONCE: usize = 32;
+/// A node that stops waits this long for the messages that it is sending.
+const LAST_CALL: Duration = Duration::from_secs(5);
+const ERROR_CHARACTERS: usize = 400;
+
+pub struct Courier {
+    pub cluster: Cluster,
+    pub secrets: Secrets,
+    /// Where people open the console.
+    pub console_url: String,
+}
+
+impl Courier {
+    pub async fn run(self, stop: CancellationToken) {
+        let courier = Arc::new(self);
+        let (mut errands, mut busy) = (JoinSet::new(), BTreeSet::new());
+        loop {
+            for destination in courier.due(&busy) {
+                busy.insert(destination.clone());
+                errands.spawn(courier.clone().errand(destination));
+            }
+            tokio::select! {
+                Some(Ok(destination)) = errands.join_next() => drop(busy.remove(&destination)),
+                () = sleep(LOOK_AGAIN) => {}
+                () = stop.cancelled() => break,
+            }
+        }
+        timeout(LAST_CALL, errands.join_all()).await.ok();
+    }
+
+    fn due(&self, busy: &BTreeSet<Arc<Destination>>) -> Vec<Arc<Destination>> {
+        if self
+            .cluster
+            .peek(|state| state.alerts_due().next().is_none())
+        {
+            return Vec::new();
+        }
+        let by = match self.cluster.replica().leader().borrow().clone() {
+            None => return Vec::new(),
+            Some(leader) if leader != self.cluster.name() => wall_clock(),
+            Some(_) if self.cluster.node_names().len() == 1 => wall_clock(),
+            Some(_) => wall_clock() - LEADER_WAITS,
+        };
+        self.cluster.peek(|state| {
+            let due = state.alerts_due().take_while(|(time, _)| *time <= by);
+            due.map(|(_, destination)| destination.clone())
+                .filter(|destination| !busy.contains(destination))
+                .take(AT_ONCE - busy.len())
+                .collect()
+        })
+    }
+
+    async fn errand(self: Arc<Self>, destination: Arc<Destination>) -> Arc<Destination> {
+        if self.carry(&destination).await != Some(true) {
+            // This node's copy or clock was off, or it cannot get through: let another have a turn.
+            sleep(LOOK_AGAIN).await;
+        }
+        destination
+    }
+
+    /// Whether it got through, or `None` if there was no message to take.
+    async fn carry(&self, destination: &Arc<Destination>) -> Option<bool> {
+        let random = ring::rand::generate(&ring::rand::SystemRandom::new()).ok()?;
+        let courier = u64::from_le_bytes(random.expose());
+        let take = Request::TakeAlert {
+            destination: destination.clone(),
+            courier,
+        };
+        let Answer::Message(Some(message)) = self.insist(take).await? else {
+            return None;
+        };
+        let sent = timeout(
+            limits::ALERT_ATTEMPT.duration(),
+            self.send(destination, &message),
+        );
+        let sent = sent
+            .await
+            .unwrap_or_else(|_| Err(anyhow!("no answer within {}", limits::ALERT_ATTEMPT)));
+        let error = sent.err().map(|error| {
+            let text = format!("node {}: {error:#}", self.cluster.name());
+            text.replace(char::is_control, " ")
+                .chars()
+                .take(ERROR_CHARACTERS)
+                .collect::<String>()
+        });
+        let subject = words::subject(&message);
+        match &error {
+            None => info!("sent an alert: {subject}"),
+            Some(error) => warn!("cannot send the alert \"{subject}\": {error}"),
+        }
+        let delivered = error.is_none();
+        let receipt = Receipt {
+            destination: destination.clone(),
+            message: message.id,
+            courier,
+            error,
+        };
+        if self.insist(Request::AlertSent(receipt)).await == Some(Answer::GivenUp) {
+            error!(
+                "gave up on the alert \"{subject}\" after {}",
+                limits::ALERT_RETRIES
+            );
+        }
+        Some(delivered)
+    }
+
+    /// Both requests are safe to repeat.
+    async fn insist(&self, request: Request) -> Option<Answer> {
+        loop {
+            match self
+                .cluster
+                .request(&self.cluster.name().into(), request.clone())
+                .await
+            {
+                Ok(answer) => return Some(answer),
+                Err(Failure::Refused(_)) => return None,
+                Err(Failure::NoQuorum | Failure::OutcomeUnknown) => sleep(LOOK_AGAIN).await,
+            }
+        }
+    }
+
+    async fn send(&self, destination: &Destination, message: &Message) -> anyhow::Result<()> {
+        let url = check_notify_url(
+            self.read(&destination.url).await?.trim(),
+            destination.format,
+        )
+        .map_err(|message| anyhow!("the URL {message}"))?;
+        let body = words::notification(&self.cluster.local(), message, &self.console_url)
+            .context("the message is empty")?;
+        if destination.format == Format::Email {
+            return mail::send(&url, destination, message, body.text).await;
+        }
+        let key = match &destination.sign {
+            Some(key) => Some(self.read(key).await?),
+            None => None,
+        };
+        let post = post::Post::new(url, destination.format, key.as_deref(), &body, wall_clock());
+        post.send(&message.id).await
+    }
+
+    async fn read(&self, value: &Value) -> anyhow::Result<String> {
+        let (value, secrets) = (value.clone(), self.secrets.clone());
+        let read = tokio::task::spawn_blocking(move || match value {
+            Value::Plain(text) => Ok(text),
+            Value::Secret(name) => secrets.read(&name),
+        });
+        Ok(read.await??)
+    }
+}
+
+/// The addresses of a host that may be dialled, by the rule for `http` actions.
+async fn resolve(host: &str, port: u16) -> anyhow::Result<Vec<SocketAddr>> {
+    let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
+    Ok(address::permitted(
+        found.with_context(|| format!("cannot resolve {host}"))?,
+    )?)
+}

@@ -1,0 +1,101 @@
+//! Whom a job tells of its runs, and what it tells them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Key, Reason, RunId, Span, Time, Value, Verdict};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Notify {
+    pub destination: Arc<Destination>,
+    pub on: BTreeSet<Occasion>,
+    /// A run that is unfinished this long after its due time is late.
+    pub finish_within: Option<Span>,
+}
+
+/// Jobs that name the same one share its pace, so that their alerts can be grouped.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Destination {
+    pub url: Value,
+    pub format: Format,
+    /// The key with which DingTalk or Feishu wants messages signed.
+    pub sign: Option<Value>,
+    /// Of e-mail.
+    pub from: Option<String>,
+    pub to: Vec<String>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[schema(as = AlertFormat)]
+pub enum Format {
+    Webhook,
+    Email,
+    Slack,
+    DingTalk,
+    WeCom,
+    Feishu,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Occasion {
+    Failed,
+    Lost,
+    Skipped,
+    /// A run is unfinished at `finish_within` after its due time.
+    Late,
+    /// The first success after an alert of one of those four.
+    Recovered,
+    Cancelled,
+    Succeeded,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Alert {
+    pub occasion: Occasion,
+    pub job: Key,
+    pub run: RunId,
+    pub due: Time,
+    /// `None` if the run was late.
+    pub verdict: Option<Verdict>,
+    pub raised: Time,
+    /// In a storm it also stands for earlier ones of its job and occasion.
+    pub count: u64,
+}
+
+impl Occasion {
+    /// A skip that follows from a person's pause or edit is no news to anyone.
+    pub fn of(verdict: Verdict) -> Option<Occasion> {
+        Some(match verdict {
+            Verdict::Skipped(Reason::Paused | Reason::JobChanged) => return None,
+            Verdict::Skipped(_) => Occasion::Skipped,
+            Verdict::Failed(_) => Occasion::Failed,
+            Verdict::Lost(_) => Occasion::Lost,
+            Verdict::Cancelled(_) => Occasion::Cancelled,
+            Verdict::Succeeded => Occasion::Succeeded,
+        })
+    }
+
+    pub fn is_trouble(self) -> bool {
+        self < Occasion::Recovered
+    }
+}
+
+impl Notify {
+    /// A skipped run is never late, but whoever set a deadline must hear that it was not met.
+    pub fn usual_occasions(finish_within: Option<Span>) -> BTreeSet<Occasion> {
+        let deadline = finish_within.map(|_| [Occasion::Skipped, Occasion::Late]);
+        let always = [Occasion::Failed, Occasion::Lost];
+        always
+            .into_iter()
+            .chain(deadline.into_iter().flatten())
+            .collect()
+    }
+}
