@@ -31,7 +31,7 @@ const WELL_KNOWN_TOKENS: [&str; 7] = [
 ];
 
 /// Each key, with a value to show when the file's is missing or of the wrong type.
-const KEYS: [(&str, &str); 21] = [
+const KEYS: &[(&str, &str)] = &[
     ("name", r#""n1""#),
     ("data_dir", r#""data/n1""#),
     ("api", r#""127.0.0.1:7701""#),

@@ -27,7 +27,11 @@ impl Job {
         let worker = around.workers.get(id)?;
         if let Some(&claim) = worker.claims.get(&ticket) {
             // The answer to the first claim went astray, so the worker has started nothing.
-            if self.running(ticket).is_some() {
+            // Clocks may have been put back since, and then it must wait for its due time again.
+            let due = self
+                .run(ticket.run.number)
+                .is_some_and(|run| run.due <= now);
+            if due && self.running(ticket).is_some() {
                 let grant = self.grant(ticket, claim, now)?;
                 *budget = budget.saturating_sub(size(&grant));
                 return Some(grant);

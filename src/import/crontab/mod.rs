@@ -94,7 +94,7 @@ impl Table<'_> {
         }
         if name == "MAILTO" && !value.is_empty() {
             let remark = "MAILTO stays a variable, but no mail is sent: `quorate logs` has the \
-                output, and `quorate runs` shows failures";
+                output, and `notify` can mail failures";
             self.gather.remark(number, remark);
         }
         if name == "CRON_TZ" && !self.variables.contains_key(name) {

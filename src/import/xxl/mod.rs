@@ -23,7 +23,7 @@ const OVERLAP: &str = "block strategies now hold across all executors, where eac
     counts as missed (see overlap and grace)";
 const RETRIES: &str = "retries repeat a run that failed; to repeat one whose executor died, add \
     failover = true";
-const ALARMS: &str = "no alarm emails are sent; each job's addresses are kept in its description";
+const ALARMS: &str = "no alarm emails are sent until you add `notify`; each job's addresses are kept in its description";
 
 /// Fails if the file cannot be read at all, or contradicts the zone.
 pub fn import(text: &str, settings: &Settings) -> Result<Imported, Problem> {
