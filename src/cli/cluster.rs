@@ -1,6 +1,6 @@
 //! `quorate cluster`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use reqwest::Method;
 
 use super::output::{Table, cell, counted, say};
@@ -14,7 +14,9 @@ const SKEW_TOLERATED_MS: i64 = 1000;
 
 /// Show the nodes, the leader, and how many more failures the cluster can bear
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
+#[command(after_help = "It fails if the node that answers sees no quorum.
+
+Examples:
   quorate cluster --config n1.toml
   quorate cluster transfer n2
   quorate cluster remove n3")]
@@ -41,12 +43,17 @@ enum Command {
 impl Cluster {
     pub async fn run(self, session: &Session) -> Result<()> {
         match self.command {
-            None => status(session).await,
+            None => {
+                let cluster = status(session).await?;
+                let quorum = cluster.has_quorum && cluster.tolerates.is_some();
+                ensure!(quorum, "{} sees no quorum", cluster.node);
+                Ok(())
+            }
             Some(Command::Remove { name }) => {
                 let call = session.call(Method::DELETE, &["cluster", "nodes", &name]);
                 session.client.remove(call).await?;
                 session.confirm(format!("Removed {name}.\n"))?;
-                status(session).await
+                status(session).await.map(drop)
             }
             Some(Command::Transfer { name }) => {
                 let call = session
@@ -56,7 +63,7 @@ impl Cluster {
                     .client
                     .send(call.json(&wire::Transfer { to: name }))
                     .await?;
-                status(session).await
+                status(session).await.map(drop)
             }
             Some(Command::RepairCursors) => {
                 on_jobs(session, "repair-cursors", "Planned afresh from now").await
@@ -74,7 +81,7 @@ async fn on_jobs(session: &Session, route: &str, done: &str) -> Result<()> {
         .map(drop)
 }
 
-async fn status(session: &Session) -> Result<()> {
+async fn status(session: &Session) -> Result<wire::Cluster> {
     let print = async |cluster: &wire::Cluster| {
         let mut table = Table::new([
             "NAME",
@@ -110,10 +117,7 @@ async fn status(session: &Session) -> Result<()> {
         say(format!("\n{}", verdict(cluster)))?;
         warnings(cluster).try_for_each(|warning| say(format!("Warning: {warning}.")))
     };
-    session
-        .show(session.get(&["cluster"]).fresh(), print)
-        .await
-        .map(drop)
+    session.show(session.get(&["cluster"]).fresh(), print).await
 }
 
 fn warnings(cluster: &wire::Cluster) -> impl Iterator<Item = String> {
@@ -163,6 +167,9 @@ fn verdict(cluster: &wire::Cluster) -> String {
         (None, None) => format!(
             "No quorum, as {node} sees it: {count}. Nothing fires until {needed} agree on a leader."
         ),
+        (None, Some(_)) if !cluster.has_quorum => {
+            format!("{count}, but {node} hears no leader. Nothing fires until one is elected.")
+        }
         (None, Some(0)) => format!("{count}: no further failure can be borne."),
         (None, Some(spare)) => format!(
             "{count}: the cluster can bear {}.",

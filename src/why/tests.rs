@@ -476,9 +476,11 @@ fn a_lost_attempt_is_unknown_and_holds_its_shard() {
 #[test]
 fn no_worker_says_what_is_lacking() {
     let mut world = World::new(json!({"selector": {"disk": "ssd"}, "missed": "skip"}));
-    world
-        .fire()
-        .says("05 02:00", NoWorker, "selector (disk=ssd)");
+    world.fire().says(
+        "05 02:00",
+        NoWorker,
+        "its selector (disk=ssd) matches no worker that runs commands",
+    );
     world
         .at("05 02:01")
         .wake()

@@ -82,10 +82,13 @@ pub(super) fn no_worker(state: &State, spec: &Spec) -> Option<String> {
             .iter()
             .map(|(label, value)| format!("{label}={value}"))
             .collect();
-        return Some(format!(
-            "no worker that could has the labels of its selector ({})",
-            labels.join(", ")
-        ));
+        let worker = match &*spec.action {
+            Action::Process(_) => "worker that runs commands",
+            Action::Http(_) => "node",
+            Action::Handler(_) => "worker that has its handler",
+        };
+        let labels = labels.join(", ");
+        return Some(format!("its selector ({labels}) matches no {worker}"));
     }
     let names: Vec<&str> = left
         .iter()

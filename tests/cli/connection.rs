@@ -19,6 +19,7 @@ fn writes_outlast_an_election_and_reads_a_lost_quorum() {
     eventually("n1 leads", || cluster.leader() == 0);
     cluster[0].kill();
     cluster.cli(&["pause", "job"]).ok();
+    cluster.wait_ready();
     has(
         &cluster.cli(&["cluster"]).ok(),
         &["2 of 3 voters up: no further failure"],
@@ -33,7 +34,13 @@ fn writes_outlast_an_election_and_reads_a_lost_quorum() {
     let stale = cluster.cli(&["jobs"]).output();
     has(&stale.stdout, &["paused"]);
     has(&stale.stderr, &["no quorum", "stale"]);
-    has(&cluster.cli(&["cluster"]).ok(), &["No quorum"]);
+    let status = cluster.cli(&["cluster"]).output();
+    has(&status.stdout, &["No quorum"]);
+    assert_eq!(status.status.code(), Some(1));
+    has(
+        &cluster.cli(&["cluster", "--json"]).fails(),
+        &["n3 sees no quorum"],
+    );
 
     cluster[2].kill();
     has(

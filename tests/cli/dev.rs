@@ -102,7 +102,8 @@ fn jobs_fire_in_view_and_go_on_when_a_node_is_killed() {
         .unwrap();
     let restarted = dev.cli(&Vec::from_iter(again.split(' '))).spawn();
     eventually("n1 is back", || {
-        dev.cli(&["cluster"]).ok().contains("3 of 3")
+        let status = dev.cli(&["cluster"]).output();
+        status.status.success() && status.stdout.contains("3 of 3")
     });
     drop(restarted);
 

@@ -79,10 +79,11 @@ fn a_wiped_node_rejoins_by_itself_and_a_removed_one_is_refused() {
 
     cluster[2].kill();
     eventually("the status says so", || {
-        cluster
-            .cli(&["cluster"])
-            .ok()
-            .contains("2 of 3 voters up: no further failure")
+        let status = cluster.cli(&["cluster"]).output();
+        status.status.success()
+            && status
+                .stdout
+                .contains("2 of 3 voters up: no further failure")
     });
     assert!(
         cluster
