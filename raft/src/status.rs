@@ -18,6 +18,8 @@ pub struct Status {
     /// What keeps this node from founding or joining.
     pub waiting: Option<String>,
     pub term: u64,
+    /// The index of the last entry that this node knows to be committed.
+    pub committed: u64,
     /// The index of the last entry that was applied.
     pub applied: u64,
     /// The index of the last entry in the snapshot.
@@ -63,6 +65,8 @@ impl Node {
                 .collect();
             status.members.sort_by(|a, b| a.name.cmp(&b.name));
             status.term = metrics.current_term;
+            // Raft publishes its figures a moment after the machine has moved.
+            status.committed = metrics.local_committed.index().unwrap_or(0).max(applied);
             status.snapshot = metrics.snapshot.index();
             status.purged = metrics.purged.index();
             status.snapshot_bytes = running.state.snapshot_bytes();

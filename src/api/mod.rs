@@ -15,6 +15,7 @@ mod error;
 mod events;
 mod jobs;
 mod logs;
+mod metrics;
 mod orders;
 mod overview;
 mod preview;

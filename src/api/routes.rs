@@ -19,7 +19,7 @@ use utoipa_axum::routes;
 use super::access::{Context, Rule, authenticate, authorize};
 use super::error::Error;
 use super::{apply, calendars, cluster, events, jobs, logs, orders, runs, timers, tokens};
-use super::{overview, preview, session, summary};
+use super::{metrics, overview, preview, session, summary};
 use super::{worker, worker_output};
 use crate::auth::{Gate, Permission};
 use crate::cluster::Cluster;
@@ -58,6 +58,7 @@ fn table() -> OpenApiRouter {
     use Permission::*;
     let table = [
         (Read, Local, routes!(cluster::get_cluster)),
+        (Watch, Local, routes!(metrics::get_metrics)),
         (Govern, Local, routes!(cluster::get_digest)),
         (Govern, Global, routes!(cluster::remove_node)),
         (Govern, Global, routes!(cluster::transfer_leadership)),

@@ -233,17 +233,22 @@ pub fn worker(worker: &Worker) -> wire::Worker {
         handlers: profile.handlers.iter().map(Name::to_string).collect(),
         labels: profile.labels.clone(),
         since: Stamp(worker.since),
-        state: match (worker.is_present(), worker.draining) {
-            (false, _) => WorkerState::Down,
-            (true, true) => WorkerState::Draining,
-            (true, false) => WorkerState::Up,
-        },
+        state: worker_state(worker),
         down_since: worker.absent_since.map(Stamp),
         node: profile.node,
         shell: profile.shell,
+        executor: profile.executor.is_some(),
         namespace: text(&profile.namespace),
         slots: profile.slots,
         attempts: worker.claims.len() as u64,
+    }
+}
+
+pub fn worker_state(worker: &Worker) -> WorkerState {
+    match (worker.is_present(), worker.draining) {
+        (false, _) => WorkerState::Down,
+        (true, true) => WorkerState::Draining,
+        (true, false) => WorkerState::Up,
     }
 }
 

@@ -29,6 +29,8 @@ pub enum Permission {
     /// Any valid token.
     Identify,
     Read,
+    /// Read figures that cover every namespace.
+    Watch,
     /// Trigger, pause, resume, cancel, re-run, backfill and release.
     Operate,
     /// Write timers and handler jobs.
@@ -168,7 +170,7 @@ impl Principal {
     pub fn may(&self, permission: Permission) -> bool {
         let whole_cluster = self.token.namespace.is_none();
         permission.roles().contains(&self.token.role)
-            && (whole_cluster || permission != Permission::Govern)
+            && (whole_cluster || !matches!(permission, Permission::Watch | Permission::Govern))
     }
 
     pub fn reaches(&self, namespace: &str) -> bool {
@@ -192,7 +194,7 @@ impl Permission {
         use Role::*;
         match self {
             Permission::Identify => &[Read, Operator, App, Worker, Admin],
-            Permission::Read => &[Read, Operator, App, Admin],
+            Permission::Read | Permission::Watch => &[Read, Operator, App, Admin],
             Permission::Operate => &[Operator, App, Admin],
             Permission::Manage => &[App, Admin],
             Permission::Serve => &[App, Worker, Admin],

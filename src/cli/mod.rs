@@ -14,6 +14,7 @@ mod events;
 mod import;
 mod init;
 mod jobs;
+mod logging;
 mod logs;
 mod next;
 mod node;
@@ -106,6 +107,7 @@ pub fn main() -> ExitCode {
     match command.run(&options) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
+        Err(error) if error.is::<logging::Logged>() => ExitCode::FAILURE,
         Err(error) => {
             output::remark(format!("error: {error:#}"));
             ExitCode::FAILURE

@@ -1,18 +1,15 @@
 //! `quorate node`: the process around a node. It owns the logs, the signals and the runtime.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
-use tracing_subscriber::EnvFilter;
 
+use super::logging::Logging;
 use crate::node::{self, Config};
-
-/// The libraries report each failed call to a peer; the node says once what that means.
-const QUIET_LIBRARIES: &str = "warn,quorate=info,openraft=off,sled=off";
 
 /// Run a node
 #[derive(clap::Args)]
@@ -31,10 +28,16 @@ pub struct Node {
     /// Exit as soon as standard input closes, which ties a node to the `quorate dev` that started it
     #[arg(long, hide = true)]
     tethered: bool,
+    #[command(flatten)]
+    logging: Logging,
 }
 
 impl Node {
     pub fn run(self) -> Result<()> {
+        self.logging.during(|| self.start())
+    }
+
+    fn start(self) -> Result<()> {
         let config = Config::load(&self.config)?;
         if self.tethered {
             std::thread::spawn(|| {
@@ -48,7 +51,6 @@ impl Node {
 
 /// Runs a node or a worker, which is told when a signal asks it to stop.
 pub fn serve(work: impl AsyncFnOnce(CancellationToken) -> Result<()>) -> Result<()> {
-    start_logs()?;
     crate::action::raise_open_files();
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(async {
@@ -90,24 +92,4 @@ async fn stop_on_signal(mut stops: Stops, stop: CancellationToken) {
     stops.next().await;
     warn!("exiting without waiting for running attempts");
     std::process::exit(1);
-}
-
-fn start_logs() -> Result<()> {
-    let wanted = std::env::var("QUORATE_LOG").unwrap_or_default();
-    // A bare level is about Quorate: the libraries' own detail would bury it.
-    let wanted = match wanted.parse::<tracing::Level>() {
-        Ok(level) => format!("quorate={level}"),
-        Err(_) => wanted,
-    };
-    let filter = EnvFilter::try_new(format!("{QUIET_LIBRARIES},{wanted}")).with_context(|| {
-        format!("QUORATE_LOG={wanted} is not a filter such as debug or openraft=info")
-    })?;
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(!wanted.is_empty())
-        .with_ansi(io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none())
-        .with_writer(io::stderr)
-        .log_internal_errors(false)
-        .init();
-    Ok(())
 }

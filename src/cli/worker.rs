@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use nix::unistd::{Uid, User};
 use tracing::info;
 
+use super::logging::Logging;
 use super::node::serve;
 use super::session::Options;
 use crate::client::{Client, dev};
@@ -48,10 +49,16 @@ pub struct Worker {
     /// The secrets that jobs name, one file each [default: `secrets` in the data folder]
     #[arg(long, value_name = "DIR")]
     secrets_dir: Option<PathBuf>,
+    #[command(flatten)]
+    logging: Logging,
 }
 
 impl Worker {
     pub fn run(self, options: &Options) -> Result<()> {
+        self.logging.during(|| self.start(options))
+    }
+
+    fn start(self, options: &Options) -> Result<()> {
         let name = check_name("--name", &self.name)?;
         let mut labels = BTreeMap::new();
         for (key, value) in self.labels {

@@ -74,7 +74,10 @@ impl Workers {
 }
 
 fn abilities(worker: &wire::Worker) -> String {
-    let handlers = |group| format!("{} of {group}", counted(worker.handlers.len(), "handler"));
+    let handlers = |group| match worker.executor {
+        true => format!("XXL-JOB handlers of {group}"),
+        false => format!("{} of {group}", counted(worker.handlers.len(), "handler")),
+    };
     let abilities = [
         worker.node.then(|| "http".to_owned()),
         worker.shell.then(|| "shell".to_owned()),

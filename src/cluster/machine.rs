@@ -5,17 +5,17 @@ use std::io;
 use quorate_raft::{Machine, SnapshotReader, SnapshotWriter, codec};
 use ring::digest::{Context, SHA256};
 
-use crate::state::{Command, Loader, Reply, State};
+use crate::state::{Command, Loader, Reply, State, Tally};
 
 impl Machine for State {
     type Command = Command;
-    type Reply = Reply;
+    type Reply = (Reply, Tally);
 
     const FORMAT: u16 = 1;
     const CHARTER_LABEL: &'static str = "time zone";
 
-    fn apply(&mut self, command: Command) -> Reply {
-        State::apply(self, command)
+    fn apply(&mut self, command: Command) -> (Reply, Tally) {
+        self.apply_and_tally(command)
     }
 
     fn save(&self, out: &mut SnapshotWriter) -> io::Result<()> {

@@ -10,7 +10,8 @@ mod overview;
 use std::sync::Arc;
 use std::time::Duration;
 
-use quorate_raft::{AskError, Backup, BackupError, Replica, codec};
+use parking_lot::Mutex;
+use quorate_raft::{AskError, Backup, BackupError, Replica, Term, WriteError, codec};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
@@ -20,7 +21,7 @@ pub use overview::{NodeOverview, Overview};
 
 use crate::model::{Fence, Name, Time};
 use crate::protocol::{Chunk, Grant, Poll, Rebuff, Update, Work};
-use crate::state::{Answer, Refusal, Request, State};
+use crate::state::{Answer, Command, Refusal, Reply, Request, State, Tally};
 
 /// Long enough to wait out an election, and short enough to answer within five seconds.
 pub const DEADLINE: Duration = Duration::from_millis(4500);
@@ -35,6 +36,8 @@ struct Own {
     name: Name,
     /// From this node's file. It counts only until the node is a member.
     timezone: Name,
+    /// Of the commands that this process has committed.
+    tally: Mutex<Tally>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -56,7 +59,11 @@ impl Cluster {
     pub fn new(replica: Replica<State>, name: Name, timezone: Name) -> Cluster {
         Cluster {
             replica,
-            own: Arc::new(Own { name, timezone }),
+            own: Arc::new(Own {
+                name,
+                timezone,
+                tally: Mutex::default(),
+            }),
         }
     }
 
@@ -106,6 +113,18 @@ impl Cluster {
 
     pub fn changes(&self) -> watch::Receiver<u64> {
         self.replica.applied()
+    }
+
+    /// On the leader: commits a command, and counts what it did. Only the node that proposed a
+    /// command counts it, so a sum over all nodes has nothing twice.
+    pub async fn commit(&self, term: &Term<State>, command: &Command) -> Result<Reply, WriteError> {
+        let (reply, tally) = term.write(command).await?;
+        self.own.tally.lock().add(&tally);
+        Ok(reply)
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.own.tally.lock().clone()
     }
 
     pub async fn request(&self, by: &Name, request: Request) -> Result<Answer, Failure> {

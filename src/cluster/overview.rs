@@ -44,6 +44,16 @@ impl Overview {
             .count()
             .checked_sub(voters.count() / 2 + 1)
     }
+
+    /// How many milliseconds this node's clock is ahead of a majority of the voters that answer: of
+    /// the majority nearest to it, the furthest. So one wrong clock shows only on its own node.
+    pub fn clock_ahead(&self) -> i64 {
+        let voters = self.nodes.iter().filter(|node| node.voter);
+        let mut offsets = Vec::from_iter(voters.filter_map(|node| node.clock_offset));
+        offsets.sort_by_key(|offset| offset.unsigned_abs());
+        let furthest = offsets.get(offsets.len() / 2);
+        furthest.map_or(0, |offset| offset.saturating_neg())
+    }
 }
 
 impl Cluster {
@@ -107,5 +117,38 @@ impl Cluster {
             zone_data: zone_data.into(),
             version: env!("CARGO_PKG_VERSION").into(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ahead(offsets: &[Option<i64>]) -> i64 {
+        let node = |offset: &Option<i64>| NodeOverview {
+            name: String::new(),
+            address: String::new(),
+            voter: true,
+            reachable: offset.is_some(),
+            lag: None,
+            clock_offset: *offset,
+            vitals: None,
+        };
+        let overview = Overview {
+            id: None,
+            leader: None,
+            waiting: None,
+            nodes: offsets.iter().map(node).collect(),
+        };
+        overview.clock_ahead()
+    }
+
+    #[test]
+    fn a_wrong_clock_shows_on_its_own_node_unless_none_can_tell_whose_it_is() {
+        assert_eq!(ahead(&[Some(0), Some(-3), Some(5000)]), 3);
+        assert_eq!(ahead(&[Some(0), Some(-5003), Some(-5000)]), 5000);
+        assert_eq!(ahead(&[Some(0), None, Some(5000)]), -5000);
+        assert_eq!(ahead(&[Some(0), None, None]), 0);
+        assert_eq!(ahead(&[]), 0);
     }
 }

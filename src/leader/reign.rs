@@ -46,12 +46,8 @@ impl Reign {
         let step = Step::Begin {
             leader: cluster.name().into(),
         };
-        term.write(&Command {
-            now: clock.now()?.wall,
-            step,
-        })
-        .await
-        .ok()?;
+        let now = clock.now()?.wall;
+        cluster.commit(&term, &Command { now, step }).await.ok()?;
         let desk = Mutex::new(Desk {
             planner: Planner::new(clock.now()?),
             polls: HashMap::new(),
@@ -126,7 +122,7 @@ impl Reign {
                 )
             })?;
             if let Some(command) = command {
-                batch.set(async move { self.term.write(&command).await }.fuse());
+                batch.set(async move { self.cluster.commit(&self.term, &command).await }.fuse());
             }
             tokio::select! {
                 written = &mut batch => drop(written?),
@@ -148,11 +144,9 @@ impl Reign {
     }
 
     pub(super) async fn write(&self, step: Step) -> Result<Reply, WriteError> {
-        self.term
-            .write(&Command {
-                now: self.now()?.wall,
-                step,
-            })
+        let now = self.now()?.wall;
+        self.cluster
+            .commit(&self.term, &Command { now, step })
             .await
     }
 

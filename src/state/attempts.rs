@@ -1,5 +1,6 @@
 //! An attempt from claim to verdict, and what follows a verdict: a retry, a failover or a hold.
 
+use super::census::awaits_first_attempt;
 use super::lanes::lane_of;
 use super::{Claim, Cursor, EventKind, Held, Job, Surroundings};
 use crate::model::{
@@ -55,6 +56,11 @@ impl Job {
                 .is_some_and(|most| worker.attempts_of(self.id) >= most as usize)
         {
             return None;
+        }
+        if awaits_first_attempt(shard)
+            && let Some((cause, time)) = self.should_start(&self.live[place])
+        {
+            around.tally.started(cause, now - time);
         }
         let name = worker.name.clone();
         let fence = Fence(around.last_fence.0 + 1);

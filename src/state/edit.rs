@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::index::Footprint;
 use super::job::end_waiting;
 use super::{
     Applied, Apply, ChangeKind, Condition, Cursor, Effect, History, Job, Mark, Put, Refusal, State,
@@ -156,10 +157,10 @@ impl State {
     fn id_for(&mut self, spec: &Arc<Spec>) -> JobId {
         *self.names.entry(spec.key.clone()).or_insert_with(|| {
             self.last_job.0 += 1;
-            self.jobs.insert(
-                self.last_job,
-                Arc::new(Job::new(self.last_job, spec.clone(), self.around.now)),
-            );
+            let job = Job::new(self.last_job, spec.clone(), self.around.now);
+            self.indexes
+                .update(job.id, Footprint::default(), Footprint::of(&job));
+            self.jobs.insert(job.id, Arc::new(job));
             self.last_job
         })
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use imbl::OrdSet;
 
 use super::history::Tier;
-use super::{Job, State};
+use super::{Census, Job, State};
 use crate::model::{JobId, Time, limits};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +22,9 @@ pub(super) struct Indexes {
     pub history_bytes: [u64; 2],
     pub history_budget: u64,
     pub timer_bytes: u64,
+    /// By cause: when each job should next start something, or should have.
+    pub unstarted: [OrdSet<(Time, JobId)>; 2],
+    pub census: Census,
 }
 
 /// What one job adds to the indexes.
@@ -32,16 +35,21 @@ pub(super) struct Footprint {
     rank: [Option<u32>; 2],
     history_bytes: [u64; 2],
     timer_bytes: u64,
+    unstarted: [Option<Time>; 2],
+    census: Census,
 }
 
 impl Footprint {
     pub fn of(job: &Job) -> Footprint {
+        let (census, unstarted) = job.census();
         Footprint {
             wake: job.wake(),
             ready: job.ready_mark,
             rank: Tier::BOTH.map(|tier| job.history.rank(tier)),
             history_bytes: Tier::BOTH.map(|tier| job.history.bytes(tier)),
             timer_bytes: job.timers.bytes(),
+            unstarted,
+            census,
         }
     }
 }
@@ -56,6 +64,8 @@ impl Default for Indexes {
             history_bytes: [0; 2],
             history_budget: limits::HISTORY_BYTES,
             timer_bytes: 0,
+            unstarted: Default::default(),
+            census: Census::default(),
         }
     }
 }
@@ -75,6 +85,10 @@ impl Indexes {
                 .saturating_sub(old.history_bytes[tier]);
         }
         self.timer_bytes = (self.timer_bytes + new.timer_bytes).saturating_sub(old.timer_bytes);
+        for (cause, index) in self.unstarted.iter_mut().enumerate() {
+            shift(index, id, old.unstarted[cause], new.unstarted[cause]);
+        }
+        self.census.exchange(old.census, new.census);
     }
 
     /// The job that must give up history next, if the budget is passed.

@@ -388,6 +388,7 @@ impl Job {
     /// Moves a finished run into history.
     pub(super) fn retire(&mut self, mut run: Run, around: &mut Surroundings) {
         let Some(verdict) = run.verdict() else { return };
+        around.tally.finished(&run, verdict);
         let kind = EventKind::RunFinished {
             job: self.spec.key.clone(),
             run: self.run_id(&run),
@@ -453,7 +454,7 @@ fn came_by_itself(run: &Run) -> bool {
     matches!(run.cause, Cause::Schedule | Cause::After)
 }
 
-fn is_fresh(shard: &Shard) -> bool {
+pub(super) fn is_fresh(shard: &Shard) -> bool {
     shard.attempts.is_empty() && shard.rerun_after.is_none()
 }
 

@@ -10,6 +10,7 @@
 
 mod alerts;
 mod attempts;
+mod census;
 mod command;
 mod cursor;
 mod declarations;
@@ -27,6 +28,7 @@ mod repair;
 mod restore;
 mod sign_outs;
 mod snapshot;
+mod tally;
 mod timer_runs;
 mod timers;
 mod tokens;
@@ -36,6 +38,7 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 
+pub use census::Census;
 pub use command::*;
 pub use cursor::{Cursor, LOOKAHEAD, Upcoming};
 pub use declarations::{Declare, Ruling};
@@ -44,6 +47,7 @@ pub use history::{Change, ChangeKind, History};
 pub use job::{Held, Job, Mark};
 pub use outbox::{Message, Receipt};
 pub use snapshot::{Loader, Record};
+pub use tally::{Histogram, Tally, Timed};
 pub use timers::{TimerView, Timers};
 pub use tokens::Issued;
 pub use workers::{Claim, Worker};
@@ -80,10 +84,16 @@ struct Surroundings {
     outbox: outbox::Outbox,
     /// Runs whose jobs' children have yet to be told. Empty between commands.
     succeeded: Vec<(Key, Time)>,
+    /// Of the command being applied. Empty between commands.
+    tally: Tally,
 }
 
 impl State {
     pub fn apply(&mut self, command: Command) -> Reply {
+        self.apply_and_tally(command).0
+    }
+
+    pub fn apply_and_tally(&mut self, command: Command) -> (Reply, Tally) {
         let before = std::mem::replace(&mut self.around.now, command.now);
         let reply = match command.step {
             Step::Begin { leader } => {
@@ -106,7 +116,7 @@ impl State {
         self.tell_children();
         self.trim_history();
         self.around.outbox.forget_idle(command.now);
-        reply
+        (reply, std::mem::take(&mut self.around.tally))
     }
 
     fn plan(&mut self, decisions: &[Decision]) {

@@ -40,6 +40,8 @@ impl State {
         }
         // These were sent by the old cluster, or tell of runs that may well have succeeded there.
         self.around.outbox = Default::default();
+        // These runs ended in the old cluster's time, so the next command must not count them.
+        self.around.tally = Default::default();
     }
 
     /// Resumes the jobs that a restore paused, and gives their count.

@@ -94,6 +94,11 @@ impl Timers {
         self.queue.len()
     }
 
+    /// When the earliest of those is due.
+    pub(super) fn first_queued(&self) -> Option<Time> {
+        self.queue.get_min().map(|(at, _)| *at)
+    }
+
     /// How many timers, and runs that wait for a retry, are due by then.
     pub fn waiting_by(&self, time: Time) -> usize {
         self.queue.iter().take_while(|(at, _)| *at <= time).count()

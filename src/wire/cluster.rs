@@ -84,6 +84,8 @@ pub struct Worker {
     pub node: bool,
     /// It runs `shell` and `command` actions.
     pub shell: bool,
+    /// It is an XXL-JOB executor, which does not say what `handlers` it has.
+    pub executor: bool,
     /// It runs jobs of this namespace only.
     pub namespace: Option<String>,
     pub slots: u32,

@@ -31,18 +31,21 @@ fn handler() -> Value {
 }
 
 /// Who may call each route, stated apart from the server's own table. `root` is an admin of every
-/// namespace; the others hold tokens for one.
+/// namespace and `watcher` reads them all; the others hold tokens for one.
 fn allowed(method: &str, path: &str) -> &'static [&'static str] {
     let last = path.rsplit('/').next().unwrap();
     let under = |prefixes: &[&str]| prefixes.iter().any(|prefix| path.starts_with(prefix));
     match (method, last) {
-        (_, "me" | "openapi.json") | ("DELETE", "session") => {
-            &["worker", "read", "operator", "app", "admin", "root"]
-        }
+        (_, "me" | "openapi.json") | ("DELETE", "session") => &[
+            "worker", "read", "watcher", "operator", "app", "admin", "root",
+        ],
         _ if under(&["/v1/tokens", "/v1/cluster/", "/v1/workers/", "/v1/backup"]) => &["root"],
+        (_, "metrics") => &["watcher", "root"],
         (_, "declare") => &["app", "admin", "root"],
         _ if under(&["/v1/worker/"]) => &["worker", "app", "admin", "root"],
-        ("GET", _) | ("POST", "session") => &["read", "operator", "app", "admin", "root"],
+        ("GET", _) | ("POST", "session") => {
+            &["read", "watcher", "operator", "app", "admin", "root"]
+        }
         (
             _,
             "pause" | "resume" | "trigger" | "release" | "backfill" | "cancel" | "rerun" | "replay",
@@ -64,6 +67,7 @@ fn every_route_lets_in_its_roles_and_no_others() {
             issue(node, &format!("{role}-token"), role, Some("shop")),
         )
     }));
+    tokens.push(("watcher", issue(node, "watcher", "read", None)));
     tokens.push(("root", cluster.token().into()));
     let status = |line: &str, token: &str| {
         let head = Raw::send(node, line, token, "Content-Length: 1\r\n", b"?").until("\r\n");

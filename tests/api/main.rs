@@ -4,6 +4,7 @@ mod access;
 mod cluster;
 mod input;
 mod jobs;
+mod metrics;
 mod overview;
 mod runs;
 mod secrets;

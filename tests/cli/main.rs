@@ -3,6 +3,7 @@
 mod connection;
 mod dev;
 mod jobs;
+mod logging;
 mod reference;
 mod runs;
 mod setup;

@@ -8,6 +8,7 @@ mod catch_up;
 mod duplicates;
 mod editing;
 mod history;
+mod metrics;
 mod policies;
 mod shards;
 mod stuck;

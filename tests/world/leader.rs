@@ -133,7 +133,8 @@ impl World {
         self.applied
             .iter_mut()
             .for_each(|applied| applied.push(command.clone()));
-        let reply = self.state.apply(command);
+        let (reply, tally) = self.state.apply_and_tally(command);
+        self.tally.add(&tally);
         if self.vigilant {
             self.state
                 .check()

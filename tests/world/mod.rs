@@ -13,7 +13,7 @@ use quorate::model::{Name, Span, Time, Verdict};
 use quorate::planner::Now;
 use quorate::protocol::session::Answer as Answered;
 use quorate::protocol::{Grant, Poll, Update, Work};
-use quorate::state::{Answer, Command, Loader, Refusal, State};
+use quorate::state::{Answer, Command, Loader, Refusal, State, Tally};
 use quorate_raft::codec;
 
 pub use host::{Execution, Host};
@@ -39,6 +39,8 @@ pub struct World {
     pub vigilant: bool,
     /// If set, every command that is applied is added to it.
     pub applied: Option<Vec<Command>>,
+    /// Of all commands so far.
+    pub tally: Tally,
     leader: Option<leader::Leader>,
     lingering: Option<lingering::Lingering>,
     /// Proposed, and not yet committed.
@@ -97,6 +99,7 @@ impl World {
             executions: Vec::new(),
             vigilant: true,
             applied: None,
+            tally: Tally::default(),
             leader: None,
             lingering: None,
             log: VecDeque::new(),

@@ -17,6 +17,8 @@ fn executors_of_each_version_register_run_report_and_show_their_logs() {
         assert_eq!(verdict(&bad), ("failed", "error"), "{version:?}");
         assert_eq!(attempt(&bad)["output"], "结果 500");
         assert_eq!(attempt(&good)["worker"], executor.name());
+        let workers = admin.cli(&["workers"]).ok();
+        assert!(workers.contains("XXL-JOB handlers of app"), "{workers}");
 
         let sent = executor.await_run(1);
         let log = admin.cli(&["logs", good["id"].as_str().unwrap()]).ok();

@@ -112,8 +112,10 @@ function nodeList({ nodes, leader }) {
  */
 function workerList(workers, reload) {
   /** @param {Api["Worker"]} worker */
-  const serves = ({ shell, node, group, handlers }) =>
-    [shell && "shell", node && "http", group && `${group}: ${handlers.join(", ")}`].filter(Boolean).join(", ");
+  const serves = ({ shell, node, executor, group, handlers }) => {
+    const offered = executor ? "XXL-JOB" : handlers.join(", ");
+    return [shell && "shell", node && "http", group && `${group}: ${offered}`].filter(Boolean).join(", ");
+  };
   /** @param {Api["Worker"]} worker */
   const forget = ({ name, state }) =>
     state === "down" &&
