@@ -19,7 +19,7 @@ pub const BATCH_BYTES: usize = MIB;
 /// Batches on their way to one follower.
 pub const BATCHES_IN_FLIGHT: usize = 16;
 /// The newest entries stay in memory up to this size.
-pub const TAIL_BYTES: usize = 16 * MIB;
+pub const TAIL_BYTES: usize = 4 * MIB;
 /// What an entry costs beyond its command, so that many tiny ones also lead to a snapshot.
 pub const ENTRY_OVERHEAD_BYTES: usize = 256;
 /// The least log that is worth a snapshot, unless the configuration says otherwise.

@@ -15,7 +15,7 @@ const LEAST_LOG_BYTES: u64 = 256 * 1024;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Room {
     pub free: u64,
-    /// Enough for two snapshots, and the log between them twice over, since sled keeps slack.
+    /// Enough for two snapshots, and the log between them twice over, since it is deleted by whole files.
     pub reserve: u64,
 }
 

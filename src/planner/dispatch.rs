@@ -161,9 +161,11 @@ impl Dispatch {
                 let place = earlier
                     .binary_search_by_key(&ticket, |offered| offered.ticket)
                     .ok();
-                let offered = place
-                    .map(|place| earlier[place])
-                    .filter(|offered| Some(offered.worker) == assigned);
+                let offered = place.map(|place| earlier[place]);
+                // Until a timer's shard is moved, only its offer says whose it is.
+                let open = timer.is_some() && assigned.is_none();
+                let assigned = assigned.or(offered.filter(|_| open).map(|offered| offered.worker));
+                let offered = offered.filter(|offered| Some(offered.worker) == assigned);
                 let alive = assigned.filter(|worker| pool.contains(*worker));
                 let target = match shard.pinned {
                     Some(_) => alive.filter(|worker| visit.is_under_cap(*worker)),
@@ -198,7 +200,7 @@ impl Dispatch {
                         }
                         continue;
                     }
-                    Some(_) if target != assigned => {
+                    Some(_) if target != assigned && !(open && assigned.is_none()) => {
                         self.moves.insert(ticket, target);
                         now.steady + REPEAT
                     }

@@ -36,6 +36,14 @@ impl Offers {
         self.expiries.remove(ticket);
     }
 
+    pub fn has_scheduled(&self) -> bool {
+        !self.scheduled.is_empty()
+    }
+
+    pub fn has_timers(&self) -> bool {
+        !self.timers.is_empty()
+    }
+
     pub fn next(&mut self, timers_too: bool, now: Time) -> Option<Offer> {
         loop {
             let timer = timers_too && self.scheduled.is_empty();

@@ -19,6 +19,10 @@ pub const TIME_TO_EXIT: Span = Span::seconds(5);
 pub const PATIENCE_WITH_RESULTS: Span = Span::seconds(3);
 /// How long it goes on trying when all that it has left to say is that it is leaving.
 const PATIENCE_WITHOUT_RESULTS: Span = Span::seconds(1);
+/// With this many timers running, more ends and offers are about to come. Each update costs a commit
+/// on every node, so one that is only about timers waits for them, for `LINGER` at most.
+const BUSY_TIMERS: u32 = 8;
+const LINGER: Span = Span(20);
 const FIRST_RETRY: Span = Span(10);
 const LONGEST_RETRY: Span = Span(100);
 
@@ -62,6 +66,10 @@ pub struct Session {
     leases: BTreeMap<Span, usize>,
     /// Ends not yet put in an update. `None` disowns.
     ended: VecDeque<(Ticket, Option<Outcome>)>,
+    /// One of those is not a timer's result.
+    pressing: bool,
+    running_timers: u32,
+    lingers_until: Option<Time>,
     /// What has been sent and not answered.
     outbox: Outbox,
     commands: Vec<Command>,
@@ -149,6 +157,9 @@ impl Session {
             alarms: BTreeSet::new(),
             leases: BTreeMap::new(),
             ended: VecDeque::new(),
+            pressing: false,
+            running_timers: 0,
+            lingers_until: None,
             outbox: Outbox::default(),
             commands: Vec::new(),
         }
@@ -200,7 +211,13 @@ impl Session {
     /// The update to send now, if one is due. Its answer goes to [`Session::updated`].
     pub fn update(&mut self, now: Time) -> Option<Update> {
         self.tick(now);
+        let lingered = self.lingers_until.take();
         if !self.updates.is_free() || self.is_silent() {
+            return None;
+        }
+        let until = lingered.unwrap_or(now + LINGER);
+        if until > now && self.may_linger() {
+            self.lingers_until = Some(until);
             return None;
         }
         self.add_ends();
@@ -282,6 +299,8 @@ impl Session {
             }),
             (outcome, _) => outcome,
         };
+        self.running_timers -= u32::from(running.timer);
+        self.pressing |= !running.timer;
         *stage = Stage::Ended {
             slot: Some(running.timer),
             fence: Some(running.fence),
@@ -330,11 +349,17 @@ impl Session {
             Mode::Serving | Mode::Ending | Mode::Done => None,
         };
         let alarm = self.alarms.first().map(|(alarm, _)| *alarm);
-        [mode, alarm, self.polls.retry, self.updates.retry]
-            .into_iter()
-            .flatten()
-            .min()
-            .filter(|deadline| *deadline < Time::MAX)
+        [
+            mode,
+            alarm,
+            self.lingers_until,
+            self.polls.retry,
+            self.updates.retry,
+        ]
+        .into_iter()
+        .flatten()
+        .min()
+        .filter(|deadline| *deadline < Time::MAX)
     }
 
     pub fn commands(&mut self) -> std::vec::Drain<'_, Command> {
@@ -391,6 +416,19 @@ impl Session {
         }
     }
 
+    fn may_linger(&self) -> bool {
+        let Outbox {
+            reports,
+            disowned,
+            claims,
+            ..
+        } = &self.outbox;
+        let repeats = reports.len() + disowned.len() + claims.len() > 0;
+        self.running_timers >= BUSY_TIMERS
+            && !(repeats || self.pressing || self.offers.has_scheduled())
+            && (self.offers.has_timers() || !self.ended.is_empty())
+    }
+
     fn add_ends(&mut self) {
         while self.outbox.reports.len().max(self.outbox.disowned.len()) < WORKER_BATCH
             && let Some((ticket, outcome)) = self.ended.pop_front()
@@ -406,6 +444,7 @@ impl Session {
                 None => self.outbox.disowned.push(ticket),
             }
         }
+        self.pressing &= !self.ended.is_empty();
     }
 
     fn add_claims(&mut self, now: Time) {
@@ -456,6 +495,7 @@ impl Session {
             ending: None,
         };
         self.held.insert(ticket, Stage::Running(running));
+        self.running_timers += u32::from(timer);
         self.alarms.insert((alarm, ticket));
         *self.leases.entry(grant.hold.after_renewal).or_default() += 1;
         self.commands.push(Command::Start(grant, tenure));
@@ -465,6 +505,7 @@ impl Session {
         self.offers.remove(&ticket);
         self.held.insert(ticket, Stage::Ended { slot, fence: None });
         self.ended.push_back((ticket, None));
+        self.pressing = true;
     }
 
     fn forget(&mut self, ticket: &Ticket) {

@@ -45,7 +45,9 @@ impl Job {
             .iter()
             .position(|run| run.number == ticket.run.number)?;
         let shard = self.live[place].shards.get(ticket.shard as usize)?;
-        let its_turn = matches!(shard.phase, Phase::Waiting { worker: Some(to), from, ready: true } if to == id && from <= now);
+        // A timer's first claim is also its assignment, which saves each of millions a commit.
+        let open = self.live[place].timer().is_some() && shard.pinned.is_none();
+        let its_turn = matches!(shard.phase, Phase::Waiting { worker, from, ready: true } if worker.map_or(open, |to| to == id) && from <= now);
         if *budget == 0
             || !its_turn
             || shard.attempts.len() + 1 != ticket.attempt as usize

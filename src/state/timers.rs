@@ -18,7 +18,7 @@ use crate::model::{Phase, Reason, Run, Span, Time, Timer, TimerState, Verdict};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timers {
     #[serde(skip)]
-    by_key: OrdMap<Keyed, Status>,
+    by_key: OrdMap<Keyed, Packed>,
     /// Those that have no run yet.
     #[serde(skip)]
     queue: OrdSet<(Time, Keyed)>,
@@ -56,6 +56,10 @@ pub struct TimerView {
     pub run: Option<u64>,
 }
 
+/// A `Status` in half the room: its number, and three bits for its kind.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Packed(u64);
+
 /// What is next in line for room under `concurrency`.
 pub(super) enum Next {
     Timer(Arc<Timer>),
@@ -86,7 +90,7 @@ impl Timers {
         self.by_key
             .range::<_, str>((start, Bound::Unbounded))
             .take_while(move |(keyed, _)| keyed.0.key().starts_with(prefix))
-            .map(move |(keyed, status)| view(&keyed.0, *status, now))
+            .map(move |(keyed, status)| view(&keyed.0, status.get(), now))
     }
 
     /// How many have no run yet.
@@ -112,13 +116,13 @@ impl Timers {
     pub(super) fn entries(&self) -> impl Iterator<Item = (&Arc<Timer>, Status)> {
         self.by_key
             .iter()
-            .map(|(keyed, status)| (&keyed.0, *status))
+            .map(|(keyed, status)| (&keyed.0, status.get()))
     }
 
     pub(super) fn entry(&self, key: &str) -> Option<(&Arc<Timer>, Status)> {
         self.by_key
             .get_key_value(key)
-            .map(|(keyed, status)| (&keyed.0, *status))
+            .map(|(keyed, status)| (&keyed.0, status.get()))
     }
 
     /// Adds a timer whose key is free.
@@ -127,11 +131,13 @@ impl Timers {
             self.bytes += timer.weight();
             self.queue.insert((timer.at, Keyed(timer.clone())));
         }
-        self.by_key.insert(Keyed(timer), status);
+        self.by_key.insert(Keyed(timer), status.into());
     }
 
     pub(super) fn remove(&mut self, key: &str) {
-        if let Some((keyed, Status::Queued)) = self.by_key.remove_with_key(key) {
+        if let Some((keyed, status)) = self.by_key.remove_with_key(key)
+            && status.get() == Status::Queued
+        {
             self.bytes -= keyed.0.weight();
             self.queue.remove(&(keyed.0.at, keyed));
         }
@@ -157,7 +163,7 @@ impl Timers {
         if let Some((_, keyed)) = self.queue.remove_min() {
             self.bytes -= keyed.0.weight();
             if let Some(status) = self.by_key.get_mut(keyed.0.key()) {
-                *status = Status::Offered(number);
+                *status = Status::Offered(number).into();
             }
         }
     }
@@ -165,9 +171,9 @@ impl Timers {
     /// An attempt of the timer's run was claimed. `counted_at` is set if the job has a rate.
     pub(super) fn started(&mut self, timer: &Timer, number: u64, counted_at: Option<Time>) {
         if let Some(status) = self.by_key.get_mut(timer.key())
-            && matches!(*status, Status::Offered(run) | Status::Expired(run) if run == number)
+            && matches!(status.get(), Status::Offered(run) | Status::Expired(run) if run == number)
         {
-            *status = Status::Fired(number);
+            *status = Status::Fired(number).into();
         }
         match (counted_at, self.starts.back_mut()) {
             (Some(now), Some((time, count))) if *time >= now => *count += 1,
@@ -180,13 +186,14 @@ impl Timers {
         if let Some(status) = self
             .by_key
             .get_mut(timer.key())
-            .filter(|status| **status == Status::Offered(number))
+            .filter(|status| status.get() == Status::Offered(number))
         {
             *status = match verdict {
                 Verdict::Cancelled(_) => Status::Cancelled,
                 Verdict::Skipped(Reason::Expired) => Status::Expired(number),
                 _ => Status::Fired(number),
-            };
+            }
+            .into();
         }
     }
 
@@ -241,6 +248,33 @@ pub(super) fn resumes_at(run: &Run) -> Time {
 impl Status {
     pub(super) fn is_pending(self) -> bool {
         matches!(self, Status::Queued | Status::Offered(_))
+    }
+}
+
+impl From<Status> for Packed {
+    fn from(status: Status) -> Packed {
+        let (kind, number) = match status {
+            Status::Queued => (0, 0),
+            Status::Offered(number) => (1, number),
+            Status::Fired(number) => (2, number),
+            Status::Cancelled => (3, 0),
+            Status::Expired(number) => (4, number),
+            Status::Recalled(number) => (5, number),
+        };
+        Packed(number << 3 | kind)
+    }
+}
+
+impl Packed {
+    fn get(self) -> Status {
+        match (self.0 & 7, self.0 >> 3) {
+            (0, _) => Status::Queued,
+            (1, number) => Status::Offered(number),
+            (2, number) => Status::Fired(number),
+            (3, _) => Status::Cancelled,
+            (4, number) => Status::Expired(number),
+            (_, number) => Status::Recalled(number),
+        }
     }
 }
 

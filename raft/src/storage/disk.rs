@@ -1,16 +1,18 @@
-//! The log and the vote in sled. Synchronous, and used by one thread at a time.
+//! The log and the vote on disk. Synchronous, and used by one thread at a time.
 //!
-//! sled treats damage in its own journal as a torn last write, and silently opens an older state.
-//! A voter that forgot what it acknowledged could lose committed entries. So every flush has a
-//! number, stored with what it wrote and afterwards in the *witness*, a file outside sled. The
-//! witness is never synced: it may lag, but it can be ahead only if sled lost something.
+//! Entries are in a [`Journal`], since a flush of sled is three to six syncs in a row and every
+//! firing waits for one. sled keeps what seldom changes: the vote, and how far the log is purged.
+//!
+//! Damage at the end of either looks like a torn last write, and a voter that forgot what it
+//! acknowledged could lose committed entries. So after each flush the *witness*, a file of its own,
+//! says how far both have come. It is never synced: it may lag, but it can be ahead only of a loss.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
 use openraft::LogIdOptionExt;
 use serde::{Deserialize, Serialize};
@@ -18,104 +20,136 @@ use serde::{Deserialize, Serialize};
 use super::engine::Sled;
 use super::folder::{LOG, WITNESS};
 use super::frame;
+use super::journal::Journal;
+use crate::codec;
 use crate::error::{StorageError, damaged};
 use crate::types::{LogId, Record, Vote};
 
-/// How long one flush may be held up by deleting purged entries.
-const SWEEP: Duration = Duration::from_millis(1);
+/// sled's folder, within the log's.
+pub const MARKS: &str = "marks";
 const MARKS_KEY: [u8; 1] = [0];
-
-fn key(index: u64) -> [u8; 9] {
-    let mut key = [1; 9];
-    key[1..].copy_from_slice(&index.to_be_bytes());
-    key
-}
 
 #[derive(Default, Serialize, Deserialize)]
 struct Marks {
+    /// Rises with each write.
+    revision: u64,
     vote: Option<Vote>,
     purged: Option<LogId>,
+    /// The journal has nothing of use before this place.
+    start: u64,
 }
 
 #[derive(Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct Witness {
-    flushes: u64,
+    marks: u64,
+    synced: u64,
     committed: Option<LogId>,
+}
+
+/// One frame of the journal.
+#[derive(Serialize, Deserialize)]
+enum Item {
+    Entry(Record),
+    /// The entries after this one, which came before in the journal, are void.
+    Truncate(Option<LogId>),
+}
+
+#[derive(Default)]
+struct Index {
+    /// Of each entry that is neither purged nor void.
+    places: BTreeMap<u64, Range<u64>>,
+    last: Option<LogId>,
+}
+
+impl Index {
+    fn note(&mut self, item: &Item, places: Range<u64>, purged: Option<LogId>) {
+        match item {
+            Item::Entry(record) if record.id.index < purged.next_index() => {}
+            Item::Entry(record) => {
+                self.places.insert(record.id.index, places);
+                self.last = Some(record.id);
+            }
+            Item::Truncate(kept) => {
+                self.places.split_off(&kept.next_index());
+                if self.last.next_index() > kept.next_index() {
+                    self.last = if kept.next_index() < purged.next_index() {
+                        purged
+                    } else {
+                        *kept
+                    };
+                }
+            }
+        }
+    }
 }
 
 pub struct Disk {
     path: PathBuf,
     db: Sled,
+    marks: Marks,
+    journal: Journal,
+    index: Index,
     witness_file: File,
     witnessed: Witness,
-    marks: Marks,
-    last: Option<LogId>,
     committed: Option<LogId>,
-    flushes: u64,
-    /// Writes since the last flush.
-    writes: usize,
-    /// Purged entries that are still stored.
-    unswept: Range<u64>,
 }
 
 impl Disk {
     pub fn create(folder: &Path) -> Result<Self, StorageError> {
+        let path = folder.join(LOG);
         let create = || {
-            let mut disk = Self::attach(folder)?;
+            let mut disk = Self {
+                db: Sled::open(&path.join(MARKS))?,
+                marks: Marks::default(),
+                journal: Journal::create(&path)?,
+                index: Index::default(),
+                witness_file: open_witness(folder)?,
+                witnessed: Witness::default(),
+                committed: None,
+                path: path.clone(),
+            };
             disk.write_marks()?;
-            disk.flush()?;
             Ok(disk)
         };
-        create().map_err(StorageError::at(&folder.join(LOG)))
+        create().map_err(StorageError::at(&path))
     }
 
     pub fn open(folder: &Path) -> Result<Self, StorageError> {
-        let open = || Self::attach(folder)?.load(folder);
-        open().map_err(StorageError::at(&folder.join(LOG)))
+        Self::load(folder).map_err(StorageError::at(&folder.join(LOG)))
     }
 
-    fn attach(folder: &Path) -> io::Result<Self> {
+    fn load(folder: &Path) -> io::Result<Self> {
         let path = folder.join(LOG);
-        let db = Sled::open(&path)?;
-        let mut options = File::options();
-        options.write(true).create(true).truncate(false);
+        let db = Sled::open(&path.join(MARKS))?;
+        let marks = db.get(MARKS_KEY)?;
+        let marks: Marks = frame::decode(&marks.ok_or_else(|| damaged("the vote is missing"))?)?;
+        let witness_file = open_witness(folder)?;
+        // Power loss may tear the witness, which then says nothing.
+        let witnessed: Witness =
+            frame::decode(&fs::read(folder.join(WITNESS))?).unwrap_or_default();
+        if witnessed.marks > marks.revision {
+            return Err(damaged("a vote that had been synced is gone"));
+        }
+        let mut index = Index {
+            last: marks.purged,
+            ..Index::default()
+        };
+        let journal = Journal::open(&path, marks.start, witnessed.synced, |payload, places| {
+            if places.start >= marks.start {
+                index.note(&codec::decode(payload)?, places, marks.purged);
+            }
+            Ok(())
+        })?;
         Ok(Self {
+            committed: witnessed.committed.min(index.last),
             path,
             db,
-            witness_file: options.open(folder.join(WITNESS))?,
-            witnessed: Witness::default(),
-            marks: Marks::default(),
-            last: None,
-            committed: None,
-            flushes: 0,
-            writes: 0,
-            unswept: 0..0,
+            marks,
+            journal,
+            index,
+            witness_file,
+            witnessed,
         })
-    }
-
-    fn load(mut self, folder: &Path) -> io::Result<Self> {
-        let marks = self.db.get(MARKS_KEY)?;
-        let marks = marks.ok_or_else(|| damaged("the vote is missing"))?;
-        (self.flushes, self.marks) = frame::decode(&marks)?;
-        self.last = self.marks.purged;
-        if let Some((_, value)) = self.db.last()?.filter(|(key, _)| **key != MARKS_KEY) {
-            let (flush, record): (u64, Record) = frame::decode(&value)?;
-            self.flushes = self.flushes.max(flush);
-            if record.id.index >= self.marks.purged.next_index() {
-                self.last = Some(record.id);
-            }
-        }
-        if let Some((_, value)) = self.db.range(key(0)..).next().transpose()? {
-            let (_, first): (u64, Record) = frame::decode(&value)?;
-            self.unswept = first.id.index..self.marks.purged.next_index();
-        }
-        // Power loss may tear the witness, which then says nothing.
-        self.witnessed = frame::decode(&fs::read(folder.join(WITNESS))?).unwrap_or_default();
-        if self.witnessed.flushes > self.flushes {
-            return Err(damaged("writes that had been synced are gone"));
-        }
-        self.committed = self.witnessed.committed.min(self.last);
-        Ok(self)
     }
 
     pub fn path(&self) -> &Path {
@@ -131,7 +165,7 @@ impl Disk {
     }
 
     pub fn last(&self) -> Option<LogId> {
-        self.last
+        self.index.last
     }
 
     /// May lag after a power loss.
@@ -141,13 +175,15 @@ impl Disk {
 
     /// The entries in `range`, up to and including the one that exceeds `budget` bytes.
     pub fn read(&self, range: Range<u64>, budget: usize) -> io::Result<Vec<Record>> {
-        let start = range.start.max(self.marks.purged.next_index());
         let (mut records, mut bytes) = (Vec::new(), 0);
-        for index in start..range.end.min(self.last.next_index()) {
-            let Some(value) = self.db.get(key(index))? else {
-                continue;
+        for (index, places) in self
+            .index
+            .places
+            .range(range.start..range.end.max(range.start))
+        {
+            let Item::Entry(record) = frame::decode(&self.journal.read(places)?)? else {
+                return Err(damaged(format!("entry {index} is missing")));
             };
-            let (_, record): (u64, Record) = frame::decode(&value)?;
             bytes += record.weight();
             records.push(record);
             if bytes >= budget {
@@ -158,8 +194,11 @@ impl Disk {
     }
 
     pub fn append(&mut self, record: &Record) -> io::Result<()> {
-        self.last = Some(record.id);
-        self.write(&key(record.id.index), record)
+        self.write(&Item::Entry(record.clone()))
+    }
+
+    pub fn truncate_after(&mut self, kept: Option<LogId>) -> io::Result<()> {
+        self.write(&Item::Truncate(kept))
     }
 
     pub fn save_vote(&mut self, vote: Vote) -> io::Result<()> {
@@ -171,42 +210,26 @@ impl Disk {
         self.committed = committed;
     }
 
-    pub fn truncate_after(&mut self, kept: Option<LogId>) -> io::Result<()> {
-        // The marks carry the flush number once the last entry no longer does.
-        self.write_marks()?;
-        // Newest first, so that no crash leaves a hole.
-        for index in (kept.next_index()..self.last.next_index()).rev() {
-            self.db.remove(key(index))?;
-        }
-        self.last = self.last.min(kept).max(self.marks.purged);
-        Ok(())
-    }
-
-    /// Hides the entries at once. They are deleted a few at each flush.
     pub fn purge(&mut self, through: LogId) -> io::Result<()> {
-        if self.unswept.is_empty() {
-            self.unswept.start = self.marks.purged.next_index();
+        let index = &mut self.index;
+        index.places = index.places.split_off(&(through.index + 1));
+        let first = index.places.values().next();
+        if first.is_none() {
+            index.last = Some(through);
         }
-        self.unswept.end = through.index + 1;
+        self.marks.start = first.map_or(self.journal.end(), |places| places.start);
         self.marks.purged = Some(through);
-        self.last = self.last.max(Some(through));
-        self.write_marks()
-    }
-
-    pub fn has_unswept(&self) -> bool {
-        !self.unswept.is_empty()
+        self.write_marks()?;
+        self.journal.turn_over()?;
+        self.journal.delete_before(self.marks.start)
     }
 
     /// Makes every write so far durable.
     pub fn flush(&mut self) -> io::Result<()> {
-        if self.writes > 0 || self.has_unswept() {
-            self.sweep()?;
-            self.db.flush()?;
-            self.flushes += u64::from(self.writes > 0);
-            self.writes = 0;
-        }
+        self.journal.sync()?;
         let witness = Witness {
-            flushes: self.flushes,
+            marks: self.marks.revision,
+            synced: self.journal.synced(),
             committed: self.committed,
         };
         if witness != self.witnessed {
@@ -217,36 +240,24 @@ impl Disk {
         Ok(())
     }
 
-    /// Deletes more than was written, however slow that is, so that it always catches up.
-    fn sweep(&mut self) -> io::Result<()> {
-        let started = Instant::now();
-        let mut swept = 0;
-        while self.has_unswept() && (swept <= self.writes || started.elapsed() < SWEEP) {
-            self.unswept.start = match self.db.remove(key(self.unswept.start))? {
-                Some(_) => self.unswept.start + 1,
-                // A snapshot from the leader purges far past the end of the log.
-                None => self.next_stored(self.unswept.clone())?,
-            };
-            swept += 1;
-        }
+    /// Durable at once, and after all that came before, so that no crash reorders the two stores.
+    fn write_marks(&mut self) -> io::Result<()> {
+        self.journal.sync()?;
+        self.marks.revision += 1;
+        self.db.insert(MARKS_KEY, frame::encode(&self.marks))?;
+        self.db.flush()?;
+        self.flush()
+    }
+
+    fn write(&mut self, item: &Item) -> io::Result<()> {
+        let places = self.journal.append(&frame::encode(item))?;
+        self.index.note(item, places, self.marks.purged);
         Ok(())
     }
+}
 
-    fn next_stored(&self, range: Range<u64>) -> io::Result<u64> {
-        match self.db.range(key(range.start)..key(range.end)).next() {
-            Some(found) => Ok(frame::decode::<(u64, Record)>(&found?.1)?.1.id.index),
-            None => Ok(range.end),
-        }
-    }
-
-    fn write_marks(&mut self) -> io::Result<()> {
-        let marks = Marks { ..self.marks };
-        self.write(&MARKS_KEY, &marks)
-    }
-
-    fn write(&mut self, key: &[u8], value: &impl Serialize) -> io::Result<()> {
-        self.writes += 1;
-        let frame = frame::encode(&(self.flushes + 1, value));
-        self.db.insert(key, frame).map(drop)
-    }
+fn open_witness(folder: &Path) -> io::Result<File> {
+    let mut options = File::options();
+    options.write(true).create(true).truncate(false);
+    options.open(folder.join(WITNESS))
 }

@@ -10,8 +10,8 @@ use crate::signal::acquire;
 
 /// A flush rewrites whole leaves, so they must be small.
 const LEAF_FANOUT: usize = 4;
-const CACHE_BYTES: usize = 8 << 20;
-/// One of zstd's fast levels: compression is on the path of every commit.
+const CACHE_BYTES: usize = 1 << 20;
+/// One of zstd's fast levels: compression is on the path of every election.
 const COMPRESSION: i32 = -3;
 /// With no interval at all, sled flushes whenever an iterator is dropped, and hides the errors.
 const NEVER: Option<usize> = Some(usize::MAX);

@@ -11,7 +11,7 @@ use crate::codec;
 use crate::error::{check_format, damaged};
 
 const VERSION: u8 = 1;
-const HEADER_BYTES: usize = 9;
+pub const HEADER_BYTES: usize = 9;
 
 pub fn seal(payload: &[u8]) -> Vec<u8> {
     let length = u32::try_from(payload.len()).expect("payloads are limited");

@@ -145,10 +145,7 @@ fn closed<E>(_: E) -> io::Error {
 
 fn serve(disk: &mut Disk, inbox: &mpsc::Receiver<Order>) -> io::Result<()> {
     loop {
-        let mut group = Vec::new();
-        if !disk.has_unswept() {
-            group.push(inbox.recv().unwrap_or(Order::Close));
-        }
+        let mut group = vec![inbox.recv().unwrap_or(Order::Close)];
         group.extend(inbox.try_iter());
         let (mut appends, mut votes, mut close) = (Vec::new(), Vec::new(), false);
         for order in group {

@@ -7,6 +7,7 @@ pub mod disk;
 mod engine;
 pub mod folder;
 pub mod frame;
+mod journal;
 pub mod log;
 pub mod snapshot;
 pub mod state;

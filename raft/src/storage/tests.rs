@@ -8,7 +8,7 @@ use openraft::testing::log::{StoreBuilder, Suite};
 use parking_lot::RwLock;
 use tempfile::{TempDir, tempdir};
 
-use super::disk::Disk;
+use super::disk::{Disk, MARKS};
 use super::engine::Sled;
 use super::folder::{Folder, Identity, LOG, SNAPSHOT, WITNESS};
 use super::log::{Log, LogThread};
@@ -22,6 +22,8 @@ use crate::types::{
     StoredMembership, Types, Vote,
 };
 use crate::{Machine, codec, verify};
+
+const FIRST_FILE: &str = "00000000000000000000.entries";
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Lines(Vec<String>);
@@ -155,15 +157,21 @@ fn stored_bytes_do_not_change() {
         let id = id(2, index);
         disk.append(&Record { id, body }).unwrap();
     }
+    disk.truncate_after(Some(id(2, 2))).unwrap();
     disk.save_vote(Vote::new_committed(2, 7)).unwrap();
     disk.save_committed(Some(id(2, 1)));
     disk.flush().unwrap();
     drop(disk);
 
     let mut stored = format!("identity {}\n", hex(&frame::encode(&identity)));
-    let db = Sled::open(&folder.path().join(LOG)).unwrap();
+    let db = Sled::open(&folder.path().join(LOG).join(MARKS)).unwrap();
     for (key, value) in db.iter().map(Result::unwrap) {
-        stored += &format!("log {} {}\n", hex(&key), hex(&value));
+        stored += &format!("marks {} {}\n", hex(&key), hex(&value));
+    }
+    let entries = fs::read(folder.path().join(LOG).join(FIRST_FILE)).unwrap();
+    let mut rest = &entries[..];
+    while let Ok(payload) = frame::read(&mut rest) {
+        stored += &format!("entries {}\n", hex(&frame::seal(&payload)));
     }
     let witness = fs::read(folder.path().join(WITNESS)).unwrap();
     stored += &format!("witness {}\n", hex(&witness));
@@ -268,7 +276,7 @@ fn a_restart_applies_what_was_committed_and_a_recovery_everything() {
 }
 
 #[test]
-fn truncation_and_an_unfinished_purge_survive_a_restart() {
+fn truncation_and_purges_survive_a_restart() {
     let folder = log_of(0);
     let mut disk = Disk::open(folder.path()).unwrap();
     (0..2000).for_each(|index| disk.append(&record(index, 1)).unwrap());
@@ -282,9 +290,6 @@ fn truncation_and_an_unfinished_purge_survive_a_restart() {
     let records = disk.read(0..u64::MAX, usize::MAX).unwrap();
     assert!(records.iter().map(|it| it.id.index).eq(1990..=1994));
     disk.purge(id(3, 1 << 40)).unwrap();
-    while disk.has_unswept() {
-        disk.flush().unwrap();
-    }
     drop(disk);
     let disk = Disk::open(folder.path()).unwrap();
     assert_eq!(disk.last(), Some(id(3, 1 << 40)));
@@ -294,6 +299,128 @@ fn truncation_and_an_unfinished_purge_survive_a_restart() {
         without_snapshot,
         Err(StorageError::Damaged { .. })
     ));
+}
+
+fn entry_files(folder: &Path) -> Vec<std::path::PathBuf> {
+    let mut found = files(folder);
+    found.retain(|path| path.extension().is_some_and(|it| it == "entries"));
+    found.sort();
+    found
+}
+
+#[test]
+fn any_mix_of_appends_truncations_purges_and_restarts_reads_back() {
+    let folder = log_of(0);
+    let mut disk = Disk::open(folder.path()).unwrap();
+    let (mut model, mut purged, mut term, mut seed) = (Vec::<LogId>::new(), None, 2, 1_u64);
+    let mut below = |most: u64| {
+        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        ((seed >> 33) % most) as usize
+    };
+    for step in 0..400 {
+        let last = model.last().copied().or(purged);
+        let next = last.map_or(0, |id| id.index + 1);
+        match below(40) {
+            0..4 => {
+                model.truncate(below(model.len() as u64 + 1));
+                disk.truncate_after(model.last().copied().or(purged))
+                    .unwrap();
+                term += 1;
+            }
+            4..7 if !model.is_empty() => {
+                purged = model.drain(..=below(model.len() as u64)).next_back();
+                disk.purge(purged.unwrap()).unwrap();
+            }
+            7 => {
+                (model, purged) = (Vec::new(), Some(id(term, next + 5)));
+                disk.purge(purged.unwrap()).unwrap();
+            }
+            _ => {
+                model.push(id(term, next));
+                let id = id(term, next);
+                disk.append(&Record {
+                    id,
+                    ..record(next, 1)
+                })
+                .unwrap();
+            }
+        }
+        if step % 25 == 24 {
+            disk.flush().unwrap();
+            drop(disk);
+            disk = Disk::open(folder.path()).unwrap();
+        }
+        let records = disk.read(0..u64::MAX, usize::MAX).unwrap();
+        assert_eq!(
+            Vec::from_iter(records.iter().map(|it| it.id)),
+            model,
+            "{step}"
+        );
+        assert_eq!(disk.last(), model.last().copied().or(purged), "{step}");
+    }
+    disk.purge(id(term, 1 << 20)).unwrap();
+    let left = entry_files(folder.path());
+    assert!(
+        left.len() == 1 && left[0].metadata().unwrap().len() == 0,
+        "{left:?}"
+    );
+}
+
+#[test]
+fn a_write_that_was_never_synced_may_be_torn_and_what_followed_it_never_returns() {
+    let folder = log_of(3);
+    let mut disk = Disk::open(folder.path()).unwrap();
+    let path = folder.path().join(LOG).join(FIRST_FILE);
+    let synced = path.metadata().unwrap().len() as usize;
+    (3..6).for_each(|index| disk.append(&record(index, 1)).unwrap());
+    drop(disk);
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[synced + 12] ^= 1;
+    fs::write(&path, bytes).unwrap();
+
+    let mut disk = Disk::open(folder.path()).unwrap();
+    assert_eq!(disk.last(), Some(id(2, 2)));
+    disk.append(&record(3, 1)).unwrap();
+    disk.flush().unwrap();
+    drop(disk);
+    assert_eq!(reopen(folder.path(), Replay::Everything), Ok(lines(4)));
+}
+
+#[test]
+fn a_long_log_spans_files_and_none_may_be_missing_or_short() {
+    let folder = log_of(0);
+    let mut disk = Disk::open(folder.path()).unwrap();
+    let bytes = bytes::Bytes::from(vec![7; 6 << 20]);
+    for index in 0..7 {
+        let body = Body::Command(Command {
+            format: 1,
+            bytes: bytes.clone(),
+        });
+        disk.append(&Record {
+            id: id(2, index),
+            body,
+        })
+        .unwrap();
+    }
+    disk.flush().unwrap();
+    drop(disk);
+    let all = entry_files(folder.path());
+    assert_eq!(all.len(), 3);
+    for path in &all {
+        let whole = fs::read(path).unwrap();
+        fs::write(path, &whole[..5 << 20]).unwrap();
+        assert!(matches!(
+            Disk::open(folder.path()),
+            Err(StorageError::Damaged { .. })
+        ));
+        fs::remove_file(path).unwrap();
+        assert!(matches!(
+            Disk::open(folder.path()),
+            Err(StorageError::Damaged { .. })
+        ));
+        fs::write(path, whole).unwrap();
+    }
+    assert_eq!(Disk::open(folder.path()).unwrap().last(), Some(id(2, 6)));
 }
 
 fn files(folder: &Path) -> Vec<std::path::PathBuf> {
@@ -311,6 +438,8 @@ fn files(folder: &Path) -> Vec<std::path::PathBuf> {
 #[test]
 fn a_torn_or_flipped_log_is_refused_or_still_whole() {
     let folder = log_of(12);
+    // Opening cuts off the zeros, so that the damage strikes entries.
+    drop(Disk::open(folder.path()).unwrap());
     let all = files(folder.path());
     let original: Vec<_> = all.iter().map(|it| (it, fs::read(it).unwrap())).collect();
     let mut refused = 0;

@@ -27,19 +27,14 @@ pub struct Call {
     method: Method,
     /// The job's own headers and credentials, which only its own origin gets.
     private: HeaderMap,
-    /// What any origin gets.
-    public: HeaderMap,
+    /// Any origin gets this.
+    content_type: Option<HeaderValue>,
     body: Bytes,
     redirects: usize,
 }
 
 impl Call {
-    pub fn new(
-        action: &Http,
-        grant: &Grant,
-        revealed: &Revealed,
-        worker: &str,
-    ) -> anyhow::Result<Call> {
+    pub fn new(action: &Http, grant: &Grant, revealed: &Revealed) -> anyhow::Result<Call> {
         let url = Url::parse(&action.url).context("the URL is not valid")?;
         let mut private = HeaderMap::new();
         for (name, value) in &action.headers {
@@ -58,32 +53,21 @@ impl Call {
                 .or_insert(credentials.try_into()?);
         }
 
-        let mut public = HeaderMap::with_capacity(20);
-        for fact in facts::of(grant, worker) {
-            let Some(value) = fact.value else { continue };
-            let value = match fact.header {
-                facts::IDEMPOTENCY_KEY => (*value).into(),
-                _ => std::borrow::Cow::from(utf8_percent_encode(&value, ESCAPED)),
-            };
-            let name = HeaderName::from_static(fact.header);
-            public.insert(name, HeaderValue::from_str(&value)?);
-        }
         let body = grant.payload.as_deref().or(action.body.as_deref());
         let body = body.unwrap_or_default();
         // The body's type goes wherever the body does, unless it is a secret.
         let is_secret = action.headers.iter().any(|(name, value)| {
             value.secret().is_some() && name.eq_ignore_ascii_case(CONTENT_TYPE.as_str())
         });
-        if !is_secret
-            && let Some(kind) = private.remove(CONTENT_TYPE).or_else(|| content_type(body))
-        {
-            public.insert(CONTENT_TYPE, kind);
-        }
+        let content_type = match is_secret {
+            true => None,
+            false => private.remove(CONTENT_TYPE).or_else(|| content_type(body)),
+        };
         Ok(Call {
             url: destination(url)?,
             method: action.method.parse().context("the method is not valid")?,
             private,
-            public,
+            content_type,
             body: Bytes::copy_from_slice(body.as_bytes()),
             redirects: 0,
         })
@@ -94,15 +78,27 @@ impl Call {
         &self.url[..Position::BeforePath]
     }
 
-    pub fn request(&self) -> anyhow::Result<Request<Full<Bytes>>> {
-        let mut headers = self.public.clone();
+    /// Made only once there is a connection: thousands of calls may wait for one, and would each
+    /// hold a few kilobytes that are out of the cache when their turn comes.
+    pub fn request(&self, grant: &Grant, worker: &str) -> anyhow::Result<Request<Full<Bytes>>> {
+        let mut headers = HeaderMap::with_capacity(20);
         let host = &self.url[Position::BeforeHost..Position::AfterPort];
         headers.insert(HOST, host.try_into()?);
         headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
         for (name, value) in &self.private {
-            if !self.public.contains_key(name) {
-                headers.insert(name, value.clone());
-            }
+            headers.insert(name, value.clone());
+        }
+        for fact in facts::of(grant, worker) {
+            let Some(value) = fact.value else { continue };
+            let value = match fact.header {
+                facts::IDEMPOTENCY_KEY => (*value).into(),
+                _ => std::borrow::Cow::from(utf8_percent_encode(&value, ESCAPED)),
+            };
+            let name = HeaderName::from_static(fact.header);
+            headers.insert(name, HeaderValue::from_str(&value)?);
+        }
+        if let Some(kind) = &self.content_type {
+            headers.insert(CONTENT_TYPE, kind.clone());
         }
         // Some servers refuse a POST that does not state its length, even an empty one.
         if !self.body.is_empty() || !self.only_reads() {
@@ -145,7 +141,7 @@ impl Call {
             StatusCode::SEE_OTHER if self.method != Method::HEAD => {
                 self.method = Method::GET;
                 self.body = Bytes::new();
-                self.public.remove(CONTENT_TYPE);
+                self.content_type = None;
             }
             _ => {}
         }
@@ -209,7 +205,7 @@ mod tests {
             url: from.parse().unwrap(),
             method: Method::POST,
             private: HeaderMap::new(),
-            public: HeaderMap::new(),
+            content_type: None,
             body: Bytes::new(),
             redirects: 0,
         };

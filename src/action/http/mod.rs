@@ -51,9 +51,15 @@ impl Client {
             let Action::Http(action) = &*grant.action else {
                 anyhow::bail!("this is not an HTTP action");
             };
-            let call = Call::new(action, &grant, &revealed, &shared.worker)?;
-            self.call(call, allowed, &mut progress, &mut attempt.output)
-                .await
+            let call = Call::new(action, &grant, &revealed)?;
+            self.call(
+                call,
+                (&grant, &shared.worker),
+                allowed,
+                &mut progress,
+                &mut attempt.output,
+            )
+            .await
         };
         // Dropping the call closes its connection there and then.
         let (result, interrupted) = tokio::select! {
@@ -80,15 +86,16 @@ impl Client {
     async fn call(
         &self,
         mut call: Call,
+        (grant, worker): (&Grant, &str),
         allowed: impl Fn() -> bool,
         progress: &mut Progress,
         output: &mut OutputWriter,
     ) -> anyhow::Result<()> {
         loop {
             let host = self.pool.host(call.origin());
-            let mut request = call.request()?;
             let (mut connection, response) = loop {
                 let mut connection = self.pool.connection(&host).await?;
+                let request = call.request(grant, worker)?;
                 if !allowed() {
                     return Ok(());
                 }
@@ -96,13 +103,10 @@ impl Client {
                     Ok(response) => break (connection, response),
                     Err(error) => error,
                 };
-                match error.take_message() {
-                    Some(unsent) if connection.is_reused() => request = unsent,
-                    _ => {
-                        let origin = call.origin();
-                        return Err(error.into_error())
-                            .with_context(|| format!("no answer from {origin}"));
-                    }
+                if error.take_message().is_none() || !connection.is_reused() {
+                    let origin = call.origin();
+                    return Err(error.into_error())
+                        .with_context(|| format!("no answer from {origin}"));
                 }
             };
             progress.sent = true;

@@ -46,6 +46,13 @@ const PROOF: Duration = Duration::from_millis(25);
 /// kernel completes a dial before the server accepts it, so finishing one proves nothing.
 const TURNS: usize = 4;
 const TURN: Duration = Duration::from_millis(5);
+/// A node that is short of CPU sees every server as slow, and more connections would only crowd its
+/// caches. So while calls come back briskly, a host gets this many for each millisecond of its
+/// quickest recent answer, which would carry more than a node can send.
+const PLENTY: usize = 32;
+/// Calls within two turns.
+const BRISK: usize = 16;
+const RECENT: Duration = Duration::from_secs(3);
 /// Dials under way to one host, however slow they are.
 const DIALS: usize = 128;
 /// A dial that met a full backlog is stuck for a second or more. After this long, its call takes
@@ -68,6 +75,8 @@ pub struct Host {
     origin: Box<str>,
     turns: Arc<Semaphore>,
     dials: Semaphore,
+    /// Each open connection holds a clone.
+    census: Arc<()>,
     state: Mutex<HostState>,
 }
 
@@ -77,6 +86,10 @@ struct HostState {
     waiting: VecDeque<oneshot::Sender<Connection>>,
     keeps_connections: bool,
     used: Instant,
+    /// When the last few calls came back, oldest first.
+    answers: VecDeque<Instant>,
+    /// How long the quickest recent call took, and when it came back.
+    quickest: (Duration, Instant),
 }
 
 /// It has no task of its own. Whoever holds it drives it, and dropping it closes it at once.
@@ -88,7 +101,9 @@ pub struct Connection {
     socket: RawFd,
     /// When it last fell idle, and for how long it may stay so.
     idle: Option<(Instant, Duration)>,
+    sent: Instant,
     _turn: oneshot::Sender<()>,
+    _counted: Arc<()>,
 }
 
 impl Pool {
@@ -110,11 +125,14 @@ impl Pool {
             origin: origin.into(),
             turns: Arc::new(Semaphore::new(TURNS)),
             dials: Semaphore::new(DIALS),
+            census: Arc::new(()),
             state: Mutex::new(HostState {
                 idle: VecDeque::new(),
                 waiting: VecDeque::new(),
                 keeps_connections: false,
                 used: Instant::now(),
+                answers: VecDeque::new(),
+                quickest: (Duration::MAX, Instant::now()),
             }),
         });
         hosts.insert(origin.into(), host.clone());
@@ -131,7 +149,11 @@ impl Pool {
             };
             let leave = async {
                 let dial = host.dials.acquire().await?;
-                anyhow::Ok((dial, host.turns.clone().acquire_owned().await?))
+                let turn = host.turns.clone().acquire_owned().await?;
+                while host.has_plenty() {
+                    tokio::time::sleep(TURN).await;
+                }
+                anyhow::Ok((dial, turn))
             };
             let (_dial, turn) = tokio::select! {
                 biased;
@@ -152,7 +174,7 @@ impl Pool {
                 drop(turn);
             });
             // Boxed, so that the calls that need no dial do not carry its size.
-            let dialling = Box::pin(self.dial(&host.origin, open));
+            let dialling = Box::pin(self.dial(host, open));
             let dialled = tokio::select! {
                 dialled = tokio::time::timeout(CONNECT_TIME.duration(), dialling) => dialled,
                 connection = host.instead_of_slow_dial() => return Ok(connection),
@@ -163,8 +185,8 @@ impl Pool {
         }
     }
 
-    async fn dial(&self, origin: &str, turn: oneshot::Sender<()>) -> anyhow::Result<Connection> {
-        let uri: Uri = origin.parse()?;
+    async fn dial(&self, host: &Host, turn: oneshot::Sender<()>) -> anyhow::Result<Connection> {
+        let uri: Uri = host.origin.parse()?;
         let mut tcp = HttpConnector::new_with_resolver(Resolver);
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
@@ -189,12 +211,19 @@ impl Pool {
             driver: Some(Box::new(driver)),
             socket,
             idle: None,
+            sent: Instant::now(),
             _turn: turn,
+            _counted: host.census.clone(),
         })
     }
 }
 
 impl Host {
+    fn has_plenty(&self) -> bool {
+        let plenty = self.state.lock().plenty(Instant::now());
+        plenty.is_some_and(|plenty| Arc::strong_count(&self.census) > plenty)
+    }
+
     fn take_or_wait(&self) -> Result<Connection, oneshot::Receiver<Connection>> {
         let mut state = self.state.lock();
         state.take().ok_or_else(|| {
@@ -230,6 +259,12 @@ impl Host {
         ));
         let mut state = self.state.lock();
         state.used = now;
+        state.note_answer(now - connection.sent, now);
+        let open = Arc::strong_count(&self.census);
+        if state.plenty(now).is_some_and(|plenty| open > 2 * plenty) {
+            // Closing takes a system call, which other calls need not wait for.
+            return drop(state);
+        }
         state.idle.push_back(connection);
         while state.keeps_connections
             && !state.idle.is_empty()
@@ -242,6 +277,23 @@ impl Host {
 }
 
 impl HostState {
+    fn note_answer(&mut self, took: Duration, now: Instant) {
+        if self.answers.len() == BRISK {
+            self.answers.pop_front();
+        }
+        self.answers.push_back(now);
+        if took <= self.quickest.0 || now - self.quickest.1 > RECENT {
+            self.quickest = (took, now);
+        }
+    }
+
+    /// How many connections are enough, if calls come back briskly.
+    fn plenty(&self, now: Instant) -> Option<usize> {
+        let brisk = self.answers.len() == BRISK && now - self.answers[0] < 2 * TURN;
+        (brisk && self.keeps_connections)
+            .then(|| PLENTY * (1 + self.quickest.0.as_millis() as usize))
+    }
+
     fn take(&mut self) -> Option<Connection> {
         while !self.keeps_connections {
             let rested = |oldest: &mut Connection| oldest.idle_for() >= PROOF;
@@ -265,6 +317,7 @@ impl Connection {
         &mut self,
         request: Request<Body>,
     ) -> Result<Response<Incoming>, Box<TrySendError<Request<Body>>>> {
+        self.sent = Instant::now();
         let response = self.sender.try_send_request(request);
         self.drive(response).await.map_err(Box::new)
     }

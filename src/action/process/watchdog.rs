@@ -62,6 +62,9 @@ fn run() -> io::Result<()> {
     // `pkill quorate` must not take the watchdog along with the worker that it cleans up after.
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_name(c"job-watchdog")?;
+    // Our allocator turns huge pages off, and commands would inherit that.
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_thp_disable(false).ok();
     launch::close_inherited_files()?;
     let launcher = Arc::new(Launcher::new(open_files)?);
     let runtime = tokio::runtime::Builder::new_current_thread()
