@@ -164,3 +164,29 @@ fn a_taken_name_is_tried_again_by_the_same_incarnation() {
     assert_eq!(worker.session.poll(Time(9)), None);
     assert_eq!(worker.session.poll(Time(10)), Some(first));
 }
+
+#[test]
+fn a_worker_busy_with_timers_gathers_their_results_but_holds_up_nothing_scheduled() {
+    let mut worker = Worker::new(64);
+    worker.offer(true, 11..=30);
+    let timers = worker.update().unwrap();
+    worker.answer(grants(&timers));
+    worker.finish(11, Verdict::Succeeded);
+    assert_eq!(worker.update(), None);
+    worker.until(19);
+    worker.finish(12, Verdict::Succeeded);
+    worker.offer(true, [31]);
+    assert_eq!(worker.update(), None);
+    assert_eq!(worker.session.deadline(), Some(Time(20)));
+    worker.now = Time(20);
+    let gathered = worker.update().unwrap();
+    assert_eq!((gathered.reports.len(), gathered.claims), (2, tickets([31])));
+    worker.answer(vec![]);
+
+    let scheduled = worker.claim([1]);
+    worker.answer(grants(&scheduled));
+    worker.reported(Verdict::Succeeded);
+    worker.answer(vec![]);
+    (13..=30).for_each(|number| worker.finish(number, Verdict::Succeeded));
+    assert_eq!(worker.update().unwrap().reports.len(), 18, "no more will come");
+}
