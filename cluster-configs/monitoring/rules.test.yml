@@ -227,3 +227,19 @@ tests:
           - exp_labels: { job: quorate, reason: no_worker, severity: warning }
             exp_annotations:
               summary: "Runs were skipped: no_worker. `quorate runs --state skipped --namespace '*'` lists them."
+
+  - name: a mail server stays down
+    interval: 1m
+    input_series:
+      - series: 'quorate_failing_destinations{job="quorate", instance="n1"}'
+        values: 1x9
+      - series: 'quorate_raft_is_leader{job="quorate", instance="n1"}'
+        values: 1x9
+    alert_rule_test:
+      - { eval_time: 4m, alertname: QuorateAlertsUndelivered, exp_alerts: [] }
+      - eval_time: 6m
+        alertname: QuorateAlertsUndelivered
+        exp_alerts:
+          - exp_labels: { job: quorate, severity: warning }
+            exp_annotations:
+              summary: "Jobs' own alerts are not getting through. The nodes' logs give the cause."

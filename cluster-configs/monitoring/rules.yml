@@ -91,3 +91,10 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Runs were skipped: {{ $labels.reason }}. `quorate runs --state skipped --namespace '*'` lists them."
+
+      - alert: QuorateAlertsUndelivered
+        expr: max by (job) (quorate_failing_destinations and on (job, instance) quorate_raft_is_leader == 1) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Jobs' own alerts are not getting through. The nodes' logs give the cause."

@@ -46,6 +46,7 @@ pub async fn get_metrics(Extension(call): Caller) -> Result<impl IntoResponse> {
 struct Figures {
     tally: Tally,
     census: Census,
+    failing_destinations: u64,
     overdue: [(Timed, Span); 2],
     workers: [(WorkerState, u64); 3],
     raft: Status,
@@ -68,6 +69,10 @@ impl Figures {
         Figures {
             tally: cluster.tally(),
             census: state.census(),
+            failing_destinations: state
+                .alerts_due()
+                .filter(|(_, to)| state.alert_trouble(to).is_some())
+                .count() as u64,
             overdue: Timed::BOTH.map(overdue),
             workers: [WorkerState::Up, WorkerState::Draining, WorkerState::Down].map(workers),
             raft: cluster.replica().status(),
@@ -133,6 +138,11 @@ impl Figures {
             "quorate_running_attempts",
             "Attempts that are running in the cluster.",
             census.running_attempts,
+        )?;
+        page.gauge(
+            "quorate_failing_destinations",
+            "Destinations of jobs' alerts to which a message has not got through.",
+            self.failing_destinations,
         )?;
         page.family(
             Gauge,

@@ -88,6 +88,12 @@ fn a_refused_alert_shows_on_the_job_and_is_sent_again_under_the_same_key() {
     let notify = json!({ "url": { "secret": "robot" }, "format": "dingtalk" });
     fail(&cluster, "settle", &notify);
     warning(&cluster, "settle", "there is no such file");
+    assert!(
+        cluster[0]
+            .get("/metrics")
+            .text
+            .contains("\nquorate_failing_destinations 1\n")
+    );
 
     receiver.set_body(r#"{"errcode":310000,"errmsg":"keywords not in content"}"#);
     std::fs::create_dir_all(cluster.folder().join("secrets")).unwrap();

@@ -180,7 +180,10 @@ fn a_worker_busy_with_timers_gathers_their_results_but_holds_up_nothing_schedule
     assert_eq!(worker.session.deadline(), Some(Time(20)));
     worker.now = Time(20);
     let gathered = worker.update().unwrap();
-    assert_eq!((gathered.reports.len(), gathered.claims), (2, tickets([31])));
+    assert_eq!(
+        (gathered.reports.len(), gathered.claims),
+        (2, tickets([31]))
+    );
     worker.answer(vec![]);
 
     let scheduled = worker.claim([1]);
@@ -188,5 +191,9 @@ fn a_worker_busy_with_timers_gathers_their_results_but_holds_up_nothing_schedule
     worker.reported(Verdict::Succeeded);
     worker.answer(vec![]);
     (13..=30).for_each(|number| worker.finish(number, Verdict::Succeeded));
-    assert_eq!(worker.update().unwrap().reports.len(), 18, "no more will come");
+    assert_eq!(
+        worker.update().unwrap().reports.len(),
+        18,
+        "no more will come"
+    );
 }
