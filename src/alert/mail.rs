@@ -1,5 +1,7 @@
 //! A message as e-mail. Off loopback it needs TLS, unless the URL says `?tls=off`.
 
+use std::time::Duration;
+
 use anyhow::{Context, anyhow};
 use lettre::message::header::ContentType;
 use lettre::transport::smtp::authentication::Credentials;
@@ -11,6 +13,9 @@ use url::Url;
 use super::words;
 use crate::model::Destination;
 use crate::state::Message;
+
+/// Short enough that a second address gets its turn within the attempt.
+const CONNECT: Duration = Duration::from_secs(6);
 
 pub async fn send(
     url: &Url,
@@ -43,7 +48,7 @@ pub async fn send(
         // The address that passed the check is the one that is dialled.
         let server =
             AsyncSmtpTransport::<Tokio1Executor>::builder_dangerous(address.ip().to_string());
-        let mut server = server.port(port).tls(tls);
+        let mut server = server.port(port).tls(tls).timeout(Some(CONNECT));
         if !url.username().is_empty() {
             let plain = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
             let password = plain(url.password().unwrap_or_default());
@@ -54,5 +59,5 @@ pub async fn send(
             Err(error) => failure = anyhow!("{error}"),
         }
     }
-    Err(failure).with_context(|| format!("mail server {host}:{port}"))
+    Err(failure).context("the mail server")
 }

@@ -106,6 +106,9 @@ impl Courier {
         let sent = sent
             .await
             .unwrap_or_else(|_| Err(anyhow!("no answer within {}", limits::ALERT_ATTEMPT)));
+        let hopeless = sent.as_ref().is_err_and(|error| {
+            error.is::<post::Rejected>() || !self.is_still_named(destination, &message)
+        });
         let error = sent.err().map(|error| {
             let text = format!("node {}: {error:#}", self.cluster.name());
             text.replace(char::is_control, " ")
@@ -124,14 +127,24 @@ impl Courier {
             message: message.id,
             courier,
             error,
+            hopeless,
         };
         if self.insist(Request::AlertSent(receipt)).await == Some(Answer::GivenUp) {
-            error!(
-                "gave up on the alert \"{subject}\" after {}",
-                limits::ALERT_RETRIES
-            );
+            error!("gave up on the alert \"{subject}\"");
         }
         Some(delivered)
+    }
+
+    /// A URL that has been corrected, or whose jobs are gone, is not worth a day of attempts.
+    fn is_still_named(&self, destination: &Arc<Destination>, message: &Message) -> bool {
+        self.cluster.peek(|state| {
+            let jobs = message
+                .alerts
+                .iter()
+                .filter_map(|alert| state.job(alert.run.job));
+            jobs.flat_map(|job| &job.spec.notify)
+                .any(|notify| notify.destination == *destination)
+        })
     }
 
     /// Both requests are safe to repeat.
@@ -157,15 +170,24 @@ impl Courier {
         .map_err(|message| anyhow!("the URL {message}"))?;
         let body = words::notification(&self.cluster.local(), message, &self.console_url)
             .context("the message is empty")?;
-        if destination.format == Format::Email {
-            return mail::send(&url, destination, message, body.text).await;
-        }
+        let host = url.host_str().unwrap_or_default().to_owned();
         let key = match &destination.sign {
             Some(key) => Some(self.read(key).await?),
             None => None,
         };
-        let post = post::Post::new(url, destination.format, key.as_deref(), &body, wall_clock());
-        post.send(&message.id).await
+        let sent = match destination.format {
+            Format::Email => mail::send(&url, destination, message, body.text).await,
+            format => {
+                post::Post::new(url, format, key.as_deref(), &body, wall_clock())
+                    .send(&message.id)
+                    .await
+            }
+        };
+        // Every reader of the job sees the error, and a host's name may be part of a credential.
+        sent.map_err(|error| match error.is::<post::Rejected>() {
+            true => error,
+            false => anyhow!(format!("{error:#}").replace(&host, "(its host)")),
+        })
     }
 
     async fn read(&self, value: &Value) -> anyhow::Result<String> {

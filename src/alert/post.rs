@@ -19,6 +19,11 @@ use crate::{outbound, wire};
 const WECOM_BYTES: usize = 2048;
 const ANSWER_BYTES: usize = 16 * 1024;
 
+/// The server objects to the message itself.
+#[derive(Debug, thiserror::Error)]
+#[error("the answer was {0}")]
+pub struct Rejected(reqwest::StatusCode);
+
 pub struct Post {
     url: Url,
     body: Value,
@@ -84,16 +89,19 @@ impl Post {
 
     pub async fn send(self, id: &str) -> anyhow::Result<()> {
         let local = check_host(&self.url)?;
-        let origin = self.url.origin().ascii_serialization();
         let request = client(local)?
             .post(self.url)
             .header("Idempotency-Key", id)
             .json(&self.body);
-        let silent = || format!("no answer from {origin}");
+        let silent = || "no answer";
         let sent = request.send().await.map_err(reqwest::Error::without_url);
         let mut response = sent.with_context(silent)?;
         let status = response.status();
-        ensure!(status.is_success(), "{origin} answered {status}");
+        ensure!(
+            ![400, 413, 422].contains(&status.as_u16()),
+            Rejected(status)
+        );
+        ensure!(status.is_success(), "the answer was {status}");
         let Some([code, cause]) = self.code_and_cause else {
             return Ok(());
         };
@@ -110,7 +118,7 @@ impl Post {
         let answer: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         match answer[code].as_i64() {
             Some(0) | None => Ok(()),
-            Some(code) => bail!("{origin} refused it with code {code}: {}", answer[cause]),
+            Some(code) => bail!("the robot refused it with code {code}: {}", answer[cause]),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::api::view;
-use crate::model::{Alert, Code, Occasion, Run, Shard, Verdict};
+use crate::model::{Alert, Code, Occasion, Run, Shard, Verdict, limits};
 use crate::schedule;
 use crate::state::{Message, State};
 use crate::wire::{self, Stamp, word};
@@ -52,6 +52,9 @@ pub fn notification(state: &State, message: &Message, console: &str) -> Option<w
     let record = record.filter(|run| run.number == first.run.number);
     let bare = Run::bare(first.run.number, first.due, first.raised);
     let mut run = view::run(state, first.run, &first.job, record.unwrap_or(&bare));
+    if record.is_some_and(|record| record.weight() > limits::ALERT_RUN_BYTES) {
+        run.shards.clear();
+    }
     if let Some(verdict) = first.verdict {
         (run.state, run.reason) = (verdict.state(), verdict.reason());
     }

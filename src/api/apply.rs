@@ -383,10 +383,12 @@ impl Draft {
             .map(|((put, before), effect)| {
                 let before = before.filter(|_| effect == state::Effect::Updated);
                 let docs = before.map(|(spec, paused)| {
-                    (
-                        doc(&spec, paused),
-                        doc(&put.spec, put.paused.unwrap_or(paused)),
-                    )
+                    let before = doc(&spec, paused);
+                    let mut after = doc(&put.spec, put.paused.unwrap_or(paused));
+                    if !call.principal.may(Permission::Define) {
+                        after.notify.clone_from(&before.notify);
+                    }
+                    (before, after)
                 });
                 job(&put.spec.key, effect_of(effect), docs.unzip())
             });

@@ -107,8 +107,11 @@ impl Reign {
         }
     }
 
-    pub async fn update(&self, update: Update) -> Result<Result<Vec<Grant>, Rebuff>, WriteError> {
-        self.at_desk(|desk, state, now| desk.planner.heard(state, &update.caller, now))?;
+    pub async fn update(
+        &self,
+        mut update: Update,
+    ) -> Result<Result<Vec<Grant>, Rebuff>, WriteError> {
+        self.at_desk(|desk, state, now| desk.planner.heard(state, &mut update, now))?;
         let claims = update.claims.clone();
         let Reply::Worker(answer) = self.write(Step::Update(update)).await? else {
             return Err(WriteError::Unknown);

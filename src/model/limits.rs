@@ -165,11 +165,13 @@ pub const RECIPIENTS: usize = 50;
 pub const NOTIFY_URL_BYTES: usize = 2 * KIB;
 /// In one message. Any more are only counted.
 pub const ALERTS_LISTED: usize = 200;
+/// A webhook gets a heavier run without its shards.
+pub const ALERT_RUN_BYTES: u64 = 256 * KIB as u64;
 /// To one destination: this many messages at once, and then one more at each gap.
 pub const WEBHOOK_PACE: (u64, Span) = (50, Span(200));
 pub const MESSAGE_PACE: (u64, Span) = (3, Span::seconds(60));
 pub const ALERT_ATTEMPT: Span = Span::seconds(15);
-/// A message that has not got through for this long is given up.
+/// A message that fails when its alerts are this old is given up.
 pub const ALERT_RETRIES: Span = Span::days(1);
 
 // Imports.

@@ -96,6 +96,15 @@ impl Dispatch {
         }
     }
 
+    pub fn has_offered(&self, ticket: Ticket, to: WorkerId) -> bool {
+        self.watches.get(&ticket.run.job).is_some_and(|watch| {
+            let place = watch
+                .offers
+                .binary_search_by_key(&ticket, |offered| offered.ticket);
+            place.is_ok_and(|place| watch.offers[place].worker == to)
+        })
+    }
+
     pub fn next_recheck(&self) -> Option<Time> {
         self.rechecks.first().map(|(time, _)| *time)
     }

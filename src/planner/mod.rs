@@ -15,8 +15,8 @@ pub use clock::{Now, agrees};
 pub use placement::preview;
 pub use roster::Admission;
 
-use crate::model::{Span, Ticket, WorkerId};
-use crate::protocol::{Caller, Poll, Work};
+use crate::model::{Phase, Span, Ticket, WorkerId};
+use crate::protocol::{Caller, Poll, Update, Work};
 use crate::state::{Decision, State};
 
 /// About the most that one log entry holds, counting a firing by its shards.
@@ -50,8 +50,22 @@ impl Planner {
     }
 
     /// An update has arrived. Call this before proposing it.
-    pub fn heard(&mut self, state: &State, caller: &Caller, now: Now) {
-        self.roster.heard_update(state, caller, now.steady);
+    ///
+    /// Apply gives a timer that has no worker to the first that claims it, so a claim that the worker
+    /// has no title to is refused here. It is disowned, since an earlier copy may yet be applied.
+    pub fn heard(&mut self, state: &State, update: &mut Update, now: Now) {
+        self.roster.heard_update(state, &update.caller, now.steady);
+        let worker = state.worker_named(&update.caller.worker);
+        let titled = |ticket: &Ticket| {
+            worker.is_some_and(|worker| {
+                self.dispatch.has_offered(*ticket, worker.id)
+                    || worker.claims.contains_key(ticket)
+                    || assignee(state, *ticket) == Some(worker.id)
+            })
+        };
+        update
+            .disowned
+            .extend(update.claims.extract_if(.., |ticket| !titled(ticket)));
     }
 
     /// These claims were refused. Any that still stand are offered again soon.
@@ -103,5 +117,13 @@ impl Planner {
             .chain(due.map(|(time, _)| time - now.wall))
             .min()
             .unwrap_or(PULSE)
+    }
+}
+
+fn assignee(state: &State, ticket: Ticket) -> Option<WorkerId> {
+    let (_, run) = state.run(ticket.run)?;
+    match run.shards.get(ticket.shard as usize)?.phase {
+        Phase::Waiting { worker, .. } => worker,
+        _ => None,
     }
 }

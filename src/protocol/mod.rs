@@ -13,6 +13,7 @@
 //! the request was *sent*.
 
 pub mod executor;
+mod linger;
 mod offers;
 pub mod session;
 mod tenure;

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 use std::sync::Arc;
 
+use super::linger::Linger;
 use super::offers::Offers;
 use super::{Caller, Grant, LONGEST_WAIT, Poll, Rebuff, Tenure, Update, Work};
 use crate::model::limits::WORKER_BATCH;
@@ -19,10 +20,6 @@ pub const TIME_TO_EXIT: Span = Span::seconds(5);
 pub const PATIENCE_WITH_RESULTS: Span = Span::seconds(3);
 /// How long it goes on trying when all that it has left to say is that it is leaving.
 const PATIENCE_WITHOUT_RESULTS: Span = Span::seconds(1);
-/// With this many timers running, more ends and offers are about to come. Each update costs a commit
-/// on every node, so one that is only about timers waits for them, for `LINGER` at most.
-const BUSY_TIMERS: u32 = 8;
-const LINGER: Span = Span(20);
 const FIRST_RETRY: Span = Span(10);
 const LONGEST_RETRY: Span = Span(100);
 
@@ -68,8 +65,7 @@ pub struct Session {
     ended: VecDeque<(Ticket, Option<Outcome>)>,
     /// One of those is not a timer's result.
     pressing: bool,
-    running_timers: u32,
-    lingers_until: Option<Time>,
+    linger: Linger,
     /// What has been sent and not answered.
     outbox: Outbox,
     commands: Vec<Command>,
@@ -158,8 +154,7 @@ impl Session {
             leases: BTreeMap::new(),
             ended: VecDeque::new(),
             pressing: false,
-            running_timers: 0,
-            lingers_until: None,
+            linger: Linger::default(),
             outbox: Outbox::default(),
             commands: Vec::new(),
         }
@@ -211,13 +206,8 @@ impl Session {
     /// The update to send now, if one is due. Its answer goes to [`Session::updated`].
     pub fn update(&mut self, now: Time) -> Option<Update> {
         self.tick(now);
-        let lingered = self.lingers_until.take();
-        if !self.updates.is_free() || self.is_silent() {
-            return None;
-        }
-        let until = lingered.unwrap_or(now + LINGER);
-        if until > now && self.may_linger() {
-            self.lingers_until = Some(until);
+        let free = self.updates.is_free() && !self.is_silent();
+        if self.linger.holds_back(free && self.has_only_timers(), now) || !free {
             return None;
         }
         self.add_ends();
@@ -226,11 +216,10 @@ impl Session {
         outbox.leaving = matches!(self.mode, Mode::Leaving { .. })
             && outbox.claims.is_empty()
             && self.ended.is_empty();
-        if outbox.reports.len() + outbox.disowned.len() + outbox.claims.len() == 0
-            && !outbox.leaving
-        {
+        if outbox.size() == 0 && !outbox.leaving {
             return None;
         }
+        self.linger.sent(outbox.size(), now);
         self.sequence += 1;
         self.updates.sent = Some(now);
         Some(Update {
@@ -299,7 +288,7 @@ impl Session {
             }),
             (outcome, _) => outcome,
         };
-        self.running_timers -= u32::from(running.timer);
+        self.linger.running_timers -= u32::from(running.timer);
         self.pressing |= !running.timer;
         *stage = Stage::Ended {
             slot: Some(running.timer),
@@ -352,7 +341,7 @@ impl Session {
         [
             mode,
             alarm,
-            self.lingers_until,
+            self.linger.until,
             self.polls.retry,
             self.updates.retry,
         ]
@@ -416,16 +405,11 @@ impl Session {
         }
     }
 
-    fn may_linger(&self) -> bool {
-        let Outbox {
-            reports,
-            disowned,
-            claims,
-            ..
-        } = &self.outbox;
-        let repeats = reports.len() + disowned.len() + claims.len() > 0;
-        self.running_timers >= BUSY_TIMERS
-            && !(repeats || self.pressing || self.offers.has_scheduled())
+    /// Whether there is something to send, and all of it is about timers and new.
+    fn has_only_timers(&self) -> bool {
+        self.outbox.size() == 0
+            && !self.pressing
+            && !self.offers.has_scheduled()
             && (self.offers.has_timers() || !self.ended.is_empty())
     }
 
@@ -495,7 +479,7 @@ impl Session {
             ending: None,
         };
         self.held.insert(ticket, Stage::Running(running));
-        self.running_timers += u32::from(timer);
+        self.linger.running_timers += u32::from(timer);
         self.alarms.insert((alarm, ticket));
         *self.leases.entry(grant.hold.after_renewal).or_default() += 1;
         self.commands.push(Command::Start(grant, tenure));
@@ -579,6 +563,12 @@ impl Session {
             commands: mem::take(&mut self.commands),
             ..Session::new(caller, self.profile.clone(), self.drain).with_patience(self.patience)
         };
+    }
+}
+
+impl Outbox {
+    fn size(&self) -> usize {
+        self.reports.len() + self.disowned.len() + self.claims.len()
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::job::hasten;
 use super::{Apply, Job, Refusal, State, Surroundings};
-use crate::model::{Alert, Cause, JobId, Occasion, Run, RunId, Span, Spec, Time, Verdict};
+use crate::model::{Alert, Cause, JobId, Notify, Occasion, Run, RunId, Span, Spec, Time, Verdict};
 
 impl Job {
     pub(super) fn alert_finished(
@@ -29,6 +29,30 @@ impl Job {
                 let alert = alert(self.id, &self.spec, run, occasion, around.now);
                 around.outbox.raise(&notify.destination, alert);
             }
+        }
+    }
+
+    /// Moves what each destination has been told to its place in the edited list.
+    pub(super) fn follow_notify(&mut self, before: &[Notify]) {
+        let moved = |bits: u8, same: fn(&Notify, &Notify) -> bool| {
+            let told = |new: &Notify| {
+                before
+                    .iter()
+                    .enumerate()
+                    .any(|(place, old)| bits >> place & 1 == 1 && same(old, new))
+            };
+            self.spec
+                .notify
+                .iter()
+                .enumerate()
+                .map(|(place, new)| u8::from(told(new)) << place)
+                .sum()
+        };
+        self.troubled = moved(self.troubled, |old, new| old.destination == new.destination);
+        for run in &mut self.live {
+            run.told_late = moved(run.told_late, |old, new| {
+                (&old.destination, old.finish_within) == (&new.destination, new.finish_within)
+            });
         }
     }
 

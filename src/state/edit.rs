@@ -330,6 +330,7 @@ impl Job {
                 self.stop_schedule(Reason::JobChanged, around);
             }
             let before = std::mem::replace(&mut self.spec, put.spec);
+            self.follow_notify(&before.notify);
             self.parents_done
                 .retain(|parent, _| self.spec.parents().contains(parent));
             if rescheduled {

@@ -16,6 +16,8 @@ use crate::model::{Alert, Destination, Format, Name, Span, Time, limits};
 const GATHER: Span = Span::seconds(1);
 /// A node has this long to send a message and say so.
 const LOAN: Span = Span(3 * limits::ALERT_ATTEMPT.0);
+/// A message that is refused for what it holds must not keep the others waiting.
+const HOPELESS_RETRIES: u32 = 5;
 const FIRST_RETRY: Span = Span::seconds(1);
 const LONGEST_RETRY: Span = Span::seconds(300);
 
@@ -37,6 +39,8 @@ pub struct Receipt {
     pub message: Name,
     pub courier: u64,
     pub error: Option<String>,
+    /// No later attempt is likely to do better.
+    pub hopeless: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -163,10 +167,13 @@ impl Queue {
         else {
             return true;
         };
+        let stale = |alert: &Alert| now - alert.raised > limits::ALERT_RETRIES;
+        let spent = out.message.alerts.iter().all(stale)
+            || (receipt.hopeless && out.failures >= HOPELESS_RETRIES);
         match receipt.error {
             None => self.out = None,
             Some(_) if out.courier != Some(receipt.courier) => {}
-            Some(_) if now - out.made > limits::ALERT_RETRIES => {
+            Some(_) if spent => {
                 self.out = None;
                 return false;
             }

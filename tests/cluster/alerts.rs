@@ -102,6 +102,7 @@ fn a_refused_alert_shows_on_the_job_and_is_sent_again_under_the_same_key() {
         format!("{}?access_token=hunter2\r\n", receiver.url()),
     );
     let shown = warning(&cluster, "settle", "keywords not in content");
+    assert!(!shown.contains("127.0.0.1"), "{shown}");
     receiver.set_body(r#"{"errcode":0,"errmsg":"ok"}"#);
     eventually("it is sent", || cluster[0].log().contains("sent an alert"));
     let calls = receiver.calls();

@@ -104,7 +104,9 @@ fn a_message_that_does_not_get_through_is_tried_again_for_a_day() {
         world.request(Request::AlertSent(Receipt { error, ..receipt })),
         Ok(Answer::GivenUp)
     );
-    assert_ne!(world.deliver_alert(None).unwrap().id, first.id);
+    // The one behind it is as old, so it does not get a day of its own.
+    assert_ne!(world.deliver_alert(Some("refused")).unwrap().id, first.id);
+    assert_eq!(world.state.alerts_due().count(), 0);
 }
 
 #[test]
@@ -249,4 +251,47 @@ fn a_lesser_writer_can_neither_set_nor_drop_alerts() {
     assert_eq!((spec.retries, spec.notify.len()), (3, 1));
     let other = job("notify = { url = 'http://localhost/mine' }");
     assert!(world.request(Request::ApplyHandlers(file(&other))).is_err());
+}
+
+#[test]
+fn a_message_that_is_rejected_soon_makes_way_for_the_next() {
+    let mut world = failing();
+    world.put("settle", HOOK);
+    let runs = [world.trigger("settle"), world.trigger("settle")];
+    let answers = Vec::from_iter((0..6).map(|_| {
+        world.wait("20s");
+        let (message, mut receipt) = world.take_alert().unwrap();
+        assert_eq!(message.alerts[0].run, runs[0]);
+        (receipt.error, receipt.hopeless) = (Some("413".into()), true);
+        world.request(Request::AlertSent(receipt)).unwrap()
+    }));
+    assert_eq!(answers[4..], [Answer::Done, Answer::GivenUp]);
+    assert_eq!(world.deliver_alert(None).unwrap().alerts[0].run, runs[1]);
+}
+
+#[test]
+fn what_a_destination_was_told_follows_it_through_an_edit() {
+    let mut world = World::at("08:59:50");
+    world.attempts_take("10m");
+    let to = |path: &str| {
+        format!(
+            "{{ url = 'http://localhost/{path}', finish_within = '1m', on = ['late', 'recovered'] }}"
+        )
+    };
+    world.put("slow", &format!("cron = '0 9 * * *'; notify = {}", to("a")));
+    world.until("09:02:00");
+    assert_eq!(told(&mut world), ["Late 09:00:00"]);
+    let first = "{ url = 'http://localhost/b', on = ['failed', 'recovered'] }";
+    world.put(
+        "slow",
+        &format!("cron = '0 9 * * *'; notify = [{first}, {}]", to("a")),
+    );
+    world.until("09:11:00");
+    let (_, receipt) = world.take_alert().unwrap();
+    assert_eq!(
+        receipt.destination,
+        world.job("slow").spec.notify[1].destination
+    );
+    world.request(Request::AlertSent(receipt)).unwrap();
+    assert!(told(&mut world).is_empty());
 }

@@ -434,3 +434,35 @@ fn the_children_of_timers_that_share_an_instant_have_keys_of_their_own() {
         .map(|execution| execution.grant.idempotency_key());
     assert_eq!(keys.collect::<BTreeSet<_>>().len(), 3);
 }
+
+#[test]
+fn a_worker_cannot_claim_a_timer_that_it_was_not_offered() {
+    use quorate::model::{RunId, Ticket};
+    use quorate::planner::Planner;
+    use quorate::protocol::{Caller, Update};
+    let mut world = World::at("09:00:00");
+    world.put("remind", "placement = 'oldest'");
+    let run = RunId {
+        job: world.job("remind").id,
+        number: 1,
+    };
+    let ticket = Ticket {
+        run,
+        shard: 0,
+        attempt: 1,
+    };
+    let worker = world.state.worker_named("c").unwrap();
+    let mut update = Update {
+        caller: Caller {
+            worker: worker.name.clone(),
+            incarnation: worker.incarnation,
+        },
+        sequence: worker.sequence + 1,
+        reports: Vec::new(),
+        disowned: Vec::new(),
+        claims: vec![ticket],
+        leaving: false,
+    };
+    Planner::new(world.now()).heard(&world.state, &mut update, world.now());
+    assert_eq!((update.claims, update.disowned), (vec![], vec![ticket]));
+}

@@ -197,3 +197,14 @@ fn a_worker_busy_with_timers_gathers_their_results_but_holds_up_nothing_schedule
         "no more will come"
     );
 }
+
+#[test]
+fn long_timers_make_no_burst() {
+    let mut worker = Worker::new(64);
+    worker.offer(true, 11..=30);
+    let timers = worker.update().unwrap();
+    worker.answer(grants(&timers));
+    worker.until(1000);
+    worker.offer(true, [31]);
+    assert_eq!(worker.update().unwrap().claims, tickets([31]));
+}

@@ -230,7 +230,7 @@ impl World {
         }
     }
 
-    pub(super) fn receive_update(&mut self, host: Name, call: u64, update: Update) {
+    pub(super) fn receive_update(&mut self, host: Name, call: u64, mut update: Update) {
         let now = self.now();
         let Some(planner) = self
             .leader
@@ -239,7 +239,7 @@ impl World {
         else {
             return self.send(&host, call, Body::Updated(None));
         };
-        planner.heard(&self.state, &update.caller, now);
+        planner.heard(&self.state, &mut update, now);
         let claims = update.claims.clone();
         self.propose(Step::Update(update), Origin::Update { host, call, claims });
     }

@@ -174,6 +174,7 @@ impl World {
             message: message.id.clone(),
             courier,
             error: None,
+            hopeless: false,
         };
         Some((message, receipt))
     }

@@ -135,9 +135,7 @@ impl Disk {
             ..Index::default()
         };
         let journal = Journal::open(&path, marks.start, witnessed.synced, |payload, places| {
-            if places.start >= marks.start {
-                index.note(&codec::decode(payload)?, places, marks.purged);
-            }
+            index.note(&codec::decode(payload)?, places, marks.purged);
             Ok(())
         })?;
         Ok(Self {

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -36,7 +36,7 @@ impl Journal {
         Ok(journal)
     }
 
-    /// Passes on each frame's payload and places, from the file that holds `from`. Whatever ends
+    /// Passes on each frame's payload and places, starting at `from`. Whatever ends
     /// before `synced` is known to have been whole, so a fault there is damage and not a torn write.
     pub fn open(
         folder: &Path,
@@ -57,15 +57,15 @@ impl Journal {
             }
         }
         let first = journal.file_at(from)?.0;
-        journal.end = first;
         for (start, file) in journal.files.range(first..) {
-            if *start != journal.end {
+            if *start != first && *start != journal.end {
                 return Err(damaged(format!(
                     "it cannot be read from byte {} to {start}",
                     journal.end
                 )));
             }
             let mut input = BufReader::with_capacity(AHEAD, file);
+            input.seek(SeekFrom::Start(journal.end - start))?;
             loop {
                 let payload = match frame::read(&mut input) {
                     Err(error) if error.kind() == io::ErrorKind::InvalidData => break,
@@ -76,10 +76,14 @@ impl Journal {
                 each(&payload, place..journal.end)?;
             }
         }
-        if journal.end < synced.max(from) {
+        let (start, last) = journal.file_at(journal.end)?;
+        if journal.end < synced || start + last.metadata()?.len() < journal.end {
             return Err(damaged("writes that had been synced are gone"));
         }
-        // What a killed process wrote may be only in the page cache, and is about to be relied on.
+        // The rest may be only in the page cache, and is about to be relied on. After a sync has
+        // failed, Linux counts such pages as clean, so they must be written again.
+        let doubtful = synced.max(from).max(start)..journal.end;
+        last.write_all_at(&journal.read(&doubtful)?, doubtful.start - start)?;
         journal.trim()?;
         journal.delete_before(from)?;
         Ok(journal)

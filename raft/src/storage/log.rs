@@ -24,7 +24,7 @@ enum Order {
     Append(Vec<Record>, IOFlushed<Types>),
     Vote(Vote, oneshot::Sender<()>),
     Committed(Option<LogId>),
-    Truncate(Option<LogId>),
+    Truncate(Option<LogId>, oneshot::Sender<()>),
     Purge(LogId),
     Read(Range<u64>, usize, oneshot::Sender<Vec<Record>>),
     Close,
@@ -147,7 +147,7 @@ fn serve(disk: &mut Disk, inbox: &mpsc::Receiver<Order>) -> io::Result<()> {
     loop {
         let mut group = vec![inbox.recv().unwrap_or(Order::Close)];
         group.extend(inbox.try_iter());
-        let (mut appends, mut votes, mut close) = (Vec::new(), Vec::new(), false);
+        let (mut appends, mut waiting, mut close) = (Vec::new(), Vec::new(), false);
         for order in group {
             match order {
                 Order::Append(records, flushed) => {
@@ -156,10 +156,13 @@ fn serve(disk: &mut Disk, inbox: &mpsc::Receiver<Order>) -> io::Result<()> {
                 }
                 Order::Vote(vote, saved) => {
                     disk.save_vote(vote)?;
-                    votes.push(saved);
+                    waiting.push(saved);
                 }
                 Order::Committed(committed) => disk.save_committed(committed),
-                Order::Truncate(kept) => disk.truncate_after(kept)?,
+                Order::Truncate(kept, saved) => {
+                    disk.truncate_after(kept)?;
+                    waiting.push(saved);
+                }
                 Order::Purge(through) => disk.purge(through)?,
                 Order::Read(range, budget, reply) => drop(reply.send(disk.read(range, budget)?)),
                 Order::Close => close = true,
@@ -169,7 +172,7 @@ fn serve(disk: &mut Disk, inbox: &mpsc::Receiver<Order>) -> io::Result<()> {
         for flushed in appends {
             flushed.io_completed(Ok(()));
         }
-        for saved in votes {
+        for saved in waiting {
             saved.send(()).ok();
         }
         if close {
@@ -247,12 +250,18 @@ impl RaftLogStorage<Types> for Log {
         self.order(Order::Append(records, flushed))
     }
 
+    /// Durable before it returns: a snapshot may be installed next, and must never lie on disk
+    /// beside the entries that it contradicts.
     async fn truncate_after(&mut self, kept: Option<LogId>) -> io::Result<()> {
-        let mut tail = self.tail.lock();
-        tail.keep(..kept.next_index());
-        tail.from = tail.from.min(kept.next_index());
-        tail.last = tail.last.min(kept).max(tail.purged);
-        self.order(Order::Truncate(kept))
+        let (saved, done) = oneshot::channel();
+        {
+            let mut tail = self.tail.lock();
+            tail.keep(..kept.next_index());
+            tail.from = tail.from.min(kept.next_index());
+            tail.last = tail.last.min(kept).max(tail.purged);
+            self.order(Order::Truncate(kept, saved))?;
+        }
+        done.await.map_err(closed)
     }
 
     async fn purge(&mut self, through: LogId) -> io::Result<()> {

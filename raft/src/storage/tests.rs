@@ -301,6 +301,30 @@ fn truncation_and_purges_survive_a_restart() {
     ));
 }
 
+#[tokio::test]
+async fn a_truncation_is_synced_before_it_returns() {
+    use openraft::storage::RaftLogStorage;
+    let folder = log_of(5);
+    let witness = || fs::read(folder.path().join(WITNESS)).unwrap();
+    let disk = Disk::open(folder.path()).unwrap();
+    let (mut log, _thread) = Log::start(disk, Alarm::default()).unwrap();
+    let before = witness();
+    log.truncate_after(Some(id(2, 3))).await.unwrap();
+    assert_ne!(witness(), before);
+}
+
+#[test]
+fn damage_to_what_is_purged_does_no_harm() {
+    let folder = log_of(5);
+    Disk::open(folder.path()).unwrap().purge(id(2, 2)).unwrap();
+    let path = folder.path().join(LOG).join(FIRST_FILE);
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[12] ^= 1;
+    fs::write(&path, bytes).unwrap();
+    let records = Disk::open(folder.path()).unwrap().read(0..9, usize::MAX);
+    assert!(records.unwrap().iter().map(|it| it.id.index).eq(3..5));
+}
+
 fn entry_files(folder: &Path) -> Vec<std::path::PathBuf> {
     let mut found = files(folder);
     found.retain(|path| path.extension().is_some_and(|it| it == "entries"));

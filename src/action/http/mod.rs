@@ -5,6 +5,7 @@
 
 pub mod address;
 mod call;
+mod dial;
 mod pool;
 
 use std::sync::Arc;

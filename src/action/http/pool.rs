@@ -5,33 +5,23 @@
 //! quick server shares a few, and one to a slow server gets as many as it needs.
 
 use std::collections::{HashMap, VecDeque};
-use std::io;
-use std::net::SocketAddr;
-use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
+use std::os::fd::{BorrowedFd, RawFd};
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Weak};
-use std::task::{self, Poll};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use bytes::Bytes;
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, poll_fn};
-use http::{HeaderMap, Request, Response, Uri};
+use futures_util::future::poll_fn;
+use http::{HeaderMap, Request, Response};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper::client::conn::{TrySendError, http1};
-use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
-use hyper_util::client::legacy::connect::{HttpConnector, dns};
-use hyper_util::rt::TokioIo;
 use nix::poll::{PollFd, PollFlags, PollTimeout};
 use parking_lot::Mutex;
-use tokio::net::TcpStream;
-use tokio::sync::{OnceCell, Semaphore, oneshot};
-use tower_service::Service;
-use tracing::warn;
+use tokio::sync::{Semaphore, oneshot};
 
-use super::address;
+use super::dial::{Dialler, Stream};
 use crate::model::limits::CONNECT_TIME;
 
 /// Longer than a second, for jobs that fire each second. Shorter than two, the shortest time after
@@ -63,12 +53,10 @@ const SWEEP: Duration = Duration::from_secs(1);
 const HOST_MEMORY: Duration = Duration::from_secs(600);
 
 type Body = Full<Bytes>;
-type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
 
 pub struct Pool {
     hosts: Mutex<HashMap<Box<str>, Arc<Host>>>,
-    /// Made at the first https call, since reading the system's roots takes time and memory.
-    tls: OnceCell<Arc<rustls::ClientConfig>>,
+    dialler: Dialler,
 }
 
 pub struct Host {
@@ -110,7 +98,7 @@ impl Pool {
     pub fn new() -> Arc<Pool> {
         let pool = Arc::new(Pool {
             hosts: Mutex::default(),
-            tls: OnceCell::new(),
+            dialler: Dialler::default(),
         });
         tokio::spawn(sweep(Arc::downgrade(&pool)));
         pool
@@ -186,23 +174,7 @@ impl Pool {
     }
 
     async fn dial(&self, host: &Host, turn: oneshot::Sender<()>) -> anyhow::Result<Connection> {
-        let uri: Uri = host.origin.parse()?;
-        let mut tcp = HttpConnector::new_with_resolver(Resolver);
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_keepalive(Some(Duration::from_secs(60)));
-        let stream = if uri.scheme_str() == Some("https") {
-            let tls = self.tls.get_or_try_init(tls_settings).await?;
-            let mut https = HttpsConnector::from((tcp, tls.clone()));
-            let stream = https.call(uri).await;
-            stream.map_err(anyhow::Error::from_boxed)?
-        } else {
-            MaybeHttpsStream::Http(tcp.call(uri).await?)
-        };
-        let socket = match &stream {
-            MaybeHttpsStream::Http(tcp) => tcp.inner().as_raw_fd(),
-            MaybeHttpsStream::Https(tls) => tls.inner().get_ref().0.inner().inner().as_raw_fd(),
-        };
+        let (stream, socket) = self.dialler.connect(&host.origin).await?;
         let mut builder = http1::Builder::new();
         builder.title_case_headers(true);
         let (sender, driver) = builder.handshake(stream).await?;
@@ -261,7 +233,9 @@ impl Host {
         state.used = now;
         state.note_answer(now - connection.sent, now);
         let open = Arc::strong_count(&self.census);
-        if state.plenty(now).is_some_and(|plenty| open > 2 * plenty) {
+        // A call that came back at once was not crowded, however many slow ones are open beside it.
+        if now - connection.sent > TURN && state.plenty(now).is_some_and(|plenty| open > 2 * plenty)
+        {
             // Closing takes a system call, which other calls need not wait for.
             return drop(state);
         }
@@ -372,48 +346,5 @@ async fn sweep(pool: Weak<Pool>) {
             state.waiting.retain(|hand| !hand.is_closed());
             Arc::strong_count(host) > 1 || state.used.elapsed() < HOST_MEMORY
         });
-    }
-}
-
-async fn tls_settings() -> anyhow::Result<Arc<rustls::ClientConfig>> {
-    let found = tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await?;
-    for error in &found.errors {
-        warn!("cannot read some root certificates: {error}");
-    }
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(found.certs);
-    anyhow::ensure!(
-        !roots.is_empty(),
-        "this host has no root certificates: install them, or name a file in SSL_CERT_FILE"
-    );
-    #[expect(deprecated, reason = "ring is the one provider that is built in")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let settings = rustls::ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    Ok(Arc::new(settings))
-}
-
-/// The system's resolver, less the addresses that no job may call. What it gives is what is
-/// dialled, so a name cannot change its answer between the check and the connection.
-#[derive(Clone)]
-struct Resolver;
-
-impl Service<dns::Name> for Resolver {
-    type Response = std::vec::IntoIter<SocketAddr>;
-    type Error = io::Error;
-    type Future = BoxFuture<'static, io::Result<Self::Response>>;
-
-    fn poll_ready(&mut self, _: &mut task::Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, name: dns::Name) -> Self::Future {
-        async move {
-            let resolved = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            Ok(address::permitted(resolved)?.into_iter())
-        }
-        .boxed()
     }
 }
