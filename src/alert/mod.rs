@@ -12,7 +12,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -163,6 +163,13 @@ impl Courier {
     }
 
     async fn send(&self, destination: &Destination, message: &Message) -> anyhow::Result<()> {
+        let failing = self
+            .cluster
+            .peek(|state| state.alert_trouble(destination).is_some());
+        ensure!(
+            !failing || self.is_still_named(destination, message),
+            "its jobs no longer name this destination"
+        );
         let url = check_notify_url(
             self.read(&destination.url).await?.trim(),
             destination.format,
@@ -176,7 +183,9 @@ impl Courier {
             None => None,
         };
         let sent = match destination.format {
-            Format::Email => mail::send(&url, destination, message, body.text).await,
+            Format::Email => {
+                mail::send(&url, destination, message, words::with_output(&body)).await
+            }
             format => {
                 post::Post::new(url, format, key.as_deref(), &body, wall_clock())
                     .send(&message.id)

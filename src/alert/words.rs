@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 
 use crate::api::view;
-use crate::model::{Alert, Code, Occasion, Run, Shard, Verdict, limits};
-use crate::schedule;
+use crate::model::{Alert, Code, Occasion, Reason, Run, RunState, Shard, Verdict, limits};
 use crate::state::{Message, State};
 use crate::wire::{self, Stamp, word};
+use crate::{schedule, why};
 
 /// WeCom takes 2,048 bytes of text, the least of all.
-const LIST_BYTES: usize = 1400;
+const LIST_BYTES: usize = 1200;
 const SHARDS_NAMED: usize = 3;
-const OUTPUT_CHARACTERS: usize = 100;
+const OUTPUT_CHARACTERS: usize = 200;
 
 pub fn subject(message: &Message) -> String {
     match &message.alerts[..] {
@@ -60,17 +60,22 @@ pub fn notification(state: &State, message: &Message, console: &str) -> Option<w
     }
     let link = format!("{console}/#/runs/{}", first.run);
     let mut lines = vec![format!("Quorate: {}", subject(message))];
+    let about = format!("{}, due {}", first.run, local_due(state, first));
     if message.alerts.len() as u64 + message.unlisted == 1 {
-        lines.push(format!(
-            "Run {}, due {}",
-            first.run,
-            local_due(state, first)
-        ));
-        lines.extend(record.into_iter().flat_map(details));
-        lines.push(link.clone());
+        lines.push(format!("Run {about}"));
     } else {
         lines.extend(list(state, message));
-        lines.push(format!("{console}/#/runs"));
+        lines.push(format!("The first is {}, run {about}", first.job));
+    }
+    // The link comes before what a chat's limit might cut off.
+    lines.push(link.clone());
+    lines.extend(record.into_iter().flat_map(details));
+    if let Some(job) = state.job(first.run.job) {
+        let waits = first.occasion == Occasion::Late
+            || first.verdict == Some(Verdict::Skipped(Reason::NoWorker));
+        let cause = why::no_worker(state, &job.spec).filter(|_| waits);
+        lines.extend(cause.map(|cause| brief(&format!("No worker can run it: {cause}"))));
+        lines.extend(job.spec.description.as_deref().map(brief));
     }
     Some(wire::Notification {
         run,
@@ -80,6 +85,21 @@ pub fn notification(state: &State, message: &Message, console: &str) -> Option<w
         alerts: message.alerts.iter().map(item).collect(),
         unlisted: message.unlisted,
     })
+}
+
+/// E-mail has room for the end of each failed shard's output.
+pub fn with_output(whole: &wire::Notification) -> String {
+    let failed = whole
+        .run
+        .shards
+        .iter()
+        .filter(|shard| shard.state == RunState::Failed);
+    let tails = failed.take(SHARDS_NAMED).filter_map(|shard| {
+        let tail = shard.attempts.last()?.output.as_deref()?.trim_end();
+        (tail.lines().count() > 1)
+            .then(|| format!("\n\nThe end of shard {}'s output:\n{tail}", shard.index))
+    });
+    whole.text.clone() + &String::from_iter(tails)
 }
 
 fn item(alert: &Alert) -> wire::Alert {

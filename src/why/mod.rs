@@ -16,7 +16,7 @@ mod tests;
 use jiff::tz::TimeZone;
 
 pub use moment::{instant, moment};
-pub use warnings::warnings;
+pub use warnings::{no_worker, warnings};
 
 use crate::model::{Cause, Name, Run, RunId, Time};
 use crate::schedule;

@@ -32,7 +32,7 @@ pub fn warnings(
 }
 
 /// Why no worker can run the job now, if none can.
-pub(super) fn no_worker(state: &State, spec: &Spec) -> Option<String> {
+pub fn no_worker(state: &State, spec: &Spec) -> Option<String> {
     if state.workers().any(|worker| worker.serves(spec)) {
         return None;
     }

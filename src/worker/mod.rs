@@ -94,6 +94,7 @@ pub async fn run<L: Link>(
         if session.is_done() {
             break;
         }
+        contact.leaving = stop.is_cancelled() && session.running() == 0;
         tokio::select! {
             answer = &mut poll => session.polled(contact.note(answer), clock::now()),
             answer = &mut update => session.updated(contact.note(answer), clock::now()),
@@ -139,6 +140,7 @@ fn incarnation() -> anyhow::Result<u64> {
 struct Contact {
     troubled_since: Option<Time>,
     logged: bool,
+    leaving: bool,
 }
 
 impl Contact {
@@ -149,6 +151,8 @@ impl Contact {
                     info!("the worker is in touch with the leader");
                 }
             }
+            // A poll may reach the leader after the worker's own last word.
+            Ok(Err(Rebuff::Replaced)) if self.leaving => {}
             Ok(Err(rebuff @ Rebuff::Replaced)) => warn!("{rebuff}; ending its attempts"),
             Ok(Err(rebuff)) => self.trouble(rebuff),
             Err(unanswered) => self.trouble(unanswered),

@@ -45,6 +45,10 @@ async fn a_call_describes_the_attempt_and_its_response_is_the_output() {
     );
     let expected = format!(
         "POST /due?x=1 HTTP/1.1
+Host: 127.0.0.1:{}
+User-Agent: quorate/{}
+X-Key: sesame
+Authorization: Basic bWU6cEBzcw==
 Quorate-Job: %E5%AF%B9%E8%B4%A6%201%25
 Quorate-Namespace: default
 Quorate-Run: 4-9
@@ -58,10 +62,6 @@ Quorate-Timer: a%0D%0Ab
 Quorate-Timer-Version: 5
 Idempotency-Key: default/%E5%AF%B9%E8%B4%A6%201%25/timer/a%0D%0Ab/2027-01-31T01:00:00Z/1
 Content-Type: text/plain; charset=utf-8
-Host: 127.0.0.1:{}
-User-Agent: quorate/{}
-X-Key: sesame
-Authorization: Basic bWU6cEBzcw==
 Content-Length: 6
 
 naïve",

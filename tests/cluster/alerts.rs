@@ -16,7 +16,7 @@ fn body(call: &Call) -> Value {
 /// Runs a job that fails, and gives the run's id once it has.
 fn fail(cluster: &Cluster, name: &str, notify: &Value) -> String {
     let path = format!("/v1/jobs/{name}");
-    let script = "echo 'bad row <!channel> & <at user_id=\"all\">'; exit 3";
+    let script = "echo opening; echo 'bad row <!channel> & <at user_id=\"all\">'; exit 3";
     let job =
         json!({ "shell": script, "shards": 2, "retries": 1, "backoff": "10ms", "notify": notify });
     eventually("the job is put", || {
@@ -191,6 +191,7 @@ fn take_mail(listener: TcpListener) -> Vec<String> {
             _ if in_data => "",
             "EHLO" => "250-hello\r\n250 AUTH PLAIN\r\n",
             "AUTH" => "235 welcome\r\n",
+            "RCPT" if line.contains("gone@") => "550 no such user\r\n",
             "DATA" => "354 go on\r\n",
             "QUIT" => break,
             _ => "250 fine\r\n",
@@ -203,12 +204,16 @@ fn take_mail(listener: TcpListener) -> Vec<String> {
 }
 
 #[test]
-fn mail_reaches_every_recipient() {
+fn mail_reaches_every_recipient_that_the_server_takes() {
     let cluster = Cluster::start_with(1, "console_url = 'https://cron.example.com/'");
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("smtp://ops:p%2Fw@{}", listener.local_addr().unwrap());
     let server = std::thread::spawn(|| take_mail(listener));
-    let to = ["a@example.com", "On call <b@example.com>"];
+    let to = [
+        "a@example.com",
+        "gone@example.com",
+        "On call <b@example.com>",
+    ];
     let run = fail(
         &cluster,
         "settle",
@@ -221,6 +226,7 @@ fn mail_reaches_every_recipient() {
         "MAIL FROM:<cron@example.com>",
         "RCPT TO:<a@example.com>",
         "RCPT TO:<b@example.com>",
+        "opening",
         "Subject: Quorate: settle failed (exit)",
         &format!("https://cron.example.com/#/runs/{run}"),
     ] {
@@ -229,4 +235,20 @@ fn mail_reaches_every_recipient() {
             "no {line} in {lines:#?}"
         );
     }
+}
+
+#[test]
+fn a_url_that_has_been_corrected_gets_nothing_more() {
+    let (cluster, wrong) = (Cluster::start(1), Receiver::start());
+    wrong.set_status(404);
+    fail(&cluster, "settle", &json!({ "url": wrong.url() }));
+    warning(&cluster, "settle", "404");
+    cluster[0]
+        .put("/v1/jobs/settle", json!({ "shell": "true" }))
+        .ok();
+    eventually("it is not sent", || {
+        cluster[0].log().contains("no longer name this destination")
+    });
+    let attempts = cluster[0].log().matches("404 Not Found").count();
+    assert_eq!(wrong.count(), attempts);
 }

@@ -25,7 +25,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("leader", &["model", "protocol", "state", "planner", "cluster"]),
     ("auth", &["model", "state"]),
     ("api", &["model", "console", "schedule", "protocol", "document", "wire", "state", "planner", "why", "action", "cluster", "auth"]),
-    ("alert", &["model", "secrets", "outbound", "schedule", "document", "wire", "state", "action", "cluster", "api"]),
+    ("alert", &["model", "secrets", "outbound", "schedule", "document", "wire", "state", "why", "action", "cluster", "api"]),
     ("xxl", &["model", "outbound", "protocol", "document", "state", "action", "cluster", "leader", "auth"]),
     ("node", &["model", "secrets", "schedule", "protocol", "document", "state", "action", "worker", "cluster", "leader", "api", "alert", "xxl"]),
     ("client", &["model", "outbound", "wire", "auth", "node"]),

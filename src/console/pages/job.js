@@ -215,6 +215,16 @@ function action({ shell, command, http, handler }) {
   };
 }
 
+/**
+ * A page may be on a shared screen, so it leaves out all of a URL that may be a password.
+ * @param {Api["Notify"]} destination
+ */
+function told({ url, format, to, on, finish_within }) {
+  const place = typeof url === "string" ? (url.match(/^[^/]*\/\/(?:[^/]*@)?([^/?#]*)/)?.[1] ?? url) : url.secret;
+  const parts = [format, to?.join(", ") ?? place, on && `on ${on.join(", ")}`, finish_within && `≤ ${finish_within}`];
+  return h("div", null, parts.filter(Boolean).join(" · "));
+}
+
 /** @param {any} value */
 function shown(value) {
   if (Array.isArray(value) && value.every((each) => typeof each === "string")) return value.join(", ");
@@ -239,7 +249,13 @@ function definition(job, shards) {
       h("div", null, h("p.hint", null, kind), h("pre.script", { tabindex: 0 }, text)),
       facts(
         [t("Would run on"), listed(workers)],
-        ...rest.map(([name, value]) => /** @type {[string, Child]} */ ([name, shown(value)])),
+        ...rest.map(
+          ([name, value]) =>
+            /** @type {[string, Child]} */ ([
+              name,
+              name === "notify" ? [job.notify ?? []].flat().map(told) : shown(value),
+            ]),
+        ),
       ),
     ),
   );
