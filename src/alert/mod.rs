@@ -136,14 +136,14 @@ impl Courier {
     }
 
     /// A URL that has been corrected, or whose jobs are gone, is not worth a day of attempts.
-    fn is_still_named(&self, destination: &Arc<Destination>, message: &Message) -> bool {
+    fn is_still_named(&self, destination: &Destination, message: &Message) -> bool {
         self.cluster.peek(|state| {
             let jobs = message
                 .alerts
                 .iter()
                 .filter_map(|alert| state.job(alert.run.job));
             jobs.flat_map(|job| &job.spec.notify)
-                .any(|notify| notify.destination == *destination)
+                .any(|notify| *notify.destination == *destination)
         })
     }
 
