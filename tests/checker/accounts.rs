@@ -5,11 +5,8 @@ use std::collections::BTreeMap;
 use quorate::model::{Missed, Overlap, Reason, RunState, Span, Time};
 use quorate::wire::{Attempt, Cause, Run};
 
-use super::subject::{Subject, period};
+use super::subject::{AFTERMATH, Subject, period};
 use super::{Ask, Execution, Promise, Report, Told};
-
-/// How long a fault can still be felt after its end, through timeouts and resent packets.
-const AFTERMATH: Span = Span::seconds(10);
 
 pub fn check(subject: &Subject, report: &mut Report) {
     if !subject.lasting {
@@ -109,7 +106,8 @@ fn faults_near<'a>(
 fn is_by_policy(subject: &Subject, run: &Run, reason: Reason) -> bool {
     let (due, skew) = (run.scheduled_at.0, subject.history.skew());
     // A child has its parent's due time, but takes its place in line when that parent succeeds.
-    let opens = if run.cause == Cause::After {
+    // A timer takes it when there is room.
+    let opens = if matches!(run.cause, Cause::After | Cause::Timer) {
         due.max(run.committed_at.0)
     } else {
         due
@@ -141,7 +139,18 @@ fn is_by_policy(subject: &Subject, run: &Run, reason: Reason) -> bool {
         Reason::Overlap => subject.ever(|spec| spec.overlap != Overlap::Allow) && hindered(),
         Reason::Replaced => subject.ever(|spec| spec.overlap == Overlap::Replace),
         Reason::Missed => subject.ever(|spec| spec.missed != Missed::All) && hindered(),
-        Reason::NoWorker => hindered(),
+        // A shard that is run again waits for its worker from then.
+        Reason::NoWorker => {
+            let mut reruns =
+                subject.asked(|ask| matches!(ask, Ask::Rerun { run: id } if *id == run.id));
+            let grace = subject.longest(|spec| spec.grace);
+            hindered()
+                || reruns.any(|call| {
+                    faults_near(subject, call.sent, call.answered + grace)
+                        .next()
+                        .is_some()
+                })
+        }
         Reason::Paused if run.cause == Cause::After => asked(&pauses),
         Reason::Paused => edited_since(&pauses),
         Reason::JobChanged => edited_since(&|ask| matches!(ask, Ask::Put { .. })),

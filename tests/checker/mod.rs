@@ -153,7 +153,7 @@ impl fmt::Display for Report {
                 times => format!("BROKEN {times}x"),
             };
             writeln!(f, "{title:<19} {verdict:<11} {}", counts.join(", "))?;
-            for complaint in self.broken(promise).take(3) {
+            for complaint in self.broken(promise).take(5) {
                 writeln!(f, "    {complaint}")?;
             }
         }

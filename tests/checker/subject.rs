@@ -7,6 +7,9 @@ use quorate::wire;
 
 use super::{Ask, Call, Execution, History, Sighting, Told};
 
+/// How long a fault can still be felt after its end, through timeouts and resent packets.
+pub const AFTERMATH: Span = Span::seconds(10);
+
 pub struct Subject<'a> {
     pub history: &'a History,
     pub name: &'a str,
@@ -115,9 +118,13 @@ impl<'a> Subject<'a> {
                     Ask::Put { .. } | Ask::Pause | Ask::Resume | Ask::Delete
                 )
             });
-            let under_way = writes
-                .filter(|call| call.answered >= last)
-                .map(|call| call.sent);
+            // One that got no answer may commit under the next leader, unless this is its own result.
+            let open = |call: &&Call| match (&call.told, &call.ask) {
+                (Told::Unknown, Ask::Put { spec, .. }) if described(&&spec) => false,
+                (Told::Unknown, _) => call.answered + AFTERMATH >= last,
+                _ => call.answered >= last,
+            };
+            let under_way = writes.filter(open).map(|call| call.sent);
             let last = under_way.fold(last, Time::min);
             Some(Stretch {
                 spec: self.specs.iter().find(described)?,
