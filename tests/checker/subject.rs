@@ -120,7 +120,7 @@ impl<'a> Subject<'a> {
             });
             // One that got no answer may commit under the next leader, unless this is its own result.
             let open = |call: &&Call| match (&call.told, &call.ask) {
-                (Told::Unknown, Ask::Put { spec, .. }) if described(&&spec) => false,
+                (Told::Unknown, Ask::Put { spec, .. }) if described(&&spec.as_ref()) => false,
                 (Told::Unknown, _) => call.answered + AFTERMATH >= last,
                 _ => call.answered >= last,
             };
