@@ -351,3 +351,25 @@ fn a_late_poll_of_a_nodes_earlier_process_ends_no_hold() {
     });
     assert_eq!(world.job("j").holds.len(), 1);
 }
+
+#[test]
+fn a_job_with_no_next_time_goes_on_an_hour_after_its_node_was_replaced() {
+    let mut world = World::at("09:00:00");
+    world.attempts_take("10m");
+    world.put("report", "");
+    world.trigger("report");
+    world.wait("1s");
+    let name = world.executions[0].worker.clone();
+    world.kill(&name);
+    let blank = quorate::model::Profile {
+        folder: 99,
+        ..crate::world::node()
+    };
+    world.start_with(&name, blank);
+    world.wait("1s");
+    world.trigger("report");
+    world.until("09:59:00");
+    assert_eq!(world.executions.len(), 1);
+    world.until("10:00:10");
+    assert_eq!(world.executions.len(), 2);
+}

@@ -62,6 +62,11 @@ impl Api {
         matches!(answer, Ok((204 | 404, _)))
     }
 
+    pub fn release(&self, url: &str, job: &str) {
+        self.send(self.request(Method::POST, url, &format!("jobs/{job}/release")))
+            .ok();
+    }
+
     /// All of a job's runs, or none if there is no such job.
     pub fn runs(&self, url: &str, job: &str) -> Option<Vec<wire::Run>> {
         let (mut runs, mut cursor) = (Vec::new(), String::new());

@@ -8,7 +8,8 @@ use anyhow::Result;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use quorate::auth;
-use quorate::model::Span;
+use quorate::cluster::wall_clock;
+use quorate::model::{Span, Time};
 use quorate::node::Config;
 
 use crate::disk::Disk;
@@ -26,6 +27,8 @@ pub struct Host {
     pub disk: Option<Disk>,
     /// While a fault gives it cause to stop by itself, the words with which it must explain that.
     pub excuses: Vec<&'static str>,
+    /// When its data folder was last emptied.
+    pub wiped: Option<Time>,
     namespace: Option<String>,
     command: Vec<String>,
     environment: Vec<(&'static str, String)>,
@@ -116,6 +119,7 @@ impl Host {
             url: None,
             disk: None,
             excuses: Vec::new(),
+            wiped: None,
             namespace: plan.isolated.then(|| network::namespace(index)),
             command: [text_of(&plan.binary)]
                 .into_iter()
@@ -204,6 +208,7 @@ impl Host {
 
     pub fn wipe(&mut self) -> Result<()> {
         self.kill();
+        self.wiped = Some(wall_clock());
         if self.data().exists() {
             fs::remove_dir_all(self.data())?;
         }

@@ -135,7 +135,7 @@ impl Trial<'_> {
         let closing = self.workload.lock().closing();
         self.insist(closing)?;
         self.record.lock().history.healed = wall_clock();
-        self.await_recovery()?;
+        self.await_recovery(&nemesis.hosts)?;
         let agreed = wait_until(PATIENCE, Span(330), || self.take_digests());
         ensure!(agreed, "the nodes never stood at one index of the log");
         Ok(())
@@ -175,13 +175,14 @@ impl Trial<'_> {
     }
 
     /// Gathers until the cluster owes nothing, or the time is up. The checker then says what is owed.
-    fn await_recovery(&self) -> Result<()> {
+    fn await_recovery(&self, hosts: &[hosts::Host]) -> Result<()> {
         let (end, jobs) = (wall_clock() + PATIENCE, self.jobs());
         loop {
             sleep(Span::seconds(2).duration());
             self.insist(jobs.iter().map(|job| (job.clone(), Ask::Get)).collect())?;
             let (asked, mut runs) = (wall_clock(), Vec::new());
             for job in &jobs {
+                self.release_orphans(job, hosts);
                 let mut listed = None;
                 wait_until(PATIENCE, Span(500), || {
                     listed = self.api.runs(&self.urls[0], job);
@@ -202,6 +203,34 @@ impl Trial<'_> {
             if checker::has_recovered(history) || wall_clock() > end {
                 return Ok(());
             }
+        }
+    }
+
+    /// A node with a blank folder cannot vouch for its last attempts, so their holds run their course:
+    /// an hour, for a job with no next time. That is too long to wait for, so these alone are released,
+    /// once they are seen to have that deadline.
+    fn release_orphans(&self, job: &str, hosts: &[hosts::Host]) {
+        let Some(shown) = self
+            .api
+            .get::<serde_json::Value>(&self.urls[0], &format!("jobs/{job}"))
+        else {
+            return;
+        };
+        let holds: Vec<wire::Hold> =
+            serde_json::from_value(shown["status"]["holds"].clone()).unwrap_or_default();
+        let is_orphan = |hold: &wire::Hold| {
+            let host = hosts
+                .iter()
+                .find(|host| Some(&host.name) == hold.worker.as_ref());
+            let (wiped, end) = (
+                host.and_then(|host| host.wiped),
+                wall_clock() + Span::hours(1),
+            );
+            wiped.is_some_and(|wiped| wiped > hold.since.0)
+                && hold.until.is_some_and(|until| until.0 <= end)
+        };
+        if !holds.is_empty() && holds.iter().all(is_orphan) {
+            self.api.release(&self.urls[0], job);
         }
     }
 
