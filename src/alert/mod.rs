@@ -65,7 +65,9 @@ impl Courier {
         {
             return Vec::new();
         }
-        let by = match self.cluster.replica().leader().borrow().clone() {
+        // Not borrowed across the match: the status reads the same lock, and a writer may wait between.
+        let leader = self.cluster.replica().leader().borrow().clone();
+        let by = match leader {
             None => return Vec::new(),
             Some(leader) if leader != self.cluster.name() => wall_clock(),
             Some(_) if self.cluster.node_names().len() == 1 => wall_clock(),
