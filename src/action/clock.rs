@@ -3,11 +3,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::time::ClockId;
 
 use crate::model::{Span, Time};
+use crate::protocol::CLAIM_LEAD;
 
 #[cfg(target_os = "linux")]
 const CLOCK: ClockId = ClockId::CLOCK_BOOTTIME;
@@ -41,5 +42,27 @@ impl Lease {
 
     pub fn renewed(&self) -> Time {
         Time(self.0.load(Ordering::Acquire))
+    }
+}
+
+/// A time that the leader's wall clock had surely passed, and when that was heard. Going by it and
+/// not by this host's own wall clock, a call may start a message's delay late, but never early.
+#[derive(Default)]
+pub(super) struct LeaderClock(Option<(Duration, Instant)>);
+
+impl LeaderClock {
+    pub fn set(&mut self, since_epoch: Duration) {
+        self.0 = Some((since_epoch, Instant::now()));
+    }
+
+    /// How long a grant that has just come must wait for that time, if at all.
+    pub fn until(&self, opens: Time) -> Option<Duration> {
+        let opens = (opens - Time(0)).duration();
+        let rest = self.0.map_or(Duration::MAX, |(said, heard)| {
+            let since = heard.elapsed();
+            // This clock may run a thousandth faster than the leader's.
+            opens.saturating_sub(said + since - since / 1000)
+        });
+        Some(rest.min(CLAIM_LEAD.duration())).filter(|rest| !rest.is_zero())
     }
 }

@@ -7,6 +7,7 @@
 //! An attempt's secrets are read first, and from then on are masked in all of its output.
 
 pub mod clock;
+mod ended;
 mod facts;
 mod http;
 mod mask;
@@ -14,19 +15,20 @@ mod output;
 mod process;
 mod revealed;
 
-use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 
 use crate::model::limits::WORKER_BATCH;
-use crate::model::{Action, Code, Name, Outcome, Reason, Ticket, Time, Verdict};
+use crate::model::{Action, Code, Name, Outcome, Reason, Span, Ticket, Time, Verdict};
 use crate::protocol::{Grant, Tenure};
 use crate::secrets::Secrets;
-use clock::Lease;
+use clock::{LeaderClock, Lease};
+use ended::{Ended, Ender};
 pub use http::address;
 pub use output::{OutputStore, OutputWriter, Written};
 use process::Commands;
@@ -47,14 +49,16 @@ pub struct Actions {
     /// Attempts whose secrets are being read. They are begun by `finished`, and not by a task, so
     /// that `end` cannot slip in between.
     reading: FuturesUnordered<BoxFuture<'static, Option<Ready>>>,
-    /// Dropping a sender ends its call, or its reading.
-    calls: HashMap<Ticket, oneshot::Sender<()>>,
+    /// Ends calls and readings.
+    ender: Ender,
+    leader_clock: LeaderClock,
     results: mpsc::UnboundedReceiver<Finished>,
 }
 
 struct Shared {
     worker: Name,
     lease: Lease,
+    ended: Ended,
     outputs: Arc<OutputStore>,
     results: mpsc::UnboundedSender<Finished>,
 }
@@ -79,9 +83,11 @@ impl Actions {
     ) -> anyhow::Result<Actions> {
         raise_open_files();
         let (sender, results) = mpsc::unbounded_channel();
+        let ender = Ender::default();
         let shared = Arc::new(Shared {
             worker,
             lease: Lease::default(),
+            ended: ender.watch(),
             outputs,
             results: sender,
         });
@@ -90,12 +96,13 @@ impl Actions {
             false => None,
         };
         Ok(Actions {
+            client: http::Client::new(shared.clone()),
             shared,
-            client: http::Client::new(),
             commands,
             secrets,
             reading: FuturesUnordered::new(),
-            calls: HashMap::new(),
+            ender,
+            leader_clock: LeaderClock::default(),
             results,
         })
     }
@@ -109,39 +116,42 @@ impl Actions {
         if grant.action.secrets().next().is_none() {
             return self.begin((attempt, grant, tenure, Revealed::default()));
         }
-        let (end, ended) = oneshot::channel();
-        self.calls.insert(grant.ticket, end);
         let (shared, secrets) = (self.shared.clone(), self.secrets.clone());
-        let reading = attempt.read_secrets(shared, secrets, grant, tenure, ended);
+        let reading = attempt.read_secrets(shared, secrets, grant, tenure);
         self.reading.push(reading.boxed());
     }
 
-    fn begin(&mut self, (attempt, grant, tenure, revealed): Ready) {
-        let shared = self.shared.clone();
+    fn begin(&mut self, (mut attempt, grant, tenure, revealed): Ready) {
         let refusal = match (&*grant.action, &self.commands) {
             (Action::Process(process), Some(commands)) => {
                 return commands.start(attempt, process, &grant, &revealed, tenure);
             }
             (Action::Http(_), _) => {
-                let (end, ended) = oneshot::channel();
-                self.calls.insert(grant.ticket, end);
-                let client = self.client.clone();
-                tokio::spawn(client.attempt(shared, attempt, grant, revealed, tenure, ended));
-                return;
+                let wait = grant
+                    .opens
+                    .and_then(|opens| Some((opens, self.leader_clock.until(opens)?)));
+                attempt.started =
+                    attempt.started + wait.map_or(Span::ZERO, |(_, wait)| wait.into());
+                return self.client.start((attempt, grant, tenure, revealed), wait);
             }
             (Action::Process(_), None) => "this worker runs no commands: it lacks `shell = true`",
             (Action::Handler(_), _) => "this worker serves no handlers",
         };
+        let shared = self.shared.clone();
         tokio::spawn(async move { attempt.fail(&shared, refusal).await });
     }
 
     /// A call is dropped at once. A command gets TERM now, and KILL at `by`.
     pub fn end(&mut self, ticket: Ticket, by: Time) {
-        if self.calls.remove(&ticket).is_none()
-            && let Some(commands) = &self.commands
-        {
+        self.ender.end(ticket);
+        if let Some(commands) = &self.commands {
             commands.end(ticket, by);
         }
+    }
+
+    /// The leader's wall clock has passed this, as a time since the Unix epoch.
+    pub fn leader_said(&mut self, time: Duration) {
+        self.leader_clock.set(time);
     }
 
     pub fn renew(&self, time: Time) {
@@ -160,13 +170,11 @@ impl Actions {
                 _ = self.results.recv_many(batch, WORKER_BATCH) => break,
             };
             if let Some(ready) = read {
-                self.calls.remove(&ready.0.ticket);
                 self.begin(ready);
             }
         }
-        for (ticket, _) in &batch[known..] {
-            self.calls.remove(ticket);
-        }
+        self.ender
+            .forget(batch[known..].iter().map(|(ticket, _)| *ticket));
     }
 
     /// Kills what still runs, and waits for the watchdog to exit.
@@ -185,11 +193,11 @@ impl Underway {
         secrets: Secrets,
         grant: Grant,
         tenure: Tenure,
-        ended: oneshot::Receiver<()>,
     ) -> Option<Ready> {
+        let mut ended = shared.ended.clone();
         let read = tokio::select! {
             biased;
-            _ = ended => None,
+            () = ended.wait(self.ticket) => None,
             read = Revealed::read(secrets, grant.action.clone()) => Some(read),
         };
         match read {

@@ -4,7 +4,7 @@
 //! a file named after the attempt's fence. A file only grows, so an offset into it stays good: its
 //! start is written as it comes, and the end of an output that is too long is added at the finish.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
@@ -63,7 +63,7 @@ pub struct OutputWriter {
 
 #[derive(Default)]
 struct Index {
-    entries: HashMap<Fence, Entry>,
+    entries: BTreeMap<Fence, Entry>,
     /// Finished files, oldest first, with their writers' serials.
     files: VecDeque<(Fence, u64)>,
     weight: u64,

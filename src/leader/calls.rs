@@ -9,10 +9,10 @@ use tracing::info;
 
 use super::reign::Reign;
 use crate::cluster::Ask;
-use crate::model::Name;
+use crate::model::{Name, Span};
 use crate::planner::Admission;
-use crate::protocol::{Grant, LONGEST_WAIT, Poll, Rebuff, Update, Work};
-use crate::state::{Answer, Refusal, Reply, Request, Step};
+use crate::protocol::{CLAIM_LEAD, Grant, LONGEST_WAIT, Poll, Rebuff, Update, Work};
+use crate::state::{Answer, Command, Refusal, Reply, Request, Step};
 
 impl Reign {
     pub async fn answer(&self, ask: Ask, call: Call) {
@@ -39,12 +39,33 @@ impl Reign {
         {
             return Ok(Err(refusal));
         }
-        match self.write(Step::Request { by, request }).await {
+        match self.write_request(by, request).await {
             Ok(Reply::Request(answer)) => Ok(answer),
             Ok(_) => Err(WriteError::Unknown),
             Err(error @ WriteError::TooLarge) => Ok(Err(Refusal::TooLarge(error.to_string()))),
             Err(error) => Err(error),
         }
+    }
+
+    /// A pause or an edit cannot hold back a call that has been claimed early. So it counts as made
+    /// once that call's time has come, and is not answered before.
+    async fn write_request(&self, by: Name, request: Request) -> Result<Reply, WriteError> {
+        let bears_on_schedule = request.bears_on_schedule();
+        let step = Step::Request { by, request };
+        if !bears_on_schedule {
+            return self.write(step).await;
+        }
+        let ahead = || self.at_desk(|desk, _, now| (now.wall, desk.planner.claimed_ahead(now)));
+        let now = ahead().map(|(now, ahead)| now + ahead)?;
+        let reply = self
+            .cluster
+            .commit(&self.term, &Command { now, step })
+            .await?;
+        let ahead = ahead().map_or(CLAIM_LEAD, |(_, ahead)| ahead);
+        if ahead > Span::ZERO {
+            tokio::time::sleep(ahead.duration()).await;
+        }
+        Ok(reply)
     }
 
     pub async fn poll(&self, poll: Poll) -> Result<Result<Work, Rebuff>, WriteError> {
@@ -101,7 +122,10 @@ impl Reign {
         {
             Some((Ok(()), Ok(Err(_superseded)))) => Ok(Ok(Work::default())),
             Some((Ok(()), _)) => {
-                self.at_desk(|desk, state, now| Ok(desk.planner.take_work(state, worker, now)))
+                let work =
+                    self.at_desk(|desk, state, now| desk.planner.take_work(state, worker, now))?;
+                let clock = std::time::UNIX_EPOCH.elapsed().ok();
+                Ok(Ok(Work { clock, ..work }))
             }
             Some((Err(_), _)) | None => Err(WriteError::NotLeader),
         }

@@ -10,8 +10,8 @@ use super::placement::{Pool, Seat};
 use super::roster::{PATIENCE, Roster};
 use super::{BATCH, Now};
 use crate::model::{JobId, Phase, Span, Ticket, Time, WorkerId};
-use crate::protocol::Offer;
-use crate::state::{Decision, Job, State};
+use crate::protocol::{CLAIM_LEAD, Offer};
+use crate::state::{Decision, Job, ReadAhead, State};
 
 /// An offer that stands is made again this often, in case it went astray.
 const REPEAT: Span = Span::seconds(1);
@@ -33,6 +33,8 @@ pub(super) struct Dispatch {
     roster_version: u64,
     moves: BTreeMap<Ticket, Option<WorkerId>>,
     wakes: BTreeSet<JobId>,
+    /// No shard has been offered that starts later than this, by the wall clock.
+    pub offered_through: Time,
 }
 
 struct Watch {
@@ -60,6 +62,14 @@ struct Visit<'a> {
 }
 
 impl Dispatch {
+    pub fn new(now: Time) -> Dispatch {
+        Dispatch {
+            // For what the last leader offered.
+            offered_through: now + CLAIM_LEAD,
+            ..Dispatch::default()
+        }
+    }
+
     pub fn run(&mut self, state: &State, roster: &mut Roster, now: Now) {
         let mut jobs: Vec<JobId> = state
             .ready_since(self.mark)
@@ -75,8 +85,11 @@ impl Dispatch {
         loop {
             jobs.sort_unstable();
             jobs.dedup();
-            jobs.drain(..)
-                .for_each(|id| self.visit(id, state, roster, now));
+            let mut ahead = ReadAhead::of(jobs.iter().copied());
+            for id in jobs.drain(..) {
+                ahead.reach(id, state);
+                self.visit(id, state, roster, now);
+            }
             if std::mem::replace(&mut self.roster_version, roster.version()) == self.roster_version
             {
                 return;
@@ -193,6 +206,7 @@ impl Dispatch {
                 if let Some(worker) = target.filter(|_| job.spec.per_worker.is_some()) {
                     *visit.shares.entry(worker).or_default() += 1;
                 }
+                let claimable = from - job.claim_lead(run, ticket.attempt);
                 let again = match target {
                     None => {
                         self.stranded.insert(id);
@@ -213,8 +227,11 @@ impl Dispatch {
                         self.moves.insert(ticket, target);
                         now.steady + REPEAT
                     }
-                    Some(_) if from > now.wall => now.steady + (from - now.wall).min(LONGEST_SLEEP),
+                    Some(_) if claimable > now.wall => {
+                        now.steady + (claimable - now.wall).min(LONGEST_SLEEP)
+                    }
                     Some(worker) => {
+                        self.offered_through = self.offered_through.max(from);
                         let offered = offer(
                             Offer {
                                 ticket,

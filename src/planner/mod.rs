@@ -16,7 +16,7 @@ pub use placement::preview;
 pub use roster::Admission;
 
 use crate::model::{Phase, Span, Ticket, WorkerId};
-use crate::protocol::{Caller, Poll, Update, Work};
+use crate::protocol::{CLAIM_LEAD, Caller, Poll, Update, Work};
 use crate::state::{Decision, State};
 
 /// About the most that one log entry holds, counting a firing by its shards.
@@ -36,7 +36,7 @@ impl Planner {
         Planner {
             roster: roster::Roster::new(now.steady),
             firing: Default::default(),
-            dispatch: Default::default(),
+            dispatch: dispatch::Dispatch::new(now.wall),
         }
     }
 
@@ -66,6 +66,11 @@ impl Planner {
         update
             .disowned
             .extend(update.claims.extract_if(.., |ticket| !titled(ticket)));
+    }
+
+    /// How far past the present the calls that may have been claimed early reach.
+    pub fn claimed_ahead(&self, now: Now) -> Span {
+        (self.dispatch.offered_through - now.wall).min(CLAIM_LEAD)
     }
 
     /// These claims were refused. Any that still stand are offered again soon.

@@ -381,6 +381,7 @@ impl Roster {
         Work {
             offers,
             stops: contact.stops_told.clone(),
+            clock: None,
         }
     }
 }

@@ -19,6 +19,7 @@ pub mod session;
 mod tenure;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +29,9 @@ pub use tenure::Tenure;
 
 /// The longest that the leader holds a poll with nothing to say.
 pub const LONGEST_WAIT: Span = Span(500);
+/// A scheduled HTTP call may be claimed this long before its time, so that the commit is over by
+/// then. It is kept short, since an attempt is in doubt from its claim on.
+pub const CLAIM_LEAD: Span = Span(10);
 
 /// One process of a worker.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -52,6 +56,8 @@ pub struct Work {
     pub offers: Vec<Offer>,
     /// Repeated in every answer until the attempt is reported.
     pub stops: Vec<Ticket>,
+    /// The leader's wall clock as it answered, since the Unix epoch. It times [`Grant::opens`].
+    pub clock: Option<Duration>,
 }
 
 /// Made again each second while it stands, so a worker may forget one that it has no room for.
@@ -86,6 +92,8 @@ pub struct Grant {
     pub action: Arc<Action>,
     pub timeout: Option<Span>,
     pub due: Time,
+    /// It was claimed early, and starts once the leader's clock has reached this.
+    pub opens: Option<Time>,
     pub shards: u32,
     pub param: Option<Name>,
     /// The timer's key and version.

@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 use std::sync::Arc;
 
-use super::linger::Linger;
+use super::linger::{BUSY, Linger};
 use super::offers::Offers;
-use super::{Caller, Grant, LONGEST_WAIT, Poll, Rebuff, Tenure, Update, Work};
+use super::{CLAIM_LEAD, Caller, Grant, LONGEST_WAIT, Poll, Rebuff, Tenure, Update, Work};
 use crate::model::limits::WORKER_BATCH;
 use crate::model::{Fence, Outcome, Profile, Reason, Span, Ticket, Time, Verdict, stable_hash};
 
@@ -63,7 +63,7 @@ pub struct Session {
     leases: BTreeMap<Span, usize>,
     /// Ends not yet put in an update. `None` disowns.
     ended: VecDeque<(Ticket, Option<Outcome>)>,
-    /// One of those is not a timer's result.
+    /// One of those is a disowning, which another worker may be waiting for.
     pressing: bool,
     linger: Linger,
     /// What has been sent and not answered.
@@ -207,7 +207,7 @@ impl Session {
     pub fn update(&mut self, now: Time) -> Option<Update> {
         self.tick(now);
         let free = self.updates.is_free() && !self.is_silent();
-        if self.linger.holds_back(free && self.has_only_timers(), now) || !free {
+        if self.linger.holds_back(free && self.may_linger(), now) || !free {
             return None;
         }
         self.add_ends();
@@ -288,8 +288,6 @@ impl Session {
             }),
             (outcome, _) => outcome,
         };
-        self.linger.running_timers -= u32::from(running.timer);
-        self.pressing |= !running.timer;
         *stage = Stage::Ended {
             slot: Some(running.timer),
             fence: Some(running.fence),
@@ -405,11 +403,14 @@ impl Session {
         }
     }
 
-    /// Whether there is something to send, and all of it is about timers and new.
-    fn has_only_timers(&self) -> bool {
+    /// Whether there is something to send, more is sure to come, and no scheduled shard suffers by a wait.
+    fn may_linger(&self) -> bool {
+        // With every slot taken, it is best to refill them half at a time.
+        let has_room = self.slots.all < self.profile.slots || self.ended.len() >= self.running();
         self.outbox.size() == 0
             && !self.pressing
-            && !self.offers.has_scheduled()
+            && self.running() >= BUSY
+            && !(self.offers.has_scheduled() && has_room)
             && (self.offers.has_timers() || !self.ended.is_empty())
     }
 
@@ -468,7 +469,8 @@ impl Session {
         if stopped || self.mode != Mode::Serving || tenure.end_at(asked) <= now {
             return self.disown(ticket, Some(timer));
         }
-        let timeout = grant.timeout.map_or(Time::MAX, |timeout| now + timeout);
+        let starts = now + grant.opens.map_or(Span::ZERO, |_| CLAIM_LEAD);
+        let timeout = grant.timeout.map_or(Time::MAX, |timeout| starts + timeout);
         let alarm = timeout.min(tenure.end_at(self.renewed));
         let running = Running {
             timer,
@@ -479,7 +481,6 @@ impl Session {
             ending: None,
         };
         self.held.insert(ticket, Stage::Running(running));
-        self.linger.running_timers += u32::from(timer);
         self.alarms.insert((alarm, ticket));
         *self.leases.entry(grant.hold.after_renewal).or_default() += 1;
         self.commands.push(Command::Start(grant, tenure));

@@ -4,10 +4,10 @@ use super::census::awaits_first_attempt;
 use super::lanes::lane_of;
 use super::{Claim, Cursor, EventKind, Held, Job, Surroundings};
 use crate::model::{
-    Attempt, Cause, Fence, Hold, Outcome, Phase, Reason, Run, Shard, Span, Spec, Ticket, Time,
-    Trigger, Verdict, WorkerId, limits, stable_hash,
+    Action, Attempt, Cause, Fence, Hold, Outcome, Phase, Reason, Run, Shard, Span, Spec, Ticket,
+    Time, Trigger, Verdict, WorkerId, limits, stable_hash,
 };
-use crate::protocol::Grant;
+use crate::protocol::{CLAIM_LEAD, Grant};
 
 /// How long an attempt may go on unheard when no later due time needs its shard.
 const OPEN_HOLD: Span = Span::hours(1);
@@ -16,6 +16,16 @@ const OPEN_HOLD: Span = Span::hours(1);
 const CLOCK_MARGIN: Span = Span(2500);
 
 impl Job {
+    /// How long before its time the shard's first attempt may be claimed. Only for an HTTP call is
+    /// the commit most of its lateness, and only nodes make those, whose workers know to wait.
+    pub fn claim_lead(&self, run: &Run, attempt: u32) -> Span {
+        let first = run.cause == Cause::Schedule && attempt == 1;
+        match first && matches!(*self.spec.action, Action::Http(_)) {
+            true => CLAIM_LEAD,
+            false => Span::ZERO,
+        }
+    }
+
     /// Starts an attempt, if this worker may start it now. `budget` is the room left in the answer.
     pub(super) fn claim(
         &mut self,
@@ -31,7 +41,7 @@ impl Job {
             // Clocks may have been put back since, and then it must wait for its due time again.
             let due = self
                 .run(ticket.run.number)
-                .is_some_and(|run| run.due <= now);
+                .is_some_and(|run| run.due <= now + self.claim_lead(run, ticket.attempt));
             if due && self.running(ticket).is_some() {
                 let grant = self.grant(ticket, claim, now)?;
                 *budget = budget.saturating_sub(size(&grant));
@@ -47,7 +57,16 @@ impl Job {
         let shard = self.live[place].shards.get(ticket.shard as usize)?;
         // A timer's first claim is also its assignment, which saves each of millions a commit.
         let open = self.live[place].timer().is_some() && shard.pinned.is_none();
-        let its_turn = matches!(shard.phase, Phase::Waiting { worker, from, ready: true } if worker.map_or(open, |to| to == id) && from <= now);
+        let Phase::Waiting {
+            worker: assigned,
+            from,
+            ready: true,
+        } = shard.phase
+        else {
+            return None;
+        };
+        let its_turn = assigned.map_or(open, |to| to == id)
+            && from <= now + self.claim_lead(&self.live[place], ticket.attempt);
         if *budget == 0
             || !its_turn
             || shard.attempts.len() + 1 != ticket.attempt as usize
@@ -97,7 +116,7 @@ impl Job {
         shard.attempts.push(Attempt {
             worker: name,
             fence,
-            started: now,
+            started: now.max(from),
             verdict: None,
             outcome: None,
         });
@@ -129,6 +148,9 @@ impl Job {
             .live
             .iter()
             .find(|run| run.number == ticket.run.number)?;
+        let shard = run.shards.get(ticket.shard as usize)?;
+        let starts = shard.attempts.last()?.started;
+        let early = starts > now && self.claim_lead(run, ticket.attempt) > Span::ZERO;
         Some(Grant {
             ticket,
             fence: claim.fence,
@@ -140,8 +162,9 @@ impl Job {
             action: self.spec.action.clone(),
             timeout: self.spec.timeout,
             due: run.due,
+            opens: early.then_some(starts),
             shards: run.shards.len() as u32,
-            param: run.shards.get(ticket.shard as usize)?.param.clone(),
+            param: shard.param.clone(),
             timer: run.timer().map(|timer| (timer.key().into(), timer.version)),
             payload: run.payload().map(Into::into),
             manual: matches!(run.cause, Cause::Manual(_) | Cause::After),

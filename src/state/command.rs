@@ -287,6 +287,20 @@ pub enum Refusal {
 }
 
 impl Request {
+    /// Whether it may change what an HTTP job does at its next due time.
+    pub fn bears_on_schedule(&self) -> bool {
+        match self {
+            Request::Apply(_) => true,
+            Request::Job { order, .. } => {
+                matches!(
+                    order,
+                    Order::Delete(_) | Order::Pause | Order::Trigger { .. }
+                )
+            }
+            _ => false,
+        }
+    }
+
     /// Whether it may add to what no budget bounds.
     pub fn grows(&self) -> bool {
         match self {

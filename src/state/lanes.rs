@@ -49,6 +49,14 @@ impl Job {
                 end_waiting(run, Verdict::Skipped(Reason::Paused));
             }
         }
+        let waits = |shard: &Shard| matches!(shard.phase, Phase::Waiting { .. });
+        if !self
+            .live
+            .iter()
+            .any(|run| run.timer().is_none() && run.shards.iter().any(waits))
+        {
+            return;
+        }
         let mut lanes = self.survey(now);
         // A claim's hold depends on the next due time, which is one commit away.
         let planned = !matches!(self.cursor, Cursor::PlanFrom(_));

@@ -24,6 +24,7 @@ mod lanes;
 mod orders;
 mod outbox;
 mod query;
+mod read_ahead;
 mod repair;
 mod restore;
 mod sign_outs;
@@ -46,6 +47,7 @@ pub use events::{Event, EventKind, Outage};
 pub use history::{Change, ChangeKind, History};
 pub use job::{Held, Job, Mark};
 pub use outbox::{Message, Receipt};
+pub use read_ahead::ReadAhead;
 pub use snapshot::{Loader, Record};
 pub use tally::{Histogram, Tally, Timed};
 pub use timers::{TimerView, Timers};
@@ -120,6 +122,7 @@ impl State {
     }
 
     fn plan(&mut self, decisions: &[Decision]) {
+        let mut ahead = ReadAhead::of(decisions.iter().filter_map(Decision::job));
         // A job with a thousand decisions in a row settles once.
         for group in decisions.chunk_by(|a, b| a.job().is_some() && a.job() == b.job()) {
             match group {
@@ -133,6 +136,7 @@ impl State {
                 [Decision::Forget(worker)] => self.forget_if_gone(*worker),
                 _ => {
                     if let Some(id) = group.first().and_then(Decision::job) {
+                        ahead.reach(id, self);
                         self.change(id, |job, around| {
                             group.iter().for_each(|each| job.decide(each, around))
                         });

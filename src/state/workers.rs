@@ -5,7 +5,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
-use super::{EventKind, State};
+use super::{EventKind, ReadAhead, State};
 use crate::model::token::ADMIN;
 use crate::model::{
     Fence, JobId, Name, Profile, RunId, Span, Spec, Ticket, Time, WorkerId, limits,
@@ -270,8 +270,10 @@ impl State {
         self.heard(id);
 
         reports.sort_by_key(|(ticket, _)| *ticket);
+        let mut ahead = ReadAhead::of(reports.iter().map(|(ticket, _)| ticket.run.job));
         let mut reports = reports.into_iter().peekable();
         while let Some(job) = reports.peek().map(|(ticket, _)| ticket.run.job) {
+            ahead.reach(job, self);
             let mut group =
                 std::iter::from_fn(|| reports.next_if(|(ticket, _)| ticket.run.job == job));
             self.change(job, |job, around| {
@@ -281,6 +283,8 @@ impl State {
             });
             // If the job is gone, its reports are still in the way.
             group.for_each(drop);
+            // The job that has just grown is most often the one to give way, and is in the cache now.
+            self.trim_history();
         }
         for ticket in disowned {
             self.change(ticket.run.job, |job, around| job.disown(ticket, id, around));
@@ -289,7 +293,9 @@ impl State {
         claims.sort();
         claims.dedup();
         let (mut grants, mut budget) = (Vec::with_capacity(claims.len()), limits::GRANT_BYTES);
+        let mut ahead = ReadAhead::of(claims.iter().map(|ticket| ticket.run.job));
         for group in claims.chunk_by(|a, b| a.run.job == b.run.job) {
+            ahead.reach(group[0].run.job, self);
             self.change(group[0].run.job, |job, around| {
                 if job.deadline.is_some_and(|deadline| deadline <= around.now) {
                     job.settle(around);

@@ -105,6 +105,7 @@ impl From<Work> for protocol::Work {
                 .chain(timers)
                 .collect(),
             stops: work.stops.into_iter().map(|text| text.0).collect(),
+            clock: None,
         }
     }
 }
@@ -238,6 +239,7 @@ impl Grant {
             })),
             timeout: self.timeout_ms.map(Span),
             due: Time(self.due_ms),
+            opens: None,
             shards: self.shards,
             param: self.param,
             timer: self.timer.zip(self.timer_version.map(|version| version.0)),

@@ -96,7 +96,12 @@ pub async fn run<L: Link>(
         }
         contact.leaving = stop.is_cancelled() && session.running() == 0;
         tokio::select! {
-            answer = &mut poll => session.polled(contact.note(answer), clock::now()),
+            answer = &mut poll => {
+                if let Ok(Ok(Work { clock: Some(time), .. })) = answer {
+                    actions.leader_said(time);
+                }
+                session.polled(contact.note(answer), clock::now());
+            }
             answer = &mut update => session.updated(contact.note(answer), clock::now()),
             () = actions.finished(&mut finished) => {
                 for (ticket, outcome) in finished.drain(..) {

@@ -2,130 +2,222 @@
 //!
 //! A request is never sent twice: it moves to another connection only if none of it was written.
 //! No error repeats a header's value, or a URL's password or query.
+//!
+//! A call has no task of its own. It stands in its server's line, and each busy connection has a
+//! task that takes one call after another from there.
 
 pub mod address;
 mod call;
+mod connection;
 mod dial;
-mod pool;
+mod exchange;
+mod host;
 
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::Context;
-use http_body_util::BodyExt;
+use anyhow::{Context, anyhow};
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::{CUT_SHORT, OutputWriter, Revealed, Shared, Underway, clock};
-use crate::model::{Action, Code, Reason, Verdict};
-use crate::protocol::{Grant, Tenure};
-use call::Call;
-use pool::Pool;
+use super::{Ready, Shared};
+use crate::model::Time;
+use crate::model::limits::CONNECT_TIME;
+use connection::{Connection, Marks};
+use dial::Dialler;
+use exchange::{Attempt, Next};
+use host::{Dial, Host, Step, TURN};
+
+const SWEEP: Duration = Duration::from_secs(1);
 
 pub(super) struct Client {
-    pool: Arc<Pool>,
+    shared: Arc<Shared>,
+    dialler: Dialler,
+    servers: Mutex<HashMap<Box<str>, Arc<Server>>>,
+    /// The attempts that were granted ahead of their time, by that time.
+    early: Mutex<BTreeMap<Time, Vec<Box<Attempt>>>>,
 }
 
-/// How far a call has come.
-#[derive(Default)]
-struct Progress {
-    sent: bool,
-    /// Of the last response, once it is known not to lead on to another.
-    status: Option<http::StatusCode>,
+struct Server {
+    origin: Box<str>,
+    host: Mutex<Host<Box<Attempt>>>,
 }
 
 impl Client {
-    pub fn new() -> Arc<Client> {
-        Arc::new(Client { pool: Pool::new() })
+    pub fn new(shared: Arc<Shared>) -> Arc<Client> {
+        let client = Arc::new(Client {
+            shared,
+            dialler: Dialler::default(),
+            servers: Mutex::default(),
+            early: Mutex::default(),
+        });
+        tokio::spawn(client.clone().tend());
+        client
     }
 
-    pub async fn attempt(
-        self: Arc<Self>,
-        shared: Arc<Shared>,
-        mut attempt: Underway,
-        grant: Grant,
-        revealed: Revealed,
-        tenure: Tenure,
-        ended: oneshot::Receiver<()>,
-    ) {
-        let mut progress = Progress::default();
-        let allowed = || clock::now() < tenure.end_at(shared.lease.renewed());
-        let calling = async {
-            let Action::Http(action) = &*grant.action else {
-                anyhow::bail!("this is not an HTTP action");
-            };
-            let call = Call::new(action, &grant, &revealed)?;
-            self.call(
-                call,
-                (&grant, &shared.worker),
-                allowed,
-                &mut progress,
-                &mut attempt.output,
-            )
-            .await
+    /// `wait` is how long it is until the time that the grant names, if it names one.
+    pub fn start(self: &Arc<Self>, ready: Ready, wait: Option<(Time, Duration)>) {
+        let Some(attempt) = Attempt::prepare(ready, &self.shared) else {
+            return;
         };
-        // Dropping the call closes its connection there and then.
-        let (result, interrupted) = tokio::select! {
-            biased;
-            _ = ended => (Ok(()), true),
-            result = calling => (result, false),
+        let Some((opens, wait)) = wait else {
+            return self.line_up(attempt, Host::join);
         };
-        if let Err(error) = &result {
-            attempt.output.remark(&format!("{error:#}")).await;
+        let mut early = self.early.lock();
+        let together = early.entry(opens).or_default();
+        together.push(attempt);
+        if together.len() == 1 {
+            let (client, until) = (self.clone(), std::time::Instant::now() + wait);
+            // The runtime's own timers ring up to two milliseconds late.
+            tokio::task::spawn_blocking(move || {
+                std::thread::sleep(until.saturating_duration_since(std::time::Instant::now()));
+                let attempts = client.early.lock().remove(&opens);
+                for attempt in attempts.into_iter().flatten() {
+                    client.line_up(attempt, Host::join);
+                }
+            });
         }
-        let verdict = match progress.status {
-            _ if interrupted => CUT_SHORT,
-            Some(status) if status.is_success() => Verdict::Succeeded,
-            Some(_) => Verdict::Failed(Reason::HttpStatus),
-            None if result.is_err() => Verdict::Failed(Reason::Error),
-            None if progress.sent => CUT_SHORT,
-            None => return attempt.withdraw(&shared),
-        };
-        let code = progress.status.map(|status| Code::Http(status.as_u16()));
-        attempt.finish(&shared, verdict, code).await;
     }
 
-    /// Returns with no status if `allowed` says no before a request.
-    async fn call(
-        &self,
-        mut call: Call,
-        (grant, worker): (&Grant, &str),
-        allowed: impl Fn() -> bool,
-        progress: &mut Progress,
-        output: &mut OutputWriter,
-    ) -> anyhow::Result<()> {
+    fn line_up(
+        self: &Arc<Self>,
+        attempt: Box<Attempt>,
+        join: fn(&mut Host<Box<Attempt>>, Box<Attempt>),
+    ) {
+        let (server, ticket) = (self.server(attempt.origin()), attempt.ticket());
+        join(&mut server.host.lock(), attempt);
+        // `tend` may have looked for it while it stood in no line.
+        if self.shared.ended.has(ticket) {
+            self.remove_ended(&server);
+        }
+        self.advance(&server);
+    }
+
+    fn server(&self, origin: &str) -> Arc<Server> {
+        let mut servers = self.servers.lock();
+        if let Some(server) = servers.get(origin) {
+            return server.clone();
+        }
+        let server = Arc::new(Server {
+            origin: origin.into(),
+            host: Mutex::new(Host::new()),
+        });
+        servers.insert(origin.into(), server.clone());
+        server
+    }
+
+    /// Begins all that can be done for the server's line.
+    fn advance(self: &Arc<Self>, server: &Arc<Server>) {
+        while let Some((attempt, connection)) = self.next_call(server) {
+            tokio::spawn(self.clone().serve(server.clone(), attempt, connection));
+        }
+    }
+
+    /// Gives a call that has a connection, or else dials as far as the host allows.
+    fn next_call(self: &Arc<Self>, server: &Arc<Server>) -> Option<(Box<Attempt>, Connection)> {
         loop {
-            let host = self.pool.host(call.origin());
-            let (mut connection, response) = loop {
-                let mut connection = self.pool.connection(&host).await?;
-                let request = call.request(grant, worker)?;
-                if !allowed() {
-                    return Ok(());
-                }
-                let mut error = match connection.send(request).await {
-                    Ok(response) => break (connection, response),
-                    Err(error) => error,
-                };
-                if error.take_message().is_none() || !connection.is_reused() {
-                    let origin = call.origin();
-                    return Err(error.into_error())
-                        .with_context(|| format!("no answer from {origin}"));
-                }
+            let dial = match server.host.lock().step()? {
+                Step::Send(attempt, connection) => return Some((attempt, connection)),
+                Step::Dial(dial) => Some(dial),
+                Step::Pause => None,
             };
-            progress.sent = true;
-            let (head, mut body) = response.into_parts();
-            let refusal = match call.follow(head.status, &head.headers) {
-                Ok(true) => continue,
-                Ok(false) => Ok(()),
-                Err(refusal) => Err(refusal),
-            };
-            progress.status = Some(head.status);
-            while let Some(frame) = connection.drive(body.frame()).await {
-                let frame = frame.context("the response broke off")?;
-                if let Some(bytes) = frame.data_ref() {
-                    output.write(bytes).await;
+            tokio::spawn(self.clone().take_turn(server.clone(), dial));
+        }
+    }
+
+    async fn take_turn(self: Arc<Self>, server: Arc<Server>, dial: Option<Dial>) {
+        match dial {
+            Some(dial) => {
+                let (turn, closed) = oneshot::channel();
+                tokio::spawn(self.clone().dial(server.clone(), dial, turn));
+                let _ = tokio::time::timeout(TURN, closed).await;
+            }
+            None => tokio::time::sleep(TURN).await,
+        }
+        server.host.lock().turn_ended();
+        self.advance(&server);
+    }
+
+    async fn dial(self: Arc<Self>, server: Arc<Server>, dial: Dial, turn: oneshot::Sender<()>) {
+        let marks = Marks {
+            _turn: turn,
+            _counted: dial.counted,
+        };
+        let dialling = async {
+            let (stream, socket) = self.dialler.connect(&server.origin).await?;
+            Ok(Connection::open(stream, socket, marks).await?)
+        };
+        let dialled = tokio::time::timeout(CONNECT_TIME.duration(), dialling).await;
+        let dialled = dialled
+            .unwrap_or_else(|_| Err(anyhow!("no answer within {CONNECT_TIME}")))
+            .with_context(|| format!("cannot connect to {}", server.origin));
+        match dialled {
+            Ok(connection) => {
+                let attempt = server.host.lock().dialled();
+                if let Some(attempt) = attempt {
+                    tokio::spawn(self.clone().serve(server.clone(), attempt, connection));
                 }
             }
-            host.put_back(connection, &head.headers);
-            return refusal;
+            Err(error) => {
+                let attempt = server.host.lock().dial_failed(dial.number);
+                if let Some(attempt) = attempt {
+                    attempt.conclude(Err(error), &self.shared).await;
+                }
+            }
+        }
+        self.advance(&server);
+    }
+
+    /// Makes this call, and then others for as long as there is one with a connection for it.
+    async fn serve(
+        self: Arc<Self>,
+        server: Arc<Server>,
+        attempt: Box<Attempt>,
+        connection: Connection,
+    ) {
+        let mut ended = self.shared.ended.clone();
+        let mut next = Some((attempt, connection));
+        while let Some((mut attempt, connection)) = next {
+            // Dropping the exchange closes its connection there and then.
+            let exchanged = tokio::select! {
+                biased;
+                () = ended.wait(attempt.ticket()) => Ok(Next::CutShort),
+                exchanged = attempt.exchange(connection, &server.host, &self.shared) => exchanged,
+            };
+            match exchanged {
+                Ok(Next::Again) => self.line_up(attempt, Host::rejoin),
+                last => attempt.conclude(last, &self.shared).await,
+            }
+            next = self.next_call(&server);
+        }
+    }
+
+    fn remove_ended(&self, server: &Server) {
+        let ended = |attempt: &Box<Attempt>| self.shared.ended.has(attempt.ticket());
+        for attempt in server.host.lock().remove(ended) {
+            let shared = self.shared.clone();
+            tokio::spawn(async move { attempt.conclude(Ok(Next::CutShort), &shared).await });
+        }
+    }
+
+    /// Takes ended attempts out of line and closes idle connections, until the worker has gone.
+    async fn tend(self: Arc<Self>) {
+        let mut ended = self.shared.ended.clone();
+        let mut sweeps = tokio::time::interval(SWEEP);
+        sweeps.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                more = ended.changed() => {
+                    self.servers.lock().values().for_each(|server| self.remove_ended(server));
+                    if !more {
+                        return;
+                    }
+                }
+                _ = sweeps.tick() => self.servers.lock().retain(|_, server| {
+                    server.host.lock().sweep() || Arc::strong_count(server) > 1
+                }),
+            }
         }
     }
 }

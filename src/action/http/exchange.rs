@@ -1,0 +1,126 @@
+//! One attempt of an HTTP action: each request and response on its way, and its verdict.
+
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use http_body_util::BodyExt;
+use parking_lot::Mutex;
+
+use super::call::Call;
+use super::connection::Connection;
+use super::host::Host;
+use crate::action::{CUT_SHORT, Ready, Shared, Underway, clock};
+use crate::model::{Action, Code, Reason, Ticket, Verdict};
+use crate::protocol::{Grant, Tenure};
+
+pub struct Attempt {
+    underway: Underway,
+    grant: Grant,
+    tenure: Tenure,
+    call: Call,
+    sent: bool,
+    /// Of the last response, once it is known not to lead on to another.
+    status: Option<http::StatusCode>,
+}
+
+/// What follows an exchange.
+pub enum Next {
+    /// It was redirected, or its connection had closed before any of it was written.
+    Again,
+    /// It has its last response, or its hold has run out.
+    Done,
+    CutShort,
+}
+
+impl Attempt {
+    /// `None` if it has failed instead.
+    pub fn prepare(
+        (underway, grant, tenure, revealed): Ready,
+        shared: &Arc<Shared>,
+    ) -> Option<Box<Attempt>> {
+        let call = match &*grant.action {
+            Action::Http(action) => Call::new(action, &grant, &revealed),
+            _ => Err(anyhow!("this is not an HTTP action")),
+        };
+        match call {
+            Ok(call) => Some(Box::new(Attempt {
+                underway,
+                grant,
+                tenure,
+                call,
+                sent: false,
+                status: None,
+            })),
+            Err(error) => {
+                let shared = shared.clone();
+                tokio::spawn(async move { underway.fail(&shared, &format!("{error:#}")).await });
+                None
+            }
+        }
+    }
+
+    pub fn ticket(&self) -> Ticket {
+        self.grant.ticket
+    }
+
+    /// Where its next request goes.
+    pub fn origin(&self) -> &str {
+        self.call.origin()
+    }
+
+    pub async fn exchange(
+        &mut self,
+        mut connection: Connection,
+        host: &Mutex<Host<Box<Attempt>>>,
+        shared: &Shared,
+    ) -> anyhow::Result<Next> {
+        let request = self.call.request(&self.grant, &shared.worker)?;
+        if connection.is_reused() && !connection.is_usable() {
+            return Ok(Next::Again);
+        }
+        if clock::now() >= self.tenure.end_at(shared.lease.renewed()) {
+            return Ok(Next::Done);
+        }
+        let response = match connection.send(request).await {
+            Ok(response) => response,
+            Err(error) if error.message().is_some() && connection.is_reused() => {
+                return Ok(Next::Again);
+            }
+            Err(error) => {
+                let origin = self.origin();
+                return Err(error.into_error()).with_context(|| format!("no answer from {origin}"));
+            }
+        };
+        self.sent = true;
+        let (head, mut body) = response.into_parts();
+        let followed = self.call.follow(head.status, &head.headers);
+        if let Ok(true) = followed {
+            return Ok(Next::Again);
+        }
+        self.status = Some(head.status);
+        while let Some(frame) = connection.drive(body.frame()).await {
+            let frame = frame.context("the response broke off")?;
+            if let Some(bytes) = frame.data_ref() {
+                self.underway.output.write(bytes).await;
+            }
+        }
+        let _unwanted = host.lock().put_back(connection, &head.headers);
+        followed.map(|_| Next::Done)
+    }
+
+    pub async fn conclude(mut self: Box<Self>, last: anyhow::Result<Next>, shared: &Shared) {
+        if let Err(error) = &last {
+            self.underway.output.remark(&format!("{error:#}")).await;
+        }
+        let verdict = match self.status {
+            _ if matches!(last, Ok(Next::CutShort)) => CUT_SHORT,
+            Some(status) if status.is_success() => Verdict::Succeeded,
+            Some(_) => Verdict::Failed(Reason::HttpStatus),
+            None if last.is_err() => Verdict::Failed(Reason::Error),
+            None if self.sent => CUT_SHORT,
+            None => return self.underway.withdraw(shared),
+        };
+        let code = self.status.map(|status| Code::Http(status.as_u16()));
+        self.underway.finish(shared, verdict, code).await;
+    }
+}

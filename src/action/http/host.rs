@@ -1,0 +1,192 @@
+//! The calls that wait for one server, and the connections that they share.
+//!
+//! New connections are paced: a burst to a quick server shares a few, and one to a slow server gets
+//! as many as it needs. A dial is for no call in particular, so one that is stuck holds up none.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::HeaderMap;
+
+use super::connection::Connection;
+
+/// Some servers close after each response without saying so. One that has left a connection open
+/// for this long is not one of them.
+const PROOF: Duration = Duration::from_millis(25);
+/// Each turn allows one dial, and comes back after `TURN`, or when that connection closes. The
+/// kernel completes a dial before the server accepts it, so finishing one proves nothing.
+const TURNS: usize = 4;
+pub const TURN: Duration = Duration::from_millis(5);
+/// A node that is short of CPU sees every server as slow, and more connections would only crowd its
+/// caches. So while calls come back briskly, a host gets this many for each millisecond of its
+/// quickest recent answer, which would carry more than a node can send.
+const PLENTY: usize = 32;
+/// Calls within two turns.
+const BRISK: usize = 16;
+const RECENT: Duration = Duration::from_secs(3);
+/// Dials under way to one host, however slow they are.
+const DIALS: usize = 128;
+/// How long what is known of an unused host is kept.
+const MEMORY: Duration = Duration::from_secs(600);
+
+pub struct Host<Call> {
+    /// With the number of dials that had begun when each joined it.
+    line: VecDeque<(Call, u64)>,
+    /// The most recently used is last.
+    idle: VecDeque<Connection>,
+    /// Each open connection holds a clone.
+    census: Arc<()>,
+    turns_taken: usize,
+    dials_begun: u64,
+    dialling: usize,
+    keeps_connections: bool,
+    used: Instant,
+    /// When the last few calls came back, oldest first.
+    answers: VecDeque<Instant>,
+    /// How long the quickest recent call took, and when it came back.
+    quickest: (Duration, Instant),
+}
+
+/// What can be done for the line. The last two take a turn, for [`Host::turn_ended`] to give back.
+pub enum Step<Call> {
+    Send(Call, Connection),
+    Dial(Dial),
+    /// Only time can tell what is next.
+    Pause,
+}
+
+pub struct Dial {
+    pub number: u64,
+    pub counted: Arc<()>,
+}
+
+impl<Call> Host<Call> {
+    pub fn new() -> Host<Call> {
+        Host {
+            line: VecDeque::new(),
+            idle: VecDeque::new(),
+            census: Arc::new(()),
+            turns_taken: 0,
+            dials_begun: 0,
+            dialling: 0,
+            keeps_connections: false,
+            used: Instant::now(),
+            answers: VecDeque::new(),
+            quickest: (Duration::MAX, Instant::now()),
+        }
+    }
+
+    pub fn join(&mut self, call: Call) {
+        self.line.push_back((call, self.dials_begun));
+    }
+
+    /// For a call that has stood in line already.
+    pub fn rejoin(&mut self, call: Call) {
+        self.line.push_front((call, self.dials_begun));
+    }
+
+    pub fn remove(&mut self, unwanted: impl Fn(&Call) -> bool) -> Vec<Call> {
+        let line = std::mem::take(&mut self.line).into_iter();
+        let (gone, kept): (VecDeque<_>, _) = line.partition(|(call, _)| unwanted(call));
+        self.line = kept;
+        gone.into_iter().map(|(call, _)| call).collect()
+    }
+
+    /// Ask until there is none, after every other change.
+    pub fn step(&mut self) -> Option<Step<Call>> {
+        self.line.front()?;
+        if let Some(connection) = self.take_idle() {
+            return Some(Step::Send(self.line.pop_front()?.0, connection));
+        }
+        let short = self.dialling < self.line.len().min(DIALS);
+        if self.turns_taken == TURNS || (!short && self.idle.is_empty()) {
+            return None;
+        }
+        self.turns_taken += 1;
+        let plenty = self.plenty(Instant::now());
+        if !short || plenty.is_some_and(|plenty| Arc::strong_count(&self.census) > plenty) {
+            return Some(Step::Pause);
+        }
+        self.dialling += 1;
+        self.dials_begun += 1;
+        Some(Step::Dial(Dial {
+            number: self.dials_begun,
+            counted: self.census.clone(),
+        }))
+    }
+
+    pub fn turn_ended(&mut self) {
+        self.turns_taken -= 1;
+    }
+
+    /// Gives the call that the new connection is to take.
+    pub fn dialled(&mut self) -> Option<Call> {
+        self.dialling -= 1;
+        self.line.pop_front().map(|(call, _)| call)
+    }
+
+    /// Gives the call that fails with it: one that has waited through all of the dial.
+    pub fn dial_failed(&mut self, number: u64) -> Option<Call> {
+        self.dialling -= 1;
+        let waited = self.line.pop_front_if(|(_, begun)| *begun < number);
+        waited.map(|(call, _)| call)
+    }
+
+    /// Takes a connection whose response has been read to its end. Gives it back if it is not wanted,
+    /// since closing takes a system call, which other calls need not wait for.
+    pub fn put_back(
+        &mut self,
+        mut connection: Connection,
+        headers: &HeaderMap,
+    ) -> Option<Connection> {
+        let now = Instant::now();
+        let Some(took) = connection.rest(headers, now) else {
+            return Some(connection);
+        };
+        self.used = now;
+        self.note_answer(took, now);
+        let open = Arc::strong_count(&self.census);
+        // A call that came back at once was not crowded, however many slow ones are open beside it.
+        if took > TURN && self.plenty(now).is_some_and(|plenty| open > 2 * plenty) {
+            return Some(connection);
+        }
+        self.idle.push_back(connection);
+        None
+    }
+
+    /// Closes what has been idle too long, and says whether anything is worth remembering.
+    pub fn sweep(&mut self) -> bool {
+        self.idle.retain(Connection::is_fresh);
+        self.used.elapsed() < MEMORY
+    }
+
+    fn note_answer(&mut self, took: Duration, now: Instant) {
+        if self.answers.len() == BRISK {
+            self.answers.pop_front();
+        }
+        self.answers.push_back(now);
+        if took <= self.quickest.0 || now - self.quickest.1 > RECENT {
+            self.quickest = (took, now);
+        }
+    }
+
+    /// How many connections are enough, if calls come back briskly.
+    fn plenty(&self, now: Instant) -> Option<usize> {
+        let brisk = self.answers.len() == BRISK && now - self.answers[0] < 2 * TURN;
+        (brisk && self.keeps_connections)
+            .then(|| PLENTY * (1 + self.quickest.0.as_millis() as usize))
+    }
+
+    fn take_idle(&mut self) -> Option<Connection> {
+        while !self.keeps_connections {
+            let rested = |oldest: &mut Connection| oldest.idle_for() >= PROOF;
+            let oldest = self.idle.pop_front_if(rested)?;
+            if oldest.is_usable() {
+                self.keeps_connections = true;
+                return Some(oldest);
+            }
+        }
+        self.idle.pop_back()
+    }
+}
