@@ -18,18 +18,18 @@ pub(super) fn of<'a>(grant: &'a Grant, worker: &'a str) -> impl Iterator<Item = 
     let (ticket, timer) = (grant.ticket, grant.timer.as_ref());
     #[rustfmt::skip]
     let facts = [
-        ("QUORATE_JOB", "quorate-job", text(&grant.job.name)),
-        ("QUORATE_NAMESPACE", "quorate-namespace", text(&grant.job.namespace)),
-        ("QUORATE_RUN", "quorate-run", shown(&ticket.run)),
-        ("QUORATE_SCHEDULED_AT", "quorate-scheduled-at", shown(&grant.due)),
-        ("QUORATE_SHARD", "quorate-shard", shown(&ticket.shard)),
-        ("QUORATE_SHARDS", "quorate-shards", shown(&grant.shards)),
-        ("QUORATE_SHARD_PARAM", "quorate-shard-param", grant.param.as_deref().and_then(text)),
-        ("QUORATE_ATTEMPT", "quorate-attempt", shown(&ticket.attempt)),
-        ("QUORATE_FENCE", "quorate-fence", shown(&grant.fence.0)),
-        ("QUORATE_WORKER", "quorate-worker", text(worker)),
-        ("QUORATE_TIMER", "quorate-timer", timer.and_then(|(key, _)| text(key))),
-        ("QUORATE_TIMER_VERSION", "quorate-timer-version", timer.and_then(|(_, version)| shown(version))),
+        ("QUORATE_JOB", "Quorate-Job", text(&grant.job.name)),
+        ("QUORATE_NAMESPACE", "Quorate-Namespace", text(&grant.job.namespace)),
+        ("QUORATE_RUN", "Quorate-Run", shown(&ticket.run)),
+        ("QUORATE_SCHEDULED_AT", "Quorate-Scheduled-At", shown(&grant.due)),
+        ("QUORATE_SHARD", "Quorate-Shard", shown(&ticket.shard)),
+        ("QUORATE_SHARDS", "Quorate-Shards", shown(&grant.shards)),
+        ("QUORATE_SHARD_PARAM", "Quorate-Shard-Param", grant.param.as_deref().and_then(text)),
+        ("QUORATE_ATTEMPT", "Quorate-Attempt", shown(&ticket.attempt)),
+        ("QUORATE_FENCE", "Quorate-Fence", shown(&grant.fence.0)),
+        ("QUORATE_WORKER", "Quorate-Worker", text(worker)),
+        ("QUORATE_TIMER", "Quorate-Timer", timer.and_then(|(key, _)| text(key))),
+        ("QUORATE_TIMER_VERSION", "Quorate-Timer-Version", timer.and_then(|(_, version)| shown(version))),
         ("QUORATE_IDEMPOTENCY_KEY", IDEMPOTENCY_KEY, Some(grant.idempotency_key().into())),
     ];
     facts.into_iter().map(|(variable, header, value)| Fact {
@@ -40,4 +40,4 @@ pub(super) fn of<'a>(grant: &'a Grant, worker: &'a str) -> impl Iterator<Item = 
 }
 
 /// Its value is escaped already, and is the same text in a header as in the environment.
-pub(super) const IDEMPOTENCY_KEY: &str = "idempotency-key";
+pub(super) const IDEMPOTENCY_KEY: &str = "Idempotency-Key";

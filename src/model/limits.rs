@@ -122,6 +122,9 @@ pub const UPLOADS: usize = 10_000;
 pub const REDIRECTS: usize = 5;
 /// To resolve a name, connect, and agree on TLS.
 pub const CONNECT_TIME: Span = Span::seconds(20);
+/// Of a response's status line and headers.
+pub const RESPONSE_HEAD_BYTES: usize = 512 * KIB;
+pub const RESPONSE_HEADERS: usize = 200;
 
 // XXL-JOB executors.
 

@@ -160,13 +160,13 @@ impl State {
             let job = Job::new(self.last_job, spec.clone(), self.around.now);
             self.indexes
                 .update(job.id, Footprint::default(), Footprint::of(&job));
-            self.jobs.insert(job.id, Arc::new(job));
+            self.jobs.insert(job);
             self.last_job
         })
     }
 
     fn link_to_parents(&mut self, id: JobId, new: Option<&Spec>) {
-        if let Some(old) = self.jobs.get(&id) {
+        if let Some(old) = self.jobs.get(id) {
             for parent in old.spec.parents() {
                 self.children.remove(&(old.spec.key.sibling(parent), id));
             }

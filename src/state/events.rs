@@ -1,5 +1,8 @@
 //! The cluster's recent events, numbered alike on every node, and the times when it was down.
 
+use std::hint::black_box;
+use std::sync::Arc;
+
 use imbl::Vector;
 use serde::{Deserialize, Serialize};
 
@@ -69,7 +72,22 @@ impl Journal {
             at,
             kind,
         });
-        if self.events.len() > limits::EVENTS {
+    }
+
+    pub fn trim(&mut self) {
+        let excess = self.events.len().saturating_sub(limits::EVENTS);
+        // Dropping a cold name stalls the processor. Reading them all first lets the waits overlap.
+        for event in self.events.iter().take(excess) {
+            if let EventKind::RunStarted { job, .. } | EventKind::RunFinished { job, .. } =
+                &event.kind
+            {
+                black_box((
+                    Arc::strong_count(&job.namespace),
+                    Arc::strong_count(&job.name),
+                ));
+            }
+        }
+        for _ in 0..excess {
             self.events.pop_front();
         }
     }

@@ -1,9 +1,7 @@
 //! Orders over all jobs, so that nothing on the firing path scans them. All follow from the jobs,
 //! and are rebuilt when a snapshot is loaded.
 
-use std::sync::Arc;
-
-use imbl::OrdSet;
+use imbl::{OrdMap, OrdSet};
 
 use super::history::Tier;
 use super::{Census, Job, State};
@@ -22,8 +20,8 @@ pub(super) struct Indexes {
     pub history_bytes: [u64; 2],
     pub history_budget: u64,
     pub timer_bytes: u64,
-    /// By cause: when each job should next start something, or should have.
-    pub unstarted: [OrdSet<(Time, JobId)>; 2],
+    /// By cause: when jobs should next start something, or should have, and how many they are.
+    pub unstarted: [OrdMap<Time, u32>; 2],
     pub census: Census,
 }
 
@@ -86,15 +84,14 @@ impl Indexes {
         }
         self.timer_bytes = (self.timer_bytes + new.timer_bytes).saturating_sub(old.timer_bytes);
         for (cause, index) in self.unstarted.iter_mut().enumerate() {
-            shift(index, id, old.unstarted[cause], new.unstarted[cause]);
+            recount(index, old.unstarted[cause], new.unstarted[cause]);
         }
         self.census.exchange(old.census, new.census);
     }
 
-    /// The job that must give up history next, if the budget is passed.
-    fn heaviest(&self) -> Option<(Tier, JobId)> {
+    /// The job that must give up history next, if the tiers have these sizes and they pass the budget.
+    fn heaviest(&self, [common, sparse]: [u64; 2]) -> Option<(Tier, u32, JobId)> {
         let budget = self.history_budget;
-        let [common, sparse] = self.history_bytes;
         if common + sparse <= budget {
             return None;
         }
@@ -106,7 +103,24 @@ impl Indexes {
         };
         self.heavy[tier as usize]
             .get_max()
-            .map(|(_, id)| (tier, *id))
+            .map(|(rank, id)| (tier, *rank, *id))
+    }
+}
+
+fn recount(index: &mut OrdMap<Time, u32>, old: Option<Time>, new: Option<Time>) {
+    if old != new {
+        if let Some(old) = old {
+            match index.get_mut(&old) {
+                Some(count) if *count > 1 => *count -= 1,
+                _ => drop(index.remove(&old)),
+            }
+        }
+        if let Some(new) = new {
+            match index.get_mut(&new) {
+                Some(count) => *count += 1,
+                None => drop(index.insert(new, 1)),
+            }
+        }
     }
 }
 
@@ -131,17 +145,42 @@ impl State {
 
     /// Takes from whichever job holds the most, so a busy job cannot push out a quiet one.
     pub(super) fn trim_history(&mut self) {
-        while let Some((tier, id)) = self.indexes.heaviest() {
-            let Some(job) = self.jobs.get_mut(&id).map(Arc::make_mut) else {
+        while let Some((tier, _, id)) = self.indexes.heaviest(self.indexes.history_bytes) {
+            let Some(job) = self.jobs.get_mut(id) else {
                 return;
             };
             let before = Footprint::of(job);
-            while job.history.rank(tier) == before.rank[tier as usize] {
-                if let Some(timer) = job.history.evict(tier) {
-                    job.timers.forget(&timer);
-                }
-            }
+            job.give_way(tier);
             self.indexes.update(id, before, Footprint::of(job));
+        }
+    }
+}
+
+impl Job {
+    /// Gives up history of a tier that has a rank, until the rank is lower.
+    fn give_way(&mut self, tier: Tier) {
+        let rank = self.history.rank(tier);
+        while self.history.rank(tier) == rank {
+            if let Some(timer) = self.history.evict(tier) {
+                self.timers.forget(&timer);
+            }
+        }
+    }
+
+    /// Among like jobs, the one that has just grown is next to give way. Doing so at once mostly
+    /// leaves its rank as it was, which spares the indexes two moves.
+    pub(super) fn give_way_if_heaviest(&mut self, indexes: &Indexes, before: &Footprint) {
+        let bytes = Tier::BOTH.map(|tier| {
+            let grown = indexes.history_bytes[tier as usize] + self.history.bytes(tier);
+            grown.saturating_sub(before.history_bytes[tier as usize])
+        });
+        if let Some((tier, rank, id)) = indexes.heaviest(bytes)
+            && self
+                .history
+                .rank(tier)
+                .is_some_and(|own| (own, self.id) > (rank, id))
+        {
+            self.give_way(tier);
         }
     }
 }

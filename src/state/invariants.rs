@@ -11,7 +11,7 @@ impl State {
     /// The first broken invariant, in words.
     pub fn check(&self) -> Result<(), String> {
         let mut owned = BTreeSet::new();
-        for job in self.jobs.values() {
+        for job in self.jobs.iter() {
             self.check_job(job, &mut owned)
                 .map_err(|complaint| format!("job \"{}\": {complaint}", job.spec.key))?;
         }

@@ -20,6 +20,7 @@ mod history;
 mod index;
 mod invariants;
 mod job;
+mod jobs;
 mod lanes;
 mod orders;
 mod outbox;
@@ -60,7 +61,7 @@ use index::{Footprint, Indexes};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
-    jobs: OrdMap<JobId, Arc<Job>>,
+    jobs: jobs::Jobs,
     /// A deleted job keeps its name until its last attempt has ended.
     names: OrdMap<Key, JobId>,
     /// Parent, then child.
@@ -117,6 +118,7 @@ impl State {
         };
         self.tell_children();
         self.trim_history();
+        self.around.journal.trim();
         self.around.outbox.forget_idle(command.now);
         (reply, std::mem::take(&mut self.around.tally))
     }
@@ -158,14 +160,25 @@ impl State {
         id: JobId,
         work: impl FnOnce(&mut Job, &mut Surroundings) -> R,
     ) -> Option<R> {
-        let job = Arc::make_mut(self.jobs.get_mut(&id)?);
+        self.change_then(id, work, |_, _, _| {})
+    }
+
+    /// `afterwards` sees the job settled, the indexes as they were, and the job's part of them.
+    fn change_then<R>(
+        &mut self,
+        id: JobId,
+        work: impl FnOnce(&mut Job, &mut Surroundings) -> R,
+        afterwards: fn(&mut Job, &Indexes, &Footprint),
+    ) -> Option<R> {
+        let job = self.jobs.get_mut(id)?;
         let before = Footprint::of(job);
         let result = work(job, &mut self.around);
         job.settle(&mut self.around);
+        afterwards(job, &self.indexes, &before);
         job.ready_mark = job.has_ready_shard().then(|| self.indexes.next_mark());
         if job.is_spent() {
             self.names.remove(&job.spec.key);
-            self.jobs.remove(&id);
+            self.jobs.remove(id);
             self.indexes.update(id, before, Footprint::default());
         } else {
             self.indexes.update(id, before, Footprint::of(job));

@@ -15,7 +15,7 @@ impl State {
 
     /// Also one that was deleted while its attempts still run.
     pub fn job(&self, id: JobId) -> Option<&Job> {
-        self.jobs.get(&id).map(|job| &**job)
+        self.jobs.get(id)
     }
 
     pub fn job_named(&self, key: &Key) -> Option<&Job> {

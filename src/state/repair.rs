@@ -7,7 +7,7 @@ use crate::model::{JobId, Name, Phase, Reason, Run, Time, Trigger, Verdict};
 impl State {
     /// Gives the count of jobs that were planned afresh.
     pub(super) fn repair_cursors(&mut self, by: &Name) -> u64 {
-        let ids: Vec<JobId> = self.jobs.keys().copied().collect();
+        let ids: Vec<JobId> = self.jobs.iter().map(|job| job.id).collect();
         let repaired = ids
             .into_iter()
             .filter_map(|id| self.change(id, |job, around| job.repair(by, around)));

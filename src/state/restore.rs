@@ -35,7 +35,7 @@ impl State {
                 self.around.workers.remove(id);
             }
         }
-        for id in self.jobs.keys().copied().collect::<Vec<JobId>>() {
+        for id in self.jobs.iter().map(|job| job.id).collect::<Vec<JobId>>() {
             self.change(id, |job, around| job.restore(floor, around));
         }
         // These were sent by the old cluster, or tell of runs that may well have succeeded there.

@@ -106,7 +106,7 @@ impl State {
                     .queues()
                     .map(|(to, queue)| Part::Alerts(to.clone(), queue.clone())),
             )
-            .chain(self.jobs.values().flat_map(parts_of))
+            .chain(self.jobs.iter().flat_map(parts_of))
             .chain([Part::End])
             .map(Record)
     }
@@ -229,6 +229,6 @@ impl Loader {
         state
             .indexes
             .update(job.id, Footprint::default(), Footprint::of(&job));
-        state.jobs.insert(job.id, Arc::new(job));
+        state.jobs.insert(job);
     }
 }

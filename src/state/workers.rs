@@ -5,7 +5,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
-use super::{EventKind, ReadAhead, State};
+use super::{EventKind, Job, ReadAhead, State, Surroundings};
 use crate::model::token::ADMIN;
 use crate::model::{
     Fence, JobId, Name, Profile, RunId, Span, Spec, Ticket, Time, WorkerId, limits,
@@ -276,15 +276,14 @@ impl State {
             ahead.reach(job, self);
             let mut group =
                 std::iter::from_fn(|| reports.next_if(|(ticket, _)| ticket.run.job == job));
-            self.change(job, |job, around| {
+            let report = |job: &mut Job, around: &mut Surroundings| {
                 group
                     .by_ref()
                     .for_each(|(ticket, outcome)| job.report(ticket, id, outcome, around));
-            });
+            };
+            self.change_then(job, report, Job::give_way_if_heaviest);
             // If the job is gone, its reports are still in the way.
             group.for_each(drop);
-            // The job that has just grown is most often the one to give way, and is in the cache now.
-            self.trim_history();
         }
         for ticket in disowned {
             self.change(ticket.run.job, |job, around| job.disown(ticket, id, around));
@@ -445,7 +444,7 @@ impl State {
         &mut self,
         items: &[T],
         job_of: impl Fn(&T) -> JobId,
-        work: impl Fn(&mut super::Job, &T, Time),
+        work: impl Fn(&mut Job, &T, Time),
     ) {
         for group in items.chunk_by(|a, b| job_of(a) == job_of(b)) {
             self.change(job_of(&group[0]), |job, around| {

@@ -4,10 +4,9 @@ use anyhow::{Context, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::header::{
-    AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, LOCATION, TRANSFER_ENCODING, USER_AGENT,
+    AUTHORIZATION, CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING, USER_AGENT,
 };
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
-use http_body_util::Full;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use url::{Host, Position, Url};
 
@@ -20,6 +19,8 @@ use crate::protocol::Grant;
 /// With all that is not ASCII: what a header cannot carry as it is, and the escape itself.
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 const AGENT: &str = concat!("quorate/", env!("CARGO_PKG_VERSION"));
+/// Enough for most.
+const HEAD_BYTES: usize = 512;
 
 pub struct Call {
     /// Without user or password.
@@ -39,7 +40,7 @@ impl Call {
         let mut private = HeaderMap::new();
         for (name, value) in &action.headers {
             let invalid = || format!("the header {name:?} is not valid");
-            private.append(
+            private.insert(
                 HeaderName::try_from(name).with_context(invalid)?,
                 HeaderValue::try_from(revealed.text(value)).with_context(invalid)?,
             );
@@ -47,6 +48,11 @@ impl Call {
         // A wrong length would spill one call into the next on its connection.
         private.remove(CONTENT_LENGTH);
         private.remove(TRANSFER_ENCODING);
+        if !private.is_empty() {
+            for fact in facts::of(grant, "").filter(|fact| fact.value.is_some()) {
+                private.remove(fact.header);
+            }
+        }
         if let Some(credentials) = basic_credentials(&url) {
             private
                 .entry(AUTHORIZATION)
@@ -78,48 +84,58 @@ impl Call {
         &self.url[..Position::BeforePath]
     }
 
-    /// Made only once there is a connection: thousands of calls may wait for one, and would each
-    /// hold a few kilobytes that are out of the cache when their turn comes.
-    pub fn request(&self, grant: &Grant, worker: &str) -> anyhow::Result<Request<Full<Bytes>>> {
-        let mut headers = HeaderMap::with_capacity(20);
-        let host = &self.url[Position::BeforeHost..Position::AfterPort];
-        headers.insert(HOST, host.try_into()?);
-        headers.insert(USER_AGENT, HeaderValue::from_static(AGENT));
+    /// All that is written: the head and the body. Every part of the head has been checked or is
+    /// escaped here, so none can hold a line's end.
+    pub fn request(&self, grant: &Grant, worker: &str) -> Bytes {
+        let mut out = Vec::with_capacity(HEAD_BYTES + self.body.len());
+        let path = &self.url[Position::BeforePath..Position::AfterQuery];
+        for part in [self.method.as_str(), " ", path, " HTTP/1.1\r\n"] {
+            out.extend_from_slice(part.as_bytes());
+        }
+        if !self.private.contains_key(HOST) {
+            let host = &self.url[Position::BeforeHost..Position::AfterPort];
+            add_header(&mut out, "Host", [host]);
+        }
+        if !self.private.contains_key(USER_AGENT) {
+            add_header(&mut out, "User-Agent", [AGENT]);
+        }
         for (name, value) in &self.private {
-            headers.insert(name, value.clone());
+            add_header(&mut out, &title_case(name), [value]);
         }
         for fact in facts::of(grant, worker) {
-            let Some(value) = fact.value else { continue };
-            let value = match fact.header {
-                facts::IDEMPOTENCY_KEY => (*value).into(),
-                _ => std::borrow::Cow::from(utf8_percent_encode(&value, ESCAPED)),
-            };
-            let name = HeaderName::from_static(fact.header);
-            headers.insert(name, HeaderValue::from_str(&value)?);
+            match (fact.header, fact.value) {
+                (_, None) => {}
+                (name @ facts::IDEMPOTENCY_KEY, Some(key)) => add_header(&mut out, name, [&*key]),
+                (name, Some(text)) => {
+                    add_header(&mut out, name, utf8_percent_encode(&text, ESCAPED))
+                }
+            }
         }
         if let Some(kind) = &self.content_type {
-            headers.insert(CONTENT_TYPE, kind.clone());
+            add_header(&mut out, "Content-Type", [kind]);
         }
         // Some servers refuse a POST that does not state its length, even an empty one.
         if !self.body.is_empty() || !self.only_reads() {
-            headers.insert(CONTENT_LENGTH, self.body.len().into());
+            add_header(&mut out, "Content-Length", [self.body.len().to_string()]);
         }
-        let path = &self.url[Position::BeforePath..Position::AfterQuery];
-        let mut request = Request::new(Full::new(self.body.clone()));
-        *request.method_mut() = self.method.clone();
-        *request.uri_mut() = path.parse().context("the URL's path is not valid")?;
-        *request.headers_mut() = headers;
-        Ok(request)
+        out.extend_from_slice(b"\r\n");
+        out.extend_from_slice(&self.body);
+        out.into()
+    }
+
+    pub fn asks_to_close(&self) -> bool {
+        self.private.get(CONNECTION).is_some_and(|value| {
+            let mut words = value.as_bytes().split(|byte| *byte == b',');
+            words.any(|word| word.trim_ascii().eq_ignore_ascii_case(b"close"))
+        })
     }
 
     /// Becomes the next call if the response is a redirect, and says whether it is.
-    pub fn follow(&mut self, status: StatusCode, headers: &HeaderMap) -> anyhow::Result<bool> {
-        let (301..=303 | 307 | 308, Some(location)) = (status.as_u16(), headers.get(LOCATION))
-        else {
+    pub fn follow(&mut self, status: StatusCode, location: Option<&str>) -> anyhow::Result<bool> {
+        let (301..=303 | 307 | 308, Some(location)) = (status.as_u16(), location) else {
             return Ok(false);
         };
-        let location = String::from_utf8_lossy(location.as_bytes());
-        let url = self.url.join(&location).map_err(anyhow::Error::from);
+        let url = self.url.join(location).map_err(anyhow::Error::from);
         let url = url.and_then(destination).context("redirect not followed")?;
         let refusal = format!("redirect to {} not followed", &url[..Position::AfterPath]);
         ensure!(
@@ -156,6 +172,23 @@ impl Call {
     fn only_reads(&self) -> bool {
         matches!(self.method, Method::GET | Method::HEAD)
     }
+}
+
+fn add_header(out: &mut Vec<u8>, name: &str, value: impl IntoIterator<Item: AsRef<[u8]>>) {
+    out.extend_from_slice(name.as_bytes());
+    out.extend_from_slice(b": ");
+    for part in value {
+        out.extend_from_slice(part.as_ref());
+    }
+    out.extend_from_slice(b"\r\n");
+}
+
+/// Some servers know `X-Key` and not `x-key`.
+fn title_case(name: &HeaderName) -> String {
+    let words = name.as_str().split_inclusive('-');
+    words
+        .map(|word| word[..1].to_ascii_uppercase() + &word[1..])
+        .collect()
 }
 
 /// A URL that may be called, without its credentials. A name is checked when it is resolved.
@@ -209,8 +242,7 @@ mod tests {
             body: Bytes::new(),
             redirects: 0,
         };
-        let headers = HeaderMap::from_iter([(LOCATION, to.parse().unwrap())]);
-        call.follow(StatusCode::TEMPORARY_REDIRECT, &headers)
+        call.follow(StatusCode::TEMPORARY_REDIRECT, Some(to))
     }
 
     #[test]

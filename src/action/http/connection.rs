@@ -3,37 +3,42 @@
 //! A request that a closing connection swallows cannot be sent again, so a connection is used again
 //! only when the server is very unlikely to be closing it.
 
+use std::io;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::task::{self, Poll};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
+use anyhow::{Context, ensure};
+use bytes::{Buf, Bytes};
 use futures_util::future::poll_fn;
-use http::{HeaderMap, Request, Response};
-use http_body_util::Full;
-use hyper::body::Incoming;
-use hyper::client::conn::{TrySendError, http1};
 use nix::poll::{PollFd, PollFlags, PollTimeout};
+use tokio::io::{AsyncReadExt, AsyncWrite};
 use tokio::sync::oneshot;
 
 use super::dial::Stream;
+use super::response::{Body, Head, Piece};
+use crate::model::limits::RESPONSE_HEAD_BYTES;
 
 /// Longer than a second, for jobs that fire each second. Shorter than two, the shortest time after
 /// which common servers close an idle connection: a job with that same period would race them.
 const LONGEST_IDLE: Duration = Duration::from_millis(1500);
 /// Kept clear of a time that the server states.
 const IDLE_MARGIN: Duration = Duration::from_millis(500);
+/// The least room that a read is given.
+const READ_BYTES: usize = 4096;
 
-type Body = Full<Bytes>;
-
-/// It has no task of its own. Whoever holds it drives it, and dropping it closes it at once.
+/// Dropping it closes it at once.
 pub struct Connection {
-    sender: http1::SendRequest<Body>,
-    /// `None` once it has closed.
-    driver: Option<Box<http1::Connection<Stream, Body>>>,
-    /// Open for as long as `driver` is set.
+    stream: Stream,
+    /// The one that `stream` owns.
     socket: RawFd,
+    /// The rest of the request. A server may answer before it has read it all.
+    unsent: Bytes,
+    input: Vec<u8>,
+    /// How much of the input has been dealt with.
+    taken: usize,
     /// When it last fell idle, and for how long it may stay so.
     idle: Option<(Instant, Duration)>,
     sent: Instant,
@@ -47,53 +52,91 @@ pub struct Marks {
 }
 
 impl Connection {
-    pub async fn open(stream: Stream, socket: RawFd, marks: Marks) -> hyper::Result<Connection> {
-        let mut builder = http1::Builder::new();
-        builder.title_case_headers(true);
-        let (sender, driver) = builder.handshake(stream).await?;
-        Ok(Connection {
-            sender,
-            driver: Some(Box::new(driver)),
+    pub fn new(stream: Stream, socket: RawFd, marks: Marks) -> Connection {
+        Connection {
+            stream,
             socket,
+            unsent: Bytes::new(),
+            input: Vec::new(),
+            taken: 0,
             idle: None,
             sent: Instant::now(),
             _marks: marks,
-        })
+        }
     }
 
     pub fn is_reused(&self) -> bool {
         self.idle.is_some()
     }
 
-    /// The error holds the request if none of it was written.
-    pub async fn send(
-        &mut self,
-        request: Request<Body>,
-    ) -> Result<Response<Incoming>, Box<TrySendError<Request<Body>>>> {
-        self.sent = Instant::now();
-        let response = self.sender.try_send_request(request);
-        self.drive(response).await.map_err(Box::new)
+    pub async fn send(&mut self, request: Bytes) -> anyhow::Result<Head> {
+        let asked_for_head = request.starts_with(b"HEAD ");
+        (self.unsent, self.sent) = (request, Instant::now());
+        loop {
+            ensure!(self.read_more().await?, "it closed the connection");
+            if let Some((head, length)) = Head::parse(&self.input, asked_for_head)? {
+                self.taken = length;
+                return Ok(head);
+            }
+        }
     }
 
-    /// Does the connection's reading and writing while `work`, which depends on it, is waiting.
-    pub async fn drive<T>(&mut self, work: impl Future<Output = T>) -> T {
-        let mut work = pin!(work);
-        poll_fn(|context| {
-            // Its errors reach the request or the body that they concern.
-            self.driver
-                .take_if(|driver| Pin::new(driver).poll(context).is_ready());
-            work.as_mut().poll(context)
-        })
-        .await
+    /// The next of the body's content, or `None` at its end.
+    pub async fn content(&mut self, body: &mut Body) -> anyhow::Result<Option<&[u8]>> {
+        while !body.is_over() {
+            match body.take(&self.input[self.taken..])? {
+                Some(Piece::Content(length)) => {
+                    self.taken += length;
+                    return Ok(Some(&self.input[self.taken - length..self.taken]));
+                }
+                Some(Piece::Framing(length)) => self.taken += length,
+                None if self.read_more().await? => {}
+                None => {
+                    ensure!(*body == Body::UntilClosed, "it closed the connection");
+                    break;
+                }
+            }
+        }
+        Ok(None)
     }
 
-    /// A response with these headers has been read to its end. Gives how long its call took, if
-    /// the connection can take another.
-    pub fn rest(&mut self, headers: &HeaderMap, now: Instant) -> Option<Duration> {
-        let stated = stated_idle_time(headers).map(|time| time.saturating_sub(IDLE_MARGIN));
+    /// False if the server has closed its side.
+    async fn read_more(&mut self) -> anyhow::Result<bool> {
+        // A read that fills its room is of a long body, which is worth longer reads.
+        let room = READ_BYTES.max(self.taken.min(16 * READ_BYTES) * 2);
+        self.input.drain(..std::mem::take(&mut self.taken));
+        ensure!(
+            self.input.len() <= RESPONSE_HEAD_BYTES,
+            "the response's headers are over {} KiB",
+            RESPONSE_HEAD_BYTES >> 10
+        );
+        self.input.reserve(room);
+        let read = poll_fn(|context| {
+            // If a write fails, the read gives the server's answer or fails as well.
+            let _ = self.poll_write(context);
+            pin!(self.stream.read_buf(&mut self.input)).poll(context)
+        });
+        Ok(read.await.context("the connection failed")? > 0)
+    }
+
+    fn poll_write(&mut self, context: &mut task::Context<'_>) -> Poll<io::Result<()>> {
+        while !self.unsent.is_empty() {
+            match task::ready!(Pin::new(&mut self.stream).poll_write(context, &self.unsent))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                written => self.unsent.advance(written),
+            }
+        }
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    /// This response has been read to its end. Gives how long its call took, if the connection can
+    /// take another.
+    pub fn rest(&mut self, head: &Head, now: Instant) -> Option<Duration> {
+        let stated = head.idle_time.map(|time| time.saturating_sub(IDLE_MARGIN));
         let most = stated.map_or(LONGEST_IDLE, |time| time.min(LONGEST_IDLE));
         self.idle = Some((now, most));
-        (self.driver.is_some() && self.sender.is_ready()).then(|| now - self.sent)
+        let in_step = std::mem::take(&mut self.unsent).is_empty() && self.taken == self.input.len();
+        (head.persists && in_step).then(|| now - self.sent)
     }
 
     pub fn idle_for(&self) -> Duration {
@@ -108,18 +151,11 @@ impl Connection {
     /// Asks the kernel, since a busy runtime hears of a close late. An idle connection with
     /// anything to read is closing.
     pub fn is_usable(&self) -> bool {
-        self.is_fresh() && self.driver.is_some() && {
-            // SAFETY: `driver` owns the socket, and outlives this borrow.
+        self.is_fresh() && {
+            // SAFETY: `stream` owns the socket, and outlives this borrow.
             let socket = unsafe { BorrowedFd::borrow_raw(self.socket) };
             let mut readable = [PollFd::new(socket, PollFlags::POLLIN)];
             nix::poll::poll(&mut readable, PollTimeout::ZERO) == Ok(0)
         }
     }
-}
-
-/// From `Keep-Alive: timeout=5, max=100`.
-fn stated_idle_time(headers: &HeaderMap) -> Option<Duration> {
-    let mut parts = headers.get("keep-alive")?.to_str().ok()?.split(',');
-    let seconds = parts.find_map(|part| part.trim().strip_prefix("timeout="))?;
-    seconds.parse().ok().map(Duration::from_secs)
 }

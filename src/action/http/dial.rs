@@ -15,12 +15,14 @@ use hyper_util::client::legacy::connect::{HttpConnector, dns};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
+use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
 use tower_service::Service;
 use tracing::warn;
 
 use super::address;
 
-pub type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
+pub type Stream = Either<TcpStream, Box<TlsStream<TokioIo<TokioIo<TcpStream>>>>>;
 
 #[derive(Default)]
 pub struct Dialler {
@@ -44,11 +46,16 @@ impl Dialler {
         } else {
             MaybeHttpsStream::Http(tcp.call(uri).await?)
         };
-        let socket = match &stream {
-            MaybeHttpsStream::Http(tcp) => tcp.inner().as_raw_fd(),
-            MaybeHttpsStream::Https(tls) => tls.inner().get_ref().0.inner().inner().as_raw_fd(),
-        };
-        Ok((stream, socket))
+        Ok(match stream {
+            MaybeHttpsStream::Http(tcp) => {
+                let socket = tcp.inner().as_raw_fd();
+                (Either::Left(tcp.into_inner()), socket)
+            }
+            MaybeHttpsStream::Https(tls) => {
+                let socket = tls.inner().get_ref().0.inner().inner().as_raw_fd();
+                (Either::Right(Box::new(tls.into_inner())), socket)
+            }
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use http_body_util::BodyExt;
+use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::call::Call;
@@ -18,6 +18,8 @@ pub struct Attempt {
     grant: Grant,
     tenure: Tenure,
     call: Call,
+    /// Made beforehand, so that little is left to do when its time comes.
+    request: Bytes,
     sent: bool,
     /// Of the last response, once it is known not to lead on to another.
     status: Option<http::StatusCode>,
@@ -25,7 +27,7 @@ pub struct Attempt {
 
 /// What follows an exchange.
 pub enum Next {
-    /// It was redirected, or its connection had closed before any of it was written.
+    /// It was redirected, or its connection was found closed.
     Again,
     /// It has its last response, or its hold has run out.
     Done,
@@ -44,6 +46,7 @@ impl Attempt {
         };
         match call {
             Ok(call) => Some(Box::new(Attempt {
+                request: call.request(&grant, &shared.worker),
                 underway,
                 grant,
                 tenure,
@@ -74,37 +77,28 @@ impl Attempt {
         host: &Mutex<Host<Box<Attempt>>>,
         shared: &Shared,
     ) -> anyhow::Result<Next> {
-        let request = self.call.request(&self.grant, &shared.worker)?;
         if connection.is_reused() && !connection.is_usable() {
             return Ok(Next::Again);
         }
         if clock::now() >= self.tenure.end_at(shared.lease.renewed()) {
             return Ok(Next::Done);
         }
-        let response = match connection.send(request).await {
-            Ok(response) => response,
-            Err(error) if error.message().is_some() && connection.is_reused() => {
-                return Ok(Next::Again);
-            }
-            Err(error) => {
-                let origin = self.origin();
-                return Err(error.into_error()).with_context(|| format!("no answer from {origin}"));
-            }
-        };
+        let answer = connection.send(std::mem::take(&mut self.request)).await;
+        let mut head = answer.with_context(|| format!("no answer from {}", self.origin()))?;
         self.sent = true;
-        let (head, mut body) = response.into_parts();
-        let followed = self.call.follow(head.status, &head.headers);
+        let followed = self.call.follow(head.status, head.location.as_deref());
         if let Ok(true) = followed {
+            self.request = self.call.request(&self.grant, &shared.worker);
             return Ok(Next::Again);
         }
         self.status = Some(head.status);
-        while let Some(frame) = connection.drive(body.frame()).await {
-            let frame = frame.context("the response broke off")?;
-            if let Some(bytes) = frame.data_ref() {
-                self.underway.output.write(bytes).await;
-            }
+        while let Some(bytes) =
+            (connection.content(&mut head.body).await).context("the response broke off")?
+        {
+            self.underway.output.write(bytes).await;
         }
-        let _unwanted = host.lock().put_back(connection, &head.headers);
+        head.persists &= !self.call.asks_to_close();
+        let _unwanted = host.lock().put_back(connection, &head);
         followed.map(|_| Next::Done)
     }
 

@@ -7,9 +7,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use http::HeaderMap;
-
 use super::connection::Connection;
+use super::response::Head;
 
 /// Some servers close after each response without saying so. One that has left a connection open
 /// for this long is not one of them.
@@ -135,13 +134,9 @@ impl<Call> Host<Call> {
 
     /// Takes a connection whose response has been read to its end. Gives it back if it is not wanted,
     /// since closing takes a system call, which other calls need not wait for.
-    pub fn put_back(
-        &mut self,
-        mut connection: Connection,
-        headers: &HeaderMap,
-    ) -> Option<Connection> {
+    pub fn put_back(&mut self, mut connection: Connection, head: &Head) -> Option<Connection> {
         let now = Instant::now();
-        let Some(took) = connection.rest(headers, now) else {
+        let Some(took) = connection.rest(head, now) else {
             return Some(connection);
         };
         self.used = now;

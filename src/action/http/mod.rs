@@ -1,6 +1,6 @@
 //! HTTP actions.
 //!
-//! A request is never sent twice: it moves to another connection only if none of it was written.
+//! A request is never sent twice.
 //! No error repeats a header's value, or a URL's password or query.
 //!
 //! A call has no task of its own. It stands in its server's line, and each busy connection has a
@@ -12,6 +12,7 @@ mod connection;
 mod dial;
 mod exchange;
 mod host;
+mod response;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -146,7 +147,7 @@ impl Client {
         };
         let dialling = async {
             let (stream, socket) = self.dialler.connect(&server.origin).await?;
-            Ok(Connection::open(stream, socket, marks).await?)
+            Ok(Connection::new(stream, socket, marks))
         };
         let dialled = tokio::time::timeout(CONNECT_TIME.duration(), dialling).await;
         let dialled = dialled
