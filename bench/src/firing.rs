@@ -192,13 +192,14 @@ pub fn failover(options: &Options) {
             "missing / doubled / early",
         ],
     );
-    // Each try strikes at another point of the second. Just before a due time is the worst.
+    // Each try strikes at another point of the second, up to just before the claims. From then on
+    // the attempts are in doubt.
     let tries = |name: &str,
                  how: &str,
                  receiver: &Receiver,
                  seconds: i64,
                  strike: &mut dyn FnMut(i64, i64)| {
-        let tallies = [-500, -250, -100, -30, -10].map(|offset| {
+        let tallies = [-500, -250, -100, -30, -15].map(|offset| {
             let start = second_after(1);
             strike(start + offset, start + seconds * 1000);
             receiver.tally(JOBS, start..start + seconds * 1000)

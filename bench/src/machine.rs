@@ -13,8 +13,7 @@ use crate::{spread, table};
 const ROUNDS: usize = 3;
 const ROUND: Duration = Duration::from_secs(1);
 
-/// Gives the median rate at which the machine can run an empty shell.
-pub fn report() -> f64 {
+pub fn report() {
     let field = |file: &str, name: &str| {
         let text = std::fs::read_to_string(file).unwrap_or_default();
         text.lines()
@@ -40,11 +39,11 @@ pub fn report() -> f64 {
         "| Bare HTTP calls a second | {} |",
         spread((0..ROUNDS).map(|_| calls()).collect(), 0)
     );
-    let mut spawns: Vec<f64> = (0..ROUNDS).map(|_| spawns()).collect();
-    println!("| `sh -c :` a second | {} |", spread(spawns.clone(), 0));
+    println!(
+        "| `sh -c :` a second | {} |",
+        spread((0..ROUNDS).map(|_| spawns()).collect(), 0)
+    );
     println!("| fdatasync of 1 KiB, ms | {} |", spread(flushes(), 2));
-    spawns.sort_by(f64::total_cmp);
-    spawns[ROUNDS / 2]
 }
 
 fn cores() -> usize {
@@ -80,7 +79,8 @@ fn calls() -> f64 {
     f64::from(counts.iter().sum::<u32>()) / ROUND.as_secs_f64()
 }
 
-fn spawns() -> f64 {
+/// The rate at which the machine can run an empty shell.
+pub fn spawns() -> f64 {
     let start = Instant::now();
     let spawner = || {
         let spawn = || {

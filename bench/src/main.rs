@@ -63,7 +63,7 @@ fn main() {
     let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files).unwrap();
     let wanted = |part| options.parts.is_empty() || options.parts.contains(&part);
-    let spawn_rate = machine::report();
+    machine::report();
     if wanted(Part::Lateness) {
         firing::lateness(&options);
     }
@@ -74,7 +74,7 @@ fn main() {
         firing::failover(&options);
     }
     if wanted(Part::Timers) {
-        scale::timers(&options, spawn_rate);
+        scale::timers(&options);
     }
     if wanted(Part::Idle) {
         scale::idle(&options);

@@ -9,7 +9,7 @@ use support::{Value, eventually, eventually_within, json, millis, now, rfc3339};
 use crate::firing::{Scheduler, watch};
 use crate::quorate::Quorate;
 use crate::receiver::Receiver;
-use crate::{Options, second_after, sleep_until, spread, table, usage};
+use crate::{Options, machine, second_after, sleep_until, spread, table, usage};
 
 const BESIDE: usize = 100;
 const BATCH: usize = 5000;
@@ -60,7 +60,7 @@ fn log_starts(quorate: &Quorate) -> Vec<Option<u64>> {
         .collect()
 }
 
-pub fn timers(options: &Options, spawn_rate: f64) {
+pub fn timers(options: &Options) {
     let count = options.timers;
     table(
         &format!("{count} pending timers, beside {BESIDE} jobs a second"),
@@ -162,7 +162,12 @@ pub fn timers(options: &Options, spawn_rate: f64) {
     );
     beside("during the burst", due - 1000);
 
-    let rate = commands(&quorate);
+    // The machine's speed drifts, so it is measured on either side. No other job runs meanwhile.
+    for number in 0..BESIDE {
+        quorate.post(&format!("/v1/jobs/{number}/pause"), json!({}));
+    }
+    let (before, rate, after) = (machine::spawns(), commands(&quorate), machine::spawns());
+    let spawn_rate = before.midpoint(after);
     println!(
         "| `shell = \":\"` a second; share of the machine's | {rate:.0}; {:.0}% |",
         rate * 100.0 / spawn_rate

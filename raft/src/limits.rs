@@ -29,7 +29,7 @@ pub const SMALL_CALL_BYTES: usize = 64 * 1024;
 /// Calls that wait for the application to take them.
 pub const QUEUED_CALLS: usize = 1024;
 
-pub const HEARTBEAT: Duration = Duration::from_millis(50);
+pub const HEARTBEAT: Duration = Duration::from_millis(75);
 /// A follower grants no vote for this long after it heard its leader.
 pub const LEASE: Duration = Duration::from_millis(250);
 /// After the lease, a follower waits between this and [`LEASE`] before it campaigns.

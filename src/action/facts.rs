@@ -1,6 +1,6 @@
 //! What an attempt is told about itself, in its environment or its headers.
 
-use std::borrow::Cow;
+use std::fmt::{self, Display};
 
 use crate::protocol::Grant;
 
@@ -8,14 +8,21 @@ pub(super) struct Fact<'a> {
     pub variable: &'static str,
     pub header: &'static str,
     /// `None` where it does not apply.
-    pub value: Option<Cow<'a, str>>,
+    pub value: Option<Value<'a>>,
+}
+
+pub(super) enum Value<'a> {
+    /// A user's, which a header must escape. The others are plain ASCII.
+    Text(&'a str),
+    Shown(&'a dyn Display),
+    IdempotencyKey(&'a Grant),
 }
 
 /// All but the payload, which a call gets as its body.
 pub(super) fn of<'a>(grant: &'a Grant, worker: &'a str) -> impl Iterator<Item = Fact<'a>> {
-    let text = |text: &'a str| Some(Cow::Borrowed(text));
-    let shown = |value: &dyn ToString| Some(Cow::Owned(value.to_string()));
-    let (ticket, timer) = (grant.ticket, grant.timer.as_ref());
+    let text = |text: &'a str| Some(Value::Text(text));
+    let shown = |value: &'a dyn Display| Some(Value::Shown(value));
+    let (ticket, timer) = (&grant.ticket, grant.timer.as_ref());
     #[rustfmt::skip]
     let facts = [
         ("QUORATE_JOB", "Quorate-Job", text(&grant.job.name)),
@@ -30,7 +37,7 @@ pub(super) fn of<'a>(grant: &'a Grant, worker: &'a str) -> impl Iterator<Item = 
         ("QUORATE_WORKER", "Quorate-Worker", text(worker)),
         ("QUORATE_TIMER", "Quorate-Timer", timer.and_then(|(key, _)| text(key))),
         ("QUORATE_TIMER_VERSION", "Quorate-Timer-Version", timer.and_then(|(_, version)| shown(version))),
-        ("QUORATE_IDEMPOTENCY_KEY", IDEMPOTENCY_KEY, Some(grant.idempotency_key().into())),
+        ("QUORATE_IDEMPOTENCY_KEY", "Idempotency-Key", Some(Value::IdempotencyKey(grant))),
     ];
     facts.into_iter().map(|(variable, header, value)| Fact {
         variable,
@@ -39,5 +46,12 @@ pub(super) fn of<'a>(grant: &'a Grant, worker: &'a str) -> impl Iterator<Item = 
     })
 }
 
-/// Its value is escaped already, and is the same text in a header as in the environment.
-pub(super) const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
+impl Display for Value<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Value::Text(text) => f.write_str(text),
+            Value::Shown(value) => value.fmt(f),
+            Value::IdempotencyKey(grant) => grant.write_idempotency_key(f),
+        }
+    }
+}

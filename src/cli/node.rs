@@ -11,6 +11,8 @@ use tracing::{info, warn};
 use super::logging::Logging;
 use crate::node::{self, Config};
 
+const TIDY: std::time::Duration = std::time::Duration::from_secs(3);
+
 /// Run a node
 #[derive(clap::Args)]
 #[command(
@@ -56,11 +58,22 @@ pub fn serve(work: impl AsyncFnOnce(CancellationToken) -> Result<()>) -> Result<
     let result = runtime.block_on(async {
         let stop = CancellationToken::new();
         tokio::spawn(stop_on_signal(Stops::listen()?, stop.clone()));
+        tokio::spawn(return_memory());
         work(stop).await
     });
     // A name lookup that hangs must not keep a stopped process alive.
     runtime.shutdown_background();
     result
+}
+
+/// The allocator gives freed memory back only in the course of later work, which may never come.
+async fn return_memory() {
+    loop {
+        tokio::time::sleep(TIDY).await;
+        tokio::task::spawn_blocking(|| mimalloc::collect(true))
+            .await
+            .ok();
+    }
 }
 
 /// The signals by which a person or a service manager asks for a stop.

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use smallvec::SmallVec;
 
-use super::placement::{Pool, Seat};
+use super::placement::{Dealer, Pool, Seat};
 use super::roster::{PATIENCE, Roster};
 use super::{BATCH, Now};
 use crate::model::{JobId, Phase, Span, Ticket, Time, WorkerId};
@@ -164,8 +164,8 @@ impl Dispatch {
             recheck: Time::MAX,
             offers: SmallVec::new(),
         };
+        let mut dealer = Dealer::new(job, &pool);
         for run in &job.live {
-            let timer = run.timer().map(|timer| (run.number, timer.key()));
             for (index, shard) in run.shards.iter().enumerate() {
                 let Phase::Waiting {
                     worker: assigned,
@@ -185,10 +185,12 @@ impl Dispatch {
                     .ok();
                 let offered = place.map(|place| earlier[place]);
                 // Until a timer's shard is moved, only its offer says whose it is.
-                let open = timer.is_some() && assigned.is_none();
+                let open = run.timer().is_some() && assigned.is_none();
                 let assigned = assigned.or(offered.filter(|_| open).map(|offered| offered.worker));
                 let offered = offered.filter(|offered| Some(offered.worker) == assigned);
                 let alive = assigned.filter(|worker| pool.contains(*worker));
+                let timer = (run.timer())
+                    .map(|timer| (dealer.turn(run.number, assigned.is_none()), timer.key()));
                 let target = match shard.pinned {
                     Some(_) => alive.filter(|worker| visit.is_under_cap(*worker)),
                     None => visit.choose(

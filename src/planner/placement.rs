@@ -38,8 +38,37 @@ pub(super) struct Seat<'a> {
     pub shard: u32,
     /// Rises by one from run to run, and from attempt to attempt.
     pub turn: u64,
-    /// The number of a timer's run, and its key.
+    /// A timer's turn, and its key.
     pub timer: Option<(u64, &'a str)>,
+}
+
+/// Gives timers their turns. While a job is at its `concurrency`, each report makes room for as
+/// many timers as it ends. Dealt out singly, those would come back in ever smaller reports, each a
+/// commit. So they are dealt in blocks, of up to a worker's share.
+pub(super) struct Dealer {
+    block: u64,
+    first: Option<u64>,
+}
+
+impl Dealer {
+    pub fn new(job: &Job, pool: &Pool) -> Dealer {
+        let most = job.spec.concurrency as usize;
+        let at_limit = job.live.len() >= most && job.spec.rate.is_none();
+        let share = most.div_ceil(pool.members.len().max(1));
+        Dealer {
+            block: if at_limit { share.max(1) as u64 } else { 1 },
+            first: None,
+        }
+    }
+
+    /// `fresh` if the run has no worker yet.
+    pub fn turn(&mut self, number: u64, fresh: bool) -> u64 {
+        if !fresh {
+            return number;
+        }
+        let near = |first: &u64| first.abs_diff(number) < self.block;
+        *self.first.insert(self.first.filter(near).unwrap_or(number)) / self.block
+    }
 }
 
 impl Need {

@@ -8,18 +8,38 @@ pub(super) const BUSY: usize = 8;
 /// It is over once there has been no such update for this long.
 const LULL: Span = Span(100);
 const LONGEST: Span = Span(20);
+/// Other nodes are still starting their part of the burst, and a commit would get in their way.
+const BRIEF: Span = Span(4);
+
+/// How long the next update may wait.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Slack {
+    None,
+    /// This worker's part of the burst is over, and nothing waits for its results.
+    Brief,
+    Long,
+}
 
 #[derive(Default)]
 pub(super) struct Linger {
     /// Set while an update is being held back.
     pub until: Option<Time>,
+    since: Option<Time>,
     burst_ends: Time,
 }
 
 impl Linger {
-    pub fn holds_back(&mut self, may_linger: bool, now: Time) -> bool {
-        let until = self.until.unwrap_or(now + LONGEST);
-        self.until = (may_linger && now < until.min(self.burst_ends)).then_some(until);
+    pub fn holds_back(&mut self, slack: Slack, now: Time) -> bool {
+        let longest = self
+            .burst_ends
+            .min(*self.since.get_or_insert(now) + LONGEST);
+        let until = match slack {
+            Slack::None => now,
+            Slack::Brief => self.until.unwrap_or(longest).min(now + BRIEF),
+            Slack::Long => longest,
+        };
+        self.until = (now < until).then_some(until);
+        self.since = self.until.and(self.since);
         self.until.is_some()
     }
 

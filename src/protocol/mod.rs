@@ -18,6 +18,7 @@ mod offers;
 pub mod session;
 mod tenure;
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -136,15 +137,19 @@ pub enum Rebuff {
 impl Grant {
     /// The same for all attempts of one shard of one due time or timer. ASCII only.
     pub fn idempotency_key(&self) -> String {
+        fmt::from_fn(|f| self.write_idempotency_key(f)).to_string()
+    }
+
+    pub fn write_idempotency_key(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
         const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
         let plain = |text| utf8_percent_encode(text, ESCAPED);
         let (namespace, name) = (plain(&self.job.namespace), plain(&self.job.name));
         let (due, shard) = (self.due, self.ticket.shard);
         match &self.timer {
-            Some((key, _)) => format!("{namespace}/{name}/timer/{}/{due}/{shard}", plain(key)),
-            None if self.manual => format!("{namespace}/{name}/run/{}/{shard}", self.ticket.run),
-            None => format!("{namespace}/{name}/{due}/{shard}"),
+            Some((key, _)) => write!(f, "{namespace}/{name}/timer/{}/{due}/{shard}", plain(key)),
+            None if self.manual => write!(f, "{namespace}/{name}/run/{}/{shard}", self.ticket.run),
+            None => write!(f, "{namespace}/{name}/{due}/{shard}"),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 use std::sync::Arc;
 
-use super::linger::{BUSY, Linger};
+use super::linger::{BUSY, Linger, Slack};
 use super::offers::Offers;
 use super::{CLAIM_LEAD, Caller, Grant, LONGEST_WAIT, Poll, Rebuff, Tenure, Update, Work};
 use crate::model::limits::WORKER_BATCH;
@@ -207,7 +207,8 @@ impl Session {
     pub fn update(&mut self, now: Time) -> Option<Update> {
         self.tick(now);
         let free = self.updates.is_free() && !self.is_silent();
-        if self.linger.holds_back(free && self.may_linger(), now) || !free {
+        let slack = if free { self.slack() } else { Slack::None };
+        if self.linger.holds_back(slack, now) || !free {
             return None;
         }
         self.add_ends();
@@ -403,15 +404,19 @@ impl Session {
         }
     }
 
-    /// Whether there is something to send, more is sure to come, and no scheduled shard suffers by a wait.
-    fn may_linger(&self) -> bool {
+    fn slack(&self) -> Slack {
         // With every slot taken, it is best to refill them half at a time.
         let has_room = self.slots.all < self.profile.slots || self.ended.len() >= self.running();
-        self.outbox.size() == 0
-            && !self.pressing
-            && self.running() >= BUSY
-            && !(self.offers.has_scheduled() && has_room)
-            && (self.offers.has_timers() || !self.ended.is_empty())
+        let urgent =
+            self.outbox.size() > 0 || self.pressing || (self.offers.has_scheduled() && has_room);
+        // A timer's result makes room for another timer.
+        let timers = self.offers.has_timers() || self.slots.timers > 0;
+        match self.running() {
+            _ if urgent || (self.ended.is_empty() && !self.offers.has_timers()) => Slack::None,
+            BUSY.. => Slack::Long,
+            _ if timers || self.mode != Mode::Serving => Slack::None,
+            _ => Slack::Brief,
+        }
     }
 
     fn add_ends(&mut self) {

@@ -317,6 +317,12 @@ impl History {
         None
     }
 
+    /// The run that is likeliest to be dropped next.
+    pub(super) fn oldest_ordinary(&self) -> Option<&Run> {
+        let oldest = self.shelves[Shelf::Ordinary as usize].get_min();
+        oldest.map(|(_, run)| &**run)
+    }
+
     fn oldest(&self, shelf: Shelf) -> Option<u64> {
         self.shelves[shelf as usize]
             .get_min()

@@ -5,9 +5,10 @@
 //! loop their waits overlap.
 
 use std::hint::black_box;
+use std::sync::Arc;
 
 use super::history::Tier;
-use super::{Job, State};
+use super::{History, Job, State};
 use crate::model::{Action, JobId, Run};
 
 const AT_ONCE: usize = 32;
@@ -15,6 +16,7 @@ const AT_ONCE: usize = 32;
 pub struct ReadAhead {
     /// The last is next.
     unread: Vec<JobId>,
+    history: bool,
 }
 
 impl ReadAhead {
@@ -23,7 +25,18 @@ impl ReadAhead {
         let mut unread: Vec<JobId> = jobs.collect();
         unread.dedup();
         unread.reverse();
-        ReadAhead { unread }
+        ReadAhead {
+            unread,
+            history: false,
+        }
+    }
+
+    /// For work that finishes runs.
+    pub fn with_history(self) -> ReadAhead {
+        ReadAhead {
+            history: true,
+            ..self
+        }
     }
 
     pub fn reach(&mut self, id: JobId, state: &State) {
@@ -34,45 +47,32 @@ impl ReadAhead {
             .unread
             .drain(self.unread.len().saturating_sub(AT_ONCE)..);
         let jobs: Vec<&Job> = next.filter_map(|id| state.job(id)).collect();
+        let histories = || jobs.iter().filter(|_| self.history).map(|job| &job.history);
         // Each pass follows the pointers that the one before it has fetched.
         for job in &jobs {
-            black_box((job.id, job.revision, job.cursor, job.deadline, job.deleted));
+            black_box((job.id, job.revision, job.cursor, job.deadline));
             black_box((job.live.len(), job.holds.len(), job.backfill.len()));
-            black_box((
-                job.timers.bytes(),
-                job.timers.queued(),
-                job.history.bytes(Tier::Common),
-            ));
+            black_box((job.timers.bytes(), job.timers.queued()));
+            black_box(job.history.bytes(Tier::Common));
         }
-        for job in &jobs {
-            let spec = &job.spec;
+        for Job { spec, live, .. } in &jobs {
             black_box((spec.timing.jitter, spec.grace, spec.timeout, spec.overlap));
             black_box((spec.key.name.len(), spec.notify.len(), spec.shards.count()));
-            black_box(
-                job.live
-                    .first()
-                    .map(|run| (run.due, run.shards.len(), run.stretch.is_some())),
-            );
-            black_box(
-                job.history.shelves()[0]
-                    .get_min()
-                    .map(|(number, _)| *number),
-            );
+            black_box(live.first().map(|run| (run.due, run.shards.len())));
         }
-        for job in &jobs {
-            let key = &job.spec.key;
-            black_box((key.namespace.bytes().next(), key.name.bytes().next()));
-            black_box(matches!(*job.spec.action, Action::Http(_)));
-            black_box(job.live.first().and_then(|run| run.started_at()));
-            black_box(oldest(job).map(|run| (run.due, run.shards.len())));
+        for history in histories() {
+            black_box(history.oldest_ordinary());
         }
-        for job in &jobs {
-            black_box(oldest(job).map(|run| run.weight()));
+        for Job { spec, live, .. } in &jobs {
+            black_box([&spec.key.namespace, &spec.key.name].map(Arc::strong_count));
+            black_box(matches!(*spec.action, Action::Http(_)));
+            black_box(live.first().and_then(Run::started_at));
+        }
+        for run in histories().filter_map(History::oldest_ordinary) {
+            black_box((run.due, run.shards.len()));
+        }
+        for run in histories().filter_map(History::oldest_ordinary) {
+            black_box(run.weight());
         }
     }
-}
-
-/// The run that history is likeliest to drop next.
-fn oldest(job: &Job) -> Option<&Run> {
-    job.history.shelves()[0].get_min().map(|(_, run)| &**run)
 }

@@ -38,6 +38,7 @@ impl State {
         for id in self.jobs.iter().map(|job| job.id).collect::<Vec<JobId>>() {
             self.change(id, |job, around| job.restore(floor, around));
         }
+        self.around.journal.trim();
         // These were sent by the old cluster, or tell of runs that may well have succeeded there.
         self.around.outbox = Default::default();
         // These runs ended in the old cluster's time, so the next command must not count them.

@@ -16,9 +16,11 @@ const SLICES: u32 = 10;
 const SECOND: Span = Span::seconds(1);
 
 impl Job {
-    pub(super) fn put_timers(&mut self, timers: Vec<Timer>, now: Time) -> Answer {
+    pub(super) fn put_timers(&mut self, mut timers: Vec<Timer>, now: Time) -> Answer {
         let last_key: Option<Name> = timers.last().map(|timer| timer.key().into());
         let (mut created, mut updated, mut unchanged) = (0, 0, 0);
+        // In the order of their keys, each finds the way to its place still in the cache.
+        timers.sort_by(|a, b| a.key().cmp(b.key()));
         for timer in timers {
             match self.put_timer(timer) {
                 Effect::Created => created += 1,

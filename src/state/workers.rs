@@ -270,7 +270,8 @@ impl State {
         self.heard(id);
 
         reports.sort_by_key(|(ticket, _)| *ticket);
-        let mut ahead = ReadAhead::of(reports.iter().map(|(ticket, _)| ticket.run.job));
+        let mut ahead =
+            ReadAhead::of(reports.iter().map(|(ticket, _)| ticket.run.job)).with_history();
         let mut reports = reports.into_iter().peekable();
         while let Some(job) = reports.peek().map(|(ticket, _)| ticket.run.job) {
             ahead.reach(job, self);

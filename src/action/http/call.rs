@@ -1,5 +1,8 @@
 //! What an attempt sends, and where a redirect may take it. Nothing here connects.
 
+use std::fmt::Display;
+use std::io::Write;
+
 use anyhow::{Context, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -11,7 +14,8 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use url::{Host, Position, Url};
 
 use super::address;
-use crate::action::{Revealed, facts};
+use crate::action::Revealed;
+use crate::action::facts::{self, Value};
 use crate::model::Http;
 use crate::model::limits::REDIRECTS;
 use crate::protocol::Grant;
@@ -103,12 +107,12 @@ impl Call {
             add_header(&mut out, &title_case(name), [value]);
         }
         for fact in facts::of(grant, worker) {
-            match (fact.header, fact.value) {
-                (_, None) => {}
-                (name @ facts::IDEMPOTENCY_KEY, Some(key)) => add_header(&mut out, name, [&*key]),
-                (name, Some(text)) => {
-                    add_header(&mut out, name, utf8_percent_encode(&text, ESCAPED))
+            match fact.value {
+                None => {}
+                Some(Value::Text(text)) => {
+                    add_header(&mut out, fact.header, utf8_percent_encode(text, ESCAPED))
                 }
+                Some(plain) => add_shown(&mut out, fact.header, plain),
             }
         }
         if let Some(kind) = &self.content_type {
@@ -116,7 +120,7 @@ impl Call {
         }
         // Some servers refuse a POST that does not state its length, even an empty one.
         if !self.body.is_empty() || !self.only_reads() {
-            add_header(&mut out, "Content-Length", [self.body.len().to_string()]);
+            add_shown(&mut out, "Content-Length", self.body.len());
         }
         out.extend_from_slice(b"\r\n");
         out.extend_from_slice(&self.body);
@@ -181,6 +185,11 @@ fn add_header(out: &mut Vec<u8>, name: &str, value: impl IntoIterator<Item: AsRe
         out.extend_from_slice(part.as_ref());
     }
     out.extend_from_slice(b"\r\n");
+}
+
+fn add_shown(out: &mut Vec<u8>, name: &str, value: impl Display) {
+    // Writing to a vector cannot fail.
+    let _ = write!(out, "{name}: {value}\r\n");
 }
 
 /// Some servers know `X-Key` and not `x-key`.

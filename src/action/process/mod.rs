@@ -104,9 +104,12 @@ impl Commands {
             stdin: process.stdin.clone(),
         });
         let facts = facts::of(grant, &self.shared.worker).map(|fact| (fact.variable, fact.value));
-        let payload = ("QUORATE_PAYLOAD", grant.payload.as_deref().map(Into::into));
+        let payload = (
+            "QUORATE_PAYLOAD",
+            grant.payload.as_deref().map(facts::Value::Text),
+        );
         for (variable, value) in facts.chain([payload]) {
-            let value = value.unwrap_or_default().into_owned();
+            let value = value.map(|value| value.to_string()).unwrap_or_default();
             process.env.insert(variable.into(), value);
         }
         let _ = self.requests.send(Request::Start(attempt, process, tenure));
