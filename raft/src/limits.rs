@@ -42,6 +42,8 @@ pub const QUORUM_TIMEOUT: Duration = Duration::from_millis(500);
 pub const MUTE: Duration = Duration::from_millis(750);
 /// How often background duties look for work.
 pub const TICK: Duration = Duration::from_millis(100);
+/// How often they look while nothing changes.
+pub const IDLE_TICK: Duration = Duration::from_secs(1);
 /// The pause before repeating a call that surely had no effect.
 pub const RETRY: Duration = Duration::from_millis(10);
 /// The longest wait for a deposed leader that is still alive to answer, or for a handover.

@@ -9,7 +9,7 @@ use openraft::{LogIdOptionExt, SnapshotPolicy};
 use parking_lot::Mutex;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::config::Config;
@@ -17,7 +17,7 @@ use crate::error::{Fatal, StartError, StorageError};
 use crate::forward::Call;
 use crate::leadership::{self, Leadership};
 use crate::limits::{
-    ELECTION_MIN, HEARTBEAT, LEASE, PURGE_DELAY, PURGE_PATIENCE, QUEUED_CALLS, TICK,
+    ELECTION_MIN, HEARTBEAT, IDLE_TICK, LEASE, PURGE_DELAY, PURGE_PATIENCE, QUEUED_CALLS, TICK,
 };
 use crate::machine::AnyMachine;
 use crate::membership::{changes, contact, founding};
@@ -299,7 +299,7 @@ async fn take_part(
         fatal = leadership::follow(node, running) => Err(fatal),
         () = contact::keep(node, running) => Ok(()),
         () = contact::seek(node) => Ok(()),
-        () = changes::tend(node) => Ok(()),
+        () = changes::tend(node, running) => Ok(()),
         () = compact(node, running) => Ok(()),
     }
 }
@@ -336,7 +336,11 @@ fn raft_config() -> Arc<openraft::Config> {
 async fn compact(node: &Node, running: &Running) {
     let (state, trigger) = (&running.state, running.raft.trigger());
     let mut purge: Option<(u64, Instant)> = None;
+    let mut applied = node.applied.subscribe();
     loop {
+        if purge.is_none() {
+            timeout(IDLE_TICK, applied.changed()).await.ok();
+        }
         sleep(TICK).await;
         if state.log_bytes() > node.most_log_bytes() {
             trigger.snapshot().await.ok();

@@ -4,6 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use mimalloc::sys::mi_option_purge_delay;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -11,7 +12,7 @@ use tracing::{info, warn};
 use super::logging::Logging;
 use crate::node::{self, Config};
 
-const TIDY: std::time::Duration = std::time::Duration::from_secs(3);
+const STARTING: std::time::Duration = std::time::Duration::from_secs(3);
 
 /// Run a node
 #[derive(clap::Args)]
@@ -58,7 +59,7 @@ pub fn serve(work: impl AsyncFnOnce(CancellationToken) -> Result<()>) -> Result<
     let result = runtime.block_on(async {
         let stop = CancellationToken::new();
         tokio::spawn(stop_on_signal(Stops::listen()?, stop.clone()));
-        tokio::spawn(return_memory());
+        tokio::spawn(start_tidily());
         work(stop).await
     });
     // A name lookup that hangs must not keep a stopped process alive.
@@ -66,13 +67,14 @@ pub fn serve(work: impl AsyncFnOnce(CancellationToken) -> Result<()>) -> Result<
     result
 }
 
-/// The allocator gives freed memory back only in the course of later work, which may never come.
-async fn return_memory() {
-    loop {
-        tokio::time::sleep(TIDY).await;
-        tokio::task::spawn_blocking(|| mimalloc::collect(true))
-            .await
-            .ok();
+/// Starting leaves megabytes of freed memory, which an idle process would reuse thinly and never
+/// give back. So at first the allocator returns memory at once, which would be slow under load.
+fn start_tidily() -> impl Future<Output = ()> {
+    let usual = mimalloc::option_get(mi_option_purge_delay);
+    mimalloc::option_set(mi_option_purge_delay, 0);
+    async move {
+        tokio::time::sleep(STARTING).await;
+        mimalloc::option_set(mi_option_purge_delay, usual);
     }
 }
 

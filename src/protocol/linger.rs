@@ -8,14 +8,15 @@ pub(super) const BUSY: usize = 8;
 /// It is over once there has been no such update for this long.
 const LULL: Span = Span(100);
 const LONGEST: Span = Span(20);
-/// Other nodes are still starting their part of the burst, and a commit would get in their way.
+/// A host ends only a few commands a millisecond, so a batch of them takes longer to gather.
+const LONGEST_WITH_COMMANDS: Span = Span(50);
 const BRIEF: Span = Span(4);
 
 /// How long the next update may wait.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Slack {
     None,
-    /// This worker's part of the burst is over, and nothing waits for its results.
+    /// For the last few attempts, here or on other nodes, whose way a commit would get in.
     Brief,
     Long,
 }
@@ -24,15 +25,20 @@ pub(super) enum Slack {
 pub(super) struct Linger {
     /// Set while an update is being held back.
     pub until: Option<Time>,
+    /// The last attempt that started was a command.
+    pub commands: bool,
     since: Option<Time>,
     burst_ends: Time,
 }
 
 impl Linger {
     pub fn holds_back(&mut self, slack: Slack, now: Time) -> bool {
-        let longest = self
-            .burst_ends
-            .min(*self.since.get_or_insert(now) + LONGEST);
+        let most = if self.commands {
+            LONGEST_WITH_COMMANDS
+        } else {
+            LONGEST
+        };
+        let longest = self.burst_ends.min(*self.since.get_or_insert(now) + most);
         let until = match slack {
             Slack::None => now,
             Slack::Brief => self.until.unwrap_or(longest).min(now + BRIEF),

@@ -12,7 +12,9 @@ use super::linger::{BUSY, Linger, Slack};
 use super::offers::Offers;
 use super::{CLAIM_LEAD, Caller, Grant, LONGEST_WAIT, Poll, Rebuff, Tenure, Update, Work};
 use crate::model::limits::WORKER_BATCH;
-use crate::model::{Fence, Outcome, Profile, Reason, Span, Ticket, Time, Verdict, stable_hash};
+use crate::model::{
+    Action, Fence, Outcome, Profile, Reason, Span, Ticket, Time, Verdict, stable_hash,
+};
 
 /// From TERM to KILL, unless the hold leaves less.
 pub const TIME_TO_EXIT: Span = Span::seconds(5);
@@ -414,7 +416,7 @@ impl Session {
         match self.running() {
             _ if urgent || (self.ended.is_empty() && !self.offers.has_timers()) => Slack::None,
             BUSY.. => Slack::Long,
-            _ if timers || self.mode != Mode::Serving => Slack::None,
+            0 if timers || self.mode != Mode::Serving => Slack::None,
             _ => Slack::Brief,
         }
     }
@@ -486,6 +488,7 @@ impl Session {
             ending: None,
         };
         self.held.insert(ticket, Stage::Running(running));
+        self.linger.commands = matches!(*grant.action, Action::Process(_));
         self.alarms.insert((alarm, ticket));
         *self.leases.entry(grant.hold.after_renewal).or_default() += 1;
         self.commands.push(Command::Start(grant, tenure));

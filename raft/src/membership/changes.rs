@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use openraft::async_runtime::WatchReceiver;
 use openraft::{ChangeMembers, LogIdOptionExt, Precondition};
 use tokio::sync::MutexGuard;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::error::MembershipError;
 use crate::leadership::live_followers;
-use crate::limits::{ANSWER_TIMEOUT, MAX_MEMBERS, TICK};
+use crate::limits::{ANSWER_TIMEOUT, IDLE_TICK, MAX_MEMBERS, TICK};
 use crate::net::wire::{Refusal, Response};
-use crate::node::Node;
+use crate::node::{Node, Running};
 use crate::term::Tenure;
 use crate::types::{Id, Member, StoredMembership};
 
@@ -151,8 +152,16 @@ impl Node {
 
 /// While this node leads: finishes a change that was cut short, records new addresses and
 /// formats, and promotes learners.
-pub async fn tend(node: &Node) {
+pub async fn tend(node: &Node, running: &Running) {
+    let mut changes = running.raft.server_metrics();
     loop {
+        let settled = running.metrics(|metrics| {
+            let membership = metrics.membership_config.membership();
+            membership.get_joint_config().len() == 1 && membership.learner_ids().next().is_none()
+        });
+        if settled {
+            timeout(IDLE_TICK, changes.changed()).await.ok();
+        }
         node.remember_members();
         // A learner has caught up when it has what was committed a moment ago.
         let goal = node.metrics(|metrics| metrics.local_committed.next_index());
