@@ -66,3 +66,18 @@ impl LeaderClock {
         Some(rest.min(CLAIM_LEAD.duration())).filter(|rest| !rest.is_zero())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_waits_for_the_leaders_clock_and_never_longer_than_the_lead() {
+        let mut clock = LeaderClock::default();
+        assert_eq!(clock.until(Time(5000)), Some(CLAIM_LEAD.duration()));
+        clock.set(Duration::from_secs(5));
+        assert_eq!(clock.until(Time(5000)), None);
+        assert!(clock.until(Time(5003)) <= Some(Duration::from_millis(3)));
+        assert_eq!(clock.until(Time(9_000_000)), Some(CLAIM_LEAD.duration()));
+    }
+}

@@ -14,6 +14,7 @@ use tracing::warn;
 use url::Url;
 
 use super::words;
+use crate::action::address;
 use crate::model::Destination;
 use crate::state::Message;
 
@@ -43,7 +44,8 @@ pub async fn send(
         .port()
         .unwrap_or(if url.scheme() == "smtps" { 465 } else { 25 });
     let mut server = Err(anyhow!("it has no address"));
-    for address in super::resolve(host, port).await? {
+    let found = address::resolve(host.trim_matches(['[', ']']), port).await;
+    for address in found.with_context(|| format!("cannot resolve {host}"))? {
         // lettre's errors repeat their causes in their own text.
         server = connect(url, host, address)
             .await

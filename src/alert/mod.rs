@@ -8,7 +8,6 @@ mod post;
 mod words;
 
 use std::collections::BTreeSet;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +17,6 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
-use crate::action::address;
 use crate::cluster::{Cluster, Failure, wall_clock};
 use crate::document::check_notify_url;
 use crate::model::{Destination, Format, Span, Value, limits};
@@ -209,12 +207,4 @@ impl Courier {
         });
         Ok(read.await??)
     }
-}
-
-/// The addresses of a host that may be dialled, by the rule for `http` actions.
-async fn resolve(host: &str, port: u16) -> anyhow::Result<Vec<SocketAddr>> {
-    let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
-    Ok(address::permitted(
-        found.with_context(|| format!("cannot resolve {host}"))?,
-    )?)
 }

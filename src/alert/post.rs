@@ -7,7 +7,6 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use ring::hmac;
 use serde_json::{Value, json};
 use url::{Host, Url};
@@ -130,13 +129,12 @@ fn sign(key: &str, text: &str) -> String {
 
 /// Whether it is this host. A name is checked when it is resolved.
 fn check_host(url: &Url) -> anyhow::Result<bool> {
-    let literal = match url.host() {
-        Some(Host::Ipv4(literal)) => std::net::IpAddr::from(literal),
-        Some(Host::Ipv6(literal)) => literal.into(),
-        name => return Ok(name == Some(Host::Domain("localhost"))),
-    };
-    address::check(literal)?;
-    Ok(literal.is_loopback())
+    address::check_url(url)?;
+    Ok(match url.host() {
+        Some(Host::Ipv4(literal)) => literal.is_loopback(),
+        Some(Host::Ipv6(literal)) => literal.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    })
 }
 
 /// Chats are outside, so `HTTPS_PROXY` and its kin count, but a proxy cannot reach this host.
@@ -148,22 +146,11 @@ fn client(local: bool) -> anyhow::Result<&'static reqwest::Client> {
     }
     let builder = outbound::builder()
         .tls_certs_only(outbound::system_roots())
-        .dns_resolver(Arc::new(Permitted))
+        .dns_resolver(Arc::new(address::Permitted))
         // A connection that was closed while idle would look like a message in doubt.
         .pool_max_idle_per_host(0);
     let client = if local { builder.no_proxy() } else { builder }.build()?;
     Ok(slot.get_or_init(|| client))
-}
-
-struct Permitted;
-
-impl Resolve for Permitted {
-    fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move {
-            let found = super::resolve(name.as_str(), 0).await?;
-            Ok(Box::new(found.into_iter()) as Addrs)
-        })
-    }
 }
 
 #[cfg(test)]

@@ -108,6 +108,7 @@ struct Running {
     timer: bool,
     fence: Fence,
     tenure: Tenure,
+    starts: Time,
     timeout: Time,
     alarm: Time,
     /// Why it was told to end, and when it will be killed.
@@ -285,7 +286,10 @@ impl Session {
             (None, Some((verdict, _))) if !matches!(verdict, Verdict::Lost(_)) => Some(Outcome {
                 verdict,
                 code: None,
-                elapsed: Span::ZERO,
+                elapsed: match verdict {
+                    Verdict::Failed(Reason::Timeout) => running.timeout - running.starts,
+                    _ => Span::ZERO,
+                },
                 tail: Box::default(),
                 output_bytes: 0,
             }),
@@ -483,6 +487,7 @@ impl Session {
             timer,
             fence: grant.fence,
             tenure,
+            starts,
             timeout,
             alarm,
             ending: None,

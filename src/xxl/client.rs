@@ -7,10 +7,9 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use http_body_util::{BodyExt, Limited};
-use reqwest::dns::{self, Resolve, Resolving};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Value, json};
-use url::{Host, Url};
+use url::Url;
 
 use super::{SUCCESS, TOKEN_HEADER, log_id, text_of};
 use crate::action::address;
@@ -43,8 +42,6 @@ pub enum Trouble {
     Refused(String),
 }
 
-struct Permitted;
-
 impl Client {
     pub fn new(token: &str) -> anyhow::Result<Client> {
         let mut headers = HeaderMap::new();
@@ -60,7 +57,7 @@ impl Client {
                 .default_headers(headers.clone())
                 // Some executors match the header's name letter for letter.
                 .http1_title_case_headers()
-                .dns_resolver(Arc::new(Permitted))
+                .dns_resolver(Arc::new(address::Permitted))
                 .no_proxy()
                 .retry(reqwest::retry::never())
                 .connect_timeout(CONNECT_TIME)
@@ -112,22 +109,8 @@ fn open(answer: &[u8]) -> Result<Value, Trouble> {
     }
 }
 
-/// An address that is given as a name is checked each time that it is resolved.
 pub fn check_host(executor: &str) -> io::Result<()> {
-    match Url::parse(executor).map_err(io::Error::other)?.host() {
-        Some(Host::Ipv4(host)) => address::check(host.into()),
-        Some(Host::Ipv6(host)) => address::check(host.into()),
-        Some(Host::Domain(_)) | None => Ok(()),
-    }
-}
-
-impl Resolve for Permitted {
-    fn resolve(&self, name: dns::Name) -> Resolving {
-        Box::pin(async move {
-            let resolved = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            Ok(Box::new(address::permitted(resolved)?.into_iter()) as dns::Addrs)
-        })
-    }
+    address::check_url(&Url::parse(executor).map_err(io::Error::other)?)
 }
 
 /// The body of `/run`. `worker` is the executor's name as a worker.

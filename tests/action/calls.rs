@@ -184,6 +184,123 @@ async fn an_ended_call_hangs_up() {
 }
 
 #[tokio::test]
+async fn a_call_that_is_ended_in_line_is_never_sent() {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let listener = socket.listen(0).unwrap();
+    let address = listener.local_addr().unwrap();
+    // It fills the backlog, so no dial completes.
+    let _queued = tokio::net::TcpStream::connect(address).await.unwrap();
+    let mut bench = Bench::new().await;
+    (1..=300).for_each(|number| bench.start(grant(number, post(format!("http://{address}/")))));
+    (101..=300).for_each(|number| bench.actions.end(ticket(number), Time::MAX));
+    let mut ended = bench.finished(200).await;
+    ended.sort_by_key(|(ticket, _)| *ticket);
+    let never_begun: Vec<_> = (101..=300).map(|number| (ticket(number), None)).collect();
+    assert_eq!(ended, never_begun);
+}
+
+#[tokio::test]
+async fn every_call_to_a_closed_port_fails() {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("http://{}/", socket.local_addr().unwrap());
+    let mut bench = Bench::new().await;
+    (1..=300).for_each(|number| bench.start(grant(number, post(url.clone()))));
+    for (_, outcome) in bench.finished(300).await {
+        assert!(outcome.unwrap().tail.contains("cannot connect to"));
+    }
+}
+
+#[tokio::test]
+async fn an_early_grant_waits_for_the_leaders_clock() {
+    let (mut bench, server) = (Bench::new().await, Server::plain(ok).await);
+    let early = |number| Grant {
+        opens: Some(Time(7008)),
+        ..grant(number, post(server.url("/")))
+    };
+    bench.run(post(server.url("/"))).await;
+    let began = Instant::now();
+    bench.actions.leader_said(Duration::from_secs(7));
+    bench.start(early(2));
+    bench.start(early(3));
+    bench.actions.end(ticket(3), Time::MAX);
+    let mut finished = bench.finished(2).await;
+    assert!(began.elapsed() >= Duration::from_millis(8));
+    finished.sort_by_key(|(ticket, _)| *ticket);
+    assert_eq!(finished[0].1.as_ref().unwrap().verdict, Verdict::Succeeded);
+    assert_eq!(finished[1], (ticket(3), None));
+    assert_eq!(server.take().len(), 2);
+}
+
+#[tokio::test]
+async fn a_real_servers_responses_are_read_whole_on_shared_connections() {
+    use axum::body::Body;
+    let parts = || (0..300).map(|part| std::io::Result::Ok(format!("{part:01000}")));
+    let routes = axum::Router::new()
+        .route(
+            "/chunks",
+            axum::routing::any(async move || {
+                Body::from_stream(futures_util::stream::iter(parts()))
+            }),
+        )
+        .route("/echo", axum::routing::any(async |body: Body| body))
+        .route(
+            "/none",
+            axum::routing::any(async || axum::http::StatusCode::NO_CONTENT),
+        );
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    let mut bench = Bench::new().await;
+    // The echo is more than the sockets hold, so it must be read while it is still being sent.
+    for (method, path, sent, received) in [
+        ("GET", "chunks", 0, 300_000),
+        ("HEAD", "chunks", 0, 0),
+        ("POST", "echo", 12_000_000, 12_000_000),
+        ("POST", "none", 0, 0),
+    ]
+    .repeat(3)
+    {
+        let action = Action::Http(Http {
+            body: Some("x".repeat(sent)),
+            ..call(method, format!("http://{address}/{path}"))
+        });
+        let outcome = bench.run_many(1, action).await.remove(0);
+        assert_eq!(outcome.output_bytes, received, "{method} {path}");
+    }
+}
+
+#[tokio::test]
+async fn a_response_that_breaks_off_or_never_ends_its_head_says_so() {
+    let server = Server::plain(|request| Reply {
+        text: match request.starts_with("POST /short") {
+            true => "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nok".into(),
+            false => format!("HTTP/1.1 200 OK\r\nLong: {}", "x".repeat(1 << 20)),
+        },
+        close: true,
+        quorum: 0,
+    });
+    let (mut bench, server) = (Bench::new().await, server.await);
+    let short = bench.run(post(server.url("/short"))).await;
+    assert_eq!(short.verdict, Verdict::Succeeded);
+    assert!(
+        short
+            .tail
+            .starts_with("ok\nquorate: the response broke off"),
+        "{}",
+        short.tail
+    );
+    let long = bench.run(post(server.url("/long"))).await;
+    assert_eq!(long.verdict, ERROR);
+    assert!(
+        long.tail.contains("headers are over 512 KiB"),
+        "{}",
+        long.tail
+    );
+}
+
+#[tokio::test]
 async fn a_call_whose_hold_has_run_out_is_never_sent() {
     let (mut bench, server) = (Bench::new().await, Server::plain(ok).await);
     bench.start(Grant {

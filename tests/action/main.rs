@@ -111,6 +111,7 @@ fn grant(number: u64, action: Action) -> Grant {
         action: Arc::new(action),
         timeout: None,
         due: "2027-01-31T01:00:00Z".parse().unwrap(),
+        opens: None,
         shards: 3,
         param: None,
         timer: None,

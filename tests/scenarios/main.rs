@@ -6,6 +6,7 @@ pub mod world;
 mod alerts;
 mod catch_up;
 mod duplicates;
+mod early;
 mod editing;
 mod history;
 mod metrics;

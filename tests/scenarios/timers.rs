@@ -466,3 +466,26 @@ fn a_worker_cannot_claim_a_timer_that_it_was_not_offered() {
     Planner::new(world.now()).heard(&world.state, &mut update, world.now());
     assert_eq!((update.claims, update.disowned), (vec![], vec![ticket]));
 }
+
+#[test]
+fn a_burst_is_dealt_evenly_and_in_few_commits() {
+    let mut world = World::at("09:00:00");
+    world.vigilant = false;
+    world.attempts_take("2ms");
+    world.put("remind", "");
+    let timers = (0..20_000).map(|number| timer(&number.to_string(), at("09:00:05")));
+    world.order("remind", Order::PutTimers(timers.collect()));
+    world.applied = Some(Vec::new());
+    world.until("09:00:20");
+    assert_eq!(world.executions.len(), 20_000);
+    for worker in ["a", "b", "c"] {
+        let own = world
+            .executions
+            .iter()
+            .filter(|each| &*each.worker == worker);
+        let share = own.count();
+        assert!((6000..7400).contains(&share), "{worker}: {share}");
+    }
+    let commits = world.applied.unwrap().len();
+    assert!(commits < 20_000 / 35, "{commits}");
+}

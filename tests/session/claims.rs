@@ -188,12 +188,14 @@ fn a_worker_busy_with_timers_gathers_their_results_but_holds_up_nothing_schedule
 
     let scheduled = worker.claim([1]);
     worker.answer(grants(&scheduled));
-    worker.reported(Verdict::Succeeded);
-    worker.answer(vec![]);
-    (13..=30).for_each(|number| worker.finish(number, Verdict::Succeeded));
+    worker.finish(1, Verdict::Succeeded);
+    (13..=29).for_each(|number| worker.finish(number, Verdict::Succeeded));
+    assert_eq!(worker.update(), None, "the last one is about to end");
+    assert_eq!(worker.session.deadline(), Some(Time(24)));
+    worker.finish(30, Verdict::Succeeded);
     assert_eq!(
         worker.update().unwrap().reports.len(),
-        18,
+        19,
         "no more will come"
     );
 }
@@ -207,4 +209,34 @@ fn long_timers_make_no_burst() {
     worker.until(1000);
     worker.offer(true, [31]);
     assert_eq!(worker.update().unwrap().claims, tickets([31]));
+}
+
+#[test]
+fn a_full_worker_in_a_burst_refills_half_of_its_slots_at_a_time() {
+    let mut worker = Worker::new(32);
+    worker.offer(false, 1..=100);
+    let first = worker.update().unwrap();
+    worker.answer(grants(&first));
+    (1..=15).for_each(|number| worker.finish(number, Verdict::Succeeded));
+    assert_eq!(worker.update(), None);
+    worker.finish(16, Verdict::Succeeded);
+    let second = worker.update().unwrap();
+    assert_eq!(
+        (second.reports.len(), second.claims),
+        (16, tickets(33..=48))
+    );
+}
+
+#[test]
+fn results_that_nothing_waits_for_are_held_only_briefly() {
+    let mut worker = Worker::new(32);
+    worker.offer(false, 1..=10);
+    let first = worker.update().unwrap();
+    worker.answer(grants(&first));
+    (1..=10).for_each(|number| worker.finish(number, Verdict::Succeeded));
+    assert_eq!(worker.update(), None);
+    worker.now = Time(3);
+    assert_eq!(worker.update(), None);
+    worker.now = Time(4);
+    assert_eq!(worker.update().unwrap().reports.len(), 10);
 }

@@ -48,7 +48,11 @@ impl Worker {
     /// A poll that is answered at once.
     fn hear(&mut self, offers: Vec<Offer>, stops: Vec<Ticket>) {
         self.session.poll(self.now).expect("a poll is due");
-        let work = Work { offers, stops };
+        let work = Work {
+            offers,
+            stops,
+            clock: None,
+        };
         self.session.polled(Some(Ok(work)), self.now);
     }
 
@@ -143,6 +147,7 @@ fn grant(number: u64, hold: Hold) -> Grant {
         })),
         timeout: None,
         due: Time(0),
+        opens: None,
         shards: 1,
         param: None,
         timer: None,

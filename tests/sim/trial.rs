@@ -1,6 +1,8 @@
 //! One seed: break the model cluster while clients use it, heal it, and wait for it to catch up.
 
-use quorate::model::{Action, Name, Profile, Program, Reason, Span, Time, Verdict};
+use std::sync::Arc;
+
+use quorate::model::{Action, Http, Name, Process, Profile, Program, Reason, Span, Time, Verdict};
 use quorate::protocol::Grant;
 use quorate::state::{Command, State};
 use quorate::wire::Digest;
@@ -142,7 +144,20 @@ impl Trial {
         calls.into_iter().for_each(|call| self.record(call));
     }
 
-    fn ask(&mut self, job: Name, ask: Ask) {
+    fn ask(&mut self, job: Name, mut ask: Ask) {
+        // Calls are claimed ahead of their time, and only nodes make them.
+        if let Ask::Put { spec, .. } = &mut ask
+            && self.workers.iter().all(|(_, profile)| profile.node)
+            && spec.hash() % 4 != 0
+        {
+            let spec = Arc::make_mut(spec);
+            spec.action = Arc::new(Action::Http(Http {
+                url: words(&spec.action).join(" "),
+                method: "POST".into(),
+                headers: Default::default(),
+                body: None,
+            }));
+        }
         match clients::send(&mut self.world, job, ask) {
             Ok(call) => self.record(call),
             Err(pending) => self.pending.push(pending),
@@ -287,13 +302,20 @@ impl Trial {
     }
 }
 
+/// What the workload has written into an action about how it is to behave.
+fn words(action: &Action) -> Vec<&str> {
+    match action {
+        Action::Http(http) => http.url.split(' ').collect(),
+        Action::Process(Process {
+            program: Program::Command(words),
+            ..
+        }) => words.iter().map(String::as_str).collect(),
+        _ => unreachable!("the workload has only commands and calls"),
+    }
+}
+
 fn behave(seed: u64, grant: &Grant) -> (Span, Verdict) {
-    let Action::Process(process) = &*grant.action else {
-        unreachable!("the workload has only commands");
-    };
-    let Program::Command(words) = &process.program else {
-        unreachable!("the workload has only commands");
-    };
+    let words = words(&grant.action);
     let number = |place: usize| words[place].parse().unwrap();
     let mut random = Random(seed << 20 | grant.fence.0);
     // Most are quick, so that a queue which the long ones build up drains again.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use quorate::model::{Name, Outcome, Profile, Reason, Span, Ticket, Time, Verdict};
 use quorate::protocol::session::{Answer, Command, Session};
-use quorate::protocol::{Caller, Grant, Work};
+use quorate::protocol::{CLAIM_LEAD, Caller, Grant, Work};
 
 use super::{Body, World};
 
@@ -20,6 +20,8 @@ pub struct Host {
     /// The requests in flight, and when they were sent.
     poll: Option<(u64, Time)>,
     update: Option<(u64, Time)>,
+    /// Granted, with the time at which each starts.
+    granted: Vec<(Time, Grant)>,
     processes: BTreeMap<Ticket, Process>,
 }
 
@@ -72,6 +74,7 @@ impl World {
                 session,
                 poll: None,
                 update: None,
+                granted: Vec::new(),
                 processes: BTreeMap::new(),
             },
         );
@@ -147,35 +150,54 @@ impl World {
             .map(|(_, sent)| *sent + DEADLINE);
         timeouts
             .chain(host.processes.values().map(|process| process.ends))
+            .chain(host.granted.iter().map(|(starts, _)| *starts))
             .chain(host.session.deadline())
             .min()
     }
 
+    fn start_granted(&mut self, name: &Name, host: &mut Host) {
+        let now = self.time;
+        for (_, grant) in host.granted.extract_if(.., |(starts, _)| *starts <= now) {
+            let (takes, verdict) = (self.behaviour)(&grant);
+            host.processes.insert(
+                grant.ticket,
+                Process {
+                    execution: self.executions.len(),
+                    ends: now + takes,
+                    verdict,
+                },
+            );
+            self.executions.push(Execution {
+                grant,
+                worker: name.clone(),
+                started: now,
+                ended: None,
+                completed: false,
+                succeeded: false,
+            });
+        }
+    }
+
     fn run_processes(&mut self, name: &Name, host: &mut Host) {
         let now = self.time;
-        for command in host.session.commands() {
+        for command in Vec::from_iter(host.session.commands()) {
             match command {
                 Command::Start(grant, _) => {
-                    let (takes, verdict) = (self.behaviour)(&grant);
-                    host.processes.insert(
-                        grant.ticket,
-                        Process {
-                            execution: self.executions.len(),
-                            ends: now + takes,
-                            verdict,
-                        },
-                    );
-                    self.executions.push(Execution {
-                        grant,
-                        worker: name.clone(),
-                        started: now,
-                        ended: None,
-                        completed: false,
-                        succeeded: false,
-                    });
+                    let wait = grant
+                        .opens
+                        .map_or(Span::ZERO, |opens| opens - self.now().wall);
+                    host.granted.push((now + wait.min(CLAIM_LEAD), grant));
                 }
                 // The worst that a process can do is to ignore TERM.
                 Command::End { ticket, by } => {
+                    if host
+                        .granted
+                        .extract_if(.., |(_, grant)| grant.ticket == ticket)
+                        .count()
+                        > 0
+                    {
+                        host.session.finished(ticket, None);
+                    }
                     if let Some(process) = host
                         .processes
                         .get_mut(&ticket)
@@ -186,7 +208,9 @@ impl World {
                 }
                 Command::Renew(_) | Command::Release(_) => {}
             }
+            self.start_granted(name, host);
         }
+        self.start_granted(name, host);
         for (ticket, process) in host
             .processes
             .extract_if(.., |_, process| process.ends <= now)

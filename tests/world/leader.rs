@@ -92,7 +92,9 @@ impl World {
 
     /// Sends a request without waiting. `None` if there is no leader to take it.
     pub fn submit(&mut self, by: &str, request: Request) -> Option<u64> {
-        self.leader.as_ref()?;
+        let planner = self.leader.as_ref()?.planner.as_ref();
+        let ahead = planner.filter(|_| request.bears_on_schedule());
+        let ahead = ahead.map_or(Span::ZERO, |planner| planner.claimed_ahead(self.now()));
         let number = self.number();
         self.propose(
             Step::Request {
@@ -101,12 +103,15 @@ impl World {
             },
             Origin::Request(number),
         );
+        let command = &mut self.log.back_mut()?.command;
+        command.now = command.now + ahead;
         Some(number)
     }
 
     /// `None` while it is under way, and `Some(None)` if its outcome is unknown.
     pub fn answer(&self, number: u64) -> Option<Option<Result<Answer, Refusal>>> {
-        self.answers.get(&number).cloned()
+        let answer = self.answers.get(&number).cloned();
+        answer.filter(|_| !self.withheld.contains_key(&number))
     }
 
     /// Applies a command behind the leader's back, as a stale or repeated entry would be.
@@ -148,6 +153,7 @@ impl World {
             command, origin, ..
         }) = self.log.pop_front_if(|entry| entry.commits <= self.time)
         {
+            let waits = matches!(&command.step, Step::Request { request, .. } if request.bears_on_schedule());
             let (reply, now) = (self.apply(command), self.now());
             let Some(leader) = &mut self.leader else {
                 continue;
@@ -155,8 +161,12 @@ impl World {
             match (origin, reply, &mut leader.planner) {
                 (Origin::Begin, _, planner) => *planner = Some(Planner::new(now)),
                 (Origin::Batch, ..) => leader.batch_in_flight = false,
-                (Origin::Request(number), Reply::Request(answer), _) => {
-                    drop(self.answers.insert(number, Some(answer)))
+                (Origin::Request(number), Reply::Request(answer), planner) => {
+                    self.answers.insert(number, Some(answer));
+                    if waits && let Some(planner) = planner {
+                        self.withheld
+                            .insert(number, self.time + planner.claimed_ahead(now));
+                    }
                 }
                 (Origin::Join { host, call, poll }, Reply::Worker(joined), Some(planner)) => {
                     match joined.and_then(|_| {

@@ -48,6 +48,8 @@ pub struct World {
     in_transit: BTreeMap<(Time, u64), Message>,
     /// By request number. `None` means that the outcome is unknown.
     answers: BTreeMap<u64, Option<Result<Answer, Refusal>>>,
+    /// Answers that the leader keeps back until a time.
+    withheld: BTreeMap<u64, Time>,
     last_number: u64,
 }
 
@@ -102,6 +104,7 @@ impl World {
             tally: Tally::default(),
             leader: None,
             lingering: None,
+            withheld: BTreeMap::new(),
             log: VecDeque::new(),
             in_transit: BTreeMap::new(),
             answers: BTreeMap::new(),
@@ -130,6 +133,7 @@ impl World {
     pub fn run_while(&mut self, end: Time, condition: impl Fn(&World) -> bool) {
         loop {
             self.commit_due();
+            self.withheld.retain(|_, until| *until > self.time);
             self.deliver_due();
             let wakes = [self.step_hosts(), self.step_leader(), self.step_lingering()];
             if self.time >= end || !condition(self) {
@@ -138,6 +142,7 @@ impl World {
             let queued = [
                 self.log.front().map(|entry| entry.commits),
                 self.in_transit.keys().next().map(|key| key.0),
+                self.withheld.values().min().copied(),
             ];
             let next = wakes
                 .into_iter()

@@ -157,7 +157,8 @@ pub async fn tend(node: &Node, running: &Running) {
     loop {
         let settled = running.metrics(|metrics| {
             let membership = metrics.membership_config.membership();
-            membership.get_joint_config().len() == 1 && membership.learner_ids().next().is_none()
+            membership.get_joint_config().len() == 1
+                && membership.voter_ids().count() == membership.nodes().count()
         });
         if settled {
             timeout(IDLE_TICK, changes.changed()).await.ok();

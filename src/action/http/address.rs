@@ -4,6 +4,9 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use url::{Host, Url};
+
 /// Those that are not link-local: Alibaba's, Azure's and Oracle's.
 const METADATA_V4: [Ipv4Addr; 3] = [
     Ipv4Addr::new(100, 100, 100, 200),
@@ -11,7 +14,31 @@ const METADATA_V4: [Ipv4Addr; 3] = [
     Ipv4Addr::new(192, 0, 0, 192),
 ];
 
-pub fn check(address: IpAddr) -> io::Result<()> {
+/// Resolves for reqwest by this rule.
+pub struct Permitted;
+
+/// The system's resolver, less the addresses that no job may call. What it gives is what is
+/// dialled, so a name cannot change its answer between the check and the connection.
+pub async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+    permitted(tokio::net::lookup_host((host, port)).await?)
+}
+
+/// For a host that is written as an address. A name is checked each time that it is resolved.
+pub fn check_url(url: &Url) -> io::Result<()> {
+    match url.host() {
+        Some(Host::Ipv4(literal)) => check(literal.into()),
+        Some(Host::Ipv6(literal)) => check(literal.into()),
+        Some(Host::Domain(_)) | None => Ok(()),
+    }
+}
+
+impl Resolve for Permitted {
+    fn resolve(&self, name: Name) -> Resolving {
+        Box::pin(async move { Ok(Box::new(resolve(name.as_str(), 0).await?.into_iter()) as Addrs) })
+    }
+}
+
+fn check(address: IpAddr) -> io::Result<()> {
     let refused = match address {
         IpAddr::V4(address) => is_refused_v4(address),
         IpAddr::V6(address) => is_refused_v6(address),
@@ -24,7 +51,7 @@ pub fn check(address: IpAddr) -> io::Result<()> {
 }
 
 /// Those of a name's addresses that may be dialled. It is an error if that rules out all.
-pub fn permitted(resolved: impl Iterator<Item = SocketAddr>) -> io::Result<Vec<SocketAddr>> {
+fn permitted(resolved: impl Iterator<Item = SocketAddr>) -> io::Result<Vec<SocketAddr>> {
     let (permitted, refused): (Vec<_>, Vec<_>) =
         resolved.partition(|address| check(address.ip()).is_ok());
     if let ([], [first, ..]) = (&*permitted, &*refused) {

@@ -11,7 +11,7 @@ use http::header::{
 };
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
-use url::{Host, Position, Url};
+use url::{Position, Url};
 
 use super::address;
 use crate::action::Revealed;
@@ -200,17 +200,13 @@ fn title_case(name: &HeaderName) -> String {
         .collect()
 }
 
-/// A URL that may be called, without its credentials. A name is checked when it is resolved.
+/// A URL that may be called, without its credentials.
 fn destination(mut url: Url) -> anyhow::Result<Url> {
     ensure!(
         matches!(url.scheme(), "http" | "https"),
         "the URL is neither http nor https"
     );
-    match url.host() {
-        Some(Host::Ipv4(literal)) => address::check(literal.into())?,
-        Some(Host::Ipv6(literal)) => address::check(literal.into())?,
-        _ => {}
-    }
+    address::check_url(&url)?;
     // These fail only for a URL without a host, and http has none such.
     let _ = url.set_password(None);
     let _ = url.set_username("");

@@ -79,8 +79,6 @@ async fn tls_settings() -> anyhow::Result<Arc<rustls::ClientConfig>> {
     Ok(Arc::new(settings))
 }
 
-/// The system's resolver, less the addresses that no job may call. What it gives is what is
-/// dialled, so a name cannot change its answer between the check and the connection.
 #[derive(Clone)]
 struct Resolver;
 
@@ -94,10 +92,6 @@ impl Service<dns::Name> for Resolver {
     }
 
     fn call(&mut self, name: dns::Name) -> Self::Future {
-        async move {
-            let resolved = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            Ok(address::permitted(resolved)?.into_iter())
-        }
-        .boxed()
+        async move { Ok(address::resolve(name.as_str(), 0).await?.into_iter()) }.boxed()
     }
 }

@@ -83,9 +83,9 @@ impl Attempt {
         if clock::now() >= self.tenure.end_at(shared.lease.renewed()) {
             return Ok(Next::Done);
         }
+        self.sent = true;
         let answer = connection.send(std::mem::take(&mut self.request)).await;
         let mut head = answer.with_context(|| format!("no answer from {}", self.origin()))?;
-        self.sent = true;
         let followed = self.call.follow(head.status, head.location.as_deref());
         if let Ok(true) = followed {
             self.request = self.call.request(&self.grant, &shared.worker);
@@ -107,7 +107,7 @@ impl Attempt {
             self.underway.output.remark(&format!("{error:#}")).await;
         }
         let verdict = match self.status {
-            _ if matches!(last, Ok(Next::CutShort)) => CUT_SHORT,
+            Some(_) if matches!(last, Ok(Next::CutShort)) => CUT_SHORT,
             Some(status) if status.is_success() => Verdict::Succeeded,
             Some(_) => Verdict::Failed(Reason::HttpStatus),
             None if last.is_err() => Verdict::Failed(Reason::Error),

@@ -1,0 +1,100 @@
+//! A scheduled HTTP call is claimed just ahead of its time, so that it starts on time.
+
+use quorate::model::{Reason, Span, Verdict};
+use quorate::state::Order;
+
+use crate::world::{World, at};
+
+/// A call and a command that are both due at 09:01:00. Nothing takes longer than it must.
+fn world(fields: &str) -> World {
+    let mut world = World::at("09:00:30");
+    world.weather.longest_commit = Span::ZERO;
+    world.weather.longest_delay = Span::ZERO;
+    world.put("command", "every = '1m'");
+    let call = "[[job]]\nname = 'call'\nevery = '1m'\nhttp.url = 'http://app.example/'";
+    world.apply_file(&format!("{call}\n{fields}")).unwrap();
+    world
+}
+
+fn lateness(world: &World, name: &str) -> Vec<i64> {
+    let executions = world.executions_of(name).into_iter();
+    executions
+        .map(|each| each.started.0 - each.grant.due.0)
+        .collect()
+}
+
+#[test]
+fn a_call_starts_at_its_time_and_a_command_a_commit_later() {
+    let mut world = world("");
+    world.run_until(at("09:01:00") - Span(11));
+    assert!(!world.run(world.last_run("call")).has_started());
+    world.run_until(at("09:01:00") - Span(1));
+    assert_eq!(
+        world.run(world.last_run("call")).started_at(),
+        Some(at("09:01:00"))
+    );
+    assert!(!world.run(world.last_run("command")).has_started());
+    assert!(world.executions.is_empty());
+    world.until("09:01:30");
+    assert_eq!(lateness(&world, "call"), [0]);
+    assert!(lateness(&world, "command")[0] > 0);
+}
+
+#[test]
+fn a_pause_that_is_answered_before_the_time_holds_the_call_back() {
+    let due = at("09:01:00");
+    let mut ran = Vec::new();
+    for before in 1..30 {
+        let mut world = world("");
+        world.run_until(due - Span(before));
+        world.order("call", Order::Pause);
+        let (answered, paused) = (world.time, world.job("call").paused.clone().unwrap().at);
+        world.until("09:03:00");
+        match lateness(&world, "call")[..] {
+            [] => {}
+            [0] if answered >= due && paused >= due => ran.push(before),
+            _ => panic!("paused {before} ms before, as of {paused}, and answered at {answered}"),
+        }
+    }
+    assert!(
+        ran.contains(&1) && ran.iter().all(|before| *before <= 10),
+        "{ran:?}"
+    );
+}
+
+#[test]
+fn a_call_is_in_doubt_only_from_its_claim() {
+    for (before, state) in [(11, "succeeded"), (2, "lost")] {
+        let mut world = world("");
+        world.until("09:01:30");
+        let worker = world.executions_of("call")[0].worker.clone();
+        world.run_until(at("09:02:00") - Span(before));
+        world.kill(&worker);
+        world.until("09:02:30");
+        let last = world.history("call").pop().unwrap();
+        assert!(last.starts_with(&format!("09:02:00 {state}")), "{last}");
+    }
+}
+
+#[test]
+fn a_retry_waits_out_all_of_its_backoff() {
+    let mut world = world("retries = 1");
+    world.behaviour = Box::new(|_| (Span(5), Verdict::Failed(Reason::HttpStatus)));
+    world.until("09:01:30");
+    let [first, second] = world.executions_of("call")[..] else {
+        panic!("not two attempts");
+    };
+    assert_eq!(
+        (first.grant.opens, second.grant.opens),
+        (Some(at("09:01:00")), None)
+    );
+}
+
+#[test]
+fn a_call_is_not_claimed_while_the_last_one_runs() {
+    let mut world = world("timeout = '2m'");
+    world.attempts_take("60001ms");
+    world.until("09:02:30");
+    assert_eq!(world.started("call"), ["09:01:00", "09:02:00"]);
+    world.assert_no_rivals("call");
+}
