@@ -8,7 +8,7 @@ use support::{Value, eventually, eventually_within, json, millis, now, rfc3339};
 
 use crate::firing::{Scheduler, watch};
 use crate::quorate::Quorate;
-use crate::receiver::Receiver;
+use crate::receiver::{Arrival, Receiver};
 use crate::{Options, machine, second_after, sleep_until, spread, table, usage};
 
 const BESIDE: usize = 100;
@@ -70,7 +70,9 @@ pub fn timers(options: &Options) {
     let mut quorate = Quorate::start(&receiver);
     quorate.add_jobs(0..BESIDE);
     let http = |name: &str| json!({ "name": name, "http": { "url": quorate.url } });
-    quorate.post("/v1/jobs", json!([http("pending"), http("burst"), { "name": "commands", "shell": ":", "paused": true }]));
+    let mut flood = http("flood");
+    flood["concurrency"] = json!(2000);
+    quorate.post("/v1/jobs", json!([http("pending"), http("burst"), flood, { "name": "commands", "shell": ":", "paused": true }]));
     let beside = |what: &str, from: i64| {
         let end = second_after(0);
         sleep_until(end + 1000);
@@ -126,41 +128,14 @@ pub fn timers(options: &Options) {
     );
     quorate.cluster.wait_ready();
 
-    let due = second_after(8 + count as i64 / 1_000_000);
-    put_timers(&quorate, "burst", BESIDE..BESIDE + BURST, |_| due);
-    assert!(now() < due, "the burst was due before it was loaded");
-    let burst = || -> Vec<_> {
-        receiver
-            .records
-            .lock()
-            .arrivals
-            .iter()
-            .filter(|arrival| arrival.subject as usize >= BESIDE)
-            .copied()
-            .collect()
-    };
-    sleep_until(due);
-    eventually_within(PATIENCE, "the burst drains", || {
-        receiver.records.lock().arrivals.len() >= BURST && burst().len() >= BURST
-    });
-    let (arrivals, keys) = (
-        burst(),
-        burst()
-            .iter()
-            .map(|arrival| arrival.subject)
-            .collect::<HashSet<_>>(),
-    );
-    let rate = BURST as f32 * 1000.0
-        / arrivals
-            .iter()
-            .map(|arrival| arrival.late)
-            .fold(0.0, f32::max);
-    println!(
-        "| {BURST} due together: drained a second; missing / doubled | {rate:.0}; {} / {} |",
-        BURST - keys.len(),
-        arrivals.len() - keys.len()
-    );
-    beside("during the burst", due - 1000);
+    for (job, concurrency) in [("burst", "default"), ("flood", "2000")] {
+        let due = second_after(6 + count as i64 / 1_000_000);
+        let (rate, missing, doubled) = drain(&quorate, &receiver, job, due);
+        println!(
+            "| {BURST} due together, `concurrency` {concurrency}: drained a second; missing / doubled | {rate:.0}; {missing} / {doubled} |"
+        );
+        beside("during the burst", due - 1000);
+    }
 
     // The machine's speed drifts, so it is measured on either side. No other job runs meanwhile.
     for number in 0..BESIDE {
@@ -172,6 +147,32 @@ pub fn timers(options: &Options) {
         "| `shell = \":\"` a second; share of the machine's | {rate:.0}; {:.0}% |",
         rate * 100.0 / spawn_rate
     );
+}
+
+/// Gives the rate, and how many were missing and doubled.
+fn drain(quorate: &Quorate, receiver: &Receiver, job: &str, due: i64) -> (f32, usize, usize) {
+    put_timers(quorate, job, BESIDE..BESIDE + BURST, |_| due);
+    assert!(now() < due, "the burst was due before it was loaded");
+    sleep_until(due);
+    let arrivals: Vec<Arrival> = eventually_within(PATIENCE, "the burst drains", || {
+        let arrivals = &receiver.records.lock().arrivals;
+        let burst = || {
+            arrivals
+                .iter()
+                .filter(|arrival| arrival.subject as usize >= BESIDE)
+        };
+        (arrivals.len() >= BURST && burst().count() >= BURST).then(|| burst().copied().collect())
+    });
+    let keys: HashSet<_> = arrivals.iter().map(|arrival| arrival.subject).collect();
+    let latest = arrivals
+        .iter()
+        .map(|arrival| arrival.late)
+        .fold(0.0, f32::max);
+    (
+        BURST as f32 * 1000.0 / latest,
+        BURST - keys.len(),
+        arrivals.len() - keys.len(),
+    )
 }
 
 /// An empty command can call no receiver, so this goes by the cluster's own record.

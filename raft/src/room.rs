@@ -49,7 +49,9 @@ impl Node {
             }
             _ => u64::MAX,
         };
-        self.usual_log_bytes().min(fits)
+        // Up to a quarter less, by chance, so that the members do not all slow down at once.
+        let usual = self.usual_log_bytes();
+        (usual - usual / 1024 * (self.incarnation % 256)).min(fits)
     }
 
     fn usual_log_bytes(&self) -> u64 {

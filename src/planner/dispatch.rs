@@ -245,12 +245,10 @@ impl Dispatch {
                             now.steady,
                         );
                         watch.offers.push(offered);
-                        offered.last
-                            + if now.steady - offered.last < PATIENCE {
-                                PATIENCE
-                            } else {
-                                REPEAT
-                            }
+                        // One that stands in a long line has not been passed over, however it waits.
+                        let soon =
+                            now.steady - offered.last < PATIENCE && !roster.has_long_line(worker);
+                        offered.last + if soon { PATIENCE } else { REPEAT }
                     }
                 };
                 watch.recheck = watch.recheck.min(again);

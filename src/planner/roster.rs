@@ -186,6 +186,13 @@ impl Roster {
             .is_some_and(|contact| contact.backed_up)
     }
 
+    /// More offers wait for it than one answer holds.
+    pub fn has_long_line(&self, id: WorkerId) -> bool {
+        self.contacts
+            .get(&id)
+            .is_some_and(|contact| contact.offers.len() > limits::WORKER_BATCH)
+    }
+
     fn pools_changed(&mut self) {
         self.pools.clear();
         self.version += 1;

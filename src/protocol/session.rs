@@ -67,6 +67,8 @@ pub struct Session {
     ended: VecDeque<(Ticket, Option<Outcome>)>,
     /// One of those is a disowning, which another worker may be waiting for.
     pressing: bool,
+    /// The last attempt that started was one, of which a host starts only a few a millisecond.
+    runs_commands: bool,
     linger: Linger,
     /// What has been sent and not answered.
     outbox: Outbox,
@@ -157,6 +159,7 @@ impl Session {
             leases: BTreeMap::new(),
             ended: VecDeque::new(),
             pressing: false,
+            runs_commands: false,
             linger: Linger::default(),
             outbox: Outbox::default(),
             commands: Vec::new(),
@@ -413,12 +416,15 @@ impl Session {
     fn slack(&self) -> Slack {
         // With every slot taken, it is best to refill them half at a time.
         let has_room = self.slots.all < self.profile.slots || self.ended.len() >= self.running();
-        let urgent =
-            self.outbox.size() > 0 || self.pressing || (self.offers.has_scheduled() && has_room);
+        let urgent = self.outbox.size() > 0
+            || self.pressing
+            || self.ended.len() >= WORKER_BATCH
+            || (self.offers.has_scheduled() && has_room);
         // A timer's result makes room for another timer.
         let timers = self.offers.has_timers() || self.slots.timers > 0;
         match self.running() {
             _ if urgent || (self.ended.is_empty() && !self.offers.has_timers()) => Slack::None,
+            BUSY.. if self.runs_commands || self.offers.has_scheduled() => Slack::Loaded,
             BUSY.. => Slack::Long,
             0 if timers || self.mode != Mode::Serving => Slack::None,
             _ => Slack::Brief,
@@ -493,7 +499,7 @@ impl Session {
             ending: None,
         };
         self.held.insert(ticket, Stage::Running(running));
-        self.linger.commands = matches!(*grant.action, Action::Process(_));
+        self.runs_commands = matches!(*grant.action, Action::Process(_));
         self.alarms.insert((alarm, ticket));
         *self.leases.entry(grant.hold.after_renewal).or_default() += 1;
         self.commands.push(Command::Start(grant, tenure));

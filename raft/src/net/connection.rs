@@ -25,7 +25,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn spawn(runtime: &Handle, stream: Stream, closed: CancellationToken) -> Arc<Self> {
+    pub fn spawn(runtime: &Handle, mut stream: Stream, closed: CancellationToken) -> Arc<Self> {
         let (requests, queued) = mpsc::unbounded_channel();
         let connection = Arc::new(Self {
             requests,
@@ -35,6 +35,9 @@ impl Connection {
         });
         let this = connection.clone();
         runtime.spawn(async move {
+            if super::adopt(stream.get_mut().0).is_err() {
+                return this.closed.cancel();
+            }
             let (input, output) = tokio::io::split(stream);
             tokio::select! {
                 _ = wire::send_all(output, queued) => {}

@@ -10,3 +10,15 @@ pub mod replication;
 pub mod server;
 pub mod tls;
 pub mod wire;
+
+use std::io;
+use std::os::fd::AsFd;
+
+use tokio::net::TcpStream;
+
+/// Has the present runtime watch the socket. Otherwise every message would wake two threads: that of
+/// the runtime which opened it, and then this one.
+fn adopt(socket: &mut TcpStream) -> io::Result<()> {
+    *socket = TcpStream::from_std(socket.as_fd().try_clone_to_owned()?.into())?;
+    Ok(())
+}

@@ -58,7 +58,8 @@ async fn serve(node: Arc<Node>, socket: TcpStream) -> io::Result<()> {
     runtime.spawn(converse(session, stream)).await?
 }
 
-async fn converse(session: Arc<Session>, stream: TlsStream<TcpStream>) -> io::Result<()> {
+async fn converse(session: Arc<Session>, mut stream: TlsStream<TcpStream>) -> io::Result<()> {
+    super::adopt(stream.get_mut().0)?;
     let (input, output) = tokio::io::split(stream);
     let (responses, queued) = mpsc::unbounded_channel();
     let receive = async {

@@ -90,7 +90,7 @@ impl Call {
 
     /// All that is written: the head and the body. Every part of the head has been checked or is
     /// escaped here, so none can hold a line's end.
-    pub fn request(&self, grant: &Grant, worker: &str) -> Bytes {
+    pub fn request(&self, grant: &Grant, worker: &str) -> Vec<u8> {
         let mut out = Vec::with_capacity(HEAD_BYTES + self.body.len());
         let path = &self.url[Position::BeforePath..Position::AfterQuery];
         for part in [self.method.as_str(), " ", path, " HTTP/1.1\r\n"] {
@@ -124,7 +124,7 @@ impl Call {
         }
         out.extend_from_slice(b"\r\n");
         out.extend_from_slice(&self.body);
-        out.into()
+        out
     }
 
     pub fn asks_to_close(&self) -> bool {

@@ -11,7 +11,6 @@ use std::task::{self, Poll};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use bytes::{Buf, Bytes};
 use futures_util::future::poll_fn;
 use nix::poll::{PollFd, PollFlags, PollTimeout};
 use tokio::io::{AsyncReadExt, AsyncWrite};
@@ -34,8 +33,9 @@ pub struct Connection {
     stream: Stream,
     /// The one that `stream` owns.
     socket: RawFd,
-    /// The rest of the request. A server may answer before it has read it all.
-    unsent: Bytes,
+    request: Vec<u8>,
+    /// A server may answer before it has read it all.
+    written: usize,
     input: Vec<u8>,
     /// How much of the input has been dealt with.
     taken: usize,
@@ -56,7 +56,8 @@ impl Connection {
         Connection {
             stream,
             socket,
-            unsent: Bytes::new(),
+            request: Vec::new(),
+            written: 0,
             input: Vec::new(),
             taken: 0,
             idle: None,
@@ -69,9 +70,9 @@ impl Connection {
         self.idle.is_some()
     }
 
-    pub async fn send(&mut self, request: Bytes) -> anyhow::Result<Head> {
+    pub async fn send(&mut self, request: Vec<u8>) -> anyhow::Result<Head> {
         let asked_for_head = request.starts_with(b"HEAD ");
-        (self.unsent, self.sent) = (request, Instant::now());
+        (self.request, self.written, self.sent) = (request, 0, Instant::now());
         loop {
             ensure!(self.read_more().await?, "it closed the connection");
             if let Some((head, length)) = Head::parse(&self.input, asked_for_head)? {
@@ -120,10 +121,10 @@ impl Connection {
     }
 
     fn poll_write(&mut self, context: &mut task::Context<'_>) -> Poll<io::Result<()>> {
-        while !self.unsent.is_empty() {
-            match task::ready!(Pin::new(&mut self.stream).poll_write(context, &self.unsent))? {
+        while let unsent @ [_, ..] = &self.request[self.written..] {
+            match task::ready!(Pin::new(&mut self.stream).poll_write(context, unsent))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                written => self.unsent.advance(written),
+                written => self.written += written,
             }
         }
         Pin::new(&mut self.stream).poll_flush(context)
@@ -135,7 +136,8 @@ impl Connection {
         let stated = head.idle_time.map(|time| time.saturating_sub(IDLE_MARGIN));
         let most = stated.map_or(LONGEST_IDLE, |time| time.min(LONGEST_IDLE));
         self.idle = Some((now, most));
-        let in_step = std::mem::take(&mut self.unsent).is_empty() && self.taken == self.input.len();
+        let in_step = std::mem::take(&mut self.request).len() == std::mem::take(&mut self.written)
+            && self.taken == self.input.len();
         (head.persists && in_step).then(|| now - self.sent)
     }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::call::Call;
@@ -19,7 +18,7 @@ pub struct Attempt {
     tenure: Tenure,
     call: Call,
     /// Made beforehand, so that little is left to do when its time comes.
-    request: Bytes,
+    request: Vec<u8>,
     sent: bool,
     /// Of the last response, once it is known not to lead on to another.
     status: Option<http::StatusCode>,
