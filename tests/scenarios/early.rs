@@ -27,13 +27,10 @@ fn lateness(world: &World, name: &str) -> Vec<i64> {
 fn a_call_starts_at_its_time_and_a_command_a_commit_later() {
     let mut world = world("");
     world.run_until(at("09:01:00") - Span(11));
-    assert!(!world.run(world.last_run("call")).has_started());
+    assert!(!world.job("call").live[0].has_started());
     world.run_until(at("09:01:00") - Span(1));
-    assert_eq!(
-        world.run(world.last_run("call")).started_at(),
-        Some(at("09:01:00"))
-    );
-    assert!(!world.run(world.last_run("command")).has_started());
+    assert_eq!(world.job("call").live[0].started_at(), Some(at("09:01:00")));
+    assert!(!world.job("command").live[0].has_started());
     assert!(world.executions.is_empty());
     world.until("09:01:30");
     assert_eq!(lateness(&world, "call"), [0]);
@@ -64,7 +61,7 @@ fn a_pause_that_is_answered_before_the_time_holds_the_call_back() {
 
 #[test]
 fn a_call_is_in_doubt_only_from_its_claim() {
-    for (before, state) in [(11, "succeeded"), (2, "lost")] {
+    for (before, state) in [(11, "Succeeded"), (2, "Lost")] {
         let mut world = world("");
         world.until("09:01:30");
         let worker = world.executions_of("call")[0].worker.clone();

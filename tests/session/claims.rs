@@ -110,6 +110,8 @@ fn an_update_holds_at_most_a_batch_of_each_kind() {
         let update = worker.update().unwrap();
         assert_eq!((update.reports.len(), update.claims.len()), (size, size));
         worker.answer(grants(&update));
+        // Until the burst is over, a few results would wait for more.
+        worker.now = worker.now + Span(100);
     }
 }
 
