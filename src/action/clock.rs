@@ -31,6 +31,16 @@ pub async fn nap(time: Time) {
     }
 }
 
+/// The runtime's timers ring up to two milliseconds late, and a thread's sleep does not. But every
+/// spare thread may be stuck in a name lookup, so whichever is first counts.
+pub(super) async fn wait_exactly(time: Instant) {
+    let sleep = move || std::thread::sleep(time.saturating_duration_since(Instant::now()));
+    tokio::select! {
+        Ok(()) = tokio::task::spawn_blocking(sleep) => {}
+        () = tokio::time::sleep_until(time.into()) => {}
+    }
+}
+
 /// When the worker's lease was last renewed, for all attempts to read.
 #[derive(Clone, Default)]
 pub(super) struct Lease(Arc<AtomicI64>);

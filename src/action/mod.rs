@@ -7,7 +7,6 @@
 //! An attempt's secrets are read first, and from then on are masked in all of its output.
 
 pub mod clock;
-mod ended;
 mod facts;
 mod http;
 mod mask;
@@ -15,20 +14,21 @@ mod output;
 mod process;
 mod revealed;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::model::limits::WORKER_BATCH;
 use crate::model::{Action, Code, Name, Outcome, Reason, Span, Ticket, Time, Verdict};
 use crate::protocol::{Grant, Tenure};
 use crate::secrets::Secrets;
 use clock::{LeaderClock, Lease};
-use ended::{Ended, Ender};
 pub use http::address;
 pub use output::{OutputStore, OutputWriter, Written};
 use process::Commands;
@@ -49,8 +49,10 @@ pub struct Actions {
     /// Attempts whose secrets are being read. They are begun by `finished`, and not by a task, so
     /// that `end` cannot slip in between.
     reading: FuturesUnordered<BoxFuture<'static, Option<Ready>>>,
-    /// Ends calls and readings.
-    ender: Ender,
+    /// Dropping a guard ends its call, or its reading.
+    calls: HashMap<Ticket, DropGuard>,
+    /// Tells the client that calls have been ended, so it must be dropped after them.
+    ends: watch::Sender<()>,
     leader_clock: LeaderClock,
     results: mpsc::UnboundedReceiver<Finished>,
 }
@@ -58,7 +60,6 @@ pub struct Actions {
 struct Shared {
     worker: Name,
     lease: Lease,
-    ended: Ended,
     outputs: Arc<OutputStore>,
     results: mpsc::UnboundedSender<Finished>,
 }
@@ -83,11 +84,10 @@ impl Actions {
     ) -> anyhow::Result<Actions> {
         raise_open_files();
         let (sender, results) = mpsc::unbounded_channel();
-        let ender = Ender::default();
+        let (ends, ended) = watch::channel(());
         let shared = Arc::new(Shared {
             worker,
             lease: Lease::default(),
-            ended: ender.watch(),
             outputs,
             results: sender,
         });
@@ -96,12 +96,13 @@ impl Actions {
             false => None,
         };
         Ok(Actions {
-            client: http::Client::new(shared.clone()),
+            client: http::Client::new(shared.clone(), ended),
             shared,
             commands,
             secrets,
             reading: FuturesUnordered::new(),
-            ender,
+            calls: HashMap::new(),
+            ends,
             leader_clock: LeaderClock::default(),
             results,
         })
@@ -117,8 +118,15 @@ impl Actions {
             return self.begin((attempt, grant, tenure, Revealed::default()));
         }
         let (shared, secrets) = (self.shared.clone(), self.secrets.clone());
-        let reading = attempt.read_secrets(shared, secrets, grant, tenure);
+        let ended = self.until_ended(grant.ticket);
+        let reading = attempt.read_secrets(shared, secrets, grant, tenure, ended);
         self.reading.push(reading.boxed());
+    }
+
+    fn until_ended(&mut self, ticket: Ticket) -> CancellationToken {
+        let ended = CancellationToken::new();
+        self.calls.insert(ticket, ended.clone().drop_guard());
+        ended
     }
 
     fn begin(&mut self, (mut attempt, grant, tenure, revealed): Ready) {
@@ -132,7 +140,10 @@ impl Actions {
                     .and_then(|opens| Some((opens, self.leader_clock.until(opens)?)));
                 attempt.started =
                     attempt.started + wait.map_or(Span::ZERO, |(_, wait)| wait.into());
-                return self.client.start((attempt, grant, tenure, revealed), wait);
+                let ended = self.until_ended(grant.ticket);
+                return self
+                    .client
+                    .start((attempt, grant, tenure, revealed), wait, ended);
             }
             (Action::Process(_), None) => "this worker runs no commands: it lacks `shell = true`",
             (Action::Handler(_), _) => "this worker serves no handlers",
@@ -143,8 +154,9 @@ impl Actions {
 
     /// A call is dropped at once. A command gets TERM now, and KILL at `by`.
     pub fn end(&mut self, ticket: Ticket, by: Time) {
-        self.ender.end(ticket);
-        if let Some(commands) = &self.commands {
+        if self.calls.remove(&ticket).is_some() {
+            self.ends.send_replace(());
+        } else if let Some(commands) = &self.commands {
             commands.end(ticket, by);
         }
     }
@@ -170,11 +182,13 @@ impl Actions {
                 _ = self.results.recv_many(batch, WORKER_BATCH) => break,
             };
             if let Some(ready) = read {
+                self.calls.remove(&ready.0.ticket);
                 self.begin(ready);
             }
         }
-        self.ender
-            .forget(batch[known..].iter().map(|(ticket, _)| *ticket));
+        for (ticket, _) in &batch[known..] {
+            self.calls.remove(ticket);
+        }
     }
 
     /// Kills what still runs, and waits for the watchdog to exit.
@@ -193,11 +207,11 @@ impl Underway {
         secrets: Secrets,
         grant: Grant,
         tenure: Tenure,
+        ended: CancellationToken,
     ) -> Option<Ready> {
-        let mut ended = shared.ended.clone();
         let read = tokio::select! {
             biased;
-            () = ended.wait(self.ticket) => None,
+            () = ended.cancelled() => None,
             read = Revealed::read(secrets, grant.action.clone()) => Some(read),
         };
         match read {

@@ -55,13 +55,14 @@ impl Reign {
         if !bears_on_schedule {
             return self.write(step).await;
         }
-        let ahead = || self.at_desk(|desk, _, now| (now.wall, desk.planner.claimed_ahead(now)));
-        let now = ahead().map(|(now, ahead)| now + ahead)?;
+        let now = self.at_desk(|desk, _, now| now.wall + desk.planner.claimed_ahead(now))?;
         let reply = self
             .cluster
             .commit(&self.term, &Command { now, step })
             .await?;
-        let ahead = ahead().map_or(CLAIM_LEAD, |(_, ahead)| ahead);
+        // More may have been claimed while it was being committed.
+        let ahead = self.at_desk(|desk, _, now| desk.planner.claimed_ahead(now));
+        let ahead = ahead.unwrap_or(CLAIM_LEAD);
         if ahead > Span::ZERO {
             tokio::time::sleep(ahead.duration()).await;
         }

@@ -169,6 +169,12 @@ pub enum Missed {
     Skip,
 }
 
+impl Overlap {
+    pub fn may_skip(self) -> bool {
+        !matches!(self, Overlap::Queue | Overlap::Allow)
+    }
+}
+
 impl Key {
     pub fn new(namespace: &str, name: &str) -> Key {
         Key {

@@ -67,7 +67,9 @@ impl Dealer {
             return number;
         }
         let near = |first: &u64| first.abs_diff(number) < self.block;
-        *self.first.insert(self.first.filter(near).unwrap_or(number)) / self.block
+        let first = self.first.filter(near).unwrap_or(number);
+        self.first = Some(first);
+        first / self.block
     }
 }
 
@@ -127,8 +129,7 @@ impl Pool {
                 .choose(route, handler.xxl_id(seat.job.id), seat, fits);
         }
         // Job ids are consecutive, so starting each job one worker further on is even across jobs too.
-        let turn =
-            seat.job.id.0 + u64::from(seat.shard) + seat.timer.map_or(0, |(number, _)| number);
+        let turn = seat.job.id.0 + u64::from(seat.shard) + seat.timer.map_or(0, |(turn, _)| turn);
         let (before, from) = self
             .members
             .split_at(turn.checked_rem(self.members.len() as u64)? as usize);

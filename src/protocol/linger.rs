@@ -1,5 +1,5 @@
 //! Each update costs a commit on every node. In a burst more results and offers are always about
-//! to come, so an update that holds up no scheduled shard waits a moment for them.
+//! to come, so an update waits a moment for them, unless it has something urgent.
 
 use crate::model::{Span, Time};
 

@@ -102,6 +102,8 @@ pub struct Grant {
     pub payload: Option<Name>,
     /// It was triggered by hand or by its parents, so its due time alone does not tell it from other runs.
     pub manual: bool,
+    /// Its result must not wait for a batch: until that is in, the job's next run may be skipped.
+    pub prompt: bool,
 }
 
 /// Part of an attempt's output.

@@ -65,9 +65,9 @@ pub struct Session {
     leases: BTreeMap<Span, usize>,
     /// Ends not yet put in an update. `None` disowns.
     ended: VecDeque<(Ticket, Option<Outcome>)>,
-    /// One of those is a disowning, which another worker may be waiting for.
+    /// One of those is a disowning, or a result that is wanted promptly.
     pressing: bool,
-    /// The last attempt that started was one, of which a host starts only a few a millisecond.
+    /// The last attempt that started was a command, of which a host starts only a few a millisecond.
     runs_commands: bool,
     linger: Linger,
     /// What has been sent and not answered.
@@ -108,6 +108,7 @@ enum Stage {
 
 struct Running {
     timer: bool,
+    prompt: bool,
     fence: Fence,
     tenure: Tenure,
     starts: Time,
@@ -298,6 +299,7 @@ impl Session {
             }),
             (outcome, _) => outcome,
         };
+        self.pressing |= running.prompt || outcome.is_none();
         *stage = Stage::Ended {
             slot: Some(running.timer),
             fence: Some(running.fence),
@@ -491,6 +493,7 @@ impl Session {
         let alarm = timeout.min(tenure.end_at(self.renewed));
         let running = Running {
             timer,
+            prompt: grant.prompt,
             fence: grant.fence,
             tenure,
             starts,

@@ -168,6 +168,7 @@ impl Job {
             timer: run.timer().map(|timer| (timer.key().into(), timer.version)),
             payload: run.payload().map(Into::into),
             manual: matches!(run.cause, Cause::Manual(_) | Cause::After),
+            prompt: run.timer().is_none() && self.spec.overlap.may_skip(),
         })
     }
 
@@ -238,12 +239,16 @@ impl Job {
             && let Some(shard) = self.running(ticket)
             && let Phase::Running { stop } = shard.phase
         {
-            shard.attempts.pop();
+            // An early claim was ahead of the shard's time, which still stands.
+            let time = shard
+                .attempts
+                .pop()
+                .map_or(around.now, |attempt| attempt.started);
             shard.phase = match stop.or(deleted) {
                 Some(reason) => Phase::Finished(Verdict::Cancelled(reason)),
                 None => Phase::Waiting {
                     worker: shard.pinned,
-                    from: around.now,
+                    from: time.clamp(around.now, around.now + CLAIM_LEAD),
                     ready: false,
                 },
             };

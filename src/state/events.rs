@@ -1,11 +1,9 @@
 //! The cluster's recent events, numbered alike on every node, and the times when it was down.
 
-use std::hint::black_box;
-use std::sync::Arc;
-
 use imbl::Vector;
 use serde::{Deserialize, Serialize};
 
+use super::read_ahead;
 use crate::model::{Key, Name, RunId, Span, Time, Verdict, limits};
 
 /// A shorter gap between two leaders is not worth a record.
@@ -76,17 +74,7 @@ impl Journal {
 
     pub fn trim(&mut self) {
         let excess = self.events.len().saturating_sub(limits::EVENTS);
-        // Dropping a cold name stalls the processor. Reading them all first lets the waits overlap.
-        for event in self.events.iter().take(excess) {
-            if let EventKind::RunStarted { job, .. } | EventKind::RunFinished { job, .. } =
-                &event.kind
-            {
-                black_box((
-                    Arc::strong_count(&job.namespace),
-                    Arc::strong_count(&job.name),
-                ));
-            }
-        }
+        read_ahead::events(self.events.iter().take(excess));
         for _ in 0..excess {
             self.events.pop_front();
         }

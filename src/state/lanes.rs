@@ -189,7 +189,7 @@ fn skipped(
     if !shard.tries().is_empty() || place.exempts(shard) {
         return None;
     }
-    let minds_overlap = !matches!(spec.overlap, Overlap::Queue | Overlap::Allow);
+    let minds_overlap = spec.overlap.may_skip();
     if place.opens > now {
         if lane.overdue || (minds_overlap && lane.busy_since.is_some()) {
             hasten(deadline, place.opens);

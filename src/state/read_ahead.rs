@@ -8,7 +8,7 @@ use std::hint::black_box;
 use std::sync::Arc;
 
 use super::history::Tier;
-use super::{History, Job, State};
+use super::{Event, EventKind, History, Job, State};
 use crate::model::{Action, JobId, Run};
 
 const AT_ONCE: usize = 32;
@@ -73,6 +73,16 @@ impl ReadAhead {
         }
         for run in histories().filter_map(History::oldest_ordinary) {
             black_box(run.weight());
+        }
+    }
+}
+
+/// For events that are about to be dropped, and with them a count on each of their names.
+pub(super) fn events<'a>(events: impl Iterator<Item = &'a Event>) {
+    for event in events {
+        if let EventKind::RunStarted { job, .. } | EventKind::RunFinished { job, .. } = &event.kind
+        {
+            black_box([&job.namespace, &job.name].map(Arc::strong_count));
         }
     }
 }

@@ -240,6 +240,7 @@ impl Grant {
             timeout: self.timeout_ms.map(Span),
             due: Time(self.due_ms),
             opens: None,
+            prompt: self.timer.is_none(),
             shards: self.shards,
             param: self.param,
             timer: self.timer.zip(self.timer_version.map(|version| version.0)),

@@ -112,6 +112,7 @@ fn grant(number: u64, action: Action) -> Grant {
         timeout: None,
         due: "2027-01-31T01:00:00Z".parse().unwrap(),
         opens: None,
+        prompt: false,
         shards: 3,
         param: None,
         timer: None,

@@ -1,6 +1,6 @@
 //! A scheduled HTTP call is claimed just ahead of its time, so that it starts on time.
 
-use quorate::model::{Reason, Span, Verdict};
+use quorate::model::{Phase, Reason, Span, Verdict};
 use quorate::state::Order;
 
 use crate::world::{World, at};
@@ -94,4 +94,45 @@ fn a_call_is_not_claimed_while_the_last_one_runs() {
     world.until("09:02:30");
     assert_eq!(world.started("call"), ["09:01:00", "09:02:00"]);
     world.assert_no_rivals("call");
+}
+
+#[test]
+fn a_result_just_before_the_next_time_skips_nothing_on_a_busy_worker() {
+    let mut world = World::at("09:00:00");
+    world.put("tight", "every = '1s'; overlap = 'skip'");
+    world.put("busy", "every = '100ms'; shards = 60; overlap = 'allow'");
+    world.behaviour = Box::new(|grant| match &*grant.job.name {
+        "tight" => (Span(975), Verdict::Succeeded),
+        _ => (Span(260), Verdict::Succeeded),
+    });
+    world.vigilant = false;
+    world.until("09:00:10.5");
+    assert_eq!(
+        world.started("tight").len(),
+        10,
+        "{:?}",
+        world.history("tight")
+    );
+}
+
+#[test]
+fn a_call_that_is_handed_back_keeps_its_jitter() {
+    let mut world = world("jitter = '20s'");
+    let opens = at("09:01:00") + world.job("call").spec.offset();
+    world.run_until(opens - Span(10));
+    let Phase::Waiting {
+        worker: Some(id), ..
+    } = world.job("call").live[0].shards[0].phase
+    else {
+        panic!("it is not waiting");
+    };
+    world.run_while(opens, |world| !world.job("call").live[0].has_started());
+    // Its grant is still on the way.
+    let worker = world.state.worker(id).unwrap().name.clone();
+    world.drain(&worker);
+    world.until("09:01:40");
+    let [execution] = world.executions_of("call")[..] else {
+        panic!("not one attempt");
+    };
+    assert!(execution.worker != worker && execution.started >= opens);
 }

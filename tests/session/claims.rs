@@ -242,3 +242,17 @@ fn results_that_nothing_waits_for_are_held_only_briefly() {
     worker.now = Time(4);
     assert_eq!(worker.update().unwrap().reports.len(), 10);
 }
+
+#[test]
+fn a_disowning_or_a_result_that_could_cost_a_run_does_not_wait_in_a_burst() {
+    let mut worker = Worker::new(32);
+    worker.offer(false, 1..=20);
+    let mut granted = grants(&worker.update().unwrap());
+    granted[0].prompt = true;
+    worker.answer(granted);
+    worker.finish(1, Verdict::Succeeded);
+    assert_eq!(worker.update().unwrap().reports.len(), 1);
+    worker.answer(vec![]);
+    worker.session.finished(ticket(2), None);
+    assert_eq!(worker.update().unwrap().disowned, tickets([2]));
+}

@@ -148,6 +148,7 @@ fn grant(number: u64, hold: Hold) -> Grant {
         timeout: None,
         due: Time(0),
         opens: None,
+        prompt: false,
         shards: 1,
         param: None,
         timer: None,

@@ -15,6 +15,7 @@ use futures_util::future::poll_fn;
 use nix::poll::{PollFd, PollFlags, PollTimeout};
 use tokio::io::{AsyncReadExt, AsyncWrite};
 use tokio::sync::oneshot;
+use tokio_util::either::Either;
 
 use super::dial::Stream;
 use super::response::{Body, Head, Piece};
@@ -138,7 +139,10 @@ impl Connection {
         self.idle = Some((now, most));
         let in_step = std::mem::take(&mut self.request).len() == std::mem::take(&mut self.written)
             && self.taken == self.input.len();
-        (head.persists && in_step).then(|| now - self.sent)
+        // TLS may hold more than has been read from it, or the server's goodbye.
+        let holds_more =
+            matches!(&self.stream, Either::Right(tls) if !tls.get_ref().1.wants_read());
+        (head.persists && in_step && !holds_more).then(|| now - self.sent)
     }
 
     pub fn idle_for(&self) -> Duration {

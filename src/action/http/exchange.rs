@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use super::call::Call;
 use super::connection::Connection;
 use super::host::Host;
 use crate::action::{CUT_SHORT, Ready, Shared, Underway, clock};
-use crate::model::{Action, Code, Reason, Ticket, Verdict};
+use crate::model::{Action, Code, Reason, Verdict};
 use crate::protocol::{Grant, Tenure};
 
 pub struct Attempt {
+    pub ended: CancellationToken,
     underway: Underway,
     grant: Grant,
     tenure: Tenure,
@@ -37,6 +39,7 @@ impl Attempt {
     /// `None` if it has failed instead.
     pub fn prepare(
         (underway, grant, tenure, revealed): Ready,
+        ended: CancellationToken,
         shared: &Arc<Shared>,
     ) -> Option<Box<Attempt>> {
         let call = match &*grant.action {
@@ -46,6 +49,7 @@ impl Attempt {
         match call {
             Ok(call) => Some(Box::new(Attempt {
                 request: call.request(&grant, &shared.worker),
+                ended,
                 underway,
                 grant,
                 tenure,
@@ -59,10 +63,6 @@ impl Attempt {
                 None
             }
         }
-    }
-
-    pub fn ticket(&self) -> Ticket {
-        self.grant.ticket
     }
 
     /// Where its next request goes.

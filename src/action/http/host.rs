@@ -1,11 +1,14 @@
 //! The calls that wait for one server, and the connections that they share.
 //!
 //! New connections are paced: a burst to a quick server shares a few, and one to a slow server gets
-//! as many as it needs. A dial is for no call in particular, so one that is stuck holds up none.
+//! as many as it needs. A dial is for no call in particular: a call takes whichever connection is
+//! there first, and counts on no dial that began before it came.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
 
 use super::connection::Connection;
 use super::response::Head;
@@ -38,7 +41,8 @@ pub struct Host<Call> {
     census: Arc<()>,
     turns_taken: usize,
     dials_begun: u64,
-    dialling: usize,
+    /// By number. Dropping a sender gives its dial up.
+    dialling: BTreeMap<u64, oneshot::Sender<()>>,
     keeps_connections: bool,
     used: Instant,
     /// When the last few calls came back, oldest first.
@@ -58,6 +62,7 @@ pub enum Step<Call> {
 pub struct Dial {
     pub number: u64,
     pub counted: Arc<()>,
+    pub given_up: oneshot::Receiver<()>,
 }
 
 impl<Call> Host<Call> {
@@ -68,7 +73,7 @@ impl<Call> Host<Call> {
             census: Arc::new(()),
             turns_taken: 0,
             dials_begun: 0,
-            dialling: 0,
+            dialling: BTreeMap::new(),
             keeps_connections: false,
             used: Instant::now(),
             answers: VecDeque::new(),
@@ -76,13 +81,12 @@ impl<Call> Host<Call> {
         }
     }
 
-    pub fn join(&mut self, call: Call) {
-        self.line.push_back((call, self.dials_begun));
-    }
-
-    /// For a call that has stood in line already.
-    pub fn rejoin(&mut self, call: Call) {
-        self.line.push_front((call, self.dials_begun));
+    /// A call that has stood in line already goes to the front.
+    pub fn join(&mut self, call: Call, again: bool) {
+        match again {
+            true => self.line.push_front((call, self.dials_begun)),
+            false => self.line.push_back((call, self.dials_begun)),
+        }
     }
 
     pub fn remove(&mut self, unwanted: impl Fn(&Call) -> bool) -> Vec<Call> {
@@ -94,11 +98,11 @@ impl<Call> Host<Call> {
 
     /// Ask until there is none, after every other change.
     pub fn step(&mut self) -> Option<Step<Call>> {
-        self.line.front()?;
+        let &(_, begun) = self.line.front()?;
         if let Some(connection) = self.take_idle() {
             return Some(Step::Send(self.line.pop_front()?.0, connection));
         }
-        let short = self.dialling < self.line.len().min(DIALS);
+        let short = self.dialling.range(begun + 1..).count() < self.line.len().min(DIALS);
         if self.turns_taken == TURNS || (!short && self.idle.is_empty()) {
             return None;
         }
@@ -107,11 +111,16 @@ impl<Call> Host<Call> {
         if !short || plenty.is_some_and(|plenty| Arc::strong_count(&self.census) > plenty) {
             return Some(Step::Pause);
         }
-        self.dialling += 1;
+        if self.dialling.len() == DIALS {
+            self.dialling.pop_first();
+        }
+        let (wanted, given_up) = oneshot::channel();
         self.dials_begun += 1;
+        self.dialling.insert(self.dials_begun, wanted);
         Some(Step::Dial(Dial {
             number: self.dials_begun,
             counted: self.census.clone(),
+            given_up,
         }))
     }
 
@@ -120,14 +129,14 @@ impl<Call> Host<Call> {
     }
 
     /// Gives the call that the new connection is to take.
-    pub fn dialled(&mut self) -> Option<Call> {
-        self.dialling -= 1;
+    pub fn dialled(&mut self, number: u64) -> Option<Call> {
+        self.dialling.remove(&number);
         self.line.pop_front().map(|(call, _)| call)
     }
 
     /// Gives the call that fails with it: one that has waited through all of the dial.
     pub fn dial_failed(&mut self, number: u64) -> Option<Call> {
-        self.dialling -= 1;
+        self.dialling.remove(&number);
         let waited = self.line.pop_front_if(|(_, begun)| *begun < number);
         waited.map(|(call, _)| call)
     }
@@ -183,5 +192,38 @@ impl<Call> Host<Call> {
             }
         }
         self.idle.pop_back()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn dials(host: &mut Host<usize>) -> Vec<Dial> {
+        let next = || match host.step()? {
+            Step::Dial(dial) => {
+                host.turn_ended();
+                Some(dial)
+            }
+            _ => panic!("there is no connection"),
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    #[test]
+    fn dials_that_outlive_their_calls_neither_hold_up_nor_fail_a_later_one() {
+        let mut host = Host::new();
+        (0..1000).for_each(|call| host.join(call, false));
+        let mut stuck = dials(&mut host);
+        assert_eq!(stuck.len(), DIALS);
+        assert_eq!(host.remove(|_| true).len(), 1000);
+
+        host.join(1000, false);
+        let own = dials(&mut host);
+        assert_eq!(own.len(), 1);
+        let given_up = stuck[0].given_up.try_recv();
+        assert_eq!(given_up, Err(oneshot::error::TryRecvError::Closed));
+        assert_eq!(host.dial_failed(stuck[1].number), None);
+        assert_eq!(host.dial_failed(own[0].number), Some(1000));
     }
 }

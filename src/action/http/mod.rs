@@ -16,13 +16,15 @@ mod response;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
-use super::{Ready, Shared};
+use super::{Ready, Shared, clock};
 use crate::model::Time;
 use crate::model::limits::CONNECT_TIME;
 use connection::{Connection, Marks};
@@ -31,6 +33,8 @@ use exchange::{Attempt, Next};
 use host::{Dial, Host, Step, TURN};
 
 const SWEEP: Duration = Duration::from_secs(1);
+/// Looking for ended calls takes a pass over every line, so it is done no more often than this.
+const BETWEEN_REMOVALS: Duration = Duration::from_millis(10);
 
 pub(super) struct Client {
     shared: Arc<Shared>,
@@ -46,52 +50,56 @@ struct Server {
 }
 
 impl Client {
-    pub fn new(shared: Arc<Shared>) -> Arc<Client> {
+    /// `ends` changes when calls have been ended, and closes once all have.
+    pub fn new(shared: Arc<Shared>, ends: watch::Receiver<()>) -> Arc<Client> {
         let client = Arc::new(Client {
             shared,
             dialler: Dialler::default(),
             servers: Mutex::default(),
             early: Mutex::default(),
         });
-        tokio::spawn(client.clone().tend());
+        tokio::spawn(client.clone().tend(ends));
         client
     }
 
     /// `wait` is how long it is until the time that the grant names, if it names one.
-    pub fn start(self: &Arc<Self>, ready: Ready, wait: Option<(Time, Duration)>) {
-        let Some(attempt) = Attempt::prepare(ready, &self.shared) else {
+    pub fn start(
+        self: &Arc<Self>,
+        ready: Ready,
+        wait: Option<(Time, Duration)>,
+        ended: CancellationToken,
+    ) {
+        let Some(attempt) = Attempt::prepare(ready, ended, &self.shared) else {
             return;
         };
         let Some((opens, wait)) = wait else {
-            return self.line_up(attempt, Host::join);
+            return self.line_up(attempt, false);
         };
         let mut early = self.early.lock();
         let together = early.entry(opens).or_default();
         together.push(attempt);
         if together.len() == 1 {
-            let (client, until) = (self.clone(), std::time::Instant::now() + wait);
-            // The runtime's own timers ring up to two milliseconds late.
-            tokio::task::spawn_blocking(move || {
-                std::thread::sleep(until.saturating_duration_since(std::time::Instant::now()));
-                let attempts = client.early.lock().remove(&opens);
-                for attempt in attempts.into_iter().flatten() {
-                    client.line_up(attempt, Host::join);
-                }
-            });
+            tokio::spawn(self.clone().release(opens, Instant::now() + wait));
         }
     }
 
-    fn line_up(
-        self: &Arc<Self>,
-        attempt: Box<Attempt>,
-        join: fn(&mut Host<Box<Attempt>>, Box<Attempt>),
-    ) {
-        let (server, ticket) = (self.server(attempt.origin()), attempt.ticket());
-        join(&mut server.host.lock(), attempt);
-        // `tend` may have looked for it while it stood in no line.
-        if self.shared.ended.has(ticket) {
-            self.remove_ended(&server);
+    async fn release(self: Arc<Self>, opens: Time, at: Instant) {
+        clock::wait_exactly(at).await;
+        let attempts = self.early.lock().remove(&opens);
+        for attempt in attempts.into_iter().flatten() {
+            self.line_up(attempt, false);
         }
+    }
+
+    fn line_up(self: &Arc<Self>, attempt: Box<Attempt>, again: bool) {
+        let server = self.server(attempt.origin());
+        let mut host = server.host.lock();
+        // Under the lock, or `tend` could look for it just before it joins.
+        if attempt.ended.is_cancelled() {
+            return self.cut_short(attempt);
+        }
+        host.join(attempt, again);
+        drop(host);
         self.advance(&server);
     }
 
@@ -132,9 +140,9 @@ impl Client {
             Some(dial) => {
                 let (turn, closed) = oneshot::channel();
                 tokio::spawn(self.clone().dial(server.clone(), dial, turn));
-                let _ = tokio::time::timeout(TURN, closed).await;
+                let _ = timeout(TURN, closed).await;
             }
-            None => tokio::time::sleep(TURN).await,
+            None => sleep(TURN).await,
         }
         server.host.lock().turn_ended();
         self.advance(&server);
@@ -149,13 +157,16 @@ impl Client {
             let (stream, socket) = self.dialler.connect(&server.origin).await?;
             Ok(Connection::new(stream, socket, marks))
         };
-        let dialled = tokio::time::timeout(CONNECT_TIME.duration(), dialling).await;
+        let dialled = tokio::select! {
+            dialled = timeout(CONNECT_TIME.duration(), dialling) => dialled,
+            _ = dial.given_up => return,
+        };
         let dialled = dialled
             .unwrap_or_else(|_| Err(anyhow!("no answer within {CONNECT_TIME}")))
             .with_context(|| format!("cannot connect to {}", server.origin));
         match dialled {
             Ok(connection) => {
-                let attempt = server.host.lock().dialled();
+                let attempt = server.host.lock().dialled(dial.number);
                 if let Some(attempt) = attempt {
                     tokio::spawn(self.clone().serve(server.clone(), attempt, connection));
                 }
@@ -177,43 +188,44 @@ impl Client {
         attempt: Box<Attempt>,
         connection: Connection,
     ) {
-        let mut ended = self.shared.ended.clone();
         let mut next = Some((attempt, connection));
         while let Some((mut attempt, connection)) = next {
+            let ended = attempt.ended.clone();
             // Dropping the exchange closes its connection there and then.
             let exchanged = tokio::select! {
                 biased;
-                () = ended.wait(attempt.ticket()) => Ok(Next::CutShort),
+                () = ended.cancelled() => Ok(Next::CutShort),
                 exchanged = attempt.exchange(connection, &server.host, &self.shared) => exchanged,
             };
             match exchanged {
-                Ok(Next::Again) => self.line_up(attempt, Host::rejoin),
+                Ok(Next::Again) => self.line_up(attempt, true),
                 last => attempt.conclude(last, &self.shared).await,
             }
             next = self.next_call(&server);
         }
     }
 
-    fn remove_ended(&self, server: &Server) {
-        let ended = |attempt: &Box<Attempt>| self.shared.ended.has(attempt.ticket());
-        for attempt in server.host.lock().remove(ended) {
-            let shared = self.shared.clone();
-            tokio::spawn(async move { attempt.conclude(Ok(Next::CutShort), &shared).await });
-        }
+    fn cut_short(&self, attempt: Box<Attempt>) {
+        let shared = self.shared.clone();
+        tokio::spawn(async move { attempt.conclude(Ok(Next::CutShort), &shared).await });
     }
 
     /// Takes ended attempts out of line and closes idle connections, until the worker has gone.
-    async fn tend(self: Arc<Self>) {
-        let mut ended = self.shared.ended.clone();
+    async fn tend(self: Arc<Self>, mut ends: watch::Receiver<()>) {
         let mut sweeps = tokio::time::interval(SWEEP);
         sweeps.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             tokio::select! {
-                more = ended.changed() => {
-                    self.servers.lock().values().for_each(|server| self.remove_ended(server));
-                    if !more {
+                more = ends.changed() => {
+                    for server in self.servers.lock().values() {
+                        let ended = server.host.lock().remove(|call| call.ended.is_cancelled());
+                        ended.into_iter().for_each(|attempt| self.cut_short(attempt));
+                        self.advance(server);
+                    }
+                    if more.is_err() {
                         return;
                     }
+                    sleep(BETWEEN_REMOVALS).await;
                 }
                 _ = sweeps.tick() => self.servers.lock().retain(|_, server| {
                     server.host.lock().sweep() || Arc::strong_count(server) > 1
