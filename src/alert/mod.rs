@@ -47,9 +47,21 @@ impl Courier {
                 busy.insert(destination.clone());
                 errands.spawn(courier.clone().errand(destination));
             }
+            let mut changes = courier.cluster.changes();
+            changes.mark_unchanged();
+            let none = courier
+                .cluster
+                .peek(|state| state.alerts_due().next().is_none());
+            let time_to_look = async {
+                sleep(LOOK_AGAIN).await;
+                // Only a command can raise an alert.
+                if none {
+                    changes.changed().await.ok();
+                }
+            };
             tokio::select! {
                 Some(Ok(destination)) = errands.join_next() => drop(busy.remove(&destination)),
-                () = sleep(LOOK_AGAIN) => {}
+                () = time_to_look => {}
                 () = stop.cancelled() => break,
             }
         }

@@ -7,7 +7,7 @@ mod variables;
 use std::sync::Arc;
 
 use anyhow::Context;
-use quorate_raft::{Call, Replica, codec};
+use quorate_raft::{Call, Replica, Room, codec};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -19,7 +19,7 @@ use crate::alert::Courier;
 use crate::api;
 use crate::cluster::{Ask, Cluster};
 use crate::leader::Leader;
-use crate::model::Profile;
+use crate::model::{Profile, limits};
 use crate::protocol::{Grant, Poll, Rebuff, Update, Work};
 use crate::schedule::zone_data_version;
 use crate::secrets::Secrets;
@@ -190,7 +190,11 @@ async fn watch_disk(cluster: Cluster, outputs: Arc<OutputStore>) {
             (Ok(()), true) => info!("this node's disk has room again"),
             _ => {}
         }
-        tokio::time::sleep(DISK_WATCH).await;
+        // Output alone cannot fill a disk that has room for all that is ever kept of it.
+        let ample =
+            |room: Room| room.free.saturating_sub(room.reserve) > limits::OUTPUT_STORE_BYTES;
+        let ample = cluster.replica().room().is_ok_and(ample);
+        tokio::time::sleep(if ample { 10 * DISK_WATCH } else { DISK_WATCH }).await;
     }
 }
 

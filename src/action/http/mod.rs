@@ -41,6 +41,7 @@ pub(super) struct Client {
     dialler: Dialler,
     servers: Mutex<HashMap<Box<str>, Arc<Server>>>,
     /// The attempts that were granted ahead of their time, by that time.
+    #[expect(clippy::vec_box, reason = "they stay in their boxes through the line")]
     early: Mutex<BTreeMap<Time, Vec<Box<Attempt>>>>,
 }
 
