@@ -138,7 +138,10 @@ fn is_by_policy(subject: &Subject, run: &Run, reason: Reason) -> bool {
     match reason {
         Reason::Overlap => subject.ever(|spec| spec.overlap != Overlap::Allow) && hindered(),
         Reason::Replaced => subject.ever(|spec| spec.overlap == Overlap::Replace),
-        Reason::Missed => subject.ever(|spec| spec.missed != Missed::All) && hindered(),
+        Reason::Missed => {
+            subject.ever(|spec| spec.missed != Missed::All)
+                && (hindered() || had_no_room(subject, last_chance))
+        }
         // A shard that is run again waits for its worker from then.
         Reason::NoWorker => {
             let mut reruns =
@@ -165,6 +168,23 @@ fn is_by_policy(subject: &Subject, run: &Run, reason: Reason) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether some worker was seen to be at its `slots`, or at the job's `per_worker`, when a wait ran out.
+fn had_no_room(subject: &Subject, last_chance: Time) -> bool {
+    let running = |each: &&Execution| each.started <= last_chance && each.alive >= last_chance;
+    let all: Vec<&Execution> = subject.history.executions.iter().filter(running).collect();
+    let own: Vec<&Execution> = subject.executions.iter().copied().filter(running).collect();
+    let reaches = |most: Option<u32>, among: &[&Execution]| {
+        let beside = |one: &Execution| {
+            among
+                .iter()
+                .filter(|each| each.worker == one.worker)
+                .count()
+        };
+        most.is_some_and(|most| among.iter().any(|one| beside(one) >= most as usize))
+    };
+    reaches(subject.history.slots, &all) || subject.ever(|spec| reaches(spec.per_worker, &own))
 }
 
 /// The runs and results that clients were shown are still there.

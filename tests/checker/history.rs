@@ -11,6 +11,8 @@ pub struct History {
     pub calls: Vec<Call>,
     pub executions: Vec<Execution>,
     pub faults: Vec<Fault>,
+    /// Of each worker, if they are few enough to fill.
+    pub slots: Option<u32>,
     /// When the last fault had ended and the last client had stopped writing.
     pub healed: Time,
     /// The cluster's own account at the end, which is what is being judged.

@@ -64,8 +64,8 @@ fn the_promises_hold() {
 #[test]
 fn seeds_that_once_broke_a_promise_hold() {
     for seed in [
-        702, 3017, 3706, 3880, 4035, 7686, 8438, 10560, 14760, 14801, 16697, 18514, 25352, 57283,
-        59378, 67859, 81032,
+        702, 3017, 3706, 3880, 4035, 7686, 8438, 10560, 14106, 14760, 14801, 16697, 18514, 25352,
+        37958, 57283, 59378, 67859, 81032,
     ] {
         let report = judge(seed);
         assert!(report.violations.is_empty(), "{report}");

@@ -77,10 +77,11 @@ impl Trial {
         world.behaviour = Box::new(move |grant| behave(seed, grant));
         let replica = (random.chance(20) | logged).then(State::default);
         world.applied = replica.is_some().then(Vec::new);
+        let slots = [4, 1024, 1024][(seed % 3) as usize];
         let worker = |index| {
             let profile = Profile {
                 node: random.chance(70),
-                slots: [4, 1024, 1024][(seed % 3) as usize],
+                slots,
                 ..world::node()
             };
             (format!("w{index}").into(), profile)
@@ -101,7 +102,10 @@ impl Trial {
             workload: Workload::new(random.below(u64::MAX), pace),
             random,
             workers,
-            history: History::default(),
+            history: History {
+                slots: Some(slots),
+                ..History::default()
+            },
             pending: Vec::new(),
             open: Vec::new(),
             replica,
