@@ -24,6 +24,7 @@ pub const PATIENCE_WITH_RESULTS: Span = Span::seconds(3);
 const PATIENCE_WITHOUT_RESULTS: Span = Span::seconds(1);
 const FIRST_RETRY: Span = Span(10);
 const LONGEST_RETRY: Span = Span(100);
+const UNSTARTED: &str = "quorate: it was ended before it could start, so nothing was sent or run\n";
 
 /// What came of a request: `None` if it got no answer.
 pub type Answer<T> = Option<Result<T, Rebuff>>;
@@ -294,8 +295,8 @@ impl Session {
                     Verdict::Failed(Reason::Timeout) => running.timeout - running.starts,
                     _ => Span::ZERO,
                 },
-                tail: Box::default(),
-                output_bytes: 0,
+                tail: UNSTARTED.into(),
+                output_bytes: UNSTARTED.len() as u64,
             }),
             (outcome, _) => outcome,
         };

@@ -290,7 +290,7 @@ impl Request {
     /// Whether it may change what an HTTP job does at its next due time.
     pub fn bears_on_schedule(&self) -> bool {
         match self {
-            Request::Apply(_) => true,
+            Request::Apply(_) | Request::Cancel(_) => true,
             Request::Job { order, .. } => {
                 matches!(
                     order,

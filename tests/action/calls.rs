@@ -178,7 +178,9 @@ async fn an_ended_call_hangs_up() {
     bench.start(grant(1, post(server.url("/"))));
     until("it arrives", async || server.take().pop()).await;
     bench.actions.end(ticket(1), Time::MAX);
-    assert_eq!(bench.outcome().await.verdict, LOST);
+    let outcome = bench.outcome().await;
+    assert_eq!(outcome.verdict, LOST);
+    assert!(outcome.tail.contains("after its request was sent"));
     let closed = async || (server.closed.load(SeqCst) == 1).then_some(());
     until("it is closed", closed).await;
 }

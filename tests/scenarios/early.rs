@@ -1,7 +1,7 @@
 //! A scheduled HTTP call is claimed just ahead of its time, so that it starts on time.
 
 use quorate::model::{Phase, Reason, Span, Verdict};
-use quorate::state::Order;
+use quorate::state::{Order, Request};
 
 use crate::world::{World, at};
 
@@ -135,4 +135,13 @@ fn a_call_that_is_handed_back_keeps_its_jitter() {
         panic!("not one attempt");
     };
     assert!(execution.worker != worker && execution.started >= opens);
+}
+
+#[test]
+fn a_cancel_that_comes_after_the_claim_is_answered_after_the_time() {
+    let mut world = world("");
+    world.run_until(at("09:01:00") - Span(3));
+    let run = world.job("call").run_id(&world.job("call").live[0]);
+    world.request(Request::Cancel(run)).unwrap();
+    assert!(world.time >= at("09:01:00"));
 }

@@ -185,3 +185,17 @@ proptest! {
         prop_assert!(warned > rival - 2200, "ended sooner than it had to");
     }
 }
+
+#[test]
+fn an_attempt_that_times_out_before_it_starts_says_so() {
+    let mut worker = Worker::running(Grant {
+        timeout: Some(Span(300)),
+        ..grant(1, LEASE)
+    });
+    worker.until(300);
+    worker.session.finished(ticket(1), None);
+    let (_, outcome) = worker.update().unwrap().reports.remove(0);
+    assert_eq!(outcome.verdict, Verdict::Failed(Reason::Timeout));
+    assert_eq!(outcome.elapsed, Span(300));
+    assert!(outcome.tail.contains("nothing was sent"));
+}

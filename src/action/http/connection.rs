@@ -118,7 +118,11 @@ impl Connection {
             let _ = self.poll_write(context);
             pin!(self.stream.read_buf(&mut self.input)).poll(context)
         });
-        Ok(read.await.context("the connection failed")? > 0)
+        match read.await {
+            // Many servers close without TLS's goodbye. A body that states its end still shows a cut.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
+            read => Ok(read.context("the connection failed")? > 0),
+        }
     }
 
     fn poll_write(&mut self, context: &mut task::Context<'_>) -> Poll<io::Result<()>> {

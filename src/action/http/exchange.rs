@@ -8,13 +8,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::call::Call;
 use super::connection::Connection;
-use super::host::Host;
+use super::host::{Host, Rank};
 use crate::action::{CUT_SHORT, Ready, Shared, Underway, clock};
 use crate::model::{Action, Code, Reason, Verdict};
 use crate::protocol::{Grant, Tenure};
 
 pub struct Attempt {
     pub ended: CancellationToken,
+    pub rank: Rank,
     underway: Underway,
     grant: Grant,
     tenure: Tenure,
@@ -50,6 +51,7 @@ impl Attempt {
             Ok(call) => Some(Box::new(Attempt {
                 request: call.request(&grant, &shared.worker),
                 ended,
+                rank: grant.timer.as_ref().map_or(Rank::Run, |_| Rank::Timer),
                 underway,
                 grant,
                 tenure,
@@ -76,6 +78,7 @@ impl Attempt {
         host: &Mutex<Host<Box<Attempt>>>,
         shared: &Shared,
     ) -> anyhow::Result<Next> {
+        self.rank = Rank::Again;
         if connection.is_reused() && !connection.is_usable() {
             return Ok(Next::Again);
         }
@@ -102,8 +105,16 @@ impl Attempt {
     }
 
     pub async fn conclude(mut self: Box<Self>, last: anyhow::Result<Next>, shared: &Shared) {
-        if let Err(error) = &last {
-            self.underway.output.remark(&format!("{error:#}")).await;
+        let remark = match &last {
+            Err(error) => Some(format!("{error:#}")),
+            Ok(Next::CutShort) if self.sent => Some(
+                "it was ended after its request was sent, and before the whole answer had come"
+                    .into(),
+            ),
+            Ok(_) => None,
+        };
+        if let Some(remark) = remark {
+            self.underway.output.remark(&remark).await;
         }
         let verdict = match self.status {
             Some(_) if matches!(last, Ok(Next::CutShort)) => CUT_SHORT,

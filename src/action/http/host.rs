@@ -33,8 +33,7 @@ const DIALS: usize = 128;
 const MEMORY: Duration = Duration::from_secs(600);
 
 pub struct Host<Call> {
-    /// With the number of dials that had begun when each joined it.
-    line: VecDeque<(Call, u64)>,
+    line: VecDeque<Waiting<Call>>,
     /// The most recently used is last.
     idle: VecDeque<Connection>,
     /// Each open connection holds a clone.
@@ -49,6 +48,22 @@ pub struct Host<Call> {
     answers: VecDeque<Instant>,
     /// How long the quickest recent call took, and when it came back.
     quickest: (Duration, Instant),
+}
+
+struct Waiting<Call> {
+    call: Call,
+    rank: Rank,
+    /// How many dials had begun when it joined the line.
+    begun: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Rank {
+    /// It has stood in line already.
+    Again,
+    Run,
+    /// A burst of these must not delay a scheduled job.
+    Timer,
 }
 
 /// What can be done for the line. The last two take a turn, for [`Host::turn_ended`] to give back.
@@ -81,26 +96,28 @@ impl<Call> Host<Call> {
         }
     }
 
-    /// A call that has stood in line already goes to the front.
-    pub fn join(&mut self, call: Call, again: bool) {
-        match again {
-            true => self.line.push_front((call, self.dials_begun)),
-            false => self.line.push_back((call, self.dials_begun)),
-        }
+    /// It goes behind the calls of its own rank, and ahead of those of a later one.
+    pub fn join(&mut self, call: Call, rank: Rank) {
+        let place = match self.line.back() {
+            Some(last) if last.rank > rank => self.line.partition_point(|other| other.rank <= rank),
+            _ => self.line.len(),
+        };
+        let begun = self.dials_begun;
+        self.line.insert(place, Waiting { call, rank, begun });
     }
 
     pub fn remove(&mut self, unwanted: impl Fn(&Call) -> bool) -> Vec<Call> {
         let line = std::mem::take(&mut self.line).into_iter();
-        let (gone, kept): (VecDeque<_>, _) = line.partition(|(call, _)| unwanted(call));
+        let (gone, kept): (VecDeque<_>, _) = line.partition(|each| unwanted(&each.call));
         self.line = kept;
-        gone.into_iter().map(|(call, _)| call).collect()
+        gone.into_iter().map(|each| each.call).collect()
     }
 
     /// Ask until there is none, after every other change.
     pub fn step(&mut self) -> Option<Step<Call>> {
-        let &(_, begun) = self.line.front()?;
+        let begun = self.line.front()?.begun;
         if let Some(connection) = self.take_idle() {
-            return Some(Step::Send(self.line.pop_front()?.0, connection));
+            return Some(Step::Send(self.line.pop_front()?.call, connection));
         }
         let short = self.dialling.range(begun + 1..).count() < self.line.len().min(DIALS);
         if self.turns_taken == TURNS || (!short && self.idle.is_empty()) {
@@ -131,14 +148,14 @@ impl<Call> Host<Call> {
     /// Gives the call that the new connection is to take.
     pub fn dialled(&mut self, number: u64) -> Option<Call> {
         self.dialling.remove(&number);
-        self.line.pop_front().map(|(call, _)| call)
+        self.line.pop_front().map(|first| first.call)
     }
 
     /// Gives the call that fails with it: one that has waited through all of the dial.
     pub fn dial_failed(&mut self, number: u64) -> Option<Call> {
         self.dialling.remove(&number);
-        let waited = self.line.pop_front_if(|(_, begun)| *begun < number);
-        waited.map(|(call, _)| call)
+        let waited = self.line.pop_front_if(|first| first.begun < number);
+        waited.map(|first| first.call)
     }
 
     /// Takes a connection whose response has been read to its end. Gives it back if it is not wanted,
@@ -211,14 +228,27 @@ mod tests {
     }
 
     #[test]
+    fn timers_wait_behind_other_runs() {
+        use Rank::*;
+        let mut host = Host::new();
+        for (call, rank) in [Timer, Timer, Run, Again, Run, Timer]
+            .into_iter()
+            .enumerate()
+        {
+            host.join(call, rank);
+        }
+        assert_eq!(host.remove(|_| true), [3, 2, 4, 0, 1, 5]);
+    }
+
+    #[test]
     fn dials_that_outlive_their_calls_neither_hold_up_nor_fail_a_later_one() {
         let mut host = Host::new();
-        (0..1000).for_each(|call| host.join(call, false));
+        (0..1000).for_each(|call| host.join(call, Rank::Run));
         let mut stuck = dials(&mut host);
         assert_eq!(stuck.len(), DIALS);
         assert_eq!(host.remove(|_| true).len(), 1000);
 
-        host.join(1000, false);
+        host.join(1000, Rank::Run);
         let own = dials(&mut host);
         assert_eq!(own.len(), 1);
         let given_up = stuck[0].given_up.try_recv();

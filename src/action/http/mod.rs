@@ -74,7 +74,7 @@ impl Client {
             return;
         };
         let Some((opens, wait)) = wait else {
-            return self.line_up(attempt, false);
+            return self.line_up(attempt);
         };
         let mut early = self.early.lock();
         let together = early.entry(opens).or_default();
@@ -88,18 +88,19 @@ impl Client {
         clock::wait_exactly(at).await;
         let attempts = self.early.lock().remove(&opens);
         for attempt in attempts.into_iter().flatten() {
-            self.line_up(attempt, false);
+            self.line_up(attempt);
         }
     }
 
-    fn line_up(self: &Arc<Self>, attempt: Box<Attempt>, again: bool) {
+    fn line_up(self: &Arc<Self>, attempt: Box<Attempt>) {
         let server = self.server(attempt.origin());
         let mut host = server.host.lock();
         // Under the lock, or `tend` could look for it just before it joins.
         if attempt.ended.is_cancelled() {
             return self.cut_short(attempt);
         }
-        host.join(attempt, again);
+        let rank = attempt.rank;
+        host.join(attempt, rank);
         drop(host);
         self.advance(&server);
     }
@@ -199,7 +200,7 @@ impl Client {
                 exchanged = attempt.exchange(connection, &server.host, &self.shared) => exchanged,
             };
             match exchanged {
-                Ok(Next::Again) => self.line_up(attempt, true),
+                Ok(Next::Again) => self.line_up(attempt),
                 last => attempt.conclude(last, &self.shared).await,
             }
             next = self.next_call(&server);
