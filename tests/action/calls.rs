@@ -281,7 +281,7 @@ async fn a_response_that_breaks_off_or_never_ends_its_head_says_so() {
             false => format!("HTTP/1.1 200 OK\r\nLong: {}", "x".repeat(1 << 20)),
         },
         close: true,
-        quorum: 0,
+        ..Reply::default()
     });
     let (mut bench, server) = (Bench::new().await, server.await);
     let short = bench.run(post(server.url("/short"))).await;
@@ -374,13 +374,23 @@ async fn https_trusts_the_named_roots_and_nothing_else() {
             .with_no_client_auth()
             .with_single_cert(vec![made.cert.der().clone()], key.into());
         let tls = Arc::new(settings.unwrap()).into();
-        (Server::start(Some(tls), ok).await, made.cert.pem())
+        let script = |request: &str| match request.starts_with("POST /unframed") {
+            true => Reply {
+                text: "HTTP/1.0 200 OK\r\n\r\nall".into(),
+                vanish: true,
+                ..Reply::default()
+            },
+            false => ok(request),
+        };
+        (Server::start(Some(tls), script).await, made.cert.pem())
     };
     let ((trusted, root), (stranger, _)) = (serve().await, serve().await);
     std::fs::write("roots.pem", root).unwrap();
     let mut bench = Bench::new().await;
     let at = |host: &str, server: &Server| post(format!("https://{host}:{}/", server.port));
     bench.run_many(200, at("localhost", &trusted)).await;
+    let unframed = post(format!("https://localhost:{}/unframed", trusted.port));
+    assert_eq!(&*bench.run(unframed).await.tail, "all");
     for action in [at("localhost", &stranger), at("127.0.0.1", &trusted)] {
         let outcome = bench.run(action).await;
         assert_eq!(outcome.verdict, ERROR);

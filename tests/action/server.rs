@@ -24,6 +24,8 @@ pub struct Reply {
     pub text: String,
     /// It closes the connection afterwards, without saying so.
     pub close: bool,
+    /// It drops the connection afterwards, without even TLS's goodbye.
+    pub vanish: bool,
     /// It waits until this many requests have come.
     pub quorum: usize,
 }
@@ -104,6 +106,9 @@ impl Server {
                 .await
                 .ok()?;
             stream.write_all(reply.text.as_bytes()).await.ok()?;
+            if reply.vanish {
+                return stream.flush().await.ok();
+            }
             if reply.close {
                 // Dropping it would not do: another test's fork may hold a copy for a moment.
                 return stream.shutdown().await.ok();
