@@ -36,7 +36,7 @@ def remind(context: Context) -> None:
     claim = """update meetings set reminded = 1
         where name = ? and version = ? and not reminded returning name"""
     if query(claim, context.timer, context.timer_version):
-        print(f"Reminder: {context.timer}", flush=True)
+        print(f"Reminder: {context.timer}\n", end="", flush=True)
 
 
 def publish(client: Client, name: str, remind_at: float | None, version: int) -> None:
