@@ -22,6 +22,13 @@ fn redirecting(request: &str) -> Reply {
     }
 }
 
+/// It has a port, and does not listen yet.
+fn silent_socket() -> tokio::net::TcpSocket {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    socket
+}
+
 fn with_secrets(server: &Server, path: &str) -> Action {
     Action::Http(Http {
         headers: [("X-Key".into(), "sesame".into())].into(),
@@ -110,9 +117,7 @@ async fn a_burst_to_a_quick_server_shares_connections() {
 
 #[tokio::test]
 async fn a_call_whose_dial_is_stuck_takes_a_connection_that_is_free() {
-    let socket = tokio::net::TcpSocket::new_v4().unwrap();
-    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let listener = socket.listen(0).unwrap();
+    let listener = silent_socket().listen(0).unwrap();
     let address = listener.local_addr().unwrap();
     let (mut bench, server) = (Bench::new().await, Server::plain(ok).await);
     bench.start(grant(1, post(format!("http://{address}/"))));
@@ -187,9 +192,7 @@ async fn an_ended_call_hangs_up() {
 
 #[tokio::test]
 async fn a_call_that_is_ended_in_line_is_never_sent() {
-    let socket = tokio::net::TcpSocket::new_v4().unwrap();
-    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let listener = socket.listen(0).unwrap();
+    let listener = silent_socket().listen(0).unwrap();
     let address = listener.local_addr().unwrap();
     // It fills the backlog, so no dial completes.
     let _queued = tokio::net::TcpStream::connect(address).await.unwrap();
@@ -204,8 +207,7 @@ async fn a_call_that_is_ended_in_line_is_never_sent() {
 
 #[tokio::test]
 async fn every_call_to_a_closed_port_fails() {
-    let socket = tokio::net::TcpSocket::new_v4().unwrap();
-    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let socket = silent_socket();
     let url = format!("http://{}/", socket.local_addr().unwrap());
     let mut bench = Bench::new().await;
     (1..=300).for_each(|number| bench.start(grant(number, post(url.clone()))));

@@ -14,6 +14,7 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use url::{Position, Url};
 
 use super::address;
+use super::response::words_of;
 use crate::action::Revealed;
 use crate::action::facts::{self, Value};
 use crate::model::Http;
@@ -129,8 +130,7 @@ impl Call {
 
     pub fn asks_to_close(&self) -> bool {
         self.private.get(CONNECTION).is_some_and(|value| {
-            let mut words = value.as_bytes().split(|byte| *byte == b',');
-            words.any(|word| word.trim_ascii().eq_ignore_ascii_case(b"close"))
+            words_of(value.as_bytes()).any(|word| word.eq_ignore_ascii_case(b"close"))
         })
     }
 

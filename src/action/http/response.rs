@@ -66,10 +66,7 @@ impl Head {
                 .filter(move |header| header.name.eq_ignore_ascii_case(name))
                 .map(|header| header.value)
         };
-        let words = |name| {
-            let words = values(name).flat_map(|value| value.split(|byte| *byte == b','));
-            words.map(<[u8]>::trim_ascii)
-        };
+        let words = |name| values(name).flat_map(words_of);
         let says = |word: &[u8]| words("connection").any(|said| said.eq_ignore_ascii_case(word));
         let status = StatusCode::from_u16(response.code.unwrap_or_default())?;
         let coding = words("transfer-encoding").next_back();
@@ -145,6 +142,11 @@ impl Body {
         *self = next;
         Ok(Some(Piece::Framing(length)))
     }
+}
+
+/// The items of a header's value that is a list.
+pub fn words_of(value: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    value.split(|byte| *byte == b',').map(<[u8]>::trim_ascii)
 }
 
 fn number(digits: &[u8]) -> Option<u64> {
