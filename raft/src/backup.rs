@@ -34,7 +34,7 @@ pub struct Saved<M> {
     pub state: M,
     /// The id of the cluster that it came from.
     pub cluster: String,
-    pub charter: String,
+    pub founding_settings: String,
     /// The last log entry in it. Of several survivors, the greatest `(term, index)` has the most.
     pub term: u64,
     pub index: u64,
@@ -46,7 +46,7 @@ impl<M: Machine> Saved<M> {
         Self {
             state: machine.read().clone(),
             cluster: header.cluster.to_string(),
-            charter: header.charter,
+            founding_settings: header.founding_settings,
             term: last.leader_id.term,
             index: last.index,
         }
@@ -113,16 +113,21 @@ fn read_folder(data_dir: &Path, machine: Arc<dyn AnyMachine>) -> Result<Header, 
 pub fn seed<M: Machine>(
     data_dir: &Path,
     name: &str,
-    charter: &str,
+    founding_settings: &str,
     state: &M,
 ) -> Result<String, StorageError> {
-    seed_folder(data_dir, name, charter, &RwLock::new(state.clone()))
+    seed_folder(
+        data_dir,
+        name,
+        founding_settings,
+        &RwLock::new(state.clone()),
+    )
 }
 
 fn seed_folder(
     data_dir: &Path,
     name: &str,
-    charter: &str,
+    founding_settings: &str,
     machine: &dyn AnyMachine,
 ) -> Result<String, StorageError> {
     let folder = Folder::open(data_dir, name)?;
@@ -132,7 +137,7 @@ fn seed_folder(
     let first = origin(1);
     let cluster = Cluster {
         id: ClusterId(random()),
-        charter: charter.to_owned(),
+        founding_settings: founding_settings.to_owned(),
         founders: BTreeMap::new(),
         since: first.index,
     };

@@ -17,7 +17,7 @@ pub struct Config {
     pub peers: Vec<String>,
     pub secret: Secret,
     /// Opaque. Founders must agree on it, and it is fixed from then on.
-    pub charter: String,
+    pub founding_settings: String,
     /// How much log leads to a snapshot. By default 64 MiB, or the last snapshot's size if larger.
     pub snapshot_log_bytes: Option<u64>,
 }

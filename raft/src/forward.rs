@@ -17,12 +17,12 @@ use crate::types::Id;
 
 /// An ask from some member. If it is dropped unanswered, the asker gets [`AskError::Unknown`].
 #[derive(Debug)]
-pub struct Call {
+pub struct IncomingRequest {
     pub request: Bytes,
     reply: oneshot::Sender<Response>,
 }
 
-impl Call {
+impl IncomingRequest {
     pub fn answer(self, answer: Bytes) {
         if fits(&answer) {
             self.reply.send(Response::Answer(answer)).ok();
@@ -93,7 +93,11 @@ impl Node {
         let Some(calls) = self.calls.upgrade() else {
             return Response::Declined;
         };
-        if calls.send(Call { request, reply }).await.is_err() {
+        if calls
+            .send(IncomingRequest { request, reply })
+            .await
+            .is_err()
+        {
             return Response::Declined;
         }
         drop(calls);

@@ -43,11 +43,11 @@ pub use config::Config;
 pub use error::{
     AskError, BackupError, Fatal, MembershipError, NoQuorum, StartError, StorageError, WriteError,
 };
-pub use forward::Call;
+pub use forward::IncomingRequest;
 pub use limits::{MAX_CALL_BYTES, MAX_COMMAND_BYTES, MAX_MEMBERS};
 pub use machine::Machine;
 pub use replica::Replica;
-pub use room::Room;
+pub use room::DiskSpace;
 pub use secret::{Secret, ShortSecret};
 pub use status::{MemberStatus, Status};
 pub use storage::snapshot::{SnapshotReader, SnapshotWriter};

@@ -6,7 +6,7 @@ const MIB: usize = 1 << 20;
 
 /// The largest encoded command.
 pub const MAX_COMMAND_BYTES: usize = 16 * MIB;
-/// The largest request or answer of a [`Call`](crate::Call).
+/// The largest request or answer of a [`IncomingRequest`](crate::IncomingRequest).
 pub const MAX_CALL_BYTES: usize = 48 * MIB;
 /// The most members of one cluster. Each votes, so each slows every commit.
 pub const MAX_MEMBERS: usize = 9;

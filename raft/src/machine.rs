@@ -22,8 +22,8 @@ pub trait Machine: Clone + Send + Sync + Default + 'static {
     ///
     /// [`Replica::format`]: crate::Replica::format
     const FORMAT: u16;
-    /// What messages call [`Config::charter`](crate::Config::charter).
-    const CHARTER_LABEL: &'static str = "charter";
+    /// What messages call [`Config::founding_settings`](crate::Config::founding_settings).
+    const FOUNDING_SETTINGS_LABEL: &'static str = "charter";
 
     fn apply(&mut self, command: Self::Command) -> Self::Reply;
     fn save(&self, out: &mut SnapshotWriter) -> io::Result<()>;
@@ -38,7 +38,7 @@ pub(crate) type Frozen = Box<dyn FnOnce(&mut SnapshotWriter) -> io::Result<()> +
 /// Every method that touches the state may block.
 pub(crate) trait AnyMachine: Send + Sync {
     fn format(&self) -> u16;
-    fn charter_label(&self) -> &'static str;
+    fn founding_settings_label(&self) -> &'static str;
     fn apply(&self, command: &Command) -> io::Result<Reply>;
     fn freeze(&self) -> Frozen;
     /// Replaces the state, but only once the whole snapshot has proved sound.
@@ -50,8 +50,8 @@ impl<M: Machine> AnyMachine for RwLock<M> {
         M::FORMAT
     }
 
-    fn charter_label(&self) -> &'static str {
-        M::CHARTER_LABEL
+    fn founding_settings_label(&self) -> &'static str {
+        M::FOUNDING_SETTINGS_LABEL
     }
 
     fn apply(&self, command: &Command) -> io::Result<Reply> {

@@ -14,7 +14,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::config::Config;
 use crate::error::{Fatal, StartError, StorageError};
-use crate::forward::Call;
+use crate::forward::IncomingRequest;
 use crate::leadership::{self, Leadership};
 use crate::limits::{
     ELECTION_MIN, HEARTBEAT, IDLE_TICK, LEASE, PURGE_DELAY, PURGE_PATIENCE, QUEUED_CALLS, TICK,
@@ -59,7 +59,7 @@ pub struct Node {
     pub ever_members: Mutex<std::collections::BTreeSet<Id>>,
     pub applied: watch::Sender<u64>,
     /// Weak, so that the application's receiver ends when the node does.
-    pub calls: mpsc::WeakSender<Call>,
+    pub calls: mpsc::WeakSender<IncomingRequest>,
 }
 
 /// What exists only once the node is in a cluster.
@@ -89,7 +89,7 @@ struct Owned {
     folder: Arc<Folder>,
     listener: net::TcpListener,
     recovered: Option<Recovered>,
-    calls: mpsc::Sender<Call>,
+    calls: mpsc::Sender<IncomingRequest>,
 }
 
 impl Node {
@@ -97,7 +97,7 @@ impl Node {
     pub async fn start(
         config: Config,
         machine: Arc<dyn AnyMachine>,
-    ) -> Result<(Arc<Self>, DropGuard, mpsc::Receiver<Call>), StartError> {
+    ) -> Result<(Arc<Self>, DropGuard, mpsc::Receiver<IncomingRequest>), StartError> {
         config.check()?;
         let alarm = Alarm::default();
         let guard = alarm.stop.clone().drop_guard();
@@ -186,7 +186,7 @@ impl Owned {
         config: Config,
         machine: Arc<dyn AnyMachine>,
         alarm: Alarm,
-        calls: mpsc::Sender<Call>,
+        calls: mpsc::Sender<IncomingRequest>,
     ) -> Result<Self, StartError> {
         let listener = acquire(|| net::TcpListener::bind(&config.bind));
         let listener = listener.map_err(|cause| StartError::Bind {

@@ -11,10 +11,10 @@ use tokio_util::sync::DropGuard;
 use crate::backup::Backup;
 use crate::config::Config;
 use crate::error::{AskError, BackupError, Fatal, MembershipError, NoQuorum, StartError};
-use crate::forward::Call;
+use crate::forward::IncomingRequest;
 use crate::machine::Machine;
 use crate::node::Node;
-use crate::room::Room;
+use crate::room::DiskSpace;
 use crate::signal::until;
 use crate::status::Status;
 use crate::term::Term;
@@ -30,7 +30,9 @@ pub struct Replica<M> {
 impl<M: Machine> Replica<M> {
     /// Locks the data folder, listens for peers and applies the committed log. Founding or joining
     /// goes on in the background. The receiver gives the asks that reach this node.
-    pub async fn start(config: Config) -> Result<(Self, mpsc::Receiver<Call>), StartError> {
+    pub async fn start(
+        config: Config,
+    ) -> Result<(Self, mpsc::Receiver<IncomingRequest>), StartError> {
         let machine = Arc::new(RwLock::new(M::default()));
         let (node, running, calls) = Node::start(config, machine.clone()).await?;
         let replica = Self {
@@ -70,9 +72,9 @@ impl<M: Machine> Replica<M> {
         self.node.leadership.name.subscribe()
     }
 
-    /// The cluster's charter, once this node has founded or joined it.
-    pub fn charter(&self) -> Option<String> {
-        Some(self.node.cluster.get()?.charter.clone())
+    /// The cluster's founding_settings, once this node has founded or joined it.
+    pub fn founding_settings(&self) -> Option<String> {
+        Some(self.node.cluster.get()?.founding_settings.clone())
     }
 
     /// The newest [`Machine::FORMAT`] that every member reads.
@@ -88,12 +90,12 @@ impl<M: Machine> Replica<M> {
         Term::new(self.node.clone(), tenure.await)
     }
 
-    /// Hands a request to the leader as a [`Call`], and tries again while it surely was not handled.
+    /// Hands a request to the leader as a [`IncomingRequest`], and tries again while it surely was not handled.
     pub async fn ask_leader(&self, request: Bytes, within: Duration) -> Result<Bytes, AskError> {
         self.node.ask_leader(request, within).await
     }
 
-    /// Hands a request to one member, which may be this one, as a [`Call`]. It tries once.
+    /// Hands a request to one member, which may be this one, as a [`IncomingRequest`]. It tries once.
     pub async fn ask(
         &self,
         member: &str,
@@ -113,8 +115,8 @@ impl<M: Machine> Replica<M> {
     }
 
     /// How much of the data folder's disk is free, and how much should stay so.
-    pub fn room(&self) -> std::io::Result<Room> {
-        self.node.room()
+    pub fn disk_space(&self) -> std::io::Result<DiskSpace> {
+        self.node.disk_space()
     }
 
     /// On the leader: removes a member, unless those that remain would have no quorum.

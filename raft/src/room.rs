@@ -1,4 +1,4 @@
-//! Room on the data folder's disk.
+//! Free space on the data folder's disk.
 
 use std::io;
 
@@ -13,13 +13,13 @@ const LEAST_LOG_BYTES: u64 = 256 * 1024;
 
 /// In bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Room {
+pub struct DiskSpace {
     pub free: u64,
     /// Enough for two snapshots, and the log between them twice over, since it is deleted by whole files.
     pub reserve: u64,
 }
 
-impl Room {
+impl DiskSpace {
     /// The application should stop adding to its state, and to the disk.
     pub fn is_low(self) -> bool {
         self.free < self.reserve
@@ -27,12 +27,12 @@ impl Room {
 }
 
 impl Node {
-    pub fn room(&self) -> io::Result<Room> {
+    pub fn disk_space(&self) -> io::Result<DiskSpace> {
         let disk = statvfs(&self.config.data_dir)?;
         // The two are narrower on some systems.
         let free = u128::from(disk.blocks_available()) * u128::from(disk.fragment_size());
         let free = u64::try_from(free).unwrap_or(u64::MAX);
-        Ok(Room {
+        Ok(DiskSpace {
             free,
             reserve: self
                 .snapshot_bytes()
@@ -43,7 +43,7 @@ impl Node {
 
     /// How much log leads to a snapshot. On a nearly full disk it is less, so that the log fits.
     pub fn most_log_bytes(&self) -> u64 {
-        let fits = match self.room() {
+        let fits = match self.disk_space() {
             Ok(room) if room.is_low() => {
                 (room.free.saturating_sub(self.snapshot_bytes()) / 4).max(LEAST_LOG_BYTES)
             }

@@ -86,7 +86,7 @@ impl fmt::Display for ClusterId {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cluster {
     pub id: ClusterId,
-    pub charter: String,
+    pub founding_settings: String,
     /// Empty if the cluster was made from a backup.
     pub founders: BTreeMap<Id, Member>,
     /// The index of a membership that names this node. A later one without it means removal.

@@ -227,7 +227,7 @@ mod tests {
             bind: "127.0.0.1:0".into(),
             peers: Vec::new(),
             secret: Secret::new(&"s".repeat(32)).unwrap(),
-            charter: String::new(),
+            founding_settings: String::new(),
             snapshot_log_bytes: None,
         };
         let (node, _running, _calls) = Node::start(config, Arc::new(RwLock::new(Lines::default())))

@@ -74,8 +74,11 @@ async fn survey(node: &Node) -> Step {
     let looks = looks.map(|address| async { (address.clone(), node.look(address).await) });
     let answers = join_all(looks).await;
     node.founding.lock().sees = sees(node.id, &answers);
-    let (charter, label) = (&node.config.charter, node.machine.charter_label());
-    decide(&node.introduction(), charter, label, &answers)
+    let (founding_settings, label) = (
+        &node.config.founding_settings,
+        node.machine.founding_settings_label(),
+    );
+    decide(&node.introduction(), founding_settings, label, &answers)
 }
 
 /// Gives the cluster, or the reason to wait.
@@ -133,7 +136,7 @@ fn sees(own: Id, answers: &[Answer]) -> Option<BTreeSet<Id>> {
     ids.chain([Some(own)]).collect()
 }
 
-fn decide(own: &Introduction, charter: &str, label: &str, answers: &[Answer]) -> Step {
+fn decide(own: &Introduction, founding_settings: &str, label: &str, answers: &[Answer]) -> Step {
     let answered = || {
         let answers = answers.iter();
         answers.filter_map(|(address, answer)| Some((address, answer.as_ref().ok()?)))
@@ -160,7 +163,7 @@ fn decide(own: &Introduction, charter: &str, label: &str, answers: &[Answer]) ->
         };
         let Standing::Blank {
             peers,
-            charter: its_charter,
+            founding_settings: its_founding_settings,
             sees,
         } = &peer.standing
         else {
@@ -176,9 +179,9 @@ fn decide(own: &Introduction, charter: &str, label: &str, answers: &[Answer]) ->
             // The list may include this node.
         } else if others.any(|other| other.member.name == *name) {
             faults.push(format!("{address} is named {name}, and so is another node"));
-        } else if its_charter != charter {
+        } else if its_founding_settings != founding_settings {
             faults.push(format!(
-                "{address} has {label} {its_charter}, and this node has {charter}"
+                "{address} has {label} {its_founding_settings}, and this node has {founding_settings}"
             ));
         } else if sees.is_none() {
             unsettled.push(format!("{address} is waiting for its own peers [{list}]"));
@@ -200,7 +203,7 @@ fn decide(own: &Introduction, charter: &str, label: &str, answers: &[Answer]) ->
     let founders = founders.into_iter().map(|(id, it)| (id, it.member.clone()));
     Step::Found(Cluster {
         id: ClusterId(u64::from_be_bytes(*id)),
-        charter: charter.to_owned(),
+        founding_settings: founding_settings.to_owned(),
         founders: founders.collect(),
         since: 0,
     })
@@ -240,16 +243,16 @@ mod tests {
             },
             standing: Standing::Blank {
                 peers: sees.iter().map(|id| format!("host{id}:1")).collect(),
-                charter: "UTC".into(),
+                founding_settings: "UTC".into(),
                 sees: (!sees.is_empty()).then(|| sees.iter().copied().collect()),
             },
         }
     }
 
-    fn step(own: Id, charter: &str, peers: &[Introduction]) -> Step {
+    fn step(own: Id, founding_settings: &str, peers: &[Introduction]) -> Step {
         let answer = |peer: &Introduction| (peer.member.address.clone(), Ok(peer.clone()));
         let answers: Vec<_> = peers.iter().map(answer).collect();
-        decide(&blank(own, &[]), charter, "time zone", &answers)
+        decide(&blank(own, &[]), founding_settings, "time zone", &answers)
     }
 
     fn founded(ids: &[Id]) -> Cluster {

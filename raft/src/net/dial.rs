@@ -53,7 +53,7 @@ impl Node {
             Some(cluster) => Standing::Member(cluster.clone()),
             None => Standing::Blank {
                 peers: self.config.peers.clone(),
-                charter: self.config.charter.clone(),
+                founding_settings: self.config.founding_settings.clone(),
                 sees: self.founding.lock().sees.clone(),
             },
         };

@@ -40,7 +40,7 @@ impl Introduction {
 pub enum Standing {
     Blank {
         peers: Vec<String>,
-        charter: String,
+        founding_settings: String,
         /// Itself and those at `peers`, once all of them have answered.
         sees: Option<BTreeSet<Id>>,
     },
@@ -219,7 +219,7 @@ mod tests {
                 member,
                 standing: Standing::Blank {
                     peers: vec!["n2:7801".into()],
-                    charter: "UTC".into(),
+                    founding_settings: "UTC".into(),
                     sees: Some([7].into()),
                 },
             },

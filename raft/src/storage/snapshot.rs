@@ -28,7 +28,7 @@ const END: u8 = b'E';
 pub(crate) struct Header {
     pub format: u16,
     pub cluster: ClusterId,
-    pub charter: String,
+    pub founding_settings: String,
     pub last: Option<LogId>,
     roster_id: Option<LogId>,
     roster: Roster,
@@ -39,7 +39,7 @@ impl Header {
         Self {
             format,
             cluster: cluster.id,
-            charter: cluster.charter.clone(),
+            founding_settings: cluster.founding_settings.clone(),
             last: meta.last_log_id,
             roster_id: *meta.last_membership.log_id(),
             roster: meta.last_membership.membership().into(),

@@ -60,7 +60,7 @@ fn members() -> BTreeMap<u64, Member> {
 fn cluster() -> Cluster {
     Cluster {
         id: ClusterId(9),
-        charter: "UTC".into(),
+        founding_settings: "UTC".into(),
         founders: members(),
         since: 0,
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::{join_all, select_all};
 use quorate_raft::{
-    AskError, Call, Config, MAX_COMMAND_BYTES, MembershipError, NoQuorum, WriteError,
+    AskError, Config, IncomingRequest, MAX_COMMAND_BYTES, MembershipError, NoQuorum, WriteError,
 };
 use tokio::sync::mpsc::Receiver;
 
@@ -14,7 +14,7 @@ use crate::support::*;
 const BRIEFLY: Duration = Duration::from_millis(200);
 
 /// Three nodes behind relays, whose calls the test answers.
-async fn relayed(site: &Site) -> (Vec<Node>, Vec<Receiver<Call>>, Vec<Relay>) {
+async fn relayed(site: &Site) -> (Vec<Node>, Vec<Receiver<IncomingRequest>>, Vec<Relay>) {
     let (mut nodes, mut calls, mut relays) = (Vec::new(), Vec::new(), Vec::new());
     for host in 1..=3 {
         let bind = site.address(host + 10);
@@ -29,7 +29,7 @@ async fn relayed(site: &Site) -> (Vec<Node>, Vec<Receiver<Call>>, Vec<Relay>) {
 }
 
 /// The next call to reach any node, and that node's position.
-async fn next_call(calls: &mut [Receiver<Call>]) -> (usize, Call) {
+async fn next_call(calls: &mut [Receiver<IncomingRequest>]) -> (usize, IncomingRequest) {
     let any = select_all(calls.iter_mut().map(|calls| Box::pin(calls.recv())));
     let (call, at, _) = soon(any).await;
     (at, call.unwrap())

@@ -20,7 +20,7 @@ async fn nodes_found_one_cluster_whatever_their_order_and_spelling() {
         assert_eq!(read(node).await, ["a"]);
         assert_eq!(node.status().cluster, nodes[0].status().cluster);
         assert_eq!(node.status().waiting, None);
-        assert_eq!(node.charter().as_deref(), Some("UTC"));
+        assert_eq!(node.founding_settings().as_deref(), Some("UTC"));
     }
     stop(&nodes).await;
 }
@@ -33,12 +33,12 @@ async fn a_cluster_of_one_has_its_state_as_soon_as_it_restarts() {
     node.shutdown().await;
 
     let node = start(Config {
-        charter: "Asia/Tokyo".into(),
+        founding_settings: "Asia/Tokyo".into(),
         ..site.config(1, &[])
     })
     .await;
     assert_eq!(node.read(|lines| lines.0.clone()), ["a".into()]);
-    assert_eq!(node.charter().as_deref(), Some("UTC"));
+    assert_eq!(node.founding_settings().as_deref(), Some("UTC"));
     assert_eq!(soon(node.lead()).await.write(&"b".into()).await, Ok(2));
     node.shutdown().await;
 }
@@ -49,12 +49,18 @@ async fn a_node_says_what_is_wrong_with_its_peer_and_founds_once_that_is_mended(
     let first = site.start(1, &[1, 2]).await;
     let good = || site.config(2, &[1, 2]);
     let secret = Secret::new(&"x".repeat(32)).unwrap();
-    let charter = "Asia/Tokyo".into();
+    let founding_settings = "Asia/Tokyo".into();
     let peers = vec![site.address(1), site.address(3)];
     let third = site.start(3, &[4]).await;
     for (config, reason) in [
         (Config { secret, ..good() }, "has a different secret"),
-        (Config { charter, ..good() }, "has time zone Asia/Tokyo"),
+        (
+            Config {
+                founding_settings,
+                ..good()
+            },
+            "has time zone Asia/Tokyo",
+        ),
         (Config { peers, ..good() }, "has another list of peers"),
     ] {
         let second = start(config).await;

@@ -106,7 +106,10 @@ async fn a_backup_or_a_survivor_seeds_a_new_cluster_that_can_grow() {
     assert_eq!(copied.unwrap(), backup.bytes);
     let saved = verify::<Lines>(&path).unwrap();
     assert_eq!(saved.state.0, ["a".into()]);
-    assert_eq!((&saved.cluster, &*saved.charter), (&old_id, "UTC"));
+    assert_eq!(
+        (&saved.cluster, &*saved.founding_settings),
+        (&old_id, "UTC")
+    );
 
     write(&nodes[0], "b").await;
     read(&nodes[0]).await;
@@ -117,7 +120,7 @@ async fn a_backup_or_a_survivor_seeds_a_new_cluster_that_can_grow() {
     ));
     stop(&nodes).await;
     let saved = read_state::<Lines>(&survivor).unwrap();
-    let sow = || seed(&survivor, "n1", &saved.charter, &saved.state);
+    let sow = || seed(&survivor, "n1", &saved.founding_settings, &saved.state);
     assert!(matches!(sow(), Err(StorageError::Occupied(_))));
     (1..=2).for_each(|host| site.wipe(host));
     let new_id = sow().unwrap();

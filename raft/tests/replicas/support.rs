@@ -6,7 +6,8 @@ use std::{fs, io};
 
 use bytes::Bytes;
 use quorate_raft::{
-    Call, Config, Fatal, Machine, MembershipError, Replica, Secret, SnapshotReader, SnapshotWriter,
+    Config, Fatal, IncomingRequest, Machine, MembershipError, Replica, Secret, SnapshotReader,
+    SnapshotWriter,
 };
 use tempfile::TempDir;
 use tokio::net::{TcpListener, TcpStream};
@@ -25,7 +26,7 @@ impl<const FORMAT: u16> Machine for Lines<FORMAT> {
     type Command = Arc<str>;
     type Reply = usize;
     const FORMAT: u16 = FORMAT;
-    const CHARTER_LABEL: &str = "time zone";
+    const FOUNDING_SETTINGS_LABEL: &str = "time zone";
 
     fn apply(&mut self, line: Arc<str>) -> usize {
         if !self.0.contains(&line) {
@@ -74,7 +75,7 @@ impl Site {
             bind: self.address(host),
             peers: peers.iter().map(|peer| self.address(*peer)).collect(),
             secret: Secret::new(&format!("{:?}", self.folder.path()).repeat(4)).unwrap(),
-            charter: "UTC".into(),
+            founding_settings: "UTC".into(),
             snapshot_log_bytes: None,
         }
     }
@@ -114,7 +115,7 @@ pub async fn start_all(configs: impl IntoIterator<Item = Config>) -> Vec<Node> {
     nodes
 }
 
-async fn serve(node: Node, mut calls: mpsc::Receiver<Call>) {
+async fn serve(node: Node, mut calls: mpsc::Receiver<IncomingRequest>) {
     while let Some(call) = calls.recv().await {
         let node = node.clone();
         tokio::spawn(async move {
