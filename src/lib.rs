@@ -20,27 +20,4 @@
 // A handler's future holds a Raft call's, and their layout is deeper than the default allows.
 #![recursion_limit = "256"]
 
-pub mod action;
-pub mod alert;
-pub mod api;
-pub mod auth;
-pub mod cli;
-pub mod client;
-pub mod cluster;
-pub mod console;
-pub mod document;
-pub mod import;
-pub mod leader;
-pub mod model;
-pub mod node;
-pub mod outbound;
-pub mod planner;
-pub mod protocol;
-pub mod remote;
-pub mod schedule;
-pub mod secrets;
-pub mod state;
-pub mod why;
-pub mod wire;
-pub mod worker;
-pub mod xxl;
+pub mod server;

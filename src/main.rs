@@ -1,3 +1,5 @@
+mod cli;
+
 use std::process::ExitCode;
 
 #[global_allocator]
@@ -6,7 +8,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     let command = std::env::args_os().nth(1);
     if command.is_some_and(|word| word == "watchdog") {
-        quorate::action::watchdog_main();
+        quorate_worker::action::watchdog_main();
     }
-    quorate::cli::main()
+    cli::main()
 }

@@ -4,7 +4,8 @@
 //! after [`QUORUM_TIMEOUT`].
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use openraft::LogIdOptionExt;

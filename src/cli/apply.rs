@@ -4,15 +4,15 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use quorate_api::document::{CalendarDoc, Invalid, JobDoc, JobFile};
+use quorate_api::wire::{self, Effect};
+use quorate_client as client;
+use quorate_model::limits;
 use similar::{ChangeTag, TextDiff};
 
 use super::jobs::full_name;
 use super::output::{self, inline, remark, say};
 use super::session::{Options, Session};
-use crate::client;
-use crate::document::{CalendarDoc, Invalid, JobDoc, JobFile};
-use crate::model::limits;
-use crate::wire::{self, Effect};
 
 /// Create and change the jobs and calendars in a file, all or none
 #[derive(clap::Args)]

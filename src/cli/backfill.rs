@@ -1,13 +1,13 @@
 //! `quorate backfill`.
 
 use anyhow::{Result, bail};
+use quorate_api::wire::{self, Past};
 use reqwest::Method;
 
 use super::output::{Table, cell, counted, remark, say};
 use super::session::{Session, Zone};
 use super::shell_word;
 use super::times::Sense;
-use crate::wire::{self, Past};
 
 /// Run a job's past due times, one at a time and oldest first
 #[derive(clap::Args)]

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use quorate::server::node::{Config, recovery};
 
 use super::output::{Table, cell, counted, say};
 use super::session::Options;
 use super::shell_word;
-use crate::node::{Config, recovery};
 
 /// The node writes the whole copy to its disk before it answers.
 const PREPARATION: Duration = Duration::from_secs(600);

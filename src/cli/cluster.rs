@@ -1,11 +1,11 @@
 //! `quorate cluster`.
 
 use anyhow::{Result, ensure};
+use quorate_api::wire::{self, NodeRole};
 use reqwest::Method;
 
 use super::output::{Table, cell, counted, say};
 use super::session::Session;
-use crate::wire::{self, NodeRole};
 
 /// A smaller difference between clocks may be only the time that asking took.
 const SKEW_SHOWN_MS: i64 = 100;

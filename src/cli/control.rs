@@ -3,6 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use quorate::server::auth;
+use quorate_api::wire;
+use quorate_client::{self as client, Call};
+use quorate_model::{RunId, RunState};
 use reqwest::Method;
 
 use super::jobs::next_at;
@@ -10,9 +14,6 @@ use super::output::{counted, remark, say};
 use super::session::{Session, Zone};
 use super::times::Sense;
 use super::{runs, shell_word};
-use crate::client::{self, Call};
-use crate::model::{RunId, RunState};
-use crate::{auth, wire};
 
 /// Run a job now, even while it is paused
 #[derive(clap::Args)]

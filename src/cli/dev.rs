@@ -8,19 +8,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures_util::future::select_all;
+use quorate::server::node::Config;
+use quorate_api::document::JobFile;
+use quorate_api::wire::{self, EventKind, WorkerState};
+use quorate_client::{self as client, Call, Client, Events};
 use reqwest::Method;
 use tokio::process::{Child, ChildStdin, Command};
 
+use super::dev_folder::{Lease, NODES};
 use super::init::{API_PORT, DATA_DIR, Init, RAFT_OFFSET, quoted};
 use super::node::Stops;
 use super::output::{cell, counted, inline, say, shorten};
 use super::session::Zone;
 use super::{events, runs, times};
-use crate::client::dev::{Lease, NODES};
-use crate::client::{self, Call, Client, Events, Target};
-use crate::document::JobFile;
-use crate::node::Config;
-use crate::wire::{self, EventKind, WorkerState};
 
 const EXAMPLES: &str = include_str!("../../cluster-configs/jobs/dev.toml");
 /// More runs than this in a second are counted, not shown.
@@ -126,7 +126,7 @@ impl Member {
 
 async fn serve(members: &mut Vec<Member>, folder: &Path) -> Result<()> {
     let configs: Vec<Config> = members.iter().map(|member| member.config.clone()).collect();
-    let client = Client::new(Target::local(&configs)?)?;
+    let client = Client::new(super::target::local(&configs)?)?;
     let zone = Zone::named(&configs[0].timezone);
     tokio::select! {
         result = prepare(&client) => result?,
@@ -174,7 +174,10 @@ fn welcome(members: &[Member], folder: &Path) -> Result<()> {
     let (url, pid) = (members[0].config.api_url(), members[0].pid);
     // The last node outlives the `kill` below. A browser sends a fragment to no one.
     let last = &members[NODES - 1].config;
-    let (console, token) = (last.api_url(), crate::auth::admin_token(&last.secret));
+    let (console, token) = (
+        last.api_url(),
+        quorate::server::auth::admin_token(&last.secret),
+    );
     say(format!(
         r#"
 Open the console, signed in:

@@ -1,12 +1,12 @@
 //! `quorate events`.
 
 use anyhow::Result;
+use quorate_api::wire::EventKind;
+use quorate_client as client;
 
 use super::output::{self, counted, inline, remark, say};
 use super::session::{Session, Zone};
 use super::{jobs, runs};
-use crate::client;
-use crate::wire::EventKind;
 
 /// Follow what happens in the cluster, until Ctrl-C
 #[derive(clap::Args)]

@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use quorate_api::document::{FileError, JobFile, Problem, check_name};
+use quorate_import::elasticjob::{self, Spring};
+use quorate_import::{Imported, Settings, crontab, quartz, xxl};
+use quorate_model::limits;
+use quorate_schedule::zone_name;
 
 use super::output::{self, counted, inline, remark};
 use super::session::Options;
 use super::times;
-use crate::document::{FileError, JobFile, Problem, check_name};
-use crate::import::elasticjob::{self, Spring};
-use crate::import::{Imported, Settings, crontab, quartz, xxl};
-use crate::model::limits;
-use crate::schedule::zone_name;
 
 /// Turn another scheduler's jobs into a job file; needs no cluster
 #[derive(clap::Args)]

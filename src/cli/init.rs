@@ -7,10 +7,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use quorate::server::node::config::{host_timezone, peer_address};
+use quorate_model::is_loopback;
+use quorate_schedule as schedule;
 
 use super::output::{remark, say};
-use crate::node::config::{host_timezone, is_loopback, peer_address};
-use crate::schedule;
 
 pub const API_PORT: u16 = 7701;
 /// How far above a node's API port its Raft port is.
@@ -99,7 +100,11 @@ impl Init {
         }
         fs::create_dir_all(&self.out)
             .with_context(|| format!("cannot make the folder {}", self.out.display()))?;
-        create(&secret, 0o600, &format!("{}\n", crate::auth::random_text()))?;
+        create(
+            &secret,
+            0o600,
+            &format!("{}\n", quorate::server::auth::random_text()),
+        )?;
         for (index, file) in files.iter().enumerate() {
             create(file, 0o644, &self.node_file(index, &places, &timezone))?;
         }

@@ -3,14 +3,14 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
+use quorate_api::document::JobDoc;
+use quorate_api::wire::{self, Stamp};
+use quorate_model::Key;
 
 use super::apply::{brief, job_toml};
 use super::output::{Table, cell, counted, facts, remark, say, shorten};
 use super::session::{Session, Zone};
 use super::{runs, shell_word};
-use crate::document::JobDoc;
-use crate::model::Key;
-use crate::wire::{self, Stamp};
 
 const CHANGES_SHOWN: Option<NonZeroUsize> = NonZeroUsize::new(5);
 

@@ -4,11 +4,11 @@ use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result, bail};
+use quorate_api::wire;
 
 use super::output::{self, cell, clean, inline, remark};
 use super::runs;
 use super::session::Session;
-use crate::wire;
 
 /// Print what a run's attempts wrote
 #[derive(clap::Args)]

@@ -10,6 +10,7 @@ mod backup;
 mod cluster;
 mod control;
 mod dev;
+mod dev_folder;
 mod events;
 mod import;
 mod init;
@@ -22,6 +23,7 @@ mod output;
 mod reference;
 mod runs;
 mod session;
+mod target;
 mod timer;
 mod times;
 mod token;
@@ -36,7 +38,6 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches};
-
 use session::Options;
 
 /// These use no cluster, so their help leaves out the options that find one.
@@ -186,12 +187,12 @@ fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
 /// Reads an argument as the API spells a state, role or dialect, in any letter case.
 fn word<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
     let json = serde_json::Value::from(text.to_lowercase()).to_string();
-    crate::document::from_json(json.as_bytes()).map_err(|invalid| invalid.message)
+    quorate_api::document::from_json(json.as_bytes()).map_err(|invalid| invalid.message)
 }
 
 /// Such words as the API takes them in a query, if there are any.
 fn words(values: &[impl serde::Serialize]) -> Option<String> {
-    let words = Vec::from_iter(values.iter().map(crate::wire::word));
+    let words = Vec::from_iter(values.iter().map(quorate_api::wire::word));
     (!words.is_empty()).then(|| words.join(","))
 }
 

@@ -1,12 +1,12 @@
 //! `quorate next`: tries a cron expression without a cluster.
 
 use anyhow::Result;
+use quorate::server::node::config::host_timezone;
+use quorate_model::{Dialect, Span, Timing, Trigger};
+use quorate_schedule::{self as schedule, Schedule};
 
 use super::output::{counted, remark, say};
 use super::times::{self, Sense};
-use crate::model::{Dialect, Span, Timing, Trigger};
-use crate::node::config::host_timezone;
-use crate::schedule::{self, Schedule};
 
 /// Print the next times of a cron expression; needs no cluster
 #[derive(clap::Args)]

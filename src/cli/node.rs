@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use mimalloc::sys::mi_option_purge_delay;
+use quorate::server::node::{self, Config};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::logging::Logging;
-use crate::node::{self, Config};
 
 const STARTING: std::time::Duration = std::time::Duration::from_secs(3);
 
@@ -54,7 +54,7 @@ impl Node {
 
 /// Runs a node or a worker, which is told when a signal asks it to stop.
 pub fn serve(work: impl AsyncFnOnce(CancellationToken) -> Result<()>) -> Result<()> {
-    crate::action::raise_open_files();
+    quorate_worker::action::raise_open_files();
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(async {
         let stop = CancellationToken::new();

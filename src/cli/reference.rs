@@ -61,7 +61,7 @@ impl Man {
 
 impl Schema {
     pub fn run(self) -> Result<()> {
-        raw(crate::document::job_file_schema().as_bytes())
+        raw(quorate_api::document::job_file_schema().as_bytes())
     }
 }
 

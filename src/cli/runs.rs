@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use anyhow::{Result, ensure};
+use quorate_api::wire::{self, Stamp};
+use quorate_client as client;
+use quorate_model::{Reason, RunId, RunState};
 
 use super::jobs::full_name;
 use super::output::{Table, cell, counted, facts, remark, say, shorten};
 use super::session::{Session, Zone};
 use super::times::Sense;
-use crate::client;
-use crate::model::{Reason, RunId, RunState};
-use crate::wire::{self, Stamp};
 
 /// A person who names no stretch of time wants the latest, and they come first.
 const RUNS_SHOWN: Option<NonZeroUsize> = NonZeroUsize::new(30);

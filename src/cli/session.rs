@@ -6,15 +6,15 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
+use quorate_api::wire::{self, Stamp};
+use quorate_client::{Call, Client, Target};
+use quorate_model::limits;
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::output::{self, remark};
 use super::times::{self, Sense};
-use crate::client::{Call, Client, Target};
-use crate::model::limits;
-use crate::wire::{self, Stamp};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster options")]
@@ -48,7 +48,7 @@ pub struct Session {
 
 impl Options {
     pub fn target(&self) -> Result<Target> {
-        Target::find(self.server.as_deref(), self.config.as_deref())
+        super::target::find(self.server.as_deref(), self.config.as_deref())
     }
 
     pub fn connect(&self) -> Result<Session> {
@@ -213,7 +213,7 @@ pub struct Zone(pub TimeZone);
 impl Zone {
     /// A zone that only a newer node knows is shown as UTC; every time shown has its offset.
     pub fn named(name: &str) -> Zone {
-        Zone(crate::schedule::zone(name).unwrap_or(TimeZone::UTC))
+        Zone(quorate_schedule::zone(name).unwrap_or(TimeZone::UTC))
     }
 
     pub fn of(job: &wire::Job) -> Zone {

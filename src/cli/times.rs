@@ -3,8 +3,7 @@
 use anyhow::{Result, anyhow, bail};
 use jiff::civil::{self, Date, DateTime};
 use jiff::tz::{AmbiguousOffset, TimeZone};
-
-use crate::model::{Span, Time};
+use quorate_model::{Span, Time};
 
 pub fn now() -> Time {
     jiff::Timestamp::now().into()
@@ -157,7 +156,7 @@ fn written(text: &str, order: Option<DateOrder>) -> Result<Written, Unread> {
             .ok_or(Unread::NoTime)?,
     );
     let civil = day.to_datetime(time_of_day(clock.trim()).ok_or(Unread::NoTime)?);
-    let zone = crate::schedule::zone(offset).map_err(|_| Unread::NoTime)?;
+    let zone = quorate_schedule::zone(offset).map_err(|_| Unread::NoTime)?;
     (on_clock(civil, &zone).map(Written::Instant)).map_err(|_| Unread::NoTime)
 }
 
@@ -201,8 +200,9 @@ fn time_of_day(text: &str) -> Option<civil::Time> {
 
 #[cfg(test)]
 mod tests {
+    use quorate_schedule::zone;
+
     use super::*;
-    use crate::schedule::zone;
 
     fn read(text: &str, zone_name: &str, sense: Sense) -> String {
         let (zone, now) = (zone(zone_name).unwrap(), "2027-01-05T01:00:00Z".parse());

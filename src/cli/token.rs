@@ -1,16 +1,17 @@
 //! `quorate token` and `quorate ca`: what a client needs to be let in, and to trust the cluster.
 
 use anyhow::{Context, Result};
+use quorate::server::auth;
+use quorate::server::node::Config;
+use quorate_api::wire;
+use quorate_model::Role;
 use quorate_raft::Secret;
 use reqwest::Method;
 
+use super::dev_folder;
 use super::output::{Table, remark, say};
 use super::session::{Options, Session};
 use super::times::Sense;
-use crate::client::dev;
-use crate::model::Role;
-use crate::node::Config;
-use crate::{auth, wire};
 
 /// Print the admin token, or manage the other tokens
 #[derive(clap::Args)]
@@ -81,7 +82,7 @@ impl Ca {
 fn secret(options: &Options) -> Result<Secret> {
     let file = match &options.config {
         Some(file) => file.clone(),
-        None => dev::running()?
+        None => dev_folder::running()?
             .context("this comes from the cluster's secret; give --config NODE_FILE, or start `quorate dev`")?
             .remove(0),
     };

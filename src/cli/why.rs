@@ -1,12 +1,12 @@
 //! `quorate why`.
 
 use anyhow::Result;
+use quorate_api::wire;
 
 use super::output::{cell, facts, say};
 use super::runs;
 use super::session::{Session, Zone};
 use super::times::Sense;
-use crate::wire;
 
 /// Say what became of a job's due time, or why there was none
 #[derive(clap::Args)]

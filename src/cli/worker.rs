@@ -5,15 +5,16 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{Uid, User};
+use quorate_api::document::{check_labels, check_name};
+use quorate_client::Client;
+use quorate_model::{Profile, Span, limits};
+use quorate_worker::remote;
 use tracing::info;
 
+use super::dev_folder;
 use super::logging::Logging;
 use super::node::serve;
 use super::session::Options;
-use crate::client::{Client, dev};
-use crate::document::{check_labels, check_name};
-use crate::model::{Profile, Span, limits};
-use crate::remote;
 
 /// Run the cluster's commands on this host
 #[derive(clap::Args)]
@@ -68,7 +69,7 @@ impl Worker {
         labels.entry("host".into()).or_insert(self.name);
         check_labels("--label", &labels)?;
         self.user.as_deref().map_or(Ok(()), check_user)?;
-        let own_folder = || Some(dev::state_folder()?.join(format!("worker-{name}")));
+        let own_folder = || Some(dev_folder::state_folder()?.join(format!("worker-{name}")));
         let data_dir = self
             .data_dir
             .or_else(own_folder)
@@ -76,7 +77,7 @@ impl Worker {
         let secrets_dir = self.secrets_dir.unwrap_or_else(|| data_dir.join("secrets"));
         // A fleet spreads over the nodes, and does not all start with the first.
         let client = Client::new(options.target()?)?
-            .starting_at(crate::model::stable_hash(&[name.as_bytes()]));
+            .starting_at(quorate_model::stable_hash(&[name.as_bytes()]));
         let options = remote::Options {
             name,
             namespace: options.namespace.clone().filter(|name| !name.is_empty()),

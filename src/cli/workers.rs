@@ -3,11 +3,11 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
+use quorate_api::wire;
 use reqwest::Method;
 
 use super::output::{Table, cell, counted};
 use super::session::Session;
-use crate::wire;
 
 /// List the workers
 #[derive(clap::Args)]

@@ -11,7 +11,7 @@ from playwright.sync_api import Page, expect
 from nodes import BINARY, Cluster, reserve_port
 from steps import button, confirm, section, sign_in, sign_out
 
-SOURCES = Path(__file__).parents[2] / "src/console"
+SOURCES = Path(__file__).parents[2] / "console"
 
 
 def test_a_stranger_gets_only_the_sign_in_page(cluster: Cluster) -> None:

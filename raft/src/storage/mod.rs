@@ -14,13 +14,13 @@ pub mod state;
 #[cfg(test)]
 pub(crate) mod tests;
 
+use disk::Disk;
 use openraft::LogIdOptionExt;
+use state::State;
 
 use crate::error::{StorageError, damaged};
 use crate::limits::BATCH_BYTES;
 use crate::types::{Body, Membership};
-use disk::Disk;
-use state::State;
 
 /// How much of the log to apply when a folder is opened.
 #[derive(Clone, Copy, PartialEq)]

@@ -8,15 +8,16 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::tz::TimeZone;
+use quorate_api::document::{Expires, TimerDoc};
+use quorate_api::wire;
+use quorate_model::{Span, Time, Timer};
+use quorate_schedule as schedule;
 
 use super::repeats::Repeats;
 use super::rows::{self, Fault, Row};
 use crate::cli::output::{self, Table, cell, counted, remark, say, shorten};
 use crate::cli::times::{self, DateOrder};
 use crate::cli::{Options, input};
-use crate::document::{Expires, TimerDoc};
-use crate::model::{Span, Time, Timer};
-use crate::{schedule, wire};
 
 /// Small enough that applying one batch does not hold up firing.
 const BATCH_TIMERS: usize = 5000;

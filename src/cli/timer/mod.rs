@@ -8,14 +8,14 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use quorate_api::document::{Expires, TimerDoc};
+use quorate_api::wire;
+use quorate_model::{Span, TimerState};
 use reqwest::Method;
 
 use super::output::{Table, cell, counted, facts, say, shorten};
 use super::session::{Options, Session};
 use super::times::Sense;
-use crate::document::{Expires, TimerDoc};
-use crate::model::{Span, TimerState};
-use crate::wire;
 
 /// Characters of a payload in a table.
 const PAYLOAD_SHOWN: usize = 50;

@@ -4,12 +4,11 @@
 use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Read};
 
+use quorate_api::document::{from_json, optional_text, unknown};
+use quorate_model::limits::TIMER_ROW_BYTES;
 use serde::Deserialize;
 use serde::de::{Deserializer, SeqAccess, Visitor};
 use serde_json::value::RawValue;
-
-use crate::document::{from_json, optional_text, unknown};
-use crate::model::limits::TIMER_ROW_BYTES;
 
 const COLUMNS: [&str; 6] = ["key", "at", "in", "payload", "expires", "version"];
 const DELIMITERS: [u8; 4] = *b",;\t|";

@@ -3,18 +3,17 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use quorate::auth;
-use quorate::cluster::wall_clock;
-use quorate::document::JobDoc;
-use quorate::model::Name;
-use quorate::node::Config;
-use quorate::wire::{self, Page};
+use checker::{Ask, Call, Sighting, Told};
+use quorate::server::auth;
+use quorate::server::cluster::wall_clock;
+use quorate::server::node::Config;
+use quorate_api::document::JobDoc;
+use quorate_api::wire::{self, Page};
+use quorate_model::Name;
 use reqwest::{Certificate, Client, Method, RequestBuilder};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
-
-use crate::checker::{Ask, Call, Sighting, Told};
 
 /// A node that is running answers within five seconds.
 const TIMEOUT: Duration = Duration::from_secs(6);

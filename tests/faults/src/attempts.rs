@@ -5,10 +5,9 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use checker::Execution;
 use nix::sys::stat::Mode;
-use quorate::model::{Name, Time};
-
-use crate::checker::Execution;
+use quorate_model::{Name, Time};
 
 /// Gives the command.
 pub fn prepare(work: &Path) -> Result<Vec<String>> {

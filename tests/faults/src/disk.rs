@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use nix::errno::Errno;
 use nix::libc;
-
-use quorate::model::Span;
+use quorate_model::Span;
 
 use crate::system::{run_with, wait_until};
 

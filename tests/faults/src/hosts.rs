@@ -7,10 +7,10 @@ use std::process::{Child, Stdio};
 use anyhow::Result;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use quorate::auth;
-use quorate::cluster::wall_clock;
-use quorate::model::{Span, Time};
-use quorate::node::Config;
+use quorate::server::auth;
+use quorate::server::cluster::wall_clock;
+use quorate::server::node::Config;
+use quorate_model::{Span, Time};
 
 use crate::disk::Disk;
 use crate::kinds::Kind;

@@ -3,11 +3,6 @@
 //! Each seed is a trial in a process of its own. With root, that process is in new network, mount
 //! and process namespaces, so whatever it made goes with it, however it ends.
 
-#[path = "../../checker/mod.rs"]
-pub mod checker;
-#[path = "../../world/random.rs"]
-pub mod random;
-
 mod api;
 mod attempts;
 mod disk;
@@ -25,14 +20,12 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use checker::{Random, Report};
 use clap::Parser;
-use parking_lot::Mutex;
-use quorate::model::Span;
-use serde::{Deserialize, Serialize};
-
-use checker::Report;
 use kinds::Kind;
-use random::Random;
+use parking_lot::Mutex;
+use quorate_model::Span;
+use serde::{Deserialize, Serialize};
 
 /// Runs real clusters under faults, and checks each promise
 #[derive(Parser)]

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::thread::sleep;
 
 use anyhow::{Context, Result, ensure};
+use checker::Fault;
 use nix::sys::signal::Signal;
-use quorate::cluster::wall_clock;
-use quorate::model::{Span, Time};
-use quorate::wire::{self, NodeRole};
+use quorate::server::cluster::wall_clock;
+use quorate_api::wire::{self, NodeRole};
+use quorate_model::{Span, Time};
 
 use crate::api::Api;
-use crate::checker::Fault;
 use crate::hosts::Host;
 use crate::kinds::Kind;
 use crate::network::{Filter, SlowWire};

@@ -4,7 +4,7 @@
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Result, ensure};
-use quorate::model::Span;
+use quorate_model::Span;
 
 use crate::system::{run, run_with, wait_until};
 

@@ -6,8 +6,8 @@ use std::process::Command;
 use std::thread::sleep;
 
 use anyhow::{Context, Result, ensure};
-use quorate::cluster::wall_clock;
-use quorate::model::Span;
+use quorate::server::cluster::wall_clock;
+use quorate_model::Span;
 
 /// The words of `line` are separated by spaces, so paths go in `more`.
 pub fn run_with(line: &str, more: &[&OsStr]) -> Result<()> {

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quorate::model::{Span, Time};
+use checker::Report;
+use quorate_model::{Span, Time};
 
 use crate::Plan;
-use crate::checker::Report;
 use crate::trial::{Record, Standing};
 
 const LEFT: f64 = 90.0;

@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{scope, sleep};
 
 use anyhow::{Context, Result, ensure};
+use checker::{self, Ask, Fault, History, Pace, Told, Workload};
 use parking_lot::Mutex;
-use quorate::cluster::wall_clock;
-use quorate::model::{Name, Span, Time};
-use quorate::wire;
+use quorate::server::cluster::wall_clock;
+use quorate_api::wire;
+use quorate_model::{Name, Span, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::api::Api;
-use crate::checker::{self, Ask, Fault, History, Pace, Told, Workload};
 use crate::nemesis::Nemesis;
 use crate::system::wait_until;
 use crate::{Plan, Random, attempts, hosts, network};
@@ -166,7 +166,7 @@ impl Trial<'_> {
         for turn in (0..).take_while(|_| !self.healed.load(Ordering::Relaxed)) {
             let (job, ask) = self.workload.lock().next(wall_clock());
             if turn % 25 == 0 {
-                let token = (turn % 2 == 0).then(|| quorate::auth::new_token().0.into());
+                let token = (turn % 2 == 0).then(|| quorate::server::auth::new_token().0.into());
                 self.call(url, job.clone(), Ask::Intrude { token });
             }
             self.call(url, job, ask);

@@ -1,0 +1,154 @@
+//! A calendar as users write and read it.
+
+use std::collections::BTreeSet;
+
+use jiff::ToSpan;
+use jiff::civil::Date;
+use quorate_model::{Calendar, Day, Key, limits};
+use quorate_schedule::{WEEKDAYS, YEARS};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Invalid, check, value};
+
+/// A named set of days. A job that names it keeps only the due times on those days, in its zone.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "the fields of a calendar")]
+#[schema(as = Calendar)]
+pub struct CalendarDoc {
+    /// It may be left out where the URL gives it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Default: the namespace of the request, or `default`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// The usual days, as names (`sat`) or ranges (`mon-fri`). Default: all seven.
+    #[serde(
+        default,
+        deserialize_with = "value::one_or_list",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub weekdays: Option<Vec<String>>,
+    /// Holidays, as dates (`2027-01-01`) or inclusive ranges (`2027-02-05..2027-02-12`).
+    #[serde(
+        default,
+        deserialize_with = "value::list",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub remove: Option<Vec<String>>,
+    /// Days that count whatever `weekdays` and `remove` say, as dates or ranges.
+    #[serde(
+        default,
+        deserialize_with = "value::list",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub add: Option<Vec<String>>,
+}
+
+impl CalendarDoc {
+    /// `namespace` is the one to use if the document names none.
+    pub fn into_calendar(self, namespace: &str) -> Result<(Key, Calendar), Invalid> {
+        let namespace = self.namespace.as_deref().unwrap_or(namespace);
+        let key = check::key(self.name.as_deref(), namespace)?;
+        let mut total = 0;
+        let calendar = Calendar {
+            weekdays: self.weekdays.as_deref().map_or(Ok([true; 7]), weekdays)?,
+            remove: days("remove", &self.remove.unwrap_or_default(), &mut total)?,
+            add: days("add", &self.add.unwrap_or_default(), &mut total)?,
+        };
+        if calendar.weekdays == [false; 7] && calendar.add.is_empty() {
+            let message = "is empty and so is `add`, which leaves the calendar no day";
+            return Err(Invalid::new("weekdays", message));
+        }
+        Ok((key, calendar))
+    }
+
+    pub fn from_calendar(key: &Key, calendar: &Calendar) -> CalendarDoc {
+        let usual = (0..7).filter(|index| calendar.weekdays[*index]);
+        CalendarDoc {
+            name: Some(key.name.to_string()),
+            namespace: Some(key.namespace.to_string()),
+            weekdays: Some(
+                usual
+                    .map(|index| weekday_name(index)[..3].to_owned())
+                    .collect(),
+            ),
+            remove: ranges(&calendar.remove),
+            add: ranges(&calendar.add),
+        }
+    }
+}
+
+fn weekday_name(from_monday: usize) -> String {
+    WEEKDAYS[(from_monday + 1) % 7].to_lowercase()
+}
+
+fn weekdays(items: &[String]) -> Result<[bool; 7], Invalid> {
+    let number = |text: &str| {
+        let text = text.trim().to_lowercase();
+        (0..7).find(|index| text.len() >= 3 && weekday_name(*index).starts_with(&text))
+    };
+    let mut usual = [false; 7];
+    for (index, item) in items.iter().enumerate() {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        let Some((first, last)) = number(first).zip(number(last)) else {
+            let message =
+                format!("{item:?} is not a weekday such as mon, or a range such as mon-fri");
+            return Err(Invalid::new(&format!("weekdays[{index}]"), message));
+        };
+        for step in 0..=(last + 7 - first) % 7 {
+            usual[(first + step) % 7] = true;
+        }
+    }
+    Ok(usual)
+}
+
+/// `total` counts the days of both lists, before a range is expanded.
+fn days(field: &str, items: &[String], total: &mut usize) -> Result<BTreeSet<Day>, Invalid> {
+    let mut days = BTreeSet::new();
+    for (index, item) in items.iter().enumerate() {
+        let field = format!("{field}[{index}]");
+        let (first, last) = item.split_once("..").unwrap_or((item, item));
+        let (first, last) = (date(&field, first)?, date(&field, last)?);
+        if last < first {
+            return Err(Invalid::new(&field, format!("{last} is before {first}")));
+        }
+        let count = first.duration_until(last).as_hours() as usize / 24 + 1;
+        *total += count;
+        check::at_most(
+            &field,
+            *total,
+            limits::CALENDAR_DAYS,
+            "days with those before it",
+        )?;
+        days.extend(first.series(1.day()).take(count).map(Day::from));
+    }
+    Ok(days)
+}
+
+/// Only the year first is unambiguous. The check on the year refuses `01/02/03`.
+fn date(field: &str, text: &str) -> Result<Date, Invalid> {
+    let (first, last) = YEARS;
+    let date = Date::strptime("%Y-%m-%d", text.trim().replace(['/', '.'], "-")).ok();
+    date.filter(|date| (first..=last).contains(&(date.year() as u32)))
+        .ok_or_else(|| {
+            let message = format!(
+                "{text:?} is not a date such as 2027-02-05 (from {first} to {last}), or a range \
+                 such as 2027-02-05..2027-02-12"
+            );
+            Invalid::new(field, message)
+        })
+}
+
+fn ranges(days: &BTreeSet<Day>) -> Option<Vec<String>> {
+    let follows = |day: &&Day, next: &&Day| {
+        let tomorrow = Date::new(day.year, day.month, day.day).and_then(Date::tomorrow);
+        tomorrow.is_ok_and(|tomorrow| Day::from(tomorrow) == **next)
+    };
+    let days = Vec::from_iter(days);
+    let ranges = days.chunk_by(follows).map(|stretch| match stretch {
+        [first, .., last] => format!("{first}..{last}"),
+        _ => stretch[0].to_string(),
+    });
+    (!days.is_empty()).then(|| ranges.collect())
+}

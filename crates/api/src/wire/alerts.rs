@@ -1,0 +1,35 @@
+//! What a webhook is sent.
+
+use quorate_model::{Occasion, Reason};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Run, Stamp};
+
+/// A run, with why it is being told. In a storm it is the first of several.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Notification {
+    #[serde(flatten)]
+    pub run: Run,
+    pub event: Occasion,
+    /// The message in words.
+    pub text: String,
+    /// The run's page in the console.
+    pub link: String,
+    /// All that it tells of, this run included.
+    pub alerts: Vec<Alert>,
+    /// Further alerts, for which the list had no room.
+    pub unlisted: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Alert {
+    pub event: Occasion,
+    pub namespace: String,
+    pub job: String,
+    pub run: String,
+    pub scheduled_at: Stamp,
+    pub reason: Option<Reason>,
+    /// It stands for this many of its job and event, and names the newest.
+    pub count: u64,
+}

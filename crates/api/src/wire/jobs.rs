@@ -1,0 +1,243 @@
+//! Jobs and calendars: applying them, their status and changes, and what operators ask of them.
+
+use quorate_model::{Reason, RunState};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Stamp;
+use crate::document::{CalendarDoc, JobDoc};
+
+/// A job as it is read. It can be put back as it is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = JobWithStatus)]
+pub struct Job {
+    #[serde(flatten)]
+    pub definition: JobDoc,
+    pub status: JobStatus,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct JobStatus {
+    pub created_at: Stamp,
+    /// It was applied from a file, so a prune may delete it.
+    pub from_file: bool,
+    /// The newest run that has finished.
+    pub last_run: Option<LastRun>,
+    /// Runs that have started and not finished.
+    pub running: u64,
+    /// Runs that are due and have not started.
+    pub waiting: u64,
+    pub pending_timers: u64,
+    pub paused_by: Option<String>,
+    pub paused_at: Option<Stamp>,
+    pub holds: Vec<Hold>,
+    /// Past due times that wait their turn.
+    pub backfill_queued: u64,
+    /// The leader could not evaluate the schedule, so nothing fires.
+    pub broken: bool,
+    /// What may keep it from running. Lists leave these out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct LastRun {
+    pub id: String,
+    pub state: RunState,
+    pub reason: Option<Reason>,
+    pub scheduled_at: Stamp,
+    pub finished_at: Option<Stamp>,
+}
+
+/// A lost attempt that may still be running, and so blocks its shard.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Hold {
+    pub run: String,
+    pub shard: u32,
+    pub attempt: u32,
+    pub worker: Option<String>,
+    pub since: Stamp,
+    /// Null while its worker is back in touch: then it lasts until the worker reports.
+    pub until: Option<Stamp>,
+}
+
+/// A job file, applied all or none.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Apply {
+    pub jobs: Vec<JobDoc>,
+    pub calendars: Vec<CalendarDoc>,
+    /// Deletes the other jobs that came from a file, in the namespaces of these jobs.
+    pub prune: bool,
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Applied {
+    pub dry_run: bool,
+    /// In the order of the request, then those that were pruned.
+    pub jobs: Vec<AppliedJob>,
+    pub calendars: Vec<AppliedCalendar>,
+    pub warnings: Vec<Warning>,
+}
+
+/// `before` and `after` are given when it was updated.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct AppliedJob {
+    pub namespace: String,
+    pub name: String,
+    pub effect: Effect,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<Box<JobDoc>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<Box<JobDoc>>,
+}
+
+/// `before` and `after` are given when it was updated.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct AppliedCalendar {
+    pub namespace: String,
+    pub name: String,
+    pub effect: Effect,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<CalendarDoc>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<CalendarDoc>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Effect {
+    Created,
+    Updated,
+    Unchanged,
+    Deleted,
+}
+
+/// The write succeeded, but this job may not do what was meant.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Warning {
+    pub namespace: String,
+    pub job: String,
+    pub message: String,
+}
+
+/// A job's coming due times, and where its shards would go now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Next {
+    pub timezone: String,
+    /// While it is paused, none of these fires.
+    pub paused: bool,
+    pub times: Vec<Stamp>,
+    pub shards: Vec<Placed>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Placed {
+    pub index: u32,
+    pub param: Option<String>,
+    pub worker: Option<String>,
+}
+
+/// Something that someone did to a job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Change {
+    pub at: Stamp,
+    /// The token's name, then the `Quorate-Actor` in brackets if there was one.
+    pub by: String,
+    /// The job's revision after it.
+    pub revision: u64,
+    /// `created`, `edited`, `paused`, `resumed`, `calendar_changed`, `cursor_repaired`, `triggered`,
+    /// `cancelled`, `rerun`, `released`, `backfilled` or `backfill_cancelled`.
+    pub what: String,
+    /// The definition before an edit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<Box<JobDoc>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<u32>,
+    /// Of a backfill, or of a resume from a stated time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<Stamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub through: Option<Stamp>,
+    /// Of due times or holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Resume {
+    /// The first instant that may fire, if that is not now.
+    pub from: Option<Stamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Trigger {
+    pub payload: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Rerun {
+    /// Left out: every shard that did not succeed.
+    pub shard: Option<u32>,
+    /// Without it, a shard that succeeded is refused.
+    pub again: bool,
+}
+
+/// For `release`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ShardChoice {
+    /// Left out: every hold.
+    pub shard: Option<u32>,
+}
+
+/// Runs the due times from `from` to `through`, both included, one at a time and oldest first.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Backfill {
+    pub from: Stamp,
+    pub through: Stamp,
+    /// Also those that have run, or may have.
+    #[serde(default)]
+    pub again: bool,
+    #[serde(default)]
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Backfilled {
+    pub dry_run: bool,
+    /// How many were queued, or would be.
+    pub count: u64,
+    pub times: Vec<BackfillTime>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct BackfillTime {
+    pub scheduled_at: Stamp,
+    /// This call queues it.
+    pub will_run: bool,
+    pub past: Past,
+    /// The run that it has had.
+    pub run: Option<String>,
+    pub state: Option<RunState>,
+}
+
+/// What became of a due time before a backfill.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Past {
+    NotRun,
+    Ran,
+    /// History no longer knows.
+    Unknown,
+    /// It is queued or running already, or the schedule is about to fire it.
+    UnderWay,
+}

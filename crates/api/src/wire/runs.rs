@@ -1,0 +1,99 @@
+//! Runs, their shards and their attempts.
+
+use quorate_model::{Reason, RunState};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Stamp;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Run {
+    pub id: String,
+    pub namespace: String,
+    pub job: String,
+    pub scheduled_at: Stamp,
+    /// The last due time of a skipped stretch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub through: Option<Stamp>,
+    /// The due times in a skipped stretch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
+    pub cause: Cause,
+    /// Who triggered or backfilled it.
+    pub triggered_by: Option<String>,
+    /// The timer's key.
+    pub timer: Option<String>,
+    pub timer_version: Option<u64>,
+    pub payload: Option<String>,
+    pub state: RunState,
+    pub reason: Option<Reason>,
+    /// The job's revision when it was committed.
+    pub revision: u64,
+    pub committed_at: Stamp,
+    pub started_at: Option<Stamp>,
+    pub finished_at: Option<Stamp>,
+    /// Set for a run with `placement = "every"`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workers: Option<Attendance>,
+    /// Empty for a skipped stretch.
+    pub shards: Vec<Shard>,
+}
+
+/// How a run stands that was meant for every worker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Attendance {
+    pub expected: usize,
+    pub succeeded: usize,
+    /// Those that have not started it because they are, or were, down or draining.
+    pub absent: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Cause {
+    Schedule,
+    After,
+    Manual,
+    Timer,
+    Backfill,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Shard {
+    pub index: u32,
+    pub param: Option<String>,
+    pub state: RunState,
+    pub reason: Option<Reason>,
+    /// The worker that it is assigned to, or that made its last attempt.
+    pub worker: Option<String>,
+    /// When its next attempt may start, while it waits to be retried.
+    pub retry_at: Option<Stamp>,
+    pub attempts: Vec<Attempt>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Attempt {
+    /// From 1.
+    pub number: u32,
+    pub worker: String,
+    pub fence: u64,
+    pub state: RunState,
+    pub reason: Option<Reason>,
+    pub started_at: Stamp,
+    pub finished_at: Option<Stamp>,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub http_status: Option<u16>,
+    /// The end of its output.
+    pub output: Option<String>,
+    pub output_bytes: Option<u64>,
+    /// What its worker reported after it was given up as lost. Its codes and output are that report's.
+    pub late: Option<Late>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Late {
+    pub state: RunState,
+    pub reason: Option<Reason>,
+    pub finished_at: Stamp,
+}

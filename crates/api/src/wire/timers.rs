@@ -1,0 +1,27 @@
+//! Timers as they are read.
+
+use quorate_model::TimerState;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Stamp;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Timer {
+    pub key: String,
+    pub at: Stamp,
+    pub payload: Option<String>,
+    pub expires: Option<Stamp>,
+    pub version: Option<u64>,
+    pub state: TimerState,
+    /// The run that it made.
+    pub run: Option<String>,
+}
+
+/// Runs again the failed and lost timer runs that history holds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Replay {
+    /// Only those whose keys start with this.
+    pub prefix: Option<String>,
+}

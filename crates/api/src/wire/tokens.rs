@@ -1,0 +1,40 @@
+//! Tokens and roles.
+
+use quorate_model::Role;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Stamp;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewToken {
+    pub name: String,
+    pub role: Role,
+    /// The only namespace that it reaches. Left out, it reaches all.
+    #[serde(default)]
+    pub namespace: Option<String>,
+    /// A duration such as `90d`, or a time. Left out, it lasts until it is revoked.
+    #[serde(default)]
+    pub expires: Option<String>,
+}
+
+/// A token without its text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Token {
+    pub name: String,
+    pub role: Role,
+    pub namespace: Option<String>,
+    pub expires_at: Option<Stamp>,
+    /// Null for the admin token, which comes from the cluster's secret.
+    pub created_by: Option<String>,
+    pub created_at: Option<Stamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct IssuedToken {
+    /// Shown this once.
+    pub token: String,
+    #[serde(flatten)]
+    pub about: Token,
+}

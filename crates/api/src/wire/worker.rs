@@ -1,0 +1,216 @@
+//! The worker protocol as JSON, which `docs/worker-protocol.md` specifies. These are only the
+//! shapes; `worker_codec.rs` turns them into `protocol`'s and back.
+
+use std::collections::BTreeMap;
+
+use quorate_model::{Name, Ticket};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::document::{JobDoc, ValueDoc};
+
+/// Names one attempt. It is opaque.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schema(as = Ticket, value_type = String)]
+pub struct TicketText(pub Ticket);
+
+/// An unsigned 64-bit number in decimal. As a JSON number, some languages would round it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schema(value_type = String)]
+pub struct Decimal(pub u64);
+
+/// Bytes in base64.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "String", into = "String")]
+#[schema(value_type = String, format = Byte)]
+pub struct Base64(pub Vec<u8>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Poll {
+    pub worker: String,
+    /// Random, and drawn when the process starts.
+    pub incarnation: String,
+    pub group: Option<String>,
+    pub handlers: Option<Vec<String>>,
+    /// It runs `shell` and `command` jobs.
+    pub shell: Option<bool>,
+    pub labels: Option<BTreeMap<String, String>>,
+    pub slots: u32,
+    pub draining: Option<bool>,
+    /// How long the node may hold this poll.
+    pub wait_ms: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Work {
+    pub offers: Vec<TicketText>,
+    pub timer_offers: Vec<TicketText>,
+    pub stops: Vec<TicketText>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Update {
+    pub worker: String,
+    pub incarnation: String,
+    /// Higher at every sending, repeats included.
+    pub sequence: u64,
+    pub reports: Option<Vec<Report>>,
+    /// Granted, but surely never started.
+    pub disowned: Option<Vec<TicketText>>,
+    pub claims: Option<Vec<TicketText>>,
+    /// All its attempts have ended, and this is its last word.
+    pub leaving: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Report {
+    pub ticket: TicketText,
+    pub result: Ending,
+    pub elapsed_ms: u64,
+    /// The end of the output.
+    pub tail: Option<Base64>,
+    pub output_bytes: Option<u64>,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Succeeded,
+    Error,
+    Exit,
+    Cancelled,
+    Timeout,
+    WorkerLost,
+    WorkerStopped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Grants {
+    /// A claim that has none was refused.
+    pub grants: Vec<Grant>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Grant {
+    pub ticket: TicketText,
+    pub fence: Decimal,
+    /// From sending the last request that was answered.
+    pub hold_ms: u64,
+    /// From first sending the claim.
+    pub claim_hold_ms: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_ms: Option<u64>,
+    #[schema(value_type = String)]
+    pub namespace: Name,
+    #[schema(value_type = String)]
+    pub job: Name,
+    pub run: String,
+    pub due_ms: i64,
+    pub shard: u32,
+    pub shards: u32,
+    pub attempt: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub param: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub payload: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    pub timer: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timer_version: Option<Decimal>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub manual: bool,
+    pub idempotency_key: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handler: Option<GrantedHandler>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub process: Option<GrantedProcess>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct GrantedHandler {
+    #[schema(value_type = String)]
+    pub group: Name,
+    #[schema(value_type = String)]
+    pub name: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub param: Option<String>,
+}
+
+/// It has either `shell` or `command`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct GrantedProcess {
+    pub shell: Option<String>,
+    pub command: Option<Vec<String>>,
+    /// The worker reads each secret on its own host.
+    pub env: BTreeMap<String, ValueDoc>,
+    pub dir: Option<String>,
+    pub user: Option<String>,
+    pub stdin: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Upload {
+    pub worker: String,
+    pub incarnation: String,
+    pub parts: Vec<UploadPart>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UploadPart {
+    pub ticket: TicketText,
+    pub offset: u64,
+    pub data: Base64,
+    /// Nothing follows.
+    pub end: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Uploaded {
+    /// By part: the offset that this node wants next, or null if it wants no more.
+    pub next: Vec<Option<u64>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Declare {
+    pub worker: String,
+    pub incarnation: String,
+    pub jobs: Vec<JobDoc>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Declared {
+    /// In the order of the request.
+    pub jobs: Vec<DeclaredJob>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct DeclaredJob {
+    pub namespace: String,
+    pub name: String,
+    pub effect: DeclaredEffect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DeclaredEffect {
+    Created,
+    Updated,
+    Unchanged,
+    /// Workers that are up have declared a later definition.
+    Superseded,
+    /// The job was deleted after this process had declared it.
+    Deleted,
+}

@@ -1,0 +1,251 @@
+//! Between the worker protocol's JSON shapes and its own types.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use quorate_model::limits::TAIL_BYTES;
+use quorate_model::{
+    Action, Code, Fence, Handler, Hold, Key, Outcome, Process, Program, Reason, Span, Ticket, Time,
+    Verdict,
+};
+use quorate_protocol::Offer;
+
+use super::{
+    Base64, Decimal, Ending, Grant, GrantedHandler, GrantedProcess, Report, TicketText, Work,
+};
+
+const ENDINGS: [(Ending, Verdict); 7] = [
+    (Ending::Succeeded, Verdict::Succeeded),
+    (Ending::Error, Verdict::Failed(Reason::Error)),
+    (Ending::Exit, Verdict::Failed(Reason::Exit)),
+    (Ending::Cancelled, Verdict::Cancelled(Reason::ByHand)),
+    (Ending::Timeout, Verdict::Failed(Reason::Timeout)),
+    (Ending::WorkerLost, Verdict::Lost(Reason::WorkerLost)),
+    (Ending::WorkerStopped, Verdict::Lost(Reason::WorkerStopped)),
+];
+
+impl From<TicketText> for String {
+    fn from(TicketText(ticket): TicketText) -> String {
+        format!("{}.{}.{}", ticket.run, ticket.shard, ticket.attempt)
+    }
+}
+
+impl TryFrom<String> for TicketText {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<TicketText, Self::Error> {
+        let mut parts = text.splitn(3, '.');
+        let mut read = || {
+            Some(TicketText(Ticket {
+                run: parts.next()?.parse().ok()?,
+                shard: parts.next()?.parse().ok()?,
+                attempt: parts.next()?.parse().ok()?,
+            }))
+        };
+        read().ok_or("it is not a ticket that the cluster gave out")
+    }
+}
+
+impl From<Decimal> for String {
+    fn from(Decimal(number): Decimal) -> String {
+        number.to_string()
+    }
+}
+
+impl TryFrom<String> for Decimal {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> Result<Decimal, Self::Error> {
+        text.parse().map(Decimal)
+    }
+}
+
+impl From<Base64> for String {
+    fn from(Base64(bytes): Base64) -> String {
+        BASE64_STANDARD.encode(bytes)
+    }
+}
+
+impl TryFrom<String> for Base64 {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Base64, String> {
+        let bytes = BASE64_STANDARD.decode(text);
+        bytes
+            .map(Base64)
+            .map_err(|error| format!("it is not base64: {error}"))
+    }
+}
+
+impl From<quorate_protocol::Work> for Work {
+    fn from(work: quorate_protocol::Work) -> Work {
+        let offers = |timer| {
+            let offers = work.offers.iter().filter(|offer| offer.timer == timer);
+            offers.map(|offer| TicketText(offer.ticket)).collect()
+        };
+        Work {
+            offers: offers(false),
+            timer_offers: offers(true),
+            stops: work.stops.iter().copied().map(TicketText).collect(),
+        }
+    }
+}
+
+impl From<Work> for quorate_protocol::Work {
+    fn from(work: Work) -> quorate_protocol::Work {
+        let offer = |timer| move |TicketText(ticket)| Offer { ticket, timer };
+        let timers = work.timer_offers.into_iter().map(offer(true));
+        quorate_protocol::Work {
+            offers: work
+                .offers
+                .into_iter()
+                .map(offer(false))
+                .chain(timers)
+                .collect(),
+            stops: work.stops.into_iter().map(|text| text.0).collect(),
+            clock: None,
+        }
+    }
+}
+
+impl From<(Ticket, Outcome)> for Report {
+    fn from((ticket, outcome): (Ticket, Outcome)) -> Report {
+        let known = ENDINGS.iter().find(|(_, each)| *each == outcome.verdict);
+        let (exit_code, signal) = match outcome.code {
+            Some(Code::Exit(code)) => (Some(code), None),
+            Some(Code::Signal(signal)) => (None, Some(signal)),
+            Some(Code::Http(_)) | None => (None, None),
+        };
+        Report {
+            ticket: TicketText(ticket),
+            result: known.map_or(Ending::Error, |(ending, _)| *ending),
+            elapsed_ms: outcome.elapsed.0,
+            tail: Some(Base64(outcome.tail.into_boxed_bytes().into())),
+            output_bytes: Some(outcome.output_bytes),
+            exit_code,
+            signal,
+        }
+    }
+}
+
+impl From<Report> for (Ticket, Outcome) {
+    fn from(report: Report) -> (Ticket, Outcome) {
+        let known = ENDINGS.iter().find(|(each, _)| *each == report.result);
+        let Base64(tail) = report.tail.unwrap_or_default();
+        let output_bytes = report.output_bytes.unwrap_or(tail.len() as u64);
+        let outcome = Outcome {
+            verdict: known.map_or(Verdict::Failed(Reason::Error), |(_, verdict)| *verdict),
+            code: (report.exit_code.map(Code::Exit)).or(report.signal.map(Code::Signal)),
+            elapsed: Span(report.elapsed_ms),
+            tail: tail_text(&tail, output_bytes > tail.len() as u64),
+            output_bytes,
+        };
+        (report.ticket.0, outcome)
+    }
+}
+
+/// Text that fits in a result, without the part of a character that a cut has left.
+fn tail_text(bytes: &[u8], cut: bool) -> Box<str> {
+    let inside = |byte: &&u8| cut && **byte & 0xc0 == 0x80;
+    let partial = bytes.iter().take(3).take_while(inside).count();
+    let text = String::from_utf8_lossy(&bytes[partial..]);
+    text[text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES))..].into()
+}
+
+impl From<quorate_protocol::Grant> for Grant {
+    fn from(grant: quorate_protocol::Grant) -> Grant {
+        let idempotency_key = grant.idempotency_key();
+        let (handler, process) = match Arc::unwrap_or_clone(grant.action) {
+            Action::Handler(Handler {
+                group, name, param, ..
+            }) => (Some(GrantedHandler { group, name, param }), None),
+            Action::Process(process) => (None, Some(process.into())),
+            // Only a node's own worker is granted these.
+            Action::Http(_) => (None, None),
+        };
+        let (timer, version) = grant.timer.unzip();
+        Grant {
+            ticket: TicketText(grant.ticket),
+            fence: Decimal(grant.fence.0),
+            hold_ms: grant.hold.after_renewal.0,
+            claim_hold_ms: grant.hold.after_claim.0,
+            timeout_ms: grant.timeout.map(|timeout| timeout.0),
+            namespace: grant.job.namespace,
+            job: grant.job.name,
+            run: grant.ticket.run.to_string(),
+            due_ms: grant.due.0,
+            shard: grant.ticket.shard,
+            shards: grant.shards,
+            attempt: grant.ticket.attempt,
+            param: grant.param,
+            payload: grant.payload,
+            timer,
+            timer_version: version.map(Decimal),
+            manual: grant.manual,
+            idempotency_key,
+            handler,
+            process,
+        }
+    }
+}
+
+impl From<Process> for GrantedProcess {
+    fn from(process: Process) -> GrantedProcess {
+        let (shell, command) = match process.program {
+            Program::Shell(script) => (Some(script), None),
+            Program::Command(words) => (None, Some(words)),
+        };
+        GrantedProcess {
+            shell,
+            command,
+            env: converted(process.env),
+            dir: process.dir,
+            user: process.user,
+            stdin: process.stdin,
+        }
+    }
+}
+
+fn converted<T: Into<U>, U>(env: BTreeMap<String, T>) -> BTreeMap<String, U> {
+    let pairs = env.into_iter().map(|(name, value)| (name, value.into()));
+    pairs.collect()
+}
+
+impl Grant {
+    /// For a worker that runs commands, as `user` unless the job names another. A grant of anything
+    /// else becomes an empty command, which fails and is reported.
+    pub fn into_command(self, user: Option<&str>) -> quorate_protocol::Grant {
+        let process = self.process.unwrap_or_default();
+        let command = Program::Command(process.command.unwrap_or_default());
+        quorate_protocol::Grant {
+            ticket: self.ticket.0,
+            fence: Fence(self.fence.0),
+            hold: Hold {
+                after_renewal: Span(self.hold_ms),
+                after_claim: Span(self.claim_hold_ms),
+            },
+            job: Key {
+                namespace: self.namespace,
+                name: self.job,
+            },
+            action: Arc::new(Action::Process(Process {
+                program: process.shell.map_or(command, Program::Shell),
+                env: converted(process.env),
+                dir: process.dir,
+                user: process.user.or(user.map(String::from)),
+                stdin: process.stdin,
+            })),
+            timeout: self.timeout_ms.map(Span),
+            due: Time(self.due_ms),
+            opens: None,
+            prompt: self.timer.is_none(),
+            shards: self.shards,
+            param: self.param,
+            timer: self.timer.zip(self.timer_version.map(|version| version.0)),
+            payload: self.payload,
+            manual: self.manual,
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! What users write: that good input means what it says, and bad input is told where and why.
+
+mod calendars;
+mod files;
+mod jobs;
+mod notify;
+mod timers;
+
+use quorate_api::document::{Defaults, Invalid, JobDoc, from_json};
+use quorate_model::Spec;
+use serde_json::Value;
+
+fn spec(job: &Value) -> Result<Spec, Invalid> {
+    let doc: JobDoc = from_json(job.to_string().as_bytes())?;
+    Ok(doc.into_spec(&Defaults::default())?.0)
+}
+
+/// `base` with the fields of `changes`, where null unsets one.
+fn with(mut base: Value, changes: &Value) -> Value {
+    let changes = changes.as_object().unwrap().clone();
+    base.as_object_mut().unwrap().extend(changes);
+    base
+}
+
+#[track_caller]
+fn assert_refused<T: std::fmt::Debug>(result: Result<T, Invalid>, field: &str, cause: &str) {
+    let error = result.expect_err(&format!("{field}: {cause}"));
+    assert_eq!(error.field, field, "{error}");
+    assert!(error.message.contains(cause), "{error}");
+}

@@ -1,0 +1,112 @@
+//! What Spring does before ElasticJob sees a setting: profiles, and `${...}` placeholders.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use quorate_model::limits;
+
+use super::entries::{Document, Entry, relaxed};
+use crate::gather::Gather;
+
+const CONDITIONS: [&str; 2] = ["spring.config.activate.onprofile", "spring.profiles"];
+
+/// Values by their relaxed keys.
+#[derive(Default)]
+pub struct Environment(BTreeMap<String, String>);
+
+/// The documents that apply under `profiles`, or else under those that the file makes active.
+pub fn active(documents: Vec<Document>, profiles: &[String], gather: &mut Gather) -> Vec<Document> {
+    let mut active = BTreeSet::from_iter(profiles.iter().cloned());
+    if active.is_empty() {
+        let named = documents
+            .iter()
+            .map(|document| list(document, &["spring.profiles.active"]));
+        active = named
+            .rev()
+            .find(|names| !names.is_empty())
+            .unwrap_or_default();
+    }
+    if active.is_empty() {
+        active.insert("default".to_owned());
+    }
+    let holds = |term: &str| match term.trim().strip_prefix('!') {
+        Some(name) => !active.contains(name.trim()),
+        None => active.contains(term.trim()),
+    };
+    let applies = |document: &Document| {
+        let conditions = list(document, &CONDITIONS);
+        let mut choices = conditions.iter().flat_map(|condition| condition.split('|'));
+        let applies = conditions.is_empty() || choices.any(|choice| choice.split('&').all(holds));
+        let of_jobs = document
+            .iter()
+            .find(|entry| relaxed(&entry.key).starts_with("elasticjob."));
+        if let (false, Some(entry)) = (applies, of_jobs) {
+            let names = Vec::from_iter(conditions).join(", ");
+            let remark = format!(
+                "this part is for the profile {names}, and is left out; --profile reads it"
+            );
+            gather.remark(entry.line, remark);
+        }
+        applies
+    };
+    documents.into_iter().filter(applies).collect()
+}
+
+/// The items of a setting that is a list, or has commas.
+fn list(document: &Document, keys: &[&str]) -> BTreeSet<String> {
+    let wanted = |entry: &&Entry| {
+        let key = relaxed(&entry.key);
+        keys.contains(&key.trim_end_matches(|c: char| c == '.' || c.is_ascii_digit()))
+    };
+    let items = document
+        .iter()
+        .filter(wanted)
+        .flat_map(|entry| entry.value.split(','));
+    items.map(|item| item.trim().to_owned()).collect()
+}
+
+impl Environment {
+    pub fn extend(&mut self, documents: &[Document]) {
+        let entries = documents.iter().flatten();
+        self.0
+            .extend(entries.map(|entry| (relaxed(&entry.key), entry.value.clone())));
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(&relaxed(key)).map(String::as_str)
+    }
+
+    /// Fills in placeholders, and adds the keys of those that took their default to `defaulted`.
+    pub fn fill(&self, text: &str, defaulted: &mut Vec<String>) -> Result<String, String> {
+        let mut text = text.to_owned();
+        for _ in 0..=limits::IMPORT_PLACEHOLDERS {
+            let Some((before, inside, after)) = first_placeholder(&text) else {
+                return Ok(text);
+            };
+            let (key, default) = match inside.split_once(':') {
+                Some((key, default)) => (key, Some(default)),
+                None => (inside, None),
+            };
+            let known = self.get(key);
+            let value = known.or(default).ok_or_else(|| {
+                format!("${{{key}}} has no value here; give it in a file, with --properties")
+            })?;
+            defaulted.extend(known.is_none().then(|| key.to_owned()));
+            text = format!("{before}{value}{after}");
+            if text.len() > limits::ACTION_BYTES {
+                break;
+            }
+        }
+        Err("its placeholders refer to themselves, or are too many or too long".to_owned())
+    }
+}
+
+/// What is before it, within its braces, and after it.
+fn first_placeholder(text: &str) -> Option<(&str, &str, &str)> {
+    let (before, rest) = text.split_once("${")?;
+    let mut open = 1;
+    let (inside, after) = rest.split_once(|c: char| {
+        open += i32::from(c == '{') - i32::from(c == '}');
+        open == 0
+    })?;
+    Some((before, inside, after))
+}

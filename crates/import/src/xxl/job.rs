@@ -1,0 +1,195 @@
+//! One row of `xxl_job_info` as a job.
+
+use quorate_api::document::{Defaults, HandlerDoc, JobDoc, Problem, XxlDoc};
+use quorate_model::{Dialect, Missed, Overlap, Placement, Route, Span, Time, limits};
+use serde::de::DeserializeOwned;
+
+use super::rows::Row;
+use crate::problem;
+
+/// How often XXL-JOB looks for failures to retry.
+const RETRY_WAIT: Span = Span::seconds(10);
+
+pub struct Converted {
+    pub id: u32,
+    pub line: usize,
+    /// It has no name yet.
+    pub doc: JobDoc,
+    pub title: String,
+    /// It was started in XXL-JOB, and has a schedule.
+    pub running: bool,
+    /// When XXL-JOB would have fired it next.
+    pub next: Option<Time>,
+    pub children: Vec<u32>,
+    pub has_alarm: bool,
+    pub remarks: Vec<String>,
+}
+
+impl Converted {
+    /// `group` is its row of `xxl_job_group`. An error says why it cannot be a job.
+    pub fn new(row: &Row, group: &Row, timezone: &str) -> Result<Converted, Problem> {
+        let count = |column: &str| {
+            let refusal = |_| problem(row.line, format!("{column} is too large"));
+            u32::try_from(row.number(column)?.max(0)).map_err(refusal)
+        };
+        let (id, timeout) = (count("id")?, count("executor_timeout")?);
+        let retries = count("executor_fail_retry_count")?;
+        let glue = row.word("glue_type").to_uppercase();
+        let glue =
+            match glue.strip_prefix("GLUE_") {
+                None if matches!(&*glue, "BEAN" | "") => None,
+                language => Some(language.and_then(variant).ok_or_else(|| {
+                    problem(row.line, format!("glue_type: {glue:?} is not known"))
+                })?),
+            };
+        let filled = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+        let mut job = Converted {
+            id,
+            line: row.line,
+            title: row.word("job_desc").to_owned(),
+            running: row.number("trigger_status")? == 1,
+            next: Some(Time(row.number("trigger_next_time")?)).filter(|next| next.0 > 0),
+            children: Vec::new(),
+            has_alarm: !row.word("alarm_email").is_empty(),
+            remarks: Vec::new(),
+            doc: JobDoc {
+                description: description(row),
+                handler: Some(HandlerDoc {
+                    group: group.word("app_name").to_owned(),
+                    name: (glue.map_or(row.word("executor_handler"), |_| "")).to_owned(),
+                    param: filled(row.text("executor_param")),
+                    stopped: None,
+                }),
+                timeout: (timeout > 0).then(|| Span::seconds(timeout.into())),
+                retries: (retries > 0).then_some(retries.min(limits::RETRIES)),
+                backoff: (retries > 0).then_some(RETRY_WAIT),
+                start_paused: Some(true),
+                ..JobDoc::default()
+            },
+        };
+        if retries > limits::RETRIES {
+            let most = limits::RETRIES;
+            job.remarks.push(format!(
+                "it has {most} retries, the limit, in place of {retries}"
+            ));
+        }
+        job.doc.xxl = Some(XxlDoc {
+            id: Some(id),
+            route: job.route(row),
+            addresses: addresses(group)?,
+            glue,
+            source: glue.map(|_| row.text("glue_source").to_owned()),
+        });
+        job.check_source();
+        job.check().map_err(|why| problem(row.line, why))?;
+        job.schedule(row, timezone);
+        job.read_children(row);
+        Ok(job)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let named = JobDoc {
+            name: Some("job".to_owned()),
+            ..self.doc.clone()
+        };
+        let checked = named.into_spec(&Defaults::default());
+        checked.map(drop).map_err(|invalid| invalid.to_string())
+    }
+
+    fn check_source(&mut self) {
+        let source = self.doc.xxl.as_ref().and_then(|xxl| xxl.source.as_ref());
+        if source.is_some_and(|source| source.contains("\\n") && !source.contains('\n')) {
+            let remark = "its source is one line with \\n in it. If the export wrote line breaks \
+                so, as mysql --batch does, use mysqldump";
+            self.remarks.push(remark.to_owned());
+        }
+    }
+
+    /// Also sets `placement` and `overlap`, which depend on it.
+    fn route(&mut self, row: &Row) -> Option<Route> {
+        let word = row.word("executor_route_strategy");
+        let route = variant(word);
+        if word.eq_ignore_ascii_case("SHARDING_BROADCAST") {
+            self.doc.placement = Some(Placement::Every);
+        } else if route.is_none() {
+            let remark = format!("the route {word:?} is not known, so any one executor runs it");
+            self.remarks.push(remark);
+        }
+        self.doc.overlap = match &*row.word("executor_block_strategy").to_uppercase() {
+            // It never picks a busy executor, so its block strategy never came into play.
+            _ if route == Some(Route::Busyover) => Some(Overlap::Allow),
+            "DISCARD_LATER" => Some(Overlap::Skip),
+            "COVER_EARLY" => Some(Overlap::Replace),
+            // An executor takes any other word as SERIAL_EXECUTION, which is our default.
+            _ => None,
+        };
+        route
+    }
+
+    fn schedule(&mut self, row: &Row, timezone: &str) {
+        let (kind, setting) = match row.has("schedule_type") {
+            true => (row.word("schedule_type"), row.word("schedule_conf")),
+            false => ("CRON", row.word("job_cron")),
+        };
+        let unscheduled = self.doc.clone();
+        let checked = match (&*kind.to_uppercase(), setting.parse::<u32>()) {
+            ("NONE" | "", _) => return self.running = false,
+            ("CRON", _) => {
+                (self.doc.cron, self.doc.dialect) = (Some(setting.into()), Some(Dialect::Quartz));
+                self.doc.timezone = Some(timezone.to_owned());
+                self.check()
+            }
+            ("FIX_RATE", Ok(seconds)) => {
+                self.doc.every = Some(Span::seconds(seconds.into()));
+                // So it goes on in step with the old admin.
+                self.doc.start = self.next.filter(|_| self.running);
+                self.doc.timezone = Some(timezone.to_owned());
+                self.check()
+            }
+            _ => Err("XXL-JOB has no such schedule".to_owned()),
+        };
+        if let Err(why) = checked {
+            (self.doc, self.running) = (unscheduled, false);
+            let remark = format!("it has NO SCHEDULE, since {kind} {setting:?} is refused: {why}");
+            return self.remarks.push(remark);
+        }
+        let catches_up = row
+            .word("misfire_strategy")
+            .eq_ignore_ascii_case("FIRE_ONCE_NOW");
+        self.doc.missed = (!catches_up).then_some(Missed::Skip);
+    }
+
+    fn read_children(&mut self, row: &Row) {
+        let ids = row.word("child_jobid").split(',').map(str::trim);
+        for id in ids.filter(|id| !id.is_empty()) {
+            match id.parse() {
+                Ok(id) => self.children.push(id),
+                Err(_) => self
+                    .remarks
+                    .push(format!("its child {id:?} is no job id, and is left out")),
+            }
+        }
+    }
+}
+
+/// Reads `CONSISTENT_HASH` as the variant that a job file spells `consistent-hash`.
+fn variant<T: DeserializeOwned>(word: &str) -> Option<T> {
+    serde_json::from_value(word.to_lowercase().replace('_', "-").into()).ok()
+}
+
+fn description(row: &Row) -> Option<String> {
+    let facts = [("author", "author"), ("alarm_email", "alarm email")]
+        .into_iter()
+        .filter(|(column, _)| !row.word(column).is_empty())
+        .map(|(column, label)| format!("{label}: {}", row.word(column)));
+    Some(Vec::from_iter(facts).join("; ")).filter(|text| !text.is_empty())
+}
+
+/// A self-registering group's list is only XXL-JOB's cache.
+fn addresses(group: &Row) -> Result<Option<Vec<String>>, Problem> {
+    let list = group.word("address_list").split(',').map(str::trim);
+    let list = list
+        .filter(|address| !address.is_empty())
+        .map(str::to_owned);
+    Ok((group.number("address_type")? == 1).then(|| list.collect()))
+}

@@ -1,0 +1,207 @@
+//! XXL-JOB's tables `xxl_job_info` and `xxl_job_group`, as a database tool exports them.
+//!
+//! Every job keeps its id and starts paused. Each running cron job's next time is compared with the
+//! one that XXL-JOB had worked out, so that a wrong zone stops the import.
+
+mod family;
+mod job;
+mod rows;
+mod sql;
+
+use std::collections::BTreeMap;
+
+use job::Converted;
+use quorate_api::document::Problem;
+use quorate_model::{Dialect, Overlap, Span, Time, Timing, Trigger};
+use quorate_schedule::Schedule;
+use rows::Row;
+
+use super::gather::{Gather, without_mark};
+use super::{Imported, Settings, problem};
+
+const OVERLAP: &str = "block strategies now hold across all executors, where each executor had its \
+    own: a job does not start on one while it runs on another, and a run that has queued for 30 s \
+    counts as missed (see overlap and grace)";
+const RETRIES: &str = "retries repeat a run that failed; to repeat one whose executor died, add \
+    failover = true";
+const ALARMS: &str = "no alarm emails are sent until you add `notify`; each job's addresses are kept in its description";
+
+/// Fails if the file cannot be read at all, or contradicts the zone.
+pub fn import(text: &str, settings: &Settings) -> Result<Imported, Problem> {
+    let rows = rows::read(&without_mark(text).replace("\r\n", "\n"))?;
+    if !rows.iter().any(Row::is_job) {
+        return Err(whole_file(
+            "found no row of xxl_job_info, as SQL, CSV or JSON",
+        ));
+    }
+    rows.iter()
+        .filter(|row| row.is_job())
+        .try_for_each(Row::check_columns)?;
+    if !rows.iter().any(Row::is_group) {
+        return Err(whole_file(
+            "found no app_name: export xxl_job_group into the same file, or export the join \
+             SELECT i.*, g.app_name, g.address_type, g.address_list FROM xxl_job_info i \
+             JOIN xxl_job_group g ON g.id = i.job_group",
+        ));
+    }
+    let timezone = settings.timezone.as_deref().ok_or_else(|| {
+        whole_file("XXL-JOB does not store its zone; give that of its admin's JVM with --timezone")
+    })?;
+    let mut gather = Gather::new(settings);
+    let absent = SETTINGS
+        .into_iter()
+        .filter(|column| !rows.iter().any(|row| row.has(column)));
+    let absent = Vec::from_iter(absent).join(", ");
+    if !absent.is_empty() {
+        gather.note(&format!(
+            "the export lacks these columns, so their settings are not carried over: {absent}"
+        ));
+    }
+    let mut jobs = convert(&rows, timezone, &mut gather);
+    compare_next_times(&mut jobs, timezone, &mut gather)?;
+    let mut unfolded = family::unfold(&mut jobs);
+    for (id, job) in jobs {
+        for remark in &job.remarks {
+            gather.remark(job.line, format!("job {id}: {remark}"));
+        }
+        for (applies, note) in [
+            (job.doc.overlap != Some(Overlap::Allow), OVERLAP),
+            (job.doc.retries.is_some(), RETRIES),
+            (job.has_alarm, ALARMS),
+        ] {
+            if applies {
+                gather.note(note);
+            }
+        }
+        for copy in unfolded.remove(&id).unwrap_or_default() {
+            gather.add(job.line, &copy.name.clone().unwrap_or_default(), copy);
+        }
+    }
+    gather.note(
+        "every job is created paused; start an app's with quorate resume --group APP --from TIME",
+    );
+    Ok(gather.finish())
+}
+
+/// Columns that a job can do without, but not unnoticed.
+const SETTINGS: [&str; 8] = [
+    "address_type",
+    "executor_route_strategy",
+    "executor_param",
+    "executor_block_strategy",
+    "executor_timeout",
+    "executor_fail_retry_count",
+    "glue_type",
+    "child_jobid",
+];
+
+fn whole_file(message: &str) -> Problem {
+    Problem {
+        line: None,
+        message: message.to_owned(),
+    }
+}
+
+fn convert(rows: &[Row], timezone: &str, gather: &mut Gather) -> BTreeMap<u32, Converted> {
+    let groups = rows.iter().filter(|row| !row.is_job());
+    let groups = BTreeMap::from_iter(groups.filter_map(|row| Some((row.number("id").ok()?, row))));
+    let mut jobs = BTreeMap::<u32, Converted>::new();
+    for row in rows.iter().filter(|row| row.is_job()) {
+        let converted = row.number("job_group").and_then(|id| {
+            let group = if row.is_group() {
+                Some(row)
+            } else {
+                groups.get(&id).copied()
+            };
+            let missing = || problem(row.line, format!("its group {id} is not in xxl_job_group"));
+            let job = Converted::new(row, group.ok_or_else(missing)?, timezone)?;
+            match jobs.get(&job.id) {
+                Some(first) => Err(problem(row.line, format!("line {} has its id", first.line))),
+                None => Ok(job),
+            }
+        });
+        match converted {
+            Ok(job) => drop(jobs.insert(job.id, job)),
+            Err(Problem { message, .. }) => {
+                let id = row.word("id");
+                gather.error(problem(
+                    row.line,
+                    format!("job {id}: not imported: {message}"),
+                ));
+            }
+        }
+    }
+    jobs
+}
+
+fn compare_next_times(
+    jobs: &mut BTreeMap<u32, Converted>,
+    timezone: &str,
+    gather: &mut Gather,
+) -> Result<(), Problem> {
+    let mut known = Vec::new();
+    let mut wrong = Vec::new();
+    for job in jobs.values_mut().filter(|job| job.running) {
+        let Some((cron, theirs)) = job.doc.cron.clone().zip(job.next) else {
+            continue;
+        };
+        if let Err(ours) = compare(&cron, timezone, theirs) {
+            let ours = ours.map_or("never".to_owned(), |time| time.to_string());
+            let difference = format!(
+                "XXL-JOB would fire {cron:?} at {theirs}, but in {timezone} it is due {ours}"
+            );
+            job.remarks.push(format!("WRONG TIME: {difference}"));
+            wrong.push((job.line, job.id, difference));
+        }
+        known.push((cron, theirs));
+    }
+    let count = known.len();
+    let fits = |zone: &String| {
+        known
+            .iter()
+            .all(|(cron, at)| compare(cron, zone, *at).is_ok())
+    };
+    let mut offsets = (-12..=14).map(|hours| format!("{hours:+03}:00"));
+    let note = match (count, wrong.len()) {
+        (0, _) => {
+            "no running cron job has a trigger_next_time, so --timezone is unchecked".to_owned()
+        }
+        (_, 0) => format!("all {count} running cron jobs agree with their trigger_next_time"),
+        (_, wrong) => format!(
+            "WRONG ZONE? {wrong} of {count} running cron jobs disagree with their trigger_next_time{}",
+            offsets
+                .find(fits)
+                .map_or(String::new(), |zone| format!("; all agree at UTC{zone}"))
+        ),
+    };
+    if let Some((line, id, difference)) = wrong.first()
+        && !gather.settings.ignore_next_times
+    {
+        let advice = "Give the zone of XXL-JOB's admin with --timezone, or import as it is with \
+            --ignore-next-times, which names every such job";
+        return Err(problem(
+            *line,
+            format!("{note}. For job {id}, {difference}. {advice}"),
+        ));
+    }
+    gather.note(&note);
+    Ok(())
+}
+
+/// Whether `theirs` is a due time, and if not, the first one after it.
+fn compare(cron: &str, timezone: &str, theirs: Time) -> Result<(), Option<Time>> {
+    let timing = Timing {
+        trigger: Trigger::Cron {
+            expression: cron.into(),
+            dialect: Dialect::Quartz,
+        },
+        timezone: timezone.into(),
+        start: None,
+        end: None,
+        calendar: None,
+        jitter: Span::ZERO,
+    };
+    let schedule = Schedule::new(&timing, None).map_err(|_| None::<Time>)?;
+    let ours = schedule.next(theirs - Span(1));
+    (ours == Some(theirs)).then_some(()).ok_or(ours)
+}

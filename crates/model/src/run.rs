@@ -1,0 +1,383 @@
+//! What became of a due time: a run, its shards, and their attempts.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use super::{JobId, Name, Span, Time, Timer, WorkerId};
+
+/// Written `12-4051`: the job, and the run's number within it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RunId {
+    pub job: JobId,
+    pub number: u64,
+}
+
+/// Names one attempt, from the offer on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Ticket {
+    pub run: RunId,
+    pub shard: u32,
+    /// From 1.
+    pub attempt: u32,
+}
+
+/// Rises with every attempt in the cluster.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub struct Fence(pub u64);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Run {
+    pub number: u64,
+    pub due: Time,
+    pub cause: Cause,
+    /// When it takes its place in line: the due time plus jitter, or when someone asked for it.
+    pub opens: Time,
+    pub committed: Time,
+    /// The job's revision when it was committed.
+    pub revision: u64,
+    /// Empty for a stretch.
+    pub shards: SmallVec<[Shard; 1]>,
+    pub skipped_range: Option<Box<SkippedRange>>,
+    /// The job runs about daily or less, so history keeps this run before any busy job's.
+    pub sparse: bool,
+    /// Its success has counted towards the job's children, and must not count again.
+    pub counted: bool,
+    /// A bit for each of the job's `notify` that has been told that it is late.
+    pub told_late: u8,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    Schedule,
+    /// The job's parents all succeeded.
+    After,
+    Manual(Arc<Manual>),
+    Timer(Arc<Timer>),
+    Backfill {
+        by: Name,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Manual {
+    pub by: Name,
+    pub payload: Option<Name>,
+    pub idempotency_key: Name,
+}
+
+/// Due times in a row, from the run's own, that were all skipped for one reason.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SkippedRange {
+    pub through: Time,
+    /// Unknown if the job changed before the planner had counted them.
+    pub count: Option<u64>,
+    pub reason: Reason,
+    /// The number of the last run that was folded into this one.
+    pub last_number: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    pub param: Option<Name>,
+    /// With `placement = "every"`, the one worker that may run it. `param` is that worker's name.
+    pub pinned: Option<WorkerId>,
+    pub phase: Phase,
+    pub attempts: Vec<Attempt>,
+    /// Set by a re-run by hand: how many attempts came before it. They do not count against `retries`.
+    pub rerun_after: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Phase {
+    Waiting {
+        worker: Option<WorkerId>,
+        /// Its next attempt starts no sooner.
+        from: Time,
+        /// No policy stands in its way.
+        ready: bool,
+    },
+    /// `stop` says why its worker has been told to end it.
+    Running {
+        stop: Option<Reason>,
+    },
+    Finished(Verdict),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub worker: Name,
+    pub fence: Fence,
+    pub started: Time,
+    /// Final once set, even if a result comes later.
+    pub verdict: Option<(Verdict, Time)>,
+    /// What the worker reported. On a lost attempt it is the late result.
+    pub outcome: Option<Outcome>,
+}
+
+/// How an attempt or a shard ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Verdict {
+    Succeeded,
+    Failed(Reason),
+    Lost(Reason),
+    Cancelled(Reason),
+    Skipped(Reason),
+}
+
+/// A worker's account of an attempt.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    /// `Lost` if the worker ended it because its hold or its drain ran out.
+    pub verdict: Verdict,
+    pub code: Option<Code>,
+    pub elapsed: Span,
+    /// The end of the output.
+    pub tail: Box<str>,
+    /// How much output there was in all.
+    pub output_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Code {
+    Exit(i32),
+    Signal(i32),
+    Http(u16),
+}
+
+/// The finished states are in the order in which a run takes them from its shards.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum RunState {
+    Pending,
+    Running,
+    Failed,
+    Lost,
+    Cancelled,
+    Skipped,
+    Succeeded,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, utoipa::ToSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// An earlier run of the shard was still going.
+    Overlap,
+    /// It was more than `grace` late.
+    Missed,
+    NoWorker,
+    Paused,
+    /// The job was rescheduled or deleted while this waited.
+    JobChanged,
+    /// Too many of the job's runs were waiting already.
+    Backlog,
+    /// Its timer's `expires` passed.
+    Expired,
+    Timeout,
+    /// The process ended with another status than 0.
+    Exit,
+    HttpStatus,
+    /// The process could not start, the call got no answer, or the handler threw.
+    Error,
+    WorkerLost,
+    /// The worker shut down before the attempt finished.
+    WorkerStopped,
+    ByHand,
+    /// A newer run took its place, under `overlap = "replace"`.
+    Replaced,
+    /// Its timer was moved or cancelled while it waited for another attempt.
+    TimerChanged,
+}
+
+impl Verdict {
+    pub fn state(self) -> RunState {
+        match self {
+            Verdict::Succeeded => RunState::Succeeded,
+            Verdict::Failed(_) => RunState::Failed,
+            Verdict::Lost(_) => RunState::Lost,
+            Verdict::Cancelled(_) => RunState::Cancelled,
+            Verdict::Skipped(_) => RunState::Skipped,
+        }
+    }
+
+    pub fn reason(self) -> Option<Reason> {
+        match self {
+            Verdict::Succeeded => None,
+            Verdict::Failed(reason)
+            | Verdict::Lost(reason)
+            | Verdict::Cancelled(reason)
+            | Verdict::Skipped(reason) => Some(reason),
+        }
+    }
+}
+
+impl Run {
+    /// A scheduled run with no shards yet.
+    pub fn bare(number: u64, due: Time, committed: Time) -> Run {
+        Run {
+            number,
+            due,
+            cause: Cause::Schedule,
+            opens: due,
+            committed,
+            revision: 0,
+            shards: SmallVec::new(),
+            skipped_range: None,
+            sparse: false,
+            counted: false,
+            told_late: 0,
+        }
+    }
+
+    /// `None` until every shard has finished.
+    pub fn verdict(&self) -> Option<Verdict> {
+        if let Some(skipped_range) = &self.skipped_range {
+            return Some(Verdict::Skipped(skipped_range.reason));
+        }
+        let mut worst = None::<Verdict>;
+        for shard in &self.shards {
+            let verdict = shard.verdict()?;
+            if worst.is_none_or(|worst| verdict.state() < worst.state()) {
+                worst = Some(verdict);
+            }
+        }
+        worst
+    }
+
+    pub fn state(&self) -> RunState {
+        match self.verdict() {
+            Some(verdict) => verdict.state(),
+            None if self.has_started() => RunState::Running,
+            None => RunState::Pending,
+        }
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.shards.iter().any(|shard| !shard.attempts.is_empty())
+    }
+
+    pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.shards.iter().flat_map(|shard| &shard.attempts)
+    }
+
+    pub fn started_at(&self) -> Option<Time> {
+        self.attempts().map(|attempt| attempt.started).min()
+    }
+
+    /// When its last attempt ended, once the whole run has.
+    pub fn finished_at(&self) -> Option<Time> {
+        self.verdict()?;
+        self.attempts()
+            .filter_map(|attempt| Some(attempt.verdict?.1))
+            .max()
+    }
+
+    /// The last due time that this record stands for.
+    pub fn through(&self) -> Time {
+        self.skipped_range
+            .as_ref()
+            .map_or(self.due, |skipped_range| skipped_range.through)
+    }
+
+    pub fn last_number(&self) -> u64 {
+        self.skipped_range
+            .as_ref()
+            .map_or(self.number, |skipped_range| skipped_range.last_number)
+    }
+
+    pub fn timer(&self) -> Option<&Arc<Timer>> {
+        match &self.cause {
+            Cause::Timer(timer) => Some(timer),
+            _ => None,
+        }
+    }
+
+    pub fn payload(&self) -> Option<&str> {
+        match &self.cause {
+            Cause::Timer(timer) => Some(timer.payload()).filter(|payload| !payload.is_empty()),
+            Cause::Manual(manual) => manual.payload.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// About how much memory it takes. Constants, not `size_of`, so that all replicas agree.
+    pub fn weight(&self) -> u64 {
+        let text = |text: Option<&str>| text.map_or(0, str::len) as u64;
+        let attempts = self
+            .attempts()
+            .map(|attempt| 128 + text(attempt.outcome.as_ref().map(|outcome| &*outcome.tail)));
+        let shards = self
+            .shards
+            .iter()
+            .map(|shard| 80 + text(shard.param.as_deref()));
+        let cause = match &self.cause {
+            Cause::Timer(timer) => timer.weight(),
+            Cause::Manual(manual) => {
+                192 + text(self.payload()) + text(Some(&manual.idempotency_key))
+            }
+            _ => 0,
+        };
+        128 + cause + shards.sum::<u64>() + attempts.sum::<u64>()
+    }
+}
+
+impl Shard {
+    pub fn verdict(&self) -> Option<Verdict> {
+        match self.phase {
+            Phase::Finished(verdict) => Some(verdict),
+            _ => None,
+        }
+    }
+
+    pub fn state(&self) -> RunState {
+        match self.phase {
+            Phase::Waiting { .. } => RunState::Pending,
+            Phase::Running { .. } => RunState::Running,
+            Phase::Finished(verdict) => verdict.state(),
+        }
+    }
+
+    /// The attempts since it was last re-run by hand.
+    pub fn tries(&self) -> &[Attempt] {
+        self.attempts
+            .get(self.rerun_after.unwrap_or(0) as usize..)
+            .unwrap_or_default()
+    }
+}
+
+impl Attempt {
+    pub fn state(&self) -> RunState {
+        self.verdict
+            .map_or(RunState::Running, |(verdict, _)| verdict.state())
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.job.0, self.number)
+    }
+}
+
+impl FromStr for RunId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<RunId, String> {
+        text.split_once('-')
+            .and_then(|(job, number)| {
+                Some(RunId {
+                    job: JobId(job.parse().ok()?),
+                    number: number.parse().ok()?,
+                })
+            })
+            .ok_or_else(|| format!("{text:?} is not a run id, such as 12-4051"))
+    }
+}

@@ -1,0 +1,286 @@
+//! A time that has no run of its own.
+
+use quorate_api::wire::{WhyCode, word};
+use quorate_engine::{Change, ChangeKind, Cursor};
+use quorate_model::{Name, Run, RunState, Time, Trigger};
+use quorate_schedule::Schedule;
+
+use super::past::since;
+use super::{Finding, Inquiry, came_by_itself};
+
+impl<'a> Inquiry<'a> {
+    /// `stretch` is a record of skipped times that spans this one, due or not.
+    pub(super) fn account_for(&self, skipped_range: Option<&'a Run>) -> Finding<'a> {
+        let (at, timing) = (self.at, &self.then.spec.timing);
+        if at <= self.job.created && skipped_range.is_none() {
+            let answer = format!(
+                "The job did not exist yet: it was created at {}.",
+                self.local(self.job.created)
+            );
+            return self.finding(WhyCode::NotCreated, answer);
+        }
+        if !self.then.certain {
+            return self.forgotten();
+        }
+        let start = timing
+            .start
+            .filter(|start| at < *start)
+            .map(|start| ("before the job's start", start));
+        let end = timing
+            .end
+            .filter(|end| at > *end)
+            .map(|end| ("after the job's end", end));
+        if let Some((side, bound)) = start.or(end) {
+            return self.finding(
+                WhyCode::OutOfBounds,
+                format!("It is {side}, {}.", self.local(bound)),
+            );
+        }
+        match &timing.trigger {
+            Trigger::None => {
+                let answer = "The job had no schedule: it runs by hand, or by timers.";
+                self.finding(WhyCode::NotScheduled, answer.into())
+            }
+            Trigger::After(parents) => self.awaited_parents(parents),
+            Trigger::Delay(delay) => self
+                .paused(at)
+                .or_else(|| self.if_forgotten())
+                .unwrap_or_else(|| {
+                    let (previous, next) = self.nearest_runs();
+                    let upcoming = if let Cursor::Next(due) = self.job.cursor {
+                        Some(due)
+                    } else {
+                        None
+                    };
+                    self.not_scheduled(
+                        &format!(": the job runs {delay} after its last run ends"),
+                        previous,
+                        next.or(upcoming),
+                    )
+                }),
+            _ => self.off_schedule(skipped_range).unwrap_or_else(|| {
+                let planned = at + self.then.spec.offset();
+                let finding = skipped_range.map_or_else(
+                    || self.unfired(planned),
+                    |skipped_range| self.judge(skipped_range),
+                );
+                Finding {
+                    planned: Some(planned),
+                    ..finding
+                }
+            }),
+        }
+    }
+
+    /// Why this is no due time, if it is none.
+    fn off_schedule(&self, skipped_range: Option<&Run>) -> Option<Finding<'a>> {
+        let (at, spec) = (self.at, self.then.spec);
+        let Ok(any_day) = Schedule::new(&spec.timing, None) else {
+            return Some(self.broken());
+        };
+        let is_due = |schedule: &Schedule| schedule.next(Time(at.0.saturating_sub(1))) == Some(at);
+        let with_calendar = Schedule::new(&spec.timing, self.state.calendar_of(spec)).ok();
+        let previous = with_calendar
+            .as_ref()
+            .and_then(|schedule| schedule.previous(at));
+        let next = with_calendar
+            .as_ref()
+            .and_then(|schedule| schedule.next(at));
+        if !is_due(&any_day) {
+            return Some(self.not_scheduled(
+                &format!(" in {}", spec.timing.timezone),
+                previous,
+                next,
+            ));
+        }
+        let calendar = spec.timing.calendar.as_ref()?;
+        let edited_since = skipped_range.is_some() && self.calendar_edit().is_some();
+        (!with_calendar.as_ref().is_some_and(is_due) && !edited_since).then(|| {
+            let day = self.zone.to_datetime(at.timestamp()).date();
+            let answer = format!(
+                "{day} is not a day of calendar \"{calendar}\".{}",
+                self.nearest(previous, next)
+            );
+            Finding {
+                previous,
+                next,
+                ..self.finding(WhyCode::Calendar, answer)
+            }
+        })
+    }
+
+    /// A due time that the cluster holds no record of.
+    fn unfired(&self, planned: Time) -> Finding<'a> {
+        let at = self.at;
+        if let Some(paused) = self.paused(at) {
+            return paused;
+        }
+        let owed = match self.job.cursor {
+            Cursor::Next(due) => due <= at,
+            Cursor::PlanFrom(after) => after < at,
+            Cursor::Broken { .. } if self.job.last_due < Some(at) => return self.broken(),
+            _ => false,
+        };
+        if planned > self.now {
+            return self.not_due_yet(planned);
+        }
+        if owed && !self.quorum {
+            return self.still_no_quorum();
+        }
+        if owed {
+            return self.finding(
+                WhyCode::Pending,
+                "It is due, and the leader is about to fire it.".into(),
+            );
+        }
+        if let Some(forgotten) = self.if_forgotten() {
+            return forgotten;
+        }
+        // An earlier calendar is not kept, but nothing else leaves a due time without a record.
+        let calendar = self.then.spec.timing.calendar.as_ref();
+        let unkept = self.state.calendar_of(self.then.spec).is_none();
+        match calendar.filter(|_| unkept || self.calendar_edit().is_some()) {
+            Some(calendar) => {
+                let answer = format!(
+                    "It was not a day of calendar \"{calendar}\" then. The calendar has changed since."
+                );
+                let by = self.calendar_edit().map(|change| change.by.clone());
+                Finding {
+                    by,
+                    ..self.finding(WhyCode::Calendar, answer)
+                }
+            }
+            None => self.job_changed(at),
+        }
+    }
+
+    fn awaited_parents(&self, parents: &[Name]) -> Finding<'a> {
+        if let Some(forgotten) = self.if_forgotten() {
+            return forgotten;
+        }
+        let (previous, next) = self.nearest_runs();
+        let since_last = |run: &&Run| previous < Some(run.through()) && run.due <= self.at;
+        // Each parent with no success since the job last fired, and its latest run in that time.
+        let mut awaited = Vec::new();
+        for name in parents {
+            let parent = self.state.job_named(&self.job.spec.key.sibling(name));
+            let runs = || {
+                parent
+                    .into_iter()
+                    .flat_map(|job| job.runs_before(u64::MAX))
+                    .filter(since_last)
+            };
+            if !runs().any(|run| run.state() == RunState::Succeeded) {
+                let latest = parent.zip(runs().max_by_key(|run| (run.due, run.number)));
+                awaited.push((
+                    name.clone(),
+                    latest.map(|(job, run)| (job.run_id(run), run)),
+                ));
+            }
+        }
+        let with_runs = || {
+            awaited
+                .iter()
+                .filter_map(|(name, run)| Some((name, (*run)?)))
+        };
+        let failed = with_runs().find(|(_, (_, run))| run.verdict().is_some());
+        let names: Vec<Name> = awaited.iter().map(|(name, _)| name.clone()).collect();
+        let finding = match failed {
+            Some((name, (id, run))) => {
+                let answer = format!(
+                    "Its parent \"{name}\" did not succeed: run {id} ended as {}.",
+                    word(run.state())
+                );
+                self.finding(WhyCode::ParentFailed, answer)
+            }
+            None if awaited.is_empty() => self.not_scheduled(
+                ": the job takes the due time of its last parent",
+                previous,
+                next,
+            ),
+            None => {
+                let answer = format!(
+                    "It waits for its parents to succeed: \"{}\".",
+                    names.join("\", \"")
+                );
+                self.finding(WhyCode::ParentPending, answer)
+            }
+        };
+        let blocked_by = failed.or(with_runs().next()).map(|(_, (id, _))| id);
+        Finding {
+            parents: names,
+            blocked_by,
+            previous,
+            next,
+            ..finding
+        }
+    }
+
+    /// The due times on either side, as history has them.
+    fn nearest_runs(&self) -> (Option<Time>, Option<Time>) {
+        let times = || {
+            self.job
+                .runs_before(u64::MAX)
+                .filter(|run| came_by_itself(run))
+                .map(|run| run.due)
+        };
+        (
+            times().filter(|due| *due < self.at).max(),
+            times().filter(|due| *due > self.at).min(),
+        )
+    }
+
+    fn not_scheduled(
+        &self,
+        detail: &str,
+        previous: Option<Time>,
+        next: Option<Time>,
+    ) -> Finding<'a> {
+        let answer = format!(
+            "{} is not a scheduled time{detail}.{}",
+            self.local(self.at),
+            self.nearest(previous, next)
+        );
+        Finding {
+            previous,
+            next,
+            ..self.finding(WhyCode::NotScheduled, answer)
+        }
+    }
+
+    fn nearest(&self, previous: Option<Time>, next: Option<Time>) -> String {
+        let sentence = |side, time: Option<Time>| {
+            time.map(|time| format!(" The due time {side} it is {}.", self.local(time)))
+        };
+        sentence("before", previous)
+            .into_iter()
+            .chain(sentence("after", next))
+            .collect()
+    }
+
+    fn calendar_edit(&self) -> Option<&'a Change> {
+        since(self.job, self.at).find(|change| change.kind == ChangeKind::CalendarChanged)
+    }
+
+    fn if_forgotten(&self) -> Option<Finding<'a>> {
+        (self.job.history.runs_dropped_through >= Some(self.at)).then(|| self.forgotten())
+    }
+
+    fn forgotten(&self) -> Finding<'a> {
+        let history = &self.job.history;
+        let through = history
+            .runs_dropped_through
+            .max(history.changes_dropped_through)
+            .unwrap_or(self.at);
+        let answer = format!(
+            "History no longer holds it: this job's is complete only after {}.",
+            self.local(through)
+        );
+        self.finding(WhyCode::HistoryExpired, answer)
+    }
+
+    fn broken(&self) -> Finding<'a> {
+        let answer = "The leader cannot evaluate the job's schedule. Correct the job or its calendar, and apply it again.";
+        self.finding(WhyCode::Broken, answer.into())
+    }
+}

@@ -1,0 +1,336 @@
+//! What a run, or a stretch of skipped times, says of a due time.
+
+use quorate_api::wire::{WhyCode, word};
+use quorate_engine::{ChangeKind, Outage};
+use quorate_model::{Cause, Code, Overlap, Reason, Run, RunState, Span, Time, Verdict};
+
+use super::past::since;
+use super::warnings::no_worker;
+use super::{Finding, Inquiry};
+
+impl<'a> Inquiry<'a> {
+    pub(super) fn judge(&self, run: &'a Run) -> Finding<'a> {
+        let planned = match run.cause {
+            Cause::Schedule => self.at + self.then.spec.offset(),
+            Cause::Timer(_) => run.due,
+            _ => run.committed,
+        };
+        let finding = match (run.verdict(), run.started_at()) {
+            (Some(Verdict::Cancelled(reason)), _) => self.cancelled(run, reason, planned),
+            (Some(Verdict::Skipped(reason)), _) => self.skipped(run, reason, planned),
+            (Some(Verdict::Lost(_)), _) => self.lost(run),
+            (verdict, Some(started)) => self.started(run, verdict, planned, started),
+            (_, None) => self.waiting(run, planned),
+        };
+        Finding {
+            run: Some(run),
+            planned: Some(planned),
+            revision: Some(run.revision),
+            ..finding
+        }
+    }
+
+    fn started(
+        &self,
+        run: &Run,
+        verdict: Option<Verdict>,
+        planned: Time,
+        started: Time,
+    ) -> Finding<'a> {
+        let outage = self
+            .outage_over(planned)
+            .filter(|outage| started >= outage.to);
+        let late = match outage {
+            Some(outage) => format!(
+                ", {} late, since {}",
+                started - planned,
+                self.no_quorum(outage)
+            ),
+            None if started - planned >= Span::seconds(1) => {
+                format!(", {} late", started - planned)
+            }
+            None => String::new(),
+        };
+        let (id, start) = (self.job.run_id(run), self.local(started));
+        let (code, answer) = match verdict {
+            None => (
+                WhyCode::Running,
+                format!("It is running: run {id} started at {start}{late}."),
+            ),
+            Some(Verdict::Succeeded) => (
+                WhyCode::Ran,
+                format!("It ran and succeeded: run {id} started at {start}{late}."),
+            ),
+            Some(_) => (
+                WhyCode::Ran,
+                format!(
+                    "It ran and failed: run {id} started at {start}{late}. {}",
+                    failure(run)
+                ),
+            ),
+        };
+        Finding {
+            outage: outage.map(|outage| (outage.from, Some(outage.to))),
+            ..self.finding(code, answer)
+        }
+    }
+
+    fn lost(&self, run: &Run) -> Finding<'a> {
+        let lost = run
+            .shards
+            .iter()
+            .enumerate()
+            .find(|(_, shard)| shard.state() == RunState::Lost);
+        let detail = lost.and_then(|(index, shard)| {
+            let attempt = shard.attempts.last()?;
+            let report = attempt
+                .outcome
+                .as_ref()
+                .map(|outcome| match outcome.verdict.state() {
+                    RunState::Lost => " The worker ended it unfinished.".to_owned(),
+                    state => format!(" The worker later reported it as {}.", word(state)),
+                });
+            let (worker, started) = (&attempt.worker, self.local(attempt.started));
+            Some(format!(
+                ": worker {worker} claimed shard {index} at {started}, and was lost.{}",
+                report.unwrap_or_default()
+            ))
+        });
+        self.finding(
+            WhyCode::OutcomeUnknown,
+            format!("Its outcome is unknown{}", detail.unwrap_or(".".into())),
+        )
+    }
+
+    fn cancelled(&self, run: &Run, reason: Reason, planned: Time) -> Finding<'a> {
+        let id = self.job.run_id(run);
+        let mut changes = since(self.job, run.committed).rev();
+        let order = changes.find(|change| change.kind == ChangeKind::Cancelled(id));
+        let answer = match (reason, order) {
+            (Reason::JobChanged, _) => return self.job_changed(planned),
+            (Reason::TimerChanged, _) => {
+                format!("Run {id} made no more attempts, since its timer was moved or cancelled.")
+            }
+            (Reason::Replaced, _) => format!(
+                "Run {id} was cancelled: a newer run replaced it, as overlap = \"replace\" asks."
+            ),
+            (_, Some(order)) => format!(
+                "Run {id} was cancelled, by {} at {}.",
+                order.by,
+                self.local(order.at)
+            ),
+            (_, None) => format!("Run {id} was cancelled by hand. History no longer says by whom."),
+        };
+        Finding {
+            by: order.map(|order| order.by.clone()),
+            ..self.finding(WhyCode::Cancelled, answer)
+        }
+    }
+
+    fn skipped(&self, run: &'a Run, reason: Reason, planned: Time) -> Finding<'a> {
+        let grace = self.then.spec.grace;
+        let outage = self
+            .outage_over(planned + grace)
+            .or(self.outage_over(planned));
+        let mut finding = match (reason, outage) {
+            (Reason::Overlap, _) => self.overlapped(run, planned),
+            (Reason::NoWorker, _) => {
+                let cause = no_worker(self.state, &self.job.spec)
+                    .map(|cause| format!(" None can now: {cause}."));
+                let answer = format!(
+                    "No worker could run it within its grace of {grace}.{}",
+                    cause.unwrap_or_default()
+                );
+                self.finding(WhyCode::NoWorker, answer)
+            }
+            (Reason::Paused, _) => {
+                let pause =
+                    since(self.job, planned).find(|change| change.kind == ChangeKind::Paused);
+                let paused = self
+                    .paused(run.committed.min(planned))
+                    .or_else(|| self.paused(pause?.at + Span(1)));
+                paused.unwrap_or_else(|| {
+                    self.finding(
+                        WhyCode::Paused,
+                        "The job was paused before it could start.".into(),
+                    )
+                })
+            }
+            (Reason::JobChanged, _) => self.job_changed(planned),
+            (Reason::Backlog, _) => {
+                let answer = format!(
+                    "The job had {} unfinished runs already, which is its limit.",
+                    self.job.room()
+                );
+                self.finding(WhyCode::Backlog, answer)
+            }
+            (Reason::Expired, _) => self.finding(
+                WhyCode::TooLate,
+                "Its timer expired before it could start.".into(),
+            ),
+            (_, Some(outage)) => {
+                let answer = format!(
+                    "It was skipped: {}, and by then it was past its grace of {grace}.",
+                    self.no_quorum(outage)
+                );
+                Finding {
+                    outage: Some((outage.from, Some(outage.to))),
+                    ..self.finding(WhyCode::NoQuorum, answer)
+                }
+            }
+            (_, None) => self.finding(
+                WhyCode::TooLate,
+                format!("It was skipped: it could not start within its grace of {grace}."),
+            ),
+        };
+        if run.has_started() {
+            let skipped = run
+                .shards
+                .iter()
+                .filter(|shard| shard.state() == RunState::Skipped)
+                .count();
+            finding.answer = format!(
+                "{skipped} of its {} shards did not run. {}",
+                run.shards.len(),
+                finding.answer
+            );
+        }
+        finding
+    }
+
+    fn overlapped(&self, run: &Run, planned: Time) -> Finding<'a> {
+        let earlier = || {
+            self.job
+                .runs_before(run.number)
+                .filter(|run| run.timer().is_none() && run.has_started())
+        };
+        let going =
+            earlier().find(|run| run.finished_at().is_none_or(|finished| finished >= planned));
+        let lost = earlier().next().filter(|run| {
+            run.attempts()
+                .any(|attempt| attempt.state() == RunState::Lost)
+        });
+        let blocked_by = going.or(lost).map(|run| self.job.run_id(run));
+        let policy = word(self.then.spec.overlap);
+        let (code, cause) = match blocked_by {
+            Some(id) if going.is_some() => (WhyCode::Overlap, format!("run {id} was still going")),
+            Some(id) => (
+                WhyCode::Held,
+                format!("a lost attempt of run {id} may still have been running"),
+            ),
+            None => (WhyCode::Overlap, "an earlier run was still going".into()),
+        };
+        Finding {
+            blocked_by,
+            ..self.finding(
+                code,
+                format!("It was skipped: {cause}, and overlap is \"{policy}\"."),
+            )
+        }
+    }
+
+    fn waiting(&self, run: &Run, planned: Time) -> Finding<'a> {
+        let (job, spec) = (self.job, &self.job.spec);
+        if planned > self.now {
+            return self.not_due_yet(planned);
+        }
+        if !self.quorum {
+            return self.still_no_quorum();
+        }
+        if run.timer().is_some()
+            && let Some(paused) = self.paused(self.now)
+        {
+            return paused;
+        }
+        let in_line = run.timer().is_none() && spec.overlap != Overlap::Allow;
+        if let Some(held) = job.holds.first().filter(|_| in_line) {
+            let id = held.ticket.run;
+            let until = held
+                .until
+                .map_or("its worker reports".into(), |until| self.local(until));
+            let answer = format!(
+                "It waits for a lost attempt of run {id}, which may still be running. The hold lasts until {until}, unless it is released."
+            );
+            return Finding {
+                blocked_by: Some(id),
+                ..self.finding(WhyCode::Held, answer)
+            };
+        }
+        let going = job
+            .live
+            .iter()
+            .find(|other| other.timer().is_none() && other.has_started());
+        if let Some(id) = going.filter(|_| in_line).map(|other| job.run_id(other)) {
+            let answer = format!("It waits its turn: run {id} is still going.");
+            return Finding {
+                blocked_by: Some(id),
+                ..self.finding(WhyCode::Overlap, answer)
+            };
+        }
+        match no_worker(self.state, spec) {
+            Some(cause) => self.finding(
+                WhyCode::NoWorker,
+                format!("It waits for a worker: {cause}."),
+            ),
+            None => self.finding(
+                WhyCode::Pending,
+                "It is committed, and waits for a worker to have room for it.".into(),
+            ),
+        }
+    }
+
+    pub(super) fn job_changed(&self, planned: Time) -> Finding<'a> {
+        let change = since(self.job, planned.min(self.at)).find(|change| change.kind.revises());
+        let detail =
+            change.map(|change| format!(", by {} at {},", change.by, self.local(change.at)));
+        let answer = format!(
+            "The job was changed{} before this could start.",
+            detail.unwrap_or_default()
+        );
+        Finding {
+            by: change.map(|change| change.by.clone()),
+            ..self.finding(WhyCode::JobChanged, answer)
+        }
+    }
+
+    fn outage_over(&self, time: Time) -> Option<Outage> {
+        self.state
+            .outages()
+            .find(|outage| (outage.from..outage.to).contains(&time))
+            .copied()
+    }
+
+    fn no_quorum(&self, outage: Outage) -> String {
+        format!(
+            "the cluster had no quorum from {} to {}",
+            self.local(outage.from),
+            self.local(outage.to)
+        )
+    }
+}
+
+/// A sentence on the first shard that failed.
+fn failure(run: &Run) -> String {
+    let failed =
+        run.shards
+            .iter()
+            .enumerate()
+            .find_map(|(index, shard)| match shard.verdict()? {
+                Verdict::Failed(reason) => Some((index, reason, shard.attempts.last()?)),
+                _ => None,
+            });
+    let sentence = failed.map(|(index, reason, attempt)| {
+        let how = match (
+            reason,
+            attempt.outcome.as_ref().and_then(|outcome| outcome.code),
+        ) {
+            (Reason::Timeout, _) => "timed out".into(),
+            (_, Some(Code::Exit(code))) => format!("exited with status {code}"),
+            (_, Some(Code::Signal(signal))) => format!("was ended by signal {signal}"),
+            (_, Some(Code::Http(status))) => format!("got HTTP status {status}"),
+            _ => format!("failed ({})", word(reason)),
+        };
+        format!("Shard {index} {how} on worker {}.", attempt.worker)
+    });
+    sentence.unwrap_or_default()
+}

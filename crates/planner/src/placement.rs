@@ -1,0 +1,201 @@
+//! Which worker a shard goes to.
+
+use std::collections::BTreeMap;
+
+use quorate_engine::{Job, State, Worker};
+use quorate_model::{Action, Name, Placement, Spec, WorkerId, stable_hash};
+
+use super::route::Executors;
+
+/// The workers that are alive and can run a job.
+#[derive(Default)]
+pub(super) struct Pool {
+    /// In the order of their ids, which a restart does not change.
+    members: Vec<Member>,
+    oldest: Option<WorkerId>,
+    executors: Executors,
+}
+
+struct Member {
+    id: WorkerId,
+    name_hash: u64,
+}
+
+/// All of a job that decides its pool, so that like jobs share one.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Need {
+    namespace: Name,
+    process: bool,
+    handler: Option<(Name, Name)>,
+    /// For a job that only executors run, its fixed addresses.
+    executors: Option<Vec<Name>>,
+    selector: BTreeMap<String, String>,
+}
+
+/// A shard to place.
+#[derive(Clone, Copy)]
+pub(super) struct Seat<'a> {
+    pub job: &'a Job,
+    pub shard: u32,
+    /// Rises by one from run to run, and from attempt to attempt.
+    pub turn: u64,
+    /// A timer's turn, and its key.
+    pub timer: Option<(u64, &'a str)>,
+}
+
+/// Gives timers their turns. While a job is at its `concurrency`, each report makes room for as
+/// many timers as it ends. Dealt out singly, those would come back in ever smaller reports, each a
+/// commit. So they are dealt in blocks, of up to a worker's share.
+pub(super) struct Dealer {
+    block: u64,
+    first: Option<u64>,
+}
+
+impl Dealer {
+    pub fn new(job: &Job, pool: &Pool) -> Dealer {
+        let most = job.spec.concurrency as usize;
+        let at_limit = job.live.len() >= most && job.spec.rate.is_none();
+        let share = most.div_ceil(pool.members.len().max(1));
+        Dealer {
+            block: if at_limit { share.max(1) as u64 } else { 1 },
+            first: None,
+        }
+    }
+
+    /// `fresh` if the run has no worker yet.
+    pub fn turn(&mut self, number: u64, fresh: bool) -> u64 {
+        if !fresh {
+            return number;
+        }
+        let near = |first: &u64| first.abs_diff(number) < self.block;
+        let first = self.first.filter(near).unwrap_or(number);
+        self.first = Some(first);
+        first / self.block
+    }
+}
+
+impl Need {
+    pub fn of(spec: &Spec) -> Need {
+        Need {
+            namespace: spec.key.namespace.clone(),
+            process: matches!(*spec.action, Action::Process(_)),
+            handler: match &*spec.action {
+                Action::Handler(handler) => Some((handler.group.clone(), handler.name.clone())),
+                _ => None,
+            },
+            executors: spec.action.xxl().map(|xxl| xxl.addresses.clone()),
+            selector: spec.selector.clone(),
+        }
+    }
+}
+
+impl Pool {
+    pub fn of<'a>(workers: impl Iterator<Item = &'a Worker>, spec: &Spec) -> Pool {
+        let mut able: Vec<&Worker> = workers.filter(|worker| worker.serves(spec)).collect();
+        able.sort_by_key(|worker| worker.id);
+        Pool {
+            executors: Executors::among(&able),
+            oldest: able
+                .iter()
+                .min_by_key(|worker| worker.since)
+                .map(|worker| worker.id),
+            members: able
+                .iter()
+                .map(|worker| Member {
+                    id: worker.id,
+                    name_hash: stable_hash(&[worker.name.as_bytes()]),
+                })
+                .collect(),
+        }
+    }
+
+    pub fn contains(&self, id: WorkerId) -> bool {
+        self.members
+            .binary_search_by_key(&id, |member| member.id)
+            .is_ok()
+    }
+
+    /// `oldest` and `hash` name one worker and wait for it; the others take any that `fits`.
+    pub fn choose(
+        &self,
+        seat: Seat<'_>,
+        load: impl Fn(WorkerId) -> usize,
+        fits: impl Fn(WorkerId) -> bool,
+    ) -> Option<WorkerId> {
+        if let Some(handler) = seat.job.spec.action.handler()
+            && let Some(route) = handler.xxl.as_ref().and_then(|xxl| xxl.route)
+        {
+            return self
+                .executors
+                .choose(route, handler.xxl_id(seat.job.id), seat, fits);
+        }
+        // Job ids are consecutive, so starting each job one worker further on is even across jobs too.
+        let turn = seat.job.id.0 + u64::from(seat.shard) + seat.timer.map_or(0, |(turn, _)| turn);
+        let (before, from) = self
+            .members
+            .split_at(turn.checked_rem(self.members.len() as u64)? as usize);
+        let mut in_turn = from
+            .iter()
+            .chain(before)
+            .map(|member| member.id)
+            .filter(|id| fits(*id));
+        match seat.job.spec.placement {
+            Placement::Spread | Placement::Every => in_turn.next(),
+            Placement::LeastBusy => in_turn.min_by_key(|id| load(*id)),
+            Placement::Oldest => self.oldest.filter(|id| fits(*id)),
+            Placement::Hash => {
+                // The highest score wins, so a worker that comes or goes moves only its own share.
+                let key = seat.timer.map_or("", |(_, key)| key);
+                let subject = stable_hash(&[
+                    &seat.job.spec.hash().to_le_bytes(),
+                    &seat.shard.to_le_bytes(),
+                    key.as_bytes(),
+                ]);
+                let score = |member: &&Member| {
+                    stable_hash(&[&subject.to_le_bytes(), &member.name_hash.to_le_bytes()])
+                };
+                self.members
+                    .iter()
+                    .max_by_key(score)
+                    .map(|member| member.id)
+                    .filter(|id| fits(*id))
+            }
+        }
+    }
+}
+
+/// Each shard's parameter, and the worker that it would go to now.
+pub fn preview(state: &State, job: &Job) -> Vec<(Option<Name>, Option<Name>)> {
+    let spec = &job.spec;
+    if spec.placement == Placement::Every {
+        let each = |worker: &Worker| {
+            (
+                Some(worker.name.clone()),
+                worker.serves(spec).then(|| worker.name.clone()),
+            )
+        };
+        return state.expected_workers(spec).map(each).collect();
+    }
+    let pool = Pool::of(state.workers(), spec);
+    let mut placed = BTreeMap::<WorkerId, usize>::new();
+    let mut place = |shard| {
+        let load = |id| {
+            state.worker(id).map_or(0, |worker| worker.claims.len()) + placed.get(&id).unwrap_or(&0)
+        };
+        let id = pool.choose(
+            Seat {
+                job,
+                shard,
+                turn: job.last_number + 1,
+                timer: None,
+            },
+            load,
+            |_| true,
+        )?;
+        *placed.entry(id).or_default() += 1;
+        Some(state.worker(id)?.name.clone())
+    };
+    (0..spec.shards.count())
+        .map(|shard| (spec.shards.param(shard).cloned(), place(shard)))
+        .collect()
+}

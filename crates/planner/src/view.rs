@@ -1,0 +1,245 @@
+//! The state's records as the API shows them.
+
+use quorate_api::wire::{self, Stamp, WorkerState};
+use quorate_engine::{Attribution, Event, EventKind, Job, State, TimerView, Worker};
+use quorate_model::{
+    Attempt, Cause, Code, JobId, Key, Name, Phase, Reason, Run, RunId, RunState, Shard, Token,
+    Verdict,
+};
+
+pub fn run_of(state: &State, job: &Job, record: &Run) -> wire::Run {
+    run(state, job.run_id(record), &job.spec.key, record)
+}
+
+pub fn run(state: &State, id: RunId, job: &Key, run: &Run) -> wire::Run {
+    let (cause, by) = match &run.cause {
+        Cause::Schedule => (wire::Cause::Schedule, None),
+        Cause::After => (wire::Cause::After, None),
+        Cause::Manual(manual) => (wire::Cause::Manual, Some(&manual.by)),
+        Cause::Timer(_) => (wire::Cause::Timer, None),
+        Cause::Backfill { by } => (wire::Cause::Backfill, Some(by)),
+    };
+    wire::Run {
+        id: id.to_string(),
+        namespace: job.namespace.to_string(),
+        job: job.name.to_string(),
+        scheduled_at: Stamp(run.due),
+        through: run
+            .skipped_range
+            .as_ref()
+            .map(|skipped_range| Stamp(skipped_range.through)),
+        count: run
+            .skipped_range
+            .as_ref()
+            .and_then(|skipped_range| skipped_range.count),
+        cause,
+        triggered_by: by.map(Name::to_string),
+        timer: run.timer().map(|timer| timer.key().into()),
+        timer_version: run
+            .timer()
+            .map(|timer| timer.version)
+            .filter(|version| *version > 0),
+        payload: run.payload().map(String::from),
+        state: run.state(),
+        reason: run.verdict().and_then(Verdict::reason),
+        revision: run.revision,
+        committed_at: Stamp(run.committed),
+        started_at: run.started_at().map(Stamp),
+        finished_at: run.finished_at().map(Stamp),
+        workers: attendance(state, run),
+        shards: run
+            .shards
+            .iter()
+            .zip(0..)
+            .map(|(each, index)| shard(state, index, each))
+            .collect(),
+    }
+}
+
+fn attendance(state: &State, run: &Run) -> Option<wire::Attendance> {
+    run.shards.first()?.pinned?;
+    let is_absent = |shard: &&Shard| match shard.phase {
+        Phase::Waiting { worker, .. } => {
+            let worker = worker.and_then(|id| state.worker(id));
+            worker.is_none_or(|worker| !worker.is_present() || worker.draining)
+        }
+        phase => phase == Phase::Finished(Verdict::Skipped(Reason::NoWorker)),
+    };
+    let succeeded = |shard: &&Shard| shard.verdict() == Some(Verdict::Succeeded);
+    Some(wire::Attendance {
+        expected: run.shards.len(),
+        succeeded: run.shards.iter().filter(succeeded).count(),
+        absent: run
+            .shards
+            .iter()
+            .filter(is_absent)
+            .filter_map(|shard| text(&shard.param))
+            .collect(),
+    })
+}
+
+fn shard(state: &State, index: u32, shard: &Shard) -> wire::Shard {
+    let (worker, retry_at) = match shard.phase {
+        Phase::Waiting { worker, from, .. } => (
+            worker
+                .and_then(|id| state.worker(id))
+                .map(|worker| &worker.name),
+            (!shard.tries().is_empty()).then_some(Stamp(from)),
+        ),
+        _ => (shard.attempts.last().map(|attempt| &attempt.worker), None),
+    };
+    wire::Shard {
+        index,
+        param: text(&shard.param),
+        state: shard.state(),
+        reason: shard.verdict().and_then(Verdict::reason),
+        worker: worker.map(Name::to_string),
+        retry_at,
+        attempts: shard
+            .attempts
+            .iter()
+            .zip(1..)
+            .map(|(each, number)| attempt(number, each))
+            .collect(),
+    }
+}
+
+fn attempt(number: u32, attempt: &Attempt) -> wire::Attempt {
+    let (outcome, verdict) = (
+        attempt.outcome.as_ref(),
+        attempt.verdict.map(|(verdict, _)| verdict),
+    );
+    let (exit_code, signal, http_status) = match outcome.and_then(|outcome| outcome.code) {
+        Some(Code::Exit(code)) => (Some(code), None, None),
+        Some(Code::Signal(signal)) => (None, Some(signal), None),
+        Some(Code::Http(status)) => (None, None, Some(status)),
+        None => (None, None, None),
+    };
+    let late = outcome
+        .filter(|outcome| attempt.state() == RunState::Lost && Some(outcome.verdict) != verdict);
+    wire::Attempt {
+        number,
+        worker: attempt.worker.to_string(),
+        fence: attempt.fence.0,
+        state: attempt.state(),
+        reason: verdict.and_then(Verdict::reason),
+        started_at: Stamp(attempt.started),
+        finished_at: attempt.verdict.map(|(_, time)| Stamp(time)),
+        exit_code,
+        signal,
+        http_status,
+        output: outcome.map(|outcome| outcome.tail.to_string()),
+        output_bytes: outcome.map(|outcome| outcome.output_bytes),
+        late: late.map(|outcome| wire::Late {
+            state: outcome.verdict.state(),
+            reason: outcome.verdict.reason(),
+            finished_at: Stamp(attempt.started + outcome.elapsed),
+        }),
+    }
+}
+
+pub fn timer(job: JobId, view: &TimerView) -> wire::Timer {
+    let timer = &view.timer;
+    wire::Timer {
+        key: timer.key().into(),
+        at: Stamp(timer.at),
+        payload: (!timer.payload().is_empty()).then(|| timer.payload().into()),
+        expires: timer.expires().map(Stamp),
+        version: (timer.version > 0).then_some(timer.version),
+        state: view.state,
+        run: view.run.map(|number| RunId { job, number }.to_string()),
+    }
+}
+
+pub fn worker(worker: &Worker) -> wire::Worker {
+    let profile = &worker.profile;
+    wire::Worker {
+        name: worker.name.to_string(),
+        group: text(&profile.group),
+        handlers: profile.handlers.iter().map(Name::to_string).collect(),
+        labels: profile.labels.clone(),
+        since: Stamp(worker.since),
+        state: worker_state(worker),
+        down_since: worker.absent_since.map(Stamp),
+        node: profile.node,
+        shell: profile.shell,
+        executor: profile.executor.is_some(),
+        namespace: text(&profile.namespace),
+        slots: profile.slots,
+        attempts: worker.claims.len() as u64,
+    }
+}
+
+pub fn worker_state(worker: &Worker) -> WorkerState {
+    match (worker.is_present(), worker.draining) {
+        (false, _) => WorkerState::Down,
+        (true, true) => WorkerState::Draining,
+        (true, false) => WorkerState::Up,
+    }
+}
+
+/// Whether a worker is any business of that namespace. `None` is every namespace.
+pub fn may_serve(worker: &Worker, namespace: Option<&Name>) -> bool {
+    namespace
+        .zip(worker.profile.namespace.as_ref())
+        .is_none_or(|(asked, own)| asked == own)
+}
+
+pub fn token(token: &Token, created: Option<&Attribution>) -> wire::Token {
+    wire::Token {
+        name: token.name.to_string(),
+        role: token.role,
+        namespace: text(&token.namespace),
+        expires_at: token.expires.map(Stamp),
+        created_by: created.map(|mark| mark.by.to_string()),
+        created_at: created.map(|mark| Stamp(mark.at)),
+    }
+}
+
+pub fn event(event: &Event) -> wire::Event {
+    let kind = match &event.kind {
+        EventKind::JobChanged { job, by, what } => wire::EventKind::JobChanged {
+            namespace: job.namespace.to_string(),
+            job: job.name.to_string(),
+            by: by.to_string(),
+            what: what.to_string(),
+        },
+        EventKind::RunStarted { job, run, due } => wire::EventKind::RunStarted {
+            namespace: job.namespace.to_string(),
+            job: job.name.to_string(),
+            run: run.to_string(),
+            scheduled_at: Stamp(*due),
+        },
+        EventKind::RunFinished {
+            job,
+            run,
+            due,
+            verdict,
+        } => wire::EventKind::RunFinished {
+            namespace: job.namespace.to_string(),
+            job: job.name.to_string(),
+            run: run.to_string(),
+            scheduled_at: Stamp(*due),
+            state: verdict.state(),
+            reason: verdict.reason(),
+        },
+        EventKind::WorkerUp { worker } => wire::EventKind::WorkerUp {
+            worker: worker.to_string(),
+        },
+        EventKind::WorkerDown { worker } => wire::EventKind::WorkerDown {
+            worker: worker.to_string(),
+        },
+        EventKind::LeaderElected { leader } => wire::EventKind::LeaderElected {
+            leader: leader.to_string(),
+        },
+    };
+    wire::Event {
+        id: event.id,
+        at: Stamp(event.at),
+        kind,
+    }
+}
+
+pub fn text(name: &Option<Name>) -> Option<String> {
+    name.as_deref().map(String::from)
+}

@@ -1,0 +1,99 @@
+//! What a worker and its watchdog say to each other. Both are one binary, so there is no version.
+//!
+//! A frame is its length, a line of JSON, and any raw output.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::marker::PhantomData;
+use std::pin::pin;
+
+use bytes::{Buf, Bytes, BytesMut};
+use futures_util::{Stream, StreamExt};
+use quorate_model::{Code, Program, Ticket, Time};
+use quorate_protocol::HoldDeadlines;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncWriteExt;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio_util::codec::{Encoder, FramedRead, LengthDelimitedCodec};
+
+const MESSAGES_PER_WRITE: usize = 16;
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    Start(Ticket, Box<Invocation>, HoldDeadlines),
+    /// TERM now, and KILL at the time.
+    End(Ticket, Time),
+    Renew(Time),
+}
+
+/// A job's process, with the values of its secrets and the attempt's own variables.
+#[derive(Serialize, Deserialize)]
+pub struct Invocation {
+    pub program: Program,
+    pub env: BTreeMap<String, String>,
+    pub dir: Option<String>,
+    pub user: Option<String>,
+    pub stdin: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Event {
+    Ready,
+    Output(Ticket),
+    /// It follows all of the command's output.
+    Ended(Ticket, Ending),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Ending {
+    /// It was ended, or its hold ran out, before its turn came.
+    Unstarted,
+    /// It could not start.
+    Failed(String),
+    Exited(Code),
+    /// The watchdog signalled it before it exited.
+    CutShort(Code),
+}
+
+pub struct Receiver<T> {
+    frames: FramedRead<OwnedReadHalf, LengthDelimitedCodec>,
+    message: PhantomData<T>,
+}
+
+impl<T: DeserializeOwned> Receiver<T> {
+    pub fn new(socket: OwnedReadHalf) -> Receiver<T> {
+        Receiver {
+            frames: FramedRead::new(socket, LengthDelimitedCodec::new()),
+            message: PhantomData,
+        }
+    }
+
+    /// `None` once the other side has gone. Safe to cancel.
+    pub async fn next(&mut self) -> Option<(T, BytesMut)> {
+        let mut frame = self.frames.next().await?.ok()?;
+        let line = frame.iter().position(|byte| *byte == b'\n')?;
+        let message = serde_json::from_slice(&frame[..line]).ok()?;
+        frame.advance(line + 1);
+        Some((message, frame))
+    }
+}
+
+/// Sends messages, each with its output. Those that are ready together share a write.
+pub async fn send_all<T: Serialize>(
+    mut socket: OwnedWriteHalf,
+    messages: impl Stream<Item = (T, Vec<u8>)>,
+) -> io::Result<()> {
+    let mut batches = pin!(messages.ready_chunks(MESSAGES_PER_WRITE));
+    let (mut codec, mut buffer) = (LengthDelimitedCodec::new(), BytesMut::new());
+    while let Some(batch) = batches.next().await {
+        for (message, output) in batch {
+            let mut frame = serde_json::to_vec(&message)?;
+            frame.push(b'\n');
+            frame.extend(output);
+            codec.encode(Bytes::from(frame), &mut buffer)?;
+        }
+        socket.write_all_buf(&mut buffer).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! The values of one attempt's secrets, read as it starts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use http::HeaderValue;
+use quorate_model::limits::{ATTEMPT_SECRET_BYTES, SECRET_WAIT};
+use quorate_model::{Action, Value};
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+
+use super::mask::Mask;
+use crate::secrets::Secrets;
+
+/// By name. It has no `Debug`, so that it cannot end up in a log.
+#[derive(Default)]
+pub struct Revealed(BTreeMap<String, String>);
+
+impl Revealed {
+    /// Reads all that the action names. No error holds any of a value.
+    pub async fn read(secrets: Secrets, action: Arc<Action>) -> anyhow::Result<(Revealed, Mask)> {
+        let reading = spawn_blocking(move || {
+            let revealed = Revealed::read_now(&secrets, &action)?;
+            let mask = revealed.mask(&action);
+            Ok((revealed, mask))
+        });
+        let read = timeout(SECRET_WAIT.duration(), reading).await.ok();
+        read.with_context(|| format!("its secrets could not be read within {SECRET_WAIT}"))??
+    }
+
+    fn read_now(secrets: &Secrets, action: &Action) -> anyhow::Result<Revealed> {
+        let (mut values, mut bytes) = (BTreeMap::<String, String>::new(), 0);
+        for name in action.secrets() {
+            // Once, so that two uses agree even while the file is being replaced.
+            if !values.contains_key(name) {
+                values.insert(name.to_owned(), secrets.read(name)?);
+            }
+            let value = &values[name];
+            match action {
+                Action::Http(_) => ensure!(
+                    HeaderValue::try_from(value).is_ok(),
+                    "the secret {name:?} has a character that a header cannot carry, such as a line break"
+                ),
+                _ => ensure!(
+                    !value.contains('\0'),
+                    "the secret {name:?} contains a NUL character, which no process can be given"
+                ),
+            }
+            bytes += value.len();
+            ensure!(
+                bytes <= ATTEMPT_SECRET_BYTES,
+                "with {name:?}, the job's secrets have more than {ATTEMPT_SECRET_BYTES} bytes in all"
+            );
+        }
+        Ok(Revealed(values))
+    }
+
+    /// `value` is of the action that this was read for.
+    pub fn text<'a>(&'a self, value: &'a Value) -> &'a str {
+        match value {
+            Value::Plain(text) => text,
+            Value::Secret(name) => self.0.get(name).map_or("", String::as_str),
+        }
+    }
+
+    /// Also covers the forms in which a value is commonly repeated.
+    fn mask(&self, action: &Action) -> Mask {
+        let mut texts = BTreeSet::new();
+        for value in self.0.values().map(|value| value.trim()) {
+            // A server that refuses `Bearer TOKEN` tends to quote the token alone.
+            let credentials = (value.split_once(' '))
+                .filter(|_| matches!(action, Action::Http(_)))
+                .map(|(_, rest)| rest.trim_start());
+            for text in credentials.into_iter().chain([value]) {
+                let json = serde_json::Value::from(text).to_string();
+                texts.extend([text.to_owned(), json[1..json.len() - 1].to_owned()]);
+            }
+        }
+        Mask::new(texts)
+    }
+}

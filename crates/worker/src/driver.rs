@@ -1,0 +1,178 @@
+//! Runs what the leader grants: the driver that joins a [`WorkerSession`] to a [`Link`] and to actions.
+//!
+//! The session makes every decision. Nothing in the loop here waits for a disk, a process or a
+//! server, so the next poll always follows its answer at once.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use futures_util::FutureExt;
+use futures_util::future::Fuse;
+use quorate_model::{Name, Profile, Span, Time};
+use quorate_protocol::session::{Answer, Command, PATIENCE_WITH_RESULTS, WorkerSession};
+use quorate_protocol::{Caller, Grant, Poll, Update, Work, WorkerRejection};
+use tokio_util::sync::CancellationToken;
+use tracing::{info, warn};
+
+use crate::action::{Actions, OutputStore, clock};
+use crate::secrets::Secrets;
+
+/// Trouble shorter than this is an election or a restart, and not worth a line in the log.
+const QUIET_TROUBLE: Span = Span::seconds(3);
+
+/// The way to the leader. It finds the leader itself, and gives up on a request by its own deadline.
+pub trait Link: Send + Sync + 'static {
+    /// How long a drained worker goes on trying to deliver results this way.
+    const PATIENCE: Span = PATIENCE_WITH_RESULTS;
+
+    fn poll(
+        &self,
+        poll: Poll,
+    ) -> impl Future<Output = Result<Result<Work, WorkerRejection>, Unanswered>> + Send;
+
+    fn update(
+        &self,
+        update: Update,
+    ) -> impl Future<Output = Result<Result<Vec<Grant>, WorkerRejection>, Unanswered>> + Send;
+}
+
+/// Why a request got no answer. It may still have taken effect.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unanswered(pub String);
+
+pub struct Options {
+    pub name: Name,
+    pub profile: Profile,
+    /// How long attempts get to finish once the worker is stopped.
+    pub drain: Span,
+    pub outputs: Arc<OutputStore>,
+    pub secrets: Secrets,
+}
+
+/// Works until `stop`, then drains. Dropping the future kills every attempt.
+pub async fn run<L: Link>(
+    link: L,
+    options: Options,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
+    let Options {
+        name,
+        profile,
+        drain,
+        outputs,
+        secrets,
+    } = options;
+    let mut actions = Actions::open(name.clone(), profile.shell, outputs.clone(), secrets).await?;
+    let caller = Caller {
+        worker: name,
+        incarnation: incarnation()?,
+    };
+    let mut session =
+        WorkerSession::new(caller, Arc::new(profile), drain).with_patience(L::PATIENCE);
+    let mut contact = Contact::default();
+    let mut poll = pin!(Fuse::terminated());
+    let mut update = pin!(Fuse::terminated());
+    let mut stopped = pin!(stop.cancelled().fuse());
+    let mut finished = Vec::new();
+    loop {
+        let now = clock::now();
+        if let Some(request) = session.poll(now) {
+            poll.set(link.poll(request).fuse());
+        }
+        if let Some(request) = session.update(now) {
+            update.set(link.update(request).fuse());
+        }
+        for command in session.commands() {
+            match command {
+                Command::Start(grant, deadlines) => actions.start(grant, deadlines),
+                Command::End { ticket, by } => actions.end(ticket, by),
+                Command::Renew(time) => actions.renew(time),
+                Command::Release(fence) => outputs.release(fence),
+            }
+        }
+        if session.is_done() {
+            break;
+        }
+        contact.leaving = stop.is_cancelled() && session.running() == 0;
+        tokio::select! {
+            answer = &mut poll => {
+                if let Ok(Ok(Work { clock: Some(time), .. })) = answer {
+                    actions.leader_said(time);
+                }
+                session.polled(contact.note(answer), clock::now());
+            }
+            answer = &mut update => session.updated(contact.note(answer), clock::now()),
+            () = actions.finished(&mut finished) => {
+                for (ticket, outcome) in finished.drain(..) {
+                    session.finished(ticket, outcome);
+                }
+            }
+            () = clock::nap(session.deadline().unwrap_or(Time::MAX)) => {}
+            () = &mut stopped => {
+                poll.set(Fuse::terminated());
+                session.drain(clock::now());
+                if session.running() > 0 {
+                    info!("waiting up to {drain} for running attempts: {}", session.running());
+                }
+            }
+        }
+        // A link that answers without waiting must not keep the attempts from their turn.
+        tokio::task::consume_budget().await;
+    }
+    for (ticket, outcome) in session.unsent() {
+        warn!(
+            run = %ticket.run,
+            shard = ticket.shard,
+            attempt = ticket.attempt,
+            verdict = ?outcome.verdict,
+            code = ?outcome.code,
+            "stopping with a result that no leader has acknowledged"
+        );
+    }
+    actions.close().await;
+    Ok(())
+}
+
+fn incarnation() -> anyhow::Result<u64> {
+    ring::rand::generate(&ring::rand::SystemRandom::new())
+        .map(|random| u64::from_le_bytes(random.expose()))
+        .map_err(|_| anyhow!("the system gave no random numbers"))
+}
+
+/// Logs lasting trouble with the leader once, and its end.
+#[derive(Default)]
+struct Contact {
+    troubled_since: Option<Time>,
+    logged: bool,
+    leaving: bool,
+}
+
+impl Contact {
+    fn note<T>(&mut self, answer: Result<Result<T, WorkerRejection>, Unanswered>) -> Answer<T> {
+        match &answer {
+            Ok(Ok(_)) => {
+                if std::mem::take(self).logged {
+                    info!("the worker is in touch with the leader");
+                }
+            }
+            // A poll may reach the leader after the worker's own last word.
+            Ok(Err(WorkerRejection::Replaced)) if self.leaving => {}
+            Ok(Err(rejection @ WorkerRejection::Replaced)) => {
+                warn!("{rejection}; ending its attempts")
+            }
+            Ok(Err(rejection)) => self.trouble(rejection),
+            Err(unanswered) => self.trouble(unanswered),
+        }
+        answer.ok()
+    }
+
+    fn trouble(&mut self, cause: &dyn std::fmt::Display) {
+        let now = clock::now();
+        if now - *self.troubled_since.get_or_insert(now) >= QUIET_TROUBLE && !self.logged {
+            self.logged = true;
+            warn!("the worker can take no work, and keeps trying: {cause}");
+        }
+    }
+}

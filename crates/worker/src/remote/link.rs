@@ -1,0 +1,178 @@
+//! The way to the leader over HTTP, through whichever node answers.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use quorate_api::wire::{self, ProblemCode, TicketText};
+use quorate_client::{self as client, Call, Client};
+use quorate_model::{Span, Ticket};
+use quorate_protocol::{Caller, Grant, Poll, Update, Work, WorkerRejection};
+use reqwest::Method;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc;
+
+use super::spool::Spool;
+use super::uploads::Uploads;
+use crate::driver::{Link, Unanswered};
+
+/// A poll that takes this much longer than it asked to wait is on a silent connection.
+const POLL_SLACK: Duration = Duration::from_millis(1500);
+/// A live node answers within this, if only to say that it has no quorum.
+pub const CALL_TIME: Duration = Duration::from_secs(5);
+/// Before trying again what the cluster has refused as wrong.
+pub const REFUSED_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Nodes {
+    client: Client,
+    namespace: Option<String>,
+}
+
+pub struct HttpLink {
+    nodes: Arc<Nodes>,
+    spool: Spool,
+    uploads: Arc<Uploads>,
+    user: Option<String>,
+    joined: AtomicBool,
+    refusals: mpsc::Sender<String>,
+}
+
+impl Nodes {
+    pub fn new(client: Client, namespace: Option<String>) -> Nodes {
+        Nodes { client, namespace }
+    }
+
+    /// It changes whenever the worker moves to another node.
+    pub fn current(&self) -> usize {
+        self.client.current()
+    }
+
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        body: &impl Serialize,
+        within: Duration,
+    ) -> Result<T, client::Error> {
+        let call = Call::new(Method::POST, &["worker", route]).json(body);
+        let call = call.query_if("namespace", self.namespace.as_ref());
+        self.client.json_once(call, within).await
+    }
+}
+
+impl HttpLink {
+    /// The future ends, with the reason, if the cluster refuses a worker that has never joined.
+    pub fn new(
+        nodes: Arc<Nodes>,
+        spool: Spool,
+        uploads: Arc<Uploads>,
+        user: Option<String>,
+    ) -> (HttpLink, impl Future<Output = String>) {
+        let (refusals, mut refused) = mpsc::channel(1);
+        let link = HttpLink {
+            nodes,
+            spool,
+            uploads,
+            user,
+            joined: AtomicBool::new(false),
+            refusals,
+        };
+        let refusal = async move {
+            match refused.recv().await {
+                Some(refusal) => refusal,
+                None => std::future::pending().await,
+            }
+        };
+        (link, refusal)
+    }
+
+    async fn settle<T>(
+        &self,
+        answer: Result<T, client::Error>,
+    ) -> Result<Result<T, WorkerRejection>, Unanswered> {
+        let error = match answer {
+            Ok(answer) => {
+                self.joined.store(true, Relaxed);
+                return Ok(Ok(answer));
+            }
+            Err(error) => error,
+        };
+        match error.problem().map(|problem| problem.code) {
+            Some(ProblemCode::Replaced) => {
+                self.uploads.forget_all();
+                return Ok(Err(WorkerRejection::Replaced));
+            }
+            None | Some(ProblemCode::Conflict) => {}
+            // Once it has joined it may have attempts, which a revoked token must not kill.
+            Some(_) if self.joined.load(Relaxed) => tokio::time::sleep(REFUSED_PAUSE).await,
+            Some(_) => drop(self.refusals.try_send(error.to_string())),
+        }
+        Err(Unanswered(error.to_string()))
+    }
+}
+
+impl Link for HttpLink {
+    const PATIENCE: Span = Span::seconds(30);
+
+    async fn poll(&self, poll: Poll) -> Result<Result<Work, WorkerRejection>, Unanswered> {
+        let body = wire::Poll {
+            worker: poll.caller.worker.to_string(),
+            incarnation: incarnation(&poll.caller),
+            group: None,
+            handlers: None,
+            shell: Some(poll.profile.shell),
+            labels: Some(poll.profile.labels.clone()),
+            slots: poll.profile.slots,
+            draining: Some(poll.draining),
+            wait_ms: poll.wait.0,
+        };
+        let within = poll.wait.duration() + POLL_SLACK;
+        let answer = self.nodes.post::<wire::Work>("poll", &body, within).await;
+        self.settle(answer.map(Work::from)).await
+    }
+
+    async fn update(
+        &self,
+        update: Update,
+    ) -> Result<Result<Vec<Grant>, WorkerRejection>, Unanswered> {
+        self.uploads.ended(&update);
+        let texts = |tickets: Vec<Ticket>| Some(tickets.into_iter().map(TicketText).collect());
+        let body = wire::Update {
+            worker: update.caller.worker.to_string(),
+            incarnation: incarnation(&update.caller),
+            sequence: update.sequence,
+            reports: Some(update.reports.into_iter().map(Into::into).collect()),
+            disowned: texts(update.disowned),
+            claims: texts(update.claims),
+            leaving: Some(update.leaving),
+        };
+        let answer = self
+            .nodes
+            .post::<wire::Grants>("update", &body, CALL_TIME)
+            .await;
+        let replaced = |error: &client::Error| {
+            error
+                .problem()
+                .is_some_and(|problem| problem.code == ProblemCode::Replaced)
+        };
+        match &answer {
+            Err(error) if !replaced(error) => self.spool.save(body).await,
+            _ => self.spool.clear().await,
+        }
+        let grants = answer.map(|answer| {
+            let commands = answer
+                .grants
+                .into_iter()
+                .map(|grant| grant.into_command(self.user.as_deref()));
+            let grants = Vec::from_iter(commands);
+            self.uploads.granted(&update.caller, &grants);
+            grants
+        });
+        self.settle(grants).await
+    }
+}
+
+pub fn incarnation(caller: &Caller) -> String {
+    format!("{:016x}", caller.incarnation)
+}

@@ -1,0 +1,93 @@
+//! A worker that runs commands on a host outside the Raft group, and reaches the cluster over HTTP.
+//!
+//! It is `driver::run` with another link. The link also uploads the attempts' output, and keeps
+//! results that the cluster has not acknowledged in a file, for the next process to deliver.
+
+mod link;
+mod spool;
+mod uploads;
+
+use std::collections::BTreeMap;
+use std::fs::{File, TryLockError};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use link::{HttpLink, Nodes};
+use quorate_client::Client;
+use quorate_model::{Name, Profile, Span};
+use spool::Spool;
+use tokio_util::sync::CancellationToken;
+use tracing::warn;
+use uploads::Uploads;
+
+use crate::action::OutputStore;
+use crate::driver;
+use crate::secrets::Secrets;
+
+/// How long output gets to reach the cluster, once the last result has.
+const LAST_UPLOADS: Duration = Duration::from_secs(20);
+
+pub struct Options {
+    pub name: Name,
+    pub namespace: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub slots: u32,
+    pub drain: Span,
+    /// For commands that name no user.
+    pub user: Option<String>,
+    pub data_dir: PathBuf,
+    pub secrets_dir: PathBuf,
+}
+
+/// Works until `stop`, then drains. It fails if the cluster refuses it before it has ever joined.
+pub async fn run(client: Client, options: Options, stop: CancellationToken) -> Result<()> {
+    let folder = &options.data_dir;
+    let unusable = || {
+        format!(
+            "cannot use {}; --data-dir names another folder",
+            folder.display()
+        )
+    };
+    let outputs = OutputStore::open(folder.join("output")).with_context(unusable)?;
+    let lock = File::create(folder.join("lock")).with_context(unusable)?;
+    match lock.try_lock() {
+        Err(TryLockError::WouldBlock) => bail!("another worker is using {}", folder.display()),
+        locked => locked.with_context(unusable)?,
+    }
+    let nodes = Arc::new(Nodes::new(client, options.namespace));
+    let spool = Spool::new(folder.join("unsent.json"));
+    // A new process would void the attempts that these results are for.
+    let Some(delivered) = stop.run_until_cancelled(spool.deliver(&nodes)).await else {
+        return Ok(());
+    };
+    delivered?;
+
+    let uploads = Arc::new(Uploads::new(outputs.clone()));
+    let (link, refused) = HttpLink::new(nodes.clone(), spool, uploads.clone(), options.user);
+    let options = driver::Options {
+        name: options.name,
+        profile: Profile {
+            shell: true,
+            labels: options.labels,
+            slots: options.slots,
+            ..Profile::default()
+        },
+        drain: options.drain,
+        outputs,
+        secrets: Secrets::new(options.secrets_dir),
+    };
+    tokio::select! {
+        worked = driver::run(link, options, stop) => worked?,
+        never = uploads.keep_sending(&nodes) => match never {},
+        refusal = refused => bail!("the cluster refuses this worker: {refusal}"),
+    }
+    if tokio::time::timeout(LAST_UPLOADS, uploads.finish(&nodes))
+        .await
+        .is_err()
+    {
+        warn!("stopping with output that no node has taken");
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! Results that the cluster has not acknowledged, kept in a file so that they outlive the process.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use quorate_api::wire::{self, ProblemCode};
+use tracing::{info, warn};
+
+use super::link::{CALL_TIME, Nodes};
+
+/// Above any that the process which wrote the file went on to use. Nothing follows a last word.
+const LAST_SEQUENCE: u64 = (1 << 53) - 1;
+const PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Spool {
+    path: PathBuf,
+    /// How many results the file holds. Until an update is answered, its results only grow.
+    saved: AtomicUsize,
+}
+
+impl Spool {
+    pub fn new(path: PathBuf) -> Spool {
+        let saved = AtomicUsize::new(0);
+        Spool { path, saved }
+    }
+
+    /// Keeps the results of an update that got no answer, as that process's last word.
+    pub async fn save(&self, update: wire::Update) {
+        let count = update.reports.as_ref().map_or(0, Vec::len);
+        if self.saved.swap(count, Relaxed) == count {
+            return;
+        }
+        // A file may be stale, and a stale disowning could make an attempt run twice.
+        let last_word = wire::Update {
+            sequence: LAST_SEQUENCE,
+            disowned: None,
+            claims: None,
+            leaving: Some(true),
+            ..update
+        };
+        let path = self.path.clone();
+        let written = tokio::task::spawn_blocking(move || replace(&path, &last_word)).await;
+        if let Err(error) = written.map_err(io::Error::from).flatten() {
+            warn!("cannot keep results in {}: {error}", self.path.display());
+        }
+    }
+
+    pub async fn clear(&self) {
+        if self.saved.swap(0, Relaxed) > 0 {
+            // One that is left over only repeats what the cluster knows.
+            let _ = tokio::fs::remove_file(&self.path).await;
+        }
+    }
+
+    /// Sends what the last process left, however long the cluster takes to come back.
+    pub async fn deliver(&self, nodes: &Nodes) -> Result<()> {
+        let unreadable = || {
+            format!(
+                "cannot read the results in {}; remove it to give them up",
+                self.path.display()
+            )
+        };
+        let last_word: wire::Update = match fs::read(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            bytes => {
+                serde_json::from_slice(&bytes.with_context(unreadable)?).with_context(unreadable)?
+            }
+        };
+        info!("delivering the results that the last process left");
+        while let Err(error) = nodes
+            .post::<wire::Grants>("update", &last_word, CALL_TIME)
+            .await
+        {
+            match error.problem().map(|problem| problem.code) {
+                None => tokio::time::sleep(PAUSE).await,
+                Some(ProblemCode::Replaced) => {
+                    warn!("the cluster no longer takes them: {error}");
+                    break;
+                }
+                Some(_) => bail!("the cluster refuses this worker: {error}"),
+            }
+        }
+        fs::remove_file(&self.path)
+            .with_context(|| format!("cannot remove {}", self.path.display()))
+    }
+}
+
+fn replace(path: &Path, update: &wire::Update) -> io::Result<()> {
+    let draft = path.with_extension("new");
+    let mut options = OpenOptions::new();
+    let mut file = options
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o600)
+        .open(&draft)?;
+    file.write_all(&serde_json::to_vec(update)?)?;
+    file.sync_all()?;
+    fs::rename(draft, path)
+}

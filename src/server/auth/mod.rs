@@ -1,0 +1,260 @@
+//! Who a caller is, what each role may do, and the certificates of the API.
+//!
+//! The admin token and the CA follow from the cluster's secret, so every node has them from its
+//! first moment. Any other token is random, and the cluster keeps only its digest. No comparison
+//! here takes a time that depends on the text of a token.
+
+mod certificates;
+mod session;
+
+pub use certificates::{ca_pem, node_identity};
+use quorate_engine::State;
+pub use quorate_model::token::ADMIN;
+use quorate_model::{Name, Role, SignIn, Time, Token};
+use quorate_raft::Secret;
+use ring::digest::{SHA256, digest};
+use ring::rand::SystemRandom;
+pub use session::Sealer;
+use subtle::ConstantTimeEq;
+
+/// Prefixes let a secret scanner, or a person, tell what a leaked text is.
+const ADMIN_PREFIX: &str = "quorate_admin_";
+const ISSUED_PREFIX: &str = "quorate_token_";
+
+/// What a route asks of its caller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Permission {
+    /// Any valid token.
+    Identify,
+    Read,
+    /// Read figures that cover every namespace.
+    Watch,
+    /// Trigger, pause, resume, cancel, re-run, backfill and release.
+    Operate,
+    /// Write timers and handler jobs.
+    Manage,
+    /// Speak the worker protocol.
+    Serve,
+    /// Write any job or calendar, and read the secrets in jobs.
+    Define,
+    /// Change nodes, workers and tokens, which belong to no namespace.
+    Govern,
+}
+
+/// A caller whose token is valid.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Principal {
+    pub token: Token,
+    /// It is the admin token, which the state does not hold and nothing can revoke.
+    root: bool,
+    /// Set if the caller showed a session in place of the token.
+    pub session: Option<SignIn>,
+}
+
+/// What a token's text says, before the state is asked.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Credential {
+    Admin(Principal),
+    /// It has the form of an issued token, and this digest.
+    IssuedToken([u8; 32]),
+    Invalid,
+}
+
+/// Tells tokens apart, and seals and opens sessions.
+#[derive(Clone)]
+pub struct Gate {
+    admin: [u8; 32],
+    pub sessions: Sealer,
+}
+
+pub fn admin_token(secret: &Secret) -> String {
+    format!(
+        "{ADMIN_PREFIX}{}",
+        hex::encode(secret.derive("admin token"))
+    )
+}
+
+/// The text of a new token, and its digest.
+pub fn new_token() -> (String, [u8; 32]) {
+    let text = format!("{ISSUED_PREFIX}{}", random_text());
+    let digest = digest_of(&text);
+    (text, digest)
+}
+
+/// 256 random bits, in hex.
+pub fn random_text() -> String {
+    let bytes = ring::rand::generate::<[u8; 32]>(&SystemRandom::new());
+    hex::encode(bytes.expect("the system has randomness").expose())
+}
+
+fn digest_of(text: &str) -> [u8; 32] {
+    let mut bytes = [0; 32];
+    bytes.copy_from_slice(digest(&SHA256, text.as_bytes()).as_ref());
+    bytes
+}
+
+impl Gate {
+    pub fn new(secret: &Secret) -> Gate {
+        Gate {
+            admin: digest_of(&admin_token(secret)),
+            sessions: Sealer::new(secret),
+        }
+    }
+
+    pub fn inspect(&self, text: &str) -> Credential {
+        let digest = digest_of(text);
+        if let Some(admin) = self.admin_with(digest) {
+            return Credential::Admin(admin);
+        }
+        match text.strip_prefix(ISSUED_PREFIX) {
+            Some(random) if random.len() == 64 => Credential::IssuedToken(digest),
+            _ => Credential::Invalid,
+        }
+    }
+
+    /// `None` if the session or its token has ended.
+    pub fn signed_in(
+        &self,
+        state: &State,
+        token: &[u8; 32],
+        session: SignIn,
+        now: Time,
+    ) -> Option<Principal> {
+        let holder = self
+            .admin_with(*token)
+            .or_else(|| Principal::issued(state, token, now))?;
+        let principal = Principal {
+            session: Some(session),
+            ..holder
+        };
+        principal.is_still_valid(state, now).then_some(principal)
+    }
+
+    fn admin_with(&self, digest: [u8; 32]) -> Option<Principal> {
+        bool::from(digest[..].ct_eq(&self.admin)).then(|| Principal {
+            token: Token {
+                name: ADMIN.into(),
+                digest,
+                role: Role::Admin,
+                namespace: None,
+                expires: None,
+            },
+            root: true,
+            session: None,
+        })
+    }
+}
+
+impl Principal {
+    /// `None` if no such token was issued, or it has expired or been revoked.
+    pub fn issued(state: &State, digest: &[u8; 32], now: Time) -> Option<Principal> {
+        let token = &state.token_with(digest)?.token;
+        (!token.has_expired(now)).then(|| Principal {
+            token: token.clone(),
+            root: false,
+            session: None,
+        })
+    }
+
+    /// For calls that go on after they were let in.
+    pub fn is_still_valid(&self, state: &State, now: Time) -> bool {
+        let digest = &self.token.digest;
+        let lasts =
+            |session: SignIn| now < session.expires && !state.has_signed_out(digest, session);
+        self.session.is_none_or(lasts)
+            && (self.root || Principal::issued(state, digest, now).is_some())
+    }
+
+    pub fn may(&self, permission: Permission) -> bool {
+        let whole_cluster = self.token.namespace.is_none();
+        permission.roles().contains(&self.token.role)
+            && (whole_cluster || !matches!(permission, Permission::Watch | Permission::Govern))
+    }
+
+    pub fn reaches(&self, namespace: &str) -> bool {
+        self.token
+            .namespace
+            .as_deref()
+            .is_none_or(|only| only == namespace)
+    }
+
+    /// How the record names this caller. `actor` is the caller's own word for who is behind the token.
+    pub fn signature(&self, actor: Option<&str>) -> Name {
+        match actor {
+            Some(actor) => format!("{} ({actor})", self.token.name).into(),
+            None => self.token.name.clone(),
+        }
+    }
+}
+
+impl Permission {
+    pub fn roles(self) -> &'static [Role] {
+        use Role::*;
+        match self {
+            Permission::Identify => &[Read, Operator, App, Worker, Admin],
+            Permission::Read | Permission::Watch => &[Read, Operator, App, Admin],
+            Permission::Operate => &[Operator, App, Admin],
+            Permission::Manage => &[App, Admin],
+            Permission::Serve => &[App, Worker, Admin],
+            Permission::Define | Permission::Govern => &[Admin],
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use quorate_engine::{Command, CommandKind, Request};
+
+    use super::*;
+
+    fn secret(letter: &str) -> Secret {
+        Secret::new(&letter.repeat(32)).unwrap()
+    }
+
+    #[test]
+    fn only_this_clusters_admin_token_is_the_admins() {
+        let gate = Gate::new(&secret("a"));
+        let own = admin_token(&secret("a"));
+        assert!(matches!(gate.inspect(&own), Credential::Admin(_)));
+        for text in [
+            "",
+            &own[..own.len() - 1],
+            &admin_token(&secret("b")),
+            &"a".repeat(32),
+        ] {
+            assert_eq!(gate.inspect(text), Credential::Invalid, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_token_ends_at_its_expiry_and_frees_its_name() {
+        let mut state = State::default();
+        let mut issue = |now, expires| {
+            let (_, digest) = new_token();
+            let token = Token {
+                name: "ci".into(),
+                digest,
+                role: Role::Read,
+                namespace: None,
+                expires,
+            };
+            let step = CommandKind::Request {
+                by: ADMIN.into(),
+                request: Request::IssueToken(token),
+            };
+            state.apply(Command {
+                now: Time(now),
+                step,
+            });
+            (digest, state.clone())
+        };
+        let valid =
+            |state: &State, digest, now| Principal::issued(state, digest, Time(now)).is_some();
+        let (first, state) = issue(0, Some(Time(10)));
+        assert!(valid(&state, &first, 9) && !valid(&state, &first, 10));
+        let (too_soon, state) = issue(9, None);
+        assert!(!valid(&state, &too_soon, 9));
+        let (second, state) = issue(10, None);
+        assert!(valid(&state, &second, 10) && !valid(&state, &first, 0));
+    }
+}

@@ -1,0 +1,44 @@
+//! The state as a Raft state machine.
+
+use std::io;
+
+use quorate_engine::{Command, Counters, Reply, SnapshotLoader, State};
+use quorate_raft::{Machine, SnapshotReader, SnapshotWriter, codec};
+use ring::digest::{Context, SHA256};
+
+#[derive(Clone, Default)]
+pub struct StateMachine(pub State);
+
+impl Machine for StateMachine {
+    type Command = Command;
+    type Reply = (Reply, Counters);
+
+    const FORMAT: u16 = quorate_engine::FORMAT;
+    const FOUNDING_SETTINGS_LABEL: &'static str = "time zone";
+
+    fn apply(&mut self, command: Command) -> (Reply, Counters) {
+        self.0.apply_and_tally(command)
+    }
+
+    fn save(&self, out: &mut SnapshotWriter) -> io::Result<()> {
+        self.0.records().try_for_each(|record| out.put(&record))
+    }
+
+    fn load(input: &mut SnapshotReader) -> io::Result<StateMachine> {
+        let mut loader = SnapshotLoader::default();
+        loop {
+            if let Some(state) = loader.add(input.take()?) {
+                return Ok(StateMachine(state));
+            }
+        }
+    }
+}
+
+/// The same for equal states. It reads everything, so give it a copy.
+pub fn digest(state: &State) -> String {
+    let mut context = Context::new(&SHA256);
+    for record in state.records() {
+        context.update(&codec::encode(&record));
+    }
+    hex::encode(context.finish())
+}

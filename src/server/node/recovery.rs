@@ -1,0 +1,98 @@
+//! Checking a backup, and making a new cluster from one or from a surviving node's data folder.
+
+use std::path::Path;
+
+use anyhow::Result;
+use quorate_engine::{Cursor, Job, State};
+use quorate_model::{Key, Time};
+use quorate_raft::Saved;
+use quorate_schedule::Schedule;
+
+use super::Config;
+use crate::server::cluster::{StateMachine, wall_clock};
+
+/// What a backup or a data folder holds.
+pub struct Contents {
+    pub cluster: String,
+    /// Of its last command.
+    pub time: Time,
+    pub jobs: usize,
+    pub timers: usize,
+    /// The term and index of its last log entry. Of several survivors, the greatest has the most.
+    pub position: (u64, u64),
+    pub doubts: Vec<Doubt>,
+}
+
+/// A job that the old cluster may have run after the state was saved.
+pub struct Doubt {
+    pub job: Key,
+    /// The first due time since, and how many there have been.
+    pub due: Option<(Time, u64)>,
+    pub unfinished_runs: usize,
+    /// They are pending here and have come due, so they fire once the job is resumed.
+    pub timers: usize,
+}
+
+/// Checks every byte.
+pub fn inspect(source: &Path) -> Result<Contents> {
+    Ok(contents(&open(source)?, wall_clock()))
+}
+
+/// Fills the node's blank data folder. Also gives the new cluster's id.
+pub fn restore(source: &Path, config: &Config) -> Result<(Contents, String)> {
+    let (mut saved, now) = (open(source)?, wall_clock());
+    let contents = contents(&saved, now);
+    saved.state.0.restore(now);
+    Ok((
+        contents,
+        quorate_raft::seed(
+            &config.data_dir,
+            &config.name,
+            &saved.founding_settings,
+            &saved.state,
+        )?,
+    ))
+}
+
+fn open(source: &Path) -> Result<Saved<StateMachine>> {
+    Ok(if source.is_dir() {
+        quorate_raft::read_state(source)?
+    } else {
+        quorate_raft::verify(source)?
+    })
+}
+
+fn contents(saved: &Saved<StateMachine>, now: Time) -> Contents {
+    let state = &saved.state.0;
+    let jobs = || state.jobs_in(None, None);
+    Contents {
+        cluster: saved.cluster.clone(),
+        time: state.now(),
+        jobs: jobs().count(),
+        timers: jobs().map(|job| job.timers.waiting_by(Time::MAX)).sum(),
+        position: (saved.term, saved.index),
+        doubts: jobs().filter_map(|job| doubt(state, job, now)).collect(),
+    }
+}
+
+fn doubt(state: &State, job: &Job, now: Time) -> Option<Doubt> {
+    let schedule = || Schedule::new(&job.spec.timing, state.calendar_of(&job.spec)).ok();
+    let first = match job.cursor {
+        Cursor::Next(due) => Some(due),
+        Cursor::PlanFrom(time) => schedule().and_then(|schedule| schedule.next(time)),
+        Cursor::Idle | Cursor::AfterRun | Cursor::Broken { .. } => None,
+    };
+    let due = first
+        .filter(|first| *first <= now)
+        .and_then(|first| Some((first, 1 + schedule()?.count(first, now))));
+    let (unfinished_runs, timers) = (
+        job.live.len() + job.backfill.len(),
+        job.timers.waiting_by(now),
+    );
+    (due.is_some() || unfinished_runs + timers > 0).then(|| Doubt {
+        job: job.spec.key.clone(),
+        due,
+        unfinished_runs,
+        timers,
+    })
+}

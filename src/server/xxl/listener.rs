@@ -1,0 +1,225 @@
+//! What executors call: `registry`, `registryRemove` and `callback`, under both of XXL-JOB's prefixes.
+//!
+//! Executors read a refusal from `code` and `msg`, and take any HTTP status but 200 as no answer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::routing::post;
+use axum::{Json, Router};
+use quorate_api::document::{self, check_executor_address, check_name};
+use quorate_engine::ExecutorNotice;
+use quorate_model::limits;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use subtle::ConstantTimeEq;
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+
+use super::watch::said;
+use super::{SUCCESS, TOKEN_HEADER, client, fence_of, text_of};
+use crate::server::cluster::{Cluster, DEADLINE, PeerRequest};
+
+const FAILURE: i64 = 500;
+const RETRY: Duration = Duration::from_millis(100);
+const NO_CONSOLE: &str = "this port serves only the executor calls /api/registry, \
+    /api/registryRemove and /api/callback; manage jobs through Quorate's own API";
+
+struct Listener {
+    cluster: Cluster,
+    token: String,
+    room: Arc<Semaphore>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Registration {
+    registry_group: String,
+    registry_key: String,
+    registry_value: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Callback {
+    log_id: i64,
+    handle_code: Option<i64>,
+    #[serde(default)]
+    handle_msg: Value,
+    /// Version 2.2 has this in place of the two above.
+    execute_result: Option<Nested>,
+}
+
+#[derive(Deserialize)]
+struct Nested {
+    code: i64,
+    #[serde(default)]
+    msg: Value,
+}
+
+pub fn router(cluster: Cluster, token: String) -> Router {
+    let room = Arc::new(Semaphore::new(limits::XXL_HELD_CALLS));
+    Router::new()
+        .route("/api/{call}", post(answer))
+        .route("/xxl-job-admin/api/{call}", post(answer))
+        .fallback(async || (StatusCode::NOT_FOUND, envelope(Err(NO_CONSOLE.into()))))
+        .with_state(Arc::new(Listener {
+            cluster,
+            token,
+            room,
+        }))
+}
+
+async fn answer(
+    State(listener): State<Arc<Listener>>,
+    Path(call): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Json<Value> {
+    envelope(listener.answer(&call, &headers, body).await)
+}
+
+fn envelope(result: Result<(), String>) -> Json<Value> {
+    let code = if result.is_ok() { SUCCESS } else { FAILURE };
+    Json(json!({ "code": code, "msg": result.err() }))
+}
+
+impl Listener {
+    async fn answer(&self, call: &str, headers: &HeaderMap, body: Body) -> Result<(), String> {
+        let given = headers.get(TOKEN_HEADER);
+        let given = given.map_or(&[][..], |token| token.as_bytes());
+        if !self.token.is_empty() && !bool::from(given.ct_eq(self.token.as_bytes())) {
+            return Err("the access token is wrong".into());
+        }
+        // On loopback the token may be empty or well known, and any web page can post there.
+        if headers.contains_key(header::ORIGIN) {
+            return Err("this port does not serve browsers".into());
+        }
+        let notices = match call {
+            "registry" => vec![registration(&read(body).await?, true)?],
+            "registryRemove" => vec![registration(&read(body).await?, false)?],
+            "callback" => results(&read(body).await?)?,
+            _ => return Err(NO_CONSOLE.into()),
+        };
+        let weight = notices.iter().map(|notice| match notice {
+            ExecutorNotice::Registry { .. } => 1,
+            ExecutorNotice::Ended(endings) => endings.len(),
+        });
+        let weight = weight.sum::<usize>().min(limits::XXL_HELD_CALLS) as u32;
+        let place = self.room.clone().try_acquire_many_owned(weight);
+        let place = place.map_err(|_| "too many calls are waiting for a leader")?;
+        let cluster = self.cluster.clone();
+        // In a task of its own, since it must outlive an executor that hangs up after three
+        // seconds, and several never call again.
+        let delivery = tokio::spawn(async move {
+            let _place = place;
+            for notice in notices {
+                deliver(&cluster, notice).await?;
+            }
+            Ok(())
+        });
+        delivery.await.map_err(|error| error.to_string())?
+    }
+}
+
+async fn deliver(cluster: &Cluster, notice: ExecutorNotice) -> Result<(), String> {
+    // A heartbeat that was held for long could undo a farewell that came after it.
+    let patience = match notice {
+        ExecutorNotice::Registry { .. } => DEADLINE,
+        ExecutorNotice::Ended(_) => limits::XXL_HOLD.duration(),
+    };
+    let ask = PeerRequest::Executors(notice);
+    let asking = async {
+        loop {
+            match cluster.ask_leader(&ask, DEADLINE).await {
+                Ok(answer) => return answer,
+                Err(_) => sleep(RETRY).await,
+            }
+        }
+    };
+    let answer = timeout(patience, asking).await;
+    answer.map_err(|_| "the cluster has no quorum")?
+}
+
+async fn read(body: Body) -> Result<Bytes, String> {
+    let (most, wait) = (limits::REQUEST_BYTES, limits::BODY_WAIT);
+    let body = timeout(wait.duration(), axum::body::to_bytes(body, most)).await;
+    (body.ok().and_then(Result::ok))
+        .ok_or_else(|| format!("the body must come within {wait}, in at most {most} bytes"))
+}
+
+fn registration(body: &[u8], present: bool) -> Result<ExecutorNotice, String> {
+    let words = |invalid: document::Invalid| invalid.to_string();
+    let given: Registration = document::from_json(body).map_err(words)?;
+    if given.registry_group != "EXECUTOR" {
+        return Err("registryGroup: must be EXECUTOR".into());
+    }
+    let address = check_executor_address("registryValue", &given.registry_value).map_err(words)?;
+    client::check_host(&address).map_err(|error| format!("registryValue: {error}"))?;
+    Ok(ExecutorNotice::Registry {
+        group: check_name("registryKey", given.registry_key.trim()).map_err(words)?,
+        address,
+        present,
+    })
+}
+
+/// Ids that are not ours are dropped: a refusal would have the batch sent again for ever.
+fn results(body: &[u8]) -> Result<Vec<ExecutorNotice>, String> {
+    let batch: Vec<Callback> = document::from_json(body).map_err(|invalid| invalid.to_string())?;
+    let ending = |callback: Callback| {
+        let fence = fence_of(u64::try_from(callback.log_id).ok()?)?;
+        let (code, message) = match (callback.handle_code, callback.execute_result) {
+            (None | Some(0), Some(nested)) => (nested.code, nested.msg),
+            (code, _) => (code.unwrap_or(FAILURE), callback.handle_msg),
+        };
+        Some((fence, said(code, &text_of(&message))))
+    };
+    let endings = Vec::from_iter(batch.into_iter().filter_map(ending));
+    let notices = endings.chunks(limits::WORKER_BATCH);
+    Ok(notices
+        .map(|chunk| ExecutorNotice::Ended(chunk.to_vec()))
+        .collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn register(address: &str) -> Result<ExecutorNotice, String> {
+        let body =
+            json!({ "registryGroup": "EXECUTOR", "registryKey": "app", "registryValue": address });
+        registration(body.to_string().as_bytes(), true)
+    }
+
+    #[test]
+    fn an_address_that_no_job_may_call_cannot_be_registered() {
+        for address in [
+            "http://169.254.169.254/",
+            "http://2852039166:80/",
+            "http://[fe80::1]:9999/",
+            "http://[::ffff:100.100.100.200]/",
+        ] {
+            let refusal = register(address).unwrap_err();
+            assert!(refusal.contains("link-local or metadata"), "{refusal}");
+        }
+    }
+
+    #[test]
+    fn an_address_is_a_plain_base_url() {
+        for address in ["http://10.0.0.7:9999/", "https://app.internal/job"] {
+            assert!(register(address).is_ok(), "{address}");
+        }
+        for address in [
+            "",
+            "10.0.0.7:9999",
+            "ftp://a/",
+            "http://a/x?",
+            "http://u:p@a/",
+        ] {
+            assert!(register(address).is_err(), "{address}");
+        }
+    }
+}

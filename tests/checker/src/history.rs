@@ -1,0 +1,194 @@
+//! Everything that a trial leaves for the checker. Times are true time unless the cluster gave them.
+
+use std::sync::Arc;
+
+use quorate_api::wire;
+use quorate_model::{Name, Span, Spec, Time, TimerState};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct History {
+    pub calls: Vec<Call>,
+    pub executions: Vec<Execution>,
+    pub faults: Vec<Fault>,
+    /// Of each worker, if they are few enough to fill.
+    pub slots: Option<u32>,
+    /// When the last fault had ended and the last client had stopped writing.
+    pub healed: Time,
+    /// The cluster's own account at the end, which is what is being judged.
+    pub runs: Vec<wire::Run>,
+    pub digests: Vec<wire::Digest>,
+    /// What went wrong with the cluster's processes, such as an exit that no fault explains.
+    pub mishaps: Vec<String>,
+}
+
+/// What a client asked, and what it was told.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub job: Name,
+    pub ask: Ask,
+    pub sent: Time,
+    pub answered: Time,
+    pub told: Told,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Ask {
+    /// No two have the same description.
+    Put {
+        spec: Arc<Spec>,
+        paused: Option<bool>,
+    },
+    Delete,
+    Pause,
+    Resume,
+    Get,
+    /// No two have the same payload.
+    Trigger {
+        payload: Name,
+    },
+    /// No two have the same time.
+    PutTimer {
+        key: Name,
+        at: Time,
+        expires: Option<Time>,
+    },
+    CancelTimer {
+        key: Name,
+    },
+    /// The job's newest few.
+    Runs,
+    Cancel {
+        run: String,
+    },
+    Rerun {
+        run: String,
+    },
+    /// A request for the job with no token, or a wrong one.
+    Intrude {
+        token: Option<Name>,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Told {
+    /// It may have taken effect, or may yet.
+    Unknown,
+    /// It surely had no effect.
+    Refused,
+    Unauthorized,
+    NotFound,
+    Done,
+    /// After a write, this is a read that followed it.
+    Job(Sighting),
+    Timer {
+        at: Time,
+        state: TimerState,
+    },
+    Runs(Vec<wire::Run>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Sighting {
+    pub description: Name,
+    pub revision: u64,
+    pub paused: bool,
+}
+
+/// What an attempt recorded of itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Execution {
+    pub job: Name,
+    pub run: String,
+    pub due: Time,
+    pub shard: u32,
+    pub param: Option<Name>,
+    pub attempt: u32,
+    pub fence: u64,
+    pub worker: Name,
+    pub timer: Option<Name>,
+    pub payload: Option<Name>,
+    pub started: Time,
+    /// The last moment at which it was surely alive.
+    pub alive: Time,
+    /// `None` if it did not come to its own end.
+    pub succeeded: Option<bool>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fault {
+    pub kind: String,
+    pub detail: String,
+    pub from: Time,
+    pub to: Time,
+    /// The one worker that it can kill or cut off. `None` if it can be any.
+    pub only: Option<Name>,
+    /// How far ahead it puts a clock that the cluster is allowed to believe.
+    pub skew: i64,
+}
+
+impl Ask {
+    pub fn changes_job(&self) -> bool {
+        matches!(
+            self,
+            Ask::Put { .. } | Ask::Delete | Ask::Pause | Ask::Resume
+        )
+    }
+
+    pub fn timer(&self) -> Option<&Name> {
+        match self {
+            Ask::PutTimer { key, .. } | Ask::CancelTimer { key } => Some(key),
+            _ => None,
+        }
+    }
+}
+
+impl Call {
+    pub fn may_have_acted(&self) -> bool {
+        !matches!(
+            self.told,
+            Told::Refused | Told::Unauthorized | Told::NotFound
+        )
+    }
+
+    /// The last moment at which it can have taken effect.
+    pub fn latest(&self) -> Time {
+        match self.told {
+            Told::Unknown => Time::MAX,
+            _ => self.answered,
+        }
+    }
+}
+
+impl Execution {
+    pub fn is_scheduled(&self) -> bool {
+        self.timer.is_none() && self.payload.is_none()
+    }
+
+    pub fn name(&self) -> String {
+        format!(
+            "attempt {} of shard {} of run {} ({}, due {}, on {} from {} to {})",
+            self.attempt,
+            self.shard,
+            self.run,
+            self.job,
+            self.due,
+            self.worker,
+            self.started,
+            self.alive
+        )
+    }
+}
+
+impl History {
+    /// How far the cluster's time may ever have been from true time.
+    pub fn skew(&self) -> Span {
+        let each = self.faults.iter().map(|fault| fault.skew.unsigned_abs());
+        Span(each.max().unwrap_or(0))
+    }
+
+    pub fn faults_between(&self, from: Time, to: Time) -> impl Iterator<Item = &Fault> {
+        let touches = move |fault: &&Fault| fault.from <= to && from <= fault.to;
+        self.faults.iter().filter(touches)
+    }
+}

@@ -1,0 +1,128 @@
+//! Each job, as clients read and write it, is a linearizable register.
+
+use quorate_model::{Name, Time};
+use todc_utils::{Action, History, Specification, WGLChecker};
+
+use super::subject::Subject;
+use super::{Ask, Call, Promise, Report, Told};
+
+struct Register;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum State {
+    /// The description, and whether it is paused.
+    Holds(Option<(Name, bool)>),
+    /// All answers are in. A write that never took effect can be placed here.
+    Closed,
+}
+
+#[derive(Clone, Debug)]
+enum Operation {
+    Read(Option<(Name, bool)>),
+    Write { ask: Ask, acknowledged: bool },
+    Close,
+}
+
+impl Specification for Register {
+    type State = State;
+    type Operation = Operation;
+
+    fn init() -> State {
+        State::Holds(None)
+    }
+
+    fn apply(operation: &Operation, state: &State) -> (bool, State) {
+        let (State::Holds(held), Operation::Read(_) | Operation::Write { .. }) = (state, operation)
+        else {
+            return (true, State::Closed);
+        };
+        let Operation::Write { ask, acknowledged } = operation else {
+            let same = matches!(operation, Operation::Read(seen) if seen == held);
+            return (same, state.clone());
+        };
+        let next = match (ask, held) {
+            (Ask::Put { spec, paused }, _) => {
+                let paused = paused.unwrap_or(matches!(held, Some((_, true))));
+                spec.description.clone().map(|text| (text, paused))
+            }
+            (_, None) => return (false, state.clone()),
+            (Ask::Delete, _) => None,
+            (ask, Some((text, _))) => Some((text.clone(), matches!(ask, Ask::Pause))),
+        };
+        // An unanswered write that changes nothing may as well wait, which keeps the search small.
+        (*acknowledged || next != *held, State::Holds(next))
+    }
+}
+
+fn operations(call: &Call) -> impl Iterator<Item = (Time, Time, Operation)> {
+    let write = (call.ask.changes_job() && call.may_have_acted()).then(|| {
+        let (ask, acknowledged) = (call.ask.clone(), !matches!(call.told, Told::Unknown));
+        (
+            call.sent,
+            call.latest(),
+            Operation::Write { ask, acknowledged },
+        )
+    });
+    let seen = match &call.told {
+        Told::Job(seen) => Some(Some((seen.description.clone(), seen.paused))),
+        Told::NotFound if call.ask.changes_job() || matches!(call.ask, Ask::Get) => Some(None),
+        _ => None,
+    };
+    let read = seen.map(|seen| (call.sent, call.answered, Operation::Read(seen)));
+    write.into_iter().chain(read)
+}
+
+pub fn check(subject: &Subject, report: &mut Report) {
+    let end = Time(Time::MAX.0 - 1);
+    let all = subject.calls.iter().flat_map(|call| operations(call));
+    let mut events = Vec::new();
+    for (process, (from, to, operation)) in all.chain([(end, end, Operation::Close)]).enumerate() {
+        match operation {
+            Operation::Read(_) => report.count(Promise::Linearizable, "reads", 1),
+            Operation::Write { .. } if to == Time::MAX => {
+                report.count(Promise::Linearizable, "unanswered writes", 1);
+            }
+            Operation::Write { .. } => report.count(Promise::Linearizable, "writes", 1),
+            Operation::Close => {}
+        }
+        events.push((from, process, Action::Call(operation.clone())));
+        events.push((to, process, Action::Response(operation)));
+    }
+    // Within one millisecond nothing is known to come first.
+    events.sort_by_key(|(time, _, action)| (*time, matches!(action, Action::Response(_))));
+    let actions = events
+        .into_iter()
+        .map(|(_, process, action)| (process, action));
+    if !WGLChecker::<Register>::is_linearizable(History::from_actions(actions.collect())) {
+        let complaint = format!("no order explains the calls to {}", subject.name);
+        report.violations.push((Promise::Linearizable, complaint));
+    }
+    last_write_stands(subject, report);
+}
+
+/// The job's last definition is one that no acknowledged write came after.
+fn last_write_stands(subject: &Subject, report: &mut Report) {
+    let puts = || subject.asked(|ask| matches!(ask, Ask::Put { .. }));
+    let acknowledged = puts().filter(|put| put.latest() < Time::MAX);
+    let Some(newest) = acknowledged.map(|put| put.sent).max() else {
+        return;
+    };
+    let read = subject.calls.iter().rfind(|call| {
+        matches!(call.ask, Ask::Get) && matches!(call.told, Told::Job(_) | Told::NotFound)
+    });
+    let Some(read) = read.filter(|read| read.sent >= subject.history.healed) else {
+        return;
+    };
+    let mut late = subject
+        .asked(Ask::changes_job)
+        .filter(|call| call.latest() >= newest);
+    let stands = late.any(|call| match (&call.ask, &read.told) {
+        (Ask::Put { spec, .. }, Told::Job(seen)) => {
+            spec.description.as_ref() == Some(&seen.description)
+        }
+        (ask, told) => matches!((ask, told), (Ask::Delete, Told::NotFound)),
+    });
+    report.expect(Promise::Durable, "definitions", stands, || {
+        format!("{} ended as {:?}", subject.name, read.told)
+    });
+}

@@ -1,0 +1,188 @@
+//! P1, P2 and P4: everything that started was allowed to.
+
+use std::collections::BTreeMap;
+
+use quorate_api::wire::Cause;
+use quorate_model::{Overlap, RunState, Span, Time, TimerState};
+
+use super::subject::{Subject, period};
+use super::{Ask, Execution, History, Promise, Report, Told};
+
+/// The most by which the leader's clock may differ from most others.
+const CLOCK_TOLERANCE: Span = Span::seconds(1);
+
+pub fn check(subject: &Subject, report: &mut Report) {
+    one_run_each(subject, report);
+    let mut attempts = BTreeMap::new();
+    for each in &subject.executions {
+        let twin = attempts.insert((&each.run, each.shard, each.attempt), each);
+        report.expect(Promise::Once, "starts", twin.is_none(), || {
+            format!("{} had started before", each.name())
+        });
+        if each.attempt > 1 {
+            let allowed = may_start_again(subject, each);
+            report.expect(Promise::Once, "later attempts", allowed, || {
+                format!("{} had no cause", each.name())
+            });
+        }
+        not_early(subject.history, each, report);
+        if subject.lasting {
+            let claim = subject.attempt(&each.run, each.shard, each.attempt);
+            let same = claim
+                .is_some_and(|claim| (claim.fence, &*claim.worker) == (each.fence, &*each.worker));
+            report.expect(Promise::CommittedFirst, "claims found", same, || {
+                format!("{} is in the history as {claim:?}", each.name())
+            });
+        }
+    }
+    wanted(subject, report);
+    no_rivals(subject, report);
+}
+
+fn one_run_each(subject: &Subject, report: &mut Report) {
+    // Two runs of a parent may share a due time, and each hands it on.
+    let follows = subject.follows();
+    // Under a clock that was put back, a new job of the same name may be due at the same time.
+    let renewed = !subject.lasting && subject.history.skew() > Span::ZERO;
+    let ran = subject.executions.iter().map(|each| {
+        let cause = (each.due, each.timer.as_deref(), each.payload.as_deref());
+        (cause, &each.run)
+    });
+    let recorded = subject.runs.values().map(|run| {
+        let (timer, payload) = (run.timer.as_deref(), run.payload.as_deref());
+        ((run.scheduled_at.0, timer, payload), &run.id)
+    });
+    let mut runs = BTreeMap::new();
+    for ((due, timer, payload), id) in ran.chain(recorded) {
+        if (follows || renewed) && timer.or(payload).is_none() {
+            continue;
+        }
+        let cause = (payload.is_none().then_some(due), timer, payload);
+        let other = runs.insert(cause, id);
+        if other != Some(id) {
+            report.expect(Promise::Once, "runs", other.is_none(), || {
+                format!("{} has runs {other:?} and {id} for {cause:?}", subject.name)
+            });
+        }
+    }
+}
+
+fn may_start_again(subject: &Subject, execution: &Execution) -> bool {
+    let (run, shard) = (&execution.run, execution.shard);
+    if subject.reruns(run) > 0 {
+        return true;
+    }
+    let failover = subject.ever(|spec| spec.failover);
+    let retries = |count: usize| subject.ever(|spec| spec.retries as usize >= count);
+    if !subject.lasting {
+        return failover || retries(execution.attempt as usize - 1);
+    }
+    let earlier = (1..execution.attempt).map(|number| subject.attempt(run, shard, number));
+    let states: Vec<RunState> = earlier.flatten().map(|attempt| attempt.state).collect();
+    let count = |state| states.iter().filter(|each| **each == state).count();
+    let (failed, lost) = (count(RunState::Failed), count(RunState::Lost));
+    failed + lost + 1 == execution.attempt as usize && retries(failed) && (lost == 0 || failover)
+}
+
+fn not_early(history: &History, execution: &Execution, report: &mut Report) {
+    // The claim may have been granted a while before the start.
+    let faults = history.faults_between(execution.started - Span::seconds(5), execution.due);
+    let ahead = faults.map(|fault| fault.skew).fold(0, i64::max);
+    let in_time = execution.started + Span(ahead as u64) >= execution.due;
+    report.expect(Promise::CommittedFirst, "start times", in_time, || {
+        format!("{} started early", execution.name())
+    });
+}
+
+/// Nothing ran that was paused, rescheduled, moved or cancelled in time, or never asked for.
+fn wanted(subject: &Subject, report: &mut Report) {
+    let stretches = subject.stretches();
+    for each in subject.executions.iter().filter(|each| each.attempt == 1) {
+        let wanted = match (&each.timer, &each.payload) {
+            _ if subject.reruns(&each.run) > 0 => continue,
+            (Some(key), _) => timer_stood(subject, key, each.due),
+            (None, Some(given)) => subject
+                .asked(|ask| matches!(ask, Ask::Trigger { payload } if payload == given))
+                .next()
+                .is_some(),
+            (None, None) if subject.follows() => continue,
+            (None, None) => stretches
+                .iter()
+                .filter(|stretch| stretch.after < each.due && each.due < stretch.before)
+                .all(|stretch| {
+                    !stretch.paused && period(stretch.spec).is_none_or(|p| each.due.0 % p == 0)
+                }),
+        };
+        report.expect(Promise::CommittedFirst, "causes", wanted, || {
+            format!("{} was not due at all", each.name())
+        });
+    }
+    let scheduled = subject
+        .runs
+        .values()
+        .filter(|run| run.cause == Cause::Schedule);
+    let mut spans: Vec<_> = scheduled
+        .map(|run| {
+            (
+                run.scheduled_at.0,
+                run.through.unwrap_or(run.scheduled_at).0,
+            )
+        })
+        .collect();
+    spans.sort();
+    for pair in spans.windows(2).filter(|pair| pair[0].1 >= pair[1].0) {
+        let complaint = format!("{} accounts twice for a time in {pair:?}", subject.name);
+        report.violations.push((Promise::Once, complaint));
+    }
+}
+
+fn timer_stood(subject: &Subject, key: &str, due: Time) -> bool {
+    let calls = || subject.asked(|ask| ask.timer().is_some_and(|own| **own == *key));
+    let Some(put) = calls().find(|call| matches!(call.ask, Ask::PutTimer { at, .. } if at == due))
+    else {
+        return false;
+    };
+    !calls().any(|call| match call.told {
+        Told::Timer { at, state } if at == due => state == TimerState::Cancelled,
+        Told::Timer { .. } => {
+            call.sent > put.latest() && call.answered + subject.history.skew() < due
+        }
+        _ => false,
+    })
+}
+
+fn no_rivals(subject: &Subject, report: &mut Report) {
+    // A hold that is longer than the lease ends by the cluster's clock, so it needs most clocks right.
+    if subject.history.skew() > CLOCK_TOLERANCE && subject.ever(|spec| !spec.failover) {
+        return;
+    }
+    let overlaps = subject.ever(|spec| spec.overlap == Overlap::Allow);
+    let mut last = BTreeMap::new();
+    for each in &subject.executions {
+        let own_run = (overlaps || each.timer.is_some()).then_some(&each.run);
+        // With `placement = "every"` a shard is known by its worker, which is its parameter.
+        let shard = each.param.as_ref().ok_or(each.shard);
+        if let Some(before) = last.insert((own_run, shard), each) {
+            let apart = before.alive <= each.started && before.fence < each.fence;
+            report.expect(Promise::NoRivals, "successions", apart, || {
+                format!(
+                    "{} with fence {} rivals {} with fence {}",
+                    each.name(),
+                    each.fence,
+                    before.name(),
+                    before.fence
+                )
+            });
+        }
+    }
+}
+
+pub fn check_fences(history: &History, report: &mut Report) {
+    let mut fences = BTreeMap::new();
+    for each in &history.executions {
+        let twin = fences.insert(each.fence, each).map(Execution::name);
+        report.expect(Promise::NoRivals, "fences", twin.is_none(), || {
+            format!("{} has the fence of {twin:?}", each.name())
+        });
+    }
+}

@@ -1,0 +1,136 @@
+//! Commands end with their run, and with their node.
+
+use std::fs;
+
+use support::{Cluster, Signal, Value, eventually, json};
+
+use crate::cluster::is_finished;
+
+/// A shell with a child, both deaf to TERM. Gives its run, and their process ids.
+fn start_stubborn(cluster: &Cluster, fields: Value) -> (String, Vec<String>) {
+    let mut job = fields;
+    job["dir"] = json!(cluster.folder());
+    job["shell"] =
+        json!("trap '' TERM; sleep 600 & echo $$ $! > new; mv new pids$QUORATE_ATTEMPT; wait");
+    eventually("the job is applied", || {
+        cluster.any().put("/v1/jobs/j", job.clone()).success()
+    });
+    let trigger = || {
+        cluster
+            .any()
+            .call(
+                "POST",
+                "/v1/jobs/j/trigger",
+                &[("Idempotency-Key", "once")],
+                None,
+            )
+            .success()
+    };
+    let run = eventually("it is triggered", trigger)["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    (run, pids(cluster, 1))
+}
+
+fn pids(cluster: &Cluster, attempt: u32) -> Vec<String> {
+    let text = eventually("it starts", || {
+        fs::read_to_string(cluster.folder().join(format!("pids{attempt}")))
+    });
+    text.split_whitespace().map(String::from).collect()
+}
+
+/// A zombie counts as dead: whether it is reaped is up to the host's init.
+fn are_dead(pids: &[String]) -> bool {
+    pids.iter().all(|pid| {
+        fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z "))
+    })
+}
+
+fn finished(cluster: &Cluster, run: &str) -> Value {
+    eventually("the run finishes", || {
+        cluster
+            .any()
+            .get(&format!("/v1/runs/{run}"))
+            .success()
+            .ok()
+            .filter(is_finished)
+    })
+}
+
+fn node_of(cluster: &Cluster, run: &str) -> usize {
+    let run = eventually("the run is read", || {
+        cluster.any().get(&format!("/v1/runs/{run}")).success()
+    });
+    cluster.index_of(run["shards"][0]["attempts"][0]["worker"].as_str().unwrap())
+}
+
+#[test]
+fn cancelling_kills_a_group_that_ignores_term() {
+    let cluster = Cluster::start(3);
+    let (run, pids) = start_stubborn(&cluster, json!({ "retries": 3 }));
+    eventually("it is cancelled", || {
+        cluster
+            .any()
+            .post(&format!("/v1/runs/{run}/cancel"), json!({}))
+            .success()
+    });
+    let run = finished(&cluster, &run);
+    assert_eq!(
+        (
+            &run["state"],
+            run["shards"][0]["attempts"].as_array().unwrap().len()
+        ),
+        (&json!("cancelled"), 1)
+    );
+    eventually("the group is dead", || are_dead(&pids));
+}
+
+#[test]
+fn commands_die_with_their_node_and_the_attempt_is_lost() {
+    let mut cluster = Cluster::start(3);
+    let (run, pids) = start_stubborn(&cluster, json!({ "lease": "3s" }));
+    let node = node_of(&cluster, &run);
+    cluster[node].kill();
+    eventually("the group is dead", || are_dead(&pids));
+    let run = finished(&cluster, &run);
+    assert_eq!(
+        (&run["state"], &run["reason"]),
+        (&json!("lost"), &json!("worker_lost"))
+    );
+}
+
+#[test]
+fn a_frozen_nodes_command_is_dead_before_its_failover_starts() {
+    let mut cluster = Cluster::start(3);
+    let (run, first) = start_stubborn(&cluster, json!({ "lease": "4s", "failover": true }));
+    let node = node_of(&cluster, &run);
+    cluster[node].freeze();
+    pids(&cluster, 2);
+    assert!(are_dead(&first));
+}
+
+#[test]
+fn a_node_that_is_stopped_hands_over_and_waits_for_its_command() {
+    let mut cluster = Cluster::start(3);
+    let job = json!({ "placement": "every", "dir": cluster.folder(), "shell": "touch $QUORATE_WORKER; until [ -e go ]; do sleep 0.05; done" });
+    eventually("the job is applied", || {
+        cluster.any().put("/v1/jobs/j", job.clone()).success()
+    });
+    let run = cluster.cli(&["trigger", "j", "--json"]).json()["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    eventually("it runs everywhere", || {
+        cluster
+            .nodes()
+            .iter()
+            .all(|node| cluster.folder().join(&node.name).exists())
+    });
+    let leader = cluster.leader();
+    cluster[leader].signal(Signal::SIGTERM);
+    eventually("another leads", || cluster.leader() != leader);
+    cluster.write("go", "");
+    assert!(cluster[leader].wait().success());
+    assert_eq!(finished(&cluster, &run)["state"], "succeeded");
+}

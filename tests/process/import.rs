@@ -1,0 +1,90 @@
+//! `quorate import` as a user runs it.
+
+use support::{Cli, Cluster};
+
+fn data(name: &str) -> String {
+    let root = env!("CARGO_MANIFEST_DIR");
+    std::fs::read_to_string(format!("{root}/crates/import/tests/import/data/{name}")).unwrap()
+}
+
+#[test]
+fn an_imported_crontab_runs_on_its_host_once_resumed() {
+    let cluster = Cluster::start_with(1, "labels = { host = \"web-13\" }");
+    let home = cluster.folder().display();
+    let table = format!(
+        "HOME={home}\nSHELL=/bin/bash\nWHO=ops\n@daily cat - <(echo $WHO 5\\%) >out%hello\n"
+    );
+    let import = ["import", "crontab", "-", "--host", "web-13", "--paused"];
+    let file = cluster.cli(&import).stdin(&table).ok();
+    let name = file.split('"').nth(1).unwrap();
+    let paused = || cluster.any().list("/v1/jobs")[0]["paused"].clone();
+    cluster.apply(&file);
+    assert_eq!(paused(), true);
+    cluster.cli(&["resume", name]).ok();
+    cluster.apply(&file);
+    assert_eq!(paused(), false);
+    cluster.cli(&["trigger", name, "--wait"]).ok();
+    let written = std::fs::read_to_string(cluster.folder().join("out")).unwrap();
+    assert_eq!(written, "hello\nops 5%\n");
+}
+
+#[test]
+fn a_line_that_is_left_out_fails_the_command_but_not_the_other_lines() {
+    let folder = tempfile::tempdir().unwrap();
+    let import = |source: &str, file: &str| {
+        let arguments = ["import", source, "-", "--namespace", "moved"];
+        Cli::new(folder.path(), &arguments)
+            .stdin(&data(file))
+            .output()
+    };
+    let mistakes = import("crontab", "crontabs/user-pasted-mistakes.crontab");
+    assert_eq!(mistakes.status.code(), Some(1));
+    assert_eq!(mistakes.stdout.matches("namespace = \"moved\"").count(), 3);
+    assert!(
+        mistakes.stderr.contains("stdin:2: error: not imported"),
+        "{}",
+        mistakes.stderr
+    );
+    for (source, file, count) in [
+        ("elasticjob", "spring.xml", 3),
+        ("quartz", "quartz_jobs.xml", 3),
+    ] {
+        let output = import(source, file);
+        assert!(output.status.success(), "{}", output.stderr);
+        assert_eq!(output.stdout.matches("[[job]]").count(), count);
+    }
+    let wrong = import("quartz", "spring.xml");
+    assert!(wrong.stdout.is_empty() && wrong.stderr.contains("stdin:2: expected Quartz's"));
+}
+
+#[test]
+fn an_imported_line_has_the_variables_that_cron_sets() {
+    let cluster = Cluster::start(1);
+    let table = "@yearly printenv SHELL LOGNAME\n";
+    let file = cluster.cli(&["import", "crontab", "-"]).stdin(table).ok();
+    cluster.apply(&file);
+    let name = file.split('"').nth(1).unwrap();
+    cluster.cli(&["trigger", name, "--wait"]).ok();
+    let user = nix::unistd::User::from_uid(nix::unistd::Uid::effective());
+    assert_eq!(
+        cluster.any().list("/v1/runs")[0]["shards"][0]["attempts"][0]["output"],
+        format!("/bin/sh\n{}\n", user.unwrap().unwrap().name)
+    );
+}
+
+#[test]
+fn resuming_a_group_leaves_a_disabled_job_paused() {
+    let cluster = Cluster::start(1);
+    let job = |name: &str, disabled: bool| {
+        format!("jobName: {name}\ncron: 0 0 2 * * ?\nshardingTotalCount: 1\ndisabled: {disabled}\n")
+    };
+    let registry = [job("idle", true), job("live", false)].join("---\n");
+    let import = ["import", "elasticjob", "-", "--group", "shop", "--paused"];
+    cluster.apply(&cluster.cli(&import).stdin(&registry).ok());
+    let paused = |name: &str| cluster.any().get(&format!("/v1/jobs/{name}")).ok()["paused"] == true;
+    let said = cluster.cli(&["resume", "--group", "shop"]).output().stderr;
+    assert!(said.contains("idle stays paused"), "{said}");
+    assert_eq!((paused("idle"), paused("live")), (true, false));
+    cluster.cli(&["resume", "idle"]).ok();
+    assert!(!paused("idle"));
+}

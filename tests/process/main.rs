@@ -1,0 +1,9 @@
+//! Every test that starts real processes. They are one program, so that the server is linked once.
+
+mod action;
+mod api;
+mod cli;
+mod cluster;
+mod import;
+mod remote;
+mod xxl;

@@ -1,0 +1,304 @@
+//! The words in which scenarios are written.
+
+use quorate_api::document::{Defaults, JobFile};
+use quorate_engine::{
+    AlertMessage, Answer, Apply, Condition, DeliveryReport, Job, JobRequest, Put, Refusal, Request,
+};
+use quorate_model::{Key, Profile, Run, RunId, Span, Time, Timer, Verdict};
+
+use super::{Execution, World};
+
+/// A Monday.
+pub const DAY: &str = "2027-03-01";
+
+/// `09:00:00` on [`DAY`] in UTC, or a whole RFC 3339 time.
+pub fn at(text: &str) -> Time {
+    text.parse()
+        .or_else(|_| format!("{DAY}T{text}Z").parse())
+        .unwrap()
+}
+
+pub fn span(text: &str) -> Span {
+    text.parse().unwrap()
+}
+
+pub fn node() -> Profile {
+    Profile {
+        node: true,
+        shell: true,
+        slots: Profile::DEFAULT_SLOTS,
+        ..Profile::default()
+    }
+}
+
+pub fn key(name: &str) -> Key {
+    Key::new("default", name)
+}
+
+/// Reads a job file.
+pub fn file(text: &str) -> Apply {
+    let file = JobFile::parse(text, "jobs.toml").unwrap_or_else(|error| panic!("{error}"));
+    let defaults = Defaults {
+        namespace: "default".into(),
+        timezone: "UTC".into(),
+    };
+    let jobs = file
+        .jobs
+        .into_iter()
+        .map(|job| job.into_spec(&defaults).unwrap());
+    let calendars = file
+        .calendars
+        .into_iter()
+        .map(|calendar| calendar.into_calendar("default").unwrap());
+    Apply {
+        jobs: jobs
+            .map(|(spec, paused)| Put {
+                spec: spec.into(),
+                paused,
+                condition: Condition::Any,
+            })
+            .collect(),
+        calendars: calendars
+            .map(|(key, calendar)| (key, calendar.into()))
+            .collect(),
+        from_file: true,
+        prune: Vec::new(),
+    }
+}
+
+/// A `[[job]]` table with a shell action. `fields` are separated by `; `.
+pub fn table(name: &str, fields: &str) -> String {
+    format!(
+        "[[job]]\nname = '{name}'\nshell = 'work'\n{}\n",
+        fields.replace("; ", "\n")
+    )
+}
+
+pub fn timer(key: &str, time: Time) -> Timer {
+    Timer::new(key, "", time, None, 0)
+}
+
+impl World {
+    /// Workers `a`, `b` and `c`, oldest first, all up by `time`.
+    pub fn at(time: &str) -> World {
+        let mut world = World::empty(at(time) - span("3s"));
+        for name in ["a", "b", "c"] {
+            world.start(name);
+            world.wait("1s");
+        }
+        world
+    }
+
+    pub fn start(&mut self, name: &str) {
+        self.start_with(name, node());
+    }
+
+    pub fn wait(&mut self, length: &str) {
+        self.run_for(span(length));
+    }
+
+    pub fn until(&mut self, time: &str) {
+        self.run_until(at(time));
+    }
+
+    /// Everything stops, and starts again from a snapshot at that time.
+    pub fn outage_until(&mut self, time: Time) {
+        let names: Vec<_> = self.hosts.keys().cloned().collect();
+        names.iter().for_each(|name| self.kill(name));
+        self.depose(0);
+        self.run_until(time);
+        self.reload();
+        self.elect();
+        names.iter().for_each(|name| self.start(name));
+    }
+
+    pub fn attempts_take(&mut self, length: &str) {
+        let length = span(length);
+        self.behaviour = Box::new(move |_| (length, Verdict::Succeeded));
+    }
+
+    pub fn request(&mut self, request: Request) -> Result<Answer, Refusal> {
+        let number = self.submit("ops", request).expect("a leader");
+        self.run_while(self.time + span("5s"), |world| {
+            world.answer(number).is_none()
+        });
+        self.answer(number).flatten().expect("an answer")
+    }
+
+    pub fn apply_file(&mut self, text: &str) -> Result<Answer, Refusal> {
+        self.request(Request::Apply(file(text)))
+    }
+
+    pub fn put(&mut self, name: &str, fields: &str) {
+        self.apply_file(&table(name, fields)).unwrap();
+    }
+
+    pub fn try_order(&mut self, name: &str, order: JobRequest) -> Result<Answer, Refusal> {
+        self.request(Request::Job {
+            job: key(name),
+            order,
+        })
+    }
+
+    pub fn order(&mut self, name: &str, order: JobRequest) -> Answer {
+        self.try_order(name, order).unwrap()
+    }
+
+    pub fn trigger(&mut self, name: &str) -> RunId {
+        let idempotency_key = self.number().to_string().into();
+        match self.order(
+            name,
+            JobRequest::Trigger {
+                payload: None,
+                idempotency_key,
+            },
+        ) {
+            Answer::Run { id, .. } => id,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    /// Takes the next message that is due, as a node would.
+    pub fn take_alert(&mut self) -> Option<(AlertMessage, DeliveryReport)> {
+        let (_, destination) = self.state.alerts_due().next()?.clone();
+        let courier = self.number();
+        let take = Request::TakeAlert {
+            destination: destination.clone(),
+            courier,
+        };
+        let Ok(Answer::AlertMessage(Some(message))) = self.request(take) else {
+            return None;
+        };
+        let receipt = DeliveryReport {
+            destination,
+            message: message.id.clone(),
+            courier,
+            error: None,
+            hopeless: false,
+        };
+        Some((message, receipt))
+    }
+
+    pub fn deliver_alert(&mut self, error: Option<&str>) -> Option<AlertMessage> {
+        let (message, receipt) = self.take_alert()?;
+        let error = error.map(str::to_owned);
+        self.request(Request::AlertSent(DeliveryReport { error, ..receipt }))
+            .unwrap();
+        Some(message)
+    }
+
+    pub fn job(&self, name: &str) -> &Job {
+        self.state.job_named(&key(name)).expect("the job")
+    }
+
+    pub fn run(&self, id: RunId) -> &Run {
+        self.state.run(id).expect("the run").1
+    }
+
+    pub fn last_run(&self, name: &str) -> RunId {
+        let job = self.job(name);
+        job.run_id(
+            job.runs_before(u64::MAX)
+                .find(|run| run.opens <= self.time)
+                .expect("a run"),
+        )
+    }
+
+    /// The job's runs that are due, oldest first, such as `09:00:00..09:05:00 x6 Skipped(Missed)`.
+    pub fn history(&self, name: &str) -> Vec<String> {
+        let mut runs: Vec<&Run> = self
+            .job(name)
+            .runs_before(u64::MAX)
+            .filter(|run| run.opens <= self.now().wall)
+            .collect();
+        runs.sort_by_key(|run| (run.due, run.number));
+        let line = |run: &Run| {
+            let skipped_range = run
+                .skipped_range
+                .as_ref()
+                .filter(|skipped_range| skipped_range.count != Some(1))
+                .map(|skipped_range| {
+                    format!(
+                        "..{} x{}",
+                        clock(skipped_range.through),
+                        skipped_range
+                            .count
+                            .map_or("?".into(), |count| count.to_string())
+                    )
+                });
+            let state = run
+                .verdict()
+                .map_or(format!("{:?}", run.state()), |verdict| {
+                    format!("{verdict:?}")
+                });
+            format!(
+                "{}{} {state}",
+                clock(run.due),
+                skipped_range.unwrap_or_default()
+            )
+        };
+        runs.into_iter().map(line).collect()
+    }
+
+    pub fn executions_of(&self, name: &str) -> Vec<&Execution> {
+        self.executions
+            .iter()
+            .filter(|execution| &*execution.grant.job.name == name)
+            .collect()
+    }
+
+    /// The due times of the job's attempts, in the order in which they started.
+    pub fn started(&self, name: &str) -> Vec<String> {
+        self.executions_of(name)
+            .iter()
+            .map(|execution| clock(execution.grant.due))
+            .collect()
+    }
+
+    /// The workers that ran each shard of one due time, such as `a b c+a`.
+    pub fn workers_at(&self, name: &str, due: &str) -> String {
+        let mut shards = std::collections::BTreeMap::<u32, Vec<&str>>::new();
+        for execution in self
+            .executions_of(name)
+            .into_iter()
+            .filter(|execution| execution.grant.due == at(due))
+        {
+            shards
+                .entry(execution.grant.ticket.shard)
+                .or_default()
+                .push(&execution.worker);
+        }
+        shards
+            .values()
+            .map(|workers| workers.join("+"))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    /// Fails if an attempt of the job started early, or while another of its shard was running.
+    pub fn assert_no_rivals(&self, name: &str) {
+        let mut last = std::collections::BTreeMap::<u32, &Execution>::new();
+        for execution in self.executions_of(name) {
+            assert!(
+                execution.started >= execution.grant.due,
+                "early: {execution:?}"
+            );
+            if let Some(before) = last.insert(execution.grant.ticket.shard, execution) {
+                assert!(
+                    before.ended.is_some_and(|ended| ended <= execution.started),
+                    "rivals: {before:?} {execution:?}"
+                );
+                assert!(before.grant.fence < execution.grant.fence);
+            }
+        }
+    }
+}
+
+/// To the second, and without the date if that is [`DAY`].
+pub fn clock(time: Time) -> String {
+    let text = Time(time.0 - time.0.rem_euclid(1000)).to_string();
+    text.trim_start_matches(DAY)
+        .trim_start_matches('T')
+        .trim_end_matches('Z')
+        .to_owned()
+}

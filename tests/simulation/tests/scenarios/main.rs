@@ -1,0 +1,15 @@
+//! What the cluster does, step by step, on a manual clock.
+
+mod alerts;
+mod catch_up;
+mod duplicates;
+mod early;
+mod editing;
+mod format;
+mod history;
+mod metrics;
+mod policies;
+mod shards;
+mod stuck;
+mod timers;
+mod triggers;

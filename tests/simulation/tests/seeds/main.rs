@@ -1,0 +1,74 @@
+//! The pure core under random faults, judged by the same checker as real clusters.
+//!
+//! `SEEDS=100000` runs that many seeds, from `SEED` on. `SEED=17` alone replays one, and prints its
+//! history and its log.
+
+mod clients;
+mod fuzz;
+mod trial;
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use checker::Report;
+
+fn setting(name: &str) -> Option<u64> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().expect("SEED and SEEDS are numbers"))
+}
+
+fn seeds(by_default: u64) -> Range<u64> {
+    let first = setting("SEED");
+    let count = setting("SEEDS").unwrap_or(first.map_or(by_default, |_| 1));
+    first.unwrap_or(0)..first.unwrap_or(0) + count
+}
+
+fn judge(seed: u64) -> Report {
+    let trial = std::panic::catch_unwind(|| checker::check(&trial::run(seed)));
+    let mut report = trial.unwrap_or_else(|_| Report::stuck(["it panicked"]));
+    report.violations.dedup_by_key(|(promise, _)| *promise);
+    for (_, complaint) in &mut report.violations {
+        *complaint = format!("SEED={seed}: {complaint}");
+    }
+    report
+}
+
+#[test]
+fn the_promises_hold() {
+    let seeds = seeds(300);
+    let next = AtomicU64::new(seeds.start);
+    let work = || {
+        let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        let mut total = Report::default();
+        (taken.take_while(|seed| seeds.contains(seed))).for_each(|seed| total.add(judge(seed)));
+        total
+    };
+    let mut total = Report::default();
+    std::thread::scope(|scope| {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
+        for thread in threads {
+            total.add(thread.join().unwrap());
+        }
+    });
+    println!("seeds {seeds:?}\n{total}");
+    assert!(total.violations.is_empty(), "a promise was broken");
+}
+
+#[test]
+fn seeds_that_once_broke_a_promise_hold() {
+    for seed in [
+        702, 3017, 3706, 3880, 4035, 7686, 8438, 10560, 14106, 14760, 14801, 16697, 18514, 25352,
+        37958, 57283, 59378, 67859, 81032,
+    ] {
+        let report = judge(seed);
+        assert!(report.violations.is_empty(), "{report}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let history = |seed| serde_json::to_string(&trial::run(seed)).unwrap();
+    assert!(history(7) == history(7));
+    assert!(history(7) != history(8));
+}

@@ -1,0 +1,351 @@
+//! One seed: break the model cluster while clients use it, heal it, and wait for it to catch up.
+
+use std::sync::Arc;
+
+use checker::{self, Ask, Call, Execution, Fault, History, Pace, Workload};
+use quorate_api::wire::Digest;
+use quorate_engine::{Command, State};
+use quorate_model::{Action, Http, Name, Process, Profile, Program, Reason, Span, Time, Verdict};
+use quorate_protocol::Grant;
+use simulation::{Random, Weather, World};
+
+use crate::clients::{self, Pending};
+
+const TROUBLE: Span = Span::seconds(15);
+/// Enough for a drain, a clock that was put back, and a queue of long attempts.
+const PATIENCE: Span = Span::seconds(300);
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Kill,
+    CutOff,
+    Drain,
+    Storm,
+    Depose,
+    Strand,
+    Blackout,
+    /// The leader's clock, within what the clock guard lets pass.
+    Skew,
+    /// All clocks alike.
+    Jump,
+}
+
+struct Trial {
+    world: World,
+    random: Random,
+    workload: Workload,
+    workers: Vec<(Name, Profile)>,
+    history: History,
+    pending: Vec<Pending>,
+    /// The faults in force, with their places in the history.
+    open: Vec<(Kind, usize)>,
+    /// Applies the same log, and never goes through a snapshot.
+    replica: Option<State>,
+    log: Vec<Command>,
+}
+
+pub fn run(seed: u64) -> History {
+    run_with_log(seed, false).0
+}
+
+/// Also gives every command that was applied, if that is asked for.
+pub fn run_with_log(seed: u64, logged: bool) -> (History, Vec<Command>) {
+    let replayed = crate::seeds(2).count() == 1;
+    let mut trial = Trial::new(seed, logged || replayed);
+    trial.ask_all(trial.workload.opening());
+    trial.make_trouble();
+    trial.heal();
+    trial.compare_replicas();
+    if replayed {
+        for command in &trial.log {
+            println!("{} {:?}", command.now, command.step);
+        }
+        let history = &trial.history;
+        (history.faults.iter()).for_each(|fault| println!("{fault:?}"));
+        (history.calls.iter()).for_each(|call| println!("{call:?}"));
+        (history.executions.iter()).for_each(|each| println!("{each:?}"));
+    }
+    (trial.history, trial.log)
+}
+
+impl Trial {
+    fn new(seed: u64, logged: bool) -> Trial {
+        let mut random = Random(seed);
+        let mut world = World::empty(simulation::at("09:00:00") + random.span(Span::seconds(60)));
+        world.random = Random(random.below(u64::MAX));
+        world.vigilant = random.chance(5);
+        world.behaviour = Box::new(move |grant| behave(seed, grant));
+        let replica = (random.chance(20) | logged).then(State::default);
+        world.applied = replica.is_some().then(Vec::new);
+        let slots = [4, 1024, 1024][(seed % 3) as usize];
+        let worker = |index| {
+            let profile = Profile {
+                node: random.chance(70),
+                slots,
+                ..simulation::node()
+            };
+            (format!("w{index}").into(), profile)
+        };
+        let workers: Vec<(Name, Profile)> = (0..2 + seed % 2).map(worker).collect();
+        for (name, profile) in &workers {
+            world.start_with(name, profile.clone());
+        }
+        world.run_for(Span(200));
+        let pace = Pace {
+            jobs: 2 + random.below(3) as usize,
+            periods: random.pick(&[&[1, 2, 3, 5][..], &[2, 5], &[5, 10]]),
+            leases: &[Span(1000), Span(2000), Span(4000)],
+            command: Vec::new(),
+        };
+        Trial {
+            world,
+            workload: Workload::new(random.below(u64::MAX), pace),
+            random,
+            workers,
+            history: History {
+                slots: Some(slots),
+                ..History::default()
+            },
+            pending: Vec::new(),
+            open: Vec::new(),
+            replica,
+            log: Vec::new(),
+        }
+    }
+
+    /// Each seed has only some kinds of fault, so that no kind always hides another.
+    fn make_trouble(&mut self) {
+        use Kind::*;
+        let mut kinds = vec![
+            Kill, CutOff, CutOff, Drain, Storm, Depose, Strand, Blackout, Skew,
+        ];
+        kinds.retain(|_| self.random.chance(60));
+        kinds.extend(self.random.chance(5).then_some(Jump));
+        let (end, busy) = (self.world.time + TROUBLE, self.random.pick(&[10, 60, 90]));
+        while self.world.time < end {
+            // Some steps are shorter than a commit, so that faults strike in the middle of one.
+            let longest = Span(self.random.pick(&[4, 400, 800]));
+            let step = self.random.span(longest);
+            self.advance(step);
+            self.mend(self.world.time);
+            if self.random.chance(busy) {
+                let (job, ask) = self.workload.next(self.world.time);
+                self.ask(job, ask);
+            }
+            if !kinds.is_empty() && self.random.chance(12) {
+                let kind = self.random.pick(&kinds);
+                self.strike(kind);
+            }
+        }
+    }
+
+    fn advance(&mut self, span: Span) {
+        self.world.run_for(span);
+        let answered = self
+            .pending
+            .extract_if(.., |each| each.is_answered(&self.world));
+        let calls: Vec<Call> = answered.map(|each| each.finish(&self.world)).collect();
+        calls.into_iter().for_each(|call| self.record(call));
+    }
+
+    fn ask(&mut self, job: Name, mut ask: Ask) {
+        // Calls are claimed ahead of their time, and only nodes make them.
+        if let Ask::Put { spec, .. } = &mut ask
+            && self.workers.iter().all(|(_, profile)| profile.node)
+            && spec.hash() % 4 != 0
+        {
+            let spec = Arc::make_mut(spec);
+            spec.action = Arc::new(Action::Http(Http {
+                url: words(&spec.action).join(" "),
+                method: "POST".into(),
+                headers: Default::default(),
+                body: None,
+            }));
+        }
+        match clients::send(&mut self.world, job, ask) {
+            Ok(call) => self.record(call),
+            Err(pending) => self.pending.push(pending),
+        }
+    }
+
+    fn ask_all(&mut self, asks: Vec<(Name, Ask)>) {
+        for (job, ask) in asks {
+            self.ask(job, ask);
+        }
+        while !self.pending.is_empty() {
+            self.advance(Span(20));
+        }
+    }
+
+    fn record(&mut self, call: Call) {
+        self.workload.learn(&call);
+        self.history.calls.push(call);
+    }
+
+    fn strike(&mut self, kind: Kind) {
+        let (world, random) = (&mut self.world, &mut self.random);
+        let (worker, _) = random.pick(&self.workers);
+        let longest = Span(random.pick(&[300, 3000, 8000]));
+        let mut fault = Fault {
+            kind: format!("{kind:?}"),
+            detail: String::new(),
+            from: world.time,
+            to: world.time + random.span(longest),
+            only: matches!(kind, Kind::Kill | Kind::CutOff | Kind::Drain).then(|| worker.clone()),
+            skew: 0,
+        };
+        let surviving = random.below(4) as usize;
+        match kind {
+            Kind::Kill => world.kill(&worker),
+            Kind::CutOff => world.cut_off(&worker, true),
+            Kind::Drain => world.drain(&worker),
+            Kind::Storm => {
+                world.weather = Weather {
+                    lost_percent: random.pick(&[0, 5, 30]),
+                    repeated_percent: random.pick(&[0, 30]),
+                    longest_delay: Span(random.pick(&[2, 50, 600])),
+                    longest_commit: Span(random.pick(&[2, 50, 600])),
+                }
+            }
+            Kind::Depose => world.depose(surviving),
+            Kind::Strand => {
+                world.strand(surviving, vec![worker], fault.to - fault.from);
+                world.elect();
+            }
+            Kind::Blackout => {
+                self.workers.iter().for_each(|(name, _)| world.kill(name));
+                world.depose(surviving);
+            }
+            Kind::Skew | Kind::Jump => {
+                let most = if let Kind::Skew = kind { 1000 } else { 20_000 };
+                fault.skew = random.below(2 * most + 1) as i64 - most as i64;
+                self.set_clock(fault.skew);
+            }
+        }
+        if matches!(kind, Kind::Depose | Kind::Blackout) && self.replica.is_some() {
+            self.world.reload();
+        }
+        self.open.push((kind, self.history.faults.len()));
+        self.history.faults.push(fault);
+    }
+
+    /// The leader's driver starts afresh when it sees its clock jump.
+    fn set_clock(&mut self, skew: i64) {
+        let before = self.world.now();
+        self.world.skew = skew;
+        if self.world.now().has_jumped_since(before) && self.world.has_leader() {
+            self.world.elect();
+        }
+    }
+
+    /// Ends the faults that were to end by then.
+    fn mend(&mut self, time: Time) {
+        let faults = &mut self.history.faults;
+        let over = self.open.extract_if(.., |(_, at)| faults[*at].to <= time);
+        for (kind, place) in over.collect::<Vec<_>>() {
+            let fault = &mut self.history.faults[place];
+            fault.to = fault.to.max(self.world.time);
+            let worker = fault.only.clone().unwrap_or_default();
+            match kind {
+                Kind::CutOff => self.world.cut_off(&worker, false),
+                Kind::Storm => self.world.weather = Weather::CALM,
+                Kind::Skew | Kind::Jump => self.set_clock(0),
+                Kind::Drain | Kind::Kill => self.world.kill(&worker),
+                Kind::Depose | Kind::Strand | Kind::Blackout => {}
+            }
+            if matches!(kind, Kind::Depose | Kind::Blackout) {
+                self.world.elect();
+            }
+            if matches!(kind, Kind::Drain | Kind::Kill | Kind::Blackout) {
+                for (name, profile) in &self.workers {
+                    if !self.world.hosts.contains_key(name) {
+                        self.world.start_with(name, profile.clone());
+                    }
+                }
+            }
+        }
+    }
+
+    fn heal(&mut self) {
+        self.mend(Time::MAX);
+        self.ask_all(self.workload.closing());
+        self.world.behaviour = Box::new(|_| (Span(10), Verdict::Succeeded));
+        self.history.healed = self.world.time;
+        let mut wait = Span::seconds(5);
+        loop {
+            self.advance(wait);
+            wait = wait + wait;
+            self.ask_all(self.workload.names().map(|job| (job, Ask::Get)).collect());
+            let (world, history) = (&self.world, &mut self.history);
+            let runs = |job: Name| clients::runs(&world.state, &job);
+            history.runs = self.workload.names().flat_map(runs).collect();
+            let witnessed = |each| witness(each, world.time);
+            history.executions = world.executions.iter().map(witnessed).collect();
+            if checker::has_recovered(history) || world.time > history.healed + PATIENCE {
+                return history.mishaps.extend(world.state.check().err());
+            }
+        }
+    }
+
+    fn compare_replicas(&mut self) {
+        let Some(replica) = &mut self.replica else {
+            return;
+        };
+        self.log = self.world.applied.take().unwrap_or_default();
+        for command in &self.log {
+            replica.apply(command.clone());
+        }
+        assert!(*replica == self.world.state, "the replicas differ");
+        for (node, state) in [("reloaded", &self.world.state), ("replica", replica)] {
+            self.history.digests.push(Digest {
+                node: node.into(),
+                index: self.log.len() as u64,
+                digest: simulation::digest(state),
+            });
+        }
+    }
+}
+
+/// What the workload has written into an action about how it is to behave.
+fn words(action: &Action) -> Vec<&str> {
+    match action {
+        Action::Http(http) => http.url.split(' ').collect(),
+        Action::Process(Process {
+            program: Program::Command(words),
+            ..
+        }) => words.iter().map(String::as_str).collect(),
+        _ => unreachable!("the workload has only commands and calls"),
+    }
+}
+
+fn behave(seed: u64, grant: &Grant) -> (Span, Verdict) {
+    let words = words(&grant.action);
+    let number = |place: usize| words[place].parse().unwrap();
+    let mut random = Random(seed << 20 | grant.fence.0);
+    // Most are quick, so that a queue which the long ones build up drains again.
+    let longest = if random.chance(25) { number(0) } else { 50 };
+    let verdict = match random.chance(number(1)) {
+        true => Verdict::Failed(Reason::Exit),
+        false => Verdict::Succeeded,
+    };
+    (random.span(Span(longest)), verdict)
+}
+
+fn witness(execution: &simulation::Execution, now: Time) -> Execution {
+    let grant = &execution.grant;
+    Execution {
+        job: grant.job.name.clone(),
+        run: grant.ticket.run.to_string(),
+        due: grant.due,
+        shard: grant.ticket.shard,
+        param: grant.param.clone(),
+        attempt: grant.ticket.attempt,
+        fence: grant.fence.0,
+        worker: execution.worker.clone(),
+        timer: grant.timer.clone().map(|(key, _)| key),
+        payload: grant.payload.clone(),
+        started: execution.started,
+        alive: execution.ended.unwrap_or(now),
+        succeeded: execution.completed.then_some(execution.succeeded),
+    }
+}
