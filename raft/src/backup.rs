@@ -5,23 +5,22 @@ use std::fs::File;
 use std::io::Seek;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::RwLock;
 
-use crate::error::{BackupError, NoQuorum, StorageError};
-use crate::machine::{AnyMachine, Machine};
-use crate::node::Node;
+use crate::error::StorageError;
+use crate::machine::{Machine, UntypedMachine};
 use crate::secret::random;
-use crate::signal::{Alarm, blocking};
-use crate::storage::disk::Disk;
-use crate::storage::folder::{Folder, SNAPSHOT, Staged, publish};
-use crate::storage::snapshot::{Header, SnapshotReader, SnapshotWriter};
-use crate::storage::state::State;
-use crate::storage::{Replay, recover};
-use crate::types::{Cluster, ClusterId, Member, SnapshotMeta, StoredMembership, origin};
+use crate::shutdown::Shutdown;
+use crate::snapshot::{Header, SnapshotReader, SnapshotWriter};
+use crate::storage::disk_log::DiskLog;
+use crate::storage::folder::{Folder, SNAPSHOT, StagedFile, publish};
+use crate::storage::recovery::{Replay, recover};
+use crate::storage::state::AppliedState;
+use crate::types::{Cluster, ClusterId, Member, SnapshotMeta, StoredMembership, initial_log_id};
+use crate::wait::blocking;
 
-/// A backup to read from its start. It has no name, and its disk space is freed when it is dropped.
+/// A backup, positioned at its start. The file is unlinked, so dropping it frees its disk space.
 #[derive(Debug)]
 pub struct Backup {
     pub file: File,
@@ -42,7 +41,7 @@ pub struct Saved<M> {
 
 impl<M: Machine> Saved<M> {
     fn new(machine: &RwLock<M>, header: Header) -> Self {
-        let last = header.last.unwrap_or(origin(0));
+        let last = header.last_log_id.unwrap_or(initial_log_id(0));
         Self {
             state: machine.read().clone(),
             cluster: header.cluster.to_string(),
@@ -53,30 +52,36 @@ impl<M: Machine> Saved<M> {
     }
 }
 
-impl Node {
-    pub async fn backup(self: &Arc<Self>, within: Duration) -> Result<Backup, BackupError> {
-        self.sync(within).await?;
-        let state = self.running.get().ok_or(NoQuorum)?.state.clone();
+impl Backup {
+    /// Writes the state as it is now to an unlinked file in the data folder.
+    pub(crate) async fn write(
+        state: Arc<AppliedState>,
+        data_dir: &Path,
+    ) -> Result<Self, StorageError> {
         let written = blocking(move || {
             let (header, frozen) = state.freeze();
-            let (_unlinked, mut file) = state.stage(&header, frozen)?;
+            let (_unlink_on_drop, mut file) = state.stage(&header, frozen)?;
             let bytes = file.stream_position()?;
             file.rewind()?;
-            Ok(Backup { file, bytes })
+            Ok(Self { file, bytes })
         });
-        let in_folder = StorageError::at(&self.config.data_dir);
-        Ok(written.await.map_err(in_folder)?)
+        written.await.map_err(StorageError::at(data_dir))
     }
 }
 
-/// Checks every byte of a backup file, and gives the state in it. Blocks.
+/// Checks every byte of a backup file, and returns the state in it. It blocks.
 pub fn verify<M: Machine>(path: &Path) -> Result<Saved<M>, StorageError> {
     let machine = RwLock::new(M::default());
+    let header = read_backup(path, &machine)?;
+    Ok(Saved::new(&machine, header))
+}
+
+fn read_backup(path: &Path, machine: &dyn UntypedMachine) -> Result<Header, StorageError> {
     let read = || {
         let reader = SnapshotReader::open(File::open(path)?)?;
         let header = reader.header().clone();
         machine.load(reader)?;
-        Ok(Saved::new(&machine, header))
+        Ok(header)
     };
     read().map_err(|error| match StorageError::at(path)(error) {
         StorageError::Damaged { path, cause } => StorageError::BadBackup { path, cause },
@@ -84,7 +89,7 @@ pub fn verify<M: Machine>(path: &Path) -> Result<Saved<M>, StorageError> {
     })
 }
 
-/// The state in the data folder of a stopped node. Blocks.
+/// The state in the data folder of a stopped node. It blocks.
 ///
 /// It includes the entries that the node holds but never saw committed, since the lost nodes may
 /// have acknowledged them.
@@ -94,22 +99,23 @@ pub fn read_state<M: Machine>(data_dir: &Path) -> Result<Saved<M>, StorageError>
     Ok(Saved::new(&machine, header))
 }
 
-fn read_folder(data_dir: &Path, machine: Arc<dyn AnyMachine>) -> Result<Header, StorageError> {
+fn read_folder(data_dir: &Path, machine: Arc<dyn UntypedMachine>) -> Result<Header, StorageError> {
     let folder = Folder::open_existing(data_dir)?;
     let cluster = folder.identity.cluster.clone();
     let cluster = cluster.ok_or_else(|| StorageError::Blank(data_dir.to_owned()))?;
-    let state = State::new(
+    let state = AppliedState::new(
         machine,
         cluster,
         data_dir,
-        Alarm::default(),
+        Shutdown::default(),
         Default::default(),
     );
-    recover(&state, &Disk::open(data_dir)?, Replay::Everything)?;
+    recover(&state, &DiskLog::open(data_dir)?, Replay::Everything)?;
     Ok(state.freeze().0)
 }
 
-/// Makes a blank data folder into a cluster of one that holds `state`, and gives its new id. Blocks.
+/// Makes a blank data folder into a cluster of one that holds `state`, and returns the new
+/// cluster's id. It blocks.
 pub fn seed<M: Machine>(
     data_dir: &Path,
     name: &str,
@@ -128,18 +134,18 @@ fn seed_folder(
     data_dir: &Path,
     name: &str,
     founding_settings: &str,
-    machine: &dyn AnyMachine,
+    machine: &dyn UntypedMachine,
 ) -> Result<String, StorageError> {
     let folder = Folder::open(data_dir, name)?;
     if folder.identity.cluster.is_some() {
         return Err(StorageError::Occupied(data_dir.to_owned()));
     }
-    let first = origin(1);
+    let first = initial_log_id(1);
     let cluster = Cluster {
         id: ClusterId(random()),
         founding_settings: founding_settings.to_owned(),
         founders: BTreeMap::new(),
-        since: first.index,
+        member_since: first.index,
     };
     // The node records its address once it runs.
     let member = Member {
@@ -154,12 +160,12 @@ fn seed_folder(
     };
     let write = || {
         let header = Header::new(machine.format(), &cluster, &meta);
-        let (staged, file) = Staged::create(data_dir)?;
+        let (staged, file) = StagedFile::create(data_dir)?;
         SnapshotWriter::write(file, &header, Default::default(), machine.freeze())?;
-        publish(&staged.0, &data_dir.join(SNAPSHOT))
+        publish(staged.path(), &data_dir.join(SNAPSHOT))
     };
     write().map_err(StorageError::at(data_dir))?;
-    Disk::create(data_dir)?;
-    folder.enrol(&cluster)?;
+    DiskLog::create(data_dir)?;
+    folder.bind_to_cluster(&cluster)?;
     Ok(cluster.id.to_string())
 }

@@ -54,16 +54,21 @@ pub(crate) fn decode_prefix<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, usi
         .map_err(|error| CodecError(error.to_string()))
 }
 
-/// For `#[serde(with)]` on [`Bytes`](bytes::Bytes): one copy, not one call for each byte.
-pub mod blob {
+/// For `#[serde(with)]` on [`Bytes`](bytes::Bytes), which it copies whole and not byte by byte.
+pub(crate) mod blob {
     use bytes::Bytes;
     use serde::{Deserializer, Serializer, de};
 
-    pub fn serialize<S: Serializer>(bytes: &Bytes, serializer: S) -> Result<S::Ok, S::Error> {
+    pub(crate) fn serialize<S: Serializer>(
+        bytes: &Bytes,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
         serializer.serialize_bytes(bytes)
     }
 
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Bytes, D::Error> {
         deserializer.deserialize_byte_buf(Visitor)
     }
 

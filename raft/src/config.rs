@@ -16,14 +16,15 @@ pub struct Config {
     /// The nodes to found a cluster with, or to join one through. It may include this node.
     pub peers: Vec<String>,
     pub secret: Secret,
-    /// Opaque. Founders must agree on it, and it is fixed from then on.
+    /// The application's settings that all founders must agree on, as text that this crate only
+    /// compares. The cluster keeps the founders' value, and ignores this one from then on.
     pub founding_settings: String,
     /// How much log leads to a snapshot. By default 64 MiB, or the last snapshot's size if larger.
     pub snapshot_log_bytes: Option<u64>,
 }
 
 impl Config {
-    pub(crate) fn check(&self) -> Result<(), StartError> {
+    pub(crate) fn check_addresses(&self) -> Result<(), StartError> {
         for address in [&self.address, &self.bind].into_iter().chain(&self.peers) {
             let well_formed = address
                 .rsplit_once(':')

@@ -87,7 +87,7 @@ pub struct NoQuorum;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Error)]
 pub enum AskError {
-    /// Surely not done.
+    /// The request had no effect, so it is safe to repeat.
     #[error("no node that could handle the request was reached")]
     NoQuorum,
     #[error("the request was sent but not answered, so it may have taken effect")]
@@ -96,7 +96,7 @@ pub enum AskError {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Error)]
 pub enum WriteError {
-    /// Surely not appended.
+    /// The command was not appended, so it is safe to repeat.
     #[error("this node no longer leads")]
     NotLeader,
     #[error("leadership ended before the write was confirmed, so it may have taken effect")]
@@ -105,9 +105,10 @@ pub enum WriteError {
     TooLarge,
 }
 
+/// Nodes send this to each other, so new variants go at the end.
 #[derive(Debug, Clone, PartialEq, Eq, Error, Serialize, Deserialize)]
 pub enum MembershipError {
-    /// Surely not done.
+    /// Nothing changed, so the change is safe to repeat.
     #[error("this node does not lead")]
     NotLeader,
     #[error("the change was not confirmed, and may or may not take effect")]
@@ -181,4 +182,10 @@ pub enum Fatal {
     },
     #[error("replication stopped: {0}. Start the node again")]
     Internal(String),
+}
+
+impl Fatal {
+    pub(crate) fn internal(error: impl ToString) -> Self {
+        Self::Internal(error.to_string())
+    }
 }

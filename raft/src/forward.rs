@@ -1,184 +1,156 @@
-//! Requests from one member to another: the application's asks, and read barriers.
+//! Sending a request to the leader or to a named member, either of which may be this node.
+//!
+//! A request that may have had an effect is never sent again. Only [`Response::Declined`], which
+//! means that it surely had none, leads to a retry. Read barriers change nothing, so they are
+//! retried after any failure.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
+use crate::consensus::Consensus;
 use crate::error::{AskError, NoQuorum};
-use crate::limits::{HANDOVER, MAX_CALL_BYTES, RETRY, SMALL_CALL_BYTES, TICK};
-use crate::net::peer::Lane;
-use crate::net::wire::{Request, Response};
-use crate::node::Node;
-use crate::signal::until;
-use crate::types::Id;
+use crate::handler::{RequestHandler, check_size};
+use crate::leadership::Leadership;
+use crate::limits::{HANDOVER_TIMEOUT, RETRY_DELAY, SMALL_REQUEST_BYTES, TICK};
+use crate::net::peer::Peers;
+use crate::net::wire::{Request, Response, TrafficClass};
+use crate::shutdown::Shutdown;
+use crate::types::NodeId;
 
-/// An ask from some member. If it is dropped unanswered, the asker gets [`AskError::Unknown`].
-#[derive(Debug)]
-pub struct IncomingRequest {
-    pub request: Bytes,
-    reply: oneshot::Sender<Response>,
+pub(crate) struct Forwarder {
+    pub own_id: NodeId,
+    pub consensus: Arc<Consensus>,
+    pub leadership: Arc<Leadership>,
+    pub peers: Arc<Peers>,
+    /// Answers the requests that are for this node.
+    pub handler: Arc<RequestHandler>,
+    pub shutdown: Shutdown,
 }
 
-impl IncomingRequest {
-    pub fn answer(self, answer: Bytes) {
-        if fits(&answer) {
-            self.reply.send(Response::Answer(answer)).ok();
-        }
-    }
-
-    /// Says that the request had no effect, so that it may be sent again.
-    pub fn not_leader(self) {
-        self.reply.send(Response::Declined).ok();
-    }
-}
-
-fn fits(body: &Bytes) -> bool {
-    let fits = body.len() <= MAX_CALL_BYTES;
-    if !fits {
-        let size = body.len();
-        tracing::error!("dropped a message of {size} bytes: the limit is {MAX_CALL_BYTES}");
-    }
-    fits
-}
-
-impl Node {
-    pub async fn ask_leader(
-        self: &Arc<Self>,
+impl Forwarder {
+    pub(crate) async fn ask_leader(
+        &self,
         request: Bytes,
         within: Duration,
     ) -> Result<Bytes, AskError> {
-        if !fits(&request) {
+        if !check_size(&request) {
             return Err(AskError::NoQuorum);
         }
-        into_answer(self.call_leader(Request::Ask(request), within).await)
+        into_answer(
+            self.send_to_leader(Request::Application(request), within)
+                .await,
+        )
     }
 
-    pub async fn ask(
-        self: &Arc<Self>,
+    pub(crate) async fn ask(
+        &self,
         member: &str,
         request: Bytes,
         within: Duration,
     ) -> Result<Bytes, AskError> {
-        let id = self.member_named(member).filter(|_| fits(&request));
-        let id = id.ok_or(AskError::NoQuorum)?;
-        into_answer(self.call(id, Request::Ask(request), sleep(within)).await)
+        let id = self.consensus.member_named(member);
+        let id = id
+            .filter(|_| check_size(&request))
+            .ok_or(AskError::NoQuorum)?;
+        into_answer(
+            self.send_once(id, Request::Application(request), sleep(within))
+                .await,
+        )
     }
 
-    pub async fn sync(self: &Arc<Self>, within: Duration) -> Result<(), NoQuorum> {
-        let sync = async {
+    /// Asks the leader for its read index, and waits until this node has applied that entry.
+    pub(crate) async fn read_barrier(&self, within: Duration) -> Result<(), NoQuorum> {
+        let barrier = async {
             loop {
-                // A read changes nothing, so any failure is worth another try.
-                let leader = until(&self.leadership.id, |leader| *leader).await;
-                let deposed = self.until_deposed(leader);
-                match self.call(leader, Request::ReadIndex, deposed).await {
-                    Response::Index(index) => return self.until_applied(index).await,
-                    _ => sleep(RETRY).await,
+                let leader = self.leadership.until_leader_known().await;
+                let deposed = self.leadership.until_deposed(leader);
+                match self.send_once(leader, Request::ReadIndex, deposed).await {
+                    Response::Index(index) => return self.consensus.until_applied(index).await,
+                    _ => sleep(RETRY_DELAY).await,
                 }
             }
         };
-        let synced = timeout(within, self.alarm.stop.run_until_cancelled(sync)).await;
-        synced.ok().flatten().ok_or(NoQuorum)
+        let passed = timeout(within, self.shutdown.token().run_until_cancelled(barrier)).await;
+        passed.ok().flatten().ok_or(NoQuorum)
     }
 
-    pub async fn until_applied(&self, index: u64) {
-        until(&self.applied, |applied| (*applied >= index).then_some(())).await;
-    }
-
-    /// Gives an ask to the application, and waits for its answer.
-    pub async fn deliver(&self, request: Bytes) -> Response {
-        let (reply, response) = oneshot::channel();
-        let Some(calls) = self.calls.upgrade() else {
-            return Response::Declined;
-        };
-        if calls
-            .send(IncomingRequest { request, reply })
-            .await
-            .is_err()
-        {
-            return Response::Declined;
-        }
-        drop(calls);
-        response.await.unwrap_or(Response::Lost)
-    }
-
-    /// Calls whoever leads, again and again while the request is declined.
-    pub async fn call_leader(self: &Arc<Self>, request: Request, within: Duration) -> Response {
+    /// Sends a request to whoever leads, and again for as long as it is declined.
+    pub(crate) async fn send_to_leader(&self, request: Request, within: Duration) -> Response {
         let deadline = Instant::now() + within;
         loop {
-            let leader = until(&self.leadership.id, |leader| *leader);
-            let leader = timeout_at(deadline, self.alarm.stop.run_until_cancelled(leader));
+            let leader = self.leadership.until_leader_known();
+            let leader = timeout_at(deadline, self.shutdown.token().run_until_cancelled(leader));
             let Ok(Some(leader)) = leader.await else {
                 return Response::Declined;
             };
             let give_up = async {
-                timeout_at(deadline, self.until_gone(leader)).await.ok();
+                timeout_at(deadline, self.until_no_answer_expected(leader))
+                    .await
+                    .ok();
             };
-            match self.call(leader, request.clone(), give_up).await {
-                Response::Declined if Instant::now() + RETRY < deadline => sleep(RETRY).await,
+            match self.send_once(leader, request.clone(), give_up).await {
+                Response::Declined if Instant::now() + RETRY_DELAY < deadline => {
+                    sleep(RETRY_DELAY).await;
+                }
                 response => return response,
             }
         }
     }
 
-    /// One try. The response is `Declined` if the request was never sent.
-    async fn call(
-        self: &Arc<Self>,
-        id: Id,
+    /// If `give_up` resolves first, the response says whether the request had been sent by then.
+    async fn send_once(
+        &self,
+        to: NodeId,
         request: Request,
         give_up: impl Future<Output = ()>,
     ) -> Response {
         let mut sent = false;
-        let call = async {
-            if id == self.id {
-                sent = true;
-                return self.respond(request).await;
-            }
-            let lane = match &request {
-                Request::Ask(body) if body.len() > SMALL_CALL_BYTES => Lane::Bulk,
-                Request::Ask(_) => Lane::Calls,
-                _ => Lane::Control,
-            };
-            let Some(peer) = self.peers.get(id) else {
-                return Response::Declined;
-            };
-            let Ok(connection) = peer.connect(self, lane).await else {
-                return Response::Declined;
-            };
-            sent = true;
-            connection.call(request).await
-        };
         let response = tokio::select! {
             biased;
-            response = call => Some(response),
+            response = self.send(to, request, &mut sent) => Some(response),
             () = give_up => None,
-            () = self.alarm.stop.cancelled() => None,
+            () = self.shutdown.token().cancelled() => None,
         };
-        response.unwrap_or(if sent {
-            Response::Lost
-        } else {
-            Response::Declined
-        })
+        match response {
+            Some(response) => response,
+            None if sent => Response::Unknown,
+            None => Response::Declined,
+        }
     }
 
-    async fn until_deposed(&self, leader: Id) {
-        until(&self.leadership.id, |now| {
-            (*now != Some(leader)).then_some(())
-        })
-        .await;
+    async fn send(&self, to: NodeId, request: Request, sent: &mut bool) -> Response {
+        if to == self.own_id {
+            *sent = true;
+            return self.handler.respond(request).await;
+        }
+        let class = match &request {
+            Request::Application(body) if body.len() > SMALL_REQUEST_BYTES => TrafficClass::Bulk,
+            Request::Application(_) => TrafficClass::Application,
+            _ => TrafficClass::Control,
+        };
+        let Some(peer) = self.peers.get(to) else {
+            return Response::Declined;
+        };
+        let Ok(connection) = peer.connect(class).await else {
+            return Response::Declined;
+        };
+        *sent = true;
+        connection.request(request).await
     }
 
     /// Resolves once `leader` no longer leads, and has either fallen silent or had time to answer.
-    async fn until_gone(self: &Arc<Self>, leader: Id) {
-        self.until_deposed(leader).await;
-        let alive = async {
-            while self.answers(leader, TICK).await {
+    /// A leader that has handed over can still answer the requests that it had taken.
+    async fn until_no_answer_expected(&self, leader: NodeId) {
+        self.leadership.until_deposed(leader).await;
+        let falls_silent = async {
+            while self.peers.answers_ping(leader, TICK).await {
                 sleep(TICK).await;
             }
         };
-        timeout(HANDOVER, alive).await.ok();
+        timeout(HANDOVER_TIMEOUT, falls_silent).await.ok();
     }
 }
 

@@ -8,13 +8,13 @@ use serde::de::DeserializeOwned;
 
 use crate::codec;
 use crate::error::check_format;
-use crate::storage::snapshot::{SnapshotReader, SnapshotWriter};
+use crate::snapshot::{SnapshotReader, SnapshotWriter};
 use crate::types::{Command, Reply};
 
 /// A deterministic state machine. Cloning must be cheap: a snapshot is written from a clone.
 pub trait Machine: Clone + Send + Sync + Default + 'static {
     type Command: Serialize + DeserializeOwned + Send + Sync + 'static;
-    /// Never leaves the leader's process.
+    /// A reply never leaves the leader's process, so it need not be serializable.
     type Reply: Send + Sync + 'static;
 
     /// The version of commands and snapshot records. Data of a newer version is refused. A command
@@ -22,30 +22,31 @@ pub trait Machine: Clone + Send + Sync + Default + 'static {
     ///
     /// [`Replica::format`]: crate::Replica::format
     const FORMAT: u16;
-    /// What messages call [`Config::founding_settings`](crate::Config::founding_settings).
+    /// The name by which messages to the operator refer to
+    /// [`Config::founding_settings`](crate::Config::founding_settings), such as "time zone".
     const FOUNDING_SETTINGS_LABEL: &'static str = "charter";
 
     fn apply(&mut self, command: Self::Command) -> Self::Reply;
     fn save(&self, out: &mut SnapshotWriter) -> io::Result<()>;
-    /// Takes exactly the records that `save` put.
+    /// Must read exactly the records that `save` wrote, in the same order.
     fn load(input: &mut SnapshotReader) -> io::Result<Self>;
 }
 
-/// Writes the state as it was when it was frozen.
-pub(crate) type Frozen = Box<dyn FnOnce(&mut SnapshotWriter) -> io::Result<()> + Send>;
+/// A clone of the state, as a function that writes it to a snapshot.
+pub(crate) type FrozenState = Box<dyn FnOnce(&mut SnapshotWriter) -> io::Result<()> + Send>;
 
 /// A machine without its type, so that the rest of the crate is compiled once, here.
 /// Every method that touches the state may block.
-pub(crate) trait AnyMachine: Send + Sync {
+pub(crate) trait UntypedMachine: Send + Sync {
     fn format(&self) -> u16;
     fn founding_settings_label(&self) -> &'static str;
     fn apply(&self, command: &Command) -> io::Result<Reply>;
-    fn freeze(&self) -> Frozen;
+    fn freeze(&self) -> FrozenState;
     /// Replaces the state, but only once the whole snapshot has proved sound.
     fn load(&self, input: SnapshotReader) -> io::Result<()>;
 }
 
-impl<M: Machine> AnyMachine for RwLock<M> {
+impl<M: Machine> UntypedMachine for RwLock<M> {
     fn format(&self) -> u16 {
         M::FORMAT
     }
@@ -63,7 +64,7 @@ impl<M: Machine> AnyMachine for RwLock<M> {
         })
     }
 
-    fn freeze(&self) -> Frozen {
+    fn freeze(&self) -> FrozenState {
         let state = self.read().clone();
         Box::new(move |out| state.save(out))
     }

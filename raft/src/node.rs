@@ -1,162 +1,183 @@
-//! One running member: what its parts share, and the thread that they run on.
+//! One running node: wires its parts together, and runs them on threads of their own.
+//!
+//! | Thread | Runs |
+//! |---|---|
+//! | `raft` | openraft, the background tasks, the listener and the control connections |
+//! | `raft-io` | the connections that carry entries, snapshots and the application's requests |
+//! | `raft-log` | the log's writes and syncs |
+//! | `raft-work` | a pool for what blocks: applying entries, and reading and writing snapshots |
 
-use std::sync::{Arc, OnceLock};
-use std::time::Instant;
-use std::{net, thread};
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::{io, thread};
 
-use openraft::async_runtime::WatchReceiver;
-use openraft::{LogIdOptionExt, SnapshotPolicy};
-use parking_lot::Mutex;
 use tokio::runtime::{self, Runtime};
-use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::{sleep, timeout};
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::compaction::compact;
 use crate::config::Config;
+use crate::consensus::{Consensus, Raft, raft_config};
 use crate::error::{Fatal, StartError, StorageError};
-use crate::forward::IncomingRequest;
-use crate::leadership::{self, Leadership};
-use crate::limits::{
-    ELECTION_MIN, HEARTBEAT, IDLE_TICK, LEASE, PURGE_DELAY, PURGE_PATIENCE, QUEUED_CALLS, TICK,
-};
-use crate::machine::AnyMachine;
-use crate::membership::{changes, contact, founding};
+use crate::forward::Forwarder;
+use crate::handler::{IncomingRequest, RequestHandler};
+use crate::leadership::Leadership;
+use crate::limits::QUEUED_REQUESTS;
+use crate::local::LocalNode;
+use crate::machine::UntypedMachine;
+use crate::membership::callers::CallerChecks;
+use crate::membership::changes::MembershipChanges;
+use crate::membership::founding::Founding;
+use crate::membership::pings::Pinger;
 use crate::net::peer::Peers;
-use crate::net::replication::Network;
-use crate::net::server;
-use crate::net::tls::Tls;
-use crate::secret::random;
-use crate::signal::{Alarm, acquire, blocking};
-use crate::storage::disk::Disk;
+use crate::net::transport::Transport;
+use crate::replication::Network;
+use crate::server::Server;
+use crate::shutdown::Shutdown;
+use crate::storage::disk_log::DiskLog;
 use crate::storage::folder::Folder;
 use crate::storage::log::{Log, LogThread};
-use crate::storage::state::{State, StateMachine};
-use crate::storage::{Replay, recover};
-use crate::types::{Body, Cluster, Id, Member, Membership, Metrics, Raft, Record, origin};
+use crate::storage::recovery::{Replay, recover};
+use crate::storage::state::{AppliedState, StateMachine};
+use crate::types::{Cluster, EntryRecord, Membership, Payload, initial_log_id};
+use crate::wait::{blocking, retry_while_held};
 
-pub struct Node {
-    pub config: Config,
-    pub id: Id,
-    /// Tells this process from another that runs on a copy of the data folder.
-    pub incarnation: u64,
-    pub machine: Arc<dyn AnyMachine>,
-    pub tls: Tls,
-    /// Runs Raft and the control lane.
-    pub runtime: runtime::Handle,
-    /// Encodes, encrypts and decodes for the other lanes, whose frames can be large.
-    pub carrier: runtime::Handle,
-    pub alarm: Alarm,
+/// The parts of a node. None of them refers back to this type: each holds only the parts it uses.
+pub(crate) struct Node {
+    pub local: Arc<LocalNode>,
+    pub consensus: Arc<Consensus>,
+    pub peers: Arc<Peers>,
+    pub leadership: Arc<Leadership>,
+    pub founding: Arc<Founding>,
+    pub changes: Arc<MembershipChanges>,
+    pub forwarder: Arc<Forwarder>,
+    pub shutdown: Shutdown,
     /// Cancelled once the port and the data folder are free.
     pub stopped: CancellationToken,
-    pub cluster: OnceLock<Cluster>,
-    pub running: OnceLock<Running>,
-    pub founding: Mutex<founding::Progress>,
-    pub peers: Peers,
-    pub leadership: Leadership,
-    /// Held for the whole of a change of membership.
-    pub changing: tokio::sync::Mutex<()>,
-    /// All that this process has seen in the membership.
-    pub ever_members: Mutex<std::collections::BTreeSet<Id>>,
-    pub applied: watch::Sender<u64>,
-    /// Weak, so that the application's receiver ends when the node does.
-    pub calls: mpsc::WeakSender<IncomingRequest>,
-}
-
-/// What exists only once the node is in a cluster.
-pub struct Running {
-    pub raft: Raft,
-    pub state: Arc<State>,
-}
-
-impl Running {
-    pub fn metrics<T>(&self, pick: impl FnOnce(&Metrics) -> T) -> T {
-        pick(&self.raft.metrics().borrow_watched())
-    }
+    machine: Arc<dyn UntypedMachine>,
+    pinger: Arc<Pinger>,
+    server: Arc<Server>,
 }
 
 /// A member's data folder, checked and replayed.
 struct Recovered {
-    disk: Disk,
-    state: Arc<State>,
+    disk: DiskLog,
+    state: Arc<AppliedState>,
     membership: Membership,
-}
-
-/// What the node's thread holds until it ends.
-struct Owned {
-    node: Arc<Node>,
-    runtime: Runtime,
-    carrier: Runtime,
-    folder: Arc<Folder>,
-    listener: net::TcpListener,
-    recovered: Option<Recovered>,
-    calls: mpsc::Sender<IncomingRequest>,
 }
 
 impl Node {
     /// Starts a node that runs until the guard is dropped.
-    pub async fn start(
+    pub(crate) async fn start(
         config: Config,
-        machine: Arc<dyn AnyMachine>,
+        machine: Arc<dyn UntypedMachine>,
     ) -> Result<(Arc<Self>, DropGuard, mpsc::Receiver<IncomingRequest>), StartError> {
-        config.check()?;
-        let alarm = Alarm::default();
-        let guard = alarm.stop.clone().drop_guard();
-        let (calls, inbox) = mpsc::channel(QUEUED_CALLS);
+        config.check_addresses()?;
+        let shutdown = Shutdown::default();
+        let stop_on_drop = shutdown.token().clone().drop_guard();
+        let (application, requests) = mpsc::channel(QUEUED_REQUESTS);
         let (report, started) = oneshot::channel();
-        let body = move || match Owned::open(config, machine, alarm, calls) {
-            Ok(owned) => {
-                let _stopped = owned.node.stopped.clone().drop_guard();
-                report.send(Ok(owned.node.clone())).ok();
-                owned.run();
+        let body = move || match RaftThread::open(config, machine, shutdown, application) {
+            Ok(thread) => {
+                let _stopped = thread.node.stopped.clone().drop_guard();
+                report.send(Ok(thread.node.clone())).ok();
+                thread.run();
             }
             Err(error) => drop(report.send(Err(error))),
         };
         let thread = thread::Builder::new().name("raft".into());
         thread.spawn(body).map_err(StartError::Thread)?;
-        let panicked = |_| StartError::Thread(std::io::Error::other("it panicked"));
-        Ok((started.await.map_err(panicked)??, guard, inbox))
+        let panicked = |_| StartError::Thread(io::Error::other("it panicked"));
+        Ok((started.await.map_err(panicked)??, stop_on_drop, requests))
     }
 
-    /// This node as the membership should describe it.
-    pub fn member(&self) -> Member {
-        Member {
-            name: self.config.name.clone(),
-            address: self.config.address.clone(),
-            format: self.machine.format(),
+    /// Builds each part after the parts that it uses.
+    fn new(
+        local: Arc<LocalNode>,
+        transport: Arc<Transport>,
+        machine: Arc<dyn UntypedMachine>,
+        shutdown: Shutdown,
+        application: mpsc::WeakSender<IncomingRequest>,
+    ) -> Self {
+        let consensus = Arc::new(Consensus::new(local.format));
+        let peers = Arc::new(Peers::new(local.clone(), transport.clone()));
+        let leadership = Arc::new(Leadership::new(
+            local.id,
+            consensus.clone(),
+            peers.clone(),
+            shutdown.clone(),
+        ));
+        let label = machine.founding_settings_label();
+        let founding = Arc::new(Founding::new(local.clone(), transport.clone(), label));
+        let changes = Arc::new(MembershipChanges::new(
+            consensus.clone(),
+            leadership.clone(),
+            peers.clone(),
+        ));
+        let pinger = Arc::new(Pinger {
+            local: local.clone(),
+            transport: transport.clone(),
+            peers: peers.clone(),
+            leadership: leadership.clone(),
+            shutdown: shutdown.clone(),
+        });
+        let checks = CallerChecks {
+            local: local.clone(),
+            consensus: consensus.clone(),
+            transport: transport.clone(),
+            peers: peers.clone(),
+            founding: founding.clone(),
+            shutdown: shutdown.clone(),
+        };
+        let handler = Arc::new(RequestHandler {
+            consensus: consensus.clone(),
+            leadership: leadership.clone(),
+            changes: changes.clone(),
+            application,
+        });
+        let forwarder = Arc::new(Forwarder {
+            own_id: local.id,
+            consensus: consensus.clone(),
+            leadership: leadership.clone(),
+            peers: peers.clone(),
+            handler: handler.clone(),
+            shutdown: shutdown.clone(),
+        });
+        let server = Arc::new(Server {
+            local: local.clone(),
+            consensus: consensus.clone(),
+            transport,
+            checks,
+            handler,
+            forwarder: forwarder.clone(),
+            shutdown: shutdown.clone(),
+        });
+        Self {
+            local,
+            consensus,
+            peers,
+            leadership,
+            founding,
+            changes,
+            forwarder,
+            shutdown,
+            stopped: CancellationToken::new(),
+            machine,
+            pinger,
+            server,
         }
     }
 
-    /// `None` until the node is in a cluster.
-    pub fn metrics<T>(&self, pick: impl FnOnce(&Metrics) -> T) -> Option<T> {
-        Some(self.running.get()?.metrics(pick))
-    }
-
-    pub fn member_named(&self, name: &str) -> Option<Id> {
-        self.metrics(|metrics| {
-            let mut members = metrics.membership_config.nodes();
-            members.find_map(|(id, member)| (member.name == name).then_some(*id))
-        })?
-    }
-
-    pub fn common_format(&self) -> u16 {
-        let own = self.machine.format();
-        let common = self.metrics(|metrics| {
-            let members = metrics.membership_config.nodes();
-            members.fold(own, |least, (_, member)| least.min(member.format))
-        });
-        common.unwrap_or(own)
-    }
-
-    fn recover(&self, cluster: Cluster, disk: Disk) -> Result<Recovered, StorageError> {
-        let state = Arc::new(State::new(
+    fn recover(&self, cluster: Cluster, disk: DiskLog) -> Result<Recovered, StorageError> {
+        let state = Arc::new(AppliedState::new(
             self.machine.clone(),
             cluster.clone(),
-            &self.config.data_dir,
-            self.alarm.clone(),
-            self.applied.clone(),
+            &self.local.config.data_dir,
+            self.shutdown.clone(),
+            self.consensus.applied.clone(),
         ));
         let membership = recover(&state, &disk, Replay::Committed)?;
-        self.cluster.get_or_init(|| cluster);
+        self.local.cluster.get_or_init(|| cluster);
         Ok(Recovered {
             disk,
             state,
@@ -165,199 +186,156 @@ impl Node {
     }
 
     /// Makes a blank folder a member's. Every founder writes the same first entry by itself, so
-    /// none depends on a particular other to begin.
-    fn enrol(&self, folder: &Folder, cluster: Cluster) -> Result<Recovered, StorageError> {
-        let mut disk = Disk::create(&folder.path)?;
-        if cluster.founders.contains_key(&self.id) {
-            let first = Record {
-                id: origin(0),
-                body: Body::Roster((&Membership::from(cluster.founders.clone())).into()),
+    /// that none has to wait for a particular other one.
+    fn initialize_folder(
+        &self,
+        folder: &Folder,
+        cluster: Cluster,
+    ) -> Result<Recovered, StorageError> {
+        let mut disk = DiskLog::create(&folder.path)?;
+        if cluster.founders.contains_key(&self.local.id) {
+            let first = EntryRecord {
+                id: initial_log_id(0),
+                payload: Payload::Membership((&Membership::from(cluster.founders.clone())).into()),
             };
             let written = disk.append(&first).and_then(|()| disk.flush());
             written.map_err(StorageError::at(disk.path()))?;
         }
-        folder.enrol(&cluster)?;
+        folder.bind_to_cluster(&cluster)?;
         self.recover(cluster, disk)
+    }
+
+    /// Founds or joins a cluster if the node is blank, and then runs Raft and the background tasks.
+    /// It returns only with a fault. The log's thread is handed out through `log_thread`, because
+    /// it must outlive Raft's tasks.
+    async fn run_as_member(
+        self: &Arc<Self>,
+        folder: &Arc<Folder>,
+        recovered: Option<Recovered>,
+        log_thread: &mut Option<LogThread>,
+    ) -> Result<(), Fatal> {
+        let Recovered {
+            disk,
+            state,
+            membership,
+        } = match recovered {
+            Some(recovered) => {
+                self.pinger.check_not_a_copy(&recovered.membership).await?;
+                recovered
+            }
+            None => {
+                let cluster = self.founding.found_or_join().await?;
+                let (node, folder) = (self.clone(), folder.clone());
+                blocking(move || node.initialize_folder(&folder, cluster)).await?
+            }
+        };
+        self.peers.update_from_membership(&membership);
+        let (log, thread) = Log::start(disk, self.shutdown.clone()).map_err(Fatal::internal)?;
+        *log_thread = Some(thread);
+        let network = Network {
+            peers: self.peers.clone(),
+            leadership: self.leadership.clone(),
+            shutdown: self.shutdown.clone(),
+        };
+        let machine = StateMachine(state.clone());
+        let raft = Raft::new(self.local.id, raft_config(), network, log, machine).await;
+        let running = self
+            .consensus
+            .set_running(raft.map_err(Fatal::internal)?, state);
+        let applied = self.consensus.applied.subscribe();
+        tokio::select! {
+            fatal = self.leadership.monitor(&running.raft) => Err(fatal),
+            () = self.pinger.ping_members(&running.raft) => Ok(()),
+            () = self.pinger.announce_while_members_missing(running) => Ok(()),
+            () = self.changes.reconcile(running) => Ok(()),
+            () = compact(&self.local, running, &self.peers, applied) => Ok(()),
+        }
     }
 }
 
-impl Owned {
+/// What the `raft` thread owns. It is all released when the node stops, even though the application
+/// may still hold the [`Node`].
+struct RaftThread {
+    node: Arc<Node>,
+    raft_runtime: Runtime,
+    io_runtime: Runtime,
+    folder: Arc<Folder>,
+    listener: TcpListener,
+    /// `None` if the node is blank.
+    recovered: Option<Recovered>,
+    application: mpsc::Sender<IncomingRequest>,
+}
+
+impl RaftThread {
     fn open(
         config: Config,
-        machine: Arc<dyn AnyMachine>,
-        alarm: Alarm,
-        calls: mpsc::Sender<IncomingRequest>,
+        machine: Arc<dyn UntypedMachine>,
+        shutdown: Shutdown,
+        application: mpsc::Sender<IncomingRequest>,
     ) -> Result<Self, StartError> {
-        let listener = acquire(|| net::TcpListener::bind(&config.bind));
+        let listener = retry_while_held(|| TcpListener::bind(&config.bind));
         let listener = listener.map_err(|cause| StartError::Bind {
             address: config.bind.clone(),
             cause,
         });
-        // A port in use leaves no new folder behind. If the folder exists, its lock says more.
+        // A port in use must not leave a new folder behind. If the folder exists it is opened first,
+        // because "locked by another process" explains more than "port in use".
         let listener = match listener {
             Err(error) if !config.data_dir.exists() => return Err(error),
             listener => listener,
         };
         let folder = Arc::new(Folder::open(&config.data_dir, &config.name)?);
         let listener = listener?;
-        let build = || {
+        let new_runtime = || {
             let mut builder = runtime::Builder::new_current_thread();
             builder.thread_name("raft-work").enable_io().enable_time();
             builder.build().map_err(StartError::Thread)
         };
-        let (runtime, carrier) = (build()?, build()?);
-        let node = Arc::new(Node {
-            id: folder.identity.id,
-            incarnation: random(),
-            machine,
-            tls: Tls::new(&config.secret),
-            runtime: runtime.handle().clone(),
-            carrier: carrier.handle().clone(),
-            alarm,
-            stopped: CancellationToken::new(),
-            cluster: OnceLock::new(),
-            running: OnceLock::new(),
-            founding: Mutex::default(),
-            ever_members: Mutex::default(),
-            peers: Peers::default(),
-            leadership: Leadership::default(),
-            changing: Default::default(),
-            applied: Default::default(),
-            calls: calls.downgrade(),
-            config,
-        });
+        let (raft_runtime, io_runtime) = (new_runtime()?, new_runtime()?);
+        let local = Arc::new(LocalNode::new(config, folder.identity.id, machine.format()));
+        let transport = Arc::new(Transport::new(
+            local.clone(),
+            raft_runtime.handle().clone(),
+            io_runtime.handle().clone(),
+        ));
+        let node = Node::new(local, transport, machine, shutdown, application.downgrade());
         let recovered = match folder.identity.cluster.clone() {
-            Some(cluster) => Some(node.recover(cluster, Disk::open(&folder.path)?)?),
+            Some(cluster) => Some(node.recover(cluster, DiskLog::open(&folder.path)?)?),
             None => None,
         };
         Ok(Self {
-            node,
-            runtime,
-            carrier,
+            node: Arc::new(node),
+            raft_runtime,
+            io_runtime,
             folder,
             listener,
             recovered,
-            calls,
+            application,
         })
     }
 
     fn run(self) {
-        let node = &self.node;
-        let stop = node.alarm.stop.clone();
-        let carrier = thread::Builder::new().name("raft-carrier".into());
-        let carrier = carrier.spawn(move || self.carrier.block_on(stop.cancelled()));
-        let carrier = carrier.map_err(|error| node.alarm.raise(internal(error)));
+        let (node, shutdown) = (&self.node, &self.node.shutdown);
+        let stop = shutdown.token().clone();
+        let io_thread = thread::Builder::new().name("raft-io".into());
+        let io_thread = io_thread.spawn(move || self.io_runtime.block_on(stop.cancelled()));
+        let io_thread = io_thread.map_err(|error| shutdown.fail(Fatal::internal(error)));
         let mut log_thread = None;
-        self.runtime.block_on(async {
-            let member = Box::pin(take_part(
-                node,
-                &self.folder,
-                self.recovered,
-                &mut log_thread,
-            ));
-            let work = async { tokio::try_join!(server::listen(node, self.listener), member) };
-            if let Some(Err(fatal)) = node.alarm.stop.run_until_cancelled(work).await {
-                node.alarm.raise(fatal);
+        self.raft_runtime.block_on(async {
+            let member =
+                Box::pin(node.run_as_member(&self.folder, self.recovered, &mut log_thread));
+            let listen = node.server.clone().listen(self.listener);
+            let work = async { tokio::try_join!(listen, member) };
+            if let Some(Err(fatal)) = shutdown.token().run_until_cancelled(work).await {
+                shutdown.fail(fatal);
             }
             node.leadership.clear();
         });
         // Raft is safe against a crash at any point, so dropping its tasks is a clean stop.
-        node.alarm.stop.cancel();
-        drop(self.runtime);
-        carrier.map(thread::JoinHandle::join).ok();
-        drop((log_thread, self.folder, self.calls));
-    }
-}
-
-/// Becomes a member if need be, and then is one. Ends only with a fault.
-async fn take_part(
-    node: &Arc<Node>,
-    folder: &Arc<Folder>,
-    recovered: Option<Recovered>,
-    log_thread: &mut Option<LogThread>,
-) -> Result<(), Fatal> {
-    let recovered = match recovered {
-        Some(recovered) => {
-            contact::check_not_a_copy(node, &recovered.membership).await?;
-            recovered
-        }
-        None => {
-            let cluster = founding::found_or_join(node).await?;
-            let (node, folder) = (node.clone(), folder.clone());
-            blocking(move || node.enrol(&folder, cluster)).await?
-        }
-    };
-    node.peers.record(node.id, &recovered.membership);
-    let (log, thread) = Log::start(recovered.disk, node.alarm.clone()).map_err(internal)?;
-    *log_thread = Some(thread);
-    let state = recovered.state;
-    let machine = StateMachine(state.clone());
-    let raft = Raft::new(node.id, raft_config(), Network(node.clone()), log, machine);
-    let raft = raft.await.map_err(internal)?;
-    let running = node.running.get_or_init(|| Running { raft, state });
-    tokio::select! {
-        fatal = leadership::follow(node, running) => Err(fatal),
-        () = contact::keep(node, running) => Ok(()),
-        () = contact::seek(node) => Ok(()),
-        () = changes::tend(node, running) => Ok(()),
-        () = compact(node, running) => Ok(()),
-    }
-}
-
-pub fn internal(error: impl ToString) -> Fatal {
-    Fatal::Internal(error.to_string())
-}
-
-fn raft_config() -> Arc<openraft::Config> {
-    let config = openraft::Config {
-        heartbeat_interval: HEARTBEAT.as_millis() as u64,
-        election_timeout_min: ELECTION_MIN.as_millis() as u64,
-        election_timeout_max: LEASE.as_millis() as u64,
-        enable_pre_vote: Some(true),
-        // A restarted leader campaigns like any node, or it would depose its successor.
-        enable_leader_restore: Some(false),
-        // Otherwise a follower started on an old copy of its folder makes the leader panic.
-        allow_log_reversion: Some(true),
-        // A backlog of entries to apply must not hold up heartbeats.
-        enable_unbounded_state_machine_buffer: Some(true),
-        broadcast_submitted_on_append: Some(true),
-        backoff: Some("20ms 40ms ...100ms".into()),
-        max_payload_entries: 1024,
-        // `compact` decides on snapshots and purging, and each part of a snapshot has a deadline.
-        snapshot_policy: SnapshotPolicy::Never,
-        max_in_snapshot_log_to_keep: u64::MAX,
-        install_snapshot_timeout: 24 * 60 * 60 * 1000,
-        ..Default::default()
-    };
-    Arc::new(config.validate().expect("the timings are consistent"))
-}
-
-/// Takes a snapshot when the log has grown enough, and later drops the entries in it.
-async fn compact(node: &Node, running: &Running) {
-    let (state, trigger) = (&running.state, running.raft.trigger());
-    let mut purge: Option<(u64, Instant)> = None;
-    let mut applied = node.applied.subscribe();
-    loop {
-        if purge.is_none() {
-            timeout(IDLE_TICK, applied.changed()).await.ok();
-        }
-        sleep(TICK).await;
-        if state.log_bytes() > node.most_log_bytes() {
-            trigger.snapshot().await.ok();
-        }
-        let Some((through, since)) = purge else {
-            let unpurged =
-                running.metrics(|now| now.snapshot.filter(|_| now.purged < now.snapshot));
-            purge = unpurged.map(|last| (last.index, Instant::now()));
-            continue;
-        };
-        let needed = running.metrics(|metrics| {
-            let mut followers = metrics.replication.iter().flatten();
-            followers.any(|(id, matched)| matched.next_index() <= through && node.reaches(*id))
-        });
-        if since.elapsed() > if needed { PURGE_PATIENCE } else { PURGE_DELAY } {
-            trigger.purge_log(through).await.ok();
-            purge = None;
-        }
+        shutdown.token().cancel();
+        drop(self.raft_runtime);
+        io_thread.map(thread::JoinHandle::join).ok();
+        // The log is closed before the folder's lock is released.
+        drop((log_thread, self.folder, self.application));
     }
 }

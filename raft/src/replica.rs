@@ -4,43 +4,38 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use parking_lot::RwLock;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::DropGuard;
 
 use crate::backup::Backup;
 use crate::config::Config;
+use crate::disk_space::DiskSpace;
 use crate::error::{AskError, BackupError, Fatal, MembershipError, NoQuorum, StartError};
-use crate::forward::IncomingRequest;
-use crate::machine::Machine;
+use crate::handler::IncomingRequest;
+use crate::machine::{Machine, UntypedMachine};
 use crate::node::Node;
-use crate::room::DiskSpace;
-use crate::signal::until;
 use crate::status::Status;
-use crate::term::Term;
+use crate::term::{Term, UntypedTerm};
 
-/// One node's copy of the machine. Cheap to clone; the node stops when the last clone is dropped.
+/// One node's copy of the machine. It is cheap to clone, and the node stops when the last clone is
+/// dropped.
 #[derive(Clone)]
 pub struct Replica<M> {
-    node: Arc<Node>,
+    untyped: Arc<UntypedReplica>,
     machine: Arc<RwLock<M>>,
-    _running: Arc<DropGuard>,
 }
 
 impl<M: Machine> Replica<M> {
     /// Locks the data folder, listens for peers and applies the committed log. Founding or joining
-    /// goes on in the background. The receiver gives the asks that reach this node.
+    /// goes on in the background. The receiver yields the requests that members send to this node.
     pub async fn start(
         config: Config,
     ) -> Result<(Self, mpsc::Receiver<IncomingRequest>), StartError> {
         let machine = Arc::new(RwLock::new(M::default()));
-        let (node, running, calls) = Node::start(config, machine.clone()).await?;
-        let replica = Self {
-            node,
-            machine,
-            _running: Arc::new(running),
-        };
-        Ok((replica, calls))
+        let (untyped, requests) = UntypedReplica::start(config, machine.clone()).await?;
+        Ok((Self { untyped, machine }, requests))
     }
 
     /// Reads the local state. Nothing is applied meanwhile, so be brief, and do not nest reads.
@@ -50,99 +45,189 @@ impl<M: Machine> Replica<M> {
 
     /// A copy of the local state, and the index of the last entry in it. It may block.
     pub fn copy(&self) -> (M, u64) {
-        let copy = || (self.read(M::clone), *self.node.applied.borrow());
-        match self.node.running.get() {
-            Some(running) => running.state.while_still(copy),
+        let consensus = &self.untyped.node.consensus;
+        let copy = || (self.read(M::clone), consensus.applied_index());
+        match consensus.running() {
+            Some(running) => running.state.with_apply_paused(copy),
             None => (M::default(), 0),
         }
     }
 
     /// The index of the last entry that [`read`](Self::read) shows.
     pub fn applied(&self) -> watch::Receiver<u64> {
-        self.node.applied.subscribe()
+        self.untyped.node.consensus.applied.subscribe()
     }
 
     /// Waits until the local state has every write that was acknowledged before this call.
     pub async fn sync(&self, within: Duration) -> Result<(), NoQuorum> {
-        self.node.sync(within).await
+        self.untyped.sync(within).await
     }
 
     /// The name of the leader, while it is heard from and has a quorum.
     pub fn leader(&self) -> watch::Receiver<Option<String>> {
-        self.node.leadership.name.subscribe()
+        self.untyped.node.leadership.watch_leader_name()
     }
 
-    /// The cluster's founding_settings, once this node has founded or joined it.
+    /// The cluster's founding settings, once this node has founded or joined it.
     pub fn founding_settings(&self) -> Option<String> {
-        Some(self.node.cluster.get()?.founding_settings.clone())
+        let cluster = self.untyped.node.local.cluster.get()?;
+        Some(cluster.founding_settings.clone())
     }
 
     /// The newest [`Machine::FORMAT`] that every member reads.
     pub fn format(&self) -> u16 {
-        self.node.common_format()
+        self.untyped.node.consensus.common_format()
     }
 
     /// Resolves when this node leads, and has committed and applied an entry of its term.
     pub async fn lead(&self) -> Term<M> {
-        let tenure = until(&self.node.leadership.tenure, |tenure| {
-            tenure.clone().filter(|tenure| !tenure.over.is_cancelled())
-        });
-        Term::new(self.node.clone(), tenure.await)
+        Term::new(self.untyped.lead().await)
     }
 
-    /// Hands a request to the leader as a [`IncomingRequest`], and tries again while it surely was not handled.
+    /// Sends a request to the leader, where it arrives as an [`IncomingRequest`]. It is sent again
+    /// only if it surely had no effect.
     pub async fn ask_leader(&self, request: Bytes, within: Duration) -> Result<Bytes, AskError> {
-        self.node.ask_leader(request, within).await
+        self.untyped.ask_leader(request, within).await
     }
 
-    /// Hands a request to one member, which may be this one, as a [`IncomingRequest`]. It tries once.
+    /// Sends a request once to the named member, which may be this one, as an [`IncomingRequest`].
     pub async fn ask(
         &self,
         member: &str,
         request: Bytes,
         within: Duration,
     ) -> Result<Bytes, AskError> {
-        self.node.ask(member, request, within).await
+        self.untyped.ask(member, request, within).await
     }
 
-    /// Made with the data folder, and never used for another.
+    /// The random id of this node's data folder, which no other folder ever has.
     pub fn id(&self) -> u64 {
-        self.node.id
+        self.untyped.node.local.id
     }
 
     pub fn status(&self) -> Status {
-        self.node.status()
+        self.untyped.status()
     }
 
     /// How much of the data folder's disk is free, and how much should stay so.
     pub fn disk_space(&self) -> std::io::Result<DiskSpace> {
-        self.node.disk_space()
+        self.untyped.disk_space()
     }
 
     /// On the leader: removes a member, unless those that remain would have no quorum.
     pub async fn remove(&self, name: &str) -> Result<(), MembershipError> {
-        self.node.remove(name).await
+        self.untyped.remove(name).await
     }
 
     /// On the leader: hands over to the named voter, or to the one that is furthest along.
     pub async fn transfer(&self, to: Option<&str>) -> Result<(), MembershipError> {
-        self.node.transfer(to).await
+        self.untyped.transfer(to).await
     }
 
     /// A copy of the state with every write acknowledged before this call, for
     /// [`verify`](crate::verify) to read. `within` bounds only the wait for a quorum.
     pub async fn backup(&self, within: Duration) -> Result<Backup, BackupError> {
-        self.node.backup(within).await
+        self.untyped.backup(within).await
     }
 
-    /// Resolves if the node stops by itself.
+    /// Resolves if the node stops by itself, with the reason.
     pub async fn failed(&self) -> Fatal {
-        self.node.alarm.raised().await
+        self.untyped.failed().await
     }
 
     /// Stops the node, and waits until its port and data folder are free. It stays a member.
     pub async fn shutdown(&self) {
-        self.node.alarm.stop.cancel();
-        self.node.stopped.cancelled().await;
+        self.untyped.shutdown().await;
+    }
+}
+
+/// A [`Replica`] without the machine's type. Its futures are boxed, so that they are compiled here
+/// and not in the application.
+struct UntypedReplica {
+    node: Arc<Node>,
+    _stop_on_drop: DropGuard,
+}
+
+type Started = (Arc<UntypedReplica>, mpsc::Receiver<IncomingRequest>);
+
+impl UntypedReplica {
+    fn start(
+        config: Config,
+        machine: Arc<dyn UntypedMachine>,
+    ) -> BoxFuture<'static, Result<Started, StartError>> {
+        Box::pin(async {
+            let (node, _stop_on_drop, requests) = Node::start(config, machine).await?;
+            Ok((
+                Arc::new(Self {
+                    node,
+                    _stop_on_drop,
+                }),
+                requests,
+            ))
+        })
+    }
+
+    fn sync(&self, within: Duration) -> BoxFuture<'_, Result<(), NoQuorum>> {
+        Box::pin(self.node.forwarder.read_barrier(within))
+    }
+
+    fn lead(&self) -> BoxFuture<'_, Arc<UntypedTerm>> {
+        Box::pin(self.node.leadership.until_leading())
+    }
+
+    fn ask_leader(
+        &self,
+        request: Bytes,
+        within: Duration,
+    ) -> BoxFuture<'_, Result<Bytes, AskError>> {
+        Box::pin(self.node.forwarder.ask_leader(request, within))
+    }
+
+    fn ask<'a>(
+        &'a self,
+        member: &'a str,
+        request: Bytes,
+        within: Duration,
+    ) -> BoxFuture<'a, Result<Bytes, AskError>> {
+        Box::pin(self.node.forwarder.ask(member, request, within))
+    }
+
+    fn status(&self) -> Status {
+        let node = &self.node;
+        let leader = node.leadership.leader_name();
+        let waiting = node.founding.waiting_reason();
+        Status::collect(&node.local, &node.consensus, &node.peers, leader, waiting)
+    }
+
+    fn disk_space(&self) -> std::io::Result<DiskSpace> {
+        DiskSpace::measure(
+            &self.node.local.config,
+            self.node.consensus.snapshot_bytes(),
+        )
+    }
+
+    fn remove<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<(), MembershipError>> {
+        Box::pin(self.node.changes.remove(name))
+    }
+
+    fn transfer<'a>(&'a self, to: Option<&'a str>) -> BoxFuture<'a, Result<(), MembershipError>> {
+        Box::pin(self.node.leadership.transfer(to))
+    }
+
+    fn backup(&self, within: Duration) -> BoxFuture<'_, Result<Backup, BackupError>> {
+        Box::pin(async move {
+            self.sync(within).await?;
+            let state = self.node.consensus.running().ok_or(NoQuorum)?.state.clone();
+            Ok(Backup::write(state, &self.node.local.config.data_dir).await?)
+        })
+    }
+
+    fn failed(&self) -> BoxFuture<'_, Fatal> {
+        Box::pin(self.node.shutdown.until_failed())
+    }
+
+    fn shutdown(&self) -> BoxFuture<'_, ()> {
+        self.node.shutdown.token().cancel();
+        Box::pin(self.node.stopped.cancelled())
     }
 }

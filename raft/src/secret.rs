@@ -44,7 +44,7 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// For ids that no other node or process may share.
+/// Draws from the system's secure generator, for ids that no other node or process may share.
 pub(crate) fn random() -> u64 {
     let bytes = ring::rand::generate(&SystemRandom::new()).expect("the system has randomness");
     u64::from_le_bytes(bytes.expose())

@@ -2,8 +2,10 @@
 
 use openraft::LogIdOptionExt;
 
-use crate::node::Node;
-use crate::types::{Id, Member, Metrics};
+use crate::consensus::Consensus;
+use crate::local::LocalNode;
+use crate::net::peer::Peers;
+use crate::types::{Member, Metrics, NodeId};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Status {
@@ -34,59 +36,59 @@ pub struct MemberStatus {
     pub name: String,
     pub address: String,
     pub voter: bool,
-    /// It answered this node lately.
+    /// The member answered this node recently.
     pub reachable: bool,
-    /// How many entries it lacks. Known only on the leader.
+    /// How many entries the member lacks. Only the leader knows.
     pub lag: Option<u64>,
-    /// The newest [`Machine::FORMAT`](crate::Machine::FORMAT) that it reads.
+    /// The newest [`Machine::FORMAT`](crate::Machine::FORMAT) that the member reads.
     pub format: u16,
 }
 
-impl Node {
-    pub fn status(&self) -> Status {
-        let leader = self.leadership.name.borrow().clone();
-        // Inside the literal, each guard would be held until its end, while the next lock is taken.
-        let waiting = self.founding.lock().waiting.clone();
-        let applied = *self.applied.borrow();
-        let mut status = Status {
-            cluster: self.cluster.get().map(|cluster| cluster.id.to_string()),
-            name: self.config.name.clone(),
+impl Status {
+    pub(crate) fn collect(
+        local: &LocalNode,
+        consensus: &Consensus,
+        peers: &Peers,
+        leader: Option<String>,
+        waiting: Option<String>,
+    ) -> Self {
+        let applied = consensus.applied_index();
+        let mut status = Self {
+            cluster: local.cluster.get().map(|cluster| cluster.id.to_string()),
+            name: local.config.name.clone(),
             has_quorum: leader.is_some(),
             leader,
             waiting,
             applied,
-            ..Status::default()
+            snapshot_bytes: consensus.snapshot_bytes(),
+            ..Self::default()
         };
-        if let Some(running) = self.running.get() {
-            let metrics = running.metrics(Metrics::clone);
+        if let Some(metrics) = consensus.metrics(Metrics::clone) {
             let members = metrics.membership_config.nodes();
             status.members = members
-                .map(|(id, member)| self.member_status(*id, member, &metrics))
+                .map(|(id, member)| member_status(*id, member, &metrics, peers))
                 .collect();
             status.members.sort_by(|a, b| a.name.cmp(&b.name));
             status.term = metrics.current_term;
-            // Raft publishes its figures a moment after the machine has moved.
+            // Raft publishes its metrics a moment after the machine has applied an entry.
             status.committed = metrics.local_committed.index().unwrap_or(0).max(applied);
             status.snapshot = metrics.snapshot.index();
             status.purged = metrics.purged.index();
-            status.snapshot_bytes = running.state.snapshot_bytes();
         }
         status
     }
+}
 
-    fn member_status(&self, id: Id, member: &Member, metrics: &Metrics) -> MemberStatus {
-        let length = metrics.last_log_index.map_or(0, |index| index + 1);
-        let matched = metrics.replication.as_ref().and_then(|all| all.get(&id));
-        MemberStatus {
-            name: member.name.clone(),
-            address: member.address.clone(),
-            voter: metrics
-                .membership_config
-                .voter_ids()
-                .any(|voter| voter == id),
-            reachable: self.reaches(id),
-            lag: matched.map(|matched| length.saturating_sub(matched.next_index())),
-            format: member.format,
-        }
+fn member_status(id: NodeId, member: &Member, metrics: &Metrics, peers: &Peers) -> MemberStatus {
+    let log_length = metrics.last_log_index.map_or(0, |index| index + 1);
+    let matched = metrics.replication.as_ref().and_then(|all| all.get(&id));
+    let mut voters = metrics.membership_config.voter_ids();
+    MemberStatus {
+        name: member.name.clone(),
+        address: member.address.clone(),
+        voter: voters.any(|voter| voter == id),
+        reachable: peers.answered_recently(id),
+        lag: matched.map(|matched| log_length.saturating_sub(matched.next_index())),
+        format: member.format,
     }
 }

@@ -1,6 +1,7 @@
-//! openraft's types as this crate fills them in, and their stored and sent forms.
+//! openraft's types as this crate fills them in, and the forms in which they are stored and sent.
 //!
-//! Nothing here depends on the machine's type: commands stay encoded and replies are boxed.
+//! Nothing here depends on the machine's type: commands stay encoded and replies are boxed. That
+//! lets openraft be compiled once, in this crate.
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,33 +15,33 @@ use serde::{Deserialize, Serialize};
 use crate::codec;
 use crate::error::damaged;
 use crate::limits::ENTRY_OVERHEAD_BYTES;
-use crate::storage::state::StateMachine;
 
-openraft::declare_raft_types!(pub Types: D = Command, R = Reply, Node = Member);
+openraft::declare_raft_types!(pub(crate) TypeConfig: D = Command, R = Reply, Node = Member);
 
-/// Made with a data folder, and never used for another.
-pub type Id = u64;
-pub type Raft = openraft::Raft<Types, StateMachine>;
-pub type Metrics = openraft::RaftMetrics<Types>;
-pub type Entry = openraft::Entry<LeaderId, EntryPayload<Command, Membership>>;
-pub type LeaderId = openraft::impls::leader_id_adv::LeaderId<u64, Id>;
-pub type LogId = alias::LogIdOf<Types>;
-pub type Vote = alias::VoteOf<Types>;
-pub type Membership = openraft::Membership<Id, Member>;
-pub type StoredMembership = alias::StoredMembershipOf<Types>;
-pub type SnapshotMeta = alias::SnapshotMetaOf<Types>;
+/// A random number that is drawn when a data folder is created, and never used for another.
+pub(crate) type NodeId = u64;
+pub(crate) type Metrics = openraft::RaftMetrics<TypeConfig>;
+pub(crate) type Entry = openraft::Entry<LeaderId, EntryPayload<Command, Membership>>;
+pub(crate) type LeaderId = openraft::impls::leader_id_adv::LeaderId<u64, NodeId>;
+pub(crate) type LogId = alias::LogIdOf<TypeConfig>;
+pub(crate) type Vote = alias::VoteOf<TypeConfig>;
+pub(crate) type Membership = openraft::Membership<NodeId, Member>;
+pub(crate) type StoredMembership = alias::StoredMembershipOf<TypeConfig>;
+pub(crate) type SnapshotMeta = alias::SnapshotMetaOf<TypeConfig>;
 
-/// The id of an entry that no leader wrote: a cluster's first.
-pub fn origin(index: u64) -> LogId {
-    let nobody = LeaderId {
+/// The id of a cluster's first entry, which no leader wrote.
+pub(crate) fn initial_log_id(index: u64) -> LogId {
+    let no_leader = LeaderId {
         term: 0,
         node_id: 0,
     };
-    LogId::new(nobody, index)
+    LogId::new(no_leader, index)
 }
 
+/// One of the application's commands, encoded.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Command {
+pub(crate) struct Command {
+    /// The newest machine format that every member could read when the command was written.
     pub format: u16,
     #[serde(with = "codec::blob")]
     pub bytes: Bytes,
@@ -60,13 +61,13 @@ impl fmt::Debug for Command {
 
 /// What the machine answered. It never leaves the process, though openraft asks for serde.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Reply {
+pub(crate) struct Reply {
     #[serde(skip)]
     pub value: Option<Box<dyn Any + Send + Sync>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Member {
+pub(crate) struct Member {
     pub name: String,
     pub address: String,
     /// The newest machine format that its program reads.
@@ -74,7 +75,7 @@ pub struct Member {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct ClusterId(pub u64);
+pub(crate) struct ClusterId(pub u64);
 
 impl fmt::Display for ClusterId {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -84,24 +85,25 @@ impl fmt::Display for ClusterId {
 
 /// The cluster that a data folder belongs to.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Cluster {
+pub(crate) struct Cluster {
     pub id: ClusterId,
     pub founding_settings: String,
     /// Empty if the cluster was made from a backup.
-    pub founders: BTreeMap<Id, Member>,
-    /// The index of a membership that names this node. A later one without it means removal.
-    pub since: u64,
+    pub founders: BTreeMap<NodeId, Member>,
+    /// The log index of a membership that includes this node. If a later membership lacks the
+    /// node, it was removed; an earlier one says nothing about it.
+    pub member_since: u64,
 }
 
 /// A membership, in a form that does not change with openraft.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Roster {
-    /// Two sets while the voters change, otherwise one.
-    voters: Vec<BTreeSet<Id>>,
-    members: BTreeMap<Id, Member>,
+pub(crate) struct MembershipRecord {
+    /// Two sets during a joint-consensus change of the voters, and otherwise one.
+    voters: Vec<BTreeSet<NodeId>>,
+    members: BTreeMap<NodeId, Member>,
 }
 
-impl From<&Membership> for Roster {
+impl From<&Membership> for MembershipRecord {
     fn from(membership: &Membership) -> Self {
         let members = membership.nodes().map(|(id, node)| (*id, node.clone()));
         Self {
@@ -111,60 +113,60 @@ impl From<&Membership> for Roster {
     }
 }
 
-impl TryFrom<Roster> for Membership {
+impl TryFrom<MembershipRecord> for Membership {
     type Error = io::Error;
 
-    fn try_from(roster: Roster) -> io::Result<Self> {
-        Self::new(roster.voters, roster.members).map_err(|error| damaged(error.to_string()))
+    fn try_from(record: MembershipRecord) -> io::Result<Self> {
+        Self::new(record.voters, record.members).map_err(|error| damaged(error.to_string()))
     }
 }
 
 /// An entry, in a form that does not change with openraft.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Record {
+pub(crate) struct EntryRecord {
     pub id: LogId,
-    pub body: Body,
+    pub payload: Payload,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Body {
+pub(crate) enum Payload {
     Blank,
     Command(Command),
-    Roster(Roster),
+    Membership(MembershipRecord),
 }
 
-impl Record {
-    /// About how much memory and disk it takes.
-    pub fn weight(&self) -> usize {
-        match &self.body {
-            Body::Command(command) => ENTRY_OVERHEAD_BYTES + command.bytes.len(),
-            Body::Blank | Body::Roster(_) => ENTRY_OVERHEAD_BYTES,
+impl EntryRecord {
+    /// What the entry counts for in the limits on batches, memory and log size.
+    pub(crate) fn approximate_bytes(&self) -> usize {
+        match &self.payload {
+            Payload::Command(command) => ENTRY_OVERHEAD_BYTES + command.bytes.len(),
+            Payload::Blank | Payload::Membership(_) => ENTRY_OVERHEAD_BYTES,
         }
     }
 }
 
-impl From<Entry> for Record {
+impl From<Entry> for EntryRecord {
     fn from(entry: Entry) -> Self {
-        let body = match entry.payload {
-            EntryPayload::Blank => Body::Blank,
-            EntryPayload::Normal(command) => Body::Command(command),
-            EntryPayload::Membership(membership) => Body::Roster((&membership).into()),
+        let payload = match entry.payload {
+            EntryPayload::Blank => Payload::Blank,
+            EntryPayload::Normal(command) => Payload::Command(command),
+            EntryPayload::Membership(membership) => Payload::Membership((&membership).into()),
         };
         Self {
             id: entry.log_id,
-            body,
+            payload,
         }
     }
 }
 
-impl TryFrom<Record> for Entry {
+impl TryFrom<EntryRecord> for Entry {
     type Error = io::Error;
 
-    fn try_from(record: Record) -> io::Result<Self> {
-        let payload = match record.body {
-            Body::Blank => EntryPayload::Blank,
-            Body::Command(command) => EntryPayload::Normal(command),
-            Body::Roster(roster) => EntryPayload::Membership(roster.try_into()?),
+    fn try_from(record: EntryRecord) -> io::Result<Self> {
+        let payload = match record.payload {
+            Payload::Blank => EntryPayload::Blank,
+            Payload::Command(command) => EntryPayload::Normal(command),
+            Payload::Membership(record) => EntryPayload::Membership(record.try_into()?),
         };
         Ok(Self {
             log_id: record.id,
@@ -173,6 +175,6 @@ impl TryFrom<Record> for Entry {
     }
 }
 
-pub fn entries(records: Vec<Record>) -> io::Result<Vec<Entry>> {
+pub(crate) fn into_entries(records: Vec<EntryRecord>) -> io::Result<Vec<Entry>> {
     records.into_iter().map(Entry::try_from).collect()
 }

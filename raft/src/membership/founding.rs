@@ -1,142 +1,218 @@
-//! How a blank node comes by a cluster.
+//! How a blank node founds a cluster or joins one.
 //!
-//! It asks every listed peer who it is, and publishes the set of ids that it found. Nodes found a
-//! cluster only when all publish the same set, so lists are compared by whom they reach, not by
-//! how they are spelled. The cluster's id is a hash of that set, which each founder works out alone.
+//! The node asks every listed peer who it is, and publishes the set of ids that it discovered.
+//! Nodes found a cluster only when all publish the same set, so their lists are compared by whom
+//! they reach, and not by how they are spelled. The cluster's id is a hash of that set, so each
+//! founder works it out alone and none has to go first.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use ring::digest::{SHA256, digest};
 use tokio::time::sleep;
 
-use super::Complaint;
+use super::log_throttle::LogThrottle;
 use crate::codec;
 use crate::error::{Fatal, MembershipError};
 use crate::limits::{LISTEN_BEFORE_FOUNDING, MAX_MEMBERS, PING_INTERVAL, PING_TIMEOUT, TICK};
-use crate::net::dial::DialError;
-use crate::net::wire::{Greeting, Introduction, Purpose, Refusal, Standing};
-use crate::node::Node;
-use crate::types::{Cluster, ClusterId, Id};
+use crate::local::LocalNode;
+use crate::net::transport::{DialError, Transport};
+use crate::net::wire::{HelloReply, Introduction, JoinState, Purpose, Refusal};
+use crate::types::{Cluster, ClusterId, NodeId};
 
-/// Nodes that start together find each other within this time; after it they ask less often.
-const EAGER: Duration = Duration::from_secs(10);
+/// Nodes that start together find each other within this time. After it, they poll less often.
+const FAST_POLL_PERIOD: Duration = Duration::from_secs(10);
 
-/// What a blank node has found out so far.
-#[derive(Default)]
-pub struct Progress {
-    pub sees: Option<BTreeSet<Id>>,
-    pub waiting: Option<String>,
-    /// A cluster that called this node by its name, the caller's address, and when.
-    pub claim: Option<(ClusterId, String, Instant)>,
+/// Evidence that a cluster has a member with this node's name and address, but with another id.
+/// Most likely this node was that member, before its data folder was wiped.
+#[derive(Clone)]
+pub(super) struct Claim {
+    pub cluster: ClusterId,
+    /// The address of the member that dialled this node.
+    pub address: String,
+    pub received: Instant,
+}
+
+impl Claim {
+    pub(super) fn into_fatal(self, data_dir: &Path) -> Fatal {
+        Fatal::Claimed {
+            cluster: self.cluster.to_string(),
+            address: self.address,
+            data_dir: data_dir.to_owned(),
+        }
+    }
 }
 
 /// A listed address, and who answered there.
 type Answer = (String, Result<Introduction, DialError>);
 
 #[derive(Debug, PartialEq)]
-enum Step {
+enum Decision {
+    /// Found this cluster, as every other founder will.
     Found(Cluster),
-    /// A cluster exists, and names this node among its founders.
+    /// The other founders have already founded this cluster, with this node in it.
     Adopt(Cluster),
     /// Ask the members at these addresses for admission.
     Join(Vec<String>),
+    /// Something is wrong, which the operator may have to put right.
     Wait(String),
     /// Nothing is wrong, but a peer has yet to hear from all the others.
-    Settle(String),
+    Pending(String),
 }
 
-pub async fn found_or_join(node: &Node) -> Result<Cluster, Fatal> {
-    let started = Instant::now();
-    let mut complaint = Complaint::default();
-    loop {
-        let step = survey(node).await;
-        let passing = matches!(step, Step::Settle(_)) && started.elapsed() < EAGER;
-        let reason = match take(node, step, started).await? {
-            Ok(cluster) => {
-                node.founding.lock().waiting = None;
-                return Ok(cluster);
-            }
-            Err(reason) => reason,
-        };
-        if !passing && complaint.is_due(&reason) {
-            tracing::info!("waiting: {reason}");
+enum Outcome {
+    InCluster(Cluster),
+    Waiting(String),
+}
+
+pub(crate) struct Founding {
+    local: Arc<LocalNode>,
+    transport: Arc<Transport>,
+    settings_label: &'static str,
+    waiting_reason: Mutex<Option<String>>,
+    claim: Mutex<Option<Claim>>,
+}
+
+impl Founding {
+    pub(crate) fn new(
+        local: Arc<LocalNode>,
+        transport: Arc<Transport>,
+        settings_label: &'static str,
+    ) -> Self {
+        Self {
+            local,
+            transport,
+            settings_label,
+            waiting_reason: Mutex::default(),
+            claim: Mutex::default(),
         }
-        node.founding.lock().waiting = Some(reason);
-        let eager = started.elapsed() < EAGER;
-        sleep(if eager { TICK } else { PING_INTERVAL }).await;
     }
-}
 
-async fn survey(node: &Node) -> Step {
-    let looks = node.config.peers.iter();
-    let looks = looks.map(|address| async { (address.clone(), node.look(address).await) });
-    let answers = join_all(looks).await;
-    node.founding.lock().sees = sees(node.id, &answers);
-    let (founding_settings, label) = (
-        &node.config.founding_settings,
-        node.machine.founding_settings_label(),
-    );
-    decide(&node.introduction(), founding_settings, label, &answers)
-}
+    /// What keeps this node from founding or joining, for the operator to read.
+    pub(crate) fn waiting_reason(&self) -> Option<String> {
+        self.waiting_reason.lock().clone()
+    }
 
-/// Gives the cluster, or the reason to wait.
-async fn take(node: &Node, step: Step, started: Instant) -> Result<Result<Cluster, String>, Fatal> {
-    let cluster = match step {
-        Step::Wait(reason) | Step::Settle(reason) => return Ok(Err(reason)),
-        Step::Join(addresses) => return join(node, addresses).await,
-        Step::Adopt(cluster) => cluster,
-        Step::Found(cluster) => {
-            let alone = cluster.founders.len() == 1;
-            if alone {
-                sleep(LISTEN_BEFORE_FOUNDING.saturating_sub(started.elapsed())).await;
-            }
-            let claim = node.founding.lock().claim.clone();
-            match claim.filter(|(_, _, at)| at.elapsed() < PING_TIMEOUT) {
-                Some((claimant, address, _)) if alone => {
-                    return Err(node.claimed(claimant, address));
+    pub(super) fn record_claim(&self, claim: Claim) {
+        *self.claim.lock() = Some(claim);
+    }
+
+    pub(crate) async fn found_or_join(&self) -> Result<Cluster, Fatal> {
+        let started = Instant::now();
+        let just_started = || started.elapsed() < FAST_POLL_PERIOD;
+        let mut throttle = LogThrottle::default();
+        loop {
+            let decision = self.poll_peers().await;
+            let expected = matches!(decision, Decision::Pending(_)) && just_started();
+            let reason = match self.carry_out(decision, started).await? {
+                Outcome::InCluster(cluster) => {
+                    *self.waiting_reason.lock() = None;
+                    return Ok(cluster);
                 }
-                // Every listed node was wiped, but the cluster had grown beyond them.
-                Some((_, address, _)) => return join(node, vec![address]).await,
-                None => cluster,
+                Outcome::Waiting(reason) => reason,
+            };
+            if !expected && throttle.should_log(&reason) {
+                tracing::info!("waiting: {reason}");
             }
+            *self.waiting_reason.lock() = Some(reason);
+            sleep(if just_started() { TICK } else { PING_INTERVAL }).await;
         }
-    };
-    let names = cluster.founders.values().map(|member| &*member.name);
-    let names = Vec::from_iter(BTreeSet::from_iter(names)).join(", ");
-    tracing::info!("founded cluster {} of {names}", cluster.id);
-    Ok(Ok(cluster))
-}
-
-async fn join(node: &Node, addresses: Vec<String>) -> Result<Result<Cluster, String>, Fatal> {
-    let mut reasons = Vec::new();
-    for address in addresses {
-        let error = match node.dial(&address, Purpose::Join).await {
-            Ok((_, Greeting::Admitted(cluster))) => {
-                tracing::info!("joined cluster {} through {address}", cluster.id);
-                return Ok(Ok(cluster));
-            }
-            Ok(_) => DialError::OtherProtocol,
-            Err(DialError::Refused(Refusal::NotAdmitted(MembershipError::NameTaken {
-                name,
-                address,
-            }))) => return Err(Fatal::NameTaken { name, address }),
-            Err(error) => error,
-        };
-        reasons.push(format!("{address} {error}"));
     }
-    Ok(Err(reasons.join("; ")))
+
+    async fn poll_peers(&self) -> Decision {
+        let config = &self.local.config;
+        let ask =
+            async |address: &String| (address.clone(), self.transport.identify(address).await);
+        let answers = join_all(config.peers.iter().map(ask)).await;
+        *self.local.discovered.lock() = discovered_ids(self.local.id, &answers);
+        let own = self.transport.introduction();
+        decide(
+            &own,
+            &config.founding_settings,
+            self.settings_label,
+            &answers,
+        )
+    }
+
+    async fn carry_out(&self, decision: Decision, started: Instant) -> Result<Outcome, Fatal> {
+        let cluster = match decision {
+            Decision::Wait(reason) | Decision::Pending(reason) => {
+                return Ok(Outcome::Waiting(reason));
+            }
+            Decision::Join(addresses) => return self.join(addresses).await,
+            Decision::Adopt(cluster) => cluster,
+            Decision::Found(cluster) => {
+                let alone = cluster.founders.len() == 1;
+                if alone {
+                    sleep(LISTEN_BEFORE_FOUNDING.saturating_sub(started.elapsed())).await;
+                }
+                let claim = self.claim.lock().clone();
+                match claim.filter(|claim| claim.received.elapsed() < PING_TIMEOUT) {
+                    Some(claim) if alone => {
+                        return Err(claim.into_fatal(&self.local.config.data_dir));
+                    }
+                    // Every listed node was wiped, but the cluster had grown beyond them.
+                    Some(claim) => return self.join(vec![claim.address]).await,
+                    None => cluster,
+                }
+            }
+        };
+        let names = cluster.founders.values().map(|member| &*member.name);
+        let names = Vec::from_iter(BTreeSet::from_iter(names)).join(", ");
+        tracing::info!("founded cluster {} of {names}", cluster.id);
+        Ok(Outcome::InCluster(cluster))
+    }
+
+    async fn join(&self, addresses: Vec<String>) -> Result<Outcome, Fatal> {
+        let mut reasons = Vec::new();
+        for address in addresses {
+            let error = match self.transport.dial(&address, Purpose::Join).await {
+                Ok((_, HelloReply::Admitted(cluster))) => {
+                    tracing::info!("joined cluster {} through {address}", cluster.id);
+                    return Ok(Outcome::InCluster(cluster));
+                }
+                Ok(_) => DialError::OtherProtocol,
+                Err(DialError::Refused(Refusal::NotAdmitted(MembershipError::NameTaken {
+                    name,
+                    address,
+                }))) => return Err(Fatal::NameTaken { name, address }),
+                Err(error) => error,
+            };
+            reasons.push(format!("{address} {error}"));
+        }
+        Ok(Outcome::Waiting(reasons.join("; ")))
+    }
 }
 
-fn sees(own: Id, answers: &[Answer]) -> Option<BTreeSet<Id>> {
+/// The ids of this node and of every listed peer, or `None` if a peer did not answer.
+fn discovered_ids(own: NodeId, answers: &[Answer]) -> Option<BTreeSet<NodeId>> {
     let ids = answers
         .iter()
         .map(|(_, answer)| Some(answer.as_ref().ok()?.id));
     ids.chain([Some(own)]).collect()
 }
 
-fn decide(own: &Introduction, founding_settings: &str, label: &str, answers: &[Answer]) -> Step {
+/// The first row that applies gives the decision.
+///
+/// | The listed peers | Decision |
+/// |---|---|
+/// | one is in a cluster that has this node among its founders | `Adopt` |
+/// | some are members, all of one cluster | `Join` |
+/// | some are members, of different clusters | `Wait` |
+/// | one is unreachable, a copy or a namesake, or has other settings or other peers | `Wait` |
+/// | they and this node are more than a cluster may have | `Wait` |
+/// | one has yet to hear from all of its own peers | `Pending` |
+/// | all are blank, and discovered the same ids as this node | `Found` |
+fn decide(
+    own: &Introduction,
+    founding_settings: &str,
+    label: &str,
+    answers: &[Answer],
+) -> Decision {
     let answered = || {
         let answers = answers.iter();
         answers.filter_map(|(address, answer)| Some((address, answer.as_ref().ok()?)))
@@ -144,87 +220,87 @@ fn decide(own: &Introduction, founding_settings: &str, label: &str, answers: &[A
     let members = answered().filter_map(|(address, peer)| Some((address, peer.cluster()?)));
     let members: Vec<_> = members.collect();
     if !members.is_empty() {
-        return decide_among_members(own.id, &members);
+        return decide_to_join(own.id, &members);
     }
 
     let mut founders = BTreeMap::from([(own.id, own)]);
     for (_, peer) in answered() {
         founders.entry(peer.id).or_insert(peer);
     }
-    let all = sees(own.id, answers);
-    let (mut faults, mut unsettled) = (Vec::new(), Vec::new());
+    let all = discovered_ids(own.id, answers);
+    let (mut problems, mut pending) = (Vec::new(), Vec::new());
     for (address, answer) in answers {
         let peer = match answer {
             Ok(peer) => peer,
             Err(error) => {
-                faults.push(format!("{address} {error}"));
+                problems.push(format!("{address} {error}"));
                 continue;
             }
         };
-        let Standing::Blank {
+        let JoinState::Blank {
             peers,
-            founding_settings: its_founding_settings,
-            sees,
-        } = &peer.standing
+            founding_settings: peer_settings,
+            discovered,
+        } = &peer.join_state
         else {
             continue;
         };
         let (name, list) = (&peer.member.name, peers.join(", "));
         let mut others = founders.values().filter(|other| other.id != peer.id);
         if founders[&peer.id].incarnation != peer.incarnation {
-            faults.push(format!(
+            problems.push(format!(
                 "{address} has a copy of another node's data folder"
             ));
         } else if peer.id == own.id {
             // The list may include this node.
         } else if others.any(|other| other.member.name == *name) {
-            faults.push(format!("{address} is named {name}, and so is another node"));
-        } else if its_founding_settings != founding_settings {
-            faults.push(format!(
-                "{address} has {label} {its_founding_settings}, and this node has {founding_settings}"
+            problems.push(format!("{address} is named {name}, and so is another node"));
+        } else if peer_settings != founding_settings {
+            problems.push(format!(
+                "{address} has {label} {peer_settings}, and this node has {founding_settings}"
             ));
-        } else if sees.is_none() {
-            unsettled.push(format!("{address} is waiting for its own peers [{list}]"));
-        } else if all.is_some() && *sees != all {
-            faults.push(format!("{address} has another list of peers: [{list}]"));
+        } else if discovered.is_none() {
+            pending.push(format!("{address} is waiting for its own peers [{list}]"));
+        } else if all.is_some() && *discovered != all {
+            problems.push(format!("{address} has another list of peers: [{list}]"));
         }
     }
     if founders.len() > MAX_MEMBERS {
-        faults.push(format!("a cluster has at most {MAX_MEMBERS} nodes"));
+        problems.push(format!("a cluster has at most {MAX_MEMBERS} nodes"));
     }
-    if !faults.is_empty() {
-        return Step::Wait(faults.join("; "));
+    if !problems.is_empty() {
+        return Decision::Wait(problems.join("; "));
     }
-    if !unsettled.is_empty() {
-        return Step::Settle(unsettled.join("; "));
+    if !pending.is_empty() {
+        return Decision::Pending(pending.join("; "));
     }
     let hash = digest(&SHA256, &codec::encode(&all));
     let id = hash.as_ref().first_chunk().expect("SHA-256 gives 32 bytes");
     let founders = founders.into_iter().map(|(id, it)| (id, it.member.clone()));
-    Step::Found(Cluster {
+    Decision::Found(Cluster {
         id: ClusterId(u64::from_be_bytes(*id)),
         founding_settings: founding_settings.to_owned(),
         founders: founders.collect(),
-        since: 0,
+        member_since: 0,
     })
 }
 
-fn decide_among_members(own: Id, members: &[(&String, &Cluster)]) -> Step {
+fn decide_to_join(own: NodeId, members: &[(&String, &Cluster)]) -> Decision {
     let mut clusters = members.iter().map(|(_, cluster)| *cluster);
     if let Some(cluster) = clusters.clone().find(|it| it.founders.contains_key(&own)) {
-        return Step::Adopt(Cluster {
-            since: 0,
+        return Decision::Adopt(Cluster {
+            member_since: 0,
             ..cluster.clone()
         });
     }
     if clusters.all(|cluster| cluster.id == members[0].1.id) {
-        return Step::Join(members.iter().map(|(at, _)| at.to_string()).collect());
+        return Decision::Join(members.iter().map(|(at, _)| at.to_string()).collect());
     }
-    let places = members
+    let locations = members
         .iter()
         .map(|(at, it)| format!("{at} is in {}", it.id));
-    let places = Vec::from_iter(places).join(", ");
-    Step::Wait(format!("the peers are in different clusters: {places}"))
+    let locations = Vec::from_iter(locations).join(", ");
+    Decision::Wait(format!("the peers are in different clusters: {locations}"))
 }
 
 #[cfg(test)]
@@ -232,7 +308,7 @@ mod tests {
     use super::*;
     use crate::types::Member;
 
-    fn blank(id: Id, sees: &[Id]) -> Introduction {
+    fn blank(id: NodeId, discovered: &[NodeId]) -> Introduction {
         Introduction {
             id,
             incarnation: id,
@@ -241,31 +317,31 @@ mod tests {
                 address: format!("host{id}:1"),
                 format: 1,
             },
-            standing: Standing::Blank {
-                peers: sees.iter().map(|id| format!("host{id}:1")).collect(),
+            join_state: JoinState::Blank {
+                peers: discovered.iter().map(|id| format!("host{id}:1")).collect(),
                 founding_settings: "UTC".into(),
-                sees: (!sees.is_empty()).then(|| sees.iter().copied().collect()),
+                discovered: (!discovered.is_empty()).then(|| discovered.iter().copied().collect()),
             },
         }
     }
 
-    fn step(own: Id, founding_settings: &str, peers: &[Introduction]) -> Step {
+    fn decision_for(own: NodeId, founding_settings: &str, peers: &[Introduction]) -> Decision {
         let answer = |peer: &Introduction| (peer.member.address.clone(), Ok(peer.clone()));
         let answers: Vec<_> = peers.iter().map(answer).collect();
         decide(&blank(own, &[]), founding_settings, "time zone", &answers)
     }
 
-    fn founded(ids: &[Id]) -> Cluster {
+    fn founded(ids: &[NodeId]) -> Cluster {
         let peers: Vec<_> = ids.iter().map(|id| blank(*id, ids)).collect();
-        match step(ids[0], "UTC", &peers) {
-            Step::Found(cluster) => cluster,
+        match decision_for(ids[0], "UTC", &peers) {
+            Decision::Found(cluster) => cluster,
             other => panic!("{other:?}"),
         }
     }
 
-    fn member(id: Id, cluster: &Cluster) -> Introduction {
+    fn member(id: NodeId, cluster: &Cluster) -> Introduction {
         Introduction {
-            standing: Standing::Member(cluster.clone()),
+            join_state: JoinState::Member(cluster.clone()),
             ..blank(id, &[])
         }
     }
@@ -278,19 +354,19 @@ mod tests {
 
     #[test]
     fn a_disagreement_is_named() {
-        let wait = |reason: &str| Step::Wait(reason.into());
+        let wait = |reason: &str| Decision::Wait(reason.into());
         assert_eq!(
-            step(1, "Asia/Tokyo", &[blank(2, &[1, 2])]),
+            decision_for(1, "Asia/Tokyo", &[blank(2, &[1, 2])]),
             wait("host2:1 has time zone UTC, and this node has Asia/Tokyo")
         );
         assert_eq!(
-            step(1, "UTC", &[blank(2, &[2, 3])]),
+            decision_for(1, "UTC", &[blank(2, &[2, 3])]),
             wait("host2:1 has another list of peers: [host2:1, host3:1]")
         );
-        let mut twin = blank(2, &[1, 2]);
-        twin.member.name = "n1".into();
+        let mut namesake = blank(2, &[1, 2]);
+        namesake.member.name = "n1".into();
         assert_eq!(
-            step(1, "UTC", &[twin]),
+            decision_for(1, "UTC", &[namesake]),
             wait("host2:1 is named n1, and so is another node")
         );
         let copy = Introduction {
@@ -298,7 +374,7 @@ mod tests {
             ..blank(2, &[1])
         };
         assert_eq!(
-            step(1, "UTC", &[copy]),
+            decision_for(1, "UTC", &[copy]),
             wait("host2:1 has a copy of another node's data folder")
         );
     }
@@ -306,20 +382,28 @@ mod tests {
     #[test]
     fn nobody_founds_before_every_peer_has_seen_all_the_others() {
         let peers = [blank(2, &[1, 2, 3]), blank(3, &[])];
-        assert!(matches!(step(1, "UTC", &peers), Step::Settle(_)));
+        assert!(matches!(
+            decision_for(1, "UTC", &peers),
+            Decision::Pending(_)
+        ));
     }
 
     #[test]
     fn a_late_founder_adopts_the_cluster_and_any_other_node_joins_it() {
         let cluster = founded(&[1, 2, 3]);
         let peers = [member(2, &cluster)];
-        assert_eq!(step(1, "UTC", &peers), Step::Adopt(cluster));
-        assert_eq!(step(4, "UTC", &peers), Step::Join(vec!["host2:1".into()]));
+        assert_eq!(decision_for(1, "UTC", &peers), Decision::Adopt(cluster));
+        assert_eq!(
+            decision_for(4, "UTC", &peers),
+            Decision::Join(vec!["host2:1".into()])
+        );
     }
 
     #[test]
     fn a_node_does_not_choose_between_two_clusters() {
         let peers = [member(1, &founded(&[1])), member(2, &founded(&[2]))];
-        assert!(matches!(step(3, "UTC", &peers), Step::Wait(why) if why.contains("different")));
+        assert!(
+            matches!(decision_for(3, "UTC", &peers), Decision::Wait(why) if why.contains("different"))
+        );
     }
 }

@@ -1,42 +1,47 @@
-//! The dialler's end of a connection: many calls at once, each matched to its response.
+//! The dialler's end of a connection: many requests at once, each matched to its response.
 
 use std::collections::HashMap;
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, BufReader};
+use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::dial::Stream;
+use super::transport::DialledStream;
 use super::wire::{self, Request, Response};
-use crate::limits::KEEPALIVE;
+use crate::limits::KEEPALIVE_INTERVAL;
 
-pub struct Connection {
+pub(crate) struct Connection {
     requests: mpsc::UnboundedSender<(u64, Request)>,
-    next: AtomicU64,
+    next_number: AtomicU64,
     waiting: Mutex<HashMap<u64, oneshot::Sender<Response>>>,
     /// Cancelled when the connection breaks. Cancelling it closes the connection.
     pub closed: CancellationToken,
 }
 
 impl Connection {
-    pub fn spawn(runtime: &Handle, mut stream: Stream, closed: CancellationToken) -> Arc<Self> {
+    pub(crate) fn spawn(
+        runtime: &Handle,
+        mut stream: DialledStream,
+        closed: CancellationToken,
+    ) -> Arc<Self> {
         let (requests, queued) = mpsc::unbounded_channel();
         let connection = Arc::new(Self {
             requests,
-            next: AtomicU64::new(0),
+            next_number: AtomicU64::new(0),
             waiting: Mutex::default(),
             closed,
         });
         let this = connection.clone();
         runtime.spawn(async move {
-            if super::adopt(stream.get_mut().0).is_err() {
+            if move_to_current_runtime(stream.get_mut().0).is_err() {
                 return this.closed.cancel();
             }
             let (input, output) = tokio::io::split(stream);
@@ -52,20 +57,28 @@ impl Connection {
     }
 
     /// Queues the request at once, so requests leave in the order of these calls.
-    pub fn call(self: &Arc<Self>, request: Request) -> impl Future<Output = Response> + use<> {
-        let number = self.next.fetch_add(1, Relaxed);
+    pub(crate) fn request(
+        self: &Arc<Self>,
+        request: Request,
+    ) -> impl Future<Output = Response> + use<> {
+        let number = self.next_number.fetch_add(1, Relaxed);
         let (reply, response) = oneshot::channel();
         self.waiting.lock().insert(number, reply);
-        let open = OpenCall(self.clone(), number);
+        let pending = PendingRequest {
+            connection: self.clone(),
+            number,
+        };
         let sent = !self.closed.is_cancelled() && self.requests.send((number, request)).is_ok();
         async move {
+            // The future must own the whole guard, and not only the field that it reads.
+            let pending = pending;
             if !sent {
                 return Response::Declined;
             }
             tokio::select! {
                 biased;
-                response = response => response.unwrap_or(Response::Lost),
-                () = open.connection().closed.cancelled() => Response::Lost,
+                response = response => response.unwrap_or(Response::Unknown),
+                () = pending.connection.closed.cancelled() => Response::Unknown,
             }
         }
     }
@@ -79,11 +92,11 @@ impl Connection {
         }
     }
 
-    /// Ends when the other side has gone without a word.
+    /// Returns when the other side stops answering without having closed the connection.
     async fn keep_alive(self: &Arc<Self>) {
         loop {
-            sleep(KEEPALIVE).await;
-            if timeout(3 * KEEPALIVE, self.call(Request::Ping))
+            sleep(KEEPALIVE_INTERVAL).await;
+            if timeout(3 * KEEPALIVE_INTERVAL, self.request(Request::Ping))
                 .await
                 .is_err()
             {
@@ -93,17 +106,21 @@ impl Connection {
     }
 }
 
-/// Forgets a call whose caller gave up.
-struct OpenCall(Arc<Connection>, u64);
-
-impl OpenCall {
-    fn connection(&self) -> &Connection {
-        &self.0
-    }
+/// Registers the socket with the current runtime. Otherwise every message would wake two threads:
+/// that of the runtime which opened the socket, and then this one.
+pub(crate) fn move_to_current_runtime(socket: &mut TcpStream) -> io::Result<()> {
+    *socket = TcpStream::from_std(socket.as_fd().try_clone_to_owned()?.into())?;
+    Ok(())
 }
 
-impl Drop for OpenCall {
+/// Removes a request from `waiting` when its caller stops waiting for the response.
+struct PendingRequest {
+    connection: Arc<Connection>,
+    number: u64,
+}
+
+impl Drop for PendingRequest {
     fn drop(&mut self) {
-        self.0.waiting.lock().remove(&self.1);
+        self.connection.waiting.lock().remove(&self.number);
     }
 }

@@ -5,195 +5,200 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
-use super::dial::{DialError, Stream};
-use super::wire::{Introduction, Purpose, Refusal, Request, Response};
-use crate::limits::{ANSWER_TIMEOUT, PING_INTERVAL, REDIAL};
-use crate::node::Node;
-use crate::types::{Id, Member, Membership};
+use super::transport::{DialError, DialledStream, Transport};
+use super::wire::{Introduction, Purpose, Refusal, Request, Response, TrafficClass};
+use crate::limits::{ANSWER_TIMEOUT, PING_INTERVAL, REDIAL_DELAY};
+use crate::local::LocalNode;
+use crate::types::{Member, Membership, NodeId};
 
-/// Each lane is a connection, so that none waits behind another's bytes. A snapshot also gets one.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub enum Lane {
-    /// Heartbeats, votes, pings and read barriers.
-    Control,
-    Log,
-    Calls,
-    /// Calls with large requests.
-    Bulk,
+pub(crate) struct Peers {
+    local: Arc<LocalNode>,
+    transport: Arc<Transport>,
+    by_id: Mutex<HashMap<NodeId, Arc<Peer>>>,
 }
 
-#[derive(Default)]
-pub struct Peers(Mutex<HashMap<Id, Arc<Peer>>>);
-
 impl Peers {
-    pub fn get(&self, id: Id) -> Option<Arc<Peer>> {
-        self.0.lock().get(&id).cloned()
+    pub(crate) fn new(local: Arc<LocalNode>, transport: Arc<Transport>) -> Self {
+        Self {
+            local,
+            transport,
+            by_id: Mutex::default(),
+        }
     }
 
-    /// The peer with this id, taken to be as `member` says if it is new.
-    pub fn ensure(&self, id: Id, member: &Member) -> Arc<Peer> {
-        let mut peers = self.0.lock();
+    pub(crate) fn get(&self, id: NodeId) -> Option<Arc<Peer>> {
+        self.by_id.lock().get(&id).cloned()
+    }
+
+    /// `member` is used only if the peer is new.
+    pub(crate) fn get_or_insert(&self, id: NodeId, member: &Member) -> Arc<Peer> {
+        let mut peers = self.by_id.lock();
         let peer = peers.entry(id).or_insert_with(|| {
-            let known = Known {
+            let state = PeerState {
                 member: member.clone(),
-                ..Known::default()
+                ..PeerState::default()
             };
             Arc::new(Peer {
                 id,
-                known: Mutex::new(known),
-                lanes: Default::default(),
+                local: self.local.clone(),
+                transport: self.transport.clone(),
+                state: Mutex::new(state),
+                slots: Default::default(),
             })
         });
         peer.clone()
     }
 
-    /// Takes in a membership. What a peer said of itself stands until its record changes.
-    pub fn record(&self, own: Id, membership: &Membership) {
-        for (id, member) in membership.nodes().filter(|(id, _)| **id != own) {
-            let peer = self.ensure(*id, member);
-            let mut known = peer.known.lock();
-            let before = known.recorded.replace(member.clone());
+    /// A peer that has moved knows its address before the membership does. So what the peer said
+    /// about itself is overwritten only when its entry in the membership changes.
+    pub(crate) fn update_from_membership(&self, membership: &Membership) {
+        for (id, member) in membership.nodes().filter(|(id, _)| **id != self.local.id) {
+            let peer = self.get_or_insert(*id, member);
+            let mut state = peer.state.lock();
+            let before = state.in_membership.replace(member.clone());
             if before.is_some_and(|before| before != *member) {
-                known.member = member.clone();
+                state.member = member.clone();
             }
         }
     }
 
-    /// Takes a member's word for where and what it is.
-    pub fn learn(&self, from: &Introduction) {
-        let peer = self.ensure(from.id, &from.member);
-        let mut known = peer.known.lock();
-        known.member = from.member.clone();
-        known.incarnation = Some(from.incarnation);
+    pub(crate) fn update_from_introduction(&self, from: &Introduction) {
+        let peer = self.get_or_insert(from.id, &from.member);
+        let mut state = peer.state.lock();
+        state.member = from.member.clone();
+        state.incarnation = Some(from.incarnation);
+    }
+
+    /// A member, which may be this node, as it last described itself or else as the membership does.
+    pub(crate) fn describe(&self, id: NodeId) -> Option<Member> {
+        if id == self.local.id {
+            return Some(self.local.member());
+        }
+        Some(self.get(id)?.member())
+    }
+
+    /// It is always true of this node.
+    pub(crate) fn answered_recently(&self, id: NodeId) -> bool {
+        let answered = self.get(id).and_then(|peer| peer.state.lock().last_answer);
+        id == self.local.id
+            || answered.is_some_and(|at| at.elapsed() < PING_INTERVAL + ANSWER_TIMEOUT)
+    }
+
+    /// Pings a member now. It is always true of this node.
+    pub(crate) async fn answers_ping(&self, id: NodeId, within: Duration) -> bool {
+        match self.get(id) {
+            Some(peer) => matches!(timeout(within, peer.ping()).await, Ok(Ok(_))),
+            None => id == self.local.id,
+        }
     }
 }
 
 #[derive(Default)]
-struct Known {
+struct PeerState {
+    /// The newest description of the peer, which has the address to dial.
     member: Member,
-    recorded: Option<Member>,
+    in_membership: Option<Member>,
     incarnation: Option<u64>,
-    answered: Option<Instant>,
-    /// The parent of every lane's token.
-    connected: CancellationToken,
+    last_answer: Option<Instant>,
+    /// Cancelling this closes the connection in every slot.
+    connections: CancellationToken,
 }
 
-type Dialled = Result<Arc<Connection>, DialError>;
-/// The outcome of a lane's last dial, and when it came.
-type Slot = Arc<tokio::sync::Mutex<Option<(Dialled, Instant)>>>;
+type DialResult = Result<Arc<Connection>, DialError>;
+/// The result of the last dial for one traffic class, and when it came. The lock is held during a
+/// dial, so that concurrent callers share it.
+type Slot = Arc<tokio::sync::Mutex<Option<(DialResult, Instant)>>>;
 
-pub struct Peer {
-    pub id: Id,
-    known: Mutex<Known>,
-    lanes: [Slot; 4],
+pub(crate) struct Peer {
+    pub id: NodeId,
+    local: Arc<LocalNode>,
+    transport: Arc<Transport>,
+    state: Mutex<PeerState>,
+    /// One for each [`TrafficClass`].
+    slots: [Slot; 4],
 }
 
 impl Peer {
-    pub fn member(&self) -> Member {
-        self.known.lock().member.clone()
+    pub(crate) fn member(&self) -> Member {
+        self.state.lock().member.clone()
     }
 
-    pub fn incarnation(&self) -> Option<u64> {
-        self.known.lock().incarnation
+    pub(crate) fn incarnation(&self) -> Option<u64> {
+        self.state.lock().incarnation
     }
 
-    /// The lane's connection, dialled if need be. A dial goes on when its caller gives up.
-    pub async fn connect(self: &Arc<Self>, node: &Arc<Node>, lane: Lane) -> Dialled {
-        let mut slot = self.lanes[lane as usize].clone().lock_owned().await;
+    /// The shared connection for `class`, dialled if need be. The dial is a task of its own, so it
+    /// finishes for the next caller even if this one gives up.
+    pub(crate) async fn connect(self: &Arc<Self>, class: TrafficClass) -> DialResult {
+        let mut slot = self.slots[class as usize].clone().lock_owned().await;
         match &*slot {
             Some((Ok(open), _)) if !open.closed.is_cancelled() => return Ok(open.clone()),
-            Some((Err(error), at)) if at.elapsed() < REDIAL => return Err(error.clone()),
+            Some((Err(error), at)) if at.elapsed() < REDIAL_DELAY => return Err(error.clone()),
             _ => {}
         }
-        let (peer, dialler) = (self.clone(), node.clone());
-        let dial = node.runtime.spawn(async move {
-            let dialled = peer.dial(&dialler, lane).await.map(|stream| {
-                Connection::spawn(
-                    dialler.runtime_of(lane),
-                    stream,
-                    peer.known.lock().connected.child_token(),
-                )
+        let peer = self.clone();
+        let raft_runtime = self.transport.runtime_for(TrafficClass::Control);
+        let dial = raft_runtime.spawn(async move {
+            let result = peer.dial(class).await.map(|stream| {
+                let closed = peer.state.lock().connections.child_token();
+                Connection::spawn(peer.transport.runtime_for(class), stream, closed)
             });
-            *slot = Some((dialled.clone(), Instant::now()));
-            dialled
+            *slot = Some((result.clone(), Instant::now()));
+            result
         });
         dial.await.unwrap_or(Err(DialError::Silent))
     }
 
-    pub async fn dial(&self, node: &Node, lane: Lane) -> Result<Stream, DialError> {
+    /// A new connection that no other caller shares. It stays open until `closed` is cancelled.
+    pub(crate) async fn connect_exclusive(
+        &self,
+        class: TrafficClass,
+        closed: CancellationToken,
+    ) -> DialResult {
+        let stream = self.dial(class).await?;
+        Ok(Connection::spawn(
+            self.transport.runtime_for(class),
+            stream,
+            closed,
+        ))
+    }
+
+    async fn dial(&self, class: TrafficClass) -> Result<DialledStream, DialError> {
         let Member { name, address, .. } = self.member();
-        let cluster = node
-            .cluster
-            .get()
-            .ok_or(DialError::Refused(Refusal::Blank))?;
-        let purpose = Purpose::Call {
-            cluster: cluster.id,
+        let cluster = self.local.cluster.get();
+        let purpose = Purpose::Requests {
+            cluster: cluster.ok_or(DialError::Refused(Refusal::Blank))?.id,
             id: self.id,
             name,
-            lane,
+            class,
         };
-        let (stream, _) = node.dial(&address, purpose).await?;
-        self.known.lock().answered = Some(Instant::now());
+        let (stream, _) = self.transport.dial(&address, purpose).await?;
+        self.state.lock().last_answer = Some(Instant::now());
         Ok(stream)
     }
 
-    /// Gives the control connection, if the peer answered on it.
-    pub async fn ping(self: &Arc<Self>, node: &Arc<Node>) -> Dialled {
+    /// Returns the control connection, if the peer answered on it.
+    pub(crate) async fn ping(self: &Arc<Self>) -> DialResult {
         let ping = async {
-            let connection = self.connect(node, Lane::Control).await?;
-            match connection.call(Request::Ping).await {
+            let connection = self.connect(TrafficClass::Control).await?;
+            match connection.request(Request::Ping).await {
                 Response::Done => Ok(connection),
                 Response::Refused(refusal) => Err(DialError::Refused(refusal)),
                 _ => Err(DialError::Broken("the connection closed".into())),
             }
         };
-        let outcome = ping.await;
-        self.known.lock().answered = outcome.is_ok().then(Instant::now);
-        outcome
+        let result = ping.await;
+        self.state.lock().last_answer = result.is_ok().then(Instant::now);
+        result
     }
 
-    /// Closes every lane. After a partition, a new connection works sooner than TCP retries.
-    pub fn disconnect(&self) {
-        std::mem::take(&mut self.known.lock().connected).cancel();
-    }
-}
-
-impl Node {
-    pub fn runtime_of(&self, lane: Lane) -> &Handle {
-        match lane {
-            Lane::Control => &self.runtime,
-            Lane::Log | Lane::Calls | Lane::Bulk => &self.carrier,
-        }
-    }
-
-    /// A member as it last described itself, or else as the membership does.
-    pub fn describe(&self, id: Id) -> Option<Member> {
-        if id == self.id {
-            return Some(self.member());
-        }
-        Some(self.peers.get(id)?.member())
-    }
-
-    /// Whether a member answered lately.
-    pub fn reaches(&self, id: Id) -> bool {
-        let answered = self
-            .peers
-            .get(id)
-            .and_then(|peer| peer.known.lock().answered);
-        id == self.id || answered.is_some_and(|at| at.elapsed() < PING_INTERVAL + ANSWER_TIMEOUT)
-    }
-
-    /// Whether a member answers now.
-    pub async fn answers(self: &Arc<Self>, id: Id, within: Duration) -> bool {
-        match self.peers.get(id) {
-            Some(peer) => matches!(timeout(within, peer.ping(self)).await, Ok(Ok(_))),
-            None => id == self.id,
-        }
+    /// Closes the shared connections. After a partition, a new connection works sooner than TCP's
+    /// retransmissions revive an old one.
+    pub(crate) fn disconnect(&self) {
+        std::mem::take(&mut self.state.lock().connections).cancel();
     }
 }

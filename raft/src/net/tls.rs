@@ -16,14 +16,14 @@ const PROTOCOL: &[u8] = b"quorate-raft/1";
 /// What precedes an Ed25519 seed in PKCS #8 (RFC 8410).
 const ED25519_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
-pub struct Tls {
+pub(super) struct Tls {
     pub acceptor: TlsAcceptor,
     pub connector: TlsConnector,
     pub name: ServerName<'static>,
 }
 
 impl Tls {
-    pub fn new(secret: &Secret) -> Self {
+    pub(super) fn new(secret: &Secret) -> Self {
         Self::from_seed(secret.derive("peer identity")).expect("any 32 bytes are an Ed25519 key")
     }
 

@@ -1,7 +1,7 @@
-//! What nodes say to each other. Enums grow only at their ends.
+//! The messages between nodes. The encoding is positional, so enums grow only at their ends.
 //!
-//! The dialler sends a [`Hello`] and gets a [`Greeting`]. If its purpose is `Call`, it then sends
-//! numbered [`Request`]s, whose [`Response`]s come back in any order.
+//! The dialler sends a [`Hello`] and gets a [`HelloReply`]. If its purpose is `Requests`, it then
+//! sends numbered [`Request`]s, whose [`Response`]s come back in any order.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -13,72 +13,87 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::sync::mpsc;
 
-use super::peer::Lane;
 use crate::codec;
 use crate::error::{MembershipError, damaged};
 use crate::limits::MAX_FRAME_BYTES;
-use crate::types::{Cluster, ClusterId, Id, LogId, Member, Record, Types, Vote};
+use crate::types::{Cluster, ClusterId, EntryRecord, LogId, Member, NodeId, TypeConfig, Vote};
 
+/// Each class has its own connection to a peer, so that none waits behind another's bytes.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum TrafficClass {
+    /// Heartbeats, votes, pings and read barriers.
+    Control,
+    /// Log entries.
+    Log,
+    /// The application's small requests.
+    Application,
+    /// The application's large requests. A snapshot is sent in this class too, on a new connection.
+    Bulk,
+}
+
+/// What a node says about itself in a handshake.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Introduction {
-    pub id: Id,
+pub(crate) struct Introduction {
+    pub id: NodeId,
+    /// Differs between two processes with the same id: after a restart, or on a copied folder.
     pub incarnation: u64,
     pub member: Member,
-    pub standing: Standing,
+    pub join_state: JoinState,
 }
 
 impl Introduction {
-    pub fn cluster(&self) -> Option<&Cluster> {
-        match &self.standing {
-            Standing::Member(cluster) => Some(cluster),
-            Standing::Blank { .. } => None,
+    pub(crate) fn cluster(&self) -> Option<&Cluster> {
+        match &self.join_state {
+            JoinState::Member(cluster) => Some(cluster),
+            JoinState::Blank { .. } => None,
         }
     }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Standing {
+pub(crate) enum JoinState {
     Blank {
         peers: Vec<String>,
         founding_settings: String,
-        /// Itself and those at `peers`, once all of them have answered.
-        sees: Option<BTreeSet<Id>>,
+        /// The ids of this node and of those at `peers`, once all of them have answered.
+        discovered: Option<BTreeSet<NodeId>>,
     },
     Member(Cluster),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Hello {
+pub(crate) struct Hello {
     pub from: Introduction,
     pub purpose: Purpose,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Purpose {
+pub(crate) enum Purpose {
     /// To learn who is there.
-    Look,
+    Identify,
     /// To tell a fellow member where the dialler is now.
     Announce,
     /// To be made a member.
     Join,
-    Call {
+    /// To send requests to one particular member. Any other node refuses the connection.
+    Requests {
         cluster: ClusterId,
-        id: Id,
+        id: NodeId,
         name: String,
-        lane: Lane,
+        class: TrafficClass,
     },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Greeting {
-    Welcome(Introduction),
+pub(crate) enum HelloReply {
+    Accepted(Introduction),
     Admitted(Cluster),
     Refused(Refusal),
 }
 
 /// The messages read as the end of a sentence about the node that refused.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
-pub enum Refusal {
+pub(crate) enum Refusal {
     #[error("is not in the cluster yet")]
     Blank,
     #[error("is still starting")]
@@ -100,47 +115,48 @@ pub enum Refusal {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Request {
+pub(crate) enum Request {
     Ping,
     Append {
         vote: Vote,
         previous: Option<LogId>,
-        records: Vec<Record>,
+        records: Vec<EntryRecord>,
         committed: Option<LogId>,
-        /// The sender has lost its quorum.
-        stranded: bool,
+        /// The leader has lost its quorum, so its followers should not report one either.
+        quorum_lost: bool,
     },
-    PreVote(VoteRequest<Types>),
-    Vote(VoteRequest<Types>),
-    Transfer(TransferLeaderRequest<Types>),
+    PreVote(VoteRequest<TypeConfig>),
+    Vote(VoteRequest<TypeConfig>),
+    Transfer(TransferLeaderRequest<TypeConfig>),
     /// The next bytes of the snapshot that this connection carries.
     SnapshotPart(#[serde(with = "codec::blob")] Bytes),
     SnapshotEnd(Vote),
     ReadIndex,
-    Admit(Id, Member),
-    Ask(#[serde(with = "codec::blob")] Bytes),
+    Admit(NodeId, Member),
+    Application(#[serde(with = "codec::blob")] Bytes),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Response {
+pub(crate) enum Response {
     Done,
     /// The request surely had no effect.
     Declined,
     /// The request may have had an effect.
-    Lost,
+    Unknown,
     Refused(Refusal),
     Appended(Option<LogId>),
     Conflict(LogId, Option<Vec<LogId>>),
     HigherVote(Vote),
-    Voted(VoteResponse<Types>),
-    Transferred(TransferLeaderResponse<Types>),
+    Voted(VoteResponse<TypeConfig>),
+    Transferred(TransferLeaderResponse<TypeConfig>),
     Installed(Vote),
+    /// The log index that answers `ReadIndex` or `Admit`.
     Index(u64),
     Answer(#[serde(with = "codec::blob")] Bytes),
 }
 
-/// A message with its length before it.
-pub fn frame(message: &impl Serialize) -> Vec<u8> {
+/// Encodes a message with its length before it.
+fn frame(message: &impl Serialize) -> Vec<u8> {
     let mut frame = vec![0; 4];
     codec::encode_onto(message, &mut frame);
     let length = u32::try_from(frame.len() - 4).expect("messages are limited");
@@ -148,13 +164,16 @@ pub fn frame(message: &impl Serialize) -> Vec<u8> {
     frame
 }
 
-pub async fn send(output: &mut (impl AsyncWrite + Unpin), frame: Vec<u8>) -> io::Result<()> {
-    output.write_all(&frame).await?;
+pub(crate) async fn send(
+    output: &mut (impl AsyncWrite + Unpin),
+    message: &impl Serialize,
+) -> io::Result<()> {
+    output.write_all(&frame(message)).await?;
     output.flush().await
 }
 
 /// Sends messages as they are queued, with one flush for all that are waiting.
-pub async fn send_all(
+pub(crate) async fn send_all(
     output: impl AsyncWrite + Unpin,
     mut messages: mpsc::UnboundedReceiver<impl Serialize>,
 ) -> io::Result<()> {
@@ -168,7 +187,9 @@ pub async fn send_all(
     Ok(())
 }
 
-pub async fn receive<T: DeserializeOwned>(input: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
+pub(crate) async fn receive<T: DeserializeOwned>(
+    input: &mut (impl AsyncRead + Unpin),
+) -> io::Result<T> {
     let length = input.read_u32().await? as usize;
     if length > MAX_FRAME_BYTES {
         return Err(damaged(format!("a frame of {length} bytes is too large")));
@@ -183,7 +204,7 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
-    use crate::types::{Body, Command, Entry, Membership, origin};
+    use crate::types::{Command, Entry, Membership, Payload, initial_log_id};
 
     fn frames() -> Vec<Vec<u8>> {
         let member = Member {
@@ -196,37 +217,37 @@ mod tests {
             format: 1,
             bytes: Bytes::from_static(b"command"),
         };
-        let bodies = [
-            Body::Command(command),
-            Body::Roster((&voters.unwrap()).into()),
+        let payloads = [
+            Payload::Command(command),
+            Payload::Membership((&voters.unwrap()).into()),
         ];
         let append = Request::Append {
             vote: Vote::new(3, 7),
-            previous: Some(origin(8)),
-            records: bodies
-                .map(|body| Record {
-                    id: origin(9),
-                    body,
+            previous: Some(initial_log_id(8)),
+            records: payloads
+                .map(|payload| EntryRecord {
+                    id: initial_log_id(9),
+                    payload,
                 })
                 .into(),
             committed: None,
-            stranded: false,
+            quorum_lost: false,
         };
         let hello = Hello {
             from: Introduction {
                 id: 7,
                 incarnation: u64::MAX,
                 member,
-                standing: Standing::Blank {
+                join_state: JoinState::Blank {
                     peers: vec!["n2:7801".into()],
                     founding_settings: "UTC".into(),
-                    sees: Some([7].into()),
+                    discovered: Some([7].into()),
                 },
             },
             purpose: Purpose::Join,
         };
-        let conflict = Response::Conflict(origin(1), Some(vec![origin(0)]));
-        let refusal = Greeting::Refused(Refusal::Copy("n3:7801".into()));
+        let conflict = Response::Conflict(initial_log_id(1), Some(vec![initial_log_id(0)]));
+        let refusal = HelloReply::Refused(Refusal::Copy("n3:7801".into()));
         vec![
             frame(&append),
             frame(&hello),
@@ -236,13 +257,13 @@ mod tests {
     }
 
     /// How many kinds of message the bytes can be read as.
-    async fn readings(bytes: &[u8]) -> usize {
+    async fn decodable_kinds(bytes: &[u8]) -> usize {
         let request = receive::<Request>(&mut &*bytes).await;
         let understood = [
             request.is_ok(),
             receive::<Hello>(&mut &*bytes).await.is_ok(),
             receive::<Response>(&mut &*bytes).await.is_ok(),
-            receive::<Greeting>(&mut &*bytes).await.is_ok(),
+            receive::<HelloReply>(&mut &*bytes).await.is_ok(),
         ];
         if let Ok(Request::Append { records, .. }) = request {
             records
@@ -260,9 +281,9 @@ mod tests {
             (seed >> 33) as usize % bound
         };
         for whole in frames() {
-            assert!(readings(&whole).await > 0);
+            assert!(decodable_kinds(&whole).await > 0);
             for length in 0..whole.len() {
-                assert_eq!(readings(&whole[..length]).await, 0);
+                assert_eq!(decodable_kinds(&whole[..length]).await, 0);
             }
             for _ in 0..5000 {
                 let mut damaged = whole.clone();
@@ -271,7 +292,7 @@ mod tests {
                     let bytes = [below(256), below(4), 251 + below(5)];
                     damaged[below(whole.len())] = bytes[below(3)] as u8;
                 }
-                readings(&damaged).await;
+                decodable_kinds(&damaged).await;
             }
         }
     }

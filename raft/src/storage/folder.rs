@@ -7,30 +7,30 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::frame;
 use crate::error::{StorageError, damaged};
+use crate::frame;
 use crate::secret::random;
-use crate::signal::acquire;
-use crate::types::{Cluster, Id};
+use crate::types::{Cluster, NodeId};
+use crate::wait::retry_while_held;
 
 const LOCK: &str = "lock";
 const IDENTITY: &str = "identity";
-pub const LOG: &str = "log";
-pub const WITNESS: &str = "witness";
-pub const SNAPSHOT: &str = "snapshot";
-/// Emptied at each start, so it has a name that nobody else would choose.
+pub(super) const LOG: &str = "log";
+pub(super) const WATERMARK: &str = "witness";
+pub(crate) const SNAPSHOT: &str = "snapshot";
+/// This folder is emptied at each start, so its name must not be one that a user would choose.
 const STAGING: &str = "raft-staging";
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Identity {
-    pub id: Id,
+pub(crate) struct Identity {
+    pub id: NodeId,
     pub name: String,
     /// `None` while the node is blank.
     pub cluster: Option<Cluster>,
 }
 
 /// A data folder that no other process can open while this value lives.
-pub struct Folder {
+pub(crate) struct Folder {
     pub path: PathBuf,
     pub identity: Identity,
     _lock: File,
@@ -38,7 +38,7 @@ pub struct Folder {
 
 impl Folder {
     /// Opens the folder of the node `name`, and makes it if need be.
-    pub fn open(path: &Path, name: &str) -> Result<Self, StorageError> {
+    pub(crate) fn open(path: &Path, name: &str) -> Result<Self, StorageError> {
         let in_folder = StorageError::at(path);
         let mut builder = DirBuilder::new();
         builder.recursive(true).mode(0o700);
@@ -58,8 +58,9 @@ impl Folder {
             });
         }
         if identity.cluster.is_none() {
-            // A start that died before `enrol` promised nobody anything.
-            for leftover in [LOG, WITNESS, SNAPSHOT] {
+            // These are from a start that died before `bind_to_cluster`. Raft had not run yet, so
+            // no vote or acknowledgement depends on them.
+            for leftover in [LOG, WATERMARK, SNAPSHOT] {
                 remove(&path.join(leftover)).map_err(&in_folder)?;
             }
         }
@@ -71,13 +72,13 @@ impl Folder {
     }
 
     /// Opens a folder that some node has used.
-    pub fn open_existing(path: &Path) -> Result<Self, StorageError> {
+    pub(crate) fn open_existing(path: &Path) -> Result<Self, StorageError> {
         let identity = read_identity(path)?.ok_or_else(|| StorageError::Blank(path.to_owned()))?;
         Self::open(path, &identity.name)
     }
 
-    /// Binds the folder to a cluster, for good. Its log must exist by now.
-    pub fn enrol(&self, cluster: &Cluster) -> Result<(), StorageError> {
+    /// Binds the folder to a cluster, permanently. The log must have been created first.
+    pub(crate) fn bind_to_cluster(&self, cluster: &Cluster) -> Result<(), StorageError> {
         let identity = Identity {
             id: self.identity.id,
             name: self.identity.name.clone(),
@@ -89,7 +90,7 @@ impl Folder {
 
 fn lock(path: &Path) -> Result<File, StorageError> {
     let file = File::create(path.join(LOCK)).map_err(StorageError::at(path))?;
-    match acquire(|| Ok(file.try_lock()?)) {
+    match retry_while_held(|| Ok(file.try_lock()?)) {
         Ok(()) => Ok(file),
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
             Err(StorageError::Locked(path.to_owned()))
@@ -104,7 +105,7 @@ fn read_identity(folder: &Path) -> Result<Option<Identity>, StorageError> {
         Ok(bytes) => frame::decode(&bytes).map(Some),
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
         Err(_)
-            if [LOG, WITNESS, SNAPSHOT]
+            if [LOG, WATERMARK, SNAPSHOT]
                 .iter()
                 .any(|part| folder.join(part).exists()) =>
         {
@@ -122,10 +123,11 @@ fn create_identity(folder: &Path, name: &str) -> io::Result<Identity> {
         cluster: None,
     };
     write_identity(folder, &identity)?;
-    // The folder may be new, and so may those above it. One that cannot be read is not ours.
-    for above in folder.canonicalize()?.ancestors().skip(1) {
-        if File::open(above)
-            .and_then(|above| above.sync_all())
+    // The folder's ancestors may be new too, so their entries are synced. An ancestor that cannot
+    // be opened was not created by this process, and neither were those above it.
+    for ancestor in folder.canonicalize()?.ancestors().skip(1) {
+        if File::open(ancestor)
+            .and_then(|ancestor| ancestor.sync_all())
             .is_err()
         {
             break;
@@ -135,10 +137,10 @@ fn create_identity(folder: &Path, name: &str) -> io::Result<Identity> {
 }
 
 fn write_identity(folder: &Path, identity: &Identity) -> io::Result<()> {
-    let (staged, mut file) = Staged::create(folder)?;
+    let (staged, mut file) = StagedFile::create(folder)?;
     file.write_all(&frame::encode(identity))?;
     file.sync_all()?;
-    publish(&staged.0, &folder.join(IDENTITY))
+    publish(staged.path(), &folder.join(IDENTITY))
 }
 
 fn remove(path: &Path) -> io::Result<()> {
@@ -151,23 +153,28 @@ fn remove(path: &Path) -> io::Result<()> {
 }
 
 /// Gives a synced file its final name, atomically and durably.
-pub fn publish(staged: &Path, path: &Path) -> io::Result<()> {
+pub(crate) fn publish(staged: &Path, path: &Path) -> io::Result<()> {
     fs::rename(staged, path)?;
     File::open(path.parent().expect("it is in the data folder"))?.sync_all()
 }
 
-/// The name of a file in the making. The file goes with it, unless it was published.
-pub struct Staged(pub PathBuf);
+/// The path of a file that is being written. Dropping it deletes the file, unless [`publish`] has
+/// moved the file away.
+pub(crate) struct StagedFile(PathBuf);
 
-impl Staged {
-    pub fn create(folder: &Path) -> io::Result<(Self, File)> {
+impl StagedFile {
+    pub(crate) fn create(folder: &Path) -> io::Result<(Self, File)> {
         let path = folder.join(STAGING).join(format!("{:016x}", random()));
         let file = File::create_new(&path)?;
         Ok((Self(path), file))
     }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
 }
 
-impl Drop for Staged {
+impl Drop for StagedFile {
     fn drop(&mut self) {
         // What cannot be removed now is removed at the next start.
         fs::remove_file(&self.0).ok();

@@ -1,8 +1,8 @@
-//! Frames in the order in which they were written, across a row of files. A sync is one fdatasync.
+//! An append-only sequence of frames, split across files. A sync is one fdatasync.
 //!
-//! A frame's *place* counts bytes from the first that was ever written, and each file is named by
-//! the place at which it starts. Only the last file may hold anything after its frames: zeros, or a
-//! write that was never synced.
+//! A frame's *offset* counts bytes from the first that was ever written, and each file is named by
+//! the offset at which it starts. Only the last file may hold anything after its frames:
+//! preallocated zeros, or a write that was never synced.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -11,38 +11,39 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::frame;
 use crate::error::damaged;
+use crate::frame;
 
 const FILE_BYTES: u64 = 16 << 20;
-/// Zeros are written this far ahead. A sync that need not record a new length is about twice as quick.
-const AHEAD: usize = 64 << 10;
+/// Zeros are written this far ahead, because a sync that need not record a new file length is about
+/// twice as quick.
+const PREALLOCATE_BYTES: usize = 64 << 10;
 const SUFFIX: &str = ".entries";
 
-pub struct Journal {
+pub(super) struct Journal {
     folder: PathBuf,
-    /// By the place at which each starts. There is always one.
+    /// The files, by the offset at which each starts. There is always at least one.
     files: BTreeMap<u64, File>,
     end: u64,
     synced: u64,
     /// Where the last file's zeros end.
-    prepared: u64,
+    preallocated: u64,
 }
 
 impl Journal {
-    pub fn create(folder: &Path) -> io::Result<Self> {
+    pub(super) fn create(folder: &Path) -> io::Result<Self> {
         let mut journal = Self::empty(folder, 0);
         journal.add_file()?;
         Ok(journal)
     }
 
-    /// Passes on each frame's payload and places, starting at `from`. Whatever ends
-    /// before `synced` is known to have been whole, so a fault there is damage and not a torn write.
-    pub fn open(
+    /// Calls `on_frame` with each frame's payload and offsets, starting at `from`. Everything before
+    /// `synced` is known to have been durable, so a bad frame there is damage, not a torn write.
+    pub(super) fn open(
         folder: &Path,
         from: u64,
         synced: u64,
-        mut each: impl FnMut(&[u8], Range<u64>) -> io::Result<()>,
+        mut on_frame: impl FnMut(&[u8], Range<u64>) -> io::Result<()>,
     ) -> io::Result<Self> {
         let mut journal = Self::empty(folder, from);
         for entry in fs::read_dir(folder)? {
@@ -64,26 +65,30 @@ impl Journal {
                     journal.end
                 )));
             }
-            let mut input = BufReader::with_capacity(AHEAD, file);
+            let mut input = BufReader::with_capacity(PREALLOCATE_BYTES, file);
             input.seek(SeekFrom::Start(journal.end - start))?;
             loop {
                 let payload = match frame::read(&mut input) {
                     Err(error) if error.kind() == io::ErrorKind::InvalidData => break,
                     read => read?,
                 };
-                let place = journal.end;
+                let offset = journal.end;
                 journal.end += (frame::HEADER_BYTES + payload.len()) as u64;
-                each(&payload, place..journal.end)?;
+                on_frame(&payload, offset..journal.end)?;
             }
         }
         let (start, last) = journal.file_at(journal.end)?;
         if journal.end < synced || start + last.metadata()?.len() < journal.end {
             return Err(damaged("writes that had been synced are gone"));
         }
-        // The rest may be only in the page cache, and is about to be relied on. After a sync has
-        // failed, Linux counts such pages as clean, so they must be written again.
-        let doubtful = synced.max(from).max(start)..journal.end;
-        last.write_all_at(&journal.read(&doubtful)?, doubtful.start - start)?;
+        // The frames after `synced` may be only in the page cache, and Raft is about to rely on
+        // them. After a failed sync Linux marks such pages clean, so another sync alone would skip
+        // them. They are written again first.
+        let maybe_unsynced = synced.max(from).max(start)..journal.end;
+        last.write_all_at(
+            &journal.read(&maybe_unsynced)?,
+            maybe_unsynced.start - start,
+        )?;
         journal.trim()?;
         journal.delete_before(from)?;
         Ok(journal)
@@ -95,41 +100,41 @@ impl Journal {
             files: BTreeMap::new(),
             end,
             synced: end,
-            prepared: end,
+            preallocated: end,
         }
     }
 
-    pub fn end(&self) -> u64 {
+    pub(super) fn end(&self) -> u64 {
         self.end
     }
 
-    pub fn synced(&self) -> u64 {
+    pub(super) fn synced(&self) -> u64 {
         self.synced
     }
 
-    pub fn read(&self, places: &Range<u64>) -> io::Result<Vec<u8>> {
-        let (start, file) = self.file_at(places.start)?;
-        let mut bytes = vec![0; (places.end - places.start) as usize];
-        file.read_exact_at(&mut bytes, places.start - start)?;
+    pub(super) fn read(&self, span: &Range<u64>) -> io::Result<Vec<u8>> {
+        let (start, file) = self.file_at(span.start)?;
+        let mut bytes = vec![0; (span.end - span.start) as usize];
+        file.read_exact_at(&mut bytes, span.start - start)?;
         Ok(bytes)
     }
 
-    pub fn append(&mut self, frame: &[u8]) -> io::Result<Range<u64>> {
+    pub(super) fn append(&mut self, frame: &[u8]) -> io::Result<Range<u64>> {
         if self.end - self.file_at(self.end)?.0 >= FILE_BYTES {
-            self.turn_over()?;
+            self.rotate()?;
         }
-        let places = self.end..self.end + frame.len() as u64;
+        let span = self.end..self.end + frame.len() as u64;
         let (start, file) = self.file_at(self.end)?;
-        file.write_all_at(frame, places.start - start)?;
-        if places.end > self.prepared {
-            file.write_all_at(&vec![0; AHEAD], places.end - start)?;
-            self.prepared = places.end + AHEAD as u64;
+        file.write_all_at(frame, span.start - start)?;
+        if span.end > self.preallocated {
+            file.write_all_at(&vec![0; PREALLOCATE_BYTES], span.end - start)?;
+            self.preallocated = span.end + PREALLOCATE_BYTES as u64;
         }
-        self.end = places.end;
-        Ok(places)
+        self.end = span.end;
+        Ok(span)
     }
 
-    pub fn sync(&mut self) -> io::Result<()> {
+    pub(super) fn sync(&mut self) -> io::Result<()> {
         if self.synced < self.end {
             self.file_at(self.end)?.1.sync_data()?;
             self.synced = self.end;
@@ -137,8 +142,8 @@ impl Journal {
         Ok(())
     }
 
-    /// Goes on in a new file, so that the present one can be deleted in time.
-    pub fn turn_over(&mut self) -> io::Result<()> {
+    /// Starts a new file, so that the current one can be deleted once its entries are purged.
+    pub(super) fn rotate(&mut self) -> io::Result<()> {
         if !self.files.contains_key(&self.end) {
             self.trim()?;
             self.add_file()?;
@@ -146,19 +151,21 @@ impl Journal {
         Ok(())
     }
 
-    /// Deletes the files that lie wholly before a place.
-    pub fn delete_before(&mut self, place: u64) -> io::Result<()> {
-        let kept = self.files.split_off(&self.file_at(place)?.0);
-        let gone = std::mem::replace(&mut self.files, kept);
-        gone.keys()
+    /// Deletes the files that lie wholly before an offset.
+    pub(super) fn delete_before(&mut self, offset: u64) -> io::Result<()> {
+        let kept = self.files.split_off(&self.file_at(offset)?.0);
+        let obsolete = std::mem::replace(&mut self.files, kept);
+        obsolete
+            .keys()
             .try_for_each(|start| fs::remove_file(self.path(*start)))
     }
 
+    /// Cuts off whatever follows the last frame, and syncs the file.
     fn trim(&mut self) -> io::Result<()> {
         let (start, file) = self.file_at(self.end)?;
         file.set_len(self.end - start)?;
         file.sync_all()?;
-        (self.synced, self.prepared) = (self.end, self.end);
+        (self.synced, self.preallocated) = (self.end, self.end);
         File::open(&self.folder)?.sync_all()
     }
 
@@ -168,10 +175,10 @@ impl Journal {
         File::open(&self.folder)?.sync_all()
     }
 
-    fn file_at(&self, place: u64) -> io::Result<(u64, &File)> {
-        let found = self.files.range(..=place).next_back();
+    fn file_at(&self, offset: u64) -> io::Result<(u64, &File)> {
+        let found = self.files.range(..=offset).next_back();
         let (start, file) =
-            found.ok_or_else(|| damaged(format!("the file with byte {place} is missing")))?;
+            found.ok_or_else(|| damaged(format!("the file with byte {offset} is missing")))?;
         Ok((*start, file))
     }
 

@@ -1,6 +1,7 @@
-//! The log as Raft sees it: a tail in memory, and one thread that owns the disk.
+//! The log as openraft sees it: the newest entries in memory, and one thread that owns the disk.
 //!
-//! The thread does what it is told in order, and flushes once for all that was waiting.
+//! The thread carries out its tasks in order, and flushes once for all that were waiting (group
+//! commit). Only then does it report them as durable.
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
@@ -14,54 +15,58 @@ use openraft::{LogIdOptionExt, LogState, RaftLogReader};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::disk::Disk;
+use super::disk_log::DiskLog;
 use crate::error::StorageError;
 use crate::limits::{BATCH_BYTES, TAIL_BYTES};
-use crate::signal::Alarm;
-use crate::types::{Entry, LogId, Record, Types, Vote, entries};
+use crate::shutdown::Shutdown;
+use crate::types::{Entry, EntryRecord, LogId, TypeConfig, Vote, into_entries};
 
-enum Order {
-    Append(Vec<Record>, IOFlushed<Types>),
+enum DiskTask {
+    Append(Vec<EntryRecord>, IOFlushed<TypeConfig>),
     Vote(Vote, oneshot::Sender<()>),
     Committed(Option<LogId>),
     Truncate(Option<LogId>, oneshot::Sender<()>),
     Purge(LogId),
-    Read(Range<u64>, usize, oneshot::Sender<Vec<Record>>),
+    Read(Range<u64>, usize, oneshot::Sender<Vec<EntryRecord>>),
     Close,
 }
 
-/// The log as it will be once the thread has carried out every order.
+/// The log as it will be once the thread has carried out every task.
 struct Tail {
     vote: Option<Vote>,
     committed: Option<LogId>,
     purged: Option<LogId>,
     last: Option<LogId>,
     /// Every entry from this index on is in `records`.
-    from: u64,
-    records: BTreeMap<u64, Record>,
+    cached_from: u64,
+    records: BTreeMap<u64, EntryRecord>,
     bytes: usize,
 }
 
 impl Tail {
-    fn push(&mut self, record: Record) {
+    fn push(&mut self, record: EntryRecord) {
         self.last = Some(record.id);
-        self.bytes += record.weight();
+        self.bytes += record.approximate_bytes();
         self.records.insert(record.id.index, record);
         while self.bytes > TAIL_BYTES && self.records.len() > 1 {
             if let Some((index, oldest)) = self.records.pop_first() {
-                self.bytes -= oldest.weight();
-                self.from = index + 1;
+                self.bytes -= oldest.approximate_bytes();
+                self.cached_from = index + 1;
             }
         }
     }
 
-    fn keep(&mut self, range: impl RangeBounds<u64>) {
+    fn retain(&mut self, range: impl RangeBounds<u64>) {
         self.records.retain(|index, _| range.contains(index));
-        self.bytes = self.records.values().map(Record::weight).sum();
+        self.bytes = self
+            .records
+            .values()
+            .map(EntryRecord::approximate_bytes)
+            .sum();
     }
 
     /// `None` if part of the range is only on disk.
-    fn read(&self, range: Range<u64>, budget: usize) -> Option<Vec<Record>> {
+    fn read(&self, range: Range<u64>, max_bytes: usize) -> Option<Vec<EntryRecord>> {
         let start = range.start.max(self.purged.next_index());
         if start >= range.end {
             return Some(Vec::new());
@@ -72,70 +77,70 @@ impl Tail {
             .range(start..range.end)
             .map(|(_, record)| record);
         let records = records.take_while(|record| {
-            let had_room = bytes < budget;
-            bytes += record.weight();
-            had_room
+            let fits = bytes < max_bytes;
+            bytes += record.approximate_bytes();
+            fits
         });
-        (start >= self.from).then(|| records.cloned().collect())
+        (start >= self.cached_from).then(|| records.cloned().collect())
     }
 }
 
 #[derive(Clone)]
-pub struct Log {
+pub(crate) struct Log {
     tail: Arc<Mutex<Tail>>,
-    orders: mpsc::Sender<Order>,
+    tasks: mpsc::Sender<DiskTask>,
 }
 
-/// Dropping it waits until the thread has finished its orders and closed the disk.
-pub struct LogThread {
-    orders: mpsc::Sender<Order>,
+/// Dropping it waits until the thread has finished its tasks and closed the disk.
+pub(crate) struct LogThread {
+    tasks: mpsc::Sender<DiskTask>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Drop for LogThread {
     fn drop(&mut self) {
-        self.orders.send(Order::Close).ok();
+        self.tasks.send(DiskTask::Close).ok();
         self.thread.take().map(JoinHandle::join);
     }
 }
 
 impl Log {
-    pub fn start(mut disk: Disk, alarm: Alarm) -> io::Result<(Self, LogThread)> {
+    pub(crate) fn start(mut disk: DiskLog, shutdown: Shutdown) -> io::Result<(Self, LogThread)> {
         let tail = Arc::new(Mutex::new(Tail {
             vote: disk.vote(),
             committed: disk.committed(),
             purged: disk.purged(),
             last: disk.last(),
-            from: disk.last().next_index(),
+            cached_from: disk.last().next_index(),
             records: BTreeMap::new(),
             bytes: 0,
         }));
-        let (orders, inbox) = mpsc::channel();
+        let (tasks, inbox) = mpsc::channel();
         let thread = thread::Builder::new().name("raft-log".into());
         let thread = thread.spawn(move || {
-            if let Err(error) = serve(&mut disk, &inbox) {
-                alarm.raise(StorageError::at(disk.path())(error).into());
+            if let Err(error) = run_disk_thread(&mut disk, &inbox) {
+                shutdown.fail(StorageError::at(disk.path())(error).into());
             }
         })?;
         let thread = LogThread {
-            orders: orders.clone(),
+            tasks: tasks.clone(),
             thread: Some(thread),
         };
-        Ok((Self { tail, orders }, thread))
+        Ok((Self { tail, tasks }, thread))
     }
 
-    fn order(&self, order: Order) -> io::Result<()> {
-        self.orders.send(order).map_err(closed)
+    fn submit(&self, task: DiskTask) -> io::Result<()> {
+        self.tasks.send(task).map_err(closed)
     }
 
-    async fn read(&self, range: Range<u64>, budget: usize) -> io::Result<Vec<Entry>> {
-        let cached = self.tail.lock().read(range.clone(), budget);
+    async fn read(&self, range: Range<u64>, max_bytes: usize) -> io::Result<Vec<Entry>> {
+        let cached = self.tail.lock().read(range.clone(), max_bytes);
         if let Some(records) = cached {
-            return entries(records);
+            return into_entries(records);
         }
         let (reply, records) = oneshot::channel();
-        self.order(Order::Read(range, budget, reply))?;
-        entries(records.await.map_err(closed)?)
+        self.submit(DiskTask::Read(range, max_bytes, reply))?;
+        into_entries(records.await.map_err(closed)?)
     }
 }
 
@@ -143,29 +148,31 @@ fn closed<E>(_: E) -> io::Error {
     io::Error::other("the log is closed")
 }
 
-fn serve(disk: &mut Disk, inbox: &mpsc::Receiver<Order>) -> io::Result<()> {
+fn run_disk_thread(disk: &mut DiskLog, inbox: &mpsc::Receiver<DiskTask>) -> io::Result<()> {
     loop {
-        let mut group = vec![inbox.recv().unwrap_or(Order::Close)];
-        group.extend(inbox.try_iter());
+        let mut batch = vec![inbox.recv().unwrap_or(DiskTask::Close)];
+        batch.extend(inbox.try_iter());
         let (mut appends, mut waiting, mut close) = (Vec::new(), Vec::new(), false);
-        for order in group {
-            match order {
-                Order::Append(records, flushed) => {
+        for task in batch {
+            match task {
+                DiskTask::Append(records, flushed) => {
                     records.iter().try_for_each(|record| disk.append(record))?;
                     appends.push(flushed);
                 }
-                Order::Vote(vote, saved) => {
+                DiskTask::Vote(vote, saved) => {
                     disk.save_vote(vote)?;
                     waiting.push(saved);
                 }
-                Order::Committed(committed) => disk.save_committed(committed),
-                Order::Truncate(kept, saved) => {
+                DiskTask::Committed(committed) => disk.save_committed(committed),
+                DiskTask::Truncate(kept, saved) => {
                     disk.truncate_after(kept)?;
                     waiting.push(saved);
                 }
-                Order::Purge(through) => disk.purge(through)?,
-                Order::Read(range, budget, reply) => drop(reply.send(disk.read(range, budget)?)),
-                Order::Close => close = true,
+                DiskTask::Purge(through) => disk.purge(through)?,
+                DiskTask::Read(range, max_bytes, reply) => {
+                    drop(reply.send(disk.read(range, max_bytes)?))
+                }
+                DiskTask::Close => close = true,
             }
         }
         disk.flush()?;
@@ -181,7 +188,7 @@ fn serve(disk: &mut Disk, inbox: &mpsc::Receiver<Order>) -> io::Result<()> {
     }
 }
 
-impl RaftLogReader<Types> for Log {
+impl RaftLogReader<TypeConfig> for Log {
     async fn try_get_log_entries<R>(&mut self, range: R) -> io::Result<Vec<Entry>>
     where
         R: RangeBounds<u64> + Clone + Debug + Send,
@@ -208,10 +215,10 @@ impl RaftLogReader<Types> for Log {
     }
 }
 
-impl RaftLogStorage<Types> for Log {
+impl RaftLogStorage<TypeConfig> for Log {
     type LogReader = Self;
 
-    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+    async fn get_log_state(&mut self) -> io::Result<LogState<TypeConfig>> {
         let tail = self.tail.lock();
         Ok(LogState {
             last_purged_log_id: tail.purged,
@@ -226,49 +233,49 @@ impl RaftLogStorage<Types> for Log {
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
         self.tail.lock().vote = Some(*vote);
         let (saved, done) = oneshot::channel();
-        self.order(Order::Vote(*vote, saved))?;
+        self.submit(DiskTask::Vote(*vote, saved))?;
         done.await.map_err(closed)
     }
 
     async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
         self.tail.lock().committed = committed;
-        self.order(Order::Committed(committed))
+        self.submit(DiskTask::Committed(committed))
     }
 
     async fn read_committed(&mut self) -> io::Result<Option<LogId>> {
         Ok(self.tail.lock().committed)
     }
 
-    async fn append<I>(&mut self, entries: I, flushed: IOFlushed<Types>) -> io::Result<()>
+    async fn append<I>(&mut self, entries: I, flushed: IOFlushed<TypeConfig>) -> io::Result<()>
     where
         I: IntoIterator<Item = Entry> + Send,
         I::IntoIter: Send,
     {
-        let records: Vec<_> = entries.into_iter().map(Record::from).collect();
+        let records: Vec<_> = entries.into_iter().map(EntryRecord::from).collect();
         let mut tail = self.tail.lock();
         records.iter().for_each(|record| tail.push(record.clone()));
-        self.order(Order::Append(records, flushed))
+        self.submit(DiskTask::Append(records, flushed))
     }
 
-    /// Durable before it returns: a snapshot may be installed next, and must never lie on disk
-    /// beside the entries that it contradicts.
+    /// The truncation is durable before this returns. A snapshot may be installed next, and must
+    /// never be on disk together with entries that it contradicts.
     async fn truncate_after(&mut self, kept: Option<LogId>) -> io::Result<()> {
         let (saved, done) = oneshot::channel();
         {
             let mut tail = self.tail.lock();
-            tail.keep(..kept.next_index());
-            tail.from = tail.from.min(kept.next_index());
+            tail.retain(..kept.next_index());
+            tail.cached_from = tail.cached_from.min(kept.next_index());
             tail.last = tail.last.min(kept).max(tail.purged);
-            self.order(Order::Truncate(kept, saved))?;
+            self.submit(DiskTask::Truncate(kept, saved))?;
         }
         done.await.map_err(closed)
     }
 
     async fn purge(&mut self, through: LogId) -> io::Result<()> {
         let mut tail = self.tail.lock();
-        tail.keep(through.index + 1..);
+        tail.retain(through.index + 1..);
         tail.purged = Some(through);
         tail.last = tail.last.max(Some(through));
-        self.order(Order::Purge(through))
+        self.submit(DiskTask::Purge(through))
     }
 }

@@ -1,13 +1,13 @@
 //! The machine as Raft sees it: applying entries, and building and installing snapshots.
 //!
-//! [`State`] blocks; [`StateMachine`] moves each of its calls to a thread where that is harmless.
+//! The methods of [`AppliedState`] block. [`StateMachine`] adapts it to openraft, and runs them on
+//! the blocking pool so that they do not hold up Raft's thread.
 
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use futures_util::{Stream, StreamExt};
 use openraft::RaftSnapshotBuilder;
@@ -16,26 +16,29 @@ use openraft::type_config::alias;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::folder::{LOG, SNAPSHOT, Staged, publish};
-use super::snapshot::{Header, SnapshotReader, SnapshotWriter};
+use super::folder::{LOG, SNAPSHOT, StagedFile, publish};
 use crate::error::{StorageError, damaged};
-use crate::machine::{AnyMachine, Frozen};
-use crate::signal::{Alarm, blocking};
-use crate::types::{Body, Cluster, LogId, Record, Reply, SnapshotMeta, StoredMembership, Types};
+use crate::machine::{FrozenState, UntypedMachine};
+use crate::shutdown::Shutdown;
+use crate::snapshot::{Header, SnapshotReader, SnapshotWriter};
+use crate::types::{
+    Cluster, EntryRecord, LogId, Payload, Reply, SnapshotMeta, StoredMembership, TypeConfig,
+};
+use crate::wait::blocking;
 
-/// Entries applied for each visit to a blocking thread.
+/// How many entries are applied for each handoff to a blocking thread.
 const APPLY_BATCH: usize = 256;
 
-pub type Snapshot = alias::SnapshotOf<Types, SnapshotFile>;
+pub(crate) type Snapshot = alias::SnapshotOf<TypeConfig, SnapshotFile>;
 
 /// An open snapshot, which stays readable when a newer one takes its name.
-pub struct SnapshotFile {
+pub(crate) struct SnapshotFile {
     pub path: PathBuf,
     pub file: File,
 }
 
 impl SnapshotFile {
-    pub fn open(path: &Path) -> io::Result<Snapshot> {
+    pub(crate) fn open(path: &Path) -> io::Result<Snapshot> {
         let mut file = File::open(path)?;
         let meta = SnapshotReader::open(file.try_clone()?)?.header().meta()?;
         io::Seek::rewind(&mut file)?;
@@ -47,27 +50,29 @@ impl SnapshotFile {
     }
 }
 
-pub struct State {
-    machine: Arc<dyn AnyMachine>,
+/// The machine, its position in the log, and its snapshot file.
+pub(crate) struct AppliedState {
+    machine: Arc<dyn UntypedMachine>,
     cluster: Cluster,
     folder: PathBuf,
     snapshot_path: PathBuf,
-    alarm: Alarm,
+    shutdown: Shutdown,
     applied: watch::Sender<u64>,
-    /// Where the machine stands. Held while it changes, so that a copy matches its position.
+    /// The last entry and membership that were applied. The lock is held while the machine changes,
+    /// so that a copy of the machine matches its position.
     position: Mutex<SnapshotMeta>,
-    /// The last entry in the snapshot file. Held while the file is replaced.
+    /// The last entry in the snapshot file. The lock is held while the file is replaced.
     published: Mutex<Option<LogId>>,
     log_bytes: AtomicU64,
     snapshot_bytes: AtomicU64,
 }
 
-impl State {
-    pub fn new(
-        machine: Arc<dyn AnyMachine>,
+impl AppliedState {
+    pub(crate) fn new(
+        machine: Arc<dyn UntypedMachine>,
         cluster: Cluster,
         folder: &Path,
-        alarm: Alarm,
+        shutdown: Shutdown,
         applied: watch::Sender<u64>,
     ) -> Self {
         Self {
@@ -75,7 +80,7 @@ impl State {
             cluster,
             folder: folder.to_owned(),
             snapshot_path: folder.join(SNAPSHOT),
-            alarm,
+            shutdown,
             applied,
             position: Mutex::default(),
             published: Mutex::default(),
@@ -84,34 +89,35 @@ impl State {
         }
     }
 
-    pub fn snapshot_path(&self) -> &Path {
+    pub(crate) fn snapshot_path(&self) -> &Path {
         &self.snapshot_path
     }
 
     /// How much log has been applied since the last snapshot began.
-    pub fn log_bytes(&self) -> u64 {
+    pub(crate) fn log_bytes(&self) -> u64 {
         self.log_bytes.load(Relaxed)
     }
 
-    pub fn snapshot_bytes(&self) -> u64 {
+    pub(crate) fn snapshot_bytes(&self) -> u64 {
         self.snapshot_bytes.load(Relaxed)
     }
 
-    pub fn position(&self) -> (Option<LogId>, StoredMembership) {
+    pub(crate) fn position(&self) -> (Option<LogId>, StoredMembership) {
         let position = self.position.lock();
         (position.last_log_id, position.last_membership.clone())
     }
 
-    pub fn apply(&self, record: Record) -> Result<Reply, StorageError> {
+    pub(crate) fn apply(&self, record: EntryRecord) -> Result<Reply, StorageError> {
         let in_log = |error| StorageError::at(&self.folder.join(LOG))(error);
-        self.log_bytes.fetch_add(record.weight() as u64, Relaxed);
+        self.log_bytes
+            .fetch_add(record.approximate_bytes() as u64, Relaxed);
         let mut position = self.position.lock();
         let mut reply = Reply::default();
-        match record.body {
-            Body::Blank => {}
-            Body::Command(command) => reply = self.machine.apply(&command).map_err(in_log)?,
-            Body::Roster(roster) => {
-                let membership = roster.try_into().map_err(in_log)?;
+        match record.payload {
+            Payload::Blank => {}
+            Payload::Command(command) => reply = self.machine.apply(&command).map_err(in_log)?,
+            Payload::Membership(recorded) => {
+                let membership = recorded.try_into().map_err(in_log)?;
                 position.last_membership = StoredMembership::new(Some(record.id), membership);
             }
         }
@@ -120,27 +126,30 @@ impl State {
         Ok(reply)
     }
 
-    /// Nothing is applied during `work`.
-    pub fn while_still<R>(&self, work: impl FnOnce() -> R) -> R {
+    pub(crate) fn with_apply_paused<R>(&self, work: impl FnOnce() -> R) -> R {
         let _position = self.position.lock();
         work()
     }
 
-    pub fn freeze(&self) -> (Header, Frozen) {
+    pub(crate) fn freeze(&self) -> (Header, FrozenState) {
         let position = self.position.lock();
         let header = Header::new(self.machine.format(), &self.cluster, &position);
         (header, self.machine.freeze())
     }
 
     /// Writes a frozen state to a file of its own in the data folder.
-    pub fn stage(&self, header: &Header, frozen: Frozen) -> io::Result<(Staged, File)> {
-        let (staged, file) = Staged::create(&self.folder)?;
-        let file = SnapshotWriter::write(file, header, self.alarm.stop.clone(), frozen)?;
+    pub(crate) fn stage(
+        &self,
+        header: &Header,
+        frozen: FrozenState,
+    ) -> io::Result<(StagedFile, File)> {
+        let (staged, file) = StagedFile::create(&self.folder)?;
+        let file = SnapshotWriter::write(file, header, self.shutdown.token().clone(), frozen)?;
         Ok((staged, file))
     }
 
     /// Loads the folder's snapshot, if it has one.
-    pub fn load_current(&self) -> Result<(), StorageError> {
+    pub(crate) fn load_snapshot(&self) -> Result<(), StorageError> {
         let load = || {
             if let Some(current) = self.current()? {
                 let bytes = current.snapshot.file.metadata()?.len();
@@ -188,26 +197,26 @@ impl State {
 }
 
 #[derive(Clone)]
-pub struct StateMachine(pub Arc<State>);
+pub(crate) struct StateMachine(pub Arc<AppliedState>);
 
 impl StateMachine {
     /// Runs work on the snapshot file. A failure stops the node.
-    async fn on_snapshot<T: Send + 'static>(
+    async fn with_snapshot_file<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&State) -> io::Result<T> + Send + 'static,
+        work: impl FnOnce(&AppliedState) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let state = self.0.clone();
         blocking(move || {
             let result = work(&state).map_err(StorageError::at(&state.snapshot_path));
-            result.map_err(|error| state.alarm.storage(error))
+            result.map_err(|error| state.shutdown.fail_storage(error))
         })
         .await
     }
 }
 
-impl RaftStateMachine<Types> for StateMachine {
+impl RaftStateMachine<TypeConfig> for StateMachine {
     type SnapshotData = SnapshotFile;
-    type SnapshotBuilder = Builder;
+    type SnapshotBuilder = SnapshotBuilder;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
         Ok(self.0.position())
@@ -215,7 +224,7 @@ impl RaftStateMachine<Types> for StateMachine {
 
     async fn apply<S>(&mut self, entries: S) -> io::Result<()>
     where
-        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+        S: Stream<Item = io::Result<EntryResponder<TypeConfig>>> + Unpin + Send,
     {
         let mut batches = entries.ready_chunks(APPLY_BATCH);
         while let Some(batch) = batches.next().await {
@@ -224,7 +233,7 @@ impl RaftStateMachine<Types> for StateMachine {
                 batch.into_iter().try_for_each(|item| {
                     let (entry, responder) = item?;
                     let reply = state.apply(entry.into());
-                    let reply = reply.map_err(|error| state.alarm.storage(error))?;
+                    let reply = reply.map_err(|error| state.shutdown.fail_storage(error))?;
                     if let Some(responder) = responder {
                         responder.send(reply);
                     }
@@ -236,10 +245,10 @@ impl RaftStateMachine<Types> for StateMachine {
         Ok(())
     }
 
-    async fn get_snapshot_builder(&mut self) -> Builder {
+    async fn get_snapshot_builder(&mut self) -> SnapshotBuilder {
         self.0.log_bytes.store(0, Relaxed);
         let state = self.0.clone();
-        Builder {
+        SnapshotBuilder {
             machine: self.clone(),
             frozen: Mutex::new(Some(blocking(move || state.freeze()).await)),
         }
@@ -251,7 +260,7 @@ impl RaftStateMachine<Types> for StateMachine {
         data: SnapshotFile,
     ) -> io::Result<()> {
         let last = meta.last_log_id;
-        self.on_snapshot(move |state| {
+        self.with_snapshot_file(move |state| {
             state.load(data.file)?;
             state.publish(&data.path, last)
         })
@@ -259,27 +268,27 @@ impl RaftStateMachine<Types> for StateMachine {
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
-        self.on_snapshot(State::current).await
+        self.with_snapshot_file(AppliedState::current).await
     }
 }
 
-pub struct Builder {
+pub(crate) struct SnapshotBuilder {
     machine: StateMachine,
-    frozen: Mutex<Option<(Header, Frozen)>>,
+    frozen: Mutex<Option<(Header, FrozenState)>>,
 }
 
-impl RaftSnapshotBuilder<Types> for Builder {
+impl RaftSnapshotBuilder<TypeConfig> for SnapshotBuilder {
     type SnapshotData = SnapshotFile;
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         let frozen = self.frozen.get_mut().take();
-        let build = move |state: &State| {
+        let build = move |state: &AppliedState| {
             let (header, frozen) = frozen.unwrap_or_else(|| state.freeze());
             let (staged, _) = state.stage(&header, frozen)?;
-            let snapshot = SnapshotFile::open(&staged.0)?;
-            state.publish(&staged.0, header.last)?;
+            let snapshot = SnapshotFile::open(staged.path())?;
+            state.publish(staged.path(), header.last_log_id)?;
             Ok(snapshot)
         };
-        self.machine.on_snapshot(build).await
+        self.machine.with_snapshot_file(build).await
     }
 }

@@ -8,20 +8,22 @@ use openraft::testing::log::{StoreBuilder, Suite};
 use parking_lot::RwLock;
 use tempfile::{TempDir, tempdir};
 
-use super::disk::{Disk, MARKS};
-use super::engine::Sled;
-use super::folder::{Folder, Identity, LOG, SNAPSHOT, WITNESS};
+use super::disk_log::{DiskLog, METADATA};
+use super::folder::{Folder, Identity, LOG, SNAPSHOT, WATERMARK};
 use super::log::{Log, LogThread};
-use super::snapshot::{Header, SnapshotReader, SnapshotWriter};
-use super::state::{State, StateMachine};
-use super::{Replay, frame, recover};
+use super::recovery::{Replay, recover};
+use super::sled_db::SledDb;
+use super::state::{AppliedState, StateMachine};
+use crate::backup::verify;
 use crate::error::StorageError;
-use crate::signal::Alarm;
+use crate::machine::Machine;
+use crate::shutdown::Shutdown;
+use crate::snapshot::{Header, SnapshotReader, SnapshotWriter};
 use crate::types::{
-    Body, Cluster, ClusterId, Command, LeaderId, LogId, Member, Membership, Record, SnapshotMeta,
-    StoredMembership, Types, Vote,
+    Cluster, ClusterId, Command, EntryRecord, LeaderId, LogId, Member, Membership, Payload,
+    SnapshotMeta, StoredMembership, TypeConfig, Vote,
 };
-use crate::{Machine, codec, verify};
+use crate::{codec, frame};
 
 const FIRST_FILE: &str = "00000000000000000000.entries";
 
@@ -62,7 +64,7 @@ fn cluster() -> Cluster {
         id: ClusterId(9),
         founding_settings: "UTC".into(),
         founders: members(),
-        since: 0,
+        member_since: 0,
     }
 }
 
@@ -70,11 +72,11 @@ fn id(term: u64, index: u64) -> LogId {
     LogId::new(LeaderId { term, node_id: 7 }, index)
 }
 
-fn record(index: u64, format: u16) -> Record {
+fn record(index: u64, format: u16) -> EntryRecord {
     let bytes = codec::encode(&format!("line {index}")).into();
-    Record {
+    EntryRecord {
         id: id(2, index),
-        body: Body::Command(Command { format, bytes }),
+        payload: Payload::Command(Command { format, bytes }),
     }
 }
 
@@ -82,23 +84,23 @@ fn lines(count: u64) -> Lines {
     Lines((0..count).map(|index| format!("line {index}")).collect())
 }
 
-fn state(path: &Path) -> (State, Arc<RwLock<Lines>>) {
+fn state(path: &Path) -> (AppliedState, Arc<RwLock<Lines>>) {
     let machine = Arc::new(RwLock::new(Lines::default()));
-    let (alarm, applied) = (Alarm::default(), Default::default());
-    let state = State::new(machine.clone(), cluster(), path, alarm, applied);
+    let (shutdown, applied) = (Shutdown::default(), Default::default());
+    let state = AppliedState::new(machine.clone(), cluster(), path, shutdown, applied);
     (state, machine)
 }
 
 fn reopen(path: &Path, replay: Replay) -> Result<Lines, StorageError> {
     let (state, machine) = state(path);
-    recover(&state, &Disk::open(path)?, replay)?;
+    recover(&state, &DiskLog::open(path)?, replay)?;
     Ok(machine.read().clone())
 }
 
 /// A closed log of `count` entries, each flushed by itself, all but the last committed.
 fn log_of(count: u64) -> TempDir {
     let folder = tempdir().unwrap();
-    let mut disk = Disk::create(folder.path()).unwrap();
+    let mut disk = DiskLog::create(folder.path()).unwrap();
     for index in 0..count {
         disk.append(&record(index, 1)).unwrap();
         disk.save_committed(index.checked_sub(1).map(|index| id(2, index)));
@@ -122,16 +124,16 @@ fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-struct Fresh;
+struct EmptyStore;
 
-impl StoreBuilder<Types, Log, StateMachine, (LogThread, TempDir)> for Fresh {
+impl StoreBuilder<TypeConfig, Log, StateMachine, (LogThread, TempDir)> for EmptyStore {
     async fn build(
         &self,
-    ) -> Result<((LogThread, TempDir), Log, StateMachine), openraft::StorageError<Types>> {
+    ) -> Result<((LogThread, TempDir), Log, StateMachine), openraft::StorageError<TypeConfig>> {
         let folder = tempdir().unwrap();
         Folder::open(folder.path(), "n1").unwrap();
-        let disk = Disk::create(folder.path()).unwrap();
-        let (log, thread) = Log::start(disk, Alarm::default()).unwrap();
+        let disk = DiskLog::create(folder.path()).unwrap();
+        let (log, thread) = Log::start(disk, Shutdown::default()).unwrap();
         let machine = StateMachine(Arc::new(state(folder.path()).0));
         Ok(((thread, folder), log, machine))
     }
@@ -139,7 +141,7 @@ impl StoreBuilder<Types, Log, StateMachine, (LogThread, TempDir)> for Fresh {
 
 #[tokio::test]
 async fn passes_the_openraft_storage_suite() {
-    Suite::test_all(Fresh).await.unwrap();
+    Suite::test_all(EmptyStore).await.unwrap();
 }
 
 /// If this fails, released data can no longer be read: add a version, do not edit the bytes.
@@ -151,11 +153,11 @@ fn stored_bytes_do_not_change() {
         cluster: Some(cluster()),
     };
     let folder = log_of(1);
-    let mut disk = Disk::open(folder.path()).unwrap();
-    let roster = Body::Roster((&Membership::from(members())).into());
-    for (index, body) in [(1, Body::Blank), (2, roster)] {
+    let mut disk = DiskLog::open(folder.path()).unwrap();
+    let membership = Payload::Membership((&Membership::from(members())).into());
+    for (index, payload) in [(1, Payload::Blank), (2, membership)] {
         let id = id(2, index);
-        disk.append(&Record { id, body }).unwrap();
+        disk.append(&EntryRecord { id, payload }).unwrap();
     }
     disk.truncate_after(Some(id(2, 2))).unwrap();
     disk.save_vote(Vote::new_committed(2, 7)).unwrap();
@@ -164,17 +166,17 @@ fn stored_bytes_do_not_change() {
     drop(disk);
 
     let mut stored = format!("identity {}\n", hex(&frame::encode(&identity)));
-    let db = Sled::open(&folder.path().join(LOG).join(MARKS)).unwrap();
+    let db = SledDb::open(&folder.path().join(LOG).join(METADATA)).unwrap();
     for (key, value) in db.iter().map(Result::unwrap) {
         stored += &format!("marks {} {}\n", hex(&key), hex(&value));
     }
     let entries = fs::read(folder.path().join(LOG).join(FIRST_FILE)).unwrap();
     let mut rest = &entries[..];
     while let Ok(payload) = frame::read(&mut rest) {
-        stored += &format!("entries {}\n", hex(&frame::seal(&payload)));
+        stored += &format!("entries {}\n", hex(&frame::wrap(&payload)));
     }
-    let witness = fs::read(folder.path().join(WITNESS)).unwrap();
-    stored += &format!("witness {}\n", hex(&witness));
+    let watermark = fs::read(folder.path().join(WATERMARK)).unwrap();
+    stored += &format!("witness {}\n", hex(&watermark));
     let snapshot = write_snapshot(&folder.path().join(SNAPSHOT), 1, &lines(2));
     stored += &format!("snapshot {}\n", hex(&snapshot));
     assert_eq!(stored, include_str!("golden.txt"), "now:\n{stored}");
@@ -204,7 +206,7 @@ fn a_newer_frame_is_told_from_a_damaged_one() {
 #[test]
 fn newer_commands_and_snapshots_are_refused() {
     let folder = log_of(1);
-    let mut disk = Disk::open(folder.path()).unwrap();
+    let mut disk = DiskLog::open(folder.path()).unwrap();
     disk.append(&record(1, 2)).unwrap();
     disk.flush().unwrap();
     drop(disk);
@@ -243,7 +245,7 @@ fn a_lock_that_is_about_to_be_released_is_waited_for() {
         true => Err(io::ErrorKind::WouldBlock.into()),
         false => Ok(()),
     };
-    crate::signal::acquire(take).unwrap();
+    crate::wait::retry_while_held(take).unwrap();
 }
 
 #[test]
@@ -263,7 +265,7 @@ fn a_folder_that_lost_a_part_is_not_taken_for_a_new_one() {
     assert!(matches!(opened, Err(StorageError::Damaged { .. })));
     fs::remove_dir_all(folder.path().join(LOG)).unwrap();
     for _ in 0..2 {
-        let opened = Disk::open(folder.path());
+        let opened = DiskLog::open(folder.path());
         assert!(matches!(opened, Err(StorageError::Damaged { .. })));
     }
 }
@@ -278,7 +280,7 @@ fn a_restart_applies_what_was_committed_and_a_recovery_everything() {
 #[test]
 fn truncation_and_purges_survive_a_restart() {
     let folder = log_of(0);
-    let mut disk = Disk::open(folder.path()).unwrap();
+    let mut disk = DiskLog::open(folder.path()).unwrap();
     (0..2000).for_each(|index| disk.append(&record(index, 1)).unwrap());
     disk.flush().unwrap();
     disk.purge(id(2, 1989)).unwrap();
@@ -286,12 +288,12 @@ fn truncation_and_purges_survive_a_restart() {
     disk.flush().unwrap();
     drop(disk);
 
-    let mut disk = Disk::open(folder.path()).unwrap();
+    let mut disk = DiskLog::open(folder.path()).unwrap();
     let records = disk.read(0..u64::MAX, usize::MAX).unwrap();
     assert!(records.iter().map(|it| it.id.index).eq(1990..=1994));
     disk.purge(id(3, 1 << 40)).unwrap();
     drop(disk);
-    let disk = Disk::open(folder.path()).unwrap();
+    let disk = DiskLog::open(folder.path()).unwrap();
     assert_eq!(disk.last(), Some(id(3, 1 << 40)));
     drop(disk);
     let without_snapshot = reopen(folder.path(), Replay::Committed);
@@ -305,23 +307,26 @@ fn truncation_and_purges_survive_a_restart() {
 async fn a_truncation_is_synced_before_it_returns() {
     use openraft::storage::RaftLogStorage;
     let folder = log_of(5);
-    let witness = || fs::read(folder.path().join(WITNESS)).unwrap();
-    let disk = Disk::open(folder.path()).unwrap();
-    let (mut log, _thread) = Log::start(disk, Alarm::default()).unwrap();
-    let before = witness();
+    let watermark = || fs::read(folder.path().join(WATERMARK)).unwrap();
+    let disk = DiskLog::open(folder.path()).unwrap();
+    let (mut log, _thread) = Log::start(disk, Shutdown::default()).unwrap();
+    let before = watermark();
     log.truncate_after(Some(id(2, 3))).await.unwrap();
-    assert_ne!(witness(), before);
+    assert_ne!(watermark(), before);
 }
 
 #[test]
 fn damage_to_what_is_purged_does_no_harm() {
     let folder = log_of(5);
-    Disk::open(folder.path()).unwrap().purge(id(2, 2)).unwrap();
+    DiskLog::open(folder.path())
+        .unwrap()
+        .purge(id(2, 2))
+        .unwrap();
     let path = folder.path().join(LOG).join(FIRST_FILE);
     let mut bytes = fs::read(&path).unwrap();
     bytes[12] ^= 1;
     fs::write(&path, bytes).unwrap();
-    let records = Disk::open(folder.path()).unwrap().read(0..9, usize::MAX);
+    let records = DiskLog::open(folder.path()).unwrap().read(0..9, usize::MAX);
     assert!(records.unwrap().iter().map(|it| it.id.index).eq(3..5));
 }
 
@@ -335,7 +340,7 @@ fn entry_files(folder: &Path) -> Vec<std::path::PathBuf> {
 #[test]
 fn any_mix_of_appends_truncations_purges_and_restarts_reads_back() {
     let folder = log_of(0);
-    let mut disk = Disk::open(folder.path()).unwrap();
+    let mut disk = DiskLog::open(folder.path()).unwrap();
     let (mut model, mut purged, mut term, mut seed) = (Vec::<LogId>::new(), None, 2, 1_u64);
     let mut below = |most: u64| {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
@@ -362,7 +367,7 @@ fn any_mix_of_appends_truncations_purges_and_restarts_reads_back() {
             _ => {
                 model.push(id(term, next));
                 let id = id(term, next);
-                disk.append(&Record {
+                disk.append(&EntryRecord {
                     id,
                     ..record(next, 1)
                 })
@@ -372,7 +377,7 @@ fn any_mix_of_appends_truncations_purges_and_restarts_reads_back() {
         if step % 25 == 24 {
             disk.flush().unwrap();
             drop(disk);
-            disk = Disk::open(folder.path()).unwrap();
+            disk = DiskLog::open(folder.path()).unwrap();
         }
         let records = disk.read(0..u64::MAX, usize::MAX).unwrap();
         assert_eq!(
@@ -393,7 +398,7 @@ fn any_mix_of_appends_truncations_purges_and_restarts_reads_back() {
 #[test]
 fn a_write_that_was_never_synced_may_be_torn_and_what_followed_it_never_returns() {
     let folder = log_of(3);
-    let mut disk = Disk::open(folder.path()).unwrap();
+    let mut disk = DiskLog::open(folder.path()).unwrap();
     let path = folder.path().join(LOG).join(FIRST_FILE);
     let synced = path.metadata().unwrap().len() as usize;
     (3..6).for_each(|index| disk.append(&record(index, 1)).unwrap());
@@ -402,7 +407,7 @@ fn a_write_that_was_never_synced_may_be_torn_and_what_followed_it_never_returns(
     bytes[synced + 12] ^= 1;
     fs::write(&path, bytes).unwrap();
 
-    let mut disk = Disk::open(folder.path()).unwrap();
+    let mut disk = DiskLog::open(folder.path()).unwrap();
     assert_eq!(disk.last(), Some(id(2, 2)));
     disk.append(&record(3, 1)).unwrap();
     disk.flush().unwrap();
@@ -413,16 +418,16 @@ fn a_write_that_was_never_synced_may_be_torn_and_what_followed_it_never_returns(
 #[test]
 fn a_long_log_spans_files_and_none_may_be_missing_or_short() {
     let folder = log_of(0);
-    let mut disk = Disk::open(folder.path()).unwrap();
+    let mut disk = DiskLog::open(folder.path()).unwrap();
     let bytes = bytes::Bytes::from(vec![7; 6 << 20]);
     for index in 0..7 {
-        let body = Body::Command(Command {
+        let payload = Payload::Command(Command {
             format: 1,
             bytes: bytes.clone(),
         });
-        disk.append(&Record {
+        disk.append(&EntryRecord {
             id: id(2, index),
-            body,
+            payload,
         })
         .unwrap();
     }
@@ -434,17 +439,17 @@ fn a_long_log_spans_files_and_none_may_be_missing_or_short() {
         let whole = fs::read(path).unwrap();
         fs::write(path, &whole[..5 << 20]).unwrap();
         assert!(matches!(
-            Disk::open(folder.path()),
+            DiskLog::open(folder.path()),
             Err(StorageError::Damaged { .. })
         ));
         fs::remove_file(path).unwrap();
         assert!(matches!(
-            Disk::open(folder.path()),
+            DiskLog::open(folder.path()),
             Err(StorageError::Damaged { .. })
         ));
         fs::write(path, whole).unwrap();
     }
-    assert_eq!(Disk::open(folder.path()).unwrap().last(), Some(id(2, 6)));
+    assert_eq!(DiskLog::open(folder.path()).unwrap().last(), Some(id(2, 6)));
 }
 
 fn files(folder: &Path) -> Vec<std::path::PathBuf> {
@@ -463,7 +468,7 @@ fn files(folder: &Path) -> Vec<std::path::PathBuf> {
 fn a_torn_or_flipped_log_is_refused_or_still_whole() {
     let folder = log_of(12);
     // Opening cuts off the zeros, so that the damage strikes entries.
-    drop(Disk::open(folder.path()).unwrap());
+    drop(DiskLog::open(folder.path()).unwrap());
     let all = files(folder.path());
     let original: Vec<_> = all.iter().map(|it| (it, fs::read(it).unwrap())).collect();
     let mut refused = 0;
@@ -503,7 +508,7 @@ fn every_flip_and_tear_of_a_snapshot_is_refused() {
         for damaged in [&flipped, &bytes[..at], &[&bytes[..], &[0]].concat()] {
             fs::write(&path, damaged).unwrap();
             let (state, machine) = state(folder.path());
-            let loaded = state.load_current();
+            let loaded = state.load_snapshot();
             assert!(matches!(loaded, Err(StorageError::Damaged { .. })), "{at}");
             assert_eq!(*machine.read(), Lines::default());
         }
@@ -518,7 +523,7 @@ fn sound_blocks_in_the_wrong_order_are_refused() {
     let mut bytes = &write_snapshot(&path, 1, &state)[..];
     assert_eq!(verify::<Lines>(&path).unwrap().state, state);
     let frames = std::iter::from_fn(|| frame::read(&mut bytes).ok());
-    let mut frames: Vec<_> = frames.map(|payload| frame::seal(&payload)).collect();
+    let mut frames: Vec<_> = frames.map(|payload| frame::wrap(&payload)).collect();
     frames.swap(2, 3);
     fs::write(&path, frames.concat()).unwrap();
     let verified = verify::<Lines>(&path);

@@ -6,15 +6,15 @@ use crate::support::*;
 
 #[tokio::test]
 async fn a_cluster_grows_from_one_to_five_and_shrinks_to_one() {
-    let site = Site::new();
-    let mut nodes = vec![site.start(1, &[]).await];
+    let network = TestNetwork::new();
+    let mut nodes = vec![network.start(1, &[]).await];
     write(&nodes[0], "1").await;
     for (joiners, through) in [([2, 3], 1), ([4, 5], 3)] {
         for host in joiners {
-            nodes.push(site.start(host, &[through]).await);
+            nodes.push(network.start(host, &[through]).await);
             write(&nodes[0], &host.to_string()).await;
         }
-        voters(&nodes, nodes.len()).await;
+        until_all_vote(&nodes, nodes.len()).await;
     }
     assert_eq!(read(&nodes[4]).await, ["1", "2", "3", "4", "5"]);
 
@@ -26,7 +26,7 @@ async fn a_cluster_grows_from_one_to_five_and_shrinks_to_one() {
         remove(&nodes, &name).await;
         let fatal = failure(&nodes.remove(leaving)).await;
         assert!(matches!(fatal, Fatal::Removed(_)), "{fatal}");
-        voters(&nodes, nodes.len()).await;
+        until_all_vote(&nodes, nodes.len()).await;
         write(&nodes[0], &name).await;
     }
     assert_eq!(read(&nodes[0]).await.len(), 9);
@@ -41,8 +41,8 @@ async fn a_cluster_grows_from_one_to_five_and_shrinks_to_one() {
 
 #[tokio::test]
 async fn a_dead_node_is_removed_refused_on_its_old_disk_and_welcome_once_wiped() {
-    let site = Site::new();
-    let mut nodes = site.three().await;
+    let network = TestNetwork::new();
+    let mut nodes = network.three().await;
     write(&nodes[0], "a").await;
     nodes.pop().unwrap().shutdown().await;
     let removal = async |name| on_leader(&nodes, async |node| node.remove(name).await).await;
@@ -59,31 +59,31 @@ async fn a_dead_node_is_removed_refused_on_its_old_disk_and_welcome_once_wiped()
     assert_eq!(transfer.await, Err(dead));
     remove(&nodes, "n3").await;
 
-    let fatal = failure(&site.start(3, &[1, 2, 3]).await).await;
+    let fatal = failure(&network.start(3, &[1, 2, 3]).await).await;
     assert!(matches!(fatal, Fatal::Removed(_)), "{fatal}");
-    site.wipe(3);
-    nodes.push(site.start(3, &[1, 2, 3]).await);
-    voters(&nodes, 3).await;
+    network.wipe(3);
+    nodes.push(network.start(3, &[1, 2, 3]).await);
+    until_all_vote(&nodes, 3).await;
     assert_eq!(read(&nodes[2]).await, ["a"]);
     stop(&nodes).await;
 }
 
 #[tokio::test]
 async fn a_wiped_node_replaces_the_member_of_its_name() {
-    let site = Site::new();
-    let mut nodes = site.three().await;
+    let network = TestNetwork::new();
+    let mut nodes = network.three().await;
     write(&nodes[0], "a").await;
     lead_from_first(&nodes).await;
     nodes[0].shutdown().await;
-    let old_disk = site.folder.path().join("old");
-    std::fs::rename(site.config(1, &[]).data_dir, &old_disk).unwrap();
-    nodes[0] = site.start(1, &[1, 2, 3]).await;
-    voters(&nodes, 3).await;
+    let old_disk = network.folder.path().join("old");
+    std::fs::rename(network.config(1, &[]).data_dir, &old_disk).unwrap();
+    nodes[0] = network.start(1, &[1, 2, 3]).await;
+    until_all_vote(&nodes, 3).await;
     assert_eq!(read(&nodes[0]).await, ["a"]);
 
     let old = start(Config {
         data_dir: old_disk,
-        ..site.moved(1, 9, &[1, 2, 3])
+        ..network.moved(1, 9, &[1, 2, 3])
     });
     let fatal = failure(&old.await).await;
     assert!(matches!(fatal, Fatal::Replaced { .. }), "{fatal}");
@@ -94,36 +94,36 @@ async fn a_wiped_node_replaces_the_member_of_its_name() {
 
 #[tokio::test]
 async fn a_namesake_or_a_copy_of_a_live_node_is_refused() {
-    let site = Site::new();
-    let mut nodes = site.three().await;
+    let network = TestNetwork::new();
+    let mut nodes = network.three().await;
     write(&nodes[0], "a").await;
     let twin = |folder: &str, host| Config {
-        data_dir: site.folder.path().join(folder),
-        ..site.moved(3, host, &[1, 2])
+        data_dir: network.folder.path().join(folder),
+        ..network.moved(3, host, &[1, 2])
     };
     let fatal = failure(&start(twin("blank", 8)).await).await;
     assert!(matches!(fatal, Fatal::NameTaken { .. }), "{fatal}");
 
     nodes[2].shutdown().await;
-    copy_folder(&site.config(3, &[]).data_dir, &twin("copy", 9).data_dir);
-    nodes[2] = site.start(3, &[1, 2, 3]).await;
-    voters(&nodes, 3).await;
+    copy_folder(&network.config(3, &[]).data_dir, &twin("copy", 9).data_dir);
+    nodes[2] = network.start(3, &[1, 2, 3]).await;
+    until_all_vote(&nodes, 3).await;
     let fatal = failure(&start(twin("copy", 9)).await).await;
     assert!(matches!(fatal, Fatal::Copy { .. }), "{fatal}");
 
     // Once the original has moved, only the others know where it is.
     nodes[2].shutdown().await;
-    nodes[2] = start(site.moved(3, 7, &[1, 2])).await;
+    nodes[2] = start(network.moved(3, 7, &[1, 2])).await;
     until(&nodes, |status| {
         status
             .members
             .get(2)
-            .is_some_and(|it| it.address == site.address(7))
+            .is_some_and(|it| it.address == network.address(7))
     })
     .await;
     let fatal = failure(&start(twin("copy", 9)).await).await;
-    assert!(matches!(fatal, Fatal::Copy { address, .. } if address == site.address(7)));
-    voters(&nodes, 3).await;
+    assert!(matches!(fatal, Fatal::Copy { address, .. } if address == network.address(7)));
+    until_all_vote(&nodes, 3).await;
     assert_eq!(read(&nodes[2]).await, ["a"]);
     stop(&nodes).await;
 }
@@ -131,15 +131,20 @@ async fn a_namesake_or_a_copy_of_a_live_node_is_refused() {
 #[tokio::test]
 async fn nodes_that_all_restart_on_new_addresses_meet_again() {
     for hosts in [&[1, 2, 3][..], &[1]] {
-        let site = Site::new();
-        let nodes = start_all(hosts.iter().map(|host| site.config(*host, hosts))).await;
+        let network = TestNetwork::new();
+        let nodes = start_all(hosts.iter().map(|host| network.config(*host, hosts))).await;
         write(&nodes[0], "a").await;
         stop(&nodes).await;
 
         // Two of the three take an address that another had.
         let moved: Vec<_> = hosts.iter().map(|host| host + 1).collect();
-        let nodes = start_all(hosts.iter().map(|host| site.moved(*host, host + 1, &moved))).await;
-        let addresses: Vec<_> = moved.iter().map(|host| site.address(*host)).collect();
+        let nodes = start_all(
+            hosts
+                .iter()
+                .map(|host| network.moved(*host, host + 1, &moved)),
+        )
+        .await;
+        let addresses: Vec<_> = moved.iter().map(|host| network.address(*host)).collect();
         until(&nodes, |status| {
             status.members.iter().map(|it| &it.address).eq(&addresses)
         })
@@ -151,57 +156,61 @@ async fn nodes_that_all_restart_on_new_addresses_meet_again() {
 
 #[tokio::test]
 async fn a_wiped_lone_founder_does_not_become_a_second_cluster() {
-    let site = Site::new();
-    let configs = || [site.config(2, &[1]), site.config(3, &[1])];
-    let first = site.start(1, &[]).await;
+    let network = TestNetwork::new();
+    let configs = || [network.config(2, &[1]), network.config(3, &[1])];
+    let first = network.start(1, &[]).await;
     write(&first, "a").await;
     let mut others = futures_util::future::join_all(configs().map(start)).await;
-    voters(&others, 3).await;
+    until_all_vote(&others, 3).await;
     first.shutdown().await;
-    site.wipe(1);
-    let fatal = failure(&site.start(1, &[]).await).await;
+    network.wipe(1);
+    let fatal = failure(&network.start(1, &[]).await).await;
     assert!(matches!(fatal, Fatal::Claimed { .. }), "{fatal}");
 
     // It cannot know while the others are down, but stops when they return.
     stop(&others).await;
-    let first = site.start(1, &[]).await;
-    soon(first.lead()).await;
+    let first = network.start(1, &[]).await;
+    or_time_out(first.lead()).await;
     others = futures_util::future::join_all(configs().map(start)).await;
     assert!(matches!(failure(&first).await, Fatal::Claimed { .. }));
 
-    site.wipe(1);
-    others.push(site.start(1, &[2]).await);
-    voters(&others, 3).await;
+    network.wipe(1);
+    others.push(network.start(1, &[2]).await);
+    until_all_vote(&others, 3).await;
     assert_eq!(read(&others[2]).await, ["a"]);
     stop(&others).await;
 }
 
 #[tokio::test]
 async fn a_newer_format_is_used_only_once_every_member_reads_it() {
-    let site = Site::new();
-    let old = site.three().await;
+    let network = TestNetwork::new();
+    let old = network.three().await;
     let mut new = Vec::new();
     for host in 1..=3 {
         old[host as usize - 1].shutdown().await;
-        let config = site.config(host, &[1, 2, 3]);
+        let config = network.config(host, &[1, 2, 3]);
         let (node, _) = Replica::<Lines<2>>::start(config).await.unwrap();
-        node.sync(PATIENCE).await.unwrap();
+        node.sync(TEST_TIMEOUT).await.unwrap();
         if host == 1 {
             let hand_over = async || old[1 + leader(&old[1..]).await].transfer(Some("n1")).await;
-            soon(async {
+            or_time_out(async {
                 while node.status().leader.as_deref() != Some("n1") && hand_over().await.is_err() {}
             })
             .await;
-            soon(node.lead()).await.write(&"a".into()).await.unwrap();
+            or_time_out(node.lead())
+                .await
+                .write(&"a".into())
+                .await
+                .unwrap();
             assert_eq!(node.format(), 1);
             assert_eq!(read(&old[2]).await, ["a"]);
         }
         new.push(node);
     }
-    soon(new[0].applied().wait_for(|_| new[0].format() == 2))
+    or_time_out(new[0].applied().wait_for(|_| new[0].format() == 2))
         .await
         .unwrap();
-    let outdated = site.start(4, &[1]).await;
+    let outdated = network.start(4, &[1]).await;
     waiting_for(&outdated, "uses format 2").await;
     outdated.shutdown().await;
     futures_util::future::join_all(new.iter().map(Replica::shutdown)).await;

@@ -6,16 +6,16 @@ use quorate_raft::{Config, Fatal, StartError, StorageError, read_state, seed, ve
 
 use crate::support::*;
 
-fn eager(site: &Site, host: u8) -> Config {
+fn frequent_snapshots(network: &TestNetwork, host: u8) -> Config {
     Config {
         snapshot_log_bytes: Some(100_000),
-        ..site.config(host, &[1, 2, 3])
+        ..network.config(host, &[1, 2, 3])
     }
 }
 
 /// Stops the third node, and writes until the others have purged what it lacks.
-async fn leave_the_third_behind(site: &Site) -> (Vec<Node>, Vec<String>) {
-    let mut nodes = start_all([1, 2, 3].map(|host| eager(site, host))).await;
+async fn leave_the_third_behind(network: &TestNetwork) -> (Vec<Node>, Vec<String>) {
+    let mut nodes = start_all([1, 2, 3].map(|host| frequent_snapshots(network, host))).await;
     let third = nodes.pop().unwrap();
     third.shutdown().await;
     let behind = third.status().applied + 5;
@@ -29,14 +29,14 @@ async fn leave_the_third_behind(site: &Site) -> (Vec<Node>, Vec<String>) {
 
 #[tokio::test]
 async fn a_follower_behind_the_purged_log_gets_a_snapshot_and_all_restart_from_theirs() {
-    let site = Site::new();
-    let (mut nodes, lines) = leave_the_third_behind(&site).await;
-    nodes.push(start(eager(&site, 3)).await);
+    let network = TestNetwork::new();
+    let (mut nodes, lines) = leave_the_third_behind(&network).await;
+    nodes.push(start(frequent_snapshots(&network, 3)).await);
     assert!(read(&nodes[2]).await == lines);
     until(&nodes, |status| status.snapshot_bytes > 0).await;
     stop(&nodes).await;
 
-    let nodes = start_all([1, 2, 3].map(|host| eager(&site, host))).await;
+    let nodes = start_all([1, 2, 3].map(|host| frequent_snapshots(&network, host))).await;
     for node in &nodes {
         assert!(read(node).await == lines);
     }
@@ -45,25 +45,31 @@ async fn a_follower_behind_the_purged_log_gets_a_snapshot_and_all_restart_from_t
 
 #[tokio::test]
 async fn a_damaged_snapshot_stops_its_owner_and_reaches_nobody_else() {
-    let site = Site::new();
-    let (nodes, lines) = leave_the_third_behind(&site).await;
+    let network = TestNetwork::new();
+    let (nodes, lines) = leave_the_third_behind(&network).await;
     // Restarted so that no later snapshot replaces the damaged one.
     stop(&nodes).await;
-    let nodes = [site.start(1, &[2, 3]).await, site.start(2, &[1, 3]).await];
+    let nodes = [
+        network.start(1, &[2, 3]).await,
+        network.start(2, &[1, 3]).await,
+    ];
     lead_from_first(&nodes).await;
-    let path = eager(&site, 1).data_dir.join("snapshot");
+    let path = frequent_snapshots(&network, 1).data_dir.join("snapshot");
     let mut bytes = fs::read(&path).unwrap();
     bytes[1000] ^= 1;
     fs::write(&path, bytes).unwrap();
 
-    let third = start(eager(&site, 3)).await;
+    let third = start(frequent_snapshots(&network, 3)).await;
     let fatal = failure(&nodes[0]).await;
     assert!(matches!(
         fatal,
         Fatal::Storage(StorageError::Damaged { .. })
     ));
     assert!(read(&third).await == lines);
-    let refusal = Node::start(eager(&site, 1)).await.err().unwrap();
+    let refusal = Node::start(frequent_snapshots(&network, 1))
+        .await
+        .err()
+        .unwrap();
     assert!(matches!(
         refusal,
         StartError::Storage(StorageError::Damaged { .. })
@@ -73,35 +79,35 @@ async fn a_damaged_snapshot_stops_its_owner_and_reaches_nobody_else() {
 
 #[tokio::test]
 async fn a_follower_put_back_to_an_older_disk_is_refilled() {
-    let site = Site::new();
-    let mut nodes = site.three().await;
+    let network = TestNetwork::new();
+    let mut nodes = network.three().await;
     lead_from_first(&nodes).await;
     let (disk, older) = (
-        site.config(3, &[]).data_dir,
-        site.folder.path().join("older"),
+        network.config(3, &[]).data_dir,
+        network.folder.path().join("older"),
     );
     nodes[2].shutdown().await;
     copy_folder(&disk, &older);
-    nodes[2] = site.start(3, &[1, 2, 3]).await;
+    nodes[2] = network.start(3, &[1, 2, 3]).await;
     write(&nodes[0], "a").await;
     assert_eq!(read(&nodes[2]).await, ["a"]);
     nodes[2].shutdown().await;
-    site.wipe(3);
+    network.wipe(3);
     fs::rename(older, disk).unwrap();
-    nodes[2] = site.start(3, &[1, 2, 3]).await;
+    nodes[2] = network.start(3, &[1, 2, 3]).await;
     assert_eq!(read(&nodes[2]).await, ["a"]);
     stop(&nodes).await;
 }
 
 #[tokio::test]
 async fn a_backup_or_a_survivor_seeds_a_new_cluster_that_can_grow() {
-    let site = Site::new();
-    let nodes = site.three().await;
+    let network = TestNetwork::new();
+    let nodes = network.three().await;
     let old_id = nodes[0].status().cluster.unwrap();
     write(&nodes[0], "a").await;
     let follower = &nodes[(leader(&nodes).await + 1) % 3];
-    let mut backup = follower.backup(PATIENCE).await.unwrap();
-    let path = site.folder.path().join("backup");
+    let mut backup = follower.backup(TEST_TIMEOUT).await.unwrap();
+    let path = network.folder.path().join("backup");
     let copied = std::io::copy(&mut backup.file, &mut File::create(&path).unwrap());
     assert_eq!(copied.unwrap(), backup.bytes);
     let saved = verify::<Lines>(&path).unwrap();
@@ -113,32 +119,32 @@ async fn a_backup_or_a_survivor_seeds_a_new_cluster_that_can_grow() {
 
     write(&nodes[0], "b").await;
     read(&nodes[0]).await;
-    let survivor = site.config(1, &[]).data_dir;
+    let survivor = network.config(1, &[]).data_dir;
     assert!(matches!(
         read_state::<Lines>(&survivor),
         Err(StorageError::Locked(_))
     ));
     stop(&nodes).await;
     let saved = read_state::<Lines>(&survivor).unwrap();
-    let sow = || seed(&survivor, "n1", &saved.founding_settings, &saved.state);
-    assert!(matches!(sow(), Err(StorageError::Occupied(_))));
-    (1..=2).for_each(|host| site.wipe(host));
-    let new_id = sow().unwrap();
+    let seed_survivor = || seed(&survivor, "n1", &saved.founding_settings, &saved.state);
+    assert!(matches!(seed_survivor(), Err(StorageError::Occupied(_))));
+    (1..=2).for_each(|host| network.wipe(host));
+    let new_id = seed_survivor().unwrap();
     assert_ne!(new_id, old_id);
 
     // A node of the old cluster, still calling for its peers, disturbs nothing.
-    let stale = site.start(3, &[1, 2, 3]).await;
-    let first = site.start(1, &[1, 2, 3]).await;
+    let stale = network.start(3, &[1, 2, 3]).await;
+    let first = network.start(1, &[1, 2, 3]).await;
     assert_eq!(read(&first).await, ["a", "b"]);
     until(std::slice::from_ref(&stale), |it| it.members.len() == 3).await;
     stale.shutdown().await;
-    site.wipe(3);
+    network.wipe(3);
     let nodes = [
         first,
-        site.start(2, &[1, 2, 3]).await,
-        site.start(3, &[1, 2, 3]).await,
+        network.start(2, &[1, 2, 3]).await,
+        network.start(3, &[1, 2, 3]).await,
     ];
-    voters(&nodes, 3).await;
+    until_all_vote(&nodes, 3).await;
     assert_eq!(read(&nodes[2]).await, ["a", "b"]);
     assert_eq!(nodes[2].status().cluster, Some(new_id));
     stop(&nodes).await;

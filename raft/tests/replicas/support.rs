@@ -15,8 +15,8 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-/// Only ever reached by a test that fails.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+/// Only a failing test ever waits this long.
+pub const TEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A set of lines in the order they came, so that a write is safe to repeat.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -48,23 +48,23 @@ impl<const FORMAT: u16> Machine for Lines<FORMAT> {
 
 pub type Node = Replica<Lines>;
 
-/// Data folders, and a corner of 127.0.0.0/8 that no other test uses.
-pub struct Site {
+/// Data folders, and a subnet of 127.0.0.0/8 that no other test uses.
+pub struct TestNetwork {
     pub folder: TempDir,
-    network: [u8; 2],
+    subnet: [u8; 2],
 }
 
-impl Site {
+impl TestNetwork {
     pub fn new() -> Self {
         let [a, b, ..] = RandomState::new().hash_one(()).to_le_bytes();
         Self {
             folder: tempfile::tempdir().unwrap(),
-            network: [a | 1, b],
+            subnet: [a | 1, b],
         }
     }
 
     pub fn address(&self, host: u8) -> String {
-        format!("127.{}.{}.{host}:17801", self.network[0], self.network[1])
+        format!("127.{}.{}.{host}:17801", self.subnet[0], self.subnet[1])
     }
 
     pub fn config(&self, host: u8, peers: &[u8]) -> Config {
@@ -104,28 +104,28 @@ impl Site {
 
 /// Starts a node that writes each request as a line.
 pub async fn start(config: Config) -> Node {
-    let (node, calls) = Node::start(config).await.unwrap();
-    tokio::spawn(serve(node.clone(), calls));
+    let (node, inbox) = Node::start(config).await.unwrap();
+    tokio::spawn(serve(node.clone(), inbox));
     node
 }
 
 pub async fn start_all(configs: impl IntoIterator<Item = Config>) -> Vec<Node> {
     let nodes = futures_util::future::join_all(configs.into_iter().map(start)).await;
-    voters(&nodes, nodes.len()).await;
+    until_all_vote(&nodes, nodes.len()).await;
     nodes
 }
 
-async fn serve(node: Node, mut calls: mpsc::Receiver<IncomingRequest>) {
-    while let Some(call) = calls.recv().await {
+async fn serve(node: Node, mut inbox: mpsc::Receiver<IncomingRequest>) {
+    while let Some(incoming) = inbox.recv().await {
         let node = node.clone();
         tokio::spawn(async move {
             let Some(term) = futures_util::FutureExt::now_or_never(node.lead()) else {
-                return call.not_leader();
+                return incoming.not_leader();
             };
-            let line = std::str::from_utf8(&call.request).unwrap().into();
+            let line = std::str::from_utf8(&incoming.request).unwrap().into();
             match term.write(&line).await {
-                Ok(count) => call.answer(count.to_string().into()),
-                Err(quorate_raft::WriteError::NotLeader) => call.not_leader(),
+                Ok(count) => incoming.answer(count.to_string().into()),
+                Err(quorate_raft::WriteError::NotLeader) => incoming.not_leader(),
                 Err(_) => {}
             }
         });
@@ -135,27 +135,34 @@ async fn serve(node: Node, mut calls: mpsc::Receiver<IncomingRequest>) {
 /// Writes through any node, and returns once that is acknowledged.
 pub async fn write(node: &Node, line: &str) {
     let request = Bytes::copy_from_slice(line.as_bytes());
-    soon(async { while node.ask_leader(request.clone(), PATIENCE).await.is_err() {} }).await;
+    or_time_out(async {
+        while node
+            .ask_leader(request.clone(), TEST_TIMEOUT)
+            .await
+            .is_err()
+        {}
+    })
+    .await;
 }
 
 /// A linearizable read.
 pub async fn read(node: &Node) -> Vec<String> {
-    node.sync(PATIENCE).await.unwrap();
+    node.sync(TEST_TIMEOUT).await.unwrap();
     node.read(|lines| lines.0.iter().map(|line| line.to_string()).collect())
 }
 
 #[track_caller]
-pub fn soon<T>(future: impl Future<Output = T>) -> impl Future<Output = T> {
+pub fn or_time_out<T>(future: impl Future<Output = T>) -> impl Future<Output = T> {
     let caller = std::panic::Location::caller();
     async move {
-        let outcome = timeout(PATIENCE, future).await;
+        let outcome = timeout(TEST_TIMEOUT, future).await;
         outcome.unwrap_or_else(|_| panic!("timed out at {caller}"))
     }
 }
 
 /// Waits until the status of each of `nodes` passes the check.
 pub async fn until(nodes: &[Node], check: impl Fn(&quorate_raft::Status) -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TEST_TIMEOUT;
     while let Some(status) = nodes.iter().map(Node::status).find(|it| !check(it)) {
         assert!(Instant::now() < deadline, "stuck at {status:#?}");
         sleep(Duration::from_millis(10)).await;
@@ -163,7 +170,7 @@ pub async fn until(nodes: &[Node], check: impl Fn(&quorate_raft::Status) -> bool
 }
 
 /// Waits until each node has a leader, and sees `count` members that all vote and answer.
-pub async fn voters(nodes: &[Node], count: usize) {
+pub async fn until_all_vote(nodes: &[Node], count: usize) {
     until(nodes, |status| {
         let ready = status.members.iter().all(|it| it.voter && it.reachable);
         status.has_quorum && status.members.len() == count && ready
@@ -183,7 +190,7 @@ pub async fn waiting_for(node: &Node, reason: &str) {
 /// The position of the node that leads.
 pub async fn leader(nodes: &[Node]) -> usize {
     let terms = nodes.iter().map(|node| Box::pin(node.lead()));
-    soon(futures_util::future::select_all(terms)).await.1
+    or_time_out(futures_util::future::select_all(terms)).await.1
 }
 
 /// Gets a definite answer from whichever node leads.
@@ -191,7 +198,7 @@ pub async fn on_leader(
     nodes: &[Node],
     change: impl AsyncFn(&Node) -> Result<(), MembershipError>,
 ) -> Result<(), MembershipError> {
-    soon(async {
+    or_time_out(async {
         loop {
             match change(&nodes[leader(nodes).await]).await {
                 Err(MembershipError::NotLeader | MembershipError::Unknown) => {}
@@ -213,7 +220,7 @@ pub async fn remove(nodes: &[Node], name: &str) {
 /// Makes the first node lead.
 pub async fn lead_from_first(nodes: &[Node]) {
     let name = nodes[0].status().name;
-    soon(async {
+    or_time_out(async {
         while let at @ 1.. = leader(nodes).await {
             nodes[at].transfer(Some(&name)).await.ok();
         }
@@ -226,7 +233,7 @@ pub async fn stop(nodes: &[Node]) {
 }
 
 pub async fn failure(node: &Node) -> Fatal {
-    let fatal = soon(node.failed()).await;
+    let fatal = or_time_out(node.failed()).await;
     node.shutdown().await;
     fatal
 }
@@ -254,8 +261,8 @@ impl Relay {
         let listener = TcpListener::bind(address).await.unwrap();
         let (frozen, state) = watch::channel(false);
         let task = tokio::spawn(async move {
-            while let Ok((near, _)) = listener.accept().await {
-                tokio::spawn(pass(near, target.clone(), state.clone()));
+            while let Ok((client, _)) = listener.accept().await {
+                tokio::spawn(relay_bytes(client, target.clone(), state.clone()));
             }
         });
         Self {
@@ -265,14 +272,17 @@ impl Relay {
     }
 }
 
-async fn pass(
-    mut near: TcpStream,
+async fn relay_bytes(
+    mut client: TcpStream,
     target: String,
     mut frozen: watch::Receiver<bool>,
 ) -> Option<()> {
-    let mut far = TcpStream::connect(target).await.ok()?;
-    near.set_nodelay(true).and(far.set_nodelay(true)).ok()?;
-    let mut copy = std::pin::pin!(tokio::io::copy_bidirectional(&mut near, &mut far));
+    let mut server = TcpStream::connect(target).await.ok()?;
+    client
+        .set_nodelay(true)
+        .and(server.set_nodelay(true))
+        .ok()?;
+    let mut copy = std::pin::pin!(tokio::io::copy_bidirectional(&mut client, &mut server));
     loop {
         frozen.wait_for(|frozen| !frozen).await.ok()?;
         tokio::select! {

@@ -6,7 +6,7 @@ use std::io;
 use std::ops::Deref;
 use std::path::Path;
 
-use crate::signal::acquire;
+use crate::wait::retry_while_held;
 
 /// A flush rewrites whole leaves, so they must be small.
 const LEAF_FANOUT: usize = 4;
@@ -14,30 +14,31 @@ const CACHE_BYTES: usize = 1 << 20;
 /// One of zstd's fast levels: compression is on the path of every election.
 const COMPRESSION: i32 = -3;
 /// With no interval at all, sled flushes whenever an iterator is dropped, and hides the errors.
-const NEVER: Option<usize> = Some(usize::MAX);
+const FLUSH_NEVER: Option<usize> = Some(usize::MAX);
 
 type Db = sled::Db<LEAF_FANOUT>;
 
-pub struct Sled {
-    /// Boxed, as a few copies of it would overflow a stack. `None` only while it is dropped.
+pub(super) struct SledDb {
+    /// The handle is boxed because a few copies of it would overflow a stack. It is `None` only
+    /// during `drop`.
     db: Option<Box<Db>>,
     flush_failed: bool,
 }
 
-impl Sled {
-    pub fn open(path: &Path) -> io::Result<Self> {
+impl SledDb {
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
         let config = sled::Config::new()
             .path(path)
-            .flush_every_ms(NEVER)
+            .flush_every_ms(FLUSH_NEVER)
             .cache_capacity_bytes(CACHE_BYTES)
             .zstd_compression_level(COMPRESSION);
         Ok(Self {
-            db: Some(Box::new(acquire(|| config.open())?)),
+            db: Some(Box::new(retry_while_held(|| config.open())?)),
             flush_failed: false,
         })
     }
 
-    pub fn flush(&mut self) -> io::Result<()> {
+    pub(super) fn flush(&mut self) -> io::Result<()> {
         self.flush_failed = true;
         (**self).flush()?;
         self.flush_failed = false;
@@ -45,7 +46,7 @@ impl Sled {
     }
 }
 
-impl Deref for Sled {
+impl Deref for SledDb {
     type Target = Db;
 
     fn deref(&self) -> &Db {
@@ -53,7 +54,7 @@ impl Deref for Sled {
     }
 }
 
-impl Drop for Sled {
+impl Drop for SledDb {
     fn drop(&mut self) {
         if self.flush_failed || self.check_error().is_err() || self.flush().is_err() {
             // Its files stay open until the process ends, which a storage fault leads to.

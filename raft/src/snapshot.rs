@@ -1,7 +1,7 @@
 //! The snapshot file, which is also the backup file: a header, blocks of records, and an end.
 //!
-//! Each is one frame. The end holds a checksum of all the others in order, so a file that was cut
-//! short or spliced between frames is refused too.
+//! Each block is one frame, whose first byte gives its kind. The end block holds a checksum of all
+//! the others in order, so a file that was cut short or reordered between frames is refused too.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -10,14 +10,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::frame;
 use crate::codec;
 use crate::error::damaged;
+use crate::frame;
 use crate::limits::MAX_FRAME_BYTES;
-use crate::types::{Cluster, ClusterId, LogId, Roster, SnapshotMeta, StoredMembership};
+use crate::types::{Cluster, ClusterId, LogId, MembershipRecord, SnapshotMeta, StoredMembership};
 
 const BLOCK_BYTES: usize = 256 << 10;
-/// Syncing as it goes keeps one huge sync from stalling the log's on the same disk.
+/// The writer syncs this often, because one huge sync at the end would stall the log's syncs.
 const SYNC_BYTES: usize = 4 << 20;
 
 const HEADER: u8 = b'H';
@@ -29,37 +29,40 @@ pub(crate) struct Header {
     pub format: u16,
     pub cluster: ClusterId,
     pub founding_settings: String,
-    pub last: Option<LogId>,
-    roster_id: Option<LogId>,
-    roster: Roster,
+    pub last_log_id: Option<LogId>,
+    membership_log_id: Option<LogId>,
+    membership: MembershipRecord,
 }
 
 impl Header {
-    pub fn new(format: u16, cluster: &Cluster, meta: &SnapshotMeta) -> Self {
+    pub(crate) fn new(format: u16, cluster: &Cluster, meta: &SnapshotMeta) -> Self {
         Self {
             format,
             cluster: cluster.id,
             founding_settings: cluster.founding_settings.clone(),
-            last: meta.last_log_id,
-            roster_id: *meta.last_membership.log_id(),
-            roster: meta.last_membership.membership().into(),
+            last_log_id: meta.last_log_id,
+            membership_log_id: *meta.last_membership.log_id(),
+            membership: meta.last_membership.membership().into(),
         }
     }
 
-    pub fn meta(&self) -> io::Result<SnapshotMeta> {
+    pub(crate) fn meta(&self) -> io::Result<SnapshotMeta> {
         Ok(SnapshotMeta {
-            last_log_id: self.last,
-            last_membership: StoredMembership::new(self.roster_id, self.roster.clone().try_into()?),
+            last_log_id: self.last_log_id,
+            last_membership: StoredMembership::new(
+                self.membership_log_id,
+                self.membership.clone().try_into()?,
+            ),
         })
     }
 }
 
-/// Takes a machine's state record by record, and holds one block of it at a time.
+/// Writes a machine's state record by record, with one block of it in memory at a time.
 pub struct SnapshotWriter {
     file: File,
     block: Vec<u8>,
-    whole: crc32fast::Hasher,
-    unsynced: usize,
+    checksum: crc32fast::Hasher,
+    unsynced_bytes: usize,
     stop: CancellationToken,
 }
 
@@ -74,15 +77,15 @@ impl SnapshotWriter {
         let mut writer = Self {
             file,
             block: vec![HEADER],
-            whole: crc32fast::Hasher::new(),
-            unsynced: 0,
+            checksum: crc32fast::Hasher::new(),
+            unsynced_bytes: 0,
             stop,
         };
         codec::encode_onto(header, &mut writer.block);
         writer.write_block()?;
         save(&mut writer)?;
         writer.write_block()?;
-        writer.block = end(&writer.whole);
+        writer.block = end_block(&writer.checksum);
         writer.write_block()?;
         writer.file.sync_all()?;
         Ok(writer.file)
@@ -108,12 +111,12 @@ impl SnapshotWriter {
         if self.block == [RECORDS] {
             return Ok(());
         }
-        self.whole.update(&self.block);
-        self.file.write_all(&frame::seal(&self.block))?;
-        self.unsynced += self.block.len();
-        if self.unsynced >= SYNC_BYTES {
+        self.checksum.update(&self.block);
+        self.file.write_all(&frame::wrap(&self.block))?;
+        self.unsynced_bytes += self.block.len();
+        if self.unsynced_bytes >= SYNC_BYTES {
             self.file.sync_data()?;
-            self.unsynced = 0;
+            self.unsynced_bytes = 0;
         }
         self.block.clear();
         self.block.push(RECORDS);
@@ -121,8 +124,8 @@ impl SnapshotWriter {
     }
 }
 
-fn end(whole: &crc32fast::Hasher) -> Vec<u8> {
-    [&[END][..], &whole.clone().finalize().to_le_bytes()].concat()
+fn end_block(checksum: &crc32fast::Hasher) -> Vec<u8> {
+    [&[END][..], &checksum.clone().finalize().to_le_bytes()].concat()
 }
 
 /// Gives back the records of a snapshot, each from a block whose checksum has been checked.
@@ -130,8 +133,8 @@ pub struct SnapshotReader {
     file: File,
     header: Header,
     block: Vec<u8>,
-    taken: usize,
-    whole: crc32fast::Hasher,
+    consumed: usize,
+    checksum: crc32fast::Hasher,
 }
 
 impl SnapshotReader {
@@ -140,14 +143,14 @@ impl SnapshotReader {
         let Some((&HEADER, header)) = block.split_first() else {
             return Err(damaged("it has no snapshot header"));
         };
-        let mut whole = crc32fast::Hasher::new();
-        whole.update(&block);
+        let mut checksum = crc32fast::Hasher::new();
+        checksum.update(&block);
         Ok(Self {
             file,
             header: codec::decode(header)?,
-            taken: block.len(),
+            consumed: block.len(),
             block,
-            whole,
+            checksum,
         })
     }
 
@@ -163,32 +166,32 @@ impl SnapshotReader {
     /// The next record.
     pub fn take<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         // A record of no bytes, such as `()`, needs no block.
-        if self.taken == self.block.len() && codec::decode::<T>(&[]).is_err() {
+        if self.consumed == self.block.len() && codec::decode::<T>(&[]).is_err() {
             self.block = frame::read(&mut self.file)?;
             if self.block.first() != Some(&RECORDS) {
                 return Err(damaged("it has too few records"));
             }
-            self.whole.update(&self.block);
-            self.taken = 1;
+            self.checksum.update(&self.block);
+            self.consumed = 1;
         }
-        let (record, length) = codec::decode_prefix(&self.block[self.taken..])?;
-        self.taken += length;
+        let (record, length) = codec::decode_prefix(&self.block[self.consumed..])?;
+        self.consumed += length;
         Ok(record)
     }
 
     /// Checks that the records taken were all of them, in the order written.
     pub(crate) fn finish(mut self) -> io::Result<()> {
-        let whole = self.taken == self.block.len()
-            && frame::read(&mut self.file)? == end(&self.whole)
+        let complete = self.consumed == self.block.len()
+            && frame::read(&mut self.file)? == end_block(&self.checksum)
             && self.file.read(&mut [0])? == 0;
-        whole
+        complete
             .then_some(())
             .ok_or_else(|| damaged("its end does not match its records"))
     }
 }
 
 /// The next frame of a snapshot file, checked and ready to send, and whether it is the last.
-pub(crate) fn next_frame(mut file: &File) -> io::Result<(Vec<u8>, bool)> {
+pub(crate) fn read_checked_frame(mut file: &File) -> io::Result<(Vec<u8>, bool)> {
     let block = frame::read(&mut file)?;
-    Ok((frame::seal(&block), block.first() == Some(&END)))
+    Ok((frame::wrap(&block), block.first() == Some(&END)))
 }

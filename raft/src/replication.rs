@@ -1,0 +1,231 @@
+//! openraft's network interface: sending entries, votes and snapshots to the other members.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::BoxStream;
+use futures_util::{Stream, StreamExt};
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{
+    AppendEntriesRequest, AppendError, AppendResult, ConflictHint, SnapshotResponse,
+    TransferLeaderRequest, TransferLeaderResponse, VoteRequest, VoteResponse,
+};
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
+
+use crate::error::StorageError;
+use crate::leadership::Leadership;
+use crate::limits::BATCHES_IN_FLIGHT;
+use crate::net::connection::Connection;
+use crate::net::peer::{Peer, Peers};
+use crate::net::wire::{Request, Response, TrafficClass};
+use crate::shutdown::Shutdown;
+use crate::snapshot::read_checked_frame;
+use crate::storage::state::{Snapshot, SnapshotFile};
+use crate::types::{EntryRecord, Member, NodeId, TypeConfig, Vote};
+use crate::wait::blocking;
+
+type RpcResult<T> = Result<T, RPCError<TypeConfig>>;
+
+pub(crate) struct Network {
+    pub peers: Arc<Peers>,
+    pub leadership: Arc<Leadership>,
+    pub shutdown: Shutdown,
+}
+
+impl Network {
+    fn client(&self, target: NodeId, member: &Member, append_class: TrafficClass) -> PeerClient {
+        PeerClient {
+            peer: self.peers.get_or_insert(target, member),
+            leadership: self.leadership.clone(),
+            shutdown: self.shutdown.clone(),
+            append_class,
+        }
+    }
+}
+
+impl RaftNetworkFactory<TypeConfig> for Network {
+    type Network = PeerClient;
+
+    async fn new_client(&mut self, target: NodeId, member: &Member) -> PeerClient {
+        self.client(target, member, TrafficClass::Log)
+    }
+
+    async fn new_heartbeat_client(&mut self, target: NodeId, member: &Member) -> PeerClient {
+        self.client(target, member, TrafficClass::Control)
+    }
+}
+
+/// No request has a deadline of its own, because a large batch on a slow link is not a fault. Pings
+/// detect a peer that has gone and close its connections, which ends every request on them.
+pub(crate) struct PeerClient {
+    peer: Arc<Peer>,
+    leadership: Arc<Leadership>,
+    shutdown: Shutdown,
+    /// Heartbeats are appends too, but go on the control connection so that no entries delay them.
+    append_class: TrafficClass,
+}
+
+fn unreachable(cause: impl ToString) -> Unreachable<TypeConfig> {
+    Unreachable::from_string(cause)
+}
+
+fn unexpected(response: Response) -> Unreachable<TypeConfig> {
+    unreachable(format!("{response:?}"))
+}
+
+impl PeerClient {
+    async fn connect(&self, class: TrafficClass) -> RpcResult<Arc<Connection>> {
+        let connection = self.peer.connect(class).await;
+        Ok(connection.map_err(unreachable)?)
+    }
+
+    async fn send_control(&self, request: Request) -> RpcResult<Response> {
+        Ok(self
+            .connect(TrafficClass::Control)
+            .await?
+            .request(request)
+            .await)
+    }
+
+    async fn request_vote(&self, request: Request) -> RpcResult<VoteResponse<TypeConfig>> {
+        match self.send_control(request).await? {
+            Response::Voted(response) => Ok(response),
+            other => Err(unexpected(other).into()),
+        }
+    }
+
+    fn append(
+        &self,
+        connection: &Arc<Connection>,
+        append: AppendEntriesRequest<TypeConfig>,
+    ) -> impl Future<Output = RpcResult<AppendResult<TypeConfig>>> + use<> {
+        let request = Request::Append {
+            vote: append.vote,
+            previous: append.prev_log_id,
+            records: append.entries.into_iter().map(EntryRecord::from).collect(),
+            committed: append.leader_commit,
+            quorum_lost: self.leadership.quorum_lost(),
+        };
+        let response = (!self.leadership.is_muted()).then(|| connection.request(request));
+        async move {
+            match response.ok_or_else(|| unreachable("muted"))?.await {
+                Response::Appended(last) => Ok(Ok(last)),
+                Response::HigherVote(vote) => Ok(Err(AppendError::HigherVote(vote))),
+                Response::Conflict(log_id, hint) => Ok(Err(AppendError::Conflict {
+                    log_id,
+                    hint: hint.map(ConflictHint::new),
+                })),
+                other => Err(unexpected(other).into()),
+            }
+        }
+    }
+
+    /// Sends one block at a time, each checked as it is read, so that a damaged file stops this
+    /// node and not the receiver.
+    async fn send_snapshot(
+        &self,
+        vote: Vote,
+        data: SnapshotFile,
+    ) -> Result<Vote, Unreachable<TypeConfig>> {
+        let closed = self.shutdown.token().child_token();
+        let connection = self
+            .peer
+            .connect_exclusive(TrafficClass::Bulk, closed)
+            .await;
+        let connection = connection.map_err(unreachable)?;
+        let _close = connection.closed.clone().drop_guard();
+        tracing::info!("sending a snapshot to {}", self.peer.member().name);
+        let file = Arc::new(data.file);
+        loop {
+            let file = file.clone();
+            let read = blocking(move || read_checked_frame(&file)).await;
+            let (frame, last) = read.map_err(|error| {
+                unreachable(
+                    self.shutdown
+                        .fail_storage(StorageError::at(&data.path)(error)),
+                )
+            })?;
+            match connection
+                .request(Request::SnapshotPart(frame.into()))
+                .await
+            {
+                Response::Done if last => break,
+                Response::Done => {}
+                other => return Err(unexpected(other)),
+            }
+        }
+        match connection.request(Request::SnapshotEnd(vote)).await {
+            Response::Installed(vote) => Ok(vote),
+            other => Err(unexpected(other)),
+        }
+    }
+}
+
+impl RaftNetworkV2<TypeConfig> for PeerClient {
+    type SnapshotData = SnapshotFile;
+
+    async fn append_entries(
+        &mut self,
+        append: AppendEntriesRequest<TypeConfig>,
+        _: RPCOption,
+    ) -> RpcResult<AppendResult<TypeConfig>> {
+        let connection = self.connect(self.append_class).await?;
+        self.append(&connection, append).await
+    }
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        input: S,
+        _: RPCOption,
+    ) -> BoxFuture<'s, RpcResult<BoxStream<'s, RpcResult<AppendResult<TypeConfig>>>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<TypeConfig>> + Send + Unpin + 'static,
+    {
+        Box::pin(async move {
+            let connection = self.connect(self.append_class).await?;
+            let responses = input.map(move |append| self.append(&connection, append));
+            Ok(responses.buffered(BATCHES_IN_FLIGHT).boxed())
+        })
+    }
+
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<TypeConfig>,
+        _: RPCOption,
+    ) -> RpcResult<VoteResponse<TypeConfig>> {
+        self.request_vote(Request::PreVote(request)).await
+    }
+
+    async fn vote(
+        &mut self,
+        request: VoteRequest<TypeConfig>,
+        _: RPCOption,
+    ) -> RpcResult<VoteResponse<TypeConfig>> {
+        self.request_vote(Request::Vote(request)).await
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<TypeConfig>,
+        _: RPCOption,
+    ) -> RpcResult<TransferLeaderResponse<TypeConfig>> {
+        match self.send_control(Request::Transfer(request)).await? {
+            Response::Transferred(response) => Ok(response),
+            other => Err(unexpected(other).into()),
+        }
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: Vote,
+        snapshot: Snapshot,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<TypeConfig>, StreamingError<TypeConfig>> {
+        tokio::select! {
+            sent = self.send_snapshot(vote, snapshot.snapshot) => Ok(SnapshotResponse::new(sent?)),
+            closed = cancel => Err(closed.into()),
+        }
+    }
+}
