@@ -111,7 +111,7 @@ pub(crate) fn raft_config() -> Arc<openraft::Config> {
         // `compaction` decides when to take a snapshot and when to purge.
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX,
-        // A large snapshot may take long. The connection's keepalive detects a stalled transfer.
+        // A large snapshot may take long. The keepalive ends a transfer to a peer that has gone.
         install_snapshot_timeout: 24 * 60 * 60 * 1000,
         ..Default::default()
     };

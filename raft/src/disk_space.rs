@@ -38,7 +38,7 @@ impl DiskSpace {
     }
 }
 
-/// How many bytes of log lead to a snapshot. On a nearly full disk it is fewer, so that the log fits.
+/// How many bytes of log lead to a snapshot. On a nearly full disk it is fewer, so that they fit.
 ///
 /// `jitter` is a random number that takes up to a quarter off, so that the members do not all slow
 /// down for a snapshot at the same time.
@@ -54,7 +54,7 @@ pub(crate) fn snapshot_threshold(config: &Config, snapshot_bytes: u64, jitter: u
 }
 
 fn normal_threshold(config: &Config, snapshot_bytes: u64) -> u64 {
-    // With at least a snapshot's worth of log between snapshots, they at most double what is written.
+    // With a snapshot's worth of log between them, snapshots at most double what is written.
     let default = SNAPSHOT_LOG_BYTES.max(snapshot_bytes);
     config.snapshot_log_bytes.unwrap_or(default)
 }

@@ -11,12 +11,13 @@
 //!                 +------- without a quorum <---------------------+
 //! ```
 //!
-//! The barrier is an entry of this leader that follows every earlier write. Once it is applied, the
-//! outcome of each of those writes shows in the state. So a term never begins while a write from
-//! an earlier term could still take effect.
+//! The barrier is an entry that this leader appends after all that its log held when it was
+//! elected, or when it regained its quorum. Once the barrier is applied, so are those entries. A
+//! term therefore begins with a state that includes the writes which earlier terms left in doubt.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use openraft::LogIdOptionExt;
@@ -269,7 +270,8 @@ impl Leadership {
         self.leader_name.send_replace(name);
     }
 
-    /// Campaigns as soon as the lease allows, if `peer`, whose connection has closed, is the leader.
+    /// Campaigns as soon as the lease allows, if `peer`, whose connection has closed, is the
+    /// leader.
     ///
     /// The usual timeout allows for a leader that is only slow, but a closed connection suggests a
     /// dead one. The voters take turns in order of id, to avoid a split vote. The campaign begins

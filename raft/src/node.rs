@@ -278,8 +278,8 @@ impl RaftThread {
             address: config.bind.clone(),
             cause,
         });
-        // A port in use must not leave a new folder behind. If the folder exists it is opened first,
-        // because "locked by another process" explains more than "port in use".
+        // A port in use must not leave a new folder behind. If the folder exists it is opened
+        // first, because "locked by another process" explains more than "port in use".
         let listener = match listener {
             Err(error) if !config.data_dir.exists() => return Err(error),
             listener => listener,

@@ -24,8 +24,6 @@ pub struct Status {
     pub committed: u64,
     /// The index of the last entry that was applied.
     pub applied: u64,
-    /// The index of the last entry in the snapshot.
-    pub snapshot: Option<u64>,
     /// The index of the last entry that was dropped from the log.
     pub purged: Option<u64>,
     pub snapshot_bytes: u64,
@@ -72,7 +70,6 @@ impl Status {
             status.term = metrics.current_term;
             // Raft publishes its metrics a moment after the machine has applied an entry.
             status.committed = metrics.local_committed.index().unwrap_or(0).max(applied);
-            status.snapshot = metrics.snapshot.index();
             status.purged = metrics.purged.index();
         }
         status

@@ -62,7 +62,7 @@ impl<M: Machine> Term<M> {
 pub(crate) struct UntypedTerm {
     pub consensus: Arc<Consensus>,
     pub raft: Raft,
-    /// Every write is conditional on this, so none can slip into a later leader's log.
+    /// Every write is conditional on this, so none is appended after another election.
     pub leader: LeaderId,
     pub ended: CancellationToken,
 }

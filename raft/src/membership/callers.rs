@@ -1,4 +1,4 @@
-//! Checks on a node that connects to this one: is it in this cluster, still a member, and not a copy?
+//! Checks that a node which connects is in this cluster, is still a member, and is not a copy.
 
 use std::sync::Arc;
 use std::time::Instant;

@@ -91,7 +91,8 @@ impl Pinger {
                         tracing::info!("{name} at {address} answers again");
                     }
                     let pause = timeout(PING_INTERVAL, async {
-                        // These are dialled ahead of need, so that no handshake delays a new leader.
+                        // These are dialled ahead of need, so that no handshake delays a new
+                        // leader.
                         for class in [TrafficClass::Log, TrafficClass::Application] {
                             peer.connect(class).await.ok();
                         }

@@ -1,4 +1,4 @@
-//! Requests between nodes: length-prefixed frames over mutual TLS, many in flight on one connection.
+//! Requests between nodes: length-prefixed frames over mutual TLS, many at once on a connection.
 //!
 //! A connection names the cluster and the member that it is for, and any other node refuses it.
 //! Traffic that must not wait for other traffic has a connection of its own (see

@@ -73,7 +73,8 @@ impl Peers {
         state.incarnation = Some(from.incarnation);
     }
 
-    /// A member, which may be this node, as it last described itself or else as the membership does.
+    /// A member, which may be this node, as it last described itself or else as the membership
+    /// does.
     pub(crate) fn describe(&self, id: NodeId) -> Option<Member> {
         if id == self.local.id {
             return Some(self.local.member());

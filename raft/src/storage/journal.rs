@@ -37,8 +37,9 @@ impl Journal {
         Ok(journal)
     }
 
-    /// Calls `on_frame` with each frame's payload and offsets, starting at `from`. Everything before
-    /// `synced` is known to have been durable, so a bad frame there is damage, not a torn write.
+    /// Calls `on_frame` with each frame's payload and offsets, starting at `from`. Everything
+    /// before `synced` is known to have been durable, so a bad frame there is damage, not a torn
+    /// write.
     pub(super) fn open(
         folder: &Path,
         from: u64,
