@@ -1,5 +1,8 @@
-//! The dates that a cron expression has. The `cron` crate steps through them, in civil time passed
-//! as UTC; what it cannot express (`L`, `W`, `#`, either of two day fields) is a filter after it.
+//! The dates that a cron expression matches, with no regard to zones.
+//!
+//! The `cron` crate steps through candidate dates. It is given civil midnights as if they were UTC,
+//! so its own handling of clock changes never applies. It cannot express `L`, `W`, `#`, or Unix
+//! cron's "either day field", so such a field is passed to it as `*` and applied here as a filter.
 
 use std::collections::BTreeSet;
 
@@ -8,12 +11,11 @@ use jiff::civil::{Date, Weekday};
 use jiff::tz::Offset;
 use quorate_model::Time;
 
-/// In milliseconds.
-pub const DAY: i64 = 86_400_000;
+pub(crate) const DAY_MS: i64 = 86_400_000;
 /// The years that the `cron` crate knows.
 pub const YEARS: (u32, u32) = (1970, 2100);
-/// The last day of those years.
-pub const LAST_DAY: i64 = 47_846;
+/// 2100-12-31, in days from 1970-01-01.
+pub(crate) const LAST_DAY: i64 = 47_846;
 
 /// One item of a day field. Weekdays count from Sunday as 0, whatever the dialect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,7 +42,7 @@ pub enum MonthDay {
 pub struct DayFields {
     pub month_days: BTreeSet<DayRule>,
     pub weekdays: BTreeSet<DayRule>,
-    /// Whether one of the two day fields is enough.
+    /// Whether a date need match only one of the two day fields, as in Unix cron when both are set.
     pub either: bool,
     pub months: BTreeSet<u32>,
     /// Every year, if empty.
@@ -48,43 +50,46 @@ pub struct DayFields {
 }
 
 #[derive(Debug)]
-pub struct Days {
+pub(crate) struct Days {
     midnights: cron::Schedule,
-    /// A date must match some rule of each.
+    /// A date must match at least one rule of every filter.
     filters: Vec<Vec<DayRule>>,
 }
 
 impl Days {
-    pub fn new(fields: DayFields) -> Result<Days, cron::error::Error> {
+    pub(crate) fn new(fields: DayFields) -> Result<Days, cron::error::Error> {
         let mut filters = Vec::new();
-        let mut plain = |rules: BTreeSet<DayRule>, size: usize| {
+        let mut field_or_filter = |rules: BTreeSet<DayRule>, size: usize| {
             let numbers: Option<Vec<u32>> = rules.iter().map(DayRule::plain_number).collect();
             if numbers.is_none() {
                 filters.push(rules.into_iter().collect());
             }
-            list(numbers.unwrap_or_default(), size)
+            cron_field(numbers.unwrap_or_default(), size)
         };
         let (month_days, weekdays) = if fields.either {
             filters.push(fields.month_days.union(&fields.weekdays).copied().collect());
             ("*".to_owned(), "*".to_owned())
         } else {
-            (plain(fields.month_days, 31), plain(fields.weekdays, 7))
+            (
+                field_or_filter(fields.month_days, 31),
+                field_or_filter(fields.weekdays, 7),
+            )
         };
-        let months = list(Vec::from_iter(fields.months), 12);
-        let years = list(Vec::from_iter(fields.years), usize::MAX);
+        let months = cron_field(Vec::from_iter(fields.months), 12);
+        let years = cron_field(Vec::from_iter(fields.years), usize::MAX);
         let midnights = format!("0 0 0 {month_days} {months} {weekdays} {years}").parse()?;
         Ok(Days { midnights, filters })
     }
 
-    /// The first of these days in `from..=last`.
-    pub fn first(&self, from: i64, last: i64) -> Option<i64> {
+    /// The first matching day in `from..=last`.
+    pub(crate) fn first(&self, from: i64, last: i64) -> Option<i64> {
         if from > last {
             return None;
         }
-        let before = DateTime::from_timestamp_millis(from * DAY - 1000)?;
+        let before = DateTime::from_timestamp_millis(from * DAY_MS - 1000)?;
         self.midnights
             .after(&before)
-            .map(|midnight| midnight.timestamp_millis() / DAY)
+            .map(|midnight| midnight.timestamp_millis() / DAY_MS)
             .take_while(|day| *day <= last)
             .find(|day| {
                 let matches = |rule: &DayRule| rule.matches(date(*day));
@@ -93,8 +98,8 @@ impl Days {
     }
 }
 
-/// A field for the `cron` crate, which stores nothing for `*`.
-fn list(numbers: Vec<u32>, size: usize) -> String {
+/// Writes a field for the `cron` crate. A full set becomes `*`, which takes it no memory.
+fn cron_field(numbers: Vec<u32>, size: usize) -> String {
     if numbers.is_empty() || numbers.len() == size {
         return "*".to_owned();
     }
@@ -103,12 +108,14 @@ fn list(numbers: Vec<u32>, size: usize) -> String {
 }
 
 /// The date of a day that is counted from 1970-01-01.
-pub fn date(day: i64) -> Date {
-    Offset::UTC.to_datetime(Time(day * DAY).timestamp()).date()
+pub(crate) fn date(day: i64) -> Date {
+    Offset::UTC
+        .to_datetime(Time(day * DAY_MS).timestamp())
+        .date()
 }
 
 impl DayRule {
-    /// Its number for the `cron` crate, if that has one.
+    /// The rule as a number in the `cron` crate's syntax, if that syntax can express it.
     fn plain_number(&self) -> Option<u32> {
         match *self {
             DayRule::OfMonth(MonthDay::Number(day)) => Some(day as u32),
@@ -138,7 +145,8 @@ impl MonthDay {
     }
 }
 
-/// Monday to Friday, never in another month. A month that lacks the day has none.
+/// The day from Monday to Friday that is nearest to `wanted`, without leaving its month. A month
+/// that lacks the wanted day has none.
 fn nearest_weekday(wanted: MonthDay, month: Date) -> Option<i8> {
     let day = wanted.in_month_of(month);
     let weekday = Date::new(month.year(), month.month(), day).ok()?.weekday();

@@ -1,13 +1,19 @@
-//! Reads a whole cron expression, and tells its dialect.
+//! Parses a whole cron expression, and works out its dialect.
+//!
+//! | Dialect | Fields                      | Weekday numbers     | With both day fields set |
+//! |---------|-----------------------------|---------------------|--------------------------|
+//! | Unix    | 5, from the minute          | 0 and 7 are Sunday  | either may match         |
+//! | Spring  | 6, from the second          | 0 and 7 are Sunday  | both must match          |
+//! | Quartz  | 6, and optionally the year  | 1 is Sunday         | refused                  |
 
 use std::ops::Range;
 
 use quorate_model::{Dialect, limits};
 
-use super::ScheduleError;
-use super::days::{DAY, DayFields, DayRule, Days};
-use super::field::{self, Field, WEEKDAYS};
-use super::times::Times;
+use crate::days::{DAY_MS, DayFields, DayRule, Days};
+use crate::error::ScheduleError;
+use crate::field::{self, Field, WEEKDAYS};
+use crate::times::TimesOfDay;
 
 const NICKNAMES: [(&str, &str); 7] = [
     ("@hourly", "0 * * * *"),
@@ -19,19 +25,19 @@ const NICKNAMES: [(&str, &str); 7] = [
     ("@annually", "0 0 1 1 *"),
 ];
 
-/// The civil times of an expression.
+/// A parsed expression, ready to be searched.
 #[derive(Debug)]
-pub struct Cron {
+pub(crate) struct Cron {
     pub days: Days,
-    pub times: Times,
-    /// Whether it names times of day, which fire once however clocks change.
+    pub times: TimesOfDay,
+    /// Whether it names times of day, which fire once however clocks change. See `search`.
     pub fixed_time: bool,
 }
 
-/// The values that each field of an expression has.
+/// The values that each field of an expression matches.
 pub struct Fields {
     pub days: DayFields,
-    pub times: Times,
+    pub times: TimesOfDay,
     fixed_time: bool,
 }
 
@@ -48,18 +54,19 @@ pub fn dialect_of(expression: &str, given: Option<Dialect>) -> Result<Dialect, S
     }
 }
 
+/// Quartz and Spring both accept six fields with a `?`, but number their weekdays differently.
 fn quartz_unless_ambiguous(expression: &str, weekday: &str) -> Result<Dialect, ScheduleError> {
-    let reading = |dialect| {
+    let meaning_in = |dialect| {
         let rules = field::weekdays(weekday, dialect).ok()?;
         let words: Vec<String> = rules.iter().filter_map(describe).collect();
         Some(words.join(", "))
     };
-    let (quartz, spring) = (reading(Dialect::Quartz), reading(Dialect::Spring));
+    let (quartz, spring) = (meaning_in(Dialect::Quartz), meaning_in(Dialect::Spring));
     if quartz == spring {
         return Ok(Dialect::Quartz);
     }
     let [quartz, spring] = [quartz, spring].map(|words| words.unwrap_or("not valid".to_owned()));
-    Err(refusal(format!(
+    Err(cron_error(format!(
         "{expression:?} is ambiguous: the weekday {weekday:?} is {quartz} in Quartz, but {spring} \
          in Spring. Set dialect = \"quartz\" or \"spring\", or write names such as MON-FRI"
     )))
@@ -75,11 +82,12 @@ fn describe(rule: &DayRule) -> Option<String> {
     }
 }
 
-/// Five to seven fields, as many as the dialect has. A nickname gives five in any dialect.
+/// Splits an expression into as many fields as its dialect has. A nickname gives five in any
+/// dialect.
 fn split(expression: &str, dialect: Option<Dialect>) -> Result<Vec<&str>, ScheduleError> {
     if expression.len() > limits::CRON_BYTES {
         let (length, most) = (expression.len(), limits::CRON_BYTES);
-        return Err(refusal(format!(
+        return Err(cron_error(format!(
             "the expression has {length} bytes, and the limit is {most}"
         )));
     }
@@ -98,8 +106,10 @@ fn split(expression: &str, dialect: Option<Dialect>) -> Result<Vec<&str>, Schedu
     };
     match fields.len() {
         count if counts.contains(&count) => Ok(fields),
-        1 => Err(refusal(format!("{expression:?} has 1 field, but {shape}"))),
-        count => Err(refusal(format!(
+        1 => Err(cron_error(format!(
+            "{expression:?} has 1 field, but {shape}"
+        ))),
+        count => Err(cron_error(format!(
             "{expression:?} has {count} fields, but {shape}"
         ))),
     }
@@ -115,10 +125,10 @@ fn nickname(word: &str) -> Result<&'static str, ScheduleError> {
         every if every.starts_with("@every") => "for an interval, use `every`".to_owned(),
         _ => format!("use {}", NICKNAMES.map(|(name, _)| name).join(", ")),
     };
-    Err(refusal(format!("{word:?} is not a schedule: {advice}")))
+    Err(cron_error(format!("{word:?} is not a schedule: {advice}")))
 }
 
-fn refusal(message: String) -> ScheduleError {
+fn cron_error(message: String) -> ScheduleError {
     ScheduleError::new("cron", message)
 }
 
@@ -129,7 +139,7 @@ impl Fields {
             fields.insert(0, "0");
         }
         let fields = std::array::from_fn(|index| fields.get(index).copied().unwrap_or("*"));
-        Fields::expand(fields, dialect).map_err(|why| refusal(format!("{expression:?}: {why}")))
+        Fields::expand(fields, dialect).map_err(|why| cron_error(format!("{expression:?}: {why}")))
     }
 
     fn expand(fields: [&str; 7], dialect: Dialect) -> Result<Fields, String> {
@@ -137,7 +147,7 @@ impl Fields {
         let bits = |field: Field, text| -> Result<u64, String> {
             Ok(field.values(text, dialect)?.iter().map(|n| 1 << n).sum())
         };
-        let times = Times {
+        let times = TimesOfDay {
             seconds: bits(field::SECOND, second)?,
             minutes: bits(field::MINUTE, minute)?,
             hours: bits(field::HOUR, hour)?,
@@ -160,6 +170,7 @@ impl Fields {
                  write ? for one of them"
             ));
         }
+        // Quartz writes `*/5` as `0/5` or `/5`.
         let wildcard =
             |text: &str| text.starts_with('*') || text.trim_start_matches('0').starts_with('/');
         Ok(Fields {
@@ -171,20 +182,20 @@ impl Fields {
 }
 
 impl Cron {
-    pub fn parse(expression: &str, dialect: Dialect) -> Result<Cron, ScheduleError> {
+    pub(crate) fn parse(expression: &str, dialect: Dialect) -> Result<Cron, ScheduleError> {
         let fields = Fields::parse(expression, dialect)?;
         Ok(Cron {
             days: Days::new(fields.days)
-                .map_err(|why| refusal(format!("{expression:?}: {why}")))?,
+                .map_err(|why| cron_error(format!("{expression:?}: {why}")))?,
             times: fields.times,
             fixed_time: fields.fixed_time,
         })
     }
 
-    /// Whether it has a civil time in this range of milliseconds.
-    pub fn matches_within(&self, civil: Range<i64>) -> bool {
-        (civil.start.div_euclid(DAY)..=civil.end.div_euclid(DAY)).any(|day| {
-            let within = civil.start - day * DAY..civil.end - day * DAY;
+    /// Whether the expression matches any civil time in this range of milliseconds.
+    pub(crate) fn matches_within(&self, civil: Range<i64>) -> bool {
+        (civil.start.div_euclid(DAY_MS)..=civil.end.div_euclid(DAY_MS)).any(|day| {
+            let within = civil.start - day * DAY_MS..civil.end - day * DAY_MS;
             !self.times.ranks(within).is_empty() && self.days.first(day, day).is_some()
         })
     }
