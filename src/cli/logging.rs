@@ -5,11 +5,12 @@ use std::io::{self, IsTerminal};
 use anyhow::{Context, Result};
 use tracing_subscriber::EnvFilter;
 
-/// The libraries report each failed call to a peer; the node says once what that means.
-const QUIET_LIBRARIES: &str = "warn,quorate=info,openraft=off,sled=off";
+/// The libraries log every failed call to a peer, so they are silenced; the node logs the outcome
+/// once.
+const DEFAULT_FILTER: &str = "warn,quorate=info,openraft=off,sled=off";
 
 #[derive(Clone, Copy, clap::Args)]
-pub struct Logging {
+pub(crate) struct Logging {
     /// How to write the log: for people, or as one JSON object a line
     #[arg(long, value_name = "FORMAT", env = "QUORATE_LOG_FORMAT", value_enum, default_value_t = Format::Text)]
     log_format: Format,
@@ -21,23 +22,24 @@ enum Format {
     Json,
 }
 
-/// The command failed, and its log says why.
+/// The command failed, and its error has been written to the log already.
 #[derive(Debug, thiserror::Error)]
 #[error("see the log")]
-pub struct Logged;
+pub(crate) struct AlreadyLogged;
 
 impl Logging {
-    /// Runs a command with its log. In JSON the error that ends it is a line like any other.
-    pub fn during(self, command: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Sets up the log and runs a command. In JSON format, an error that ends the command is logged
+    /// as JSON too, so that every line can be parsed.
+    pub(crate) fn run_with_log(self, command: impl FnOnce() -> Result<()>) -> Result<()> {
         self.start()?;
         match command() {
             Err(error)
                 if self.log_format == Format::Json && tracing::enabled!(tracing::Level::ERROR) =>
             {
                 tracing::error!("{error:#}");
-                Err(Logged.into())
+                Err(AlreadyLogged.into())
             }
-            ended => ended,
+            result => result,
         }
     }
 
@@ -49,7 +51,7 @@ impl Logging {
             Err(_) => wanted,
         };
         let filter =
-            EnvFilter::try_new(format!("{QUIET_LIBRARIES},{wanted}")).with_context(|| {
+            EnvFilter::try_new(format!("{DEFAULT_FILTER},{wanted}")).with_context(|| {
                 format!("QUORATE_LOG={wanted} is not a filter such as debug or openraft=info")
             })?;
         let log = tracing_subscriber::fmt()

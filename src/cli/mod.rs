@@ -3,42 +3,33 @@
 //! A command's result goes to standard output, and everything else to standard error. It exits with
 //! 0 on success, 1 on failure and 2 for a mistake in its arguments. Nothing that a user wrote or a
 //! job printed reaches a terminal as a control character.
+//!
+//! This file lists the subcommands and runs the chosen one. Each is a file in `commands`, and the
+//! other modules are what they share:
+//!
+//! - `connect` finds the cluster and calls its API.
+//! - `input` reads files and arguments, and `output` writes to the terminal.
+//! - `time` reads and shows times in a zone.
+//! - `node` and `logging` are the runtime, signals and log of a process that keeps running.
 
-mod apply;
-mod backfill;
-mod backup;
-mod cluster;
-mod control;
-mod dev;
-mod dev_folder;
-mod events;
-mod import;
-mod init;
-mod jobs;
+mod commands;
+mod connect;
+mod input;
 mod logging;
-mod logs;
-mod next;
 mod node;
 mod output;
-mod reference;
-mod runs;
-mod session;
-mod target;
-mod timer;
-mod times;
-mod token;
-mod why;
-mod worker;
-mod workers;
+mod time;
 
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
+use std::pin::Pin;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches};
-use session::Options;
+use commands::{
+    apply, backfill, backup, cluster, control, dev, events, import, init, jobs, logs, next,
+    reference, runs, timer, token, why, worker, workers,
+};
+use connect::ClusterOptions;
 
 /// These use no cluster, so their help leaves out the options that find one.
 const LOCAL_COMMANDS: &[&str] = &[
@@ -65,14 +56,14 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    options: Options,
+    options: ClusterOptions,
 }
 
 #[derive(clap::Subcommand)]
 enum Command {
     Dev(dev::Dev),
     Init(init::Init),
-    Node(node::Node),
+    Node(commands::node::Node),
     Worker(worker::Worker),
     Next(next::Next),
     Import(import::Import),
@@ -103,41 +94,41 @@ enum Command {
     Man(reference::Man),
 }
 
-pub fn main() -> ExitCode {
+pub(crate) fn main() -> ExitCode {
     let Cli { command, options } = parse();
     match command.run(&options) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<output::ClosedPipe>() => ExitCode::SUCCESS,
-        Err(error) if error.is::<logging::Logged>() => ExitCode::FAILURE,
+        Err(error) if error.is::<logging::AlreadyLogged>() => ExitCode::FAILURE,
         Err(error) => {
-            output::remark(format!("error: {error:#}"));
+            output::print_stderr(format!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }
 }
 
 fn parse() -> Cli {
-    let matches = grammar(Cli::command()).get_matches();
+    let matches = hide_unused_options(Cli::command()).get_matches();
     Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
-/// The commands as their help shows them.
-fn grammar(mut grammar: clap::Command) -> clap::Command {
-    grammar.build();
+/// Hides the cluster options from the help of `LOCAL_COMMANDS`.
+fn hide_unused_options(mut root: clap::Command) -> clap::Command {
+    root.build();
     let hide_global = |argument: clap::Arg| {
         let hidden = argument.is_global_set() || argument.is_hide_set();
         argument.hide(hidden)
     };
     for name in LOCAL_COMMANDS {
-        if let Some(command) = grammar.find_subcommand_mut(name) {
+        if let Some(command) = root.find_subcommand_mut(name) {
             *command = std::mem::take(command).mut_args(hide_global);
         }
     }
-    grammar
+    root
 }
 
 impl Command {
-    fn run(self, options: &Options) -> Result<()> {
+    fn run(self, options: &ClusterOptions) -> Result<()> {
         match self {
             Command::Dev(command) => block_on(command.run()),
             Command::Init(command) => command.run(),
@@ -168,13 +159,20 @@ impl Command {
             Command::Token(command) => block_on(command.run(options)),
             Command::Ca(command) => command.run(options),
             Command::Schema(command) => command.run(),
-            Command::Completions(command) => command.run(),
-            Command::Man(command) => command.run(),
+            Command::Completions(command) => command.run(Cli::command()),
+            Command::Man(command) => command.run(hide_unused_options(
+                Cli::command().disable_help_subcommand(true),
+            )),
         }
     }
 }
 
 fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
+    block_on_boxed(Box::pin(command))
+}
+
+/// The box lets the runtime be compiled once, and not once for each command.
+fn block_on_boxed(command: Pin<Box<dyn Future<Output = Result<()>> + '_>>) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
@@ -182,36 +180,4 @@ fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
     // A name lookup that hangs must not keep a finished command alive.
     runtime.shutdown_background();
     result
-}
-
-/// Reads an argument as the API spells a state, role or dialect, in any letter case.
-fn word<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
-    let json = serde_json::Value::from(text.to_lowercase()).to_string();
-    quorate_api::document::from_json(json.as_bytes()).map_err(|invalid| invalid.message)
-}
-
-/// Such words as the API takes them in a query, if there are any.
-fn words(values: &[impl serde::Serialize]) -> Option<String> {
-    let words = Vec::from_iter(values.iter().map(quorate_api::wire::word));
-    (!words.is_empty()).then(|| words.join(","))
-}
-
-/// Opens a file, or standard input for `-`, and gives the name that messages call it.
-fn input(path: &Path) -> Result<(String, Box<dyn Read>)> {
-    if path == Path::new("-") {
-        return Ok(("stdin".to_owned(), Box::new(std::io::stdin())));
-    }
-    let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok((path.display().to_string(), Box::new(file)))
-}
-
-/// A name as it is typed into a shell, for a command that a message suggests.
-fn shell_word(text: &str) -> String {
-    match text
-        .chars()
-        .all(|c| c.is_alphanumeric() || "-_./:@+".contains(c))
-    {
-        true => text.to_owned(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
-    }
 }

@@ -6,67 +6,71 @@ use quorate_api::wire::Event;
 use reqwest::{Method, Response};
 use tokio::time::{sleep, timeout};
 
-use super::{Call, Client, Error, PAUSE};
+use crate::client::{Client, RETRY_DELAY};
+use crate::error::Error;
+use crate::request::Call;
 
 /// A live node sends a keep-alive every 15 seconds.
-const SILENCE: Duration = Duration::from_secs(20);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub struct Events<'a> {
     client: &'a Client,
     namespace: Option<&'a str>,
-    last: Option<u64>,
+    last_id: Option<u64>,
     response: Option<Response>,
-    unread: Vec<u8>,
+    buffer: Vec<u8>,
 }
 
 impl<'a> Events<'a> {
-    /// From now on, unless `after` is an event's id.
+    /// Starts after the event with the id `after`, or else from now.
     pub fn new(client: &'a Client, namespace: Option<&'a str>, after: Option<u64>) -> Self {
         Events {
             client,
             namespace,
-            last: after,
+            last_id: after,
             response: None,
-            unread: Vec::new(),
+            buffer: Vec::new(),
         }
     }
 
-    /// It can be cancelled, or called again after an error, and nothing is lost.
+    /// Waits for the next event. No event is lost if this is cancelled, or called again after an
+    /// error.
     pub async fn next(&mut self) -> Result<Event, Error> {
         loop {
-            while let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
-                let line: Vec<u8> = self.unread.drain(..=end).collect();
+            while let Some(end) = self.buffer.iter().position(|byte| *byte == b'\n') {
+                let line: Vec<u8> = self.buffer.drain(..=end).collect();
                 let line = String::from_utf8_lossy(&line);
                 // Kinds of event that this version does not know are passed over.
                 if let Some(Ok(event)) = line
                     .strip_prefix("data:")
                     .map(serde_json::from_str::<Event>)
                 {
-                    self.last = Some(event.id);
+                    self.last_id = Some(event.id);
                     return Ok(event);
                 } else if let Some(Ok(id)) = line.strip_prefix("id:").map(|id| id.trim().parse()) {
-                    self.last.get_or_insert(id);
+                    // An id with no event marks where a new stream starts, for a reconnection.
+                    self.last_id.get_or_insert(id);
                 }
             }
             match &mut self.response {
-                None => self.response = Some(self.client.send(self.call()).await?),
-                Some(response) => match timeout(SILENCE, response.chunk()).await {
-                    Ok(Ok(Some(chunk))) => self.unread.extend_from_slice(&chunk),
+                None => self.response = Some(self.client.send(self.request()).await?),
+                Some(response) => match timeout(IDLE_TIMEOUT, response.chunk()).await {
+                    Ok(Ok(Some(chunk))) => self.buffer.extend_from_slice(&chunk),
                     _ => {
                         self.response = None;
-                        self.unread.clear();
-                        sleep(PAUSE).await;
+                        self.buffer.clear();
+                        sleep(RETRY_DELAY).await;
                     }
                 },
             }
         }
     }
 
-    fn call(&self) -> Call {
-        let call = Call::new(Method::GET, &["events"]).query_if("namespace", self.namespace);
-        match self.last {
-            Some(id) => call.header("last-event-id", id).fresh(),
-            None => call.fresh(),
+    fn request(&self) -> Call {
+        let request = Call::new(Method::GET, &["events"]).query_if("namespace", self.namespace);
+        match self.last_id {
+            Some(id) => request.header("last-event-id", id).never_stale(),
+            None => request.never_stale(),
         }
     }
 }

@@ -1,7 +1,8 @@
-//! What every HTTP client here starts from, apart from that of `http` actions.
+//! The TLS roots and the settings that every `reqwest` client here starts from.
 
 use reqwest::{Certificate, redirect};
 
+/// The system's trusted certificates, less any that rustls cannot parse.
 pub fn system_roots() -> Vec<Certificate> {
     let system = rustls_native_certs::load_native_certs().certs;
     let usable = |der: &&rustls::pki_types::CertificateDer| {
@@ -14,7 +15,7 @@ pub fn system_roots() -> Vec<Certificate> {
         .collect()
 }
 
-/// It follows no redirect, which would carry a token elsewhere.
+/// The client follows no redirects, which could carry a token to another host.
 pub fn builder() -> reqwest::ClientBuilder {
     #[expect(deprecated, reason = "ring is the one provider that is built in")]
     let _ = rustls::crypto::ring::default_provider().install_default();

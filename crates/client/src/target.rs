@@ -10,8 +10,8 @@ use reqwest::Certificate;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use url::Url;
 
-use super::call;
 use crate::outbound::builder;
+use crate::request::RESERVED;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -25,7 +25,7 @@ pub struct Target {
 }
 
 impl Target {
-    pub(super) fn http_client(&self) -> Result<reqwest::Client> {
+    pub(crate) fn http_client(&self) -> Result<reqwest::Client> {
         let mut bearer = HeaderValue::try_from(format!("Bearer {}", self.token))
             .with_context(|| format!("{} does not hold a token", self.token_source))?;
         bearer.set_sensitive(true);
@@ -46,7 +46,8 @@ impl Target {
     }
 }
 
-/// Without a scheme it is what a node serves by default: HTTP on loopback, and HTTPS elsewhere.
+/// Parses a server's address. With no scheme it takes what a node serves by default: HTTP on
+/// loopback, and HTTPS elsewhere.
 pub fn server_url(text: &str) -> Result<Url> {
     let url = match text.contains("://") {
         true => Url::parse(text),
@@ -64,12 +65,13 @@ pub fn server_url(text: &str) -> Result<Url> {
         })
 }
 
+/// `user@host`, which the cluster records as the author of a change.
 fn actor() -> String {
     let uid = nix::unistd::getuid();
     let account = nix::unistd::User::from_uid(uid).ok().flatten();
     let user = account.map_or_else(|| uid.to_string(), |account| account.name);
     let host = nix::unistd::gethostname().unwrap_or_default();
-    utf8_percent_encode(&format!("{user}@{}", host.display()), call::RESERVED).to_string()
+    utf8_percent_encode(&format!("{user}@{}", host.display()), RESERVED).to_string()
 }
 
 #[cfg(test)]

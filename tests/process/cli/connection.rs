@@ -50,7 +50,7 @@ fn writes_outlast_an_election_and_reads_a_lost_quorum() {
 }
 
 /// Passes each call on to a node, and hangs up as soon as the node begins to answer.
-fn answer_loser(node: SocketAddr) -> String {
+fn proxy_that_drops_answers(node: SocketAddr) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     thread::spawn(move || {
@@ -72,7 +72,7 @@ fn a_write_whose_answer_is_lost_takes_effect_once() {
     cluster.apply("[[job]]\nname = 'job'\nshell = 'true'");
     let servers = format!(
         "{},{}",
-        answer_loser(cluster[0].api.address()),
+        proxy_that_drops_answers(cluster[0].api.address()),
         cluster[0].url
     );
     let cli = |arguments: &[&str]| cluster.cli(arguments).env("QUORATE_SERVER", &servers);

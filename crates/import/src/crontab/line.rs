@@ -2,7 +2,7 @@
 
 const BLANKS: [char; 2] = [' ', '\t'];
 
-pub enum Line<'a> {
+pub(super) enum Line<'a> {
     Blank,
     Comment(&'a str),
     Variable {
@@ -17,7 +17,8 @@ pub enum Line<'a> {
 }
 
 impl Line<'_> {
-    pub fn read(text: &str) -> Option<Line<'_>> {
+    /// Returns `None` for a line that cron would refuse.
+    pub(super) fn parse(text: &str) -> Option<Line<'_>> {
         let text = text.trim_start();
         if text.is_empty() {
             return Some(Line::Blank);
@@ -59,14 +60,14 @@ fn job(text: &str) -> Option<Line<'_>> {
 }
 
 /// The first word, and what follows the blanks after it.
-pub fn first_word(text: &str) -> (&str, &str) {
+pub(super) fn first_word(text: &str) -> (&str, &str) {
     let (word, rest) = text.split_once(BLANKS).unwrap_or((text, ""));
     (word, rest.trim_start_matches(BLANKS))
 }
 
 /// The command, and its standard input: `\%` is `%`, the first bare `%` ends the command, and each
 /// later one is a line break.
-pub fn command_and_input(text: &str) -> (String, Option<String>) {
+pub(super) fn command_and_input(text: &str) -> (String, Option<String>) {
     let (mut parts, mut part) = (Vec::new(), String::new());
     let mut characters = text.chars();
     while let Some(character) = characters.next() {

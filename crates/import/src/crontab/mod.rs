@@ -1,8 +1,8 @@
-//! Crontabs, of a user or of the system. Each line becomes a job that keeps cron's habits: runs may
-//! overlap, and a time that was missed is not made up.
+//! Crontabs, of a user or of the system. Each line becomes a job that behaves as under cron: runs
+//! may overlap, and a time that was missed is not made up.
 
 mod line;
-mod slips;
+mod pitfalls;
 
 use std::collections::BTreeMap;
 
@@ -11,73 +11,78 @@ use quorate_api::document::{JobDoc, ValueDoc};
 use quorate_model::{Missed, Overlap, Span, limits, stable_hash};
 use quorate_schedule::zone_name;
 
-use super::gather::{Gather, with_plain_line_ends};
-use super::{Imported, Settings, problem};
+use crate::collector::{Collector, Imported, Settings};
+use crate::source::{normalize_text, problem_at};
 
-/// Programs that say little about a job, since they only lead to another.
+/// Programs that only start another one, and so make poor job names.
 const LAUNCHERS: [&str; 20] = [
     "sh", "bash", "zsh", "env", "exec", "nice", "ionice", "nohup", "setsid", "sudo", "flock",
     "timeout", "time", "chronic", "php", "python", "perl", "ruby", "node", "java",
 ];
 /// Commands that only prepare for the next one.
-const PRELUDES: [&str; 8] = [
+const SETUP_COMMANDS: [&str; 8] = [
     "cd", "test", "[", "sleep", "source", ".", "export", "command",
 ];
-/// People change these without meaning another job.
-const INCIDENTAL: [&str; 4] = ["MAILTO", "MAILFROM", "PATH", "SHELL"];
+/// Variables that do not count towards a job's name, since people change them without meaning a
+/// different job.
+const UNHASHED_VARIABLES: [&str; 4] = ["MAILTO", "MAILFROM", "PATH", "SHELL"];
 const DEFAULT_SHELL: &str = "/bin/sh";
 const PROGRAM_CHARACTERS: usize = 40;
 
-/// `system` is for a file with a user column.
+/// Imports a crontab. `system` says that it has a user column, as `/etc/crontab` has.
 pub fn import(text: &str, system: bool, settings: &Settings) -> Imported {
-    let mut table = Table {
-        gather: Gather::new(settings),
+    let mut crontab = Crontab {
+        collector: Collector::new(settings),
         system,
         variables: BTreeMap::new(),
     };
     let mut comment = None;
-    for (number, text) in (1..).zip(with_plain_line_ends(text).lines()) {
-        let above = comment.take();
-        let read = match Line::read(text) {
+    for (line_number, text) in (1..).zip(normalize_text(text).lines()) {
+        let comment_above = comment.take();
+        let read = match Line::parse(text) {
             Some(Line::Blank) => Ok(()),
             Some(Line::Comment(text)) => {
-                comment = table.comment(number, text);
+                comment = crontab.comment(line_number, text);
                 Ok(())
             }
-            Some(Line::Variable { name, value }) => table.variable(number, name, value),
-            Some(Line::Job { schedule, rest }) => table.job(number, schedule, rest, above),
+            Some(Line::Variable { name, value }) => crontab.variable(line_number, name, value),
+            Some(Line::Job { schedule, rest }) => {
+                crontab.job(line_number, schedule, rest, comment_above)
+            }
             None => Err("this is not a comment, NAME=value, or a schedule and a command".into()),
         };
         if let Err(why) = read {
-            let error = problem(number, format!("not imported: {why}"));
-            table.gather.error(error);
+            let error = problem_at(line_number, format!("not imported: {why}"));
+            crontab.collector.error(error);
         }
     }
-    table.gather.finish()
+    crontab.collector.finish()
 }
 
-struct Table<'a> {
-    gather: Gather<'a>,
+/// A crontab that is being read from the top down.
+struct Crontab<'a> {
+    collector: Collector<'a>,
     system: bool,
-    /// As the lines so far have set them.
+    /// The variables that the lines so far have set, which apply to the jobs below them.
     variables: BTreeMap<String, String>,
 }
 
-impl Table<'_> {
-    /// Gives the comment back if it could describe the next line.
-    fn comment<'t>(&mut self, number: usize, text: &'t str) -> Option<&'t str> {
-        if let Some(Line::Job { schedule, .. }) = Line::read(text)
+impl Crontab<'_> {
+    /// Returns the comment if it could describe the next line, which a commented-out job or the
+    /// usual `m h dom mon dow command` heading cannot.
+    fn comment<'t>(&mut self, line_number: usize, text: &'t str) -> Option<&'t str> {
+        if let Some(Line::Job { schedule, .. }) = Line::parse(text)
             && (schedule.starts_with('@') || schedule.contains('*'))
         {
             let remark = "this job is commented out, so it is left out";
-            self.gather.remark(number, remark);
+            self.collector.remark(line_number, remark);
             return None;
         }
         let is_heading = text.to_lowercase().ends_with("command") && text.contains("mon");
         (!is_heading && text.len() <= limits::DESCRIPTION_BYTES).then_some(text)
     }
 
-    fn variable(&mut self, number: usize, name: &str, value: &str) -> Result<(), String> {
+    fn variable(&mut self, line_number: usize, name: &str, value: &str) -> Result<(), String> {
         let others = self.variables.iter().filter(|(other, _)| *other != name);
         let size: usize = others.map(|(name, value)| name.len() + value.len()).sum();
         let (most, bytes) = (limits::CRONTAB_VARIABLES, limits::CRONTAB_VARIABLE_BYTES);
@@ -87,21 +92,21 @@ impl Table<'_> {
                 "a crontab has at most {most} variables, of {bytes} bytes in all"
             ));
         }
-        if let Some(remark) = slips::in_variable(name, value) {
-            self.gather.remark(number, remark);
+        if let Some(remark) = pitfalls::in_variable(name, value) {
+            self.collector.remark(line_number, remark);
         }
-        if let Some(remark) = slips::password(name, value) {
-            self.gather.remark(number, remark);
+        if let Some(remark) = pitfalls::password(name, value) {
+            self.collector.remark(line_number, remark);
         }
         if name == "MAILTO" && !value.is_empty() {
             let remark = "MAILTO stays a variable, but no mail is sent: `quorate logs` has the \
                 output, and `notify` can mail failures";
-            self.gather.remark(number, remark);
+            self.collector.remark(line_number, remark);
         }
         if name == "CRON_TZ" && !self.variables.contains_key(name) {
             let remark = "CRON_TZ is the zone of the jobs below. Debian's and Ubuntu's cron ignore \
                 it, so for their files remove it first";
-            self.gather.remark(number, remark);
+            self.collector.remark(line_number, remark);
         }
         self.variables.insert(name.to_owned(), value.to_owned());
         Ok(())
@@ -109,7 +114,7 @@ impl Table<'_> {
 
     fn job(
         &mut self,
-        number: usize,
+        line_number: usize,
         schedule: String,
         rest: &str,
         description: Option<&str>,
@@ -120,13 +125,13 @@ impl Table<'_> {
             return Err(why.to_owned());
         }
         let (user, rest) = match self.system {
-            true => account(rest).map(|(user, rest)| (Some(user.to_owned()), rest))?,
-            false => (self.gather.settings.user.clone(), rest),
+            true => split_user(rest).map(|(user, rest)| (Some(user.to_owned()), rest))?,
+            false => (self.collector.settings.user.clone(), rest),
         };
         let (command, stdin) = line::command_and_input(rest);
-        let remarks = slips::in_command(&command, stdin.is_some(), self.system);
-        for remark in remarks.into_iter().chain(slips::in_schedule(&schedule)) {
-            self.gather.remark(number, remark);
+        let remarks = pitfalls::in_command(&command, stdin.is_some(), self.system);
+        for remark in remarks.into_iter().chain(pitfalls::in_schedule(&schedule)) {
+            self.collector.remark(line_number, remark);
         }
         let name = self.name(&schedule, user.as_deref(), rest, &command);
         let set = |name: &str| self.variables.get(name).filter(|value| !value.is_empty());
@@ -154,34 +159,36 @@ impl Table<'_> {
             DEFAULT_SHELL => job.shell = Some(command),
             _ => job.command = Some(vec![shell.to_owned(), "-c".to_owned(), command]),
         }
-        self.gather.add(number, &name, job);
+        self.collector.add(line_number, &name, job);
         Ok(())
     }
 
-    /// Host, program, and a hash of the line. It depends on no other job, so files can be imported
-    /// one by one, and lines added or moved, and no job takes another's name.
+    /// A job's name: its host, its program, and a hash of its line. The name depends on no other
+    /// job, so files can be imported one by one, and lines added or moved, and no job takes
+    /// another's name.
     fn name(&self, schedule: &str, user: Option<&str>, rest: &str, command: &str) -> String {
         let mut parts = vec![schedule, user.unwrap_or_default(), rest.trim_end()];
         for (name, value) in &self.variables {
-            if !INCIDENTAL.contains(&name.as_str()) {
+            if !UNHASHED_VARIABLES.contains(&name.as_str()) {
                 parts.extend([name.as_str(), value]);
             }
         }
         let hash = stable_hash(&Vec::from_iter(parts.into_iter().map(str::as_bytes)));
         let name = format!("{}-{:06x}", program(command), hash & 0xff_ffff);
-        match &self.gather.settings.host {
+        match &self.collector.settings.host {
             Some(host) => format!("{host}-{name}"),
             None => name,
         }
     }
 }
 
-fn account(text: &str) -> Result<(&str, &str), String> {
+/// Splits the user column from the command.
+fn split_user(text: &str) -> Result<(&str, &str), String> {
     let (user, command) = first_word(text);
     let is_name = user
         .chars()
         .all(|c| c.is_alphanumeric() || "_-.@$".contains(c));
-    let is_program = LAUNCHERS.contains(&user) || PRELUDES.contains(&user);
+    let is_program = LAUNCHERS.contains(&user) || SETUP_COMMANDS.contains(&user);
     if is_name && !is_program && !command.is_empty() {
         return Ok((user, command));
     }
@@ -201,7 +208,7 @@ fn program(command: &str) -> String {
     let steps = command
         .split([';', '&', '|'])
         .map(|step| step.trim_matches([' ', '\t', '(', ')', '{', '}']));
-    let steps = steps.filter(|step| !PRELUDES.contains(&first_word(step).0));
+    let steps = steps.filter(|step| !SETUP_COMMANDS.contains(&first_word(step).0));
     let words = steps.flat_map(|step| {
         step.split_whitespace()
             .take_while(|word| !word.contains('>'))
@@ -212,9 +219,11 @@ fn program(command: &str) -> String {
     let kept = |c: &char| c.is_alphanumeric() || "-_".contains(*c);
     let mut names =
         stems.map(|stem| String::from_iter(stem.chars().filter(kept).take(PROGRAM_CHARACTERS)));
-    let telling = |name: &String| {
+    let is_descriptive = |name: &String| {
         let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit());
         name.starts_with(char::is_alphabetic) && !LAUNCHERS.contains(&unversioned)
     };
-    names.find(telling).unwrap_or_else(|| "job".to_owned())
+    names
+        .find(is_descriptive)
+        .unwrap_or_else(|| "job".to_owned())
 }

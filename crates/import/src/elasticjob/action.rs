@@ -1,103 +1,111 @@
-//! What a job does. Scripts and HTTP endpoints go on getting ElasticJob's sharding context.
+//! A job's action: a handler, a script or an HTTP call.
+//!
+//! ElasticJob passes its sharding context, a JSON object, to a script as the last argument and to
+//! an endpoint in a header. The imported jobs send the same object, so neither has to change.
 
 use std::collections::BTreeMap;
 
 use quorate_api::document::{HandlerDoc, HttpDoc, JobDoc, Problem, ShardsDoc, ValueDoc};
 use quorate_model::Span;
 
-use super::config::{NAMESPACE, Reading};
+use super::config::{ConfigReader, NAMESPACE_KEY};
 
 /// Stands for the instance in a task's id, where ElasticJob has an address and a process id.
 const INSTANCE: &str = "READY@-@quorate@-@0";
 const CONNECT_MILLISECONDS: u32 = 3000;
 const READ_MILLISECONDS: u32 = 5000;
 
-/// The jobs that a configuration comes to, with their names. `job` has all but its action.
-pub fn jobs(reading: &mut Reading, mut job: JobDoc) -> Result<Vec<(String, JobDoc)>, Problem> {
-    let param = reading.text("jobParameter")?;
-    let kind = reading.text("elasticJobType")?.or(reading.text("jobType")?);
+/// Gives `job` its action, and returns the jobs that result, with their names. Only an HTTP job
+/// with several shards gives more than one.
+pub(super) fn jobs(
+    reader: &mut ConfigReader,
+    mut job: JobDoc,
+) -> Result<Vec<(String, JobDoc)>, Problem> {
+    let param = reader.text("jobParameter")?;
+    let kind = reader.text("elasticJobType")?.or(reader.text("jobType")?);
     let kind = kind.map(|kind| kind.trim().to_uppercase());
     // The registry keeps no type for 3.x, so there the properties tell.
     let may_be = |wanted: &str| kind.as_deref().is_none_or(|kind| kind == wanted);
     let (mut line, mut url) = (None, None);
     if may_be("SCRIPT") {
-        line = reading.text("props.script.command.line")?;
-        line = line.or(reading.text("scriptCommandLine")?);
+        line = reader.text("props.script.command.line")?;
+        line = line.or(reader.text("scriptCommandLine")?);
     }
     if may_be("HTTP") && line.is_none() {
-        url = reading.text("props.http.uri")?;
+        url = reader.text("props.http.uri")?;
     }
-    let context = Context {
-        name: reading.name().to_owned(),
+    let context = ShardingContext {
+        name: reader.name().to_owned(),
         param: param.clone().unwrap_or_default(),
     };
     match (kind.as_deref(), line, url) {
-        (_, Some(line), _) => script(reading, &line, &context, &mut job)?,
-        (_, _, Some(url)) => return http(reading, url, &context, job),
-        (Some("SCRIPT"), ..) => return Err(reading.refusal("it has no script.command.line")),
-        (Some("HTTP"), ..) => return Err(reading.refusal("it has no http.uri")),
-        _ => job.handler = Some(handler(reading, param, job.paused)?),
+        (_, Some(line), _) => script(reader, &line, &context, &mut job)?,
+        (_, _, Some(url)) => return http(reader, url, &context, job),
+        (Some("SCRIPT"), ..) => return Err(reader.error("it has no script.command.line")),
+        (Some("HTTP"), ..) => return Err(reader.error("it has no http.uri")),
+        _ => job.handler = Some(handler(reader, param, job.paused)?),
     }
     Ok(vec![(context.name, job)])
 }
 
 fn handler(
-    reading: &mut Reading,
+    reader: &mut ConfigReader,
     param: Option<String>,
     stopped: Option<bool>,
 ) -> Result<HandlerDoc, Problem> {
-    let streams = reading.flag("props.streaming.process")?;
-    if streams.or(reading.flag("streamingProcess")?) == Some(true) {
-        reading
+    let streams = reader.flag("props.streaming.process")?;
+    if streams.or(reader.flag("streamingProcess")?) == Some(true) {
+        reader
             .remark("it streams: its handler must itself fetch and process until nothing is left");
     }
-    let environment = reading.environment;
+    let environment = reader.environment;
     let known = |key| {
         environment
             .fill(environment.get(key)?, &mut Vec::new())
             .ok()
     };
-    let application = known(NAMESPACE).or_else(|| known("spring.application.name"));
+    let application = known(NAMESPACE_KEY).or_else(|| known("spring.application.name"));
     let fallback = application.map_or("elasticjob".to_owned(), |name| name.replace('/', "-"));
     Ok(HandlerDoc {
-        group: reading.gather.group(&fallback),
-        name: reading.name().to_owned(),
+        group: reader.collector.group(&fallback),
+        name: reader.name().to_owned(),
         param,
         stopped,
     })
 }
 
-struct Context {
+struct ShardingContext {
     name: String,
     param: String,
 }
 
-impl Context {
-    /// The JSON, in pieces around what differs by shard. Each piece goes through `fixed`, and
-    /// `item`, `total` and `parameter` stand between them as they are.
-    fn write(&self, fixed: fn(&str) -> String, [item, total, parameter]: [&str; 3]) -> String {
-        let (name, param) = (escape(&self.name), escape(&self.param));
+impl ShardingContext {
+    /// Writes the context as JSON. `item`, `total` and `parameter` differ by shard, and go in as
+    /// they are, so they may be shell variables. The constant text between them goes through
+    /// `quote`.
+    fn to_json(&self, quote: fn(&str) -> String, [item, total, parameter]: [&str; 3]) -> String {
+        let (name, param) = (json_escape(&self.name), json_escape(&self.param));
         let pieces: [&str; 8] = [
-            &fixed(&format!(r#"{{"jobName":"{name}","taskId":"{name}@-@"#)),
+            &quote(&format!(r#"{{"jobName":"{name}","taskId":"{name}@-@"#)),
             item,
-            &fixed(&format!(r#"@-@{INSTANCE}","shardingTotalCount":"#)),
+            &quote(&format!(r#"@-@{INSTANCE}","shardingTotalCount":"#)),
             total,
-            &fixed(&format!(r#","jobParameter":"{param}","shardingItem":"#)),
+            &quote(&format!(r#","jobParameter":"{param}","shardingItem":"#)),
             item,
             parameter,
-            &fixed("}"),
+            &quote("}"),
         ];
         pieces.concat()
     }
 }
 
 /// The inside of a JSON string.
-fn escape(text: &str) -> String {
+fn json_escape(text: &str) -> String {
     let quoted = serde_json::Value::from(text).to_string();
     quoted[1..quoted.len() - 1].to_owned()
 }
 
-/// JSON that a header can carry.
+/// Escapes everything outside ASCII, so that a header can carry the JSON.
 fn ascii(json: &str) -> String {
     let spell = |unit: u16| match u8::try_from(unit) {
         Ok(byte @ ..0x7f) => char::from(byte).to_string(),
@@ -117,13 +125,13 @@ fn shell_word(text: &str) -> String {
 }
 
 fn script(
-    reading: &mut Reading,
+    reader: &mut ConfigReader,
     line: &str,
-    context: &Context,
+    context: &ShardingContext,
     job: &mut JobDoc,
 ) -> Result<(), Problem> {
     let mut words =
-        words(line.trim()).ok_or_else(|| reading.refusal("its command line has an open quote"))?;
+        words(line.trim()).ok_or_else(|| reader.error("its command line has an open quote"))?;
     // ElasticJob's launcher puts quotes back around such a word, and the program gets them.
     for word in words
         .iter_mut()
@@ -132,24 +140,27 @@ fn script(
     {
         let quote = if word.contains('"') { '\'' } else { '"' };
         *word = format!("{quote}{word}{quote}");
-        reading.remark(&format!(
+        reader.remark(&format!(
             "the argument {word} keeps its quotes, as it did in ElasticJob"
         ));
     }
     let mut parameter = "";
     if let Some(ShardsDoc::Params(params)) = &mut job.shards {
         parameter = r#""${QUORATE_SHARD_PARAM:+,\"shardingParameter\":\"$QUORATE_SHARD_PARAM\"}""#;
-        for param in params.iter_mut().filter(|param| escape(param) != **param) {
-            *param = escape(param);
-            reading.remark(&format!(
+        for param in params
+            .iter_mut()
+            .filter(|param| json_escape(param) != **param)
+        {
+            *param = json_escape(param);
+            reader.remark(&format!(
                 "the shard {param} is escaped, since it goes into JSON"
             ));
         }
     }
-    let json = context.write(shell_word, ["$QUORATE_SHARD", "$QUORATE_SHARDS", parameter]);
+    let json = context.to_json(shell_word, ["$QUORATE_SHARD", "$QUORATE_SHARDS", parameter]);
     let words = Vec::from_iter(words.iter().map(|word| shell_word(word))).join(" ");
     job.shell = Some(format!("exec {words} {json}"));
-    reading.gather.note(
+    reader.collector.remark_on_file(
         "a script starts in its user's home, with none of the application's environment; set dir \
          and env where it needs them",
     );
@@ -173,38 +184,38 @@ fn words(line: &str) -> Option<Vec<String>> {
 
 /// A job's headers are the same for all its shards, so each item becomes a job with its own.
 fn http(
-    reading: &mut Reading,
+    reader: &mut ConfigReader,
     url: String,
-    context: &Context,
+    context: &ShardingContext,
     mut job: JobDoc,
 ) -> Result<Vec<(String, JobDoc)>, Problem> {
-    let method = reading.text("props.http.method")?;
-    let method = method.ok_or_else(|| reading.refusal("it has no http.method"))?;
+    let method = reader.text("props.http.method")?;
+    let method = method.ok_or_else(|| reader.error("it has no http.method"))?;
     let method = method.trim().to_uppercase();
     let body = match method.as_str() {
-        "POST" | "PUT" | "DELETE" => reading.text("props.http.data")?,
+        "POST" | "PUT" | "DELETE" => reader.text("props.http.data")?,
         _ => None,
     };
     // Java's client gives this type to a body that has none.
     let form = body
         .as_ref()
         .map(|_| "application/x-www-form-urlencoded".to_owned());
-    let content_type = reading.text("props.http.content.type")?.or(form);
-    let connect = reading.number("props.http.connect.timeout.milliseconds")?;
-    let read = reading.number("props.http.read.timeout.milliseconds")?;
+    let content_type = reader.text("props.http.content.type")?.or(form);
+    let connect = reader.number("props.http.connect.timeout.milliseconds")?;
+    let read = reader.number("props.http.read.timeout.milliseconds")?;
     let waits = [
         connect.unwrap_or(CONNECT_MILLISECONDS),
         read.unwrap_or(READ_MILLISECONDS),
     ];
     if read == Some(0) {
-        reading.remark("it waited for ever, and now has a timeout of a day");
+        reader.remark("it waited for ever, and now has a timeout of a day");
         job.timeout = Some(Span::days(1));
     } else {
         job.timeout = Some(Span(waits.into_iter().map(u64::from).sum()));
     }
-    reading
-        .gather
-        .note("an HTTP status other than 2xx now fails the run; ElasticJob only logged it");
+    reader.collector.remark_on_file(
+        "an HTTP status other than 2xx now fails the run; ElasticJob only logged it",
+    );
     let params = match job.shards.take() {
         Some(ShardsDoc::Params(params)) => params,
         Some(ShardsDoc::Count(count)) => vec![String::new(); count as usize],
@@ -212,16 +223,16 @@ fn http(
     };
     let total = params.len();
     if total > 1 {
-        reading.remark(&format!(
+        reader.remark(&format!(
             "each of its {total} items is a job, so that each sends its own shardingContext header"
         ));
     }
-    let one = |(item, param): (usize, &String)| {
+    let job_for_item = |(item, param): (usize, &String)| {
         let parameter = match param.as_str() {
             "" => String::new(),
-            param => format!(r#","shardingParameter":"{}""#, escape(param)),
+            param => format!(r#","shardingParameter":"{}""#, json_escape(param)),
         };
-        let json = context.write(
+        let json = context.to_json(
             str::to_owned,
             [&item.to_string(), &total.to_string(), &parameter],
         );
@@ -250,5 +261,5 @@ fn http(
             },
         )
     };
-    Ok(params.iter().enumerate().map(one).collect())
+    Ok(params.iter().enumerate().map(job_for_item).collect())
 }

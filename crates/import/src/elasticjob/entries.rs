@@ -7,49 +7,53 @@ use quorate_model::limits;
 use saphyr_parser::{Event, Parser, ScalarStyle};
 use serde_json::value::RawValue;
 
-use crate::gather::Lines;
-use crate::problem;
+use crate::source::{LineIndex, problem_at};
 
 #[derive(Clone, Debug)]
-pub struct Entry {
-    pub key: String,
-    pub value: String,
-    pub line: usize,
+pub(super) struct Entry {
+    pub(super) key: String,
+    pub(super) value: String,
+    pub(super) line: usize,
 }
 
 /// Where a key is repeated, the later entry wins.
-pub type Document = Vec<Entry>;
+pub(super) type Document = Vec<Entry>;
 
-/// The same for `shardingTotalCount`, `sharding-total-count` and `sharding_total_count`.
-pub fn relaxed(key: &str) -> String {
+/// A key under Spring's relaxed binding, which is the same for `shardingTotalCount`,
+/// `sharding-total-count` and `sharding_total_count`.
+pub(super) fn relaxed(key: &str) -> String {
     key.replace(['-', '_', '[', ']'], "").to_lowercase()
 }
 
-pub fn read(text: &str) -> Result<Vec<Document>, Problem> {
+/// Reads any of the three formats. Standard input has no file name, so the first line that is not a
+/// comment tells which it is.
+pub(super) fn read(text: &str) -> Result<Vec<Document>, Problem> {
     let mut lines = text.lines().map(str::trim);
     let first = lines.find(|line| !line.is_empty() && !line.starts_with(['#', '!']));
     match first.and_then(|line| line.chars().find(|c| "{[=:".contains(*c)).zip(Some(line))) {
         Some((_, line)) if line.starts_with(['{', '[']) => json(text),
         Some(('=' | '[', _)) => properties(text),
-        _ => Yaml::new(text, 0).documents(),
+        _ => YamlFlattener::new(text, 0).documents(),
     }
 }
 
-/// Objects one after another, or lists of them. Each is also YAML, which gives its keys their lines.
+/// Reads JSON objects, one after another or in lists. Each is then parsed as YAML, of which JSON is
+/// a subset, because that parser reports the line of every key.
 fn json(text: &str) -> Result<Vec<Document>, Problem> {
-    let (lines, mut documents) = (Lines::new(text), Vec::new());
+    let (lines, mut documents) = (LineIndex::new(text), Vec::new());
     for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
-        let value =
-            value.map_err(|error| problem(error.line(), format!("this is not JSON: {error}")))?;
+        let value = value
+            .map_err(|error| problem_at(error.line(), format!("this is not JSON: {error}")))?;
         let objects: Vec<&RawValue> = serde_json::from_str(value.get()).unwrap_or(vec![value]);
         for object in objects.into_iter().map(RawValue::get) {
             let line = lines.at(object.as_ptr().addr() - text.as_ptr().addr());
-            documents.extend(Yaml::new(object, line - 1).documents()?);
+            documents.extend(YamlFlattener::new(object, line - 1).documents()?);
         }
     }
     Ok(documents)
 }
 
+/// Reads the format of `java.util.Properties`, with the `#---` between documents that Spring adds.
 fn properties(text: &str) -> Result<Vec<Document>, Problem> {
     let (mut documents, mut document) = (Vec::new(), Vec::new());
     let mut lines = (1..).zip(text.lines().map(str::trim_start));
@@ -76,13 +80,14 @@ fn properties(text: &str) -> Result<Vec<Document>, Problem> {
         let rest = rest.trim_start();
         let value = rest.strip_prefix(['=', ':']).unwrap_or(rest).trim_start();
         let (key, value) = (unescape(key).zip(unescape(value)))
-            .ok_or_else(|| problem(line, "\\u needs the four hex digits of a character"))?;
+            .ok_or_else(|| problem_at(line, "\\u needs the four hex digits of a character"))?;
         document.push(Entry { key, value, line });
     }
     documents.push(document);
     Ok(documents)
 }
 
+/// Undoes Java's escapes. `\u` gives a UTF-16 unit, so one character may take two of them.
 fn unescape(text: &str) -> Option<String> {
     let (mut units, mut characters) = (Vec::new(), text.chars());
     while let Some(mut character) = characters.next() {
@@ -106,21 +111,24 @@ fn unescape(text: &str) -> Option<String> {
     String::from_utf16(&units).ok()
 }
 
-struct Yaml<'a> {
+/// Flattens YAML from the parser's events, which carry the line numbers that a loaded tree would
+/// lose.
+struct YamlFlattener<'a> {
     parser: Parser<'a, saphyr_parser::StrInput<'a>>,
     lines_above: usize,
     anchors: BTreeMap<usize, Document>,
-    /// Bytes that may still be copied, which aliases and long keys would otherwise multiply.
-    room: usize,
+    /// How many more bytes may be copied. Aliases and long keys could otherwise make a small file
+    /// expand without bound.
+    bytes_left: usize,
 }
 
-impl<'a> Yaml<'a> {
-    fn new(text: &'a str, lines_above: usize) -> Yaml<'a> {
-        Yaml {
+impl<'a> YamlFlattener<'a> {
+    fn new(text: &'a str, lines_above: usize) -> YamlFlattener<'a> {
+        YamlFlattener {
             parser: Parser::new_from_str(text),
             lines_above,
             anchors: BTreeMap::new(),
-            room: limits::IMPORT_EXPANDED_BYTES,
+            bytes_left: limits::IMPORT_EXPANDED_BYTES,
         }
     }
 
@@ -140,18 +148,22 @@ impl<'a> Yaml<'a> {
             Some(Ok((event, span))) => Ok((event, self.lines_above + span.start.line())),
             Some(Err(error)) => {
                 let line = self.lines_above + error.marker().line();
-                Err(problem(line, format!("this is not YAML: {}", error.info())))
+                Err(problem_at(
+                    line,
+                    format!("this is not YAML: {}", error.info()),
+                ))
             }
             None => Ok((Event::StreamEnd, 0)),
         }
     }
 
-    /// The entries of the next value, with keys that start from it; none at the end of a collection.
+    /// The entries of the next value, with keys relative to it. Returns `None` at the end of a
+    /// collection.
     fn node(&mut self, depth: usize) -> Result<Option<Document>, Problem> {
         let (event, line) = self.next()?;
         if depth > limits::IMPORT_DEPTH {
             let most = limits::IMPORT_DEPTH;
-            return Err(problem(
+            return Err(problem_at(
                 line,
                 format!("this is nested more than {most} deep"),
             ));
@@ -172,7 +184,7 @@ impl<'a> Yaml<'a> {
             Event::SequenceStart(anchor, _) => {
                 let (mut entries, mut index) = (Vec::new(), 0);
                 while let Some(item) = self.node(depth + 1)? {
-                    entries.extend(self.under(&index.to_string(), item)?);
+                    entries.extend(self.prefixed(&index.to_string(), item)?);
                     index += 1;
                 }
                 (entries, anchor)
@@ -188,7 +200,7 @@ impl<'a> Yaml<'a> {
     fn mapping(&mut self, depth: usize) -> Result<Document, Problem> {
         let (mut merged, mut own) = (Vec::new(), Vec::new());
         while let Some(key) = self.node(depth)? {
-            let key = self.under("", key)?;
+            let key = self.prefixed("", key)?;
             let is_list = matches!(self.parser.peek(), Some(Ok((Event::SequenceStart(..), _))));
             let mut value = self.node(depth)?.unwrap_or_default();
             if let Some(merge) = key.first().filter(|key| key.value == "<<") {
@@ -201,15 +213,16 @@ impl<'a> Yaml<'a> {
                     let key = entry.key.split_once('.')?.1.to_owned();
                     Some(Entry { key, ..entry })
                 })),
-                "<<" => merged.extend(self.under("", value)?),
-                key => own.extend(self.under(key, value)?),
+                "<<" => merged.extend(self.prefixed("", value)?),
+                key => own.extend(self.prefixed(key, value)?),
             }
         }
         merged.extend(own);
         Ok(merged)
     }
 
-    fn under(&mut self, outer: &str, mut entries: Document) -> Result<Document, Problem> {
+    /// Puts `outer` before the key of each entry, and charges the entries to `bytes_left`.
+    fn prefixed(&mut self, outer: &str, mut entries: Document) -> Result<Document, Problem> {
         for entry in &mut entries {
             let dot = if outer.is_empty() || entry.key.is_empty() {
                 ""
@@ -218,9 +231,9 @@ impl<'a> Yaml<'a> {
             };
             entry.key = format!("{outer}{dot}{}", entry.key);
             let size = size_of::<Entry>() + entry.key.len() + entry.value.len();
-            self.room = self.room.checked_sub(size).ok_or_else(|| {
+            self.bytes_left = self.bytes_left.checked_sub(size).ok_or_else(|| {
                 let most = limits::IMPORT_EXPANDED_BYTES;
-                problem(
+                problem_at(
                     entry.line,
                     format!("keys and aliases expand to over {most} bytes"),
                 )

@@ -5,6 +5,7 @@
 mod action;
 mod config;
 mod entries;
+mod job;
 mod spring;
 
 use std::collections::BTreeMap;
@@ -14,9 +15,9 @@ use entries::{Document, Entry, relaxed};
 use quorate_api::document::Problem;
 use spring::Environment;
 
-use super::gather::{Gather, with_plain_line_ends};
-use super::xml::{Element, Xml};
-use super::{Imported, Settings, problem};
+use crate::collector::{Collector, Imported, Settings};
+use crate::source::{normalize_text, problem_at};
+use crate::xml::{Element, Xml};
 
 /// What a Spring application takes from outside the file.
 #[derive(Clone, Debug, Default)]
@@ -35,51 +36,53 @@ impl Spring {
     }
 
     /// Adds the values of a properties or YAML file, for placeholders. Later files win.
-    pub fn read(&mut self, text: &str) -> Result<(), Problem> {
+    pub fn add_properties(&mut self, text: &str) -> Result<(), Problem> {
         self.properties
-            .extend(entries::read(&with_plain_line_ends(text))?);
+            .extend(entries::read(&normalize_text(text))?);
         Ok(())
     }
 }
 
 /// Fails if the file cannot be read at all.
 pub fn import(text: &str, spring: &Spring, settings: &Settings) -> Result<Imported, Problem> {
-    let (text, mut gather) = (&with_plain_line_ends(text), Gather::new(settings));
+    let (text, mut collector) = (&normalize_text(text), Collector::new(settings));
     let mut environment = Environment::default();
     let configs = if text.trim_start().starts_with('<') {
-        from_xml(Xml::parse(text)?.root(), &mut environment, &mut gather)
+        from_xml(Xml::parse(text)?.root(), &mut environment, &mut collector)
     } else {
-        let documents = spring::active(entries::read(text)?, &spring.profiles, &mut gather);
+        let documents = spring::active(entries::read(text)?, &spring.profiles, &mut collector);
         environment.extend(&documents);
-        from_documents(documents, &mut gather)
+        from_documents(documents, &mut collector)
     };
-    // What the other files leave out is no job, so their remarks are not wanted.
-    let unheard = &mut Gather::new(settings);
+    // The extra files only supply values, so remarks on their inactive profiles are discarded.
+    let discarded = &mut Collector::new(settings);
     environment.extend(&spring::active(
         spring.properties.clone(),
         &spring.profiles,
-        unheard,
+        discarded,
     ));
     for config in configs {
-        config.import(&environment, &mut gather);
+        job::import(config, &environment, &mut collector);
     }
-    let mut imported = gather.finish();
+    let mut imported = collector.finish();
     if imported.jobs.is_empty() && imported.errors.is_empty() {
         let message = "no job was found: expected keys under elasticjob.jobs, job elements of \
             Spring XML, or a registry's configuration with a jobName";
-        imported.errors.push(problem(1, message));
+        imported.errors.push(problem_at(1, message));
     }
     Ok(imported)
 }
 
-fn from_documents(documents: Vec<Document>, gather: &mut Gather) -> Vec<Config> {
-    let (mut configs, mut places) = (Vec::new(), BTreeMap::new());
+/// A document with a `jobName` is one job from the registry. Any other is Spring Boot's, where a
+/// job's settings may be spread over several documents.
+fn from_documents(documents: Vec<Document>, collector: &mut Collector) -> Vec<Config> {
+    let (mut configs, mut indexes) = (Vec::new(), BTreeMap::new());
     for document in documents {
         let names = Vec::from_iter(document.iter().filter(|entry| entry.key == "jobName"));
         if let [_, second, ..] = names[..] {
             let message =
                 "not imported: several jobs run together here; put a line of --- between them";
-            gather.error(problem(second.line, message));
+            collector.error(problem_at(second.line, message));
         } else if let [name] = names[..] {
             let mut config = Config::new(&name.value, name.line, Form::Registry);
             document.into_iter().for_each(|entry| config.set(entry));
@@ -87,15 +90,15 @@ fn from_documents(documents: Vec<Document>, gather: &mut Gather) -> Vec<Config> 
         } else {
             for entry in document {
                 let Some((name, key)) = boot_key(&entry.key) else {
-                    remark_on_stray(&entry, gather);
+                    report_global_setting(&entry, collector);
                     continue;
                 };
-                let place = *places.entry(name.to_owned()).or_insert_with(|| {
+                let index = *indexes.entry(name.to_owned()).or_insert_with(|| {
                     configs.push(Config::new(name, entry.line, Form::Boot));
                     configs.len() - 1
                 });
                 let key = key.to_owned();
-                configs[place].set(Entry { key, ..entry });
+                configs[index].set(Entry { key, ..entry });
             }
         }
     }
@@ -116,23 +119,28 @@ fn boot_key(key: &str) -> Option<(&str, &str)> {
     }
 }
 
-/// Anything of ElasticJob's that is neither a job's nor the registry's, such as tracing.
-fn remark_on_stray(entry: &Entry, gather: &mut Gather) {
+/// Reports a setting of ElasticJob's that belongs to neither a job nor the registry, such as
+/// tracing.
+fn report_global_setting(entry: &Entry, collector: &mut Collector) {
     let key = relaxed(&entry.key);
     if key.starts_with("elasticjob.") && !key.starts_with("elasticjob.regcenter.") {
-        gather.remark(entry.line, format!("not carried over: {}", entry.key));
+        collector.remark(entry.line, format!("not carried over: {}", entry.key));
     }
 }
 
-fn from_xml(root: Element, environment: &mut Environment, gather: &mut Gather) -> Vec<Config> {
+fn from_xml(
+    root: Element,
+    environment: &mut Environment,
+    collector: &mut Collector,
+) -> Vec<Config> {
     let mut configs = Vec::new();
     for element in root.descendants() {
         let (line, schema) = (element.line(), element.namespace());
-        let is_ours = schema.contains("/elasticjob") || schema.contains("/ddframe/");
-        match (is_ours, element.name()) {
+        let is_elasticjob = schema.contains("/elasticjob") || schema.contains("/ddframe/");
+        match (is_elasticjob, element.name()) {
             (true, "job" | "simple" | "dataflow" | "script") => configs.push(from_element(element)),
             (true, "zookeeper") => {
-                let key = config::NAMESPACE.to_owned();
+                let key = config::NAMESPACE_KEY.to_owned();
                 let value = element
                     .attribute("namespace")
                     .unwrap_or_default()
@@ -141,14 +149,14 @@ fn from_xml(root: Element, environment: &mut Environment, gather: &mut Gather) -
             }
             // These are within a job, and are reported with it.
             (true, "listener" | "distributed-listener") => {}
-            (true, "job-scanner") => gather.remark(
+            (true, "job-scanner") => collector.remark(
                 line,
                 "jobs that annotations declare are not in this file; import them from the registry",
             ),
-            (true, other) => gather.remark(line, format!("not carried over: <{other}>")),
-            (false, "import") => gather.remark(line, "the file that this imports is not read"),
+            (true, other) => collector.remark(line, format!("not carried over: <{other}>")),
+            (false, "import") => collector.remark(line, "the file that this imports is not read"),
             (false, "beans") if element.attribute("profile").is_some() => {
-                gather.remark(line, "jobs in here are imported whatever their profile");
+                collector.remark(line, "jobs in here are imported whatever their profile");
             }
             (false, _) => {}
         }

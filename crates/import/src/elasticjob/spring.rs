@@ -5,16 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use quorate_model::limits;
 
 use super::entries::{Document, Entry, relaxed};
-use crate::gather::Gather;
+use crate::collector::Collector;
 
-const CONDITIONS: [&str; 2] = ["spring.config.activate.onprofile", "spring.profiles"];
+const PROFILE_KEYS: [&str; 2] = ["spring.config.activate.onprofile", "spring.profiles"];
 
-/// Values by their relaxed keys.
+/// The values that placeholders may refer to, by their `relaxed` keys.
 #[derive(Default)]
-pub struct Environment(BTreeMap<String, String>);
+pub(super) struct Environment(BTreeMap<String, String>);
 
 /// The documents that apply under `profiles`, or else under those that the file makes active.
-pub fn active(documents: Vec<Document>, profiles: &[String], gather: &mut Gather) -> Vec<Document> {
+pub(super) fn active(
+    documents: Vec<Document>,
+    profiles: &[String],
+    collector: &mut Collector,
+) -> Vec<Document> {
     let mut active = BTreeSet::from_iter(profiles.iter().cloned());
     if active.is_empty() {
         let named = documents
@@ -33,7 +37,7 @@ pub fn active(documents: Vec<Document>, profiles: &[String], gather: &mut Gather
         None => active.contains(term.trim()),
     };
     let applies = |document: &Document| {
-        let conditions = list(document, &CONDITIONS);
+        let conditions = list(document, &PROFILE_KEYS);
         let mut choices = conditions.iter().flat_map(|condition| condition.split('|'));
         let applies = conditions.is_empty() || choices.any(|choice| choice.split('&').all(holds));
         let of_jobs = document
@@ -44,7 +48,7 @@ pub fn active(documents: Vec<Document>, profiles: &[String], gather: &mut Gather
             let remark = format!(
                 "this part is for the profile {names}, and is left out; --profile reads it"
             );
-            gather.remark(entry.line, remark);
+            collector.remark(entry.line, remark);
         }
         applies
     };
@@ -65,18 +69,18 @@ fn list(document: &Document, keys: &[&str]) -> BTreeSet<String> {
 }
 
 impl Environment {
-    pub fn extend(&mut self, documents: &[Document]) {
+    pub(super) fn extend(&mut self, documents: &[Document]) {
         let entries = documents.iter().flatten();
         self.0
             .extend(entries.map(|entry| (relaxed(&entry.key), entry.value.clone())));
     }
 
-    pub fn get(&self, key: &str) -> Option<&str> {
+    pub(super) fn get(&self, key: &str) -> Option<&str> {
         self.0.get(&relaxed(key)).map(String::as_str)
     }
 
     /// Fills in placeholders, and adds the keys of those that took their default to `defaulted`.
-    pub fn fill(&self, text: &str, defaulted: &mut Vec<String>) -> Result<String, String> {
+    pub(super) fn fill(&self, text: &str, defaulted: &mut Vec<String>) -> Result<String, String> {
         let mut text = text.to_owned();
         for _ in 0..=limits::IMPORT_PLACEHOLDERS {
             let Some((before, inside, after)) = first_placeholder(&text) else {
@@ -100,7 +104,7 @@ impl Environment {
     }
 }
 
-/// What is before it, within its braces, and after it.
+/// Splits a text at its first `${...}`: what is before it, within its braces, and after it.
 fn first_placeholder(text: &str) -> Option<(&str, &str, &str)> {
     let (before, rest) = text.split_once("${")?;
     let mut open = 1;

@@ -6,14 +6,14 @@ mod trigger;
 use std::collections::BTreeMap;
 
 use quorate_api::document::{HandlerDoc, JobDoc, Problem};
-pub(super) use trigger::set_cron;
+pub(crate) use trigger::set_cron;
 
-use super::gather::{Gather, without_mark};
-use super::xml::{Element, Xml};
-use super::{Imported, Settings, problem};
+use crate::collector::{Collector, Imported, Settings};
+use crate::source::{problem_at, strip_bom};
+use crate::xml::{Element, Xml};
 
 const DEFAULT_GROUP: &str = "DEFAULT";
-const JOB_PARTS: [&str; 8] = [
+const KNOWN_JOB_CHILDREN: [&str; 8] = [
     "name",
     "group",
     "description",
@@ -26,19 +26,19 @@ const JOB_PARTS: [&str; 8] = [
 
 /// Fails if the file cannot be read at all.
 pub fn import(text: &str, settings: &Settings) -> Result<Imported, Problem> {
-    let xml = Xml::parse(without_mark(text))?;
-    let (root, mut gather) = (xml.root(), Gather::new(settings));
+    let xml = Xml::parse(strip_bom(text))?;
+    let (root, mut collector) = (xml.root(), Collector::new(settings));
     if root.name() != "job-scheduling-data" {
         let message = format!(
             "expected Quartz's <job-scheduling-data>, but this is <{}>",
             root.name()
         );
-        return Err(problem(root.line(), message));
+        return Err(problem_at(root.line(), message));
     }
-    report_others(root, &["schedule"], &mut gather);
+    report_unknown_children(root, &["schedule"], &mut collector);
     let (mut jobs, mut triggers) = (Vec::new(), BTreeMap::<_, Vec<Element>>::new());
     for schedule in root.children().filter(|child| child.name() == "schedule") {
-        report_others(schedule, &["job", "trigger"], &mut gather);
+        report_unknown_children(schedule, &["job", "trigger"], &mut collector);
         jobs.extend(schedule.children().filter(|child| child.name() == "job"));
         let wrappers = schedule
             .children()
@@ -52,23 +52,23 @@ pub fn import(text: &str, settings: &Settings) -> Result<Imported, Problem> {
     }
     for job in jobs {
         let triggers = triggers.remove(&key(job, "")).unwrap_or_default();
-        if let Err(why) = add(job, &triggers, &mut gather) {
-            gather.error(problem(job.line(), format!("not imported: {why}")));
+        if let Err(why) = add_job(job, &triggers, &mut collector) {
+            collector.error(problem_at(job.line(), format!("not imported: {why}")));
         }
     }
     for ((group, name), triggers) in triggers {
         for trigger in triggers {
             let message =
                 format!("not imported: this file has no job {name:?} in the group {group}");
-            gather.error(problem(trigger.line(), message));
+            collector.error(problem_at(trigger.line(), message));
         }
     }
-    Ok(gather.finish())
+    Ok(collector.finish())
 }
 
-/// The group and name of an element, or with `job-`, of the job that a trigger fires.
+/// The group and name of an element. With the prefix `job-`, those of the job that a trigger fires.
 fn key(element: Element, prefix: &str) -> (String, String) {
-    let part = |name: &str| element.value(&format!("{prefix}{name}"));
+    let part = |name: &str| element.child_text(&format!("{prefix}{name}"));
     let group = part("group").unwrap_or_else(|| DEFAULT_GROUP.to_owned());
     (group, part("name").unwrap_or_default())
 }
@@ -80,33 +80,34 @@ fn full_name(element: Element) -> String {
     }
 }
 
-fn report_others(element: Element, known: &[&str], gather: &mut Gather) {
+fn report_unknown_children(element: Element, known: &[&str], collector: &mut Collector) {
     for other in element
         .children()
         .filter(|child| !known.contains(&child.name()))
     {
-        gather.remark(
+        collector.remark(
             other.line(),
             format!("not carried over: <{}>", other.name()),
         );
     }
 }
 
-fn add(job: Element, triggers: &[Element], gather: &mut Gather) -> Result<(), String> {
-    job.value("name").ok_or("this job has no <name>")?;
+/// Adds one job for each of a Quartz job's triggers, or one with no trigger if it has none.
+fn add_job(job: Element, triggers: &[Element], collector: &mut Collector) -> Result<(), String> {
+    job.child_text("name").ok_or("this job has no <name>")?;
     let class = job
-        .value("job-class")
+        .child_text("job-class")
         .ok_or("this job has no <job-class>")?;
-    let (name, group) = (full_name(job), gather.group("quartz"));
-    report_others(job, &JOB_PARTS, gather);
-    gather.note(
+    let (name, group) = (full_name(job), collector.group("quartz"));
+    report_unknown_children(job, &KNOWN_JOB_CHILDREN, collector);
+    collector.remark_on_file(
         "the file does not say which classes have @DisallowConcurrentExecution, so a run waits for \
          its job's last one; set overlap = \"allow\" where runs may overlap",
     );
-    let recovers = job.value("recover").map(|text| text.to_lowercase());
+    let recovers = job.child_text("recover").map(|text| text.to_lowercase());
     let doc = |trigger: Option<Element>| {
         let descriptions = [Some(job), trigger].into_iter().flatten();
-        let descriptions = descriptions.filter_map(|each| each.value("description"));
+        let descriptions = descriptions.filter_map(|each| each.child_text("description"));
         // A trigger's data overrides its job's.
         let data = BTreeMap::from_iter(data(job).chain(trigger.into_iter().flat_map(data)));
         let param = (!data.is_empty()).then(|| serde_json::Value::from_iter(data).to_string());
@@ -123,9 +124,9 @@ fn add(job: Element, triggers: &[Element], gather: &mut Gather) -> Result<(), St
         }
     };
     match triggers.len() {
-        0 => gather.add(job.line(), &name, doc(None)),
+        0 => collector.add(job.line(), &name, doc(None)),
         1 => {}
-        count => gather.remark(
+        count => collector.remark(
             job.line(),
             format!(
                 "{name}: each of its {count} triggers is a job, and those may run at the same time"
@@ -137,10 +138,10 @@ fn add(job: Element, triggers: &[Element], gather: &mut Gather) -> Result<(), St
             1 => name.clone(),
             _ => format!("{name}-{}", key(trigger, "").1),
         };
-        report_others(trigger, &trigger::PARTS, gather);
-        match trigger::timed(doc(Some(trigger)), trigger, gather) {
-            Ok(doc) => gather.add(trigger.line(), &name, doc),
-            Err(why) => gather.error(problem(
+        report_unknown_children(trigger, &trigger::KNOWN_CHILDREN, collector);
+        match trigger::with_timing(doc(Some(trigger)), trigger, collector) {
+            Ok(doc) => collector.add(trigger.line(), &name, doc),
+            Err(why) => collector.error(problem_at(
                 trigger.line(),
                 format!("{name}: not imported: {why}"),
             )),
@@ -155,7 +156,7 @@ fn data(element: Element) -> impl Iterator<Item = (String, String)> {
         .into_iter()
         .flat_map(Element::children);
     entries.map(|entry| {
-        let part = |name| entry.value(name).unwrap_or_default();
+        let part = |name| entry.child_text(name).unwrap_or_default();
         (part("key"), part("value"))
     })
 }

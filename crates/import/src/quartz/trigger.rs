@@ -7,10 +7,10 @@ use quorate_api::document::JobDoc;
 use quorate_model::{Dialect, Missed, Span, Time};
 use quorate_schedule::{WEEKDAYS, zone, zone_name};
 
-use crate::gather::Gather;
+use crate::collector::Collector;
 use crate::xml::Element;
 
-pub const PARTS: [&str; 17] = [
+pub(super) const KNOWN_CHILDREN: [&str; 17] = [
     "name",
     "group",
     "description",
@@ -33,8 +33,9 @@ pub const PARTS: [&str; 17] = [
 const MISFIRE_THRESHOLD: Span = Span::seconds(60);
 const NEEDS_START: &str = "it counts from whenever the scheduler starts, which a cluster has no match for; give it a <start-time>";
 
-/// Gives a job an expression as Quartz reads it, and says where that is not as it was written.
-pub fn set_cron(job: &mut JobDoc, expression: &str) -> Option<String> {
+/// Sets a job's cron expression to what Quartz takes it to mean. Returns a remark if that differs
+/// from what was written.
+pub(crate) fn set_cron(job: &mut JobDoc, expression: &str) -> Option<String> {
     let written = Vec::from_iter(expression.split_whitespace());
     // Quartz passes over a step of 0, and a step that follows a name.
     let item = |item: &str| match item.split_once('/') {
@@ -52,15 +53,20 @@ pub fn set_cron(job: &mut JobDoc, expression: &str) -> Option<String> {
     remark
 }
 
-pub fn timed(job: JobDoc, element: Element, gather: &mut Gather) -> Result<JobDoc, String> {
-    let mut trigger = Trigger {
+/// Gives `job` the timing and the misfire policy of the trigger in `element`.
+pub(super) fn with_timing(
+    job: JobDoc,
+    element: Element,
+    collector: &mut Collector,
+) -> Result<JobDoc, String> {
+    let mut trigger = TriggerReader {
         element,
         job,
-        gather,
+        collector,
     };
     trigger.job.start = trigger.time("start-time")?;
     trigger.job.end = trigger.time("end-time")?;
-    trigger.job.calendar = element.value("calendar-name");
+    trigger.job.calendar = element.child_text("calendar-name");
     trigger.job.grace = Some(MISFIRE_THRESHOLD);
     match element.name() {
         "cron" => trigger.cron()?,
@@ -74,21 +80,21 @@ pub fn timed(job: JobDoc, element: Element, gather: &mut Gather) -> Result<JobDo
             "the calendar {name:?} is defined in your code; add it as a [[calendar]] before you apply"
         ));
     }
-    if element.value("start-time-seconds-in-future").is_some() {
+    if element.child_text("start-time-seconds-in-future").is_some() {
         trigger.remark("not carried over: <start-time-seconds-in-future>");
     }
     Ok(trigger.job)
 }
 
-struct Trigger<'a, 'b, 'c> {
+struct TriggerReader<'a, 'b, 'c> {
     element: Element<'a>,
     job: JobDoc,
-    gather: &'b mut Gather<'c>,
+    collector: &'b mut Collector<'c>,
 }
 
-impl Trigger<'_, '_, '_> {
+impl TriggerReader<'_, '_, '_> {
     fn remark(&mut self, message: &str) {
-        self.gather.remark(self.element.line(), message);
+        self.collector.remark(self.element.line(), message);
     }
 
     fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, String> {
@@ -96,12 +102,12 @@ impl Trigger<'_, '_, '_> {
             text.parse()
                 .map_err(|_| format!("<{name}> cannot be {text:?}"))
         };
-        self.element.value(name).map(read).transpose()
+        self.element.child_text(name).map(read).transpose()
     }
 
-    /// The JVM's, which Quartz uses for all but a cron trigger's fields.
+    /// The JVM's zone, which Quartz uses for everything but a cron trigger's fields.
     fn local_zone(&self, what: &str) -> Result<jiff::tz::TimeZone, String> {
-        let name = self.gather.settings.timezone.as_deref();
+        let name = self.collector.settings.timezone.as_deref();
         let name =
             name.ok_or_else(|| format!("{what} depends on the JVM's zone; give --timezone"))?;
         zone(name).map_err(|error| error.message)
@@ -118,16 +124,19 @@ impl Trigger<'_, '_, '_> {
                 Ok(Time(time.as_millisecond()))
             })
         };
-        self.element.value(name).map(read).transpose()
+        self.element.child_text(name).map(read).transpose()
     }
 
     fn cron(&mut self) -> Result<(), String> {
-        let expression = self.element.value("cron-expression");
+        let expression = self.element.child_text("cron-expression");
         let expression = expression.ok_or("it has no <cron-expression>")?;
         if let Some(remark) = set_cron(&mut self.job, &expression) {
             self.remark(&remark);
         }
-        let zone = self.element.value("time-zone").map(|name| zone_name(&name));
+        let zone = self
+            .element
+            .child_text("time-zone")
+            .map(|name| zone_name(&name));
         self.job.timezone = zone.transpose().map_err(|error| error.message)?;
         Ok(())
     }
@@ -169,7 +178,7 @@ impl Trigger<'_, '_, '_> {
         let count = u64::from(count.ok_or("it needs a <repeat-interval> above 0")?);
         let unit = self
             .element
-            .value("repeat-interval-unit")
+            .child_text("repeat-interval-unit")
             .unwrap_or_default();
         match unit.to_uppercase().as_str() {
             "SECOND" => self.every(Span::seconds(count)),
@@ -223,7 +232,7 @@ impl Trigger<'_, '_, '_> {
         })
     }
 
-    /// At the start's time of day, on the days that the last fields of an expression give.
+    /// Sets a cron expression that fires at the start's time of day. `days` writes its date fields.
     fn on_days(&mut self, days: impl Fn(DateTime) -> Result<String, String>) -> Result<(), String> {
         let start = self.job.start.ok_or(NEEDS_START)?;
         let start = Time(start.0 - start.0.rem_euclid(1000));
@@ -239,10 +248,12 @@ impl Trigger<'_, '_, '_> {
         Ok(())
     }
 
+    /// Maps a misfire instruction to `missed`. Some of Quartz's also shift all the later times,
+    /// which no policy here does.
     fn misfire(&mut self) -> Result<(), String> {
         let given = self
             .element
-            .value("misfire-instruction")
+            .child_text("misfire-instruction")
             .unwrap_or_default()
             .to_uppercase();
         let is_simple = self.element.name() == "simple";

@@ -4,60 +4,61 @@ use quorate_api::document::{Defaults, HandlerDoc, JobDoc, Problem, XxlDoc};
 use quorate_model::{Dialect, Missed, Overlap, Placement, Route, Span, Time, limits};
 use serde::de::DeserializeOwned;
 
-use super::rows::Row;
-use crate::problem;
+use super::row::Row;
+use crate::source::problem_at;
 
 /// How often XXL-JOB looks for failures to retry.
 const RETRY_WAIT: Span = Span::seconds(10);
 
-pub struct Converted {
-    pub id: u32,
-    pub line: usize,
-    /// It has no name yet.
-    pub doc: JobDoc,
-    pub title: String,
-    /// It was started in XXL-JOB, and has a schedule.
-    pub running: bool,
+/// A job of XXL-JOB with its own settings converted. `children` then names it and adds its parents.
+pub(super) struct XxlJob {
+    pub(super) id: u32,
+    pub(super) line: usize,
+    /// The converted job, which has no name at first.
+    pub(super) doc: JobDoc,
+    pub(super) title: String,
+    /// Whether it was switched on in XXL-JOB, and has a schedule.
+    pub(super) running: bool,
     /// When XXL-JOB would have fired it next.
-    pub next: Option<Time>,
-    pub children: Vec<u32>,
-    pub has_alarm: bool,
-    pub remarks: Vec<String>,
+    pub(super) next_time: Option<Time>,
+    pub(super) children: Vec<u32>,
+    pub(super) has_alarm: bool,
+    pub(super) remarks: Vec<String>,
 }
 
-impl Converted {
-    /// `group` is its row of `xxl_job_group`. An error says why it cannot be a job.
-    pub fn new(row: &Row, group: &Row, timezone: &str) -> Result<Converted, Problem> {
+impl XxlJob {
+    /// Converts a row, given its row of `xxl_job_group`. An error says why it cannot be a job.
+    pub(super) fn new(row: &Row, group: &Row, timezone: &str) -> Result<XxlJob, Problem> {
         let count = |column: &str| {
-            let refusal = |_| problem(row.line, format!("{column} is too large"));
-            u32::try_from(row.number(column)?.max(0)).map_err(refusal)
+            let too_large = |_| problem_at(row.line, format!("{column} is too large"));
+            u32::try_from(row.number(column)?.max(0)).map_err(too_large)
         };
         let (id, timeout) = (count("id")?, count("executor_timeout")?);
         let retries = count("executor_fail_retry_count")?;
-        let glue = row.word("glue_type").to_uppercase();
-        let glue =
-            match glue.strip_prefix("GLUE_") {
-                None if matches!(&*glue, "BEAN" | "") => None,
-                language => Some(language.and_then(variant).ok_or_else(|| {
-                    problem(row.line, format!("glue_type: {glue:?} is not known"))
-                })?),
-            };
-        let filled = |text: &str| (!text.is_empty()).then(|| text.to_owned());
-        let mut job = Converted {
+        let glue = row.trimmed("glue_type").to_uppercase();
+        let glue = match glue.strip_prefix("GLUE_") {
+            None if matches!(&*glue, "BEAN" | "") => None,
+            language => Some(language.and_then(variant).ok_or_else(|| {
+                problem_at(row.line, format!("glue_type: {glue:?} is not known"))
+            })?),
+        };
+        let non_empty = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+        let mut job = XxlJob {
             id,
             line: row.line,
-            title: row.word("job_desc").to_owned(),
+            title: row.trimmed("job_desc").to_owned(),
             running: row.number("trigger_status")? == 1,
-            next: Some(Time(row.number("trigger_next_time")?)).filter(|next| next.0 > 0),
+            next_time: Some(Time(row.number("trigger_next_time")?))
+                .filter(|next_time| next_time.0 > 0),
             children: Vec::new(),
-            has_alarm: !row.word("alarm_email").is_empty(),
+            has_alarm: !row.trimmed("alarm_email").is_empty(),
             remarks: Vec::new(),
             doc: JobDoc {
                 description: description(row),
                 handler: Some(HandlerDoc {
-                    group: group.word("app_name").to_owned(),
-                    name: (glue.map_or(row.word("executor_handler"), |_| "")).to_owned(),
-                    param: filled(row.text("executor_param")),
+                    group: group.trimmed("app_name").to_owned(),
+                    name: (glue.map_or(row.trimmed("executor_handler"), |_| "")).to_owned(),
+                    param: non_empty(row.text("executor_param")),
                     stopped: None,
                 }),
                 timeout: (timeout > 0).then(|| Span::seconds(timeout.into())),
@@ -81,7 +82,7 @@ impl Converted {
             source: glue.map(|_| row.text("glue_source").to_owned()),
         });
         job.check_source();
-        job.check().map_err(|why| problem(row.line, why))?;
+        job.check().map_err(|why| problem_at(row.line, why))?;
         job.schedule(row, timezone);
         job.read_children(row);
         Ok(job)
@@ -105,9 +106,9 @@ impl Converted {
         }
     }
 
-    /// Also sets `placement` and `overlap`, which depend on it.
+    /// Reads the route, and sets `placement` and `overlap`, which depend on it.
     fn route(&mut self, row: &Row) -> Option<Route> {
-        let word = row.word("executor_route_strategy");
+        let word = row.trimmed("executor_route_strategy");
         let route = variant(word);
         if word.eq_ignore_ascii_case("SHARDING_BROADCAST") {
             self.doc.placement = Some(Placement::Every);
@@ -115,8 +116,8 @@ impl Converted {
             let remark = format!("the route {word:?} is not known, so any one executor runs it");
             self.remarks.push(remark);
         }
-        self.doc.overlap = match &*row.word("executor_block_strategy").to_uppercase() {
-            // It never picks a busy executor, so its block strategy never came into play.
+        self.doc.overlap = match &*row.trimmed("executor_block_strategy").to_uppercase() {
+            // BUSYOVER never picks a busy executor, so the block strategy never applied.
             _ if route == Some(Route::Busyover) => Some(Overlap::Allow),
             "DISCARD_LATER" => Some(Overlap::Skip),
             "COVER_EARLY" => Some(Overlap::Replace),
@@ -126,10 +127,12 @@ impl Converted {
         route
     }
 
+    /// Sets the trigger. A schedule that is not valid is dropped with a remark, and the job is
+    /// kept.
     fn schedule(&mut self, row: &Row, timezone: &str) {
         let (kind, setting) = match row.has("schedule_type") {
-            true => (row.word("schedule_type"), row.word("schedule_conf")),
-            false => ("CRON", row.word("job_cron")),
+            true => (row.trimmed("schedule_type"), row.trimmed("schedule_conf")),
+            false => ("CRON", row.trimmed("job_cron")),
         };
         let unscheduled = self.doc.clone();
         let checked = match (&*kind.to_uppercase(), setting.parse::<u32>()) {
@@ -141,8 +144,8 @@ impl Converted {
             }
             ("FIX_RATE", Ok(seconds)) => {
                 self.doc.every = Some(Span::seconds(seconds.into()));
-                // So it goes on in step with the old admin.
-                self.doc.start = self.next.filter(|_| self.running);
+                // Starting at XXL-JOB's next time keeps the interval's phase.
+                self.doc.start = self.next_time.filter(|_| self.running);
                 self.doc.timezone = Some(timezone.to_owned());
                 self.check()
             }
@@ -154,13 +157,13 @@ impl Converted {
             return self.remarks.push(remark);
         }
         let catches_up = row
-            .word("misfire_strategy")
+            .trimmed("misfire_strategy")
             .eq_ignore_ascii_case("FIRE_ONCE_NOW");
         self.doc.missed = (!catches_up).then_some(Missed::Skip);
     }
 
     fn read_children(&mut self, row: &Row) {
-        let ids = row.word("child_jobid").split(',').map(str::trim);
+        let ids = row.trimmed("child_jobid").split(',').map(str::trim);
         for id in ids.filter(|id| !id.is_empty()) {
             match id.parse() {
                 Ok(id) => self.children.push(id),
@@ -180,14 +183,15 @@ fn variant<T: DeserializeOwned>(word: &str) -> Option<T> {
 fn description(row: &Row) -> Option<String> {
     let facts = [("author", "author"), ("alarm_email", "alarm email")]
         .into_iter()
-        .filter(|(column, _)| !row.word(column).is_empty())
-        .map(|(column, label)| format!("{label}: {}", row.word(column)));
+        .filter(|(column, _)| !row.trimmed(column).is_empty())
+        .map(|(column, label)| format!("{label}: {}", row.trimmed(column)));
     Some(Vec::from_iter(facts).join("; ")).filter(|text| !text.is_empty())
 }
 
-/// A self-registering group's list is only XXL-JOB's cache.
+/// A group's addresses, if they were entered by hand. For executors that register themselves, the
+/// list is only XXL-JOB's cache.
 fn addresses(group: &Row) -> Result<Option<Vec<String>>, Problem> {
-    let list = group.word("address_list").split(',').map(str::trim);
+    let list = group.trimmed("address_list").split(',').map(str::trim);
     let list = list
         .filter(|address| !address.is_empty())
         .map(str::to_owned);

@@ -3,88 +3,32 @@
 //! Every job keeps its id and starts paused. Each running cron job's next time is compared with the
 //! one that XXL-JOB had worked out, so that a wrong zone stops the import.
 
-mod family;
+mod children;
+mod export;
 mod job;
-mod rows;
+mod row;
 mod sql;
 
 use std::collections::BTreeMap;
 
-use job::Converted;
+use job::XxlJob;
 use quorate_api::document::Problem;
 use quorate_model::{Dialect, Overlap, Span, Time, Timing, Trigger};
 use quorate_schedule::Schedule;
-use rows::Row;
+use row::Row;
 
-use super::gather::{Gather, without_mark};
-use super::{Imported, Settings, problem};
+use crate::collector::{Collector, Imported, Settings};
+use crate::source::{file_problem, problem_at, strip_bom};
 
-const OVERLAP: &str = "block strategies now hold across all executors, where each executor had its \
+const OVERLAP_REMARK: &str = "block strategies now hold across all executors, where each executor had its \
     own: a job does not start on one while it runs on another, and a run that has queued for 30 s \
     counts as missed (see overlap and grace)";
-const RETRIES: &str = "retries repeat a run that failed; to repeat one whose executor died, add \
+const RETRIES_REMARK: &str = "retries repeat a run that failed; to repeat one whose executor died, add \
     failover = true";
-const ALARMS: &str = "no alarm emails are sent until you add `notify`; each job's addresses are kept in its description";
+const ALARMS_REMARK: &str = "no alarm emails are sent until you add `notify`; each job's addresses are kept in its description";
 
-/// Fails if the file cannot be read at all, or contradicts the zone.
-pub fn import(text: &str, settings: &Settings) -> Result<Imported, Problem> {
-    let rows = rows::read(&without_mark(text).replace("\r\n", "\n"))?;
-    if !rows.iter().any(Row::is_job) {
-        return Err(whole_file(
-            "found no row of xxl_job_info, as SQL, CSV or JSON",
-        ));
-    }
-    rows.iter()
-        .filter(|row| row.is_job())
-        .try_for_each(Row::check_columns)?;
-    if !rows.iter().any(Row::is_group) {
-        return Err(whole_file(
-            "found no app_name: export xxl_job_group into the same file, or export the join \
-             SELECT i.*, g.app_name, g.address_type, g.address_list FROM xxl_job_info i \
-             JOIN xxl_job_group g ON g.id = i.job_group",
-        ));
-    }
-    let timezone = settings.timezone.as_deref().ok_or_else(|| {
-        whole_file("XXL-JOB does not store its zone; give that of its admin's JVM with --timezone")
-    })?;
-    let mut gather = Gather::new(settings);
-    let absent = SETTINGS
-        .into_iter()
-        .filter(|column| !rows.iter().any(|row| row.has(column)));
-    let absent = Vec::from_iter(absent).join(", ");
-    if !absent.is_empty() {
-        gather.note(&format!(
-            "the export lacks these columns, so their settings are not carried over: {absent}"
-        ));
-    }
-    let mut jobs = convert(&rows, timezone, &mut gather);
-    compare_next_times(&mut jobs, timezone, &mut gather)?;
-    let mut unfolded = family::unfold(&mut jobs);
-    for (id, job) in jobs {
-        for remark in &job.remarks {
-            gather.remark(job.line, format!("job {id}: {remark}"));
-        }
-        for (applies, note) in [
-            (job.doc.overlap != Some(Overlap::Allow), OVERLAP),
-            (job.doc.retries.is_some(), RETRIES),
-            (job.has_alarm, ALARMS),
-        ] {
-            if applies {
-                gather.note(note);
-            }
-        }
-        for copy in unfolded.remove(&id).unwrap_or_default() {
-            gather.add(job.line, &copy.name.clone().unwrap_or_default(), copy);
-        }
-    }
-    gather.note(
-        "every job is created paused; start an app's with quorate resume --group APP --from TIME",
-    );
-    Ok(gather.finish())
-}
-
-/// Columns that a job can do without, but not unnoticed.
-const SETTINGS: [&str; 8] = [
+/// Columns that an export may lack, at the cost of a remark.
+const OPTIONAL_COLUMNS: [&str; 8] = [
     "address_type",
     "executor_route_strategy",
     "executor_param",
@@ -95,17 +39,70 @@ const SETTINGS: [&str; 8] = [
     "child_jobid",
 ];
 
-fn whole_file(message: &str) -> Problem {
-    Problem {
-        line: None,
-        message: message.to_owned(),
+/// Fails if the file cannot be read at all, or contradicts the zone.
+pub fn import(text: &str, settings: &Settings) -> Result<Imported, Problem> {
+    // A lone CR is left alone, since it may be part of a stored parameter or script.
+    let rows = export::read(&strip_bom(text).replace("\r\n", "\n"))?;
+    if !rows.iter().any(Row::is_job) {
+        return Err(file_problem(
+            "found no row of xxl_job_info, as SQL, CSV or JSON",
+        ));
     }
+    rows.iter()
+        .filter(|row| row.is_job())
+        .try_for_each(Row::check_columns)?;
+    if !rows.iter().any(Row::is_group) {
+        return Err(file_problem(
+            "found no app_name: export xxl_job_group into the same file, or export the join \
+             SELECT i.*, g.app_name, g.address_type, g.address_list FROM xxl_job_info i \
+             JOIN xxl_job_group g ON g.id = i.job_group",
+        ));
+    }
+    let timezone = settings.timezone.as_deref().ok_or_else(|| {
+        file_problem(
+            "XXL-JOB does not store its zone; give that of its admin's JVM with --timezone",
+        )
+    })?;
+    let mut collector = Collector::new(settings);
+    let absent = OPTIONAL_COLUMNS
+        .into_iter()
+        .filter(|column| !rows.iter().any(|row| row.has(column)));
+    let absent = Vec::from_iter(absent).join(", ");
+    if !absent.is_empty() {
+        collector.remark_on_file(&format!(
+            "the export lacks these columns, so their settings are not carried over: {absent}"
+        ));
+    }
+    let mut jobs = convert(&rows, timezone, &mut collector);
+    compare_next_times(&mut jobs, timezone, &mut collector)?;
+    let mut copies_by_id = children::expand(&mut jobs);
+    for (id, job) in jobs {
+        for remark in &job.remarks {
+            collector.remark(job.line, format!("job {id}: {remark}"));
+        }
+        for (applies, note) in [
+            (job.doc.overlap != Some(Overlap::Allow), OVERLAP_REMARK),
+            (job.doc.retries.is_some(), RETRIES_REMARK),
+            (job.has_alarm, ALARMS_REMARK),
+        ] {
+            if applies {
+                collector.remark_on_file(note);
+            }
+        }
+        for copy in copies_by_id.remove(&id).unwrap_or_default() {
+            collector.add(job.line, &copy.name.clone().unwrap_or_default(), copy);
+        }
+    }
+    collector.remark_on_file(
+        "every job is created paused; start an app's with quorate resume --group APP --from TIME",
+    );
+    Ok(collector.finish())
 }
 
-fn convert(rows: &[Row], timezone: &str, gather: &mut Gather) -> BTreeMap<u32, Converted> {
+fn convert(rows: &[Row], timezone: &str, collector: &mut Collector) -> BTreeMap<u32, XxlJob> {
     let groups = rows.iter().filter(|row| !row.is_job());
     let groups = BTreeMap::from_iter(groups.filter_map(|row| Some((row.number("id").ok()?, row))));
-    let mut jobs = BTreeMap::<u32, Converted>::new();
+    let mut jobs = BTreeMap::<u32, XxlJob>::new();
     for row in rows.iter().filter(|row| row.is_job()) {
         let converted = row.number("job_group").and_then(|id| {
             let group = if row.is_group() {
@@ -113,18 +110,22 @@ fn convert(rows: &[Row], timezone: &str, gather: &mut Gather) -> BTreeMap<u32, C
             } else {
                 groups.get(&id).copied()
             };
-            let missing = || problem(row.line, format!("its group {id} is not in xxl_job_group"));
-            let job = Converted::new(row, group.ok_or_else(missing)?, timezone)?;
+            let missing =
+                || problem_at(row.line, format!("its group {id} is not in xxl_job_group"));
+            let job = XxlJob::new(row, group.ok_or_else(missing)?, timezone)?;
             match jobs.get(&job.id) {
-                Some(first) => Err(problem(row.line, format!("line {} has its id", first.line))),
+                Some(first) => Err(problem_at(
+                    row.line,
+                    format!("line {} has its id", first.line),
+                )),
                 None => Ok(job),
             }
         });
         match converted {
             Ok(job) => drop(jobs.insert(job.id, job)),
             Err(Problem { message, .. }) => {
-                let id = row.word("id");
-                gather.error(problem(
+                let id = row.trimmed("id");
+                collector.error(problem_at(
                     row.line,
                     format!("job {id}: not imported: {message}"),
                 ));
@@ -134,18 +135,20 @@ fn convert(rows: &[Row], timezone: &str, gather: &mut Gather) -> BTreeMap<u32, C
     jobs
 }
 
+/// Checks the zone: each running cron job's `trigger_next_time` must be one of its due times there.
+/// If some are not, it looks for a whole-hour offset at which all would be, to suggest it.
 fn compare_next_times(
-    jobs: &mut BTreeMap<u32, Converted>,
+    jobs: &mut BTreeMap<u32, XxlJob>,
     timezone: &str,
-    gather: &mut Gather,
+    collector: &mut Collector,
 ) -> Result<(), Problem> {
     let mut known = Vec::new();
     let mut wrong = Vec::new();
     for job in jobs.values_mut().filter(|job| job.running) {
-        let Some((cron, theirs)) = job.doc.cron.clone().zip(job.next) else {
+        let Some((cron, theirs)) = job.doc.cron.clone().zip(job.next_time) else {
             continue;
         };
-        if let Err(ours) = compare(&cron, timezone, theirs) {
+        if let Err(ours) = check_due_time(&cron, timezone, theirs) {
             let ours = ours.map_or("never".to_owned(), |time| time.to_string());
             let difference = format!(
                 "XXL-JOB would fire {cron:?} at {theirs}, but in {timezone} it is due {ours}"
@@ -159,7 +162,7 @@ fn compare_next_times(
     let fits = |zone: &String| {
         known
             .iter()
-            .all(|(cron, at)| compare(cron, zone, *at).is_ok())
+            .all(|(cron, at)| check_due_time(cron, zone, *at).is_ok())
     };
     let mut offsets = (-12..=14).map(|hours| format!("{hours:+03}:00"));
     let note = match (count, wrong.len()) {
@@ -175,21 +178,21 @@ fn compare_next_times(
         ),
     };
     if let Some((line, id, difference)) = wrong.first()
-        && !gather.settings.ignore_next_times
+        && !collector.settings.ignore_next_times
     {
         let advice = "Give the zone of XXL-JOB's admin with --timezone, or import as it is with \
             --ignore-next-times, which names every such job";
-        return Err(problem(
+        return Err(problem_at(
             *line,
             format!("{note}. For job {id}, {difference}. {advice}"),
         ));
     }
-    gather.note(&note);
+    collector.remark_on_file(&note);
     Ok(())
 }
 
-/// Whether `theirs` is a due time, and if not, the first one after it.
-fn compare(cron: &str, timezone: &str, theirs: Time) -> Result<(), Option<Time>> {
+/// Succeeds if `theirs` is a due time of the expression. The error is the first due time after it.
+fn check_due_time(cron: &str, timezone: &str, theirs: Time) -> Result<(), Option<Time>> {
     let timing = Timing {
         trigger: Trigger::Cron {
             expression: cron.into(),

@@ -1,4 +1,7 @@
 //! Rows from the `INSERT` statements of a dump. Every other statement, and table, is passed over.
+//!
+//! The dump is only split into tokens, so a statement that a SQL parser does not know cannot stop
+//! it.
 
 use std::collections::BTreeMap;
 
@@ -7,13 +10,14 @@ use sqlparser::dialect::MySqlDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
-use super::rows::Row;
-use crate::problem;
+use super::row::Row;
+use crate::source::problem_at;
 
 const JOBS: &str = "xxl_job_info";
 const GROUPS: &str = "xxl_job_group";
 
-/// The columns as XXL-JOB creates them, for a dump that has none: from 2.3 on, then of 2.2.
+/// The columns as XXL-JOB creates them, for a dump that does not name them. Each table has the
+/// layout of 2.3 and later, then that of 2.2; the number of values in a row tells them apart.
 const LAYOUTS: [(&str, &str); 4] = [
     (
         JOBS,
@@ -38,12 +42,12 @@ const LAYOUTS: [(&str, &str); 4] = [
 
 type Tokens<'a> = &'a [TokenWithSpan];
 
-pub fn read(text: &str) -> Result<Vec<Row>, Problem> {
+pub(super) fn read(text: &str) -> Result<Vec<Row>, Problem> {
     let mut tokens = Tokenizer::new(&MySqlDialect {}, text)
         .tokenize_with_location()
         .map_err(|error| {
             let message = format!("this is not SQL: {}", error.message);
-            problem(error.location.line as usize, message)
+            problem_at(error.location.line as usize, message)
         })?;
     tokens.retain(|each| !matches!(each.token, Token::Whitespace(_)));
     let (mut created, mut rows) = (BTreeMap::new(), Vec::new());
@@ -56,7 +60,7 @@ pub fn read(text: &str) -> Result<Vec<Row>, Problem> {
             continue;
         };
         match head.first().map(keyword) {
-            Some(Keyword::CREATE) => drop(created.insert(table, columns(list(rest)?.0))),
+            Some(Keyword::CREATE) => drop(created.insert(table, columns(bracketed_list(rest)?.0))),
             Some(Keyword::INSERT | Keyword::REPLACE) => {
                 rows.extend(insert(table, created.get(table).cloned(), rest)?);
             }
@@ -66,14 +70,15 @@ pub fn read(text: &str) -> Result<Vec<Row>, Problem> {
     Ok(rows)
 }
 
-/// `rest` is what follows the table's name.
+/// The rows of one `INSERT`. `rest` is what follows the table's name, and `names` is the columns
+/// from its `CREATE TABLE`, if the dump has one.
 fn insert(
     table: &str,
     mut names: Option<Vec<String>>,
     mut rest: Tokens,
 ) -> Result<Vec<Row>, Problem> {
     if rest.first().is_some_and(|each| each.token == Token::LParen) {
-        let (items, after) = list(rest)?;
+        let (items, after) = bracketed_list(rest)?;
         (names, rest) = (Some(columns(items)), after);
     }
     let mut rows = Vec::new();
@@ -83,23 +88,26 @@ fn insert(
             .first()
             .is_some_and(|each| each.token == Token::LParen);
         if !starts || !(is_values(before) || before.token == Token::Comma) {
-            return Err(problem(line, format!("a row of {table} should start here")));
+            return Err(problem_at(
+                line,
+                format!("a row of {table} should start here"),
+            ));
         }
-        let (values, after) = list(tuple)?;
-        let usual = || {
+        let (values, after) = bracketed_list(tuple)?;
+        let default_layout = || {
             let layouts = LAYOUTS.iter().filter(|(of, _)| *of == table);
             let mut layouts =
                 layouts.map(|(_, names)| names.split(' ').map(String::from).collect());
             layouts.find(|names: &Vec<String>| names.len() == values.len())
         };
-        let names = names.clone().or_else(usual);
+        let names = names.clone().or_else(default_layout);
         let Some(names) = names.filter(|names| names.len() == values.len()) else {
             let message = format!(
                 "this row has {} values, which do not fit the columns of {table}; \
                  dump it with mysqldump --complete-insert",
                 values.len()
             );
-            return Err(problem(line, message));
+            return Err(problem_at(line, message));
         };
         let value = |tokens: Tokens| tokens.iter().map(text_of).collect();
         rows.push(Row::new(line, &names, values.into_iter().map(value)));
@@ -109,7 +117,7 @@ fn insert(
 }
 
 /// The items of the bracketed list that `tokens` starts with, and what follows it.
-fn list(tokens: Tokens<'_>) -> Result<(Vec<Tokens<'_>>, Tokens<'_>), Problem> {
+fn bracketed_list(tokens: Tokens<'_>) -> Result<(Vec<Tokens<'_>>, Tokens<'_>), Problem> {
     let (mut items, mut start, mut depth) = (Vec::new(), 1, 0);
     for (index, each) in tokens.iter().enumerate() {
         match (&each.token, depth) {
@@ -128,13 +136,13 @@ fn list(tokens: Tokens<'_>) -> Result<(Vec<Tokens<'_>>, Tokens<'_>), Problem> {
     let line = tokens
         .first()
         .map_or(1, |each| each.span.start.line as usize);
-    Err(problem(
+    Err(problem_at(
         line,
         "this bracket is never closed; is the dump cut short?",
     ))
 }
 
-/// Of a column list, or of a table's definition, whose keys are no columns.
+/// The names in a column list, or in a table's definition, where keys and constraints are skipped.
 fn columns(items: Vec<Tokens>) -> Vec<String> {
     use Keyword::{CHECK, CONSTRAINT, FOREIGN, FULLTEXT, INDEX, KEY, PRIMARY, UNIQUE};
     let keys = [

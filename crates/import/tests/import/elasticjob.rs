@@ -164,7 +164,9 @@ fn each_item_of_an_http_job_sends_its_own_context() {
 #[test]
 fn profiles_and_other_files_are_read() {
     let mut spring = Spring::new(vec!["prod".to_owned()]);
-    spring.read("settle.mode=${mode}\nmode=quick").unwrap();
+    spring
+        .add_properties("settle.mode=${mode}\nmode=quick")
+        .unwrap();
     let job = jobs(&elasticjob::import(&data("application.yml"), &spring, &settings()).unwrap())
         .remove(0);
     assert_eq!(job.cron.as_deref(), Some("0 0 3 * * ?"));

@@ -3,6 +3,7 @@
 mod crontab;
 mod elasticjob;
 mod quartz;
+mod xxl;
 
 use quorate_api::document::{Defaults, JobDoc, JobFile, Problem};
 use quorate_import::{Imported, Settings};

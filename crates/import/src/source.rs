@@ -1,0 +1,41 @@
+//! The text of an imported file: its line ends, its line numbers, and problems that point into it.
+
+use quorate_api::document::Problem;
+
+pub(crate) fn problem_at(line: usize, message: impl Into<String>) -> Problem {
+    Problem {
+        line: Some(line),
+        message: message.into(),
+    }
+}
+
+/// A problem that belongs to no one line.
+pub(crate) fn file_problem(message: &str) -> Problem {
+    Problem {
+        line: None,
+        message: message.to_owned(),
+    }
+}
+
+/// Removes the byte order mark that Windows editors put at the start of a file.
+pub(crate) fn strip_bom(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
+}
+
+/// Removes a byte order mark, and turns CRLF and a lone CR into LF.
+pub(crate) fn normalize_text(text: &str) -> String {
+    strip_bom(text).replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// The offsets of a text's line ends, to find the line of a byte without counting from the start.
+pub(crate) struct LineIndex(Vec<usize>);
+
+impl LineIndex {
+    pub(crate) fn new(text: &str) -> LineIndex {
+        LineIndex(text.match_indices('\n').map(|(offset, _)| offset).collect())
+    }
+
+    pub(crate) fn at(&self, offset: usize) -> usize {
+        1 + self.0.partition_point(|end| *end < offset)
+    }
+}

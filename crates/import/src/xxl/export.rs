@@ -1,0 +1,121 @@
+//! Reads the rows of `xxl_job_info` and `xxl_job_group` from an export in SQL, CSV or JSON.
+
+use std::collections::BTreeMap;
+
+use quorate_api::document::Problem;
+use serde_json::value::RawValue;
+
+use super::row::{Row, column_key};
+use super::sql;
+use crate::source::{LineIndex, problem_at};
+
+/// Database tools wrap their rows in at most this many lists and objects.
+const JSON_DEPTH: usize = 4;
+const DELIMITERS: [u8; 4] = *b",;\t|";
+
+/// An export is JSON if it opens with a bracket, CSV if a header comes before any SQL statement,
+/// and otherwise SQL.
+pub(super) fn read(text: &str) -> Result<Vec<Row>, Problem> {
+    if text.trim_start().starts_with(['[', '{']) {
+        return from_json(text);
+    }
+    let is_statement = |line: &str| {
+        let line = line.trim_start().to_uppercase();
+        ["INSERT ", "REPLACE ", "CREATE TABLE"]
+            .iter()
+            .any(|word| line.starts_with(word))
+    };
+    let mut head = text.lines().take_while(|line| !is_statement(line));
+    let delimiter = head.find_map(|line| {
+        let splits = |delimiter: &u8| is_header(line.split(char::from(*delimiter)));
+        DELIMITERS.into_iter().find(splits)
+    });
+    match delimiter {
+        Some(delimiter) => from_csv(text, delimiter),
+        None => sql::read(text),
+    }
+}
+
+fn is_header<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
+    let keys = Vec::from_iter(cells.map(column_key));
+    let has = |wanted: &str| keys.iter().any(|key| key == wanted);
+    has("id") && (has("jobgroup") || has("appname"))
+}
+
+/// Reads CSV that holds one table, or both, each under its own header.
+fn from_csv(text: &str, delimiter: u8) -> Result<Vec<Row>, Problem> {
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes());
+    let (mut columns, mut rows) = (Vec::<String>::new(), Vec::new());
+    for record in reader.records() {
+        let record = record.map_err(|error| problem_at(1, error.to_string()))?;
+        // A record's position is before any empty lines that precede it.
+        let line = record.position().map_or(1, |position| {
+            let rest = text.as_bytes().iter().skip(position.byte() as usize);
+            position.line() as usize + rest.take_while(|byte| **byte == b'\n').count()
+        });
+        if is_header(record.iter()) {
+            columns = record.iter().map(str::to_owned).collect();
+        } else if !columns.is_empty() && record.iter().any(|cell| !cell.trim().is_empty()) {
+            let (found, wanted) = (record.len(), columns.len());
+            if found < wanted || record.iter().skip(wanted).any(|cell| !cell.is_empty()) {
+                let message = format!(
+                    "this row has {found} values, and its header {wanted}; \
+                     export again with text in quotes, or with mysqldump"
+                );
+                return Err(problem_at(line, message));
+            }
+            // Spaces in a parameter count, unless the header shows that one follows each separator.
+            let spaced = columns.iter().any(|name| name.starts_with(' '));
+            let cells = record
+                .iter()
+                .map(|cell| if spaced { cell.trim_start() } else { cell });
+            let values = cells.map(|cell| match cell {
+                "NULL" | "\\N" => String::new(),
+                cell => cell.to_owned(),
+            });
+            rows.push(Row::new(line, &columns, values));
+        }
+    }
+    Ok(rows)
+}
+
+/// Any object with the columns of either table is a row, so every tool's wrapping is read.
+fn from_json(text: &str) -> Result<Vec<Row>, Problem> {
+    let lines = LineIndex::new(text);
+    let line = |value: &RawValue| lines.at(value.get().as_ptr().addr() - text.as_ptr().addr());
+    let mut level = serde_json::Deserializer::from_str(text)
+        .into_iter()
+        .collect::<serde_json::Result<Vec<&RawValue>>>()
+        .map_err(|error| problem_at(error.line(), format!("this is not JSON: {error}")))?;
+    let mut rows = Vec::new();
+    for _ in 0..=JSON_DEPTH {
+        for value in std::mem::take(&mut level) {
+            if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(value.get()) {
+                level.extend(items);
+            } else if let Ok(object) =
+                serde_json::from_str::<BTreeMap<String, &RawValue>>(value.get())
+            {
+                if is_header(object.keys().map(String::as_str)) {
+                    let columns = Vec::from_iter(object.keys().cloned());
+                    rows.push(Row::new(
+                        line(value),
+                        &columns,
+                        object.into_values().map(cell),
+                    ));
+                } else {
+                    level.extend(object.into_values());
+                }
+            }
+        }
+    }
+    Ok(rows)
+}
+
+fn cell(value: &RawValue) -> String {
+    let text = serde_json::from_str::<Option<String>>(value.get());
+    text.map_or_else(|_| value.get().to_owned(), Option::unwrap_or_default)
+}

@@ -1,0 +1,180 @@
+//! `quorate cluster`.
+
+use anyhow::{Result, ensure};
+use quorate_api::wire::{self, NodeRole};
+use reqwest::Method;
+
+use crate::cli::connect::ApiClient;
+use crate::cli::output::{Table, counted, or_empty, print_line};
+
+/// A smaller difference between clocks is not shown, since it may be only network delay.
+const SKEW_SHOWN_MS: i64 = 100;
+/// A leader fires only while a majority's clocks are this near its own.
+const SKEW_TOLERATED_MS: i64 = 1000;
+
+/// Show the nodes, the leader, and how many more failures the cluster can bear
+#[derive(clap::Args)]
+#[command(after_help = "It fails if the node that answers sees no quorum.
+
+Examples:
+  quorate cluster --config n1.toml
+  quorate cluster transfer n2
+  quorate cluster remove n3")]
+pub(crate) struct Cluster {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Remove a node; refused if that would lose the quorum
+    Remove { name: String },
+    /// Hand leadership to another node
+    Transfer {
+        /// The node that is to lead [default: the leader chooses]
+        name: Option<String>,
+    },
+    /// After all clocks ran ahead and were put right: plan from now the jobs that wait for that future
+    RepairCursors,
+    /// Resume the jobs that `quorate restore` paused, from now
+    Resume,
+}
+
+impl Cluster {
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        match self.command {
+            None => {
+                let cluster = print_status(api).await?;
+                let quorum = cluster.has_quorum && cluster.tolerates.is_some();
+                ensure!(quorum, "{} sees no quorum", cluster.node);
+                Ok(())
+            }
+            Some(Command::Remove { name }) => {
+                let request = api.request(Method::DELETE, &["cluster", "nodes", &name]);
+                api.client.delete(request).await?;
+                api.confirm(format!("Removed {name}.\n"))?;
+                print_status(api).await.map(drop)
+            }
+            Some(Command::Transfer { name }) => {
+                let request = api
+                    .post(&["cluster", "transfer"])
+                    .no_retry_if(name.is_none());
+                api.client
+                    .send(request.json(&wire::Transfer { to: name }))
+                    .await?;
+                print_status(api).await.map(drop)
+            }
+            Some(Command::RepairCursors) => {
+                post_for_all_jobs(api, "repair-cursors", "Planned afresh from now").await
+            }
+            Some(Command::Resume) => post_for_all_jobs(api, "resume", "Resumed").await,
+        }
+    }
+}
+
+async fn post_for_all_jobs(api: &ApiClient, route: &str, done: &str) -> Result<()> {
+    let print = |jobs: &wire::Count| print_line(format!("{done}: {}.", counted(jobs.count, "job")));
+    api.fetch(api.post(&["cluster", route]))
+        .await?
+        .print(print)
+        .map(drop)
+}
+
+async fn print_status(api: &ApiClient) -> Result<wire::Cluster> {
+    let print = |cluster: &wire::Cluster| {
+        let mut table = Table::new([
+            "NAME",
+            "ROLE",
+            "REACHABLE",
+            "ADDRESS",
+            "VERSION",
+            "BEHIND",
+            "CLOCK",
+            "DISK FREE",
+        ]);
+        for node in &cluster.nodes {
+            let leads = cluster.leader.as_ref() == Some(&node.name);
+            let skew = node
+                .clock_offset_ms
+                .filter(|millis| millis.abs() >= SKEW_SHOWN_MS);
+            table.row([
+                node.name.clone(),
+                if leads {
+                    "leader".to_owned()
+                } else {
+                    wire::word(node.role)
+                },
+                if node.reachable { "yes" } else { "no" }.to_owned(),
+                node.address.clone(),
+                or_empty(node.version.as_ref()),
+                or_empty(node.lag.filter(|lag| *lag > 0)),
+                or_empty(skew.map(|millis| format!("{millis:+}ms"))),
+                or_empty(node.disk_free_bytes.map(indicatif::HumanBytes)),
+            ]);
+        }
+        table.print()?;
+        print_line(format!("\n{}", quorum_summary(cluster)))?;
+        warnings(cluster).try_for_each(|warning| print_line(format!("Warning: {warning}.")))
+    };
+    api.fetch(api.get(&["cluster"]).never_stale())
+        .await?
+        .print(print)
+}
+
+fn warnings(cluster: &wire::Cluster) -> impl Iterator<Item = String> {
+    let newest = cluster
+        .nodes
+        .iter()
+        .filter_map(|node| node.zone_data.as_ref())
+        .max();
+    cluster.nodes.iter().flat_map(move |node| {
+        let name = &node.name;
+        let skewed = node
+            .clock_offset_ms
+            .is_some_and(|millis| millis.abs() > SKEW_TOLERATED_MS);
+        let older = node.zone_data.as_ref().filter(|data| Some(*data) != newest);
+        [
+            (node.disk_free_bytes < node.disk_reserve_bytes).then(|| {
+                format!("{name} is down to its disk reserve, and refuses new jobs and timers")
+            }),
+            skewed.then(|| {
+                format!(
+                    "the clocks of {name} and {} are more than a second apart",
+                    cluster.node
+                )
+            }),
+            older.map(|data| format!("{name} has older time zone data ({data}); upgrade it")),
+        ]
+        .into_iter()
+        .flatten()
+    })
+}
+
+fn quorum_summary(cluster: &wire::Cluster) -> String {
+    let voters = || {
+        cluster
+            .nodes
+            .iter()
+            .filter(|node| node.role == NodeRole::Voter)
+    };
+    let (all, up) = (
+        voters().count(),
+        voters().filter(|node| node.reachable).count(),
+    );
+    let (node, needed) = (&cluster.node, all / 2 + 1);
+    let count = format!("{up} of {} up", counted(all, "voter"));
+    match (&cluster.waiting, cluster.tolerates) {
+        (Some(waiting), _) => format!("{node} is not in a cluster yet: {waiting}"),
+        (None, None) => format!(
+            "No quorum, as {node} sees it: {count}. Nothing fires until {needed} agree on a leader."
+        ),
+        (None, Some(_)) if !cluster.has_quorum => {
+            format!("{count}, but {node} hears no leader. Nothing fires until one is elected.")
+        }
+        (None, Some(0)) => format!("{count}: no further failure can be borne."),
+        (None, Some(spare)) => format!(
+            "{count}: the cluster can bear {}.",
+            counted(spare, "more failure")
+        ),
+    }
+}

@@ -1,0 +1,359 @@
+//! The commands that act on a job or a run: `trigger`, `pause`, `resume`, `cancel`, `rerun`,
+//! `release` and `delete`.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use quorate::server::auth;
+use quorate_api::wire;
+use quorate_client::{self as client, Call};
+use quorate_model::{RunId, RunState};
+use reqwest::Method;
+
+use super::jobs::next_at;
+use super::runs;
+use crate::cli::connect::ApiClient;
+use crate::cli::output::{ClosedPipe, counted, print_line, print_stderr, run_state, shell_word};
+use crate::cli::time::{self, Prefer, Zone};
+
+/// Run a job now, even while it is paused
+#[derive(clap::Args)]
+#[command(
+    after_help = "It prints the run's id. To run a due time that was missed, use `quorate backfill JOB --at TIME`.
+
+Examples:
+  quorate trigger report
+  quorate trigger report --payload 2027-01 --wait"
+)]
+pub(crate) struct Trigger {
+    job: String,
+    /// Given to the attempt as QUORATE_PAYLOAD, or as the body of its HTTP call
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    payload: Option<String>,
+    /// Wait for the run and show it; fail unless it succeeds
+    #[arg(long)]
+    wait: bool,
+}
+
+/// Stop jobs from firing; running attempts finish
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  quorate pause settle report\n  quorate pause --group billing")]
+pub(crate) struct Pause {
+    #[command(flatten)]
+    selection: JobSelection,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct JobSelection {
+    #[arg(value_name = "JOB")]
+    jobs: Vec<String>,
+    /// All the jobs whose handler is in this group, which for XXL-JOB is the app name
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
+}
+
+/// Let paused jobs fire again, from now on
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  quorate resume settle report
+  quorate resume settle --from '2027-01-05 02:00'
+  quorate resume --group billing --from 2027-01-05T02:00:00+08:00")]
+pub(crate) struct Resume {
+    #[command(flatten)]
+    selection: JobSelection,
+    /// The first instant that may fire, in the job's zone; 02:00 is the next 02:00. If it is past,
+    /// every due time since then runs
+    #[arg(long, value_name = "TIME")]
+    from: Option<String>,
+}
+
+/// Stop a run's attempts and its retries
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  quorate cancel 12-4051")]
+pub(crate) struct Cancel {
+    /// Its id, as `quorate runs` shows it
+    run: RunId,
+}
+
+/// Start a run's unsuccessful shards again, with the same due time
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  quorate rerun 12-4051\n  quorate rerun 12-4051 --shard 7 --wait"
+)]
+pub(crate) struct Rerun {
+    /// Its id, as `quorate runs` shows it
+    run: RunId,
+    /// Only this shard
+    #[arg(long, value_name = "INDEX")]
+    shard: Option<u32>,
+    /// Even if that shard succeeded
+    #[arg(long, requires = "shard")]
+    again: bool,
+    /// Wait for the run and show it; fail unless it succeeds
+    #[arg(long)]
+    wait: bool,
+}
+
+/// Unblock shards that a lost attempt holds, on your word that it is dead
+#[derive(clap::Args)]
+#[command(
+    after_help = "If the attempt is still running, the next one will run beside it.
+
+Example:
+  quorate release settle --shard 7"
+)]
+pub(crate) struct Release {
+    job: String,
+    /// Only this shard
+    #[arg(long, value_name = "INDEX")]
+    shard: Option<u32>,
+}
+
+/// Delete jobs, with their timers and waiting runs; running attempts finish
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  quorate delete old-report\n  quorate delete --calendar holidays-2026"
+)]
+pub(crate) struct Delete {
+    #[arg(value_name = "NAME", required = true)]
+    names: Vec<String>,
+    /// The names are of calendars
+    #[arg(long)]
+    calendar: bool,
+}
+
+impl Trigger {
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        let request = (api.post(&["jobs", &self.job, "trigger"]))
+            .header(wire::IDEMPOTENCY_HEADER, auth::random_text())
+            .json(&wire::Trigger {
+                payload: self.payload,
+            });
+        if self.wait {
+            return start_and_wait(api, request).await;
+        }
+        let run: wire::Run = api
+            .fetch(request)
+            .await?
+            .print(|run: &wire::Run| print_line(&run.id))?;
+        if let Some(reason) = run.reason {
+            print_stderr(format!(
+                "warning: the run is {}",
+                run_state(run.state, Some(reason))
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl JobSelection {
+    /// The names of the chosen jobs. When `resuming` a group, it leaves out the jobs that had been
+    /// switched off in the scheduler that they were imported from.
+    async fn names(self, api: &ApiClient, resuming: bool) -> Result<Vec<String>> {
+        let Some(group) = self.group else {
+            return Ok(self.jobs);
+        };
+        let all = api
+            .pages(api.get(&["jobs"]), None)
+            .all::<wire::Job>()
+            .await?;
+        let mut jobs = Vec::from_iter(all.into_iter().map(|job| job.definition));
+        jobs.retain(|job| {
+            job.handler
+                .as_ref()
+                .is_some_and(|handler| handler.group == group)
+        });
+        ensure!(
+            !jobs.is_empty(),
+            "no job in this namespace has a handler in group {group:?}"
+        );
+        // Children are resumed first, so that a parent that catches up does not find them paused.
+        jobs.sort_by_key(|job| job.after.is_none());
+        let mut names = Vec::new();
+        for job in jobs {
+            let name = job.name.unwrap_or_default();
+            let stopped = job.handler.and_then(|handler| handler.stopped) == Some(true);
+            if resuming && stopped && job.paused == Some(true) {
+                print_stderr(format!(
+                    "{name} stays paused: it was switched off in its old scheduler (handler.stopped)."
+                ));
+            } else {
+                names.push(name);
+            }
+        }
+        Ok(names)
+    }
+}
+
+impl Pause {
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        for_each_name(&self.selection.names(api, false).await?, async |name| {
+            let print = |_: &wire::Job| print_line(format!("Paused {name}."));
+            api.fetch(api.post(&["jobs", name, "pause"]))
+                .await?
+                .print(print)
+                .map(drop)
+        })
+        .await
+    }
+}
+
+impl Resume {
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        for_each_name(&self.selection.names(api, true).await?, async |name| {
+            let job = api.job(name).await?;
+            let from = self
+                .from
+                .as_deref()
+                .map(|text| parse_unambiguous(text, &Zone::of(&job)))
+                .transpose()?;
+            if from.is_some() && job.definition.paused != Some(true) {
+                print_stderr(format!(
+                    "warning: {name} is not paused, so --from changed nothing; pause it first"
+                ));
+                return Ok(());
+            }
+            let request = api
+                .post(&["jobs", name, "resume"])
+                .json(&wire::Resume { from });
+            let print = |job: &wire::Job| match next_at(job) {
+                Some(next) => print_line(format!(
+                    "Resumed {name}; it is next due {}.",
+                    Zone::of(job).format(next)
+                )),
+                None => print_line(format!("Resumed {name}.")),
+            };
+            api.fetch(request).await?.print(print).map(drop)
+        })
+        .await
+    }
+}
+
+/// Parses `--from`, and refuses text such as `02:00` or `2h` that could mean the past or the
+/// future. A wrong guess would drop a day of runs, or repeat one.
+fn parse_unambiguous(text: &str, zone: &Zone) -> Result<wire::Stamp> {
+    let now = time::now();
+    let read = |prefer| time::parse_argument(text, &zone.0, now, prefer).map(wire::Stamp);
+    let (past, future) = (read(Prefer::Past)?, read(Prefer::Future)?);
+    anyhow::ensure!(
+        past == future,
+        "--from {text} could be {} or {}; give the date too",
+        zone.format(past),
+        zone.format(future)
+    );
+    Ok(past)
+}
+
+impl Cancel {
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        let id = self.run.to_string();
+        let print = |run: &wire::Run| match run.state {
+            RunState::Cancelled => print_line(format!("Run {id} is cancelled.")),
+            RunState::Pending | RunState::Running => {
+                print_line(format!("Run {id} is being stopped."))
+            }
+            state => print_line(format!(
+                "Run {id} has ended: {}.",
+                run_state(state, run.reason)
+            )),
+        };
+        api.fetch(api.post(&["runs", &id, "cancel"]))
+            .await?
+            .print(print)
+            .map(drop)
+    }
+}
+
+impl Rerun {
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        let id = self.run.to_string();
+        let choice = wire::Rerun {
+            shard: self.shard,
+            again: self.again,
+        };
+        // A retry could find the new attempt finished, and start yet another.
+        let request = api
+            .post(&["runs", &id, "rerun"])
+            .json(&choice)
+            .no_retry_if(true);
+        if self.wait {
+            return start_and_wait(api, request).await;
+        }
+        let print = |_: &wire::Run| {
+            print_line(format!(
+                "Run {id} is under way again; see: quorate runs {id}"
+            ))
+        };
+        api.fetch(request).await?.print(print).map(drop)
+    }
+}
+
+impl Release {
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        let request = api
+            .post(&["jobs", &self.job, "release"])
+            .json(&wire::ShardChoice { shard: self.shard });
+        let print = |released: &wire::Count| {
+            print_line(format!("Released {}.", counted(released.count, "hold")))
+        };
+        api.fetch(request).await?.print(print).map(drop)
+    }
+}
+
+impl Delete {
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        let kind = if self.calendar { "calendars" } else { "jobs" };
+        for_each_name(&self.names, async |name| {
+            api.client
+                .delete(api.request(Method::DELETE, &[kind, name]))
+                .await?;
+            api.confirm(format!("Deleted {name}."))
+        })
+        .await
+    }
+}
+
+/// Acts on each name in turn. A refusal or a closed pipe does not stop the rest, but an unavailable
+/// cluster does.
+async fn for_each_name(names: &[String], act: impl AsyncFn(&str) -> Result<()>) -> Result<()> {
+    let mut failed = Vec::new();
+    for name in names {
+        match act(name).await {
+            Ok(()) => {}
+            Err(error) if error.is::<ClosedPipe>() => {}
+            Err(error) if names.len() == 1 => return Err(error),
+            Err(error) if matches!(error.downcast_ref(), Some(client::Error::Unavailable(_))) => {
+                return Err(error.context(format!("stopped at {}", shell_word(name))));
+            }
+            Err(error) => {
+                print_stderr(format!("error: {error:#}"));
+                failed.push(shell_word(name));
+            }
+        }
+    }
+    ensure!(failed.is_empty(), "not done for {}", failed.join(" "));
+    Ok(())
+}
+
+async fn start_and_wait(api: &ApiClient, request: Call) -> Result<()> {
+    let mut run: wire::Run = api.client.json(request).await?;
+    print_stderr(format!(
+        "Waiting for run {}; Ctrl-C leaves it going.",
+        run.id
+    ));
+    let mut pause = Duration::from_millis(20);
+    while !runs::has_finished(run.state) {
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_secs(1));
+        run = runs::fetch_with_retries(api, &run.id).await?;
+    }
+    let run = runs::print_run(api, &run.id).await?;
+    ensure!(
+        run.state == RunState::Succeeded,
+        "run {} ended as {}",
+        run.id,
+        run_state(run.state, run.reason)
+    );
+    Ok(())
+}

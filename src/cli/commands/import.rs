@@ -1,0 +1,211 @@
+//! `quorate import`: another scheduler's file as a job file.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use quorate_api::document::{FileError, JobFile, Problem, check_name};
+use quorate_import::elasticjob::{self, Spring};
+use quorate_import::{Imported, Settings, crontab, quartz, xxl};
+use quorate_model::limits;
+use quorate_schedule::zone_name;
+
+use crate::cli::connect::ClusterOptions;
+use crate::cli::input::{self, TextFile};
+use crate::cli::output::{self, counted, escape_line, print_stderr};
+use crate::cli::time;
+
+/// Turn another scheduler's jobs into a job file; needs no cluster
+#[derive(clap::Args)]
+#[command(
+    after_help = "The job file goes to standard output, and what will behave differently to standard error. If a
+line is left out, the others are still written, and the exit status is 1.
+
+Examples:
+  crontab -l | quorate import crontab - --host web-13 --user deploy > web-13.toml
+  quorate import elasticjob application.yml --timezone Asia/Shanghai --paused > jobs.toml"
+)]
+pub(crate) struct Import {
+    #[command(subcommand)]
+    source: Source,
+}
+
+#[derive(clap::Subcommand)]
+enum Source {
+    /// A user's crontab, /etc/crontab, or a file of /etc/cron.d
+    Crontab {
+        #[command(flatten)]
+        input: Input,
+        #[command(flatten)]
+        run_as: RunAs,
+        /// The file has a user column, as /etc/crontab has
+        #[arg(long, conflicts_with = "user")]
+        system: bool,
+    },
+    /// Spring Boot YAML or properties, Spring XML, or a job's configuration from ZooKeeper
+    Elasticjob {
+        #[command(flatten)]
+        input: Input,
+        #[command(flatten)]
+        run_as: RunAs,
+        /// The workers that serve Java jobs [default: the registry's namespace]
+        #[arg(long, value_name = "NAME")]
+        group: Option<String>,
+        /// Spring's active profiles [default: those that the file makes active]
+        #[arg(long, value_name = "NAME", value_delimiter = ',')]
+        profile: Vec<String>,
+        /// A properties or YAML file with values for ${...}; give it once for each
+        #[arg(long, value_name = "FILE")]
+        properties: Vec<PathBuf>,
+    },
+    /// xxl_job_group and xxl_job_info, as SQL, CSV or JSON; needs --timezone, and implies --paused
+    XxlJob {
+        #[command(flatten)]
+        input: Input,
+        /// Go on even if a job's trigger_next_time is not one of its due times in that zone
+        #[arg(long)]
+        ignore_next_times: bool,
+    },
+    /// quartz_jobs.xml
+    Quartz {
+        #[command(flatten)]
+        input: Input,
+        /// The workers that serve the jobs [default: quartz]
+        #[arg(long, value_name = "NAME")]
+        group: Option<String>,
+    },
+}
+
+#[derive(clap::Args)]
+struct Input {
+    /// In UTF-8; `-` is standard input
+    file: PathBuf,
+    /// The zone of the host or JVM that ran these jobs: an IANA name or an offset
+    #[arg(long, value_name = "ZONE", allow_hyphen_values = true, value_parser = zone_name)]
+    timezone: Option<String>,
+    /// Create the jobs paused, to resume them once the old scheduler has stopped
+    #[arg(long)]
+    paused: bool,
+}
+
+#[derive(clap::Args, Default)]
+struct RunAs {
+    /// Run commands on the worker that has the label host=NAME [default: any one worker]
+    #[arg(long, value_name = "NAME")]
+    host: Option<String>,
+    /// Run commands as this account [default: the worker's]
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+}
+
+impl Import {
+    pub(crate) fn run(self, options: &ClusterOptions) -> Result<()> {
+        let (name, mut imported) = self.source.import()?;
+        if let Some(namespace) = options.namespace.as_ref().filter(|name| !name.is_empty()) {
+            check_name("--namespace", namespace)?;
+            for job in &mut imported.jobs {
+                job.namespace = Some(namespace.clone());
+            }
+        }
+        let jobs = counted(imported.jobs.len(), "job");
+        output::print_document(&JobFile::new(imported.jobs, Vec::new()).to_toml())?;
+        for (kind, problems) in [("note", &imported.remarks), ("error", &imported.errors)] {
+            for Problem { line, message } in problems {
+                let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+                print_stderr(escape_line(&format!("{name}{line}: {kind}: {message}")));
+            }
+        }
+        ensure!(
+            imported.errors.is_empty(),
+            "imported {jobs}, but left out {}",
+            counted(imported.errors.len(), "item")
+        );
+        print_stderr(format!("Imported {jobs}."));
+        Ok(())
+    }
+}
+
+impl Source {
+    /// Returns the name that messages call the file, and what was imported from it.
+    fn import(self) -> Result<(String, Imported)> {
+        let (file, imported) = match self {
+            Source::Crontab {
+                input,
+                run_as,
+                system,
+            } => {
+                let (file, settings) = input.read(run_as, None)?;
+                let imported = crontab::import(&file.text, system, &settings);
+                (file, Ok(imported))
+            }
+            Source::Elasticjob {
+                input,
+                run_as,
+                group,
+                profile,
+                properties,
+            } => {
+                let mut spring = Spring::new(profile);
+                for path in properties {
+                    let file = read_file(&path)?;
+                    let added = spring.add_properties(&file.text);
+                    added.map_err(|problem| file_error(file.name, problem))?;
+                }
+                let (file, settings) = input.read(run_as, group)?;
+                let imported = elasticjob::import(&file.text, &spring, &settings);
+                (file, imported)
+            }
+            Source::XxlJob {
+                input,
+                ignore_next_times,
+            } => {
+                let (file, mut settings) = input.read(RunAs::default(), None)?;
+                settings.ignore_next_times = ignore_next_times;
+                let imported = xxl::import(&file.text, &settings);
+                (file, imported)
+            }
+            Source::Quartz { input, group } => {
+                let (file, settings) = input.read(RunAs::default(), group)?;
+                let imported = quartz::import(&file.text, &settings);
+                (file, imported)
+            }
+        };
+        match imported {
+            Ok(imported) => Ok((file.name, imported)),
+            Err(problem) => Err(file_error(file.name, problem).into()),
+        }
+    }
+}
+
+impl Input {
+    /// Checks the options, and then reads the file.
+    fn read(
+        self,
+        RunAs { host, user }: RunAs,
+        group: Option<String>,
+    ) -> Result<(TextFile, Settings)> {
+        for (option, value) in [("--host", &host), ("--user", &user), ("--group", &group)] {
+            if let Some(value) = value {
+                check_name(option, value)?;
+            }
+        }
+        let settings = Settings {
+            timezone: self.timezone,
+            host,
+            user,
+            group,
+            paused: self.paused,
+            ignore_next_times: false,
+            now: time::now(),
+        };
+        Ok((read_file(&self.file)?, settings))
+    }
+}
+
+fn read_file(path: &Path) -> Result<TextFile> {
+    input::read_text(path, limits::IMPORT_FILE_BYTES, "import")
+}
+
+fn file_error(file: String, problem: Problem) -> FileError {
+    let problems = vec![problem];
+    FileError { file, problems }
+}

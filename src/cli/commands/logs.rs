@@ -1,0 +1,129 @@
+//! `quorate logs`.
+
+use std::io::{self, IsTerminal};
+use std::num::NonZeroUsize;
+
+use anyhow::{Context, Result, bail};
+use quorate_api::wire;
+
+use super::runs;
+use crate::cli::connect::ApiClient;
+use crate::cli::output::{self, escape_controls, escape_line, or_empty, print_stderr, run_state};
+
+/// Print what a run's attempts wrote
+#[derive(clap::Args)]
+#[command(
+    after_help = "A file or a pipe gets the exact bytes. On a terminal, control characters are spelled out.
+
+Examples:
+  quorate logs settle
+  quorate logs 12-4051 --shard 7 --attempt 2
+  quorate logs $(quorate trigger report) --follow"
+)]
+pub(crate) struct Logs {
+    /// A run's id, or a job's name for its latest run
+    #[arg(value_name = "RUN|JOB")]
+    subject: String,
+    /// From 0 [default: each in turn]
+    #[arg(long, value_name = "INDEX")]
+    shard: Option<u32>,
+    /// From 1 [default: the last]
+    #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(u32).range(1..))]
+    attempt: Option<u32>,
+    /// Wait for the attempt to start, and go on until it ends
+    #[arg(long, short)]
+    follow: bool,
+}
+
+impl Logs {
+    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        let run = self.find(api).await?;
+        if self.shard.is_some() || run.shards.len() <= 1 {
+            return self.print(api, &run.id, self.shard.unwrap_or(0)).await;
+        }
+        for shard in &run.shards {
+            let param = or_empty(
+                shard
+                    .param
+                    .as_ref()
+                    .map(|param| format!(" ({})", escape_line(param))),
+            );
+            output::print_line(format!("==> shard {}{param} <==", shard.index))?;
+            let waited_for = self.follow && !runs::has_finished(shard.state);
+            if waited_for || shard.attempts.len() >= self.attempt.unwrap_or(1) as usize {
+                self.print(api, &run.id, shard.index).await?;
+            } else {
+                print_stderr(format!(
+                    "No such attempt; the shard is {}.",
+                    run_state(shard.state, shard.reason)
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    async fn find(&self, api: &ApiClient) -> Result<wire::Run> {
+        let subject = &self.subject;
+        if runs::is_run(api, subject).await? {
+            return Ok(api.client.json(api.get(&["runs", subject])).await?);
+        }
+        for states in ["running,succeeded,failed,lost,cancelled", "pending"] {
+            let request = api.get(&["jobs", subject, "runs"]).query("state", states);
+            if let Some(run) = api.pages(request, NonZeroUsize::new(1)).all().await?.pop() {
+                return Ok(run);
+            }
+        }
+        bail!("history holds no run of {subject:?} that has started")
+    }
+
+    async fn print(&self, api: &ApiClient, run: &str, shard: u32) -> Result<()> {
+        let request = api
+            .get(&["runs", run, "logs"])
+            .query("shard", shard)
+            .query("follow", self.follow);
+        let mut response = api
+            .client
+            .send(request.query_if("attempt", self.attempt))
+            .await?;
+        let (terminal, mut incomplete) = (io::stdout().is_terminal(), Vec::new());
+        let broken =
+            "the output broke off, since its node or worker stopped; ask again for what is left";
+        while let Some(chunk) = response.chunk().await.ok().context(broken)? {
+            if terminal {
+                incomplete.extend_from_slice(&chunk);
+                output::write_raw(take_displayable(&mut incomplete).as_bytes())?;
+            } else {
+                output::write_raw(&chunk)?;
+            }
+        }
+        output::write_raw(escape_controls(&String::from_utf8_lossy(&incomplete)).as_bytes())
+    }
+}
+
+/// Takes the bytes as text that is safe for a terminal. It leaves behind a partial character or a
+/// final CR, which the next chunk may complete.
+fn take_displayable(bytes: &mut Vec<u8>) -> String {
+    let unfinished = bytes
+        .utf8_chunks()
+        .last()
+        .map_or(0, |chunk| chunk.invalid().len());
+    let rest = bytes.split_off(bytes.len() - unfinished.max(bytes.ends_with(b"\r").into()));
+    let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
+    *bytes = rest;
+    escape_controls(&text).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_that_arrives_a_byte_at_a_time_stays_whole_and_harmless() {
+        let (mut incomplete, mut shown) = (Vec::new(), String::new());
+        for byte in "对\r\n\u{9b}2J\rx".bytes() {
+            incomplete.push(byte);
+            shown += &take_displayable(&mut incomplete);
+        }
+        assert_eq!(shown, "对\n\\u{9b}2J\\rx");
+    }
+}

@@ -1,0 +1,23 @@
+//! The subcommands. Each is a clap struct, whose doc comments are its help text, with a `run`
+//! method.
+
+pub(crate) mod apply;
+pub(crate) mod backfill;
+pub(crate) mod backup;
+pub(crate) mod cluster;
+pub(crate) mod control;
+pub(crate) mod dev;
+pub(crate) mod events;
+pub(crate) mod import;
+pub(crate) mod init;
+pub(crate) mod jobs;
+pub(crate) mod logs;
+pub(crate) mod next;
+pub(crate) mod node;
+pub(crate) mod reference;
+pub(crate) mod runs;
+pub(crate) mod timer;
+pub(crate) mod token;
+pub(crate) mod why;
+pub(crate) mod worker;
+pub(crate) mod workers;

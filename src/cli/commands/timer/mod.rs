@@ -1,0 +1,292 @@
+//! `quorate timer`: keyed, one-shot due times of a job, one at a time or from a file.
+
+mod dedup;
+mod load;
+mod rows;
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use quorate_api::document::{Expires, TimerDoc};
+use quorate_api::wire;
+use quorate_model::{Span, TimerState};
+use reqwest::Method;
+
+use crate::cli::connect::{ApiClient, ClusterOptions};
+use crate::cli::input;
+use crate::cli::output::{Table, counted, or_empty, print_fields, print_line, short_payload};
+use crate::cli::time::Prefer;
+
+/// A request about all of a job's timers commits many batches before it answers.
+const BULK_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// Run a job once at a time, with a key and a payload
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  quorate timer put remind meeting-42 --at '2027-01-05 09:00' --payload '{\"room\":7}'
+  quorate timer cancel remind meeting-42
+  quorate timer list remind --state pending --prefix meeting-
+  quorate timer load remind meetings.csv --timezone Asia/Shanghai")]
+pub(crate) struct Timer {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    Put(Put),
+    /// Show a timer
+    Get {
+        job: String,
+        key: String,
+    },
+    Cancel(Cancel),
+    List(List),
+    Load(load::Load),
+    /// Run again the timers that failed or were lost, as far as history holds them
+    Replay {
+        job: String,
+        /// Only keys that start with this
+        #[arg(long)]
+        prefix: Option<String>,
+    },
+}
+
+/// Set a timer, or move it
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  quorate timer put remind tea --in 3m
+  quorate timer put remind meeting-42 --at '2027-01-05 09:00' --expires 1h --version 3")]
+struct Put {
+    job: String,
+    key: String,
+    /// RFC 3339, or a time in the job's zone; a past one fires now
+    #[arg(
+        long,
+        value_name = "TIME",
+        required_unless_present = "in",
+        conflicts_with = "in"
+    )]
+    at: Option<String>,
+    /// How long from now, such as 90s or 1h30m
+    #[arg(id = "in", long, value_name = "DURATION")]
+    wait: Option<Span>,
+    /// Given to the attempt as QUORATE_PAYLOAD, or as the body of its HTTP call
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    payload: Option<String>,
+    /// When it is too late to start: a time, or a duration after it is due
+    #[arg(long, value_name = "WHEN")]
+    expires: Option<String>,
+    /// A put with an older version than the timer's changes nothing
+    #[arg(long, value_name = "N")]
+    version: Option<u64>,
+}
+
+/// Cancel a timer, and learn whether it had fired
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  quorate timer cancel remind meeting-42
+  quorate timer cancel remind --prefix tenant-7/")]
+struct Cancel {
+    job: String,
+    #[arg(required_unless_present = "prefix", conflicts_with = "prefix")]
+    key: Option<String>,
+    /// Cancel every pending timer whose key starts with this
+    #[arg(long)]
+    prefix: Option<String>,
+    /// A version older than the timer's changes nothing
+    #[arg(long, value_name = "N", conflicts_with = "prefix")]
+    version: Option<u64>,
+}
+
+/// List a job's timers, by key
+#[derive(clap::Args)]
+struct List {
+    job: String,
+    /// Only keys that start with this
+    #[arg(long)]
+    prefix: Option<String>,
+    /// pending, fired, cancelled or expired; several with commas
+    #[arg(long, value_delimiter = ',', value_parser = input::parse_word::<TimerState>)]
+    state: Vec<TimerState>,
+    /// List at most this many
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZeroUsize>,
+}
+
+impl Timer {
+    pub(crate) async fn run(self, options: &ClusterOptions) -> Result<()> {
+        match self.command {
+            Command::Put(command) => command.run(&options.connect()?).await,
+            Command::Get { job, key } => get(&options.connect()?, &job, &key).await,
+            Command::Cancel(command) => command.run(&options.connect()?).await,
+            Command::List(command) => command.run(&options.connect()?).await,
+            Command::Load(command) => command.run(options).await,
+            Command::Replay { job, prefix } => {
+                let api = options.connect()?;
+                // A retry would also replay the timers that had failed again by then.
+                let request = api
+                    .post(&["jobs", &job, "replay"])
+                    .extra_time(BULK_TIMEOUT)
+                    .json(&wire::Replay { prefix })
+                    .no_retry_if(true);
+                let print = |replayed: &wire::Count| {
+                    print_line(format!("Replaying {}.", counted(replayed.count, "timer")))
+                };
+                api.fetch(request).await?.print(print).map(drop)
+            }
+        }
+    }
+}
+
+impl Put {
+    async fn run(self, api: &ApiClient) -> Result<()> {
+        let (zone, key) = (api.job_zone(&self.job).await?, &self.key);
+        let expires = |text: &str| match text.parse() {
+            Ok(span) if !text.contains(':') => Ok(Expires::After(span)),
+            _ => zone
+                .parse(text, Prefer::Future)
+                .map(|time| Expires::At(time.0)),
+        };
+        let timer = TimerDoc {
+            key: None,
+            at: zone
+                .parse_optional(self.at.as_deref(), Prefer::Future)?
+                .map(|time| time.0),
+            r#in: self.wait,
+            payload: self.payload,
+            expires: self
+                .expires
+                .as_deref()
+                .map(expires)
+                .transpose()
+                .context("--expires")?,
+            version: self.version,
+        };
+        let request = api
+            .request(Method::PUT, &["jobs", &self.job, "timers", key])
+            .json(&timer);
+        let print = |timer: &wire::Timer| {
+            let due = zone.format(timer.at);
+            match timer.state {
+                _ if is_outdated(self.version, timer) => Ok(()),
+                TimerState::Cancelled => Ok(()),
+                TimerState::Pending => print_line(format!("Timer {key} is due {due}.")),
+                state => print_line(format!("Timer {key}, due {due}, is {}.", wire::word(state))),
+            }
+        };
+        // A retry of `--in` would name a later time, and so could fire the timer a second time.
+        let timer = api
+            .fetch(request.no_retry_if(self.wait.is_some()))
+            .await?
+            .print(print)?;
+        check_version(self.version, &timer)?;
+        ensure!(
+            timer.state != TimerState::Cancelled,
+            "nothing was changed: timer {key} was cancelled, and only a higher --version, or another time with no version, puts it again"
+        );
+        Ok(())
+    }
+}
+
+fn is_outdated(version: Option<u64>, timer: &wire::Timer) -> bool {
+    version.is_some_and(|version| version > 0 && Some(version) < timer.version)
+}
+
+fn check_version(version: Option<u64>, timer: &wire::Timer) -> Result<()> {
+    let (key, newer) = (&timer.key, or_empty(timer.version));
+    ensure!(
+        !is_outdated(version, timer),
+        "nothing was changed: timer {key} has the newer version {newer}"
+    );
+    Ok(())
+}
+
+async fn get(api: &ApiClient, job: &str, key: &str) -> Result<()> {
+    let request = api.get(&["jobs", job, "timers", key]);
+    let timer: wire::Timer = api.fetch(request).await?.print_if_json()?;
+    if api.json {
+        return Ok(());
+    }
+    let zone = api.job_zone(job).await?;
+    print_fields(&[
+        ("Key", timer.key.clone()),
+        ("State", wire::word(timer.state)),
+        ("Due", zone.format(timer.at)),
+        ("Expires", zone.format(timer.expires)),
+        ("Version", or_empty(timer.version)),
+        ("Run", or_empty(timer.run.as_ref())),
+        ("Payload", or_empty(timer.payload.as_ref())),
+    ])
+}
+
+impl Cancel {
+    async fn run(self, api: &ApiClient) -> Result<()> {
+        let Some(key) = &self.key else {
+            let request = api
+                .request(Method::DELETE, &["jobs", &self.job, "timers"])
+                .extra_time(BULK_TIMEOUT)
+                .query_if("prefix", self.prefix);
+            let print = |cancelled: &wire::Count| {
+                print_line(format!("Cancelled {}.", counted(cancelled.count, "timer")))
+            };
+            return api.fetch(request).await?.print(print).map(drop);
+        };
+        let request = api.request(Method::DELETE, &["jobs", &self.job, "timers", key]);
+        let print = |timer: &wire::Timer| match timer.state {
+            TimerState::Cancelled => {
+                print_line(format!("Timer {key} is cancelled, and did not fire."))
+            }
+            TimerState::Expired => {
+                print_line(format!("Timer {key} had expired, and did not fire."))
+            }
+            TimerState::Fired => {
+                let run = or_empty(timer.run.as_ref().map(|run| format!(", as run {run}")));
+                print_line(format!(
+                    "Timer {key} had already fired{run}. It makes no more attempts."
+                ))
+            }
+            TimerState::Pending => print_line(format!("Timer {key} is still pending.")),
+        };
+        let timer = api
+            .fetch(request.query_if("version", self.version))
+            .await?
+            .print(print)?;
+        check_version(self.version, &timer)
+    }
+}
+
+impl List {
+    async fn run(self, api: &ApiClient) -> Result<()> {
+        let request = api
+            .get(&["jobs", &self.job, "timers"])
+            .query_if("prefix", self.prefix);
+        let mut pages = api.pages(
+            request.query_if("state", input::join_words(&self.state)),
+            self.limit,
+        );
+        if api.json {
+            return pages.print_json().await;
+        }
+        let zone = api.job_zone(&self.job).await?;
+        let mut table = Table::new([
+            "KEY", "DUE", "STATE", "RUN", "EXPIRES", "VERSION", "PAYLOAD",
+        ]);
+        while let Some(timers) = pages.next::<wire::Timer>().await? {
+            for timer in timers {
+                table.row([
+                    timer.key,
+                    zone.format(timer.at),
+                    wire::word(timer.state),
+                    or_empty(timer.run),
+                    zone.format(timer.expires),
+                    or_empty(timer.version),
+                    short_payload(&or_empty(timer.payload)),
+                ]);
+            }
+            table.print()?;
+        }
+        table.finish("There are no such timers.")
+    }
+}
