@@ -1,18 +1,23 @@
-//! A job's action as written, checked for all that would otherwise fail only when it runs.
+//! A job's action as written, converted to and from the model's `Action`.
+//!
+//! The checks refuse what would otherwise fail only when the job runs, such as a NUL in an argument
+//! or a line break in a header.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use http::{HeaderName, HeaderValue, Method};
 use quorate_model::{Action, Handler, Http, Process, Program, Value, limits};
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
 use super::check::{self, check_name};
-use super::secret::checked_table;
-use super::{Invalid, JobDoc, ValueDoc, XxlDoc};
+use super::error::Invalid;
+use super::value::{ValueDoc, checked_table, table_doc};
+use super::xxl::XxlDoc;
 
-/// What each attempt is told, as `QUORATE_*` variables or `Quorate-*` headers.
-const ATTEMPT_FACTS: [&str; 11] = [
+/// The worker sets these for each attempt, as `QUORATE_*` variables or `Quorate-*` headers.
+const RESERVED_VARIABLES: [&str; 11] = [
     "JOB",
     "RUN",
     "SCHEDULED_AT",
@@ -25,9 +30,11 @@ const ATTEMPT_FACTS: [&str; 11] = [
     "TIMER",
     "PAYLOAD",
 ];
-const OWN_HEADERS: [&str; 3] = ["content-length", "transfer-encoding", "idempotency-key"];
+/// The worker also sets these on every HTTP call.
+const RESERVED_HEADERS: [&str; 3] = ["content-length", "transfer-encoding", "idempotency-key"];
 
 /// An HTTP call. Status 2xx is success.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with a `url`")]
 #[schema(as = Http)]
@@ -35,16 +42,14 @@ pub struct HttpDoc {
     /// Starts with `http://` or `https://`.
     pub url: String,
     /// Default: `POST`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub method: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub headers: Option<BTreeMap<String, ValueDoc>>,
     /// Sent when the run has no payload.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
 }
 
 /// A function in an application, served by the workers of a group.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with a `group` and a `name`")]
 #[schema(as = Handler)]
@@ -54,56 +59,144 @@ pub struct HandlerDoc {
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub name: String,
     /// Given to the function on every run.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub param: Option<String>,
     /// It was switched off in the scheduler that it came from, so `quorate resume --group` leaves
     /// it paused.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub stopped: Option<bool>,
 }
 
-/// Moves the action out of a job.
-pub fn take(job: &mut JobDoc) -> Result<Action, Invalid> {
-    let process = |program: Result<Program, Invalid>| {
-        Ok(Action::Process(Process {
-            program: program?,
-            env: BTreeMap::new(),
-            dir: None,
-            user: None,
-            stdin: None,
-        }))
-    };
-    if job.xxl.is_some() && job.handler.is_none() {
-        let message = "needs `handler`, whose `group` is the executors' app name";
-        return Err(Invalid::new("xxl", message));
-    }
-    let handler = |handler: HandlerDoc| handler.checked(job.xxl.take());
-    let actions = [
-        ("shell", job.shell.take().map(shell).map(process)),
-        ("command", job.command.take().map(command).map(process)),
-        ("http", job.http.take().map(HttpDoc::checked)),
-        ("handler", job.handler.take().map(handler)),
-    ];
-    let Some((field, action)) = check::at_most_one("action", actions)? else {
-        let message = "needs an action: `shell`, `command`, `http` or `handler`";
-        return Err(Invalid::new("", message));
-    };
-    let mut action = action?;
-    match &mut action {
-        Action::Process(process) => surround(process, job)?,
-        Action::Http(_) | Action::Handler(_) => refuse_surroundings(job)?,
-    }
-    check::at_most(field, action.size(), limits::ACTION_BYTES, "bytes in all")?;
-    Ok(action)
+/// The fields of a job that make up its action. A job sets exactly one of the first four.
+#[derive(Default)]
+pub(super) struct ActionFields {
+    pub shell: Option<String>,
+    pub command: Option<Vec<String>>,
+    pub http: Option<HttpDoc>,
+    pub handler: Option<HandlerDoc>,
+    /// Goes with `handler`.
+    pub xxl: Option<XxlDoc>,
+    /// Goes with `shell` or `command`.
+    pub process: ProcessFields,
 }
 
-fn shell(script: String) -> Result<Program, Invalid> {
+#[derive(Default)]
+pub(super) struct ProcessFields {
+    pub env: Option<BTreeMap<String, ValueDoc>>,
+    pub dir: Option<String>,
+    pub user: Option<String>,
+    pub stdin: Option<String>,
+}
+
+/// The one action that a job sets, before the `ProcessFields` are added to it or refused.
+enum Chosen {
+    Program(Program),
+    Other(Action),
+}
+
+impl ActionFields {
+    pub(super) fn checked(self) -> Result<Action, Invalid> {
+        let ActionFields {
+            shell,
+            command,
+            http,
+            handler,
+            xxl,
+            process,
+        } = self;
+        if xxl.is_some() && handler.is_none() {
+            let message = "needs `handler`, whose `group` is the executors' app name";
+            return Err(Invalid::new("xxl", message));
+        }
+        let kinds = [
+            (
+                "shell",
+                shell.map(|script| shell_program(script).map(Chosen::Program)),
+            ),
+            (
+                "command",
+                command.map(|words| command_program(words).map(Chosen::Program)),
+            ),
+            ("http", http.map(|http| http.checked().map(Chosen::Other))),
+            (
+                "handler",
+                handler.map(|handler| handler.checked(xxl).map(Chosen::Other)),
+            ),
+        ];
+        let [others @ .., last] = kinds.each_ref().map(|(field, _)| *field);
+        let Some((field, chosen)) = check::at_most_one("action", kinds)? else {
+            let message = format!("needs an action: `{}` or `{last}`", others.join("`, `"));
+            return Err(Invalid::new("", message));
+        };
+        let action = match chosen? {
+            Chosen::Program(program) => Action::Process(process.checked(program)?),
+            Chosen::Other(action) => process.check_unset().map(|()| action)?,
+        };
+        check::at_most(field, action.size(), limits::ACTION_BYTES, "bytes in all")?;
+        Ok(action)
+    }
+}
+
+impl From<Action> for ActionFields {
+    fn from(action: Action) -> ActionFields {
+        let mut fields = ActionFields::default();
+        match action {
+            Action::Process(Process {
+                program,
+                env,
+                dir,
+                user,
+                stdin,
+            }) => {
+                match program {
+                    Program::Shell(script) => fields.shell = Some(script),
+                    Program::Command(words) => fields.command = Some(words),
+                }
+                fields.process = ProcessFields {
+                    env: table_doc(env),
+                    dir,
+                    user,
+                    stdin,
+                };
+            }
+            Action::Http(Http {
+                url,
+                method,
+                headers,
+                body,
+            }) => {
+                fields.http = Some(HttpDoc {
+                    url,
+                    method: Some(method),
+                    headers: table_doc(headers),
+                    body,
+                });
+            }
+            Action::Handler(Handler {
+                group,
+                name,
+                param,
+                xxl,
+                stopped,
+            }) => {
+                fields.handler = Some(HandlerDoc {
+                    group: group.to_string(),
+                    name: name.to_string(),
+                    param,
+                    stopped: stopped.then_some(true),
+                });
+                fields.xxl = xxl.map(|xxl| XxlDoc::from(*xxl));
+            }
+        }
+        fields
+    }
+}
+
+fn shell_program(script: String) -> Result<Program, Invalid> {
     check::filled("shell", &script)?;
     check::argument("shell", &script, limits::ARGUMENT_BYTES)?;
     Ok(Program::Shell(script))
 }
 
-fn command(words: Vec<String>) -> Result<Program, Invalid> {
+fn command_program(words: Vec<String>) -> Result<Program, Invalid> {
     check::filled("command", words.first().map_or("", String::as_str))?;
     for (index, word) in words.iter().enumerate() {
         check::argument(&format!("command[{index}]"), word, limits::ARGUMENT_BYTES)?;
@@ -111,57 +204,81 @@ fn command(words: Vec<String>) -> Result<Program, Invalid> {
     Ok(Program::Command(words))
 }
 
-fn surround(process: &mut Process, job: &mut JobDoc) -> Result<(), Invalid> {
-    process.env = checked_table("env", job.env.take())?;
-    (process.dir, process.user, process.stdin) =
-        (job.dir.take(), job.user.take(), job.stdin.take());
-    for (name, value) in &process.env {
+impl ProcessFields {
+    fn checked(self, program: Program) -> Result<Process, Invalid> {
+        let ProcessFields {
+            env,
+            dir,
+            user,
+            stdin,
+        } = self;
+        let env = checked_table("env", env)?;
+        check_variables(&env)?;
+        if let Some(dir) = &dir {
+            check::filled("dir", dir)?;
+            check::argument("dir", dir, limits::PATH_BYTES)?;
+        }
+        if let Some(user) = &user {
+            check::filled("user", user)?;
+            check::label("user", user)?;
+        }
+        Ok(Process {
+            program,
+            env,
+            dir,
+            user,
+            stdin,
+        })
+    }
+
+    /// Refuses these fields for an action that starts no process, and so would ignore them.
+    fn check_unset(self) -> Result<(), Invalid> {
+        let ProcessFields {
+            env,
+            dir,
+            user,
+            stdin,
+        } = self;
+        let fields = [
+            ("env", env.is_some_and(|env| !env.is_empty())),
+            ("dir", dir.is_some()),
+            ("user", user.is_some()),
+            ("stdin", stdin.is_some()),
+        ];
+        match fields.iter().find(|(_, is_set)| *is_set) {
+            Some((field, _)) => Err(Invalid::new(field, "applies only to `shell` or `command`")),
+            None => Ok(()),
+        }
+    }
+}
+
+fn check_variables(env: &BTreeMap<String, Value>) -> Result<(), Invalid> {
+    for (name, value) in env {
         let field = format!("env.{name}");
         if name.is_empty() || name.contains('=') {
             let message = "a variable's name cannot be empty or contain =";
             return Err(Invalid::new(&field, message));
         }
-        if is_attempt_fact(name) {
+        if is_reserved(name) {
             return Err(set_by_quorate(&field));
         }
-        let value = stated(value);
+        let value = plain_text(value);
         check::argument(&field, &format!("{name}={value}"), limits::ARGUMENT_BYTES)?;
-    }
-    if let Some(dir) = &process.dir {
-        check::filled("dir", dir)?;
-        check::argument("dir", dir, limits::PATH_BYTES)?;
-    }
-    if let Some(user) = &process.user {
-        check::filled("user", user)?;
-        check::label("user", user)?;
     }
     Ok(())
 }
 
-/// What a secret holds is checked by the worker that reads it.
-fn stated(value: &Value) -> &str {
+/// A secret counts as empty here. Its content is checked by the worker that reads it.
+fn plain_text(value: &Value) -> &str {
     match value {
         Value::Plain(text) => text,
         Value::Secret(_) => "",
     }
 }
 
-fn refuse_surroundings(job: &JobDoc) -> Result<(), Invalid> {
-    let fields = [
-        ("env", job.env.as_ref().is_some_and(|env| !env.is_empty())),
-        ("dir", job.dir.is_some()),
-        ("user", job.user.is_some()),
-        ("stdin", job.stdin.is_some()),
-    ];
-    match fields.iter().find(|(_, set)| *set) {
-        Some((field, _)) => Err(Invalid::new(field, "applies only to `shell` or `command`")),
-        None => Ok(()),
-    }
-}
-
-fn is_attempt_fact(variable: &str) -> bool {
-    let fact = variable.strip_prefix("QUORATE_");
-    fact.is_some_and(|fact| ATTEMPT_FACTS.contains(&fact))
+fn is_reserved(variable: &str) -> bool {
+    let suffix = variable.strip_prefix("QUORATE_");
+    suffix.is_some_and(|suffix| RESERVED_VARIABLES.contains(&suffix))
 }
 
 fn set_by_quorate(field: &str) -> Invalid {
@@ -169,12 +286,18 @@ fn set_by_quorate(field: &str) -> Invalid {
 }
 
 impl HttpDoc {
-    pub const DEFAULT_METHOD: &str = "POST";
+    pub(super) const DEFAULT_METHOD: &str = "POST";
 
     fn checked(self) -> Result<Action, Invalid> {
-        let url = self.url.trim();
+        let HttpDoc {
+            url,
+            method,
+            headers,
+            body,
+        } = self;
+        let url = url.trim();
         check_url(url)?;
-        let method = self.method.as_deref().unwrap_or(HttpDoc::DEFAULT_METHOD);
+        let method = method.as_deref().unwrap_or(HttpDoc::DEFAULT_METHOD);
         let method = method.trim().to_ascii_uppercase();
         check::label("http.method", &method)?;
         if !method
@@ -184,31 +307,31 @@ impl HttpDoc {
             let message = format!("{method:?} is not a method such as GET or POST");
             return Err(Invalid::new("http.method", message));
         }
-        let headers = checked_table("http.headers", self.headers)?;
+        let headers = checked_table("http.headers", headers)?;
         check_headers(&headers)?;
         Ok(Action::Http(Http {
             url: url.to_owned(),
             method,
             headers,
-            body: self.body,
+            body,
         }))
     }
 }
 
-/// The messages leave the URL out, since it may hold a password.
+/// The error leaves the URL out, since it may hold a password.
 fn check_url(text: &str) -> Result<(), Invalid> {
-    let refusal = |message: String| Invalid::new("http.url", message);
+    let invalid = |message: String| Invalid::new("http.url", message);
     let scheme = text.split_once("://").map_or("", |(scheme, _)| scheme);
     if !matches!(scheme.to_ascii_lowercase().as_str(), "http" | "https") {
-        return Err(refusal("must start with http:// or https://".to_owned()));
+        return Err(invalid("must start with http:// or https://".to_owned()));
     }
     if text.contains(char::is_control) {
-        return Err(refusal("contains a control character".to_owned()));
+        return Err(invalid("contains a control character".to_owned()));
     }
-    let url = url::Url::parse(text).map_err(|error| refusal(format!("is not a URL: {error}")))?;
+    let url = url::Url::parse(text).map_err(|error| invalid(format!("is not a URL: {error}")))?;
     match url.as_str().parse::<http::Uri>() {
         Ok(_) => Ok(()),
-        Err(error) => Err(refusal(format!("cannot be requested: {error}"))),
+        Err(error) => Err(invalid(format!("cannot be requested: {error}"))),
     }
 }
 
@@ -219,11 +342,11 @@ fn check_headers(headers: &BTreeMap<String, Value>) -> Result<(), Invalid> {
         let field = format!("http.headers.{name}");
         let lower = name.to_ascii_lowercase();
         let variable = name.to_ascii_uppercase().replace('-', "_");
-        let fault = if OWN_HEADERS.contains(&lower.as_str()) || is_attempt_fact(&variable) {
+        let fault = if RESERVED_HEADERS.contains(&lower.as_str()) || is_reserved(&variable) {
             return Err(set_by_quorate(&field));
         } else if HeaderName::try_from(name).is_err() {
             "is not a header name, which has only letters, digits and signs such as -"
-        } else if HeaderValue::try_from(stated(value)).is_err() {
+        } else if HeaderValue::try_from(plain_text(value)).is_err() {
             "has a character that a header cannot carry, such as a line break"
         } else if !seen.insert(lower) {
             "is given twice; header names ignore letter case"
@@ -237,30 +360,37 @@ fn check_headers(headers: &BTreeMap<String, Value>) -> Result<(), Invalid> {
 
 impl HandlerDoc {
     fn checked(self, xxl: Option<XxlDoc>) -> Result<Action, Invalid> {
+        let HandlerDoc {
+            group,
+            name,
+            param,
+            stopped,
+        } = self;
         let xxl = xxl.map(XxlDoc::checked).transpose()?.map(Box::new);
-        let name = match xxl.as_ref().is_some_and(|xxl| xxl.glue.is_some()) {
-            true if self.name.is_empty() => "".into(),
+        let has_glue = xxl.as_ref().is_some_and(|xxl| xxl.glue.is_some());
+        let name = match has_glue {
+            true if name.is_empty() => "".into(),
             true => {
                 let message = "cannot be set with `xxl.glue`, which runs in its place";
                 return Err(Invalid::new("handler.name", message));
             }
-            false if self.name.is_empty() => {
+            false if name.is_empty() => {
                 return Err(Invalid::new("handler.name", "is required"));
             }
             // Executors take any text as a handler's name, and it never appears in a URL.
             false if xxl.is_some() => {
-                check::filled("handler.name", &self.name)?;
-                check::label("handler.name", &self.name)?;
-                self.name.into()
+                check::filled("handler.name", &name)?;
+                check::label("handler.name", &name)?;
+                name.into()
             }
-            false => check_name("handler.name", &self.name)?,
+            false => check_name("handler.name", &name)?,
         };
         Ok(Action::Handler(Handler {
-            group: check_name("handler.group", &self.group)?,
+            group: check_name("handler.group", &group)?,
             name,
-            param: self.param,
+            param,
             xxl,
-            stopped: self.stopped.unwrap_or(false),
+            stopped: stopped.unwrap_or(false),
         }))
     }
 }

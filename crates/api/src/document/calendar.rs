@@ -1,4 +1,4 @@
-//! A calendar as users write and read it.
+//! A calendar as written, converted to and from the model's `Calendar`.
 
 use std::collections::BTreeSet;
 
@@ -7,54 +7,49 @@ use jiff::civil::Date;
 use quorate_model::{Calendar, Day, Key, limits};
 use quorate_schedule::{WEEKDAYS, YEARS};
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
-use super::{Invalid, check, value};
+use super::error::Invalid;
+use super::{check, lenient};
 
 /// A named set of days. A job that names it keeps only the due times on those days, in its zone.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "the fields of a calendar")]
 #[schema(as = Calendar)]
 pub struct CalendarDoc {
     /// It may be left out where the URL gives it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     /// Default: the namespace of the request, or `default`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
     /// The usual days, as names (`sat`) or ranges (`mon-fri`). Default: all seven.
-    #[serde(
-        default,
-        deserialize_with = "value::one_or_list",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, deserialize_with = "lenient::one_or_list")]
     pub weekdays: Option<Vec<String>>,
     /// Holidays, as dates (`2027-01-01`) or inclusive ranges (`2027-02-05..2027-02-12`).
-    #[serde(
-        default,
-        deserialize_with = "value::list",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, deserialize_with = "lenient::optional_list")]
     pub remove: Option<Vec<String>>,
     /// Days that count whatever `weekdays` and `remove` say, as dates or ranges.
-    #[serde(
-        default,
-        deserialize_with = "value::list",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, deserialize_with = "lenient::optional_list")]
     pub add: Option<Vec<String>>,
 }
 
 impl CalendarDoc {
-    /// `namespace` is the one to use if the document names none.
-    pub fn into_calendar(self, namespace: &str) -> Result<(Key, Calendar), Invalid> {
-        let namespace = self.namespace.as_deref().unwrap_or(namespace);
-        let key = check::key(self.name.as_deref(), namespace)?;
+    pub fn into_calendar(self, default_namespace: &str) -> Result<(Key, Calendar), Invalid> {
+        let CalendarDoc {
+            name,
+            namespace,
+            weekdays,
+            remove,
+            add,
+        } = self;
+        let namespace = namespace.as_deref().unwrap_or(default_namespace);
+        let key = check::key(name.as_deref(), namespace)?;
         let mut total = 0;
         let calendar = Calendar {
-            weekdays: self.weekdays.as_deref().map_or(Ok([true; 7]), weekdays)?,
-            remove: days("remove", &self.remove.unwrap_or_default(), &mut total)?,
-            add: days("add", &self.add.unwrap_or_default(), &mut total)?,
+            weekdays: weekdays.as_deref().map_or(Ok([true; 7]), parse_weekdays)?,
+            remove: parse_days("remove", &remove.unwrap_or_default(), &mut total)?,
+            add: parse_days("add", &add.unwrap_or_default(), &mut total)?,
         };
         if calendar.weekdays == [false; 7] && calendar.add.is_empty() {
             let message = "is empty and so is `add`, which leaves the calendar no day";
@@ -64,7 +59,12 @@ impl CalendarDoc {
     }
 
     pub fn from_calendar(key: &Key, calendar: &Calendar) -> CalendarDoc {
-        let usual = (0..7).filter(|index| calendar.weekdays[*index]);
+        let Calendar {
+            weekdays,
+            remove,
+            add,
+        } = calendar;
+        let usual = (0..7).filter(|index| weekdays[*index]);
         CalendarDoc {
             name: Some(key.name.to_string()),
             namespace: Some(key.namespace.to_string()),
@@ -73,8 +73,8 @@ impl CalendarDoc {
                     .map(|index| weekday_name(index)[..3].to_owned())
                     .collect(),
             ),
-            remove: ranges(&calendar.remove),
-            add: ranges(&calendar.add),
+            remove: format_days(remove),
+            add: format_days(add),
         }
     }
 }
@@ -83,7 +83,8 @@ fn weekday_name(from_monday: usize) -> String {
     WEEKDAYS[(from_monday + 1) % 7].to_lowercase()
 }
 
-fn weekdays(items: &[String]) -> Result<[bool; 7], Invalid> {
+/// Returns which days are included, from Monday. A range may wrap around, as `fri-mon` does.
+fn parse_weekdays(items: &[String]) -> Result<[bool; 7], Invalid> {
     let number = |text: &str| {
         let text = text.trim().to_lowercase();
         (0..7).find(|index| text.len() >= 3 && weekday_name(*index).starts_with(&text))
@@ -103,13 +104,14 @@ fn weekdays(items: &[String]) -> Result<[bool; 7], Invalid> {
     Ok(usual)
 }
 
-/// `total` counts the days of both lists, before a range is expanded.
-fn days(field: &str, items: &[String], total: &mut usize) -> Result<BTreeSet<Day>, Invalid> {
+/// `total` counts the days of `remove` and `add` together. It is checked before a range is
+/// expanded, so that a huge range costs no memory.
+fn parse_days(field: &str, items: &[String], total: &mut usize) -> Result<BTreeSet<Day>, Invalid> {
     let mut days = BTreeSet::new();
     for (index, item) in items.iter().enumerate() {
         let field = format!("{field}[{index}]");
         let (first, last) = item.split_once("..").unwrap_or((item, item));
-        let (first, last) = (date(&field, first)?, date(&field, last)?);
+        let (first, last) = (parse_date(&field, first)?, parse_date(&field, last)?);
         if last < first {
             return Err(Invalid::new(&field, format!("{last} is before {first}")));
         }
@@ -126,8 +128,9 @@ fn days(field: &str, items: &[String], total: &mut usize) -> Result<BTreeSet<Day
     Ok(days)
 }
 
-/// Only the year first is unambiguous. The check on the year refuses `01/02/03`.
-fn date(field: &str, text: &str) -> Result<Date, Invalid> {
+/// The year must come first, since the other orders are ambiguous. `01/02/03` is read as the year
+/// 1, and so is refused as out of range.
+fn parse_date(field: &str, text: &str) -> Result<Date, Invalid> {
     let (first, last) = YEARS;
     let date = Date::strptime("%Y-%m-%d", text.trim().replace(['/', '.'], "-")).ok();
     date.filter(|date| (first..=last).contains(&(date.year() as u32)))
@@ -140,7 +143,8 @@ fn date(field: &str, text: &str) -> Result<Date, Invalid> {
         })
 }
 
-fn ranges(days: &BTreeSet<Day>) -> Option<Vec<String>> {
+/// Writes consecutive days as one range.
+fn format_days(days: &BTreeSet<Day>) -> Option<Vec<String>> {
     let follows = |day: &&Day, next: &&Day| {
         let tomorrow = Date::new(day.year, day.month, day.day).and_then(Date::tomorrow);
         tomorrow.is_ok_and(|tomorrow| Day::from(tomorrow) == **next)

@@ -1,17 +1,17 @@
-//! Checks that several documents share.
+//! Checks that several documents share. Each takes the path of the field, to name it in the error.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use quorate_model::{Key, Name, limits};
 
-use super::Invalid;
+use super::error::Invalid;
 
-/// For a job, namespace, calendar, worker, group or handler: any script, but fit for one segment
-/// of a URL and one cell of a table.
+/// Checks the name of a job, namespace, calendar, worker, group or handler. It may be in any
+/// language, but must fit in one segment of a URL and one cell of a table.
 pub fn check_name(field: &str, name: &str) -> Result<Name, Invalid> {
     label(field, name)?;
-    segment(field, name)?;
+    path_segment(field, name)?;
     let fault = if name.contains('/') {
         "cannot contain /"
     } else if name.trim() != name {
@@ -22,7 +22,7 @@ pub fn check_name(field: &str, name: &str) -> Result<Name, Invalid> {
     Err(Invalid::new(field, format!("{name:?} {fault}")))
 }
 
-/// For a worker's labels, or a job's selector.
+/// Checks a worker's labels, or a job's selector.
 pub fn check_labels(field: &str, labels: &BTreeMap<String, String>) -> Result<(), Invalid> {
     at_most(field, labels.len(), limits::LABELS, "labels")?;
     labels.iter().try_for_each(|(name, value)| {
@@ -32,36 +32,37 @@ pub fn check_labels(field: &str, labels: &BTreeMap<String, String>) -> Result<()
     })
 }
 
-pub fn check_timer_key(key: &str) -> Result<(), Invalid> {
+pub(super) fn timer_key(key: &str) -> Result<(), Invalid> {
     at_most("key", key.len(), limits::TIMER_KEY_BYTES, "bytes")?;
     one_line("key", key)?;
-    segment("key", key)
+    path_segment("key", key)
 }
 
+/// Checks the payload of a timer or a manual run, which a process gets in a variable.
 pub fn check_payload(payload: &str) -> Result<(), Invalid> {
     argument("payload", payload, limits::PAYLOAD_BYTES)
 }
 
-/// The key of a job or a calendar.
-pub fn key(name: Option<&str>, namespace: &str) -> Result<Key, Invalid> {
+/// Checks the name and namespace of a job or a calendar.
+pub(super) fn key(name: Option<&str>, namespace: &str) -> Result<Key, Invalid> {
     Ok(Key {
         name: check_name("name", required("name", name)?)?,
         namespace: check_name("namespace", namespace)?,
     })
 }
 
-pub fn required<T>(field: &str, value: Option<T>) -> Result<T, Invalid> {
+pub(super) fn required<T>(field: &str, value: Option<T>) -> Result<T, Invalid> {
     value.ok_or_else(|| Invalid::new(field, "is required"))
 }
 
-pub fn filled(field: &str, text: &str) -> Result<(), Invalid> {
+pub(super) fn filled(field: &str, text: &str) -> Result<(), Invalid> {
     match text.trim() {
         "" => Err(Invalid::new(field, "cannot be empty")),
         _ => Ok(()),
     }
 }
 
-pub fn at_most(field: &str, size: usize, most: usize, unit: &str) -> Result<(), Invalid> {
+pub(super) fn at_most(field: &str, size: usize, most: usize, unit: &str) -> Result<(), Invalid> {
     if size <= most {
         return Ok(());
     }
@@ -69,7 +70,7 @@ pub fn at_most(field: &str, size: usize, most: usize, unit: &str) -> Result<(), 
     Err(Invalid::new(field, message))
 }
 
-pub fn within<T: PartialOrd + Display>(
+pub(super) fn within<T: PartialOrd + Display>(
     field: &str,
     value: T,
     least: T,
@@ -82,8 +83,8 @@ pub fn within<T: PartialOrd + Display>(
     Err(Invalid::new(field, message))
 }
 
-/// For text that may become an argument or a variable of a process.
-pub fn argument(field: &str, text: &str, most: usize) -> Result<(), Invalid> {
+/// Checks text that may become an argument or a variable of a process.
+pub(super) fn argument(field: &str, text: &str, most: usize) -> Result<(), Invalid> {
     at_most(field, text.len(), most, "bytes")?;
     if text.contains('\0') {
         let message = "contains a NUL character, which no process can be given";
@@ -92,25 +93,27 @@ pub fn argument(field: &str, text: &str, most: usize) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// Refuses what would break a line, or turn around the text that follows it.
-pub fn one_line(field: &str, text: &str) -> Result<(), Invalid> {
-    let layout = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}');
-    if text.chars().any(|c| c.is_control() || layout(c)) {
+/// Refuses characters that break a line, are invisible, or reverse the direction of the text after
+/// them.
+fn one_line(field: &str, text: &str) -> Result<(), Invalid> {
+    let is_layout = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}');
+    if text.chars().any(|c| c.is_control() || is_layout(c)) {
         let message = format!("{text:?} contains a control character");
         return Err(Invalid::new(field, message));
     }
     Ok(())
 }
 
-/// For short text that is shown in tables.
-pub fn label(field: &str, text: &str) -> Result<(), Invalid> {
+/// Checks short text that is shown in tables.
+pub(super) fn label(field: &str, text: &str) -> Result<(), Invalid> {
     let length = text.chars().count();
     at_most(field, length, limits::NAME_CHARACTERS, "characters")?;
     one_line(field, text)
 }
 
-/// HTTP clients resolve `.` and `..` away, however they are escaped.
-fn segment(field: &str, text: &str) -> Result<(), Invalid> {
+/// Checks text that goes in a URL's path. HTTP clients resolve `.` and `..` away, even when
+/// escaped.
+fn path_segment(field: &str, text: &str) -> Result<(), Invalid> {
     filled(field, text)?;
     if text.bytes().all(|byte| byte == b'.') {
         return Err(Invalid::new(field, format!("{text:?} cannot be only dots")));
@@ -118,8 +121,8 @@ fn segment(field: &str, text: &str) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// The one of several fields that is set, if any.
-pub fn at_most_one<T, const N: usize>(
+/// Returns the one of these alternatives that is set, with its field's name, and refuses a second.
+pub(super) fn at_most_one<T, const N: usize>(
     kind: &str,
     fields: [(&'static str, Option<T>); N],
 ) -> Result<Option<(&'static str, T)>, Invalid> {

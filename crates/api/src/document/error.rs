@@ -1,11 +1,13 @@
-//! Refusals that name their place. They quote users' text, so they are made safe to print.
+//! Errors that name the field or the line at fault.
+//!
+//! They quote users' text, so control characters are escaped and long messages are shortened.
 
 use std::fmt;
 
 use quorate_schedule::ScheduleError;
 
-/// Characters kept from each end of an over-long message.
-const ENDS: usize = 400;
+/// A long message keeps this many characters from its start, and as many from its end.
+const KEPT_CHARACTERS: usize = 400;
 
 /// What is wrong with one field.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,10 +25,10 @@ impl Invalid {
         }
     }
 
-    /// The same fault, seen from the list in which its document has this index.
+    /// Prefixes the path with `[index]`, for a document that is an item of a list.
     pub fn in_item(self, index: usize) -> Invalid {
         Invalid {
-            field: join(&format!("[{index}]"), &self.field),
+            field: join_path(&format!("[{index}]"), &self.field),
             message: self.message,
         }
     }
@@ -47,16 +49,17 @@ impl From<ScheduleError> for Invalid {
     }
 }
 
-/// Everything that is wrong with a file, shown as one `file:line: message` a line.
+/// Everything that is wrong with a file. Each problem is shown on a line, as `file:line: message`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct FileError {
     pub file: String,
     pub problems: Vec<Problem>,
 }
 
+/// A message about one place in a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
-    /// From 1. A key that the whole file lacks has none.
+    /// Counted from 1. It is `None` if the message is about the whole file.
     pub line: Option<usize>,
     pub message: String,
 }
@@ -72,7 +75,7 @@ impl fmt::Display for FileError {
 }
 
 /// The path of `inner` within `outer`.
-pub fn join(outer: &str, inner: &str) -> String {
+pub(super) fn join_path(outer: &str, inner: &str) -> String {
     if outer.is_empty() || inner.is_empty() || inner.starts_with('[') {
         format!("{outer}{inner}")
     } else {
@@ -80,16 +83,17 @@ pub fn join(outer: &str, inner: &str) -> String {
     }
 }
 
-pub fn printable(text: &str) -> String {
+/// Escapes control characters, and drops the middle of a long text.
+pub(super) fn printable(text: &str) -> String {
     let length = text.chars().count();
     let mut shown = String::new();
     for (index, character) in text.chars().enumerate() {
-        if index < ENDS || index + ENDS >= length {
+        if index < KEPT_CHARACTERS || index + KEPT_CHARACTERS >= length {
             match character.is_control() {
                 true => shown.extend(character.escape_debug()),
                 false => shown.push(character),
             }
-        } else if index == ENDS {
+        } else if index == KEPT_CHARACTERS {
             shown.push('…');
         }
     }

@@ -1,4 +1,6 @@
-//! A job file: `[[job]]` and `[[calendar]]` tables, read with their lines and written for people.
+//! A job file, which is TOML with `[[job]]` and `[[calendar]]` tables.
+//!
+//! Parsing reports every bad table with its line. Writing keeps the order of the documents' fields.
 
 use std::collections::BTreeMap;
 
@@ -8,9 +10,11 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::error::{join, printable};
-use super::read::{self, Source};
-use super::{CalendarDoc, Defaults, FileError, Invalid, JobDoc, Problem};
+use super::calendar::CalendarDoc;
+use super::error::{FileError, Invalid, Problem, join_path, printable};
+use super::job::JobDoc;
+use super::read::{self, SourceMap};
+use super::spec::Defaults;
 
 /// A list that is wider than this is written one item a line.
 const LIST_WIDTH: usize = 80;
@@ -20,7 +24,7 @@ pub struct JobFile {
     pub jobs: Vec<JobDoc>,
     pub calendars: Vec<CalendarDoc>,
     /// Empty unless the file was parsed.
-    pub source: Source,
+    source: SourceMap,
 }
 
 /// One kind of table in the file.
@@ -36,7 +40,8 @@ impl Table for JobDoc {
 
     fn check(&self) -> Result<Key, Invalid> {
         let mut job = self.clone();
-        // Whether cron has a time between the bounds depends on a zone that only the cluster knows.
+        // Whether a cron expression fires between `start` and `end` depends on the time zone. If
+        // the job names none, only the cluster knows it, so that check is left to the cluster.
         let in_order = job.end.is_none() || job.start <= job.end;
         if job.cron.is_some() && job.timezone.is_none() && in_order {
             (job.start, job.end) = (None, None);
@@ -58,18 +63,18 @@ impl JobFile {
         JobFile {
             jobs,
             calendars,
-            source: Source::default(),
+            source: SourceMap::default(),
         }
     }
 
     /// Checks every table, and reports each bad one, in the order of the file.
     pub fn parse(text: &str, file_name: &str) -> Result<JobFile, FileError> {
-        Source::read(text, file_name, |source, mut top| {
+        SourceMap::parse(text, file_name, |source, mut top| {
             let mut problems = Vec::new();
-            let jobs = tables(&mut top, &source, &mut problems);
-            let calendars = tables(&mut top, &source, &mut problems);
+            let jobs = take_tables(&mut top, &source, &mut problems);
+            let calendars = take_tables(&mut top, &source, &mut problems);
             for key in top.keys().map(Spanned::get_ref) {
-                let message = read::unknown("key", key, &["job", "calendar"]);
+                let message = read::unknown("key", key, &[JobDoc::HEADER, CalendarDoc::HEADER]);
                 let message = format!("{message} (each job starts with [[job]])");
                 problems.push(source.problem(&printable(key), printable(&message)));
             }
@@ -85,40 +90,28 @@ impl JobFile {
         })
     }
 
-    /// Places a later refusal of `jobs[index]` in the file.
+    /// Finds the line for an error that the cluster reported about `jobs[index]`.
     pub fn job_error(&self, index: usize, invalid: &Invalid) -> FileError {
         let name = self.jobs.get(index).and_then(|job| job.name.as_deref());
-        let problem = problem::<JobDoc>(&self.source, index, name, invalid);
+        let problem = table_problem::<JobDoc>(&self.source, index, name, invalid);
         self.source.error(vec![problem])
     }
 
-    /// Places a later refusal of `calendars[index]` in the file.
+    /// Finds the line for an error that the cluster reported about `calendars[index]`.
     pub fn calendar_error(&self, index: usize, invalid: &Invalid) -> FileError {
         let name = self
             .calendars
             .get(index)
             .and_then(|doc| doc.name.as_deref());
-        let problem = problem::<CalendarDoc>(&self.source, index, name, invalid);
+        let problem = table_problem::<CalendarDoc>(&self.source, index, name, invalid);
         self.source.error(vec![problem])
-    }
-
-    /// Places a refusal of `jobs` as one list, whose field reads like `[17].http.url`.
-    pub fn locate(&self, invalid: &Invalid) -> FileError {
-        let item = invalid.field.strip_prefix('[').and_then(|rest| {
-            let (index, field) = rest.split_once(']')?;
-            Some((index.parse().ok()?, field.trim_start_matches('.')))
-        });
-        match item {
-            Some((index, field)) => self.job_error(index, &Invalid::new(field, &invalid.message)),
-            None => self.source.error(vec![self.source.problem("", invalid)]),
-        }
     }
 
     /// Calendars come first, since jobs name them. What only the cluster sets is left out.
     pub fn to_toml(&self) -> String {
-        let calendars = self.calendars.iter().map(write);
+        let calendars = self.calendars.iter().map(write_table);
         let jobs = self.jobs.iter().map(|job| {
-            write(&JobDoc {
+            write_table(&JobDoc {
                 revision: None,
                 next_at: None,
                 ..job.clone()
@@ -128,8 +121,13 @@ impl JobFile {
     }
 }
 
-/// Takes the tables of one kind out of the file.
-fn tables<T: Table>(top: &mut DeTable<'_>, source: &Source, problems: &mut Vec<Problem>) -> Vec<T> {
+/// Removes the tables of one kind from `top`. It returns the good ones, and adds a problem for each
+/// other.
+fn take_tables<T: Table>(
+    top: &mut DeTable<'_>,
+    source: &SourceMap,
+    problems: &mut Vec<Problem>,
+) -> Vec<T> {
     let header = T::HEADER;
     let items = match top.remove(header).map(Spanned::into_inner) {
         None => return Vec::new(),
@@ -142,7 +140,7 @@ fn tables<T: Table>(top: &mut DeTable<'_>, source: &Source, problems: &mut Vec<P
     };
     let mut first_uses = BTreeMap::new();
     let mut read = |index: usize, item| {
-        let doc: T = read::deserialize(item)?;
+        let doc: T = read::from_toml_value(item)?;
         let first = *first_uses.entry(doc.check()?).or_insert(index);
         if first == index {
             return Ok(doc);
@@ -159,14 +157,16 @@ fn tables<T: Table>(top: &mut DeTable<'_>, source: &Source, problems: &mut Vec<P
         let name = name.and_then(|name| name.get_ref().as_str().map(str::to_owned));
         match read(index, item) {
             Ok(doc) => docs.push(doc),
-            Err(invalid) => problems.push(problem::<T>(source, index, name.as_deref(), &invalid)),
+            Err(invalid) => {
+                problems.push(table_problem::<T>(source, index, name.as_deref(), &invalid))
+            }
         }
     }
     docs
 }
 
-fn problem<T: Table>(
-    source: &Source,
+fn table_problem<T: Table>(
+    source: &SourceMap,
     index: usize,
     name: Option<&str>,
     invalid: &Invalid,
@@ -176,13 +176,14 @@ fn problem<T: Table>(
         Some(name) => printable(&format!("{header} {name:?}")),
         None => format!("{header} number {}", index + 1),
     };
-    let path = join(&format!("{header}[{index}]"), &invalid.field);
+    let path = join_path(&format!("{header}[{index}]"), &invalid.field);
     source.problem(&path, format!("{subject}: {invalid}"))
 }
 
-/// The `toml` crate would move nested tables to the end, under headers of their own. Its inline
-/// form keeps them and the order of the fields, so that form is cut into lines.
-fn write<T: Table + Serialize>(doc: &T) -> String {
+/// Writes one field a line. The `toml` crate's usual output would move nested tables to the end,
+/// under headers of their own. Its inline form keeps every field in place, so this splits that into
+/// lines.
+fn write_table<T: Table + Serialize>(doc: &T) -> String {
     let mut inline = String::new();
     doc.serialize(toml::ser::ValueSerializer::new(&mut inline))
         .expect("a document has only what TOML can hold");

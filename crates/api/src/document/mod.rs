@@ -1,8 +1,17 @@
 //! What users write, as TOML and JSON: jobs, calendars and timers.
 //!
-//! A document becomes a model type only through checks that need no clock and no cluster, so what
-//! passes them is within every limit and can be handed to a worker. Whether a parent or a calendar
-//! exists, and whether `at` is past, is for the state to say. Every refusal names its field.
+//! A document becomes a model type only through the checks in this module, so what passes is within
+//! every limit and can be handed to a worker. The checks need no clock and no cluster. The engine
+//! makes those that do, such as whether a parent or a calendar exists, and whether `at` is past.
+//! Every error names the field at fault.
+//!
+//! | Files | Hold |
+//! |---|---|
+//! | `job`, `calendar`, `timer` | the three documents |
+//! | `spec` | a job's conversion to and from the model's `Spec` |
+//! | `timing`, `action`, `xxl`, `notify`, `value` | the parts of a job, each with its two conversions |
+//! | `file`, `schema` | the job file, and its JSON Schema |
+//! | `read`, `lenient`, `check`, `error` | parsing, checks and errors that the documents share |
 
 mod action;
 mod calendar;
@@ -10,26 +19,27 @@ mod check;
 mod error;
 mod file;
 mod job;
+mod lenient;
 mod notify;
 mod read;
 mod schema;
-mod secret;
 mod spec;
 mod timer;
+mod timing;
 mod value;
 mod xxl;
 
 pub use action::{HandlerDoc, HttpDoc};
 pub use calendar::CalendarDoc;
-pub use check::{check_labels, check_name, check_payload, check_timer_key};
+pub use check::{check_labels, check_name, check_payload};
 pub use error::{FileError, Invalid, Problem};
 pub use file::JobFile;
 pub use job::{JobDoc, ShardsDoc};
+pub use lenient::optional_text;
 pub use notify::{NotifyDoc, NotifyListDoc, check_notify_url};
-pub use read::{Source, from_json, from_toml, unknown};
+pub use read::{from_json, unknown};
 pub use schema::job_file_schema;
-pub use secret::ValueDoc;
 pub use spec::Defaults;
 pub use timer::{Expires, TimerDoc};
-pub use value::{optional_text, text};
+pub use value::ValueDoc;
 pub use xxl::{XxlDoc, check_executor_address};

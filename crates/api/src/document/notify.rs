@@ -1,4 +1,4 @@
-//! A job's `notify` as written: one destination, or a list of them.
+//! A job's `notify` as written, converted to and from the model's `Notify`.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -9,11 +9,14 @@ use quorate_model::{Destination, Format, Notify, Occasion, Span, Value, limits};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
+use serde_with::skip_serializing_none;
 use url::Url;
 use utoipa::ToSchema;
 
 use super::check::{self, within};
-use super::{Invalid, ValueDoc, optional_text, value};
+use super::error::Invalid;
+use super::lenient::{self, optional_text};
+use super::value::ValueDoc;
 
 const CHAT_HOSTS: [(&str, Format); 5] = [
     ("hooks.slack.com", Format::Slack),
@@ -33,6 +36,7 @@ pub enum NotifyListDoc {
 }
 
 /// Where alerts go, and on what occasions.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with a `url`")]
 #[schema(as = Notify)]
@@ -40,54 +44,37 @@ pub struct NotifyDoc {
     /// Starts with `http://` or `https://`, or for e-mail with `smtp://` or `smtps://`.
     pub url: ValueDoc,
     /// Default: by the URL. It must be given if that is a secret, unless `to` is.
-    #[serde(
-        default,
-        deserialize_with = "value::any_case",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, deserialize_with = "lenient::any_case")]
     pub format: Option<Format>,
     /// Default: `failed` and `lost`, and with `finish_within` also `late` and `skipped`.
-    #[serde(
-        default,
-        deserialize_with = "value::variants",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, deserialize_with = "lenient::variants")]
     pub on: Option<Vec<Occasion>>,
     /// A run that is unfinished this long after its due time is `late`.
-    #[serde(
-        default,
-        with = "optional_text",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, example = "4h")]
     pub finish_within: Option<Span>,
     /// The signing key of a DingTalk or Feishu robot.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sign: Option<ValueDoc>,
     /// The sender of e-mail.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
     /// The recipients of e-mail.
-    #[serde(
-        default,
-        deserialize_with = "value::one_or_list",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, deserialize_with = "lenient::one_or_list")]
     pub to: Option<Vec<String>>,
 }
 
 impl NotifyListDoc {
-    pub fn of(list: &[Notify]) -> Option<NotifyListDoc> {
+    pub(super) fn from_list(list: &[Notify]) -> Option<NotifyListDoc> {
         match list {
             [] => None,
-            [one] => Some(NotifyListDoc::One(Box::new(NotifyDoc::of(one)))),
+            [one] => Some(NotifyListDoc::One(Box::new(one.into()))),
             many => Some(NotifyListDoc::Many(
-                many.iter().map(NotifyDoc::of).collect(),
+                many.iter().map(NotifyDoc::from).collect(),
             )),
         }
     }
 
-    /// What only an admin may read: a chat's URL is its password.
+    /// The values that only an admin may read. They include the URL, since anyone who has a chat's
+    /// URL can post to it.
     pub fn credentials(&mut self) -> impl Iterator<Item = &mut String> {
         let all = match self {
             NotifyListDoc::One(one) => std::slice::from_mut(&mut **one),
@@ -115,99 +102,130 @@ impl NotifyListDoc {
     }
 }
 
-impl NotifyDoc {
-    fn of(notify: &Notify) -> NotifyDoc {
-        let destination = Destination::clone(&notify.destination);
-        let usual = notify.on == Notify::usual_occasions(notify.finish_within);
-        let evident = evident_format(&destination.url, !destination.to.is_empty());
+impl From<&Notify> for NotifyDoc {
+    /// Leaves out `format` and `on` where they have their defaults.
+    fn from(notify: &Notify) -> NotifyDoc {
+        let Notify {
+            destination,
+            on,
+            finish_within,
+        } = notify;
+        let Destination {
+            url,
+            format,
+            sign,
+            from,
+            to,
+        } = Destination::clone(destination);
+        let is_implied = implied_format(&url, !to.is_empty()) == Some(format);
+        let is_usual = *on == Notify::usual_occasions(*finish_within);
         NotifyDoc {
-            url: destination.url.into(),
-            format: Some(destination.format).filter(|format| Some(*format) != evident),
-            on: (!usual).then(|| notify.on.iter().copied().collect()),
-            finish_within: notify.finish_within,
-            sign: destination.sign.map(Into::into),
-            from: destination.from,
-            to: Some(destination.to).filter(|to| !to.is_empty()),
+            url: url.into(),
+            format: (!is_implied).then_some(format),
+            on: (!is_usual).then(|| on.iter().copied().collect()),
+            finish_within: *finish_within,
+            sign: sign.map(Into::into),
+            from,
+            to: (!to.is_empty()).then_some(to),
         }
     }
+}
 
-    fn checked(self, place: &str) -> Result<Notify, Invalid> {
-        let field = |name: &str| format!("{place}.{name}");
+impl NotifyDoc {
+    /// `path` is where this table stands in the job, such as `notify[1]`.
+    fn checked(self, path: &str) -> Result<Notify, Invalid> {
+        let NotifyDoc {
+            url,
+            format,
+            on,
+            finish_within,
+            sign,
+            from,
+            to,
+        } = self;
+        let field = |name: &str| format!("{path}.{name}");
+
         let (least, most) = (limits::SHORTEST_INTERVAL, limits::LONGEST_SPAN);
-        let finish_within = (self.finish_within)
+        let finish_within = finish_within
             .map(|span| within(&field("finish_within"), span, least, most))
             .transpose()?;
-        let on = match &self.on {
-            Some(on) => BTreeSet::from_iter(on.iter().copied()),
-            None => Notify::usual_occasions(finish_within),
-        };
-        let fault = match (on.contains(&Occasion::Late), finish_within) {
-            _ if on.is_empty() => "must name at least one occasion",
-            (true, None) => "`late` needs `finish_within`",
-            (false, Some(_)) => "must hold `late`, or `finish_within` has no effect",
-            _ if on.contains(&Occasion::Recovered) && !on.iter().any(|each| each.is_trouble()) => {
-                "`recovered` follows an alert, so it needs `failed`, `lost`, `skipped` or `late`"
-            }
-            _ => {
-                return Ok(Notify {
-                    destination: Arc::new(self.destination(&field)?),
-                    on,
-                    finish_within,
-                });
-            }
-        };
-        Err(Invalid::new(&field("on"), fault))
-    }
+        let on = on.map_or_else(
+            || Notify::usual_occasions(finish_within),
+            BTreeSet::from_iter,
+        );
+        check_occasions(&field("on"), &on, finish_within.is_some())?;
 
-    fn destination(self, field: &dyn Fn(&str) -> String) -> Result<Destination, Invalid> {
-        let text = |name: &str, value: ValueDoc| match value.checked(&field(name))? {
-            Value::Plain(text) => {
-                check::filled(&field(name), &text)?;
-                check::at_most(&field(name), text.len(), limits::NOTIFY_URL_BYTES, "bytes")?;
-                Ok::<_, Invalid>(Value::from(text.trim()))
-            }
-            secret => Ok(secret),
-        };
-        let url = text("url", self.url)?;
-        let format = self.format.or(evident_format(&url, self.to.is_some()));
-        let format = format.ok_or_else(|| {
+        let url = checked_credential(&field("url"), url)?;
+        let Some(format) = format.or(implied_format(&url, to.is_some())) else {
             let message = "is required when `url` is a secret: webhook, email, slack, dingtalk, wecom or feishu";
-            Invalid::new(&field("format"), message)
-        })?;
+            return Err(Invalid::new(&field("format"), message));
+        };
         if let Value::Plain(url) = &url {
             check_notify_url(url, format)
                 .map_err(|message| Invalid::new(&field("url"), message))?;
         }
-        if self.sign.is_some() && !matches!(format, Format::DingTalk | Format::Feishu) {
-            return Err(Invalid::new(
-                &field("sign"),
-                "applies only to dingtalk and feishu",
-            ));
+        if sign.is_some() && !matches!(format, Format::DingTalk | Format::Feishu) {
+            let message = "applies only to dingtalk and feishu";
+            return Err(Invalid::new(&field("sign"), message));
         }
-        let to = self.to.unwrap_or_default();
+
+        let to = to.unwrap_or_default();
         check::at_most(&field("to"), to.len(), limits::RECIPIENTS, "addresses")?;
-        for (name, addresses) in [("to", &to[..]), ("from", self.from.as_slice())] {
-            let field = field(name);
-            match (format == Format::Email, addresses.is_empty()) {
-                (true, true) => return Err(Invalid::new(&field, "is required for e-mail")),
-                (false, false) => return Err(Invalid::new(&field, "applies only to e-mail")),
-                _ => addresses
-                    .iter()
-                    .try_for_each(|address| check_mailbox(&field, address))?,
-            }
-        }
-        Ok(Destination {
-            url,
-            format,
-            sign: self.sign.map(|sign| text("sign", sign)).transpose()?,
-            from: self.from,
-            to,
+        check_mailboxes(&field("to"), &to, format)?;
+        check_mailboxes(&field("from"), from.as_slice(), format)?;
+        let sign = sign
+            .map(|sign| checked_credential(&field("sign"), sign))
+            .transpose()?;
+        Ok(Notify {
+            destination: Arc::new(Destination {
+                url,
+                format,
+                sign,
+                from,
+                to,
+            }),
+            on,
+            finish_within,
         })
     }
 }
 
-/// A chat answers a body of the wrong shape with status 200, so its form must not be left to chance.
-fn evident_format(url: &Value, has_recipients: bool) -> Option<Format> {
+/// Refuses a set of occasions of which one could never arise, or that leaves the deadline unused.
+fn check_occasions(
+    field: &str,
+    on: &BTreeSet<Occasion>,
+    has_deadline: bool,
+) -> Result<(), Invalid> {
+    let message = if on.is_empty() {
+        "must name at least one occasion"
+    } else if on.contains(&Occasion::Late) && !has_deadline {
+        "`late` needs `finish_within`"
+    } else if !on.contains(&Occasion::Late) && has_deadline {
+        "must hold `late`, or `finish_within` has no effect"
+    } else if on.contains(&Occasion::Recovered) && !on.iter().any(|each| each.is_trouble()) {
+        "`recovered` follows an alert, so it needs `failed`, `lost`, `skipped` or `late`"
+    } else {
+        return Ok(());
+    };
+    Err(Invalid::new(field, message))
+}
+
+/// Checks a URL or a signing key, and trims the spaces that pasting may have added.
+fn checked_credential(field: &str, value: ValueDoc) -> Result<Value, Invalid> {
+    match value.checked(field)? {
+        Value::Plain(text) => {
+            check::filled(field, &text)?;
+            check::at_most(field, text.len(), limits::NOTIFY_URL_BYTES, "bytes")?;
+            Ok(text.trim().into())
+        }
+        secret @ Value::Secret(_) => Ok(secret),
+    }
+}
+
+/// The format that follows from the URL and the recipients. A secret URL implies none, and nothing
+/// is assumed for it: a chat answers a body of the wrong format with status 200, so alerts would be
+/// lost unnoticed.
+fn implied_format(url: &Value, has_recipients: bool) -> Option<Format> {
     let url = match url {
         _ if has_recipients => return Some(Format::Email),
         Value::Secret(_) => return None,
@@ -223,7 +241,8 @@ fn evident_format(url: &Value, has_recipients: bool) -> Option<Format> {
     )
 }
 
-/// The messages leave the URL out, since it may be or hold a password.
+/// Checks that alerts in `format` can be sent to this URL. The error leaves the URL out, since it
+/// may be or hold a password.
 pub fn check_notify_url(text: &str, format: Format) -> Result<Url, String> {
     let schemes = match format {
         Format::Email => ["smtp", "smtps"],
@@ -251,13 +270,26 @@ pub fn check_notify_url(text: &str, format: Format) -> Result<Url, String> {
     Err(fault.to_owned())
 }
 
-fn check_mailbox(field: &str, address: &str) -> Result<(), Invalid> {
-    check::label(field, address)?;
-    let refusal = |_| Invalid::new(field, format!("{address:?} is not one e-mail address"));
-    address.parse::<Mailbox>().map(drop).map_err(refusal)
+/// Checks `to` or `from`, which e-mail requires and the other formats refuse.
+fn check_mailboxes(field: &str, addresses: &[String], format: Format) -> Result<(), Invalid> {
+    if format == Format::Email && addresses.is_empty() {
+        return Err(Invalid::new(field, "is required for e-mail"));
+    }
+    if format != Format::Email && !addresses.is_empty() {
+        return Err(Invalid::new(field, "applies only to e-mail"));
+    }
+    for address in addresses {
+        check::label(field, address)?;
+        if address.parse::<Mailbox>().is_err() {
+            let message = format!("{address:?} is not one e-mail address");
+            return Err(Invalid::new(field, message));
+        }
+    }
+    Ok(())
 }
 
-/// Unlike an untagged enum, this keeps the place and the cause of a mistake within a table.
+/// Written by hand, since serde's untagged enums lose the path and the cause of an error inside a
+/// table.
 impl<'de> Deserialize<'de> for NotifyListDoc {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<NotifyListDoc, D::Error> {
         from.deserialize_any(ListVisitor)

@@ -1,4 +1,5 @@
-//! Reads JSON and TOML into any type, with errors that name the place and the nearest known key.
+//! Deserializes JSON and TOML, with errors that name the field at fault and suggest the nearest
+//! key.
 
 use std::collections::BTreeMap;
 
@@ -7,13 +8,14 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
-use super::error::{join, printable};
-use super::{FileError, Invalid, Problem};
+use super::error::{FileError, Invalid, Problem, join_path, printable};
 
+/// Reads JSON, which may start with a byte order mark.
 pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Invalid> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     serde_json::from_slice(bytes).map_err(|error| {
-        // Tracking the path allocates for every key, so only bad input pays for it.
+        // Tracking the path allocates for every key, so it is done in a second pass, after an
+        // error.
         let mut again = serde_json::Deserializer::from_slice(bytes);
         let tracked = serde_path_to_error::deserialize::<_, T>(&mut again);
         let path = tracked.err().map(|error| error.path().to_string());
@@ -22,43 +24,38 @@ pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Invalid> {
             return Invalid::new("", format!("not valid JSON: {message}"));
         }
         let place = format!(" at line {} column {}", error.line(), error.column());
-        explain(&path, message.strip_suffix(&place).unwrap_or(&message))
+        reword(&path, message.strip_suffix(&place).unwrap_or(&message))
     })
 }
 
-/// `T` needs `deny_unknown_fields` for unknown keys to be refused. TOML dates reach it as strings.
-pub fn from_toml<T: DeserializeOwned>(text: &str, file_name: &str) -> Result<T, FileError> {
-    Source::read(text, file_name, |source, table| {
-        deserialize(Spanned::new(0..0, DeValue::Table(table)))
-            .map_err(|invalid| source.error(vec![source.problem(&invalid.field, &invalid)]))
-    })
-}
-
-pub fn deserialize<T: DeserializeOwned>(value: Spanned<DeValue<'_>>) -> Result<T, Invalid> {
+pub(super) fn from_toml_value<T: DeserializeOwned>(
+    value: Spanned<DeValue<'_>>,
+) -> Result<T, Invalid> {
     serde_path_to_error::deserialize(ValueDeserializer::from(value))
-        .map_err(|error| explain(&error.path().to_string(), error.inner().message()))
+        .map_err(|error| reword(&error.path().to_string(), error.inner().message()))
 }
 
-/// Where each value of a TOML file stands.
+/// The line of each value in a TOML file, for errors that are found after it has been parsed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Source {
+pub(super) struct SourceMap {
     file: String,
     /// By path, such as `job[3].http.url`.
     lines: BTreeMap<String, usize>,
 }
 
-impl Source {
-    /// Parses a file, and gives `read` its top table.
-    pub(super) fn read<T>(
+impl SourceMap {
+    /// Parses a file, and calls `read` with its top-level table, which borrows from a local copy of
+    /// the text.
+    pub(super) fn parse<T>(
         text: &str,
         file: &str,
-        read: impl FnOnce(Source, DeTable<'_>) -> Result<T, FileError>,
+        read: impl FnOnce(SourceMap, DeTable<'_>) -> Result<T, FileError>,
     ) -> Result<T, FileError> {
-        // A script in a multi-line string must not gain carriage returns from the editor.
+        // A file saved with CRLF must not put carriage returns into a multi-line shell script.
         let text = text.replace("\r\n", "\n");
         let breaks: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
         let line = |offset: usize| breaks.partition_point(|at| *at < offset) + 1;
-        let mut source = Source {
+        let mut source = SourceMap {
             file: file.to_owned(),
             lines: BTreeMap::new(),
         };
@@ -75,11 +72,12 @@ impl Source {
 
     fn visit_table(&mut self, path: &str, table: &mut DeTable<'_>, line: &impl Fn(usize) -> usize) {
         for (key, value) in table.iter_mut() {
-            self.visit(join(path, &printable(key.get_ref())), value, line);
+            self.visit(join_path(path, &printable(key.get_ref())), value, line);
         }
     }
 
-    /// Notes the value's line, and turns a date into the string that JSON would have.
+    /// Records the value's line. Also turns a TOML date into a string, as the documents expect from
+    /// JSON.
     fn visit(
         &mut self,
         path: String,
@@ -124,11 +122,14 @@ impl Source {
     }
 }
 
-/// Puts one of serde's messages in users' words.
-fn explain(path: &str, message: &str) -> Invalid {
+/// Rewrites one of serde's messages, which speak of Rust's types, in the words of a job file.
+///
+/// serde's errors have no structure, so this reads their text. For an unknown key or variant that
+/// text lists the known ones, which is why suggestions need no list of their own.
+fn reword(path: &str, message: &str) -> Invalid {
     let path = if path == "." { "" } else { path };
     if let Some(field) = message.strip_prefix("missing field `") {
-        return Invalid::new(&join(path, field.trim_end_matches('`')), "is required");
+        return Invalid::new(&join_path(path, field.trim_end_matches('`')), "is required");
     }
     if message.starts_with("duplicate field `") {
         return Invalid::new(path, message.replacen("field", "key", 1));
@@ -143,13 +144,17 @@ fn explain(path: &str, message: &str) -> Invalid {
         (_, Some(value)) => unknown("value", value, &known),
         _ => {
             let found = found.split_once(": ").map_or(found, |(_, found)| found);
-            format!("expected {}, found {}", plainly(expected), plainly(found))
+            format!(
+                "expected {}, found {}",
+                type_in_words(expected),
+                type_in_words(found)
+            )
         }
     };
     Invalid::new(path, message)
 }
 
-fn plainly(kind: &str) -> &str {
+fn type_in_words(kind: &str) -> &str {
     match kind {
         "u8" | "u16" | "u32" | "u64" | "usize" => "a whole number that is in range",
         "sequence" | "a sequence" => "a list",
@@ -159,7 +164,8 @@ fn plainly(kind: &str) -> &str {
     }
 }
 
-/// Names the nearest known word, or all of them if none is near.
+/// The message for an unknown `word`. It suggests the nearest known one, or lists all if none is
+/// near.
 pub fn unknown(kind: &str, word: &str, known: &[&str]) -> String {
     let lower = String::from_iter(word.chars().take(limits::NAME_CHARACTERS)).to_lowercase();
     let scored = known

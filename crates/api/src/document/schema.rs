@@ -5,23 +5,25 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
-use super::{CalendarDoc, JobDoc};
+use super::calendar::CalendarDoc;
+use super::job::JobDoc;
 
+/// The schemas that a `$ref` can name, by their paths.
 type Definitions = BTreeMap<String, Value>;
 
-/// It is in draft 7 and has no references, which is what TOML editors read best.
+/// The schema is in draft 7 and has no references, since that is what TOML editors support best.
 pub fn job_file_schema() -> String {
     let schema = json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Quorate job file",
         "type": "object",
-        "properties": { "job": tables::<JobDoc>(), "calendar": tables::<CalendarDoc>() },
+        "properties": { "job": array_of_tables::<JobDoc>(), "calendar": array_of_tables::<CalendarDoc>() },
         "additionalProperties": false,
     });
     format!("{schema:#}\n")
 }
 
-fn tables<T: ToSchema>() -> Value {
+fn array_of_tables<T: ToSchema>() -> Value {
     let mut used = Vec::new();
     T::schemas(&mut used);
     let definition = |(name, schema)| (format!("#/components/schemas/{name}"), json!(schema));
@@ -33,12 +35,15 @@ fn tables<T: ToSchema>() -> Value {
     json!({ "type": "array", "items": table })
 }
 
-/// Rewrites the schema of a JSON value for the same value in a file.
+/// Rewrites an OpenAPI schema for the same value in a TOML file: references are inlined, and nulls
+/// and read-only fields are dropped.
 fn for_toml(schema: Value, definitions: &Definitions) -> Value {
     let Value::Object(keywords) = schema else {
         return schema;
     };
     let convert = |schema| for_toml(schema, definitions);
+    // `base` is a schema that this one stands for, such as a reference's target. The keywords in
+    // `own` are laid over it.
     let (mut base, mut own) = (json!({}), Map::new());
     for (keyword, value) in keywords {
         match (keyword.as_str(), value) {

@@ -1,14 +1,22 @@
-//! Checks a job as written, and fills in its defaults.
+//! Converts a job as written into the model's `Spec`, and a `Spec` back into a job as written.
+//!
+//! Both directions take their input apart and build their output field by field, with no `..`. So a
+//! field that is added to `JobDoc` or to `Spec` does not compile until it is checked on the way in
+//! and read back on the way out.
 
 use quorate_model::{
-    DEFAULT_NAMESPACE, Key, Missed, Name, Placement, Shards, Span, Spec, Timing, Trigger, limits,
+    Action, DEFAULT_NAMESPACE, Missed, Name, Placement, Shards, Span, Spec, limits,
 };
-use quorate_schedule::{Schedule, dialect_of, zone_name};
+use quorate_schedule::dialect_of;
 
-use super::check::{self, check_labels, check_name, within};
-use super::{Invalid, JobDoc, ShardsDoc, action};
+use super::action::{ActionFields, HttpDoc, ProcessFields};
+use super::check::{self, check_labels, within};
+use super::error::Invalid;
+use super::job::{JobDoc, ShardsDoc};
+use super::notify::NotifyListDoc;
+use super::timing::{TimingFields, TriggerFields};
 
-/// What a job has where it says nothing.
+/// The defaults that depend on the request and the cluster. `Spec::new` has all the others.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Defaults {
     pub namespace: Name,
@@ -25,127 +33,318 @@ impl Default for Defaults {
 }
 
 impl JobDoc {
-    /// The job, and `paused` if it was given.
-    pub fn into_spec(mut self, defaults: &Defaults) -> Result<(Spec, Option<bool>), Invalid> {
-        let namespace = self.namespace.as_deref().unwrap_or(&defaults.namespace);
-        let key = check::key(self.name.as_deref(), namespace)?;
-        let timing = self.timing(&key, defaults)?;
-        let mut spec = Spec::new(key, timing.timezone.clone(), action::take(&mut self)?);
-        spec.timing = timing;
-        if let Some(description) = &self.description {
-            let (size, most) = (description.len(), limits::DESCRIPTION_BYTES);
-            check::at_most("description", size, most, "bytes")?;
-            spec.description = Some(description.as_str().into());
-        }
-        self.place(&mut spec)?;
-        self.set_policies(&mut spec)?;
-        if let Some(notify) = self.notify {
-            spec.notify = notify.checked()?;
-        }
-        check_for_executors(&spec)?;
-        if self.paused.is_some() && self.start_paused.is_some() {
-            return Err(Invalid::new("start_paused", "cannot be set with `paused`"));
-        }
-        Ok((spec, self.paused))
-    }
+    /// Checks the job and fills in its defaults. Also returns `paused`, which a `Spec` does not
+    /// hold.
+    pub fn into_spec(self, defaults: &Defaults) -> Result<(Spec, Option<bool>), Invalid> {
+        let JobDoc {
+            name,
+            namespace,
+            description,
+            cron,
+            every,
+            delay,
+            at,
+            after,
+            start,
+            end,
+            calendar,
+            jitter,
+            timezone,
+            dialect,
+            shell,
+            command,
+            http,
+            handler,
+            xxl,
+            env,
+            dir,
+            user,
+            stdin,
+            shards,
+            placement,
+            selector,
+            per_worker,
+            overlap,
+            grace,
+            missed,
+            retries,
+            backoff,
+            timeout,
+            failover,
+            lease,
+            concurrency,
+            rate,
+            notify,
+            paused,
+            start_paused,
+            // Only the cluster sets these. They are accepted so that a job can be put back as read.
+            revision: _,
+            next_at: _,
+            status: _,
+        } = self;
 
-    fn timing(&self, key: &Key, defaults: &Defaults) -> Result<Timing, Invalid> {
-        let triggers = [
-            ("cron", self.cron.as_deref().map(|text| self.cron(text))),
-            ("every", self.every.map(Trigger::Every).map(Ok)),
-            ("delay", self.delay.map(Trigger::Delay).map(Ok)),
-            ("at", self.at.map(Trigger::At).map(Ok)),
-            ("after", self.after.as_deref().map(|jobs| after(jobs, key))),
-        ];
-        let (kind, trigger) =
-            check::at_most_one("trigger", triggers)?.unwrap_or(("", Ok(Trigger::None)));
-        let jitter = self.jitter.unwrap_or_default();
-        let repeating = &["cron", "every", "delay"][..];
-        for (field, set, triggers) in [
-            ("dialect", self.dialect.is_some(), &["cron"][..]),
-            ("start", self.start.is_some(), repeating),
-            ("end", self.end.is_some(), repeating),
-            ("calendar", self.calendar.is_some(), repeating),
-            ("jitter", jitter > Span::ZERO, &["cron", "every", "at"]),
-        ] {
-            if set && !triggers.contains(&kind) {
-                let message = format!("applies only to a job with `{}`", triggers.join("` or `"));
-                return Err(Invalid::new(field, message));
-            }
-        }
-        if let (Some(start), Some(end)) = (self.start, self.end)
-            && end < start
-        {
-            let message = format!("{end} is before the start, {start}");
-            return Err(Invalid::new("end", message));
-        }
-        let calendar = self.calendar.as_deref();
-        let timing = Timing {
-            trigger: trigger?,
-            timezone: zone_name(self.timezone.as_deref().unwrap_or(&defaults.timezone))?.into(),
-            start: self.start,
-            end: self.end,
-            calendar: calendar
-                .map(|name| check_name("calendar", name))
-                .transpose()?,
-            jitter: within("jitter", jitter, Span::ZERO, limits::LONGEST_SPAN)?,
+        let namespace = namespace.as_deref().unwrap_or(&defaults.namespace);
+        let key = check::key(name.as_deref(), namespace)?;
+        let timing = TimingFields {
+            trigger: TriggerFields {
+                cron,
+                dialect,
+                every,
+                delay,
+                at,
+                after,
+            },
+            start,
+            end,
+            calendar,
+            jitter,
+            timezone,
         };
-        Schedule::new(&timing, None)?;
-        Ok(timing)
-    }
-
-    /// Spacing is evened out, so that lining up a file's columns reschedules nothing.
-    fn cron(&self, expression: &str) -> Result<Trigger, Invalid> {
-        Ok(Trigger::Cron {
-            dialect: dialect_of(expression, self.dialect)?,
-            expression: Vec::from_iter(expression.split_whitespace())
-                .join(" ")
-                .into(),
-        })
-    }
-
-    fn place(&mut self, spec: &mut Spec) -> Result<(), Invalid> {
-        if let Some(shards) = &self.shards {
-            spec.shards = shards.checked()?;
-        }
-        spec.placement = self.placement.unwrap_or(spec.placement);
-        if spec.placement == Placement::Every && spec.shards != Shards::Count(1) {
-            let message = "cannot be set with placement `every`, which makes one for each worker";
-            return Err(Invalid::new("shards", message));
-        }
-        spec.selector = self.selector.take().unwrap_or_default();
-        check_labels("selector", &spec.selector)?;
-        spec.per_worker =
-            count("per_worker", self.per_worker, 1, limits::SLOTS)?.or(spec.per_worker);
-        Ok(())
-    }
-
-    fn set_policies(&self, spec: &mut Spec) -> Result<(), Invalid> {
-        let span = |field, span: Option<Span>, least| {
-            span.map(|span| within(field, span, least, limits::LONGEST_SPAN))
-                .transpose()
+        let timing = timing.checked(&key, &defaults.timezone)?;
+        let action = ActionFields {
+            shell,
+            command,
+            http,
+            handler,
+            xxl,
+            process: ProcessFields {
+                env,
+                dir,
+                user,
+                stdin,
+            },
         };
-        spec.overlap = self.overlap.unwrap_or(spec.overlap);
-        spec.missed = self.missed.unwrap_or(spec.missed);
-        // Every start is a little late, so with no grace to speak of, `skip` would skip them all.
-        let least_grace = match spec.missed {
+        // Some of the defaults depend on the action.
+        let default = Spec::new(key, timing.timezone.clone(), action.checked()?);
+
+        let placement = placement.unwrap_or(default.placement);
+        let missed = missed.unwrap_or(default.missed);
+        // Every start is a little late, so with almost no grace `skip` would skip every run.
+        let least_grace = match missed {
             Missed::Skip => limits::SHORTEST_INTERVAL,
             Missed::Latest | Missed::All => Span::ZERO,
         };
-        spec.grace = span("grace", self.grace, least_grace)?.unwrap_or(spec.grace);
-        spec.retries = count("retries", self.retries, 0, limits::RETRIES)?.unwrap_or(spec.retries);
-        spec.backoff = span("backoff", self.backoff, Span::ZERO)?.unwrap_or(spec.backoff);
-        spec.timeout = span("timeout", self.timeout, Span(1))?.or(spec.timeout);
-        spec.failover = self.failover.unwrap_or(spec.failover);
-        spec.lease = span("lease", self.lease, limits::SHORTEST_LEASE)?.unwrap_or(spec.lease);
-        let concurrency = count("concurrency", self.concurrency, 1, limits::CONCURRENCY)?;
-        spec.concurrency = concurrency.unwrap_or(spec.concurrency);
-        spec.rate = count("rate", self.rate, 1, limits::RATE)?;
-        Ok(())
+        let selector = selector.unwrap_or(default.selector);
+        let spec = Spec {
+            key: default.key,
+            description: description.map(checked_description).transpose()?,
+            timing,
+            action: default.action,
+            shards: shards.map_or(Ok(default.shards), |shards| shards.checked(placement))?,
+            placement,
+            selector: check_labels("selector", &selector).map(|()| selector)?,
+            per_worker: count("per_worker", per_worker, 1, limits::SLOTS)?.or(default.per_worker),
+            overlap: overlap.unwrap_or(default.overlap),
+            grace: span("grace", grace, least_grace)?.unwrap_or(default.grace),
+            missed,
+            retries: count("retries", retries, 0, limits::RETRIES)?.unwrap_or(default.retries),
+            backoff: span("backoff", backoff, Span::ZERO)?.unwrap_or(default.backoff),
+            timeout: span("timeout", timeout, Span(1))?.or(default.timeout),
+            failover: failover.unwrap_or(default.failover),
+            lease: span("lease", lease, limits::SHORTEST_LEASE)?.unwrap_or(default.lease),
+            concurrency: count("concurrency", concurrency, 1, limits::CONCURRENCY)?
+                .unwrap_or(default.concurrency),
+            rate: count("rate", rate, 1, limits::RATE)?.or(default.rate),
+            notify: notify.map_or(Ok(default.notify), NotifyListDoc::checked)?,
+        };
+        check_for_executors(&spec)?;
+        if paused.is_some() && start_paused.is_some() {
+            return Err(Invalid::new("start_paused", "cannot be set with `paused`"));
+        }
+        Ok((spec, paused))
+    }
+
+    /// The job with every value that is in effect. The caller adds `revision` and `next_at`.
+    pub fn full(spec: &Spec, paused: bool) -> JobDoc {
+        JobDoc::from_spec(spec, Some(paused), &Baseline(None))
+    }
+
+    /// The job without the values that are defaults. The time zone stays, since another cluster's
+    /// default may differ.
+    pub fn brief(spec: &Spec, paused: bool) -> JobDoc {
+        let (key, timezone) = (spec.key.clone(), spec.timing.timezone.clone());
+        let default = Spec::new(key, timezone, Action::clone(&spec.action));
+        let mut doc = JobDoc::from_spec(spec, paused.then_some(true), &Baseline(Some(default)));
+
+        // The defaults of these three do not come from `Spec::new`.
+        let inferred = doc
+            .cron
+            .as_ref()
+            .and_then(|cron| dialect_of(cron, None).ok());
+        doc.dialect.take_if(|dialect| Some(*dialect) == inferred);
+        doc.namespace.take_if(|name| name == DEFAULT_NAMESPACE);
+        if let Some(http) = &mut doc.http {
+            http.method.take_if(|name| name == HttpDoc::DEFAULT_METHOD);
+        }
+        doc
+    }
+
+    fn from_spec(spec: &Spec, paused: Option<bool>, baseline: &Baseline) -> JobDoc {
+        let Spec {
+            key,
+            description,
+            timing,
+            action,
+            shards,
+            placement,
+            selector,
+            per_worker,
+            overlap,
+            grace,
+            missed,
+            retries,
+            backoff,
+            timeout,
+            failover,
+            lease,
+            concurrency,
+            rate,
+            notify,
+        } = spec;
+        let TimingFields {
+            trigger:
+                TriggerFields {
+                    cron,
+                    dialect,
+                    every,
+                    delay,
+                    at,
+                    after,
+                },
+            start,
+            end,
+            calendar,
+            jitter,
+            timezone,
+        } = timing.into();
+        let ActionFields {
+            shell,
+            command,
+            http,
+            handler,
+            xxl,
+            process:
+                ProcessFields {
+                    env,
+                    dir,
+                    user,
+                    stdin,
+                },
+        } = Action::clone(action).into();
+        JobDoc {
+            name: Some(key.name.to_string()),
+            namespace: Some(key.namespace.to_string()),
+            description: description.as_deref().map(str::to_owned),
+            cron,
+            every,
+            delay,
+            at,
+            after,
+            start,
+            end,
+            calendar,
+            jitter,
+            timezone,
+            dialect,
+            shell,
+            command,
+            http,
+            handler,
+            xxl,
+            env,
+            dir,
+            user,
+            stdin,
+            shards: baseline.changed(shards, |job| &job.shards).map(Into::into),
+            placement: baseline.changed(placement, |job| &job.placement),
+            selector: (!selector.is_empty()).then(|| selector.clone()),
+            per_worker: baseline
+                .changed(per_worker, |job| &job.per_worker)
+                .flatten(),
+            overlap: baseline.changed(overlap, |job| &job.overlap),
+            grace: baseline.changed(grace, |job| &job.grace),
+            missed: baseline.changed(missed, |job| &job.missed),
+            retries: baseline.changed(retries, |job| &job.retries),
+            backoff: baseline.changed(backoff, |job| &job.backoff),
+            timeout: baseline.changed(timeout, |job| &job.timeout).flatten(),
+            failover: baseline.changed(failover, |job| &job.failover),
+            lease: baseline.changed(lease, |job| &job.lease),
+            concurrency: baseline.changed(concurrency, |job| &job.concurrency),
+            rate: baseline.changed(rate, |job| &job.rate).flatten(),
+            notify: NotifyListDoc::from_list(notify),
+            paused,
+            start_paused: None,
+            revision: None,
+            next_at: None,
+            status: None,
+        }
     }
 }
 
-/// Refuses what an XXL-JOB executor would ignore.
+/// The job whose values are left out of a document. With none, every value is written.
+struct Baseline(Option<Spec>);
+
+impl Baseline {
+    /// The value, unless the baseline has the same one in `field`.
+    fn changed<T: Clone + PartialEq>(&self, value: &T, field: fn(&Spec) -> &T) -> Option<T> {
+        (self.0.as_ref().map(field) != Some(value)).then(|| value.clone())
+    }
+}
+
+impl ShardsDoc {
+    fn checked(self, placement: Placement) -> Result<Shards, Invalid> {
+        let shards = match self {
+            ShardsDoc::Count(count) => Shards::Count(count),
+            ShardsDoc::Params(params) => {
+                for (index, param) in params.iter().enumerate() {
+                    let field = format!("shards[{index}]");
+                    check::argument(&field, param, limits::SHARD_PARAM_BYTES)?;
+                }
+                Shards::Params(params.into_iter().map(Name::from).collect())
+            }
+        };
+        within("shards", shards.count(), 1, limits::SHARDS)?;
+        if placement == Placement::Every && shards != Shards::Count(1) {
+            let message = "cannot be set with placement `every`, which makes one for each worker";
+            return Err(Invalid::new("shards", message));
+        }
+        Ok(shards)
+    }
+}
+
+impl From<Shards> for ShardsDoc {
+    fn from(shards: Shards) -> ShardsDoc {
+        match shards {
+            Shards::Count(count) => ShardsDoc::Count(count),
+            Shards::Params(params) => {
+                ShardsDoc::Params(params.iter().map(Name::to_string).collect())
+            }
+        }
+    }
+}
+
+fn checked_description(text: String) -> Result<Name, Invalid> {
+    check::at_most(
+        "description",
+        text.len(),
+        limits::DESCRIPTION_BYTES,
+        "bytes",
+    )?;
+    Ok(text.into())
+}
+
+fn count(field: &str, count: Option<u32>, least: u32, most: u32) -> Result<Option<u32>, Invalid> {
+    count
+        .map(|count| within(field, count, least, most))
+        .transpose()
+}
+
+fn span(field: &str, span: Option<Span>, least: Span) -> Result<Option<Span>, Invalid> {
+    span.map(|span| within(field, span, least, limits::LONGEST_SPAN))
+        .transpose()
+}
+
+/// Refuses the settings that an XXL-JOB executor would silently ignore.
 fn check_for_executors(spec: &Spec) -> Result<(), Invalid> {
     let Some((handler, xxl)) = spec.action.handler().zip(spec.action.xxl()) else {
         return Ok(());
@@ -171,47 +370,4 @@ fn check_for_executors(spec: &Spec) -> Result<(), Invalid> {
         return Ok(());
     };
     Err(Invalid::new(field, message))
-}
-
-impl ShardsDoc {
-    fn checked(&self) -> Result<Shards, Invalid> {
-        let shards = match self {
-            ShardsDoc::Count(count) => Shards::Count(*count),
-            ShardsDoc::Params(params) => {
-                for (index, param) in params.iter().enumerate() {
-                    let field = format!("shards[{index}]");
-                    check::argument(&field, param, limits::SHARD_PARAM_BYTES)?;
-                }
-                Shards::Params(params.iter().map(|param| param.as_str().into()).collect())
-            }
-        };
-        within("shards", shards.count(), 1, limits::SHARDS)?;
-        Ok(shards)
-    }
-}
-
-fn count(field: &str, count: Option<u32>, least: u32, most: u32) -> Result<Option<u32>, Invalid> {
-    count
-        .map(|count| within(field, count, least, most))
-        .transpose()
-}
-
-fn after(jobs: &[String], child: &Key) -> Result<Trigger, Invalid> {
-    if jobs.is_empty() {
-        return Err(Invalid::new("after", "must name at least one job"));
-    }
-    check::at_most("after", jobs.len(), limits::PARENTS, "jobs")?;
-    let mut parents = Vec::new();
-    for (index, name) in jobs.iter().enumerate() {
-        let field = format!("after[{index}]");
-        let parent = check_name(&field, name)?;
-        if parent == child.name {
-            return Err(Invalid::new(&field, "a job cannot come after itself"));
-        }
-        if parents.contains(&parent) {
-            return Err(Invalid::new(&field, format!("{name:?} is named twice")));
-        }
-        parents.push(parent);
-    }
-    Ok(Trigger::After(parents))
 }

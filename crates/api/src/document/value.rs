@@ -1,169 +1,133 @@
-//! How single values are spelled, for serde's `with` and `deserialize_with`.
+//! A value that may be kept secret: plain text, or `{ secret = "NAME" }` in its place.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display};
-use std::marker::PhantomData;
-use std::str::FromStr;
+use std::fmt;
 
-use quorate_model::Time;
-use serde::de::{self, DeserializeOwned, IntoDeserializer, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use quorate_model::{Value, is_secret_name, limits};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
 
-/// A value that is written as text. A bare number or boolean is read as its text too, so that
-/// `PORT = 8080` works, and `timeout = 30` is told what a duration looks like.
-struct Text<T>(T);
+use super::check;
+use super::error::Invalid;
 
-impl<T: Display> Serialize for Text<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&self.0)
+/// Text, or the name of a secret that stands for it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(untagged)]
+#[schema(as = TextOrSecret)]
+pub enum ValueDoc {
+    Plain(String),
+    Secret {
+        /// A file in the secrets folder of the host that uses the value.
+        secret: String,
+    },
+}
+
+impl ValueDoc {
+    /// Checks a secret's name. The caller checks plain text, since its rules depend on the field.
+    pub(super) fn checked(self, field: &str) -> Result<Value, Invalid> {
+        match self {
+            ValueDoc::Plain(text) => Ok(Value::Plain(text)),
+            ValueDoc::Secret { secret } if is_secret_name(&secret) => Ok(Value::Secret(secret)),
+            // The message leaves the name out, in case the value itself was put there.
+            ValueDoc::Secret { .. } => Err(Invalid::new(
+                &format!("{field}.secret"),
+                format!(
+                    "must be the name of a file in the secrets folder: 1 to {} bytes, with no / or \\ and no dot at the start",
+                    limits::SECRET_NAME_BYTES
+                ),
+            )),
+        }
     }
 }
 
-impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Text<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Text<T>, D::Error> {
-        deserializer.deserialize_any(TextVisitor(PhantomData))
+/// Checks the names and the number of the secrets in a table of variables or headers.
+pub(super) fn checked_table(
+    field: &str,
+    table: Option<BTreeMap<String, ValueDoc>>,
+) -> Result<BTreeMap<String, Value>, Invalid> {
+    let checked = |(name, value): (String, ValueDoc)| {
+        let value = value.checked(&format!("{field}.{name}"))?;
+        Ok::<_, Invalid>((name, value))
+    };
+    let table: BTreeMap<String, Value> =
+        Result::from_iter(table.into_iter().flatten().map(checked))?;
+    let count = table.values().filter_map(Value::secret).count();
+    check::at_most(field, count, limits::SECRETS_PER_JOB, "secrets")?;
+    Ok(table)
+}
+
+/// A table of variables or headers as users write it. An empty one is left out.
+pub(super) fn table_doc(table: BTreeMap<String, Value>) -> Option<BTreeMap<String, ValueDoc>> {
+    let pairs = table.into_iter().map(|(name, value)| (name, value.into()));
+    Some(BTreeMap::from_iter(pairs)).filter(|table| !table.is_empty())
+}
+
+impl From<Value> for ValueDoc {
+    fn from(value: Value) -> ValueDoc {
+        match value {
+            Value::Plain(text) => ValueDoc::Plain(text),
+            Value::Secret(secret) => ValueDoc::Secret { secret },
+        }
     }
 }
 
-struct TextVisitor<T>(PhantomData<T>);
+impl From<ValueDoc> for Value {
+    /// Makes no checks, so it is only for values that the cluster has checked, such as a grant's.
+    fn from(value: ValueDoc) -> Value {
+        match value {
+            ValueDoc::Plain(text) => Value::Plain(text),
+            ValueDoc::Secret { secret } => Value::Secret(secret),
+        }
+    }
+}
 
-impl<T: FromStr<Err: Display>> Visitor<'_> for TextVisitor<T> {
-    type Value = Text<T>;
+impl From<&str> for ValueDoc {
+    fn from(text: &str) -> ValueDoc {
+        ValueDoc::Plain(text.to_owned())
+    }
+}
+
+/// A bare number or boolean is read as its text, so that `PORT = 8080` works.
+impl<'de> Deserialize<'de> for ValueDoc {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<ValueDoc, D::Error> {
+        from.deserialize_any(ValueVisitor)
+    }
+}
+
+struct ValueVisitor;
+
+impl<'de> Visitor<'de> for ValueVisitor {
+    type Value = ValueDoc;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string")
+        f.write_str("a string, or a table with a `secret`")
     }
 
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Text<T>, E> {
-        text.parse().map(Text).map_err(E::custom)
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<ValueDoc, E> {
+        Ok(text.into())
     }
 
-    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Text<T>, E> {
-        self.visit_str(&number.to_string())
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<ValueDoc, E> {
+        Ok(ValueDoc::Plain(number.to_string()))
     }
 
-    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Text<T>, E> {
-        self.visit_str(&number.to_string())
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<ValueDoc, E> {
+        Ok(ValueDoc::Plain(number.to_string()))
     }
 
-    fn visit_bool<E: de::Error>(self, truth: bool) -> Result<Text<T>, E> {
-        self.visit_str(&truth.to_string())
-    }
-}
-
-/// A `Time` or a `Span` as users write it.
-pub mod text {
-    use super::*;
-
-    pub fn serialize<T: Display, S: Serializer>(value: &T, to: S) -> Result<S::Ok, S::Error> {
-        Text(value).serialize(to)
+    fn visit_bool<E: de::Error>(self, truth: bool) -> Result<ValueDoc, E> {
+        Ok(ValueDoc::Plain(truth.to_string()))
     }
 
-    pub fn deserialize<'de, T: FromStr<Err: Display>, D: Deserializer<'de>>(
-        from: D,
-    ) -> Result<T, D::Error> {
-        Ok(Text::deserialize(from)?.0)
+    fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<ValueDoc, A::Error> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Reference {
+            secret: String,
+        }
+        let Reference { secret } = Reference::deserialize(MapAccessDeserializer::new(table))?;
+        Ok(ValueDoc::Secret { secret })
     }
-}
-
-/// An optional `Time` or `Span` as users write it.
-pub mod optional_text {
-    use super::*;
-
-    pub fn serialize<T: Display, S: Serializer>(
-        value: &Option<T>,
-        to: S,
-    ) -> Result<S::Ok, S::Error> {
-        value.as_ref().map(Text).serialize(to)
-    }
-
-    pub fn deserialize<'de, T: FromStr<Err: Display>, D: Deserializer<'de>>(
-        from: D,
-    ) -> Result<Option<T>, D::Error> {
-        Ok(Option::deserialize(from)?.map(|Text(value)| value))
-    }
-}
-
-/// A time that only the cluster sets: absent, null or text going out, and never a fault coming in.
-pub mod reported_time {
-    use super::*;
-
-    pub fn serialize<S: Serializer>(time: &Option<Option<Time>>, to: S) -> Result<S::Ok, S::Error> {
-        time.flatten().map(Text).serialize(to)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(
-        from: D,
-    ) -> Result<Option<Option<Time>>, D::Error> {
-        Ok(Some(reported(from)?.map(|Text(time)| time)))
-    }
-}
-
-/// A value that only the cluster sets, and so is never a fault coming in.
-pub fn reported<'de, T: DeserializeOwned, D: Deserializer<'de>>(
-    from: D,
-) -> Result<Option<T>, D::Error> {
-    Ok(serde_json::from_value(Deserialize::deserialize(from)?).ok())
-}
-
-/// A variant of an enum, in any letter case.
-pub fn any_case<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
-    from: D,
-) -> Result<Option<T>, D::Error> {
-    Option::deserialize(from)?.map(variant).transpose()
-}
-
-/// One such variant, or a list of them.
-pub fn variants<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
-    from: D,
-) -> Result<Option<Vec<T>>, D::Error> {
-    let each = |words: Vec<String>| words.into_iter().map(variant).collect();
-    one_or_list(from)?.map(each).transpose()
-}
-
-fn variant<'de, T: Deserialize<'de>, E: de::Error>(word: String) -> Result<T, E> {
-    T::deserialize(
-        word.trim()
-            .to_lowercase()
-            .replace('_', "-")
-            .into_deserializer(),
-    )
-}
-
-pub fn table<'de, D: Deserializer<'de>>(
-    from: D,
-) -> Result<Option<BTreeMap<String, String>>, D::Error> {
-    let table = Option::<BTreeMap<String, Text<String>>>::deserialize(from)?;
-    Ok(table.map(|table| {
-        table
-            .into_iter()
-            .map(|(name, text)| (name, text.0))
-            .collect()
-    }))
-}
-
-pub fn words<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
-    let words = Vec::<Text<String>>::deserialize(from)?;
-    Ok(words.into_iter().map(|word| word.0).collect())
-}
-
-pub fn list<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(transparent)]
-    struct List(#[serde(deserialize_with = "words")] Vec<String>);
-    Ok(Option::deserialize(from)?.map(|List(words)| words))
-}
-
-/// A list, where a lone string is a list of one.
-pub fn one_or_list<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a string, or a list of strings")]
-    enum Either {
-        One(String),
-        List(Vec<String>),
-    }
-    Ok(Option::deserialize(from)?.map(|either| match either {
-        Either::One(word) => vec![word],
-        Either::List(words) => words,
-    }))
 }

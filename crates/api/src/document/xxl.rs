@@ -1,49 +1,45 @@
-//! A job's `xxl` table as written.
+//! A job's `xxl` table as written, converted to and from the model's `Xxl`.
 
 use quorate_model::{Glue, Language, Name, Route, Xxl, limits};
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
 use super::check::{self, within};
-use super::{Invalid, value};
+use super::error::Invalid;
+use super::lenient;
 
 /// What only XXL-JOB executors need. A job that has this table runs on nothing else.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { id = 12 }")]
 #[schema(as = Xxl)]
 pub struct XxlDoc {
     /// The `jobId` that executors see. Default: one above 2,000,000,000, which the job keeps.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<u32>,
     /// Takes the place of `placement`.
-    #[serde(
-        default,
-        deserialize_with = "value::any_case",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, deserialize_with = "lenient::any_case")]
     pub route: Option<Route>,
     /// The only executors that may run the job. They need not register.
-    #[serde(
-        default,
-        deserialize_with = "value::one_or_list",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, deserialize_with = "lenient::one_or_list")]
     pub addresses: Option<Vec<String>>,
     /// The language of `source`.
-    #[serde(
-        default,
-        deserialize_with = "value::any_case",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, deserialize_with = "lenient::any_case")]
     pub glue: Option<Language>,
     /// Code that the executor runs in place of a named handler.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
 }
 
 impl XxlDoc {
     pub(super) fn checked(self) -> Result<Xxl, Invalid> {
-        let glue = match (self.glue, self.source) {
+        let XxlDoc {
+            id,
+            route,
+            addresses,
+            glue,
+            source,
+        } = self;
+        let glue = match (glue, source) {
             (None, None) => None,
             (Some(language), Some(source)) => {
                 check::filled("xxl.source", &source)?;
@@ -55,41 +51,54 @@ impl XxlDoc {
                 return Err(Invalid::new("xxl.source", message));
             }
         };
-        let addresses = self.addresses.unwrap_or_default();
+        let addresses = addresses.unwrap_or_default();
         let (count, most) = (addresses.len(), limits::XXL_ADDRESSES);
         check::at_most("xxl.addresses", count, most, "addresses")?;
         let address = |(index, text): (usize, &String)| {
             check_executor_address(&format!("xxl.addresses[{index}]"), text)
         };
         Ok(Xxl {
-            id: (self.id.map(|id| within("xxl.id", id, 1, limits::XXL_ID))).transpose()?,
-            route: self.route,
+            id: id
+                .map(|id| within("xxl.id", id, 1, limits::XXL_ID))
+                .transpose()?,
+            route,
             glue,
             addresses: Result::from_iter(addresses.iter().enumerate().map(address))?,
         })
     }
+}
 
-    pub(super) fn of(xxl: Xxl) -> XxlDoc {
-        let addresses = Vec::from_iter(xxl.addresses.iter().map(Name::to_string));
+impl From<Xxl> for XxlDoc {
+    fn from(xxl: Xxl) -> XxlDoc {
+        let Xxl {
+            id,
+            route,
+            glue,
+            addresses,
+        } = xxl;
+        let addresses = Vec::from_iter(addresses.iter().map(Name::to_string));
+        let (glue, source) = glue
+            .map(|Glue { language, source }| (language, source))
+            .unzip();
         XxlDoc {
-            id: xxl.id,
-            route: xxl.route,
+            id,
+            route,
             addresses: (!addresses.is_empty()).then_some(addresses),
-            glue: xxl.glue.as_ref().map(|glue| glue.language),
-            source: xxl.glue.map(|glue| glue.source),
+            glue,
+            source,
         }
     }
 }
 
-/// For an executor's base URL. It keeps its spelling, which `consistent-hash` depends on.
+/// Checks an executor's base URL. It is not normalised, since `consistent-hash` hashes its text.
 pub fn check_executor_address(field: &str, text: &str) -> Result<Name, Invalid> {
     let text = text.trim();
     check::label(field, text)?;
-    let plain = url::Url::parse(text).is_ok_and(|url| {
+    let is_http = url::Url::parse(text).is_ok_and(|url| {
         matches!(url.scheme(), "http" | "https") && text.contains("://") && url.has_host()
     });
     // The message leaves the address out, since it may hold a password.
-    if !plain || text.contains(['@', '?', '#', ' ']) {
+    if !is_http || text.contains(['@', '?', '#', ' ']) {
         let message = "must be a URL such as http://10.0.0.7:9999/, with no password or query";
         return Err(Invalid::new(field, message));
     }

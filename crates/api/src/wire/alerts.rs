@@ -1,10 +1,11 @@
-//! What a webhook is sent.
+//! The body that Quorate posts to an alert's webhook.
 
 use quorate_model::{Occasion, Reason};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Run, Stamp};
+use super::common::Stamp;
+use super::runs::Run;
 
 /// A run, with why it is being told. In a storm it is the first of several.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Stamp;
+use super::common::Stamp;
 
 /// The cluster as the answering node sees it, with or without a quorum.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -4,7 +4,7 @@ use quorate_model::{Reason, RunState};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Stamp;
+use super::common::Stamp;
 
 /// The `data` of a server-sent event, whose `id` and `event` are this `id` and `type`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -2,9 +2,10 @@
 
 use quorate_model::{Reason, RunState};
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
-use super::Stamp;
+use super::common::Stamp;
 use crate::document::{CalendarDoc, JobDoc};
 
 /// A job as it is read. It can be put back as it is.
@@ -82,26 +83,24 @@ pub struct Applied {
 }
 
 /// `before` and `after` are given when it was updated.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct AppliedJob {
     pub namespace: String,
     pub name: String,
     pub effect: Effect,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before: Option<Box<JobDoc>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<Box<JobDoc>>,
 }
 
 /// `before` and `after` are given when it was updated.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct AppliedCalendar {
     pub namespace: String,
     pub name: String,
     pub effect: Effect,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before: Option<CalendarDoc>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<CalendarDoc>,
 }
 
@@ -112,6 +111,16 @@ pub enum Effect {
     Updated,
     Unchanged,
     Deleted,
+}
+
+/// What a bulk write did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Counts {
+    pub created: u64,
+    pub updated: u64,
+    pub unchanged: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
 }
 
 /// The write succeeded, but this job may not do what was meant.
@@ -141,6 +150,7 @@ pub struct Placed {
 }
 
 /// Something that someone did to a job.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Change {
     pub at: Stamp,
@@ -152,19 +162,13 @@ pub struct Change {
     /// `cancelled`, `rerun`, `released`, `backfilled` or `backfill_cancelled`.
     pub what: String,
     /// The definition before an edit.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before: Option<Box<JobDoc>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<u32>,
     /// Of a backfill, or of a resume from a stated time.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub from: Option<Stamp>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub through: Option<Stamp>,
     /// Of due times or holds.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub count: Option<u64>,
 }
 

@@ -1,10 +1,10 @@
-//! How jobs are doing, in brief: what the console's overview and lists are drawn from.
+//! Summaries of how jobs are doing, for the console's overview, job list and dependency graph.
 
 use quorate_model::{Reason, RunState};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Stamp;
+use super::common::Stamp;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Overview {

@@ -1,10 +1,10 @@
-//! What a schedule would do, before any job has it.
+//! The answer of `/v1/preview`, which evaluates a schedule without creating a job.
 
 use quorate_model::Dialect;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Stamp;
+use super::common::Stamp;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Preview {

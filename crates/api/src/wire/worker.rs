@@ -1,10 +1,11 @@
-//! The worker protocol as JSON, which `docs/worker-protocol.md` specifies. These are only the
-//! shapes; `worker_codec.rs` turns them into `protocol`'s and back.
+//! The worker protocol as JSON, which `docs/worker-protocol.md` specifies. `worker_codec.rs`
+//! converts these types to and from those of `quorate_protocol`.
 
 use std::collections::BTreeMap;
 
 use quorate_model::{Name, Ticket};
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
 use crate::document::{JobDoc, ValueDoc};
@@ -97,6 +98,7 @@ pub struct Grants {
     pub grants: Vec<Grant>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Grant {
     pub ticket: TicketText,
@@ -105,7 +107,6 @@ pub struct Grant {
     pub hold_ms: u64,
     /// From first sending the claim.
     pub claim_hold_ms: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_ms: Option<u64>,
     #[schema(value_type = String)]
     pub namespace: Name,
@@ -116,33 +117,27 @@ pub struct Grant {
     pub shard: u32,
     pub shards: u32,
     pub attempt: u32,
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
     pub param: Option<Name>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
     pub payload: Option<Name>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>)]
     pub timer: Option<Name>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub timer_version: Option<Decimal>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub manual: bool,
     pub idempotency_key: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub handler: Option<GrantedHandler>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub process: Option<GrantedProcess>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct GrantedHandler {
     #[schema(value_type = String)]
     pub group: Name,
     #[schema(value_type = String)]
     pub name: Name,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub param: Option<String>,
 }
 

@@ -1,4 +1,4 @@
-//! Between the worker protocol's JSON shapes and its own types.
+//! Converts the worker protocol's JSON types to and from those of `quorate_protocol` and the model.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,10 +12,11 @@ use quorate_model::{
 };
 use quorate_protocol::Offer;
 
-use super::{
+use super::worker::{
     Base64, Decimal, Ending, Grant, GrantedHandler, GrantedProcess, Report, TicketText, Work,
 };
 
+/// The verdicts that a remote worker can report. Any other is sent as `Ending::Error`.
 const ENDINGS: [(Ending, Verdict); 7] = [
     (Ending::Succeeded, Verdict::Succeeded),
     (Ending::Error, Verdict::Failed(Reason::Error)),
@@ -146,10 +147,11 @@ impl From<Report> for (Ticket, Outcome) {
     }
 }
 
-/// Text that fits in a result, without the part of a character that a cut has left.
-fn tail_text(bytes: &[u8], cut: bool) -> Box<str> {
-    let inside = |byte: &&u8| cut && **byte & 0xc0 == 0x80;
-    let partial = bytes.iter().take(3).take_while(inside).count();
+/// Decodes the end of an attempt's output, and keeps at most `TAIL_BYTES` of it. A truncated output
+/// may start in the middle of a UTF-8 character, whose remaining bytes are dropped.
+fn tail_text(bytes: &[u8], is_truncated: bool) -> Box<str> {
+    let is_continuation = |byte: &&u8| is_truncated && **byte & 0xc0 == 0x80;
+    let partial = bytes.iter().take(3).take_while(is_continuation).count();
     let text = String::from_utf8_lossy(&bytes[partial..]);
     text[text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES))..].into()
 }
@@ -159,10 +161,15 @@ impl From<quorate_protocol::Grant> for Grant {
         let idempotency_key = grant.idempotency_key();
         let (handler, process) = match Arc::unwrap_or_clone(grant.action) {
             Action::Handler(Handler {
-                group, name, param, ..
+                group,
+                name,
+                param,
+                // These mean nothing to a worker that speaks this protocol.
+                xxl: _,
+                stopped: _,
             }) => (Some(GrantedHandler { group, name, param }), None),
             Action::Process(process) => (None, Some(process.into())),
-            // Only a node's own worker is granted these.
+            // HTTP calls are granted only to a node's own worker, which does not use JSON.
             Action::Http(_) => (None, None),
         };
         let (timer, version) = grant.timer.unzip();
@@ -193,32 +200,46 @@ impl From<quorate_protocol::Grant> for Grant {
 
 impl From<Process> for GrantedProcess {
     fn from(process: Process) -> GrantedProcess {
-        let (shell, command) = match process.program {
+        let Process {
+            program,
+            env,
+            dir,
+            user,
+            stdin,
+        } = process;
+        let (shell, command) = match program {
             Program::Shell(script) => (Some(script), None),
             Program::Command(words) => (None, Some(words)),
         };
         GrantedProcess {
             shell,
             command,
-            env: converted(process.env),
-            dir: process.dir,
-            user: process.user,
-            stdin: process.stdin,
+            env: convert_values(env),
+            dir,
+            user,
+            stdin,
         }
     }
 }
 
-fn converted<T: Into<U>, U>(env: BTreeMap<String, T>) -> BTreeMap<String, U> {
+fn convert_values<T: Into<U>, U>(env: BTreeMap<String, T>) -> BTreeMap<String, U> {
     let pairs = env.into_iter().map(|(name, value)| (name, value.into()));
     pairs.collect()
 }
 
 impl Grant {
-    /// For a worker that runs commands, as `user` unless the job names another. A grant of anything
-    /// else becomes an empty command, which fails and is reported.
-    pub fn into_command(self, user: Option<&str>) -> quorate_protocol::Grant {
-        let process = self.process.unwrap_or_default();
-        let command = Program::Command(process.command.unwrap_or_default());
+    /// Converts a grant for a worker that runs only commands. A grant of any other action becomes
+    /// an empty command, so that its attempt fails and is reported.
+    pub fn into_command(self, default_user: Option<&str>) -> quorate_protocol::Grant {
+        let GrantedProcess {
+            shell,
+            command,
+            env,
+            dir,
+            user,
+            stdin,
+        } = self.process.unwrap_or_default();
+        let command = Program::Command(command.unwrap_or_default());
         quorate_protocol::Grant {
             ticket: self.ticket.0,
             fence: Fence(self.fence.0),
@@ -231,11 +252,11 @@ impl Grant {
                 name: self.job,
             },
             action: Arc::new(Action::Process(Process {
-                program: process.shell.map_or(command, Program::Shell),
-                env: converted(process.env),
-                dir: process.dir,
-                user: process.user.or(user.map(String::from)),
-                stdin: process.stdin,
+                program: shell.map_or(command, Program::Shell),
+                env: convert_values(env),
+                dir,
+                user: user.or(default_user.map(String::from)),
+                stdin,
             })),
             timeout: self.timeout_ms.map(Span),
             due: Time(self.due_ms),

@@ -1,5 +1,4 @@
-use quorate_api::document::{Invalid, JobFile, from_toml};
-use serde::Deserialize;
+use quorate_api::document::{Invalid, JobFile};
 
 const FILE: &str = r#"[[calendar]]
 name = "work"
@@ -160,7 +159,7 @@ fn a_later_refusal_finds_its_line() {
     let refusal = |field| Invalid::new(field, "no");
     for (error, shown) in [
         (
-            file.locate(&refusal("http.url").in_item(1)),
+            file.job_error(1, &refusal("http.url")),
             r#"jobs.toml:24: job "对账": http.url: no"#,
         ),
         (
@@ -171,34 +170,8 @@ fn a_later_refusal_finds_its_line() {
             file.calendar_error(0, &refusal("")),
             r#"jobs.toml:1: calendar "work": no"#,
         ),
-        (file.locate(&refusal("")), "jobs.toml: no"),
     ] {
         assert_eq!(error.to_string(), shown);
-    }
-}
-
-#[test]
-fn any_type_can_be_read_from_toml() {
-    #[derive(Debug, Deserialize, PartialEq)]
-    #[serde(deny_unknown_fields)]
-    struct Node {
-        name: String,
-        parent: Option<Box<Node>>,
-    }
-    let read = |text| from_toml::<Node>(text, "n1.toml").map_err(|error| error.to_string());
-    assert_eq!(read("\u{feff}name = 'n1'\r\n").unwrap().name, "n1");
-    for (text, shown) in [
-        ("", "n1.toml: name: is required"),
-        (
-            "\nname = []",
-            "n1.toml:2: name: expected a string, found a list",
-        ),
-        (
-            "name = 'a'\n[parent]\nnmae = 'b'",
-            r#"n1.toml:3: parent.nmae: unknown key "nmae"; did you mean "name"?"#,
-        ),
-    ] {
-        assert_eq!(read(text).unwrap_err(), shown);
     }
 }
 

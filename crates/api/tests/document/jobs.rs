@@ -1,10 +1,10 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use quorate_api::document::{Defaults, JobDoc, JobFile, from_json};
-use quorate_model::{Dialect, Key, Placement, Shards, Span, Spec, Time, Trigger, limits};
+use quorate_model::{Dialect, Key, Placement, Shards, Span, Time, Trigger, limits};
 use serde_json::{Value, json};
 
-use crate::{assert_refused, spec, with};
+use crate::{assert_refused, assert_round_trips, spec, with};
 
 fn shell(changes: Value) -> Value {
     with(json!({"name": "job", "shell": "true"}), &changes)
@@ -42,43 +42,6 @@ fn a_short_job_gets_the_stated_defaults() {
             "timezone": "Asia/Shanghai", "http": {"url": "https://a.example/x"},
         })
     );
-}
-
-fn assert_round_trips(original: &Spec) {
-    for doc in [JobDoc::full(original, true), JobDoc::brief(original, true)] {
-        assert_eq!(&spec(&json!(doc)).unwrap(), original);
-        let text = JobFile::new(vec![doc.clone()], Vec::new()).to_toml();
-        assert_eq!(JobFile::parse(&text, "jobs.toml").expect(&text).jobs, [doc]);
-    }
-}
-
-#[test]
-fn every_field_survives_the_trip_to_a_spec_and_back() {
-    for job in [
-        json!({
-            "name": "all", "namespace": "ops", "description": "two\nlines",
-            "cron": "0 0 9 ? * 2", "dialect": "spring", "timezone": "+08:00",
-            "start": "2027-01-01T00:00:00Z", "end": "2028-01-01T00:00:00.500Z",
-            "calendar": "work", "jitter": "10m", "command": ["echo", "a b", ""],
-            "env": {"A.B": "1", "KEY": {"secret": "密码.txt"}, "QUORATE_SERVER": "x"}, "dir": "/srv", "user": "app", "stdin": "\0",
-            "shards": ["北京", "上海"], "placement": "least-busy", "selector": {"disk": "ssd"},
-            "per_worker": 2, "overlap": "replace", "grace": "1m", "missed": "all", "retries": 3,
-            "backoff": "500ms", "timeout": "1h30m", "failover": true, "lease": "5s",
-            "concurrency": 8, "rate": 100,
-        }),
-        json!({"name": "a", "every": "1s", "handler": {"group": "g", "name": "n", "param": "p", "stopped": true}}),
-        json!({"name": "b", "delay": "5m", "shell": "true", "placement": "every"}),
-        json!({"name": "c", "at": "2027-01-01T00:00:00Z", "shell": "true", "shards": 3}),
-        json!({"name": "d", "after": ["b", "a"], "shell": "true"}),
-        http(
-            json!({"method": "GET", "headers": {"X-Key": "v", "X-Other": {"secret": "key"}}, "body": "{\n}"}),
-        ),
-    ] {
-        let spec = spec(&job).unwrap();
-        let brief = json!(JobDoc::brief(&spec, false));
-        assert_eq!(brief, with(json!({"timezone": "UTC"}), &job));
-        assert_round_trips(&spec);
-    }
 }
 
 proptest! {

@@ -1,14 +1,15 @@
 //! What users write: that good input means what it says, and bad input is told where and why.
 
 mod calendars;
+mod fields;
 mod files;
 mod jobs;
 mod notify;
 mod timers;
 
-use quorate_api::document::{Defaults, Invalid, JobDoc, from_json};
+use quorate_api::document::{Defaults, Invalid, JobDoc, JobFile, from_json};
 use quorate_model::Spec;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 fn spec(job: &Value) -> Result<Spec, Invalid> {
     let doc: JobDoc = from_json(job.to_string().as_bytes())?;
@@ -20,6 +21,14 @@ fn with(mut base: Value, changes: &Value) -> Value {
     let changes = changes.as_object().unwrap().clone();
     base.as_object_mut().unwrap().extend(changes);
     base
+}
+
+fn assert_round_trips(original: &Spec) {
+    for doc in [JobDoc::full(original, true), JobDoc::brief(original, true)] {
+        assert_eq!(&spec(&json!(doc)).unwrap(), original);
+        let text = JobFile::new(vec![doc.clone()], Vec::new()).to_toml();
+        assert_eq!(JobFile::parse(&text, "jobs.toml").expect(&text).jobs, [doc]);
+    }
 }
 
 #[track_caller]
