@@ -1,14 +1,16 @@
 //! The console: static files inside the binary, which hold no data and use only the public API.
 //!
-//! The files in `open/` are all that the sign-in page needs, and all that a stranger gets. The rest
-//! are loaded after signing in. Nothing is built or fetched: they are served as they are written.
+//! The files in `open/` are all that the sign-in page needs, and all that is served without
+//! credentials. The rest are loaded after signing in. There is no build step: each file is served
+//! as it is written.
 
 use axum::Router;
 use axum::http::{HeaderName, header};
-use axum::routing::get;
+use axum::routing::{MethodRouter, get};
+use rust_embed::Embed;
 
-/// For every answer of a node. Pages run only the node's own scripts, and those cannot turn text
-/// into markup.
+/// The security headers on every answer of a node. Pages may run only the node's own scripts, and
+/// those cannot turn text into markup.
 pub const PROTECTION: [(HeaderName, &str); 5] = [
     (
         header::CONTENT_SECURITY_POLICY,
@@ -28,66 +30,41 @@ pub const PROTECTION: [(HeaderName, &str); 5] = [
     ),
 ];
 
-macro_rules! files {
-    ($($name:literal),* $(,)?) => {
-        serve(&[$((concat!("/console/", $name), include_str!(concat!("../../console/", $name)))),*])
-    };
-}
+#[derive(Embed)]
+#[folder = "console"]
+struct Files;
 
-/// What answers without credentials.
+/// The folder within `console/` that is served without credentials.
+const OPEN_FOLDER: &str = "open/";
+
+/// The routes that answer without credentials.
 pub fn sign_in_page() -> Router {
-    serve(&[("/", include_str!("../../console/open/index.html"))]).merge(files![
-        "open/api.js",
-        "open/base.css",
-        "open/chinese.js",
-        "open/dom.js",
-        "open/icon.svg",
-        "open/main.js",
-        "open/settings.js",
-    ])
+    let index = serve("open/index.html", "text/html; charset=utf-8");
+    assets(|name| name.starts_with(OPEN_FOLDER)).route("/", index)
 }
 
+/// The routes that the caller must put behind authentication.
 pub fn pages() -> Router {
-    files![
-        "app.js",
-        "charts.js",
-        "dialogs.js",
-        "format.js",
-        "live.js",
-        "pages/changes.js",
-        "pages/cluster.js",
-        "pages/editor.js",
-        "pages/form.js",
-        "pages/graph.js",
-        "pages/job.js",
-        "pages/jobs.js",
-        "pages/orders.js",
-        "pages/output.js",
-        "pages/overview.js",
-        "pages/run.js",
-        "pages/runs.js",
-        "pages/timers.js",
-        "pages/tokens.js",
-        "pages/why.js",
-        "parts.js",
-        "schedule.js",
-        "styles/all.css",
-        "styles/frame.css",
-        "styles/pages.css",
-        "styles/parts.css",
-        "styles/screens.css",
-        "terms.js",
-    ]
+    assets(|name| !name.starts_with(OPEN_FOLDER))
 }
 
-fn serve(files: &[(&'static str, &'static str)]) -> Router {
-    files.iter().fold(Router::new(), |router, &(path, text)| {
-        let kind = match path.rsplit('.').next() {
+/// Gives each chosen script, style sheet and image a route of its own, so that no path from a
+/// request is ever looked up. Other files, such as `types.d.ts`, are not served.
+fn assets(is_chosen: fn(&str) -> bool) -> Router {
+    let mut router = Router::new();
+    for name in Files::iter().filter(|name| is_chosen(name)) {
+        let content_type = match name.rsplit('.').next() {
             Some("js") => "text/javascript; charset=utf-8",
             Some("css") => "text/css; charset=utf-8",
             Some("svg") => "image/svg+xml",
-            _ => "text/html; charset=utf-8",
+            _ => continue,
         };
-        router.route(path, get(([(header::CONTENT_TYPE, kind)], text)))
-    })
+        router = router.route(&format!("/console/{name}"), serve(&name, content_type));
+    }
+    router
+}
+
+fn serve(name: &str, content_type: &'static str) -> MethodRouter {
+    let file = Files::get(name).expect("the file is in console/");
+    get(([(header::CONTENT_TYPE, content_type)], file.data))
 }
