@@ -2,9 +2,19 @@
 
 import type { components } from "openapi";
 
+/** The dotted names of a table's fields, such as `http.url`, or else the field's own name. */
+type Dotted<Name extends string, Value> = [Value] extends [Record<string, unknown>]
+  ? string extends keyof Value
+    ? Name
+    : `${Name}.${keyof Value & string}`
+  : Name;
+type Settable = Required<Omit<Api["Job"], "status">>;
+
 declare global {
   type Api = components["schemas"];
   type Job = Api["JobWithStatus"];
+  /** Every field of a job, named as in the API's errors. */
+  type JobField = { [Name in keyof Settable]: Dotted<Name, NonNullable<Settable[Name]>> }[keyof Settable] | "status";
   type Run = Api["Run"];
   type Listed<T> = { items: T[]; next?: string | null };
 
@@ -17,7 +27,15 @@ declare global {
     updated?: (element: any) => unknown;
     [attribute: string]: any;
   };
-  type Tree = { tag: string; props: Props; children: Tree[]; text?: string; node?: ChildNode };
+  type Tree<Field = unknown> = {
+    tag: string;
+    props: Props;
+    children: Tree[];
+    text?: string;
+    node?: ChildNode;
+    /** Never set. Its type says which of a job's fields a control edits, for tests/browser/fields.ts. */
+    edits?: Field;
+  };
   type Child = Tree | string | number | false | null | undefined | Child[];
 
   interface Page {

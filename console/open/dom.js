@@ -19,7 +19,7 @@ const afterwards = [];
  * @param {string} tag
  * @param {Props | null} [props]
  * @param {Child[]} children
- * @returns {Tree}
+ * @returns {Tree<never>}
  */
 export function h(tag, props, ...children) {
   const [name, ...classes] = tag.split(".");

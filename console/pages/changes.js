@@ -1,5 +1,6 @@
 // Who did what to a job, with each edit as a diff.
 
+import { STATE_FIELDS } from "../job-fields.js";
 import { Resource, read } from "../live.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
@@ -7,8 +8,6 @@ import { card, loaded, runLink, stamp } from "../parts.js";
 import { changeName } from "../terms.js";
 
 const AT_FIRST = 5;
-/** These change with no edit. */
-const REPORTED = ["status", "revision", "next_at", "paused"];
 
 /** @param {import("./job.js").Subject} subject */
 export function changesCard({ route, namespace }) {
@@ -86,7 +85,7 @@ const flattened = (table, prefix = "") =>
  */
 function diff(before, after) {
   const [old, now] = [before, after].map(
-    (job) => new Map(flattened(job).filter(([name]) => !REPORTED.includes(name.split(".")[0]))),
+    (job) => new Map(flattened(job).filter(([name]) => !STATE_FIELDS.includes(name.split(".")[0]))),
   );
   const rows = [...new Set([...old.keys(), ...now.keys()])].flatMap((name) => {
     const [gone, come] = differing(old.get(name) ?? [], now.get(name) ?? []);

@@ -1,7 +1,8 @@
 // Creating and editing a job, as a form or as JSON, with its schedule said in words as it is typed.
 
 import { explain, toast } from "../dialogs.js";
-import { jobName, usable } from "../format.js";
+import { jobName } from "../format.js";
+import { ACTIONS, STATE_FIELDS, TRIGGERS, kindOf } from "../job-fields.js";
 import { Resource, cluster, may, read, scope } from "../live.js";
 import { Problem, asProblem, json, path } from "../open/api.js";
 import { h } from "../open/dom.js";
@@ -9,27 +10,14 @@ import { t } from "../open/settings.js";
 import { card, empty, heading, jobAddress, loaded, notice, segments, soon } from "../parts.js";
 import { cronWords, nextTimes, timing, trigger } from "../schedule.js";
 import { Form } from "./form.js";
+import { actionFields, identityFields, placementFields, policyFields, triggerFields } from "./sections.js";
 
-const REPEATING = ["start", "end", "calendar"];
-const PROCESS = ["env", "dir", "user", "stdin"];
-/**
- * By kind, the other fields that go with it.
- * @type {Record<string, string[]>}
- */
-const TRIGGERS = {
-  cron: ["dialect", "jitter", ...REPEATING],
-  every: ["jitter", ...REPEATING],
-  delay: REPEATING,
-  at: ["jitter"],
-  after: [],
-};
-/** @type {Record<string, string[]>} */
-const ACTIONS = { shell: PROCESS, command: PROCESS, http: [], handler: ["xxl"] };
+/** @import { ActionKind, TriggerKind } from "../job-fields.js" */
 
 /**
  * Drops what belongs only to the kinds that were not chosen. The form keeps it, in case they are again.
  * @param {Record<string, any>} job
- * @param {Record<string, string[]>} kinds
+ * @param {Record<string, readonly string[]>} kinds
  * @param {string} chosen
  */
 function only(job, kinds, chosen) {
@@ -72,8 +60,8 @@ export function editorPage(_query, namespace, name) {
   /** @param {Record<string, any>} job */
   const adopt = (job) => {
     form.start(job);
-    draft.trigger = Object.keys(TRIGGERS).find((kind) => kind in job) ?? "";
-    draft.action = Object.keys(ACTIONS).find((kind) => kind in job) ?? draft.action;
+    draft.trigger = kindOf(job, TRIGGERS) ?? "";
+    draft.action = kindOf(job, ACTIONS) ?? draft.action;
   };
   /** @type {Resource<Job | null>} */
   const original = new Resource(async () => {
@@ -83,7 +71,7 @@ export function editorPage(_query, namespace, name) {
       cron: "0 2 * * *",
       timezone: cluster.value?.timezone,
     };
-    for (const reported of ["status", "revision", "next_at", "paused"]) delete job[reported];
+    for (const field of STATE_FIELDS) delete job[field];
     adopt(job);
     preview.load();
     return stored;
@@ -129,12 +117,13 @@ export function editorPage(_query, namespace, name) {
     }
   };
   /**
-   * @param {"trigger" | "action"} part
+   * @template {"trigger" | "action"} Part
+   * @param {Part} part
    * @param {string} label
-   * @param {[string, string][]} options
+   * @param {Record<Part extends "action" ? ActionKind : TriggerKind | "", string>} options The label of each kind.
    */
   const kinds = (part, label, options) =>
-    segments(label, draft[part], options, (kind) => {
+    segments(label, draft[part], Object.entries(options), (kind) => {
       draft[part] = kind;
       form.changed(part);
     });
@@ -144,28 +133,28 @@ export function editorPage(_query, namespace, name) {
     form.changed("json");
   };
   const sections = () => [
-    h("section.card", null, h("div.fields", null, identity(form, Boolean(name)))),
+    h("section.card", null, h("div.fields", null, identityFields(form, Boolean(name)))),
     card(
       t("Schedule"),
-      kinds("trigger", t("Schedule"), [
-        ["cron", "Cron"],
-        ["every", t("Interval")],
-        ["delay", t("Delay")],
-        ["at", t("Once")],
-        ["after", t("After jobs")],
-        ["", t("None")],
-      ]),
+      kinds("trigger", t("Schedule"), {
+        cron: "Cron",
+        every: t("Interval"),
+        delay: t("Delay"),
+        at: t("Once"),
+        after: t("After jobs"),
+        "": t("None"),
+      }),
       h("div.fields", null, triggerFields(form, draft.trigger, preview.error ? null : preview.value?.cron)),
     ),
     card(
       t("Action"),
       may.define() &&
-        kinds("action", t("Action"), [
-          ["shell", "Shell"],
-          ["command", t("Command")],
-          ["http", "HTTP"],
-          ["handler", t("Handler")],
-        ]),
+        kinds("action", t("Action"), {
+          shell: "Shell",
+          command: t("Command"),
+          http: "HTTP",
+          handler: t("Handler"),
+        }),
       h("div.fields", null, actionFields(form, draft.action)),
     ),
     card(t("Workers"), null, h("div.fields", null, placementFields(form))),
@@ -252,134 +241,3 @@ function previewOf({ value, error }, job) {
     value && (value.times.length ? nextTimes(value.times, value.timezone) : empty(t("It will never fire again")));
   return [h("p.words.padded", { "aria-live": "polite" }, words), times];
 }
-
-/**
- * @param {Form} form
- * @param {boolean} exists
- */
-const identity = (form, exists) => [
-  form.text("name", t("Name"), { required: true, disabled: exists }),
-  form.text("namespace", t("Namespace"), { disabled: exists, placeholder: "default" }),
-  form.text("description", t("Description"), { tag: "textarea", rows: 1 }),
-  !exists && form.flag("paused", t("Create it paused")),
-];
-
-/**
- * @param {Form} form
- * @param {string} kind
- * @param {Api["CronReading"] | null} [reading]
- */
-function triggerFields(form, kind, reading) {
-  const zone = usable(form.job.timezone ?? cluster.value?.timezone);
-  const takes = (/** @type {string} */ name) => TRIGGERS[kind]?.includes(name);
-  return [
-    kind === "cron" &&
-      form.text("cron", t("Cron expression"), {
-        class: "mono",
-        required: true,
-        hint: reading ? cronWords(reading) : t("Five fields from the minute, or six or seven from the second."),
-      }),
-    kind === "every" && form.text("every", t("Interval"), { required: true, placeholder: "90s" }),
-    kind === "delay" && form.text("delay", t("Wait after each run"), { required: true, placeholder: "5m" }),
-    kind === "at" && form.time("at", t("Due"), zone),
-    kind === "after" && form.list("after", t("Parents"), t("It fires once all of these have succeeded.")),
-    form.text("timezone", t("Time zone"), { list: "zones", placeholder: cluster.value?.timezone }),
-    takes("dialect") &&
-      form.choice("dialect", t("Dialect"), {
-        "": "",
-        unix: t("Sunday is 0 or 7."),
-        quartz: t("Sunday is 1."),
-        spring: t("Monday is 1."),
-      }),
-    takes("calendar") && form.text("calendar", t("Calendar"), { placeholder: t("Every day") }),
-    takes("start") && [form.time("start", t("Not before"), zone), form.time("end", t("Not after"), zone)],
-    takes("jitter") && form.text("jitter", t("Jitter"), { placeholder: "0s" }),
-    h(
-      "datalist",
-      { id: "zones", key: "zones" },
-      Intl.supportedValuesOf("timeZone").map((value) => h("option", { value })),
-    ),
-  ];
-}
-
-/**
- * @param {Form} form
- * @param {string} kind
- */
-function actionFields(form, kind) {
-  const area = { tag: "textarea", class: "mono", rows: 1 };
-  const secretHint = t("For a secret, give the name of its file in the worker's secrets folder.");
-  if (kind === "http") {
-    return [
-      form.text("http.url", "URL", { class: "mono", required: true, placeholder: "https://" }),
-      form.text("http.method", t("Method"), { placeholder: "POST" }),
-      form.table("http.headers", t("Headers"), secretHint, true),
-      form.text("http.body", t("Body"), area),
-    ];
-  }
-  if (kind === "handler") {
-    return [
-      form.text("handler.group", t("Group"), { required: true }),
-      form.job.xxl?.glue
-        ? form.text("xxl.source", t("Script"), area)
-        : form.text("handler.name", t("Handler"), { required: true }),
-      form.text("handler.param", t("Parameter"), area),
-    ];
-  }
-  return [
-    kind === "shell"
-      ? form.text("shell", t("Script"), { ...area, rows: 3, required: true })
-      : form.list("command", t("Program and arguments")),
-    form.table("env", t("Environment"), secretHint, true),
-    form.text("dir", t("Working folder"), { placeholder: "~" }),
-    form.text("user", t("Run as")),
-    form.text("stdin", t("Standard input"), area),
-  ];
-}
-
-/** @param {Form} form */
-const placementFields = (form) => [
-  form.choice("placement", t("Placement"), {
-    spread: t("Evenly over the workers."),
-    oldest: t("On the worker that has been up longest."),
-    every: t("Once on each worker."),
-    hash: t("On a worker that follows from the job's name."),
-    "least-busy": t("On the worker with the least to do."),
-  }),
-  form.number("per_worker", t("Most at once on a worker"), t("No limit")),
-  Array.isArray(form.job.shards)
-    ? form.list("shards", t("Shard parameters"))
-    : [
-        form.number("shards", t("Shards"), "1"),
-        h(
-          "button.link",
-          { type: "button", key: "parameters", onclick: () => form.set("shards", [""]) },
-          t("Give each shard a parameter"),
-        ),
-      ],
-  form.table("selector", t("Labels that a worker must have")),
-];
-
-/** @param {Form} form */
-const policyFields = (form) => [
-  form.choice("overlap", t("If the last run is still going"), {
-    queue: t("Wait in order."),
-    latest: t("Only the newest waits."),
-    skip: t("Skip the new one."),
-    replace: t("Stop the old one."),
-    allow: t("Run both at once."),
-  }),
-  form.text("timeout", t("Timeout"), { placeholder: t("Default") }),
-  form.text("grace", t("Start up to this late"), { placeholder: "30s" }),
-  form.choice("missed", t("If it is later than that"), {
-    latest: t("Run only the newest."),
-    all: t("Run them all."),
-    skip: t("Skip them all."),
-  }),
-  form.number("retries", t("Retries"), "0"),
-  form.text("backoff", t("Wait before the first retry"), { placeholder: "1s" }),
-  form.number("concurrency", t("Timers running at once"), "256"),
-  form.number("rate", t("Timers started a second"), t("No limit")),
-  form.text("lease", t("A silent worker is lost after"), { placeholder: "10s" }),
-  form.flag("failover", t("Start a lost attempt again on another worker")),
-];

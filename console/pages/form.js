@@ -52,10 +52,12 @@ export class Form {
   }
 
   /**
-   * @param {string} name
+   * @template {JobField} Field
+   * @param {Field} name
    * @param {string} label
    * @param {Child} control
    * @param {string} [hint]
+   * @returns {Tree<Field>}
    */
   #field(name, label, control, hint) {
     return h(
@@ -68,9 +70,11 @@ export class Form {
   }
 
   /**
-   * @param {string} name
+   * @template {JobField} Field
+   * @param {Field} name
    * @param {string} label
    * @param {Props & { tag?: string, hint?: string, options?: Child }} [props]
+   * @returns {Tree<Field>}
    */
   text(name, label, { tag = "input", hint, options, ...props } = {}) {
     const value = String(this.get(name) ?? "");
@@ -91,9 +95,11 @@ export class Form {
 
   /**
    * What is not a whole number goes to the node as text, and comes back with the reason.
-   * @param {string} name
+   * @template {JobField} Field
+   * @param {Field} name
    * @param {string} label
    * @param {string} placeholder
+   * @returns {Tree<Field>}
    */
   number(name, label, placeholder) {
     return this.text(name, label, {
@@ -104,9 +110,11 @@ export class Form {
   }
 
   /**
-   * @param {string} name
+   * @template {JobField & keyof Api["Job"]} Field
+   * @param {Field} name
    * @param {string} label
-   * @param {Record<string, string>} meanings The default comes first.
+   * @param {Record<Api["Job"][Field] & string, string> & Record<string, string>} meanings Of each value, the default first.
+   * @returns {Tree<Field>}
    */
   choice(name, label, meanings) {
     const value = this.get(name) ?? Object.keys(meanings)[0];
@@ -117,8 +125,10 @@ export class Form {
   }
 
   /**
-   * @param {string} name
+   * @template {JobField} Field
+   * @param {Field} name
    * @param {string} label
+   * @returns {Tree<Field>}
    */
   flag(name, label) {
     return h(
@@ -134,9 +144,11 @@ export class Form {
   }
 
   /**
-   * @param {string} name
+   * @template {JobField} Field
+   * @param {Field} name
    * @param {string} label
    * @param {string} zone
+   * @returns {Tree<Field>}
    */
   time(name, label, zone) {
     return this.#field(
@@ -148,9 +160,11 @@ export class Form {
   }
 
   /**
-   * @param {string} name
+   * @template {JobField} Field
+   * @param {Field} name
    * @param {string} label
    * @param {string} [hint]
+   * @returns {Tree<Field>}
    */
   list(name, label, hint) {
     /** @type {string[]} */
@@ -163,10 +177,12 @@ export class Form {
   }
 
   /**
-   * @param {string} name
+   * @template {JobField} Field
+   * @param {Field} name
    * @param {string} label
    * @param {string} [hint]
    * @param {boolean} [secrets] Whether a value may be `{ secret }`.
+   * @returns {Tree<Field>}
    */
   table(name, label, hint, secrets = false) {
     const pairs = this.#rows.get(name) ?? Object.entries(this.get(name) ?? {});

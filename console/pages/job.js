@@ -1,6 +1,7 @@
 // One job, on one page: how it is doing, why, what it is, and who changed it.
 
 import { civil, jobName, listed } from "../format.js";
+import { ACTIONS, STATE_FIELDS, kindOf } from "../job-fields.js";
 import { Paged, Resource, may, read } from "../live.js";
 import { path } from "../open/api.js";
 import { h } from "../open/dom.js";
@@ -30,26 +31,19 @@ import { whyCard } from "./why.js";
 
 const ROWS = 10;
 const NEXT_TIMES = 5;
-/** Shown in a place of their own. Every other field is listed as it comes, known or not. */
-const PLACED = [
+/** These have a place of their own, as do the action and the state. Every other field is listed as it comes. */
+export const OWN_PLACE = /** @satisfies {(keyof Job)[]} */ ([
   "name",
   "namespace",
   "description",
-  "status",
-  "revision",
-  "next_at",
-  "paused",
   "cron",
   "every",
   "delay",
   "at",
   "after",
   "timezone",
-  "shell",
-  "command",
-  "http",
-  "handler",
-];
+]);
+const UNLISTED = [...OWN_PLACE, ...Object.keys(ACTIONS), ...STATE_FIELDS];
 
 /**
  * What the parts of the page share.
@@ -202,24 +196,28 @@ function notices({ status, timezone }, order) {
   );
 }
 
-/** @param {Job} job */
-function action({ shell, command, http, handler }) {
-  const { url, method, ...call } = http ?? {};
-  const { group, name, ...served } = handler ?? {};
-  const text =
-    shell ?? (command ? JSON.stringify(command) : http ? `${method} ${url}` : [group, name].filter(Boolean).join("/"));
-  return {
-    kind: shell ? "shell" : command ? "command" : http ? "http" : "handler",
-    text,
-    more: { ...call, ...served },
-  };
-}
+/**
+ * By kind of action: the text that stands for it, and its remaining fields, which join the list.
+ * @type {Record<import("../job-fields.js").ActionKind, (job: Job) => { text?: string | null, more?: object }>}
+ */
+const ACTION_VIEWS = {
+  shell: ({ shell }) => ({ text: shell }),
+  command: ({ command }) => ({ text: JSON.stringify(command) }),
+  http: ({ http }) => {
+    const { url, method, ...more } = http ?? {};
+    return { text: `${method} ${url}`, more };
+  },
+  handler: ({ handler }) => {
+    const { group, name, ...more } = handler ?? {};
+    return { text: [group, name].filter(Boolean).join("/"), more };
+  },
+};
 
 /**
  * A page may be on a shared screen, so it leaves out all of a URL that may be a password.
- * @param {Api["Notify"]} destination
+ * @param {Pick<Api["Notify"], "url" | "format" | "to" | "on" | "finish_within">} destination
  */
-function told({ url, format, to, on, finish_within }) {
+export function destinationLine({ url, format, to, on, finish_within }) {
   const place = typeof url === "string" ? (url.match(/^[^/]*\/\/(?:[^/]*@)?([^/?#]*)/)?.[1] ?? url) : url.secret;
   const parts = [format, to?.join(", ") ?? place, on && `on ${on.join(", ")}`, finish_within && `≤ ${finish_within}`];
   return h("div", null, parts.filter(Boolean).join(" · "));
@@ -237,8 +235,9 @@ function shown(value) {
  * @param {Api["Placed"][]} shards
  */
 function definition(job, shards) {
-  const { kind, text, more } = action(job);
-  const rest = Object.entries({ ...more, ...job }).filter(([name]) => !PLACED.includes(name));
+  const kind = kindOf(job, ACTIONS) ?? "handler";
+  const { text, more } = ACTION_VIEWS[kind](job);
+  const rest = Object.entries({ ...more, ...job }).filter(([name]) => !UNLISTED.includes(name));
   const workers = [...new Set(shards.flatMap((shard) => shard.worker ?? []))];
   return card(
     t("Definition"),
@@ -253,7 +252,7 @@ function definition(job, shards) {
           ([name, value]) =>
             /** @type {[string, Child]} */ ([
               name,
-              name === "notify" ? [job.notify ?? []].flat().map(told) : shown(value),
+              name === "notify" ? [job.notify ?? []].flat().map(destinationLine) : shown(value),
             ]),
         ),
       ),
