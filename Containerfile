@@ -2,7 +2,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --locked --release
+RUN cargo build --locked --release --package quorate
 
 FROM debian:bookworm-slim
 # Debian keeps only the newest version of a package, so a pinned one would stop the build.
