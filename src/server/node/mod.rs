@@ -7,6 +7,7 @@ mod variables;
 use std::sync::Arc;
 
 use anyhow::Context;
+use futures_util::future::LocalBoxFuture;
 pub use config::Config;
 use quorate_model::{Profile, limits};
 use quorate_protocol::{Grant, Poll, Update, Work, WorkerRejection};
@@ -28,7 +29,13 @@ use crate::server::xxl::{self, Executors};
 const DISK_WATCH: std::time::Duration = std::time::Duration::from_millis(200);
 
 /// Runs until `stop`, then hands over the lead and drains. An error means that it stopped by itself.
-pub async fn run(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
+///
+/// The future is boxed so that the server is compiled here, and not again in the crate that awaits it.
+pub fn run(config: Config, stop: CancellationToken) -> LocalBoxFuture<'static, anyhow::Result<()>> {
+    Box::pin(serve(config, stop))
+}
+
+async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
     // Whatever can be wrong with the file is found before the data folder is touched.
     let server = api::Server::bind(api_options(&config)).await?;
     let xxl_server = xxl_server(&config).await?;
