@@ -1,4 +1,4 @@
-//! Runs what the leader grants: the driver that joins a [`WorkerSession`] to a [`Link`] and to actions.
+//! The loop that joins a [`WorkerSession`] to a [`Link`] and to actions.
 //!
 //! The session makes every decision. Nothing in the loop here waits for a disk, a process or a
 //! server, so the next poll always follows its answer at once.
@@ -15,15 +15,17 @@ use quorate_protocol::{Caller, Grant, Poll, Update, Work, WorkerRejection};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use crate::action::{Actions, OutputStore, clock};
+use crate::action::Actions;
+use crate::clock;
+use crate::output::OutputStore;
 use crate::secrets::Secrets;
 
-/// Trouble shorter than this is an election or a restart, and not worth a line in the log.
-const QUIET_TROUBLE: Span = Span::seconds(3);
+/// An outage shorter than this is an election or a restart, and not worth a line in the log.
+const QUIET_OUTAGE: Span = Span::seconds(3);
 
 /// The way to the leader. It finds the leader itself, and gives up on a request by its own deadline.
 pub trait Link: Send + Sync + 'static {
-    /// How long a drained worker goes on trying to deliver results this way.
+    /// How long a drained worker goes on trying to deliver its results over this link.
     const PATIENCE: Span = PATIENCE_WITH_RESULTS;
 
     fn poll(
@@ -67,11 +69,11 @@ pub async fn run<L: Link>(
     let mut actions = Actions::open(name.clone(), profile.shell, outputs.clone(), secrets).await?;
     let caller = Caller {
         worker: name,
-        incarnation: incarnation()?,
+        incarnation: random_incarnation()?,
     };
     let mut session =
         WorkerSession::new(caller, Arc::new(profile), drain).with_patience(L::PATIENCE);
-    let mut contact = Contact::default();
+    let mut outages = OutageLog::default();
     let mut poll = pin!(Fuse::terminated());
     let mut update = pin!(Fuse::terminated());
     let mut stopped = pin!(stop.cancelled().fuse());
@@ -95,21 +97,21 @@ pub async fn run<L: Link>(
         if session.is_done() {
             break;
         }
-        contact.leaving = stop.is_cancelled() && session.running() == 0;
+        outages.leaving = stop.is_cancelled() && session.running() == 0;
         tokio::select! {
             answer = &mut poll => {
                 if let Ok(Ok(Work { clock: Some(time), .. })) = answer {
-                    actions.leader_said(time);
+                    actions.set_leader_time(time);
                 }
-                session.polled(contact.note(answer), clock::now());
+                session.polled(outages.record(answer), clock::now());
             }
-            answer = &mut update => session.updated(contact.note(answer), clock::now()),
+            answer = &mut update => session.updated(outages.record(answer), clock::now()),
             () = actions.finished(&mut finished) => {
                 for (ticket, outcome) in finished.drain(..) {
                     session.finished(ticket, outcome);
                 }
             }
-            () = clock::nap(session.deadline().unwrap_or(Time::MAX)) => {}
+            () = clock::sleep_towards(session.deadline().unwrap_or(Time::MAX)) => {}
             () = &mut stopped => {
                 poll.set(Fuse::terminated());
                 session.drain(clock::now());
@@ -135,42 +137,42 @@ pub async fn run<L: Link>(
     Ok(())
 }
 
-fn incarnation() -> anyhow::Result<u64> {
+fn random_incarnation() -> anyhow::Result<u64> {
     ring::rand::generate(&ring::rand::SystemRandom::new())
         .map(|random| u64::from_le_bytes(random.expose()))
         .map_err(|_| anyhow!("the system gave no random numbers"))
 }
 
-/// Logs lasting trouble with the leader once, and its end.
+/// Logs once when the leader has been out of reach for a while, and once when it is back.
 #[derive(Default)]
-struct Contact {
-    troubled_since: Option<Time>,
+struct OutageLog {
+    since: Option<Time>,
     logged: bool,
     leaving: bool,
 }
 
-impl Contact {
-    fn note<T>(&mut self, answer: Result<Result<T, WorkerRejection>, Unanswered>) -> Answer<T> {
+impl OutageLog {
+    fn record<T>(&mut self, answer: Result<Result<T, WorkerRejection>, Unanswered>) -> Answer<T> {
         match &answer {
             Ok(Ok(_)) => {
                 if std::mem::take(self).logged {
                     info!("the worker is in touch with the leader");
                 }
             }
-            // A poll may reach the leader after the worker's own last word.
+            // A poll may reach the leader after the worker's final update.
             Ok(Err(WorkerRejection::Replaced)) if self.leaving => {}
             Ok(Err(rejection @ WorkerRejection::Replaced)) => {
                 warn!("{rejection}; ending its attempts")
             }
-            Ok(Err(rejection)) => self.trouble(rejection),
-            Err(unanswered) => self.trouble(unanswered),
+            Ok(Err(rejection)) => self.failed(rejection),
+            Err(unanswered) => self.failed(unanswered),
         }
         answer.ok()
     }
 
-    fn trouble(&mut self, cause: &dyn std::fmt::Display) {
+    fn failed(&mut self, cause: &dyn std::fmt::Display) {
         let now = clock::now();
-        if now - *self.troubled_since.get_or_insert(now) >= QUIET_TROUBLE && !self.logged {
+        if now - *self.since.get_or_insert(now) >= QUIET_OUTAGE && !self.logged {
             self.logged = true;
             warn!("the worker can take no work, and keeps trying: {cause}");
         }

@@ -12,15 +12,15 @@ use lettre::transport::smtp::extension::ClientId;
 use percent_encoding::percent_decode_str;
 use quorate_engine::AlertMessage;
 use quorate_model::Destination;
-use quorate_worker::action::address;
+use quorate_worker::http::address;
 use tracing::warn;
 use url::Url;
 
 use super::words;
 
-/// Short enough that a second address gets its turn within the attempt.
-const CONNECT: Duration = Duration::from_secs(6);
-const GOODBYE: Duration = Duration::from_millis(500);
+/// This is short enough that a second address gets its turn within the attempt.
+const CONNECT_TIME: Duration = Duration::from_secs(6);
+const QUIT_TIME: Duration = Duration::from_millis(500);
 
 pub async fn send(
     url: &Url,
@@ -44,7 +44,7 @@ pub async fn send(
         .port()
         .unwrap_or(if url.scheme() == "smtps" { 465 } else { 25 });
     let mut server = Err(anyhow!("it has no address"));
-    let found = address::resolve(host.trim_matches(['[', ']']), port).await;
+    let found = address::resolve(host, port).await;
     for address in found.with_context(|| format!("cannot resolve {host}"))? {
         // lettre's errors repeat their causes in their own text.
         server = connect(url, host, address)
@@ -55,8 +55,8 @@ pub async fn send(
         }
     }
     let mut server = server.context("cannot reach or sign in to the mail server")?;
-    hand_over(&mut server, &mail).await?;
-    tokio::time::timeout(GOODBYE, server.quit()).await.ok();
+    submit(&mut server, &mail).await?;
+    tokio::time::timeout(QUIT_TIME, server.quit()).await.ok();
     Ok(())
 }
 
@@ -66,13 +66,19 @@ async fn connect(
     address: SocketAddr,
 ) -> Result<AsyncSmtpConnection, lettre::transport::smtp::Error> {
     let (hello, tls) = (ClientId::default(), || TlsParameters::new(host.to_owned()));
-    let (wrapped, signs_in) = (url.scheme() == "smtps", !url.username().is_empty());
-    let wrapper = wrapped.then(tls).transpose()?;
-    let mut server =
-        AsyncSmtpConnection::connect_tokio1(address, Some(CONNECT), &hello, wrapper, None).await?;
+    let (implicit_tls, signs_in) = (url.scheme() == "smtps", !url.username().is_empty());
+    let implicit_parameters = implicit_tls.then(tls).transpose()?;
+    let mut server = AsyncSmtpConnection::connect_tokio1(
+        address,
+        Some(CONNECT_TIME),
+        &hello,
+        implicit_parameters,
+        None,
+    )
+    .await?;
     // A host's own relay often offers TLS under a certificate that nobody trusts.
-    let wanted = !address.ip().is_loopback() || (signs_in && server.can_starttls());
-    if wanted && !wrapped && url.query().is_none() {
+    let wants_starttls = !address.ip().is_loopback() || (signs_in && server.can_starttls());
+    if wants_starttls && !implicit_tls && url.query().is_none() {
         server.starttls(tls()?, &hello).await?;
     }
     if signs_in {
@@ -87,7 +93,7 @@ async fn connect(
 }
 
 /// lettre's own `send` stops at the first refusal, so one closed mailbox would silence the team.
-async fn hand_over(server: &mut AsyncSmtpConnection, mail: &lettre::Message) -> anyhow::Result<()> {
+async fn submit(server: &mut AsyncSmtpConnection, mail: &lettre::Message) -> anyhow::Result<()> {
     let refusal = |error| anyhow!("the mail server refused it: {error}");
     let envelope = mail.envelope();
     server

@@ -2,32 +2,28 @@
 //! action may not call.
 
 use std::io;
-use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::anyhow;
-use http_body_util::{BodyExt, Limited};
-use quorate_model::{Handler, Language, limits, stable_hash};
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
+use quorate_model::{Handler, Language, Span, limits, stable_hash};
 use quorate_protocol::Grant;
-use quorate_worker::action::address;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use quorate_worker::http::{self, JsonPost, Via, address};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 use url::Url;
 
 use super::{SUCCESS, TOKEN_HEADER, log_id, text_of};
 
-const CONNECT_TIME: Duration = Duration::from_secs(2);
-const CALL_TIME: Duration = Duration::from_secs(4);
+const CONNECT_TIME: Span = Span::seconds(2);
+const CALL_TIME: Span = Span::seconds(4);
 /// An executor compiles Groovy before it answers.
-const RUN_TIME: Duration = Duration::from_secs(15);
-/// Shorter than any executor keeps an idle connection.
-const IDLE_TIME: Duration = Duration::from_secs(3);
+const RUN_TIME: Span = Span::seconds(15);
 
 #[derive(Clone)]
 pub struct Client {
-    pooled: reqwest::Client,
-    /// A kept connection may turn out to be closed, which would leave a `/run` in doubt.
-    fresh: reqwest::Client,
+    http: http::Client,
+    /// The access token, if there is one.
+    headers: HeaderMap,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -50,52 +46,43 @@ impl Client {
             value.set_sensitive(true);
             headers.insert(HeaderName::from_static(TOKEN_HEADER), value);
         }
-        let roots = quorate_client::outbound::system_roots();
-        let builder = || {
-            quorate_client::outbound::builder()
-                .tls_certs_only(roots.clone())
-                .default_headers(headers.clone())
-                // Some executors match the header's name letter for letter.
-                .http1_title_case_headers()
-                .dns_resolver(Arc::new(address::Permitted))
-                .no_proxy()
-                .retry(reqwest::retry::never())
-                .connect_timeout(CONNECT_TIME)
-        };
-        Ok(Client {
-            pooled: builder().pool_idle_timeout(IDLE_TIME).build()?,
-            fresh: builder().pool_max_idle_per_host(0).build()?,
-        })
+        let http = http::Client::new(CONNECT_TIME);
+        Ok(Client { http, headers })
     }
 
     /// Gives the payload of a successful answer.
     pub async fn call(&self, executor: &str, name: &str, body: Value) -> Result<Value, Trouble> {
-        check_host(executor).map_err(|error| Trouble::Unsent(error.into()))?;
-        let (client, patience) = match name {
-            "run" => (&self.fresh, RUN_TIME),
-            _ => (&self.pooled, CALL_TIME),
+        let (via, time_limit) = match name {
+            // A pooled connection may turn out to be closed, which would leave the run in doubt.
+            "run" => (Via::NewConnection, RUN_TIME),
+            _ => (Via::Pool, CALL_TIME),
         };
-        let url = format!("{}/{name}", executor.trim_end_matches('/'));
-        let sent = client.post(url).timeout(patience).json(&body).send().await;
-        let response = sent.map_err(|error| match error.is_connect() || error.is_builder() {
-            true => Trouble::Unsent(error.into()),
-            false => Trouble::InDoubt(error.into()),
-        })?;
-        let status = response.status();
+        let url = Url::parse(&format!("{}/{name}", executor.trim_end_matches('/')));
+        let post = JsonPost {
+            url: url.map_err(|error| Trouble::Unsent(error.into()))?,
+            headers: self.headers.clone(),
+            body,
+            via,
+            response_bytes: limits::OUTPUT_BYTES as usize,
+        };
+        let response = match timeout(time_limit.duration(), self.http.post(post)).await {
+            Ok(Ok(response)) => response,
+            Ok(Err(http::Error::Unsent(error))) => return Err(Trouble::Unsent(error)),
+            Ok(Err(http::Error::InDoubt(error))) => return Err(Trouble::InDoubt(error)),
+            Err(_) => return Err(Trouble::InDoubt(anyhow!("no answer within {time_limit}"))),
+        };
+        let status = response.status;
         // A gateway's 5xx does not say whether the executor behind it got the call.
         if status.is_server_error() {
             return Err(Trouble::InDoubt(anyhow!("HTTP status {status}")));
         } else if !status.is_success() {
             return Err(Trouble::Refused(format!("HTTP status {status}")));
         }
-        let body = Limited::new(reqwest::Body::from(response), limits::OUTPUT_BYTES as usize);
-        let body = body.collect().await;
-        let body = body.map_err(|error| Trouble::InDoubt(anyhow!(error)))?;
-        open(&body.to_bytes())
+        payload_of(&response.body)
     }
 }
 
-fn open(answer: &[u8]) -> Result<Value, Trouble> {
+fn payload_of(answer: &[u8]) -> Result<Value, Trouble> {
     let mut answer: Value = serde_json::from_str(&String::from_utf8_lossy(answer))
         .map_err(|_| Trouble::InDoubt(anyhow!("the answer is not JSON")))?;
     match answer["code"].as_i64() {

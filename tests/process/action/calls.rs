@@ -40,13 +40,13 @@ fn with_secrets(server: &Server, path: &str) -> Action {
 
 #[tokio::test]
 async fn a_call_describes_the_attempt_and_its_response_is_the_output() {
-    let (mut bench, server) = (Bench::new().await, Server::plain(ok).await);
-    bench.start(Grant {
+    let (mut worker, server) = (TestWorker::new().await, Server::plain(ok).await);
+    worker.start(Grant {
         timer: Some(("a\r\nb".into(), 5)),
         payload: Some("naïve".into()),
         ..grant(9, with_secrets(&server, "/due?x=1#part"))
     });
-    let outcome = bench.succeeded(1).await.remove(0);
+    let outcome = worker.succeeded(1).await.remove(0);
     assert_eq!(
         (outcome.code, &*outcome.tail),
         (Some(Code::Http(200)), "ok")
@@ -82,7 +82,7 @@ naïve",
 #[tokio::test]
 async fn another_status_than_2xx_fails() {
     let server = Server::plain(|_| reply(503, "", "busy")).await;
-    let outcome = Bench::new().await.run(post(server.url("/"))).await;
+    let outcome = TestWorker::new().await.run(post(server.url("/"))).await;
     assert_eq!(
         (outcome.verdict, outcome.code),
         (STATUS, Some(Code::Http(503)))
@@ -93,7 +93,7 @@ async fn another_status_than_2xx_fails() {
 
 #[tokio::test]
 async fn an_error_names_its_cause_and_no_secret() {
-    let mut bench = Bench::new().await;
+    let mut worker = TestWorker::new().await;
     let deaf = tokio::net::TcpSocket::new_v4().unwrap();
     deaf.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://me:sesame@{}/?sesame", deaf.local_addr().unwrap());
@@ -102,7 +102,7 @@ async fn an_error_names_its_cause_and_no_secret() {
         ..call("POST", url.clone())
     });
     for (action, cause) in [(post(url), "refused"), (bad_header, "X-Key")] {
-        let Outcome { verdict, tail, .. } = bench.run(action).await;
+        let Outcome { verdict, tail, .. } = worker.run(action).await;
         assert_eq!(verdict, ERROR);
         assert!(tail.contains(cause) && !tail.contains("sesame"), "{tail}");
     }
@@ -110,8 +110,8 @@ async fn an_error_names_its_cause_and_no_secret() {
 
 #[tokio::test]
 async fn a_burst_to_a_quick_server_shares_connections() {
-    let (mut bench, server) = (Bench::new().await, Server::plain(ok).await);
-    bench.run_many(2000, post(server.url("/"))).await;
+    let (mut worker, server) = (TestWorker::new().await, Server::plain(ok).await);
+    worker.run_many(2000, post(server.url("/"))).await;
     assert_eq!(server.take().len(), 2000);
     assert!(server.accepted.load(SeqCst) < 1000);
 }
@@ -120,25 +120,25 @@ async fn a_burst_to_a_quick_server_shares_connections() {
 async fn a_call_whose_dial_is_stuck_takes_a_connection_that_is_free() {
     let listener = silent_socket().listen(0).unwrap();
     let address = listener.local_addr().unwrap();
-    let (mut bench, server) = (Bench::new().await, Server::plain(ok).await);
-    bench.start(grant(1, post(format!("http://{address}/"))));
+    let (mut worker, server) = (TestWorker::new().await, Server::plain(ok).await);
+    worker.start(grant(1, post(format!("http://{address}/"))));
     let (only, _) = listener.accept().await.unwrap();
     // It fills the backlog, so no other dial completes.
     let _queued = tokio::net::TcpStream::connect(address).await.unwrap();
-    bench.start(grant(2, post(format!("http://{address}/"))));
+    worker.start(grant(2, post(format!("http://{address}/"))));
     tokio::spawn(async move { server.serve(only).await });
-    bench.succeeded(2).await;
+    worker.succeeded(2).await;
 }
 
 #[tokio::test]
 async fn a_thousand_slow_calls_run_at_once() {
-    let mut bench = Bench::new().await;
+    let mut worker = TestWorker::new().await;
     let server = Server::plain(|request| Reply {
         quorum: 1000,
         ..ok(request)
     });
     let server = server.await;
-    bench.run_many(1000, post(server.url("/"))).await;
+    worker.run_many(1000, post(server.url("/"))).await;
     assert_eq!(server.accepted.load(SeqCst), 1000);
 }
 
@@ -151,10 +151,10 @@ async fn a_request_is_not_sent_again_when_a_reused_connection_dies_under_it() {
         },
         false => ok(request),
     });
-    let (mut bench, server) = (Bench::new().await, server.await);
-    bench.run_many(500, post(server.url("/"))).await;
+    let (mut worker, server) = (TestWorker::new().await, server.await);
+    worker.run_many(500, post(server.url("/"))).await;
     server.take();
-    let outcome = bench.run(post(server.url("/drop"))).await;
+    let outcome = worker.run(post(server.url("/drop"))).await;
     assert_eq!(outcome.verdict, ERROR);
     assert!(outcome.tail.contains("no answer from"), "{}", outcome.tail);
     assert_eq!(server.take().len(), 1);
@@ -168,11 +168,11 @@ async fn connections_that_the_server_has_closed_fail_no_call() {
         close: close.load(SeqCst),
         ..ok(request)
     });
-    let (mut bench, server) = (Bench::new().await, server.await);
+    let (mut worker, server) = (TestWorker::new().await, server.await);
     // First a server that never keeps a connection, then one that does, then one that stops.
     for close in [true, false, true] {
         closing.store(close, SeqCst);
-        bench.run_many(300, post(server.url("/"))).await;
+        worker.run_many(300, post(server.url("/"))).await;
         assert_eq!(server.take().len(), 300);
     }
 }
@@ -180,11 +180,11 @@ async fn connections_that_the_server_has_closed_fail_no_call() {
 #[tokio::test]
 async fn an_ended_call_hangs_up() {
     let server = Server::plain(|_| Reply::default());
-    let (mut bench, server) = (Bench::new().await, server.await);
-    bench.start(grant(1, post(server.url("/"))));
+    let (mut worker, server) = (TestWorker::new().await, server.await);
+    worker.start(grant(1, post(server.url("/"))));
     until("it arrives", async || server.take().pop()).await;
-    bench.actions.end(ticket(1), Time::MAX);
-    let outcome = bench.outcome().await;
+    worker.actions.end(ticket(1), Time::MAX);
+    let outcome = worker.outcome().await;
     assert_eq!(outcome.verdict, LOST);
     assert!(outcome.tail.contains("after its request was sent"));
     let closed = async || (server.closed.load(SeqCst) == 1).then_some(());
@@ -197,10 +197,10 @@ async fn a_call_that_is_ended_in_line_is_never_sent() {
     let address = listener.local_addr().unwrap();
     // It fills the backlog, so no dial completes.
     let _queued = tokio::net::TcpStream::connect(address).await.unwrap();
-    let mut bench = Bench::new().await;
-    (1..=300).for_each(|number| bench.start(grant(number, post(format!("http://{address}/")))));
-    (101..=300).for_each(|number| bench.actions.end(ticket(number), Time::MAX));
-    let mut ended = bench.finished(200).await;
+    let mut worker = TestWorker::new().await;
+    (1..=300).for_each(|number| worker.start(grant(number, post(format!("http://{address}/")))));
+    (101..=300).for_each(|number| worker.actions.end(ticket(number), Time::MAX));
+    let mut ended = worker.finished(200).await;
     ended.sort_by_key(|(ticket, _)| *ticket);
     let never_begun: Vec<_> = (101..=300).map(|number| (ticket(number), None)).collect();
     assert_eq!(ended, never_begun);
@@ -210,27 +210,27 @@ async fn a_call_that_is_ended_in_line_is_never_sent() {
 async fn every_call_to_a_closed_port_fails() {
     let socket = silent_socket();
     let url = format!("http://{}/", socket.local_addr().unwrap());
-    let mut bench = Bench::new().await;
-    (1..=300).for_each(|number| bench.start(grant(number, post(url.clone()))));
-    for (_, outcome) in bench.finished(300).await {
+    let mut worker = TestWorker::new().await;
+    (1..=300).for_each(|number| worker.start(grant(number, post(url.clone()))));
+    for (_, outcome) in worker.finished(300).await {
         assert!(outcome.unwrap().tail.contains("cannot connect to"));
     }
 }
 
 #[tokio::test]
 async fn an_early_grant_waits_for_the_leaders_clock() {
-    let (mut bench, server) = (Bench::new().await, Server::plain(ok).await);
+    let (mut worker, server) = (TestWorker::new().await, Server::plain(ok).await);
     let early = |number| Grant {
         opens: Some(Time(7008)),
         ..grant(number, post(server.url("/")))
     };
-    bench.run(post(server.url("/"))).await;
+    worker.run(post(server.url("/"))).await;
     let began = Instant::now();
-    bench.actions.leader_said(Duration::from_secs(7));
-    bench.start(early(2));
-    bench.start(early(3));
-    bench.actions.end(ticket(3), Time::MAX);
-    let mut finished = bench.finished(2).await;
+    worker.actions.set_leader_time(Duration::from_secs(7));
+    worker.start(early(2));
+    worker.start(early(3));
+    worker.actions.end(ticket(3), Time::MAX);
+    let mut finished = worker.finished(2).await;
     assert!(began.elapsed() >= Duration::from_millis(8));
     finished.sort_by_key(|(ticket, _)| *ticket);
     assert_eq!(finished[0].1.as_ref().unwrap().verdict, Verdict::Succeeded);
@@ -257,7 +257,7 @@ async fn a_real_servers_responses_are_read_whole_on_shared_connections() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(axum::serve(listener, routes).into_future());
-    let mut bench = Bench::new().await;
+    let mut worker = TestWorker::new().await;
     // The echo is more than the sockets hold, so it must be read while it is still being sent.
     for (method, path, sent, received) in [
         ("GET", "chunks", 0, 300_000),
@@ -271,7 +271,7 @@ async fn a_real_servers_responses_are_read_whole_on_shared_connections() {
             body: Some("x".repeat(sent)),
             ..call(method, format!("http://{address}/{path}"))
         });
-        let outcome = bench.run_many(1, action).await.remove(0);
+        let outcome = worker.run_many(1, action).await.remove(0);
         assert_eq!(outcome.output_bytes, received, "{method} {path}");
     }
 }
@@ -286,8 +286,8 @@ async fn a_response_that_breaks_off_or_never_ends_its_head_says_so() {
         close: true,
         ..Reply::default()
     });
-    let (mut bench, server) = (Bench::new().await, server.await);
-    let short = bench.run(post(server.url("/short"))).await;
+    let (mut worker, server) = (TestWorker::new().await, server.await);
+    let short = worker.run(post(server.url("/short"))).await;
     assert_eq!(short.verdict, Verdict::Succeeded);
     assert!(
         short
@@ -296,7 +296,7 @@ async fn a_response_that_breaks_off_or_never_ends_its_head_says_so() {
         "{}",
         short.tail
     );
-    let long = bench.run(post(server.url("/long"))).await;
+    let long = worker.run(post(server.url("/long"))).await;
     assert_eq!(long.verdict, ERROR);
     assert!(
         long.tail.contains("headers are over 512 KiB"),
@@ -307,12 +307,12 @@ async fn a_response_that_breaks_off_or_never_ends_its_head_says_so() {
 
 #[tokio::test]
 async fn a_call_whose_hold_has_run_out_is_never_sent() {
-    let (mut bench, server) = (Bench::new().await, Server::plain(ok).await);
-    bench.start(Grant {
+    let (mut worker, server) = (TestWorker::new().await, Server::plain(ok).await);
+    worker.start(Grant {
         hold: Hold::default(),
         ..grant(1, post(server.url("/")))
     });
-    assert_eq!(bench.finished(1).await, [(ticket(1), None)]);
+    assert_eq!(worker.finished(1).await, [(ticket(1), None)]);
     assert!(server.take().is_empty());
 }
 
@@ -326,8 +326,8 @@ async fn secrets_follow_a_redirect_only_within_their_origin() {
         "/307?/308?{}",
         away.url(&format!("/307?{}", home.url("/back")))
     );
-    let mut bench = Bench::new().await;
-    bench.run_many(1, with_secrets(&home, &path)).await;
+    let mut worker = TestWorker::new().await;
+    worker.run_many(1, with_secrets(&home, &path)).await;
     let requests = [home.take(), away.take()].concat();
     for secret in ["X-Key", "Authorization"] {
         let sent: Vec<_> = requests.iter().map(|text| text.contains(secret)).collect();
@@ -341,13 +341,13 @@ async fn secrets_follow_a_redirect_only_within_their_origin() {
 
 #[tokio::test]
 async fn a_post_becomes_a_get_only_when_the_server_says_see_other() {
-    let (mut bench, server) = (Bench::new().await, Server::plain(redirecting).await);
+    let (mut worker, server) = (TestWorker::new().await, Server::plain(redirecting).await);
     for path in ["/301?/sign-in", "/302?/sign-in"] {
-        let outcome = bench.run(post(server.url(path))).await;
+        let outcome = worker.run(post(server.url(path))).await;
         assert_eq!((outcome.verdict, server.take().len()), (STATUS, 1));
         assert!(outcome.tail.contains("/sign-in not followed"));
     }
-    bench
+    worker
         .run_many(1, with_secrets(&server, "/303?/result"))
         .await;
     let second = server.take().remove(1);
@@ -356,10 +356,10 @@ async fn a_post_becomes_a_get_only_when_the_server_says_see_other() {
 
 #[tokio::test]
 async fn five_redirects_are_followed_and_no_more() {
-    let (mut bench, server) = (Bench::new().await, Server::plain(redirecting).await);
+    let (mut worker, server) = (TestWorker::new().await, Server::plain(redirecting).await);
     for (count, verdict) in [(5, Verdict::Succeeded), (6, STATUS)] {
         let url = server.url(&("/302?".repeat(count) + "/end"));
-        let outcome = bench.run(Action::Http(call("GET", url))).await;
+        let outcome = worker.run(Action::Http(call("GET", url))).await;
         assert_eq!((outcome.verdict, server.take().len()), (verdict, 6));
     }
 }
@@ -389,13 +389,13 @@ async fn https_trusts_the_named_roots_and_nothing_else() {
     };
     let ((trusted, root), (stranger, _)) = (serve().await, serve().await);
     std::fs::write("roots.pem", root).unwrap();
-    let mut bench = Bench::new().await;
+    let mut worker = TestWorker::new().await;
     let at = |host: &str, server: &Server| post(format!("https://{host}:{}/", server.port));
-    bench.run_many(200, at("localhost", &trusted)).await;
+    worker.run_many(200, at("localhost", &trusted)).await;
     let unframed = post(format!("https://localhost:{}/unframed", trusted.port));
-    assert_eq!(&*bench.run(unframed).await.tail, "all");
+    assert_eq!(&*worker.run(unframed).await.tail, "all");
     for action in [at("localhost", &stranger), at("127.0.0.1", &trusted)] {
-        let outcome = bench.run(action).await;
+        let outcome = worker.run(action).await;
         assert_eq!(outcome.verdict, ERROR);
         assert!(outcome.tail.contains("certificate"), "{}", outcome.tail);
     }

@@ -8,25 +8,27 @@ use super::*;
 
 #[tokio::test]
 async fn the_result_is_the_exit_status_and_the_output_in_order() {
-    let mut bench = Bench::new().await;
-    let outcome = bench.run(shell("echo a; echo b >&2; echo c; exit 3")).await;
+    let mut worker = TestWorker::new().await;
+    let outcome = worker
+        .run(shell("echo a; echo b >&2; echo c; exit 3"))
+        .await;
     assert_eq!(outcome.verdict, Verdict::Failed(Reason::Exit));
     assert_eq!(outcome.code, Some(Code::Exit(3)));
     assert_eq!((&*outcome.tail, outcome.output_bytes), ("a\nb\nc\n", 6));
-    let outcome = bench.run(shell("kill -TERM $$")).await;
+    let outcome = worker.run(shell("kill -TERM $$")).await;
     assert_eq!(outcome.verdict, Verdict::Failed(Reason::Exit));
     assert_eq!(outcome.code, Some(Code::Signal(15)));
 }
 
 #[tokio::test]
 async fn the_environment_is_clean_and_describes_the_attempt() {
-    let mut bench = Bench::new().await;
+    let mut worker = TestWorker::new().await;
     let action = Action::Process(Process {
         program: Program::Command(vec!["env".into()]),
         env: [("MODE".into(), "a b".into())].into(),
         ..process("")
     });
-    bench.start(Grant {
+    worker.start(Grant {
         timer: Some(("order/7".into(), 5)),
         payload: Some("$(true)".into()),
         ..grant(9, action)
@@ -56,12 +58,12 @@ USER={name}
         user.dir.display(),
         name = user.name
     );
-    assert_eq!(*bench.outcome().await.tail, expected);
+    assert_eq!(*worker.outcome().await.tail, expected);
 }
 
 #[tokio::test]
 async fn input_of_any_size_is_given_whether_or_not_it_is_read() {
-    let mut bench = Bench::new().await;
+    let mut worker = TestWorker::new().await;
     for (script, length, tail) in [
         ("wc -c", Some(200_000), "200000\n"),
         ("echo unread", Some(200_000), "unread\n"),
@@ -71,14 +73,14 @@ async fn input_of_any_size_is_given_whether_or_not_it_is_read() {
             stdin: length.map(|length| "x".repeat(length)),
             ..process(script)
         });
-        assert_eq!(&*bench.run_many(1, action).await[0].tail, tail);
+        assert_eq!(&*worker.run_many(1, action).await[0].tail, tail);
     }
 }
 
 #[tokio::test]
 async fn a_command_that_cannot_start_fails_with_the_cause() {
-    let mut bench = Bench::new().await;
-    let missing = bench.dir.path().join("missing");
+    let mut worker = TestWorker::new().await;
+    let missing = worker.dir.path().join("missing");
     let program = Process {
         program: Program::Command(vec!["no-such-program".into()]),
         ..process("")
@@ -92,7 +94,7 @@ async fn a_command_that_cannot_start_fails_with_the_cause() {
         (Action::Process(user), "no user \"no-such-user\""),
         (shell_in(&missing, "true"), "missing: No such file"),
     ] {
-        let outcome = bench.run(action).await;
+        let outcome = worker.run(action).await;
         assert_eq!((outcome.verdict, outcome.code), (ERROR, None));
         assert!(outcome.tail.contains(cause), "{}", outcome.tail);
     }
@@ -100,11 +102,11 @@ async fn a_command_that_cannot_start_fails_with_the_cause() {
 
 #[tokio::test]
 async fn a_worker_without_shell_runs_no_command() {
-    let mut bench = Bench::with_shell(false).await;
-    let outcome = bench.run(shell_in(bench.dir.path(), ": > ran")).await;
+    let mut worker = TestWorker::with_shell(false).await;
+    let outcome = worker.run(shell_in(worker.dir.path(), ": > ran")).await;
     assert_eq!(outcome.verdict, ERROR);
     assert!(outcome.tail.contains("shell = true"));
-    assert!(!bench.dir.path().join("ran").exists());
+    assert!(!worker.dir.path().join("ran").exists());
 }
 
 #[tokio::test]
@@ -123,11 +125,11 @@ async fn only_a_privileged_worker_runs_a_command_as_another_user() {
     };
     if Uid::effective().is_root() {
         let User { uid, gid, .. } = User::from_name("nobody").unwrap().unwrap();
-        let outcome = Bench::new().await.run(as_user("nobody")).await;
+        let outcome = TestWorker::new().await.run(as_user("nobody")).await;
         assert_eq!(*outcome.tail, format!("nobody {uid} {gid}\n"));
         setuid(uid).unwrap();
     }
-    let outcome = Bench::new().await.run(as_user("daemon")).await;
+    let outcome = TestWorker::new().await.run(as_user("daemon")).await;
     assert_eq!(outcome.verdict, ERROR);
     assert!(outcome.tail.contains("not permitted"), "{}", outcome.tail);
 }
@@ -137,11 +139,11 @@ async fn no_file_raised_limit_or_ignored_signal_reaches_a_command() {
     if passed_apart("ulimit -Sn 128; exec 7> inherited; trap '' HUP INT").await {
         return;
     }
-    let mut bench = Bench::new().await;
-    let dir = bench.dir.path().to_owned();
+    let mut worker = TestWorker::new().await;
+    let dir = worker.dir.path().to_owned();
     let look = "ulimit -Sn; ls /proc/self/fd; sh -c 'kill -HUP $$; echo ignored' 2>&- & wait";
     let clean = "128\n0\n1\n2\n3\n";
-    assert_eq!(&*bench.run(shell(look)).await.tail, clean);
+    assert_eq!(&*worker.run(shell(look)).await.tail, clean);
 
     // More at once than the limit would let the watchdog hold.
     nix::unistd::mkfifo(&dir.join("gate"), nix::sys::stat::Mode::S_IRWXU).unwrap();
@@ -151,34 +153,34 @@ async fn no_file_raised_limit_or_ignored_signal_reaches_a_command() {
         .read(true)
         .write(true)
         .open(dir.join("gate"));
-    for outcome in bench.run_many(100, shell_in(&dir, &crowd)).await {
+    for outcome in worker.run_many(100, shell_in(&dir, &crowd)).await {
         assert_eq!(&*outcome.tail, clean);
     }
-    assert_eq!(&*bench.run(shell(look)).await.tail, clean);
+    assert_eq!(&*worker.run(shell(look)).await.tail, clean);
 }
 
 #[tokio::test]
 async fn background_children_end_with_the_command_and_do_not_keep_it_open() {
-    let mut bench = Bench::new().await;
+    let mut worker = TestWorker::new().await;
     let script = "sleep 100 & a=$!; trap '' TERM; sleep 100 & echo $a $! > ids; echo done";
-    let outcome = bench.run(shell_in(bench.dir.path(), script)).await;
+    let outcome = worker.run(shell_in(worker.dir.path(), script)).await;
     assert_eq!(
         (outcome.verdict, &*outcome.tail),
         (Verdict::Succeeded, "done\n")
     );
-    all_die(&ids(bench.dir.path()).await).await;
+    all_die(&ids(worker.dir.path()).await).await;
 }
 
 #[tokio::test]
 async fn an_ended_command_may_clean_up_but_is_no_success() {
-    let mut bench = Bench::new().await;
+    let mut worker = TestWorker::new().await;
     let script = "trap 'echo tidy; exit 0' TERM; sh -c 'echo $$ > ids; exec sleep 100' & wait";
-    bench.start(grant(1, shell_in(bench.dir.path(), script)));
-    let ids = ids(bench.dir.path()).await;
-    bench
+    worker.start(grant(1, shell_in(worker.dir.path(), script)));
+    let ids = ids(worker.dir.path()).await;
+    worker
         .actions
         .end(ticket(1), clock::now() + Span::seconds(100));
-    let outcome = bench.outcome().await;
+    let outcome = worker.outcome().await;
     assert_eq!((outcome.verdict, outcome.code), (LOST, Some(Code::Exit(0))));
     assert_eq!(&*outcome.tail, "tidy\n");
     all_die(&ids).await;
@@ -186,16 +188,16 @@ async fn an_ended_command_may_clean_up_but_is_no_success() {
 
 #[tokio::test]
 async fn a_command_that_ignores_term_is_killed_with_its_group() {
-    let mut bench = Bench::new().await;
+    let mut worker = TestWorker::new().await;
     let script = "trap '' TERM; sleep 100 & echo $$ $! > ids; wait";
-    bench.start(grant(1, shell_in(bench.dir.path(), script)));
-    let ids = ids(bench.dir.path()).await;
-    bench
+    worker.start(grant(1, shell_in(worker.dir.path(), script)));
+    let ids = ids(worker.dir.path()).await;
+    worker
         .actions
         .end(ticket(1), clock::now() + Span::seconds(100));
     let by = clock::now() + Span(100);
-    bench.actions.end(ticket(1), by);
-    let outcome = bench.outcome().await;
+    worker.actions.end(ticket(1), by);
+    let outcome = worker.outcome().await;
     assert_eq!(
         (outcome.verdict, outcome.code),
         (LOST, Some(Code::Signal(9)))
@@ -206,21 +208,21 @@ async fn a_command_that_ignores_term_is_killed_with_its_group() {
 
 #[tokio::test]
 async fn a_command_whose_hold_has_run_out_never_begins() {
-    let mut bench = Bench::new().await;
-    bench.start(Grant {
+    let mut worker = TestWorker::new().await;
+    worker.start(Grant {
         hold: Hold::default(),
-        ..grant(1, shell_in(bench.dir.path(), ": > ran"))
+        ..grant(1, shell_in(worker.dir.path(), ": > ran"))
     });
-    assert_eq!(bench.finished(1).await, [(ticket(1), None)]);
-    assert!(!bench.dir.path().join("ran").exists());
+    assert_eq!(worker.finished(1).await, [(ticket(1), None)]);
+    assert!(!worker.dir.path().join("ran").exists());
 }
 
 #[tokio::test]
 async fn output_can_be_followed_while_the_command_runs() {
-    let mut bench = Bench::new().await;
-    bench.start(grant(1, shell("echo first; sleep 100")));
+    let mut worker = TestWorker::new().await;
+    worker.start(grant(1, shell("echo first; sleep 100")));
     let chunk = until("output comes", async || {
-        let chunk = bench.outputs.read(Fence(1), 0).await;
+        let chunk = worker.outputs.read(Fence(1), 0).await;
         chunk.filter(|chunk| chunk.next > 0)
     });
     let chunk = chunk.await;
@@ -229,8 +231,8 @@ async fn output_can_be_followed_while_the_command_runs() {
 
 #[tokio::test]
 async fn all_of_a_flood_is_counted_and_its_end_is_kept() {
-    let mut bench = Bench::new().await;
-    let outcome = bench
+    let mut worker = TestWorker::new().await;
+    let outcome = worker
         .run(shell("head -c 50000000 /dev/zero; echo end"))
         .await;
     assert_eq!(outcome.output_bytes, 50_000_004);

@@ -14,7 +14,10 @@ use std::time::{Duration, Instant};
 
 use quorate_model::*;
 use quorate_protocol::{Grant, HoldDeadlines};
-use quorate_worker::action::{Actions, Finished, OutputStore, clock, use_watchdog};
+use quorate_worker::action::{Actions, Finished};
+use quorate_worker::clock;
+use quorate_worker::output::OutputStore;
+use quorate_worker::process::use_watchdog;
 use quorate_worker::secrets::Secrets;
 use tempfile::TempDir;
 
@@ -24,24 +27,24 @@ const ERROR: Verdict = Verdict::Failed(Reason::Error);
 const APART: &str = "QUORATE_TEST_APART";
 
 /// A worker's actions, with no leader.
-struct Bench {
+struct TestWorker {
     actions: Actions,
     outputs: Arc<OutputStore>,
     dir: TempDir,
 }
 
-impl Bench {
-    async fn new() -> Bench {
-        Bench::with_shell(true).await
+impl TestWorker {
+    async fn new() -> TestWorker {
+        TestWorker::with_shell(true).await
     }
 
-    async fn with_shell(shell: bool) -> Bench {
+    async fn with_shell(shell: bool) -> TestWorker {
         use_watchdog(env!("CARGO_BIN_EXE_quorate"));
         let dir = tempfile::tempdir().unwrap();
         let outputs = OutputStore::open(dir.path().join("output")).unwrap();
         let secrets = Secrets::new(dir.path().join("secrets"));
         let actions = Actions::open("w1".into(), shell, outputs.clone(), secrets);
-        Bench {
+        TestWorker {
             actions: actions.await.unwrap(),
             outputs,
             dir,

@@ -3,11 +3,11 @@
 use std::os::unix::fs::PermissionsExt;
 
 use quorate_model::limits::{OUTPUT_BYTES, OUTPUT_CHUNK_BYTES, TAIL_BYTES};
-use quorate_worker::action::Written;
+use quorate_worker::output::OutputSummary;
 
 use super::*;
 
-async fn write(store: &Arc<OutputStore>, fence: u64, bytes: &[u8]) -> Written {
+async fn write(store: &Arc<OutputStore>, fence: u64, bytes: &[u8]) -> OutputSummary {
     let mut writer = store.writer(Fence(fence));
     for piece in bytes.chunks(60_000) {
         writer.write(piece).await;

@@ -6,7 +6,7 @@ use std::os::unix::fs::symlink;
 use super::server::{Server, reply};
 use super::*;
 
-impl Bench {
+impl TestWorker {
     fn secret(&self, name: &str, content: impl AsRef<[u8]>) {
         let folder = self.dir.path().join("secrets");
         fs::create_dir_all(&folder).unwrap();
@@ -86,26 +86,26 @@ fn only_a_small_text_file_directly_in_the_folder_is_a_secret() {
 
 #[tokio::test]
 async fn each_attempt_gets_the_value_that_the_file_has_then() {
-    let mut bench = Bench::new().await;
+    let mut worker = TestWorker::new().await;
     for (value, upper) in [("first\n", "FIRST"), ("second", "SECOND")] {
-        bench.secret("key", value);
+        worker.secret("key", value);
         let action = with_key("key", "printf %s \"$KEY\" | tr a-z A-Z");
-        assert_eq!(&*bench.run(action).await.tail, upper);
+        assert_eq!(&*worker.run(action).await.tail, upper);
     }
 }
 
 #[tokio::test]
 async fn a_secret_that_cannot_be_used_fails_the_attempt_before_it_starts() {
-    let (mut bench, server) = (
-        Bench::new().await,
+    let (mut worker, server) = (
+        TestWorker::new().await,
         Server::plain(|_| reply(200, "", "")).await,
     );
-    bench.secret("lines", "sesame\nsesame");
-    bench.secret("nul", "sesame\0");
-    bench.secret("large", "x".repeat(limits::SECRET_BYTES));
+    worker.secret("lines", "sesame\nsesame");
+    worker.secret("nul", "sesame\0");
+    worker.secret("large", "x".repeat(limits::SECRET_BYTES));
     let (began, folder) = (
-        bench.dir.path().join("began"),
-        bench.dir.path().join("secrets"),
+        worker.dir.path().join("began"),
+        worker.dir.path().join("secrets"),
     );
     let script = format!("touch {}", began.display());
     let missing = format!(
@@ -128,7 +128,7 @@ async fn a_secret_that_cannot_be_used_fails_the_attempt_before_it_starts() {
         ),
         (too_much, "262144 bytes in all"),
     ] {
-        let Outcome { verdict, tail, .. } = bench.run(action).await;
+        let Outcome { verdict, tail, .. } = worker.run(action).await;
         assert_eq!(verdict, ERROR);
         assert!(tail.contains("not started on worker w1"), "{tail}");
         assert!(tail.contains(cause) && !tail.contains("sesame"), "{tail}");
@@ -138,25 +138,25 @@ async fn a_secret_that_cannot_be_used_fails_the_attempt_before_it_starts() {
 
 #[tokio::test]
 async fn an_attempt_that_is_ended_while_its_secrets_are_read_never_begins() {
-    let mut bench = Bench::new().await;
-    bench.secret("key", "sesame");
-    bench.start(grant(1, with_key("key", "sleep 600")));
-    bench.actions.end(ticket(1), clock::now());
-    assert_eq!(bench.finished(1).await, [(ticket(1), None)]);
+    let mut worker = TestWorker::new().await;
+    worker.secret("key", "sesame");
+    worker.start(grant(1, with_key("key", "sleep 600")));
+    worker.actions.end(ticket(1), clock::now());
+    assert_eq!(worker.finished(1).await, [(ticket(1), None)]);
 }
 
 #[tokio::test]
 async fn a_value_is_masked_in_the_tail_and_the_log_though_it_comes_in_pieces() {
-    let mut bench = Bench::new().await;
-    bench.secret("key", "sesame");
-    let gate = bench.dir.path().join("gate");
+    let mut worker = TestWorker::new().await;
+    worker.secret("key", "sesame");
+    let gate = worker.dir.path().join("gate");
     let script = format!(
         "printf 'open ses'; until [ -e {} ]; do sleep 0.02; done; echo ame
          yes $KEY | head -n 50000; printf ses",
         gate.display()
     );
-    bench.start(grant(1, with_key("key", &script)));
-    let outputs = bench.outputs.clone();
+    worker.start(grant(1, with_key("key", &script)));
+    let outputs = worker.outputs.clone();
     let log = async || Some(String::from_utf8(outputs.read(Fence(1), 0).await?.bytes).unwrap());
     let opening = async {
         let so_far = until("it writes", async || {
@@ -165,7 +165,7 @@ async fn a_value_is_masked_in_the_tail_and_the_log_though_it_comes_in_pieces() {
         assert_eq!(so_far.await, "open ");
         fs::write(&gate, "").unwrap();
     };
-    let (outcome, ()) = tokio::join!(bench.outcome(), opening);
+    let (outcome, ()) = tokio::join!(worker.outcome(), opening);
     let expected = format!("open {}ses", "***\n".repeat(50_001));
     assert!(log().await.unwrap() == expected);
     assert_eq!(
@@ -177,20 +177,20 @@ async fn a_value_is_masked_in_the_tail_and_the_log_though_it_comes_in_pieces() {
 
 #[tokio::test]
 async fn a_value_is_masked_in_a_response_and_in_an_error() {
-    let mut bench = Bench::new().await;
-    bench.secret("billing", "Bearer ses\"ame\n");
+    let mut worker = TestWorker::new().await;
+    worker.secret("billing", "Bearer ses\"ame\n");
     let body = r#"Bearer ses"ame, ses"ame, {"token": "ses\"ame"}"#;
     let server = Server::plain(move |_| reply(401, "", body)).await;
     let action = with_header("Authorization", "billing", server.url("/"));
     assert_eq!(
-        &*bench.run(action).await.tail,
+        &*worker.run(action).await.tail,
         r#"***, ***, {"token": "***"}"#
     );
     assert!(server.take()[0].contains("Authorization: Bearer ses\"ame\n"));
 
-    bench.secret("key", "sesame");
+    worker.secret("key", "sesame");
     let server = Server::plain(|_| reply(302, "Location: /sign-in/sesame\r\n", "")).await;
-    let tail = bench
+    let tail = worker
         .run(with_header("X-Key", "key", server.url("/")))
         .await
         .tail;
@@ -199,11 +199,11 @@ async fn a_value_is_masked_in_a_response_and_in_an_error() {
 
 #[tokio::test]
 async fn a_secret_header_follows_a_redirect_only_within_its_origin() {
-    let (mut bench, other) = (
-        Bench::new().await,
+    let (mut worker, other) = (
+        TestWorker::new().await,
         Server::plain(|_| reply(200, "", "")).await,
     );
-    bench.secret("key", "sesame");
+    worker.secret("key", "sesame");
     let away = format!("Location: {}\r\n", other.url("/"));
     let own = Server::plain(move |request| match request.starts_with("POST /first") {
         true => reply(307, "Location: /second\r\n", ""),
@@ -211,7 +211,7 @@ async fn a_secret_header_follows_a_redirect_only_within_its_origin() {
     });
     let own = own.await;
     for header in ["Authorization", "X-Key", "Content-Type"] {
-        bench
+        worker
             .run_many(1, with_header(header, "key", own.url("/first")))
             .await;
         let carried = |server: &Server| {

@@ -19,9 +19,9 @@ async fn worker_apart(dir: &Path) -> (tokio::process::Child, Pid) {
     // So that it can play a worker that drains on Ctrl-C.
     let mut interrupts =
         tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt()).unwrap();
-    let mut bench = Bench::new().await;
-    bench.actions.renew(clock::now());
-    bench.start(Grant {
+    let mut worker = TestWorker::new().await;
+    worker.actions.renew(clock::now());
+    worker.start(Grant {
         hold: Hold {
             after_renewal: Span::seconds(3),
             after_claim: Span::ZERO,
@@ -31,9 +31,9 @@ async fn worker_apart(dir: &Path) -> (tokio::process::Child, Pid) {
     let mut finished = Vec::new();
     loop {
         tokio::select! {
-            _ = interrupts.recv() => bench.start(grant(2, shell_in(&dir, "echo $PPID > ids"))),
-            () = tokio::time::sleep(Duration::from_millis(50)) => bench.actions.renew(clock::now()),
-            () = bench.actions.finished(&mut finished) => {
+            _ = interrupts.recv() => worker.start(grant(2, shell_in(&dir, "echo $PPID > ids"))),
+            () = tokio::time::sleep(Duration::from_millis(50)) => worker.actions.renew(clock::now()),
+            () = worker.actions.finished(&mut finished) => {
                 let verdict = finished.remove(0).1.map(|outcome| outcome.verdict);
                 std::fs::write(dir.join("verdict"), format!("{verdict:?}")).unwrap();
             }
@@ -78,22 +78,22 @@ async fn the_watchdog_survives_ctrl_c_to_the_workers_group() {
 
 #[tokio::test]
 async fn a_dead_watchdogs_commands_are_killed_and_another_takes_over() {
-    let mut bench = Bench::new().await;
-    bench.start(grant(1, shell_in(bench.dir.path(), STUBBORN)));
-    let ids = ids(bench.dir.path()).await;
+    let mut worker = TestWorker::new().await;
+    worker.start(grant(1, shell_in(worker.dir.path(), STUBBORN)));
+    let ids = ids(worker.dir.path()).await;
     kill(Pid::from_raw(ids[0]), Signal::SIGKILL).unwrap();
-    let outcome = bench.outcome().await;
+    let outcome = worker.outcome().await;
     assert_eq!(outcome.verdict, LOST);
     assert!(outcome.tail.ends_with("its watchdog died\n"));
     all_die(&ids).await;
-    bench.run_many(1, shell("true")).await;
+    worker.run_many(1, shell("true")).await;
 }
 
 #[tokio::test]
 async fn no_command_escapes_a_worker_that_goes_while_starting_many() {
-    let Bench {
+    let TestWorker {
         mut actions, dir, ..
-    } = Bench::new().await;
+    } = TestWorker::new().await;
     let action = shell_in(dir.path(), "echo $PPID >> ids; exec sleep 100");
     for number in 1..=200 {
         let grant = grant(number, action.clone());

@@ -1,173 +1,114 @@
-//! Carries out attempts: commands and HTTP calls, and the output that they leave.
+//! Starts and ends the attempts of one worker.
 //!
 //! Each attempt that is started comes back once through [`Actions::finished`], and by then nothing
-//! of it is running on this host. An attempt checks its hold last thing before it begins. One that
-//! was cut short, for whatever reason, comes back as lost: only the caller knows why it was ended.
+//! of it is running on this host. One that was interrupted, for whatever reason, comes back as
+//! lost: only the caller knows why it was ended.
 //!
 //! An attempt's secrets are read first, and from then on are masked in all of its output.
 
-pub mod clock;
-mod facts;
-mod http;
-mod mask;
-mod output;
-mod process;
-mod revealed;
+mod http_call;
+mod http_request;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clock::{LeaderClock, Lease};
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-pub use http::address;
-pub use output::{OutputStore, OutputWriter, Written};
-use process::Commands;
-pub use process::{raise_open_files, use_watchdog, watchdog_main};
+use http_call::HttpCalls;
 use quorate_model::limits::WORKER_BATCH;
-use quorate_model::{Action, Code, Name, Outcome, Reason, Span, Ticket, Time, Verdict};
+use quorate_model::{Action, Name, Ticket, Time};
 use quorate_protocol::{Grant, HoldDeadlines};
-use revealed::Revealed;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::secrets::Secrets;
+pub use crate::attempt::Finished;
+use crate::attempt::{Attempt, ReadyAttempt, WorkerContext};
+use crate::clock::LastRenewal;
+pub use crate::output::{OutputStore, OutputWriter};
+use crate::process::Commands;
+pub use crate::process::{raise_open_files, watchdog_main};
+use crate::secrets::{SecretValues, Secrets};
 
-/// An attempt that is over. It has no outcome if it surely never began.
-pub type Finished = (Ticket, Option<Outcome>);
-
-const CUT_SHORT: Verdict = Verdict::Lost(Reason::WorkerLost);
-
-/// The attempts of one worker. No call here waits, and dropping it kills them all.
+/// The attempts of one worker. Starting and ending never wait, and dropping it kills them all.
 pub struct Actions {
-    shared: Arc<Shared>,
-    client: Arc<http::Client>,
-    commands: Option<Commands>,
+    worker: Arc<WorkerContext>,
     secrets: Secrets,
-    /// Attempts whose secrets are being read. They are begun by `finished`, and not by a task, so
-    /// that `end` cannot slip in between.
-    reading: FuturesUnordered<BoxFuture<'static, Option<Ready>>>,
-    /// Dropping a guard ends its call, or its reading.
-    calls: HashMap<Ticket, DropGuard>,
-    /// Tells the client that calls have been ended, so it must be dropped after them.
-    ends: watch::Sender<()>,
-    leader_clock: LeaderClock,
+    /// The attempts whose secrets are being read. [`Actions::finished`] begins them, and not a
+    /// task, so that [`Actions::end`] cannot come between the reading and the beginning.
+    reading_secrets: FuturesUnordered<BoxFuture<'static, Option<ReadyAttempt>>>,
+    /// Dropping a guard cancels an HTTP call, or the reading of an attempt's secrets.
+    cancel_guards: HashMap<Ticket, DropGuard>,
+    /// Dropping this clears the cancelled calls from their queues, so it comes after the guards.
+    calls: HttpCalls,
+    /// `None` on a worker that runs no commands.
+    commands: Option<Commands>,
     results: mpsc::UnboundedReceiver<Finished>,
 }
-
-struct Shared {
-    worker: Name,
-    lease: Lease,
-    outputs: Arc<OutputStore>,
-    results: mpsc::UnboundedSender<Finished>,
-}
-
-/// An attempt under way, and its output so far.
-struct Underway {
-    ticket: Ticket,
-    started: Time,
-    output: OutputWriter,
-}
-
-/// An attempt with all that it needs to begin.
-type Ready = (Underway, Grant, HoldDeadlines, Revealed);
 
 impl Actions {
     /// With `shell` it starts the watchdog, and fails if it cannot.
     pub async fn open(
-        worker: Name,
+        name: Name,
         shell: bool,
         outputs: Arc<OutputStore>,
         secrets: Secrets,
     ) -> anyhow::Result<Actions> {
         raise_open_files();
         let (sender, results) = mpsc::unbounded_channel();
-        let (ends, ended) = watch::channel(());
-        let shared = Arc::new(Shared {
-            worker,
-            lease: Lease::default(),
-            outputs,
-            results: sender,
-        });
+        let renewal = LastRenewal::default();
         let commands = match shell {
-            true => Some(Commands::open(shared.clone()).await?),
+            true => Some(Commands::open(renewal.clone()).await?),
             false => None,
         };
         Ok(Actions {
-            client: http::Client::new(shared.clone(), ended),
-            shared,
-            commands,
+            worker: Arc::new(WorkerContext {
+                name,
+                renewal,
+                outputs,
+                results: sender,
+            }),
             secrets,
-            reading: FuturesUnordered::new(),
-            calls: HashMap::new(),
-            ends,
-            leader_clock: LeaderClock::default(),
+            reading_secrets: FuturesUnordered::new(),
+            cancel_guards: HashMap::new(),
+            calls: HttpCalls::new(),
+            commands,
             results,
         })
     }
 
     pub fn start(&mut self, grant: Grant, deadlines: HoldDeadlines) {
-        let attempt = Underway {
-            ticket: grant.ticket,
-            started: clock::now(),
-            output: self.shared.outputs.writer(grant.fence),
+        let ready = ReadyAttempt {
+            attempt: Attempt::new(self.worker.clone(), &grant),
+            grant,
+            deadlines,
+            secrets: SecretValues::default(),
         };
-        if grant.action.secrets().next().is_none() {
-            return self.begin((attempt, grant, deadlines, Revealed::default()));
+        if ready.grant.action.secrets().next().is_none() {
+            return self.begin(ready);
         }
-        let (shared, secrets) = (self.shared.clone(), self.secrets.clone());
-        let ended = self.until_ended(grant.ticket);
-        let reading = attempt.read_secrets(shared, secrets, grant, deadlines, ended);
-        self.reading.push(reading.boxed());
+        let cancellation = self.cancellation(ready.grant.ticket);
+        let reading = read_secrets(ready, self.secrets.clone(), cancellation);
+        self.reading_secrets.push(reading.boxed());
     }
 
-    fn until_ended(&mut self, ticket: Ticket) -> CancellationToken {
-        let ended = CancellationToken::new();
-        self.calls.insert(ticket, ended.clone().drop_guard());
-        ended
-    }
-
-    fn begin(&mut self, (mut attempt, grant, deadlines, revealed): Ready) {
-        let refusal = match (&*grant.action, &self.commands) {
-            (Action::Process(process), Some(commands)) => {
-                return commands.start(attempt, process, &grant, &revealed, deadlines);
-            }
-            (Action::Http(_), _) => {
-                let wait = grant
-                    .opens
-                    .and_then(|opens| Some((opens, self.leader_clock.until(opens)?)));
-                attempt.started =
-                    attempt.started + wait.map_or(Span::ZERO, |(_, wait)| wait.into());
-                let ended = self.until_ended(grant.ticket);
-                return self
-                    .client
-                    .start((attempt, grant, deadlines, revealed), wait, ended);
-            }
-            (Action::Process(_), None) => "this worker runs no commands: it lacks `shell = true`",
-            (Action::Handler(_), _) => "this worker serves no handlers",
-        };
-        let shared = self.shared.clone();
-        tokio::spawn(async move { attempt.fail(&shared, refusal).await });
-    }
-
-    /// A call is dropped at once. A command gets TERM now, and KILL at `by`.
+    /// An HTTP call is dropped at once. A command gets TERM now, and KILL at `by`.
     pub fn end(&mut self, ticket: Ticket, by: Time) {
-        if self.calls.remove(&ticket).is_some() {
-            self.ends.send_replace(());
+        if self.cancel_guards.remove(&ticket).is_some() {
+            self.calls.remove_cancelled();
         } else if let Some(commands) = &self.commands {
             commands.end(ticket, by);
         }
     }
 
-    /// The leader's wall clock has passed this, as a time since the Unix epoch.
-    pub fn leader_said(&mut self, time: Duration) {
-        self.leader_clock.set(time);
+    /// Records that the leader's wall clock has passed this time since the Unix epoch.
+    pub fn set_leader_time(&mut self, time: Duration) {
+        self.calls.set_leader_time(time);
     }
 
     pub fn renew(&self, time: Time) {
-        self.shared.lease.renew(time);
+        self.worker.renewal.advance(time);
         if let Some(commands) = &self.commands {
             commands.renew(time);
         }
@@ -178,16 +119,16 @@ impl Actions {
         let known = batch.len();
         loop {
             let read = tokio::select! {
-                Some(read) = self.reading.next(), if !self.reading.is_empty() => read,
+                Some(read) = self.reading_secrets.next(), if !self.reading_secrets.is_empty() => read,
                 _ = self.results.recv_many(batch, WORKER_BATCH) => break,
             };
             if let Some(ready) = read {
-                self.calls.remove(&ready.0.ticket);
+                self.cancel_guards.remove(&ready.grant.ticket);
                 self.begin(ready);
             }
         }
         for (ticket, _) in &batch[known..] {
-            self.calls.remove(ticket);
+            self.cancel_guards.remove(ticket);
         }
     }
 
@@ -197,59 +138,53 @@ impl Actions {
             commands.close().await;
         }
     }
+
+    fn begin(&mut self, ready: ReadyAttempt) {
+        let action = ready.grant.action.clone();
+        let refusal = match (&*action, &self.commands) {
+            (Action::Http(http), _) => {
+                let cancellation = self.cancellation(ready.grant.ticket);
+                return self.calls.start(ready, http, cancellation);
+            }
+            (Action::Process(process), Some(commands)) => return commands.start(ready, process),
+            (Action::Process(_), None) => "this worker runs no commands: it lacks `shell = true`",
+            (Action::Handler(_), _) => "this worker serves no handlers",
+        };
+        tokio::spawn(ready.attempt.fail(refusal.into()));
+    }
+
+    /// A token that [`Actions::end`] cancels.
+    fn cancellation(&mut self, ticket: Ticket) -> CancellationToken {
+        let token = CancellationToken::new();
+        self.cancel_guards
+            .insert(ticket, token.clone().drop_guard());
+        token
+    }
 }
 
-impl Underway {
-    /// `None` if the attempt is over instead.
-    async fn read_secrets(
-        mut self,
-        shared: Arc<Shared>,
-        secrets: Secrets,
-        grant: Grant,
-        deadlines: HoldDeadlines,
-        ended: CancellationToken,
-    ) -> Option<Ready> {
-        let read = tokio::select! {
-            biased;
-            () = ended.cancelled() => None,
-            read = Revealed::read(secrets, grant.action.clone()) => Some(read),
-        };
-        match read {
-            Some(Ok((revealed, mask))) => {
-                self.output.mask_with(mask);
-                return Some((self, grant, deadlines, revealed));
-            }
-            Some(Err(error)) => {
-                let cause = format!("not started on worker {}: {error:#}", shared.worker);
-                self.fail(&shared, &cause).await;
-            }
-            None => self.withdraw(&shared),
+/// Gives `None` if the attempt has been reported instead, as cancelled or failed.
+async fn read_secrets(
+    mut ready: ReadyAttempt,
+    secrets: Secrets,
+    cancellation: CancellationToken,
+) -> Option<ReadyAttempt> {
+    let read = tokio::select! {
+        biased;
+        () = cancellation.cancelled() => None,
+        read = SecretValues::read(secrets, ready.grant.action.clone()) => Some(read),
+    };
+    match read {
+        Some(Ok((values, mask))) => {
+            ready.secrets = values;
+            ready.attempt.output.mask_with(mask);
+            return Some(ready);
         }
-        None
+        Some(Err(error)) => {
+            let worker = &ready.attempt.worker.name;
+            let cause = format!("not started on worker {worker}: {error:#}");
+            ready.attempt.fail(cause).await;
+        }
+        None => ready.attempt.disown(),
     }
-
-    async fn finish(self, shared: &Shared, verdict: Verdict, code: Option<Code>) {
-        let elapsed = clock::now() - self.started;
-        let Written { tail, bytes } = self.output.finish().await;
-        let outcome = Outcome {
-            verdict,
-            code,
-            elapsed,
-            tail,
-            output_bytes: bytes,
-        };
-        // Nobody listens once the worker has gone.
-        let _ = shared.results.send((self.ticket, Some(outcome)));
-    }
-
-    async fn fail(mut self, shared: &Shared, cause: &str) {
-        self.output.remark(cause).await;
-        let verdict = Verdict::Failed(Reason::Error);
-        self.finish(shared, verdict, None).await;
-    }
-
-    fn withdraw(self, shared: &Shared) {
-        drop(self.output);
-        let _ = shared.results.send((self.ticket, None));
-    }
+    None
 }

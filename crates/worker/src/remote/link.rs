@@ -1,4 +1,4 @@
-//! The way to the leader over HTTP, through whichever node answers.
+//! The driver's [`Link`] to the leader, over the HTTP API.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -6,73 +6,44 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use quorate_api::wire::{self, ProblemCode, TicketText};
-use quorate_client::{self as client, Call, Client};
+use quorate_client as client;
 use quorate_model::{Span, Ticket};
-use quorate_protocol::{Caller, Grant, Poll, Update, Work, WorkerRejection};
-use reqwest::Method;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use quorate_protocol::{Grant, Poll, Update, Work, WorkerRejection};
 use tokio::sync::mpsc;
 
-use super::spool::Spool;
+use super::nodes::{CALL_TIME, Nodes, incarnation};
+use super::unsent::UnsentResults;
 use super::uploads::Uploads;
 use crate::driver::{Link, Unanswered};
 
 /// A poll that takes this much longer than it asked to wait is on a silent connection.
-const POLL_SLACK: Duration = Duration::from_millis(1500);
-/// A live node answers within this, if only to say that it has no quorum.
-pub const CALL_TIME: Duration = Duration::from_secs(5);
-/// Before trying again what the cluster has refused as wrong.
-pub const REFUSED_PAUSE: Duration = Duration::from_secs(1);
+const POLL_MARGIN: Duration = Duration::from_millis(1500);
+/// How long to wait before sending again what the cluster has refused as wrong.
+const REFUSED_PAUSE: Duration = Duration::from_secs(1);
 
-pub struct Nodes {
-    client: Client,
-    namespace: Option<String>,
-}
-
-pub struct HttpLink {
+pub(super) struct HttpLink {
     nodes: Arc<Nodes>,
-    spool: Spool,
+    unsent: UnsentResults,
     uploads: Arc<Uploads>,
+    /// The user for commands that name none.
     user: Option<String>,
+    /// The cluster has answered this process at least once.
     joined: AtomicBool,
     refusals: mpsc::Sender<String>,
 }
 
-impl Nodes {
-    pub fn new(client: Client, namespace: Option<String>) -> Nodes {
-        Nodes { client, namespace }
-    }
-
-    /// It changes whenever the worker moves to another node.
-    pub fn current(&self) -> usize {
-        self.client.current()
-    }
-
-    pub async fn post<T: DeserializeOwned>(
-        &self,
-        route: &str,
-        body: &impl Serialize,
-        within: Duration,
-    ) -> Result<T, client::Error> {
-        let call = Call::new(Method::POST, &["worker", route]).json(body);
-        let call = call.query_if("namespace", self.namespace.as_ref());
-        self.client.json_once(call, within).await
-    }
-}
-
 impl HttpLink {
     /// The future ends, with the reason, if the cluster refuses a worker that has never joined.
-    pub fn new(
+    pub(super) fn new(
         nodes: Arc<Nodes>,
-        spool: Spool,
+        unsent: UnsentResults,
         uploads: Arc<Uploads>,
         user: Option<String>,
     ) -> (HttpLink, impl Future<Output = String>) {
         let (refusals, mut refused) = mpsc::channel(1);
         let link = HttpLink {
             nodes,
-            spool,
+            unsent,
             uploads,
             user,
             joined: AtomicBool::new(false),
@@ -87,7 +58,8 @@ impl HttpLink {
         (link, refusal)
     }
 
-    async fn settle<T>(
+    /// Sorts what the API said into an answer, a rejection, or no answer.
+    async fn classify<T>(
         &self,
         answer: Result<T, client::Error>,
     ) -> Result<Result<T, WorkerRejection>, Unanswered> {
@@ -127,9 +99,9 @@ impl Link for HttpLink {
             draining: Some(poll.draining),
             wait_ms: poll.wait.0,
         };
-        let within = poll.wait.duration() + POLL_SLACK;
+        let within = poll.wait.duration() + POLL_MARGIN;
         let answer = self.nodes.post::<wire::Work>("poll", &body, within).await;
-        self.settle(answer.map(Work::from)).await
+        self.classify(answer.map(Work::from)).await
     }
 
     async fn update(
@@ -157,8 +129,8 @@ impl Link for HttpLink {
                 .is_some_and(|problem| problem.code == ProblemCode::Replaced)
         };
         match &answer {
-            Err(error) if !replaced(error) => self.spool.save(body).await,
-            _ => self.spool.clear().await,
+            Err(error) if !replaced(error) => self.unsent.save(body).await,
+            _ => self.unsent.clear().await,
         }
         let grants = answer.map(|answer| {
             let commands = answer
@@ -169,10 +141,6 @@ impl Link for HttpLink {
             self.uploads.granted(&update.caller, &grants);
             grants
         });
-        self.settle(grants).await
+        self.classify(grants).await
     }
-}
-
-pub fn incarnation(caller: &Caller) -> String {
-    format!("{:016x}", caller.incarnation)
 }

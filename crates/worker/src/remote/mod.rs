@@ -4,7 +4,8 @@
 //! results that the cluster has not acknowledged in a file, for the next process to deliver.
 
 mod link;
-mod spool;
+mod nodes;
+mod unsent;
 mod uploads;
 
 use std::collections::BTreeMap;
@@ -14,20 +15,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use link::{HttpLink, Nodes};
+use link::HttpLink;
+use nodes::Nodes;
 use quorate_client::Client;
 use quorate_model::{Name, Profile, Span};
-use spool::Spool;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
+use unsent::UnsentResults;
 use uploads::Uploads;
 
-use crate::action::OutputStore;
 use crate::driver;
+use crate::output::OutputStore;
 use crate::secrets::Secrets;
 
 /// How long output gets to reach the cluster, once the last result has.
-const LAST_UPLOADS: Duration = Duration::from_secs(20);
+const FINAL_UPLOAD_TIME: Duration = Duration::from_secs(20);
 
 pub struct Options {
     pub name: Name,
@@ -35,7 +37,7 @@ pub struct Options {
     pub labels: BTreeMap<String, String>,
     pub slots: u32,
     pub drain: Span,
-    /// For commands that name no user.
+    /// The user for commands that name none.
     pub user: Option<String>,
     pub data_dir: PathBuf,
     pub secrets_dir: PathBuf,
@@ -57,15 +59,15 @@ pub async fn run(client: Client, options: Options, stop: CancellationToken) -> R
         locked => locked.with_context(unusable)?,
     }
     let nodes = Arc::new(Nodes::new(client, options.namespace));
-    let spool = Spool::new(folder.join("unsent.json"));
-    // A new process would void the attempts that these results are for.
-    let Some(delivered) = stop.run_until_cancelled(spool.deliver(&nodes)).await else {
+    let unsent = UnsentResults::new(folder.join("unsent.json"));
+    // These must go first: joining as a new incarnation marks the old one's attempts as lost.
+    let Some(delivered) = stop.run_until_cancelled(unsent.deliver(&nodes)).await else {
         return Ok(());
     };
     delivered?;
 
     let uploads = Arc::new(Uploads::new(outputs.clone()));
-    let (link, refused) = HttpLink::new(nodes.clone(), spool, uploads.clone(), options.user);
+    let (link, refused) = HttpLink::new(nodes.clone(), unsent, uploads.clone(), options.user);
     let options = driver::Options {
         name: options.name,
         profile: Profile {
@@ -83,7 +85,7 @@ pub async fn run(client: Client, options: Options, stop: CancellationToken) -> R
         never = uploads.keep_sending(&nodes) => match never {},
         refusal = refused => bail!("the cluster refuses this worker: {refusal}"),
     }
-    if tokio::time::timeout(LAST_UPLOADS, uploads.finish(&nodes))
+    if tokio::time::timeout(FINAL_UPLOAD_TIME, uploads.finish(&nodes))
         .await
         .is_err()
     {

@@ -12,20 +12,20 @@ use quorate_model::{Fence, Ticket};
 use quorate_protocol::{Caller, Grant, Update};
 use tokio::time::sleep;
 
-use super::link::{CALL_TIME, Nodes, incarnation};
-use crate::action::OutputStore;
+use super::nodes::{CALL_TIME, Nodes, incarnation};
+use crate::output::OutputStore;
 
-const PAUSE: Duration = Duration::from_millis(250);
+const IDLE_PAUSE: Duration = Duration::from_millis(250);
 
-pub struct Uploads {
+pub(super) struct Uploads {
     store: Arc<OutputStore>,
-    owed: Mutex<Owed>,
+    pending: Mutex<Pending>,
 }
 
 #[derive(Default)]
-struct Owed {
+struct Pending {
     caller: Option<Caller>,
-    /// The node that the offsets are for.
+    /// The node that the offsets are for. Another node gets each output from its start.
     node: usize,
     outputs: BTreeMap<Ticket, Progress>,
 }
@@ -33,28 +33,32 @@ struct Owed {
 #[derive(Clone, Copy)]
 struct Progress {
     fence: Fence,
+    /// The offset to send from.
     next: u64,
     ended: bool,
 }
 
 impl Uploads {
-    pub fn new(store: Arc<OutputStore>) -> Uploads {
-        let owed = Mutex::default();
-        Uploads { store, owed }
+    pub(super) fn new(store: Arc<OutputStore>) -> Uploads {
+        let pending = Mutex::default();
+        Uploads { store, pending }
     }
 
-    pub fn granted(&self, caller: &Caller, grants: &[Grant]) {
-        let mut owed = self.owed.lock();
-        owed.caller = Some(caller.clone());
+    pub(super) fn granted(&self, caller: &Caller, grants: &[Grant]) {
+        let mut pending = self.pending.lock();
+        pending.caller = Some(caller.clone());
         for &Grant { ticket, fence, .. } in grants {
             let (next, ended) = (0, false);
-            owed.outputs.insert(ticket, Progress { fence, next, ended });
+            pending
+                .outputs
+                .insert(ticket, Progress { fence, next, ended });
         }
     }
 
-    pub fn ended(&self, update: &Update) {
-        let outputs = &mut self.owed.lock().outputs;
+    pub(super) fn ended(&self, update: &Update) {
+        let outputs = &mut self.pending.lock().outputs;
         for (ticket, outcome) in &update.reports {
+            // The result itself carries an output that fits in its tail.
             if outcome.output_bytes <= outcome.tail.len() as u64 {
                 outputs.remove(ticket);
             } else if let Some(progress) = outputs.get_mut(ticket) {
@@ -66,30 +70,30 @@ impl Uploads {
         }
     }
 
-    pub fn forget_all(&self) {
-        self.owed.lock().outputs.clear();
+    pub(super) fn forget_all(&self) {
+        self.pending.lock().outputs.clear();
     }
 
-    pub async fn keep_sending(&self, nodes: &Nodes) -> Infallible {
+    pub(super) async fn keep_sending(&self, nodes: &Nodes) -> Infallible {
         loop {
             if !self.send(nodes).await {
-                sleep(PAUSE).await;
+                sleep(IDLE_PAUSE).await;
             }
         }
     }
 
-    /// Sends until nothing is owed of the attempts that have ended.
-    pub async fn finish(&self, nodes: &Nodes) {
-        let owes = || {
-            self.owed
+    /// Sends until the node has all output of the attempts that have ended.
+    pub(super) async fn finish(&self, nodes: &Nodes) {
+        let has_more = || {
+            self.pending
                 .lock()
                 .outputs
                 .values()
                 .any(|progress| progress.ended)
         };
-        while owes() {
-            if !self.send(nodes).await && owes() {
-                sleep(PAUSE).await;
+        while has_more() {
+            if !self.send(nodes).await && has_more() {
+                sleep(IDLE_PAUSE).await;
             }
         }
     }
@@ -97,13 +101,14 @@ impl Uploads {
     /// Makes one call, if there is anything to send. Says whether more is ready at once.
     async fn send(&self, nodes: &Nodes) -> bool {
         let (caller, outputs) = {
-            let mut owed = self.owed.lock();
-            if std::mem::replace(&mut owed.node, nodes.current()) != owed.node {
-                owed.outputs
+            let mut pending = self.pending.lock();
+            if std::mem::replace(&mut pending.node, nodes.current()) != pending.node {
+                pending
+                    .outputs
                     .values_mut()
                     .for_each(|progress| progress.next = 0);
             }
-            (owed.caller.clone(), owed.outputs.clone())
+            (pending.caller.clone(), pending.outputs.clone())
         };
         let (parts, more) = self.gather(outputs).await;
         let Some(caller) = caller.filter(|_| !parts.is_empty()) else {
@@ -117,7 +122,7 @@ impl Uploads {
         let Ok(wire::Uploaded { next }) = nodes.post("output", &body, CALL_TIME).await else {
             return false;
         };
-        let outputs = &mut self.owed.lock().outputs;
+        let outputs = &mut self.pending.lock().outputs;
         for (part, next) in body.parts.iter().zip(next) {
             let end = (part.end == Some(true)).then_some(part.offset + part.data.0.len() as u64);
             match (next, outputs.get_mut(&part.ticket.0)) {
@@ -142,7 +147,7 @@ impl Uploads {
                         end: Some(chunk.finished),
                     });
                 }
-                None if progress.ended => drop(self.owed.lock().outputs.remove(&ticket)),
+                None if progress.ended => drop(self.pending.lock().outputs.remove(&ticket)),
                 _ => {}
             }
             if bytes >= OUTPUT_CHUNK_BYTES || parts.len() == WORKER_BATCH {

@@ -1,40 +1,30 @@
-//! The addresses that no job may call: link-local ones, and clouds' metadata services, which hand
+//! The addresses that Quorate never calls: link-local ones, and clouds' metadata services, which hand
 //! out the host's credentials to whoever asks.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
-/// Those that are not link-local: Alibaba's, Azure's and Oracle's.
+/// The metadata services that are not link-local: Alibaba's, Azure's and Oracle's.
 const METADATA_V4: [Ipv4Addr; 3] = [
     Ipv4Addr::new(100, 100, 100, 200),
     Ipv4Addr::new(168, 63, 129, 16),
     Ipv4Addr::new(192, 0, 0, 192),
 ];
 
-/// Resolves for reqwest by this rule.
-pub struct Permitted;
-
-/// The system's resolver, less the addresses that no job may call. What it gives is what is
-/// dialled, so a name cannot change its answer between the check and the connection.
+/// Asks the system's resolver, and leaves out the refused addresses. The caller dials what this
+/// gives, so a name cannot change its address between the check and the connection.
 pub async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
     permitted(tokio::net::lookup_host((host, port)).await?)
 }
 
-/// For a host that is written as an address. A name is checked each time that it is resolved.
+/// Checks a host that is written as an address. A name is checked each time that it is resolved.
 pub fn check_url(url: &Url) -> io::Result<()> {
     match url.host() {
         Some(Host::Ipv4(literal)) => check(literal.into()),
         Some(Host::Ipv6(literal)) => check(literal.into()),
         Some(Host::Domain(_)) | None => Ok(()),
-    }
-}
-
-impl Resolve for Permitted {
-    fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move { Ok(Box::new(resolve(name.as_str(), 0).await?.into_iter()) as Addrs) })
     }
 }
 
@@ -65,14 +55,14 @@ fn is_refused_v4(address: Ipv4Addr) -> bool {
 }
 
 fn is_refused_v6(address: Ipv6Addr) -> bool {
-    let carried =
+    let embedded =
         |high: u16, low: u16| is_refused_v4((u32::from(high) << 16 | u32::from(low)).into());
     match address.segments() {
         // IPv4 inside IPv6: compatible, mapped, translated, NAT64 and 6to4.
         [0, 0, 0, 0, 0, 0 | 0xffff, high, low]
         | [0, 0, 0, 0, 0xffff, 0, high, low]
         | [0x64, 0xff9b, .., high, low]
-        | [0x2002, high, low, ..] => carried(high, low),
+        | [0x2002, high, low, ..] => embedded(high, low),
         // The metadata services of Amazon, Google, Oracle, Akamai and Scaleway.
         [0xfd00, 0xec2, 0, 0, 0, 0, 0, _]
         | [0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254]

@@ -17,10 +17,13 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio_util::codec::{Encoder, FramedRead, LengthDelimitedCodec};
 
+/// Tells the watchdog the limit on open files that commands get.
+pub(super) const OPEN_FILES_VARIABLE: &str = "QUORATE_OPEN_FILES";
 const MESSAGES_PER_WRITE: usize = 16;
 
+/// From the worker to the watchdog.
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub(super) enum Instruction {
     Start(Ticket, Box<Invocation>, HoldDeadlines),
     /// TERM now, and KILL at the time.
     End(Ticket, Time),
@@ -29,16 +32,17 @@ pub enum Order {
 
 /// A job's process, with the values of its secrets and the attempt's own variables.
 #[derive(Serialize, Deserialize)]
-pub struct Invocation {
-    pub program: Program,
-    pub env: BTreeMap<String, String>,
-    pub dir: Option<String>,
+pub(super) struct Invocation {
+    pub(super) program: Program,
+    pub(super) env: BTreeMap<String, String>,
+    pub(super) dir: Option<String>,
     pub user: Option<String>,
-    pub stdin: Option<String>,
+    pub(super) stdin: Option<String>,
 }
 
+/// From the watchdog to the worker.
 #[derive(Serialize, Deserialize)]
-pub enum Event {
+pub(super) enum Event {
     Ready,
     Output(Ticket),
     /// It follows all of the command's output.
@@ -46,23 +50,23 @@ pub enum Event {
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Ending {
-    /// It was ended, or its hold ran out, before its turn came.
+pub(super) enum Ending {
+    /// The worker ended it, or its hold ran out, before it was launched.
     Unstarted,
     /// It could not start.
     Failed(String),
     Exited(Code),
     /// The watchdog signalled it before it exited.
-    CutShort(Code),
+    Interrupted(Code),
 }
 
-pub struct Receiver<T> {
+pub(super) struct Receiver<T> {
     frames: FramedRead<OwnedReadHalf, LengthDelimitedCodec>,
     message: PhantomData<T>,
 }
 
 impl<T: DeserializeOwned> Receiver<T> {
-    pub fn new(socket: OwnedReadHalf) -> Receiver<T> {
+    pub(super) fn new(socket: OwnedReadHalf) -> Receiver<T> {
         Receiver {
             frames: FramedRead::new(socket, LengthDelimitedCodec::new()),
             message: PhantomData,
@@ -70,7 +74,7 @@ impl<T: DeserializeOwned> Receiver<T> {
     }
 
     /// `None` once the other side has gone. Safe to cancel.
-    pub async fn next(&mut self) -> Option<(T, BytesMut)> {
+    pub(super) async fn next(&mut self) -> Option<(T, BytesMut)> {
         let mut frame = self.frames.next().await?.ok()?;
         let line = frame.iter().position(|byte| *byte == b'\n')?;
         let message = serde_json::from_slice(&frame[..line]).ok()?;
@@ -80,7 +84,7 @@ impl<T: DeserializeOwned> Receiver<T> {
 }
 
 /// Sends messages, each with its output. Those that are ready together share a write.
-pub async fn send_all<T: Serialize>(
+pub(super) async fn send_all<T: Serialize>(
     mut socket: OwnedWriteHalf,
     messages: impl Stream<Item = (T, Vec<u8>)>,
 ) -> io::Result<()> {

@@ -14,25 +14,25 @@ const CLOCK: ClockId = ClockId::CLOCK_BOOTTIME;
 #[cfg(not(target_os = "linux"))]
 const CLOCK: ClockId = ClockId::CLOCK_MONOTONIC;
 
-/// The runtime's timers stand still during a suspend, so no wait may rest on them for long.
-const LONGEST_NAP: Span = Span(500);
+/// The runtime's timers stand still while the host is suspended, so no wait may rely on them for long.
+const LONGEST_SLEEP: Span = Span(500);
 
 pub fn now() -> Time {
     let since_boot = CLOCK.now().expect("the monotonic clock can be read");
     Time(0) + Span::from(Duration::from(since_boot))
 }
 
-/// Waits until `time`, or less. The caller looks at the clock again.
-pub async fn nap(time: Time) {
+/// Sleeps until `time`, or for less. The caller must look at the clock again.
+pub(crate) async fn sleep_towards(time: Time) {
     let rest = time - now();
     if rest > Span::ZERO {
-        tokio::time::sleep(rest.min(LONGEST_NAP).duration()).await;
+        tokio::time::sleep(rest.min(LONGEST_SLEEP).duration()).await;
     }
 }
 
-/// The runtime's timers ring up to two milliseconds late, and a thread's sleep does not. But every
-/// spare thread may be stuck in a name lookup, so whichever is first counts.
-pub(super) async fn wait_exactly(time: Instant) {
+/// The runtime's timers fire up to two milliseconds late, and a thread's sleep does not. But every
+/// spare thread may be stuck in a name lookup, so this waits for whichever wakes first.
+pub(crate) async fn sleep_precisely_until(time: Instant) {
     let sleep = move || std::thread::sleep(time.saturating_duration_since(Instant::now()));
     tokio::select! {
         Ok(()) = tokio::task::spawn_blocking(sleep) => {}
@@ -42,30 +42,30 @@ pub(super) async fn wait_exactly(time: Instant) {
 
 /// When the worker's lease was last renewed, for all attempts to read.
 #[derive(Clone, Default)]
-pub(super) struct Lease(Arc<AtomicI64>);
+pub(crate) struct LastRenewal(Arc<AtomicI64>);
 
-impl Lease {
-    pub fn renew(&self, time: Time) {
+impl LastRenewal {
+    pub(crate) fn advance(&self, time: Time) {
         self.0.fetch_max(time.0, Ordering::AcqRel);
     }
 
-    pub fn renewed(&self) -> Time {
+    pub(crate) fn get(&self) -> Time {
         Time(self.0.load(Ordering::Acquire))
     }
 }
 
-/// A time that the leader's wall clock had surely passed, and when that was heard. Going by it and
-/// not by this host's own wall clock, a call may start a message's delay late, but never early.
+/// A time that the leader's wall clock had surely passed, and when that was heard. A call that goes
+/// by this, and not by this host's wall clock, may be late by one message's delay but is never early.
 #[derive(Default)]
-pub(super) struct LeaderClock(Option<(Duration, Instant)>);
+pub(crate) struct LeaderClock(Option<(Duration, Instant)>);
 
 impl LeaderClock {
-    pub fn set(&mut self, since_epoch: Duration) {
+    pub(crate) fn set(&mut self, since_epoch: Duration) {
         self.0 = Some((since_epoch, Instant::now()));
     }
 
     /// How long a grant that has just come must wait for that time, if at all.
-    pub fn until(&self, opens: Time) -> Option<Duration> {
+    pub(crate) fn until(&self, opens: Time) -> Option<Duration> {
         let opens = (opens - Time(0)).duration();
         let rest = self.0.map_or(Duration::MAX, |(said, heard)| {
             let since = heard.elapsed();

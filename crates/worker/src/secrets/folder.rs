@@ -1,7 +1,7 @@
 //! A host's secrets: one file each, in one folder.
 //!
 //! Nothing is cached, so a file that is replaced counts from its next use. Links are followed,
-//! since a Kubernetes volume is made of them. No error holds any of a file's content.
+//! since a Kubernetes volume is made of them.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -25,15 +25,15 @@ pub struct SecretError {
 #[derive(Debug, thiserror::Error)]
 enum Cause {
     #[error("that is not a plain file name")]
-    Name,
+    InvalidName,
     #[error("there is no such file")]
     Missing,
     #[error("it is not a regular file")]
-    Irregular,
+    NotAFile,
     #[error("it has more than {} bytes", limits::SECRET_BYTES)]
-    Large,
+    TooLarge,
     #[error("it is not UTF-8 text")]
-    Binary,
+    NotUtf8,
     #[error("{0}")]
     Io(io::Error),
 }
@@ -57,7 +57,7 @@ impl Secrets {
     pub fn read(&self, name: &str) -> Result<String, SecretError> {
         let text = match is_secret_name(name) {
             true => read_text(&self.folder.join(name)),
-            false => Err(Cause::Name),
+            false => Err(Cause::InvalidName),
         };
         text.map_err(|cause| SecretError {
             name: name.to_owned(),
@@ -70,15 +70,15 @@ impl Secrets {
 fn read_text(path: &Path) -> Result<String, Cause> {
     // Opening a pipe would wait for a writer.
     if !fs::metadata(path)?.is_file() {
-        return Err(Cause::Irregular);
+        return Err(Cause::NotAFile);
     }
     let mut bytes = Vec::new();
     let most = limits::SECRET_BYTES as u64 + 1;
     File::open(path)?.take(most).read_to_end(&mut bytes)?;
     if bytes.len() > limits::SECRET_BYTES {
-        return Err(Cause::Large);
+        return Err(Cause::TooLarge);
     }
-    let text = std::str::from_utf8(&bytes).map_err(|_| Cause::Binary)?;
+    let text = std::str::from_utf8(&bytes).map_err(|_| Cause::NotUtf8)?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let line = (text.strip_suffix("\r\n")).or_else(|| text.strip_suffix('\n'));
     Ok(line.unwrap_or(text).to_owned())

@@ -1,42 +1,42 @@
 //! Replaces secrets in a stream of output, wherever its reads happen to fall.
 //!
 //! Only bytes that could still turn out to begin a secret are held back, so a log that is being
-//! followed does not lag. Stream searchers hold back the length of the longest pattern, and skip
-//! matches that overlap, which would show a part of one.
+//! followed does not lag. The stream searchers of libraries would not do: they hold back the length
+//! of the longest pattern, and they skip overlapping matches, which would show a part of a secret.
 
 use std::collections::BTreeSet;
 
 const STARS: &[u8] = b"***";
 
-pub struct Mask {
+pub(crate) struct Mask {
     searches: Vec<Search>,
     /// What has not been let through yet, each byte with whether it is part of a secret.
     held: Vec<(u8, bool)>,
     /// The last byte let through was part of a secret, so its stars have been written.
-    within: bool,
+    in_secret: bool,
 }
 
 /// Knuth, Morris and Pratt's search for one text.
 struct Search {
     text: Vec<u8>,
-    /// By index into the text: the length of its longest start that also ends there, not being all of it.
+    /// For each index into the text, the length of the longest proper prefix that also ends there.
     borders: Vec<usize>,
     /// How much of the text the stream now ends with.
     matched: usize,
 }
 
 impl Mask {
-    pub fn new(texts: BTreeSet<String>) -> Mask {
+    pub(crate) fn new(texts: BTreeSet<String>) -> Mask {
         let texts = texts.into_iter().filter(|text| !text.is_empty());
         Mask {
             searches: texts.map(|text| Search::new(text.into_bytes())).collect(),
             held: Vec::new(),
-            within: false,
+            in_secret: false,
         }
     }
 
     /// Takes the next bytes, and gives all that can be shown so far.
-    pub fn pass(&mut self, bytes: &[u8]) -> Vec<u8> {
+    pub(crate) fn feed(&mut self, bytes: &[u8]) -> Vec<u8> {
         let before = self.held.len();
         self.held.extend(bytes.iter().map(|byte| (*byte, false)));
         for search in &mut self.searches {
@@ -54,7 +54,7 @@ impl Mask {
     }
 
     /// Gives what was held back, for when nothing more of the stream will come.
-    pub fn flush(&mut self) -> Vec<u8> {
+    pub(crate) fn flush(&mut self) -> Vec<u8> {
         (self.searches.iter_mut()).for_each(|search| search.matched = 0);
         self.release(self.held.len())
     }
@@ -62,12 +62,12 @@ impl Mask {
     fn release(&mut self, count: usize) -> Vec<u8> {
         let mut shown = Vec::with_capacity(count);
         for (byte, secret) in self.held.drain(..count) {
-            match (secret, self.within) {
+            match (secret, self.in_secret) {
                 (false, _) => shown.push(byte),
                 (true, false) => shown.extend(STARS),
                 (true, true) => {}
             }
-            self.within = secret;
+            self.in_secret = secret;
         }
         shown
     }
@@ -144,7 +144,7 @@ mod tests {
             reads in vec("[aabbc]{0,7}", 0..8),
         ) {
             let mut mask = Mask::new(texts.clone());
-            let mut shown = Vec::from_iter(reads.iter().flat_map(|read| mask.pass(read.as_bytes())));
+            let mut shown = Vec::from_iter(reads.iter().flat_map(|read| mask.feed(read.as_bytes())));
             shown.extend(mask.flush());
             prop_assert_eq!(String::from_utf8(shown).unwrap(), by_brute_force(&texts, &reads.concat()));
         }
@@ -153,9 +153,9 @@ mod tests {
     #[test]
     fn only_what_may_begin_a_secret_is_held_back() {
         let mut mask = Mask::new(["sesame".to_owned()].into());
-        assert_eq!(mask.pass(b"ready\n"), b"ready\n");
-        assert_eq!(mask.pass(b"open ses"), b"open ");
-        assert_eq!(mask.pass(b"ame, ses"), b"***, ");
+        assert_eq!(mask.feed(b"ready\n"), b"ready\n");
+        assert_eq!(mask.feed(b"open ses"), b"open ");
+        assert_eq!(mask.feed(b"ame, ses"), b"***, ");
         assert_eq!(mask.flush(), b"ses");
     }
 }

@@ -12,61 +12,63 @@ use anyhow::{Context, Result, bail};
 use quorate_api::wire::{self, ProblemCode};
 use tracing::{info, warn};
 
-use super::link::{CALL_TIME, Nodes};
+use super::nodes::{CALL_TIME, Nodes};
 
-/// Above any that the process which wrote the file went on to use. Nothing follows a last word.
-const LAST_SEQUENCE: u64 = (1 << 53) - 1;
-const PAUSE: Duration = Duration::from_millis(100);
+/// This is above any number that the process which wrote the file went on to use. No update follows
+/// a final one, so none needs a higher number.
+const FINAL_SEQUENCE: u64 = (1 << 53) - 1;
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
-pub struct Spool {
+pub(super) struct UnsentResults {
     path: PathBuf,
     /// How many results the file holds. Until an update is answered, its results only grow.
     saved: AtomicUsize,
 }
 
-impl Spool {
-    pub fn new(path: PathBuf) -> Spool {
+impl UnsentResults {
+    pub(super) fn new(path: PathBuf) -> UnsentResults {
         let saved = AtomicUsize::new(0);
-        Spool { path, saved }
+        UnsentResults { path, saved }
     }
 
-    /// Keeps the results of an update that got no answer, as that process's last word.
-    pub async fn save(&self, update: wire::Update) {
+    /// Keeps the results of an update that got no answer, as this process's final update.
+    pub(super) async fn save(&self, update: wire::Update) {
         let count = update.reports.as_ref().map_or(0, Vec::len);
         if self.saved.swap(count, Relaxed) == count {
             return;
         }
-        // A file may be stale, and a stale disowning could make an attempt run twice.
-        let last_word = wire::Update {
-            sequence: LAST_SEQUENCE,
+        // The file may be stale when it is read, and disowning then could make an attempt run twice.
+        let final_update = wire::Update {
+            sequence: FINAL_SEQUENCE,
             disowned: None,
             claims: None,
             leaving: Some(true),
             ..update
         };
         let path = self.path.clone();
-        let written = tokio::task::spawn_blocking(move || replace(&path, &last_word)).await;
+        let written =
+            tokio::task::spawn_blocking(move || write_atomically(&path, &final_update)).await;
         if let Err(error) = written.map_err(io::Error::from).flatten() {
             warn!("cannot keep results in {}: {error}", self.path.display());
         }
     }
 
-    pub async fn clear(&self) {
+    pub(super) async fn clear(&self) {
         if self.saved.swap(0, Relaxed) > 0 {
-            // One that is left over only repeats what the cluster knows.
+            // A file that is left over only repeats what the cluster knows.
             let _ = tokio::fs::remove_file(&self.path).await;
         }
     }
 
     /// Sends what the last process left, however long the cluster takes to come back.
-    pub async fn deliver(&self, nodes: &Nodes) -> Result<()> {
+    pub(super) async fn deliver(&self, nodes: &Nodes) -> Result<()> {
         let unreadable = || {
             format!(
                 "cannot read the results in {}; remove it to give them up",
                 self.path.display()
             )
         };
-        let last_word: wire::Update = match fs::read(&self.path) {
+        let final_update: wire::Update = match fs::read(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
             bytes => {
                 serde_json::from_slice(&bytes.with_context(unreadable)?).with_context(unreadable)?
@@ -74,11 +76,11 @@ impl Spool {
         };
         info!("delivering the results that the last process left");
         while let Err(error) = nodes
-            .post::<wire::Grants>("update", &last_word, CALL_TIME)
+            .post::<wire::Grants>("update", &final_update, CALL_TIME)
             .await
         {
             match error.problem().map(|problem| problem.code) {
-                None => tokio::time::sleep(PAUSE).await,
+                None => tokio::time::sleep(RETRY_PAUSE).await,
                 Some(ProblemCode::Replaced) => {
                     warn!("the cluster no longer takes them: {error}");
                     break;
@@ -91,16 +93,16 @@ impl Spool {
     }
 }
 
-fn replace(path: &Path, update: &wire::Update) -> io::Result<()> {
-    let draft = path.with_extension("new");
+fn write_atomically(path: &Path, update: &wire::Update) -> io::Result<()> {
+    let temporary = path.with_extension("new");
     let mut options = OpenOptions::new();
     let mut file = options
         .write(true)
         .create(true)
         .truncate(true)
         .mode(0o600)
-        .open(&draft)?;
+        .open(&temporary)?;
     file.write_all(&serde_json::to_vec(update)?)?;
     file.sync_all()?;
-    fs::rename(draft, path)
+    fs::rename(temporary, path)
 }

@@ -4,35 +4,38 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use http::HeaderValue;
+use hyper::header::HeaderValue;
 use quorate_model::limits::{ATTEMPT_SECRET_BYTES, SECRET_WAIT};
 use quorate_model::{Action, Value};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::mask::Mask;
-use crate::secrets::Secrets;
+use super::folder::Secrets;
+use crate::output::Mask;
 
-/// By name. It has no `Debug`, so that it cannot end up in a log.
+/// The values by name. This has no `Debug`, so that it cannot end up in a log.
 #[derive(Default)]
-pub struct Revealed(BTreeMap<String, String>);
+pub(crate) struct SecretValues(BTreeMap<String, String>);
 
-impl Revealed {
-    /// Reads all that the action names. No error holds any of a value.
-    pub async fn read(secrets: Secrets, action: Arc<Action>) -> anyhow::Result<(Revealed, Mask)> {
+impl SecretValues {
+    /// Reads every secret that the action names, and makes the mask that hides them.
+    pub(crate) async fn read(
+        secrets: Secrets,
+        action: Arc<Action>,
+    ) -> anyhow::Result<(SecretValues, Mask)> {
         let reading = spawn_blocking(move || {
-            let revealed = Revealed::read_now(&secrets, &action)?;
-            let mask = revealed.mask(&action);
-            Ok((revealed, mask))
+            let values = SecretValues::read_blocking(&secrets, &action)?;
+            let mask = values.mask(&action);
+            Ok((values, mask))
         });
         let read = timeout(SECRET_WAIT.duration(), reading).await.ok();
         read.with_context(|| format!("its secrets could not be read within {SECRET_WAIT}"))??
     }
 
-    fn read_now(secrets: &Secrets, action: &Action) -> anyhow::Result<Revealed> {
+    fn read_blocking(secrets: &Secrets, action: &Action) -> anyhow::Result<SecretValues> {
         let (mut values, mut bytes) = (BTreeMap::<String, String>::new(), 0);
         for name in action.secrets() {
-            // Once, so that two uses agree even while the file is being replaced.
+            // Each is read once, so that two uses agree even while the file is being replaced.
             if !values.contains_key(name) {
                 values.insert(name.to_owned(), secrets.read(name)?);
             }
@@ -53,18 +56,18 @@ impl Revealed {
                 "with {name:?}, the job's secrets have more than {ATTEMPT_SECRET_BYTES} bytes in all"
             );
         }
-        Ok(Revealed(values))
+        Ok(SecretValues(values))
     }
 
-    /// `value` is of the action that this was read for.
-    pub fn text<'a>(&'a self, value: &'a Value) -> &'a str {
+    /// `value` must belong to the action that these were read for.
+    pub(crate) fn resolve<'a>(&'a self, value: &'a Value) -> &'a str {
         match value {
             Value::Plain(text) => text,
             Value::Secret(name) => self.0.get(name).map_or("", String::as_str),
         }
     }
 
-    /// Also covers the forms in which a value is commonly repeated.
+    /// The mask also covers the forms in which a value is commonly repeated.
     fn mask(&self, action: &Action) -> Mask {
         let mut texts = BTreeSet::new();
         for value in self.0.values().map(|value| value.trim()) {

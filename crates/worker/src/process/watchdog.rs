@@ -1,7 +1,8 @@
 //! The watchdog process: the parent of every command.
 //!
-//! It kills all commands when its worker's socket closes, and each one at its hold if renewals stop
-//! coming. Neither depends on the worker reading: a frozen worker only holds back output.
+//! It kills all commands when its worker's socket closes, and each one as its hold runs out, if
+//! renewals stop coming. Neither depends on the worker reading: a frozen worker only holds back
+//! output.
 
 use std::collections::HashMap;
 use std::io;
@@ -23,16 +24,15 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 
-use super::OPEN_FILES_VARIABLE;
 use super::launch::{self, Launched, Launcher};
-use super::wire::{self, Ending, Event, Invocation, Order};
-use crate::action::clock::{self, Lease};
+use super::wire::{self, Ending, Event, Instruction, Invocation, OPEN_FILES_VARIABLE};
+use crate::clock::{self, LastRenewal};
 
-/// From TERM to KILL, for what a command leaves running when it exits by itself.
+/// The time from TERM to KILL for the processes that a command leaves behind when it exits.
 const TIME_FOR_STRAGGLERS: Span = Span::seconds(1);
 /// How often a group whose leader has exited is looked for.
 const STRAGGLER_CHECK: Span = Span(5);
-/// For launches that are under way when the worker goes.
+/// How long launches that are under way get to finish, once the worker has gone.
 const TIME_FOR_LAUNCHES: Span = Span(500);
 const READ_BYTES: usize = 64 * 1024;
 /// The most that a pipe can hold. What comes after that is from a process that left the group.
@@ -56,8 +56,8 @@ fn run() -> io::Result<()> {
     let open_files = open_files
         .and_then(|limit| limit.parse().ok())
         .ok_or_else(|| io::Error::other("a worker starts this by itself; it is not for people"))?;
-    // Out of reach of the worker's terminal and process group. The session also marks every
-    // process that descends from here.
+    // A new session is out of reach of the worker's terminal and process group. It also marks
+    // every process that descends from this one.
     setsid()?;
     // `pkill quorate` must not take the watchdog along with the worker that it cleans up after.
     #[cfg(target_os = "linux")]
@@ -72,8 +72,8 @@ fn run() -> io::Result<()> {
         .max_blocking_threads(LAUNCH_THREADS)
         .build()?;
     let served = runtime.block_on(serve(launcher));
-    // Each command's group dies as it is dropped, those being launched included. Then goes whatever
-    // moved to a group of its own.
+    // Each command's group dies as it is dropped, those being launched included. Killing the session
+    // then catches whatever moved to a group of its own.
     runtime.shutdown_timeout(TIME_FOR_LAUNCHES.duration());
     launch::kill_session(getpid());
     served
@@ -81,7 +81,7 @@ fn run() -> io::Result<()> {
 
 /// Returns when the worker has gone.
 async fn serve(launcher: Arc<Launcher>) -> io::Result<()> {
-    // Caught, not ignored: a command inherits what is ignored.
+    // These are caught and not ignored, since a command would inherit an ignored signal.
     for kind in [
         SignalKind::hangup(),
         SignalKind::interrupt(),
@@ -93,37 +93,37 @@ async fn serve(launcher: Arc<Launcher>) -> io::Result<()> {
     let socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket.set_nonblocking(true)?;
     let (reader, writer) = UnixStream::from_std(socket)?.into_split();
-    let mut orders = wire::Receiver::new(reader);
+    let mut instructions = wire::Receiver::new(reader);
     let (events, mut queue) = mpsc::channel(QUEUED_EVENTS);
     let queue = stream::poll_fn(move |context| queue.poll_recv(context));
     tokio::spawn(wire::send_all(writer, queue));
     let _ = events.send((Event::Ready, Vec::new())).await;
 
-    let lease = Lease::default();
-    let mut ends = HashMap::<Ticket, watch::Sender<Time>>::new();
+    let renewal = LastRenewal::default();
+    let mut kill_times = HashMap::<Ticket, watch::Sender<Time>>::new();
     let mut attempts = JoinSet::new();
     loop {
         tokio::select! {
-            order = orders.next() => match order {
-                Some((Order::Start(ticket, process, deadlines), _)) => {
-                    let (end, ordered) = watch::channel(Time::MAX);
-                    ends.insert(ticket, end);
-                    let limit = Limit { deadlines, lease: lease.clone(), ordered };
-                    attempts.spawn(attempt(ticket, process, limit, launcher.clone(), events.clone()));
+            instruction = instructions.next() => match instruction {
+                Some((Instruction::Start(ticket, process, deadlines), _)) => {
+                    let (end, kill_by) = watch::channel(Time::MAX);
+                    kill_times.insert(ticket, end);
+                    let limit = TimeLimit { deadlines, renewal: renewal.clone(), kill_by };
+                    attempts.spawn(run_command(ticket, process, limit, launcher.clone(), events.clone()));
                 }
-                Some((Order::End(ticket, by), _)) => {
-                    if let Some(end) = ends.get(&ticket) {
+                Some((Instruction::End(ticket, by), _)) => {
+                    if let Some(end) = kill_times.get(&ticket) {
                         end.send_modify(|time| *time = by.min(*time));
                     }
                 }
-                Some((Order::Renew(time), _)) => lease.renew(time),
+                Some((Instruction::Renew(time), _)) => renewal.advance(time),
                 None => return Ok(()),
             },
             Some(ticket) = attempts.join_next() => {
                 // An unstarted ticket may have been granted again already.
                 let ticket = ticket?;
-                if ends.get(&ticket).is_some_and(watch::Sender::is_closed) {
-                    ends.remove(&ticket);
+                if kill_times.get(&ticket).is_some_and(watch::Sender::is_closed) {
+                    kill_times.remove(&ticket);
                 }
             }
         }
@@ -132,53 +132,53 @@ async fn serve(launcher: Arc<Launcher>) -> io::Result<()> {
 
 /// How long a command may go on.
 #[derive(Clone)]
-struct Limit {
+struct TimeLimit {
     deadlines: HoldDeadlines,
-    lease: Lease,
-    /// When the worker has ordered it killed, or `Time::MAX`.
-    ordered: watch::Receiver<Time>,
+    renewal: LastRenewal,
+    /// The time by which the worker wants it killed, or `Time::MAX`.
+    kill_by: watch::Receiver<Time>,
 }
 
-impl Limit {
+impl TimeLimit {
     fn end_at(&self) -> Time {
-        match *self.ordered.borrow() {
-            Time::MAX => self.deadlines.end_at(self.lease.renewed()),
+        match *self.kill_by.borrow() {
+            Time::MAX => self.deadlines.end_at(self.renewal.get()),
             _ => Time::MIN,
         }
     }
 
     fn allows_start(&self) -> bool {
-        let worker_is_there = self.ordered.has_changed().is_ok();
+        let worker_is_there = self.kill_by.has_changed().is_ok();
         worker_is_there && clock::now() < self.end_at()
     }
 
     fn kill_at(&self) -> Time {
-        let by_hold = self.deadlines.kill_at(self.lease.renewed());
-        by_hold.min(*self.ordered.borrow())
+        let by_hold = self.deadlines.kill_at(self.renewal.get());
+        by_hold.min(*self.kill_by.borrow())
     }
 
-    /// Waits until `time` at the latest, and less if an order comes.
-    async fn nap(&mut self, time: Time) {
+    /// Waits until `time` at the latest, and less if the worker ends the command.
+    async fn sleep_towards(&mut self, time: Time) {
         tokio::select! {
-            Ok(()) = self.ordered.changed() => {}
-            () = clock::nap(time) => {}
+            Ok(()) = self.kill_by.changed() => {}
+            () = clock::sleep_towards(time) => {}
         }
     }
 }
 
-async fn attempt(
+async fn run_command(
     ticket: Ticket,
     mut process: Box<Invocation>,
-    limit: Limit,
+    limit: TimeLimit,
     launcher: Arc<Launcher>,
     events: Events,
 ) -> Ticket {
-    let (input, last_look) = (process.stdin.take(), limit.clone());
+    let (input, launch_limit) = (process.stdin.take(), limit.clone());
     let piped = input.is_some();
     let launching =
-        spawn_blocking(move || launcher.launch(&process, piped, || last_look.allows_start()));
+        spawn_blocking(move || launcher.launch(&process, piped, || launch_limit.allows_start()));
     let ending = match launching.await.map_err(anyhow::Error::from).flatten() {
-        Ok(Some(launched)) => follow(ticket, launched, input, limit, &events).await,
+        Ok(Some(launched)) => relay_until_exit(ticket, launched, input, limit, &events).await,
         Ok(None) => Ending::Unstarted,
         Err(error) => Ending::Failed(format!("{error:#}")),
     };
@@ -188,11 +188,11 @@ async fn attempt(
 }
 
 /// Feeds a command and relays its output until its group has gone.
-async fn follow(
+async fn relay_until_exit(
     ticket: Ticket,
     mut launched: Launched,
     input: Option<String>,
-    limit: Limit,
+    limit: TimeLimit,
     events: &Events,
 ) -> Ending {
     let stdin = launched.child.stdin.take();
@@ -208,7 +208,7 @@ async fn follow(
     let output = &launched.output;
     let ending = {
         let mut supervising = pin!(supervise(&mut launched.child, launched.group, limit));
-        let mut relaying = pin!(relay(ticket, output, events).fuse());
+        let mut relaying = pin!(relay_output(ticket, output, events).fuse());
         loop {
             tokio::select! {
                 ending = &mut supervising => break ending,
@@ -217,8 +217,8 @@ async fn follow(
             }
         }
     };
-    // Straight from the pipe: the runtime may not have seen yet that there is more. The end of the
-    // file is not waited for, since a process that left the group may keep the pipe open.
+    // The rest is read straight from the pipe, since the runtime may not have seen it yet. The end
+    // of the file is not waited for, since a process that left the group may keep the pipe open.
     let mut left = PIPE_BYTES;
     while left > 0
         && let Ok(room) = events.reserve().await
@@ -232,7 +232,7 @@ async fn follow(
 }
 
 /// Safe to cancel: it reads only what it has room to send.
-async fn relay(ticket: Ticket, output: &pipe::Receiver, events: &Events) {
+async fn relay_output(ticket: Ticket, output: &pipe::Receiver, events: &Events) {
     while output.readable().await.is_ok()
         && let Ok(room) = events.reserve().await
     {
@@ -251,7 +251,7 @@ fn read(output: &pipe::Receiver) -> io::Result<Vec<u8>> {
 }
 
 /// Waits for the command, ends it if its time is up, and leaves nothing of its group.
-async fn supervise(child: &mut Child, group: Pid, mut limit: Limit) -> Ending {
+async fn supervise(child: &mut Child, group: Pid, mut limit: TimeLimit) -> Ending {
     // Set once TERM is sent. No later renewal moves it.
     let mut kill_at = None::<Time>;
     let status = loop {
@@ -261,10 +261,10 @@ async fn supervise(child: &mut Child, group: Pid, mut limit: Limit) -> Ending {
                 break status;
             }
             terminate(group);
-            let ordered = *limit.ordered.borrow();
-            kill_at = Some(match ordered {
+            let kill_by = *limit.kill_by.borrow();
+            kill_at = Some(match kill_by {
                 Time::MAX => limit.kill_at(),
-                _ => ordered,
+                _ => kill_by,
             });
         }
         let wake = kill_at.map_or(limit.end_at(), |time| time.min(limit.kill_at()));
@@ -274,7 +274,7 @@ async fn supervise(child: &mut Child, group: Pid, mut limit: Limit) -> Ending {
         }
         tokio::select! {
             status = child.wait() => break status,
-            () = limit.nap(wake) => {}
+            () = limit.sleep_towards(wake) => {}
         }
     };
     if kill_at.is_some() || terminate(group) {
@@ -285,7 +285,7 @@ async fn supervise(child: &mut Child, group: Pid, mut limit: Limit) -> Ending {
                 let _ = killpg(group, Signal::SIGKILL);
                 break;
             }
-            limit.nap(last.min(now + STRAGGLER_CHECK)).await;
+            limit.sleep_towards(last.min(now + STRAGGLER_CHECK)).await;
         }
     }
     let code = status.map(|status| match status.signal() {
@@ -293,7 +293,7 @@ async fn supervise(child: &mut Child, group: Pid, mut limit: Limit) -> Ending {
         None => Code::Exit(status.code().unwrap_or(-1)),
     });
     match code {
-        Ok(code) if kill_at.is_some() => Ending::CutShort(code),
+        Ok(code) if kill_at.is_some() => Ending::Interrupted(code),
         Ok(code) => Ending::Exited(code),
         Err(error) => Ending::Failed(format!("cannot wait for the command: {error}")),
     }

@@ -1,19 +1,10 @@
-//! Commands, from the worker's side.
-//!
-//! The worker starts no command itself. The watchdog, a small process of its own, starts them,
-//! relays their output and ends them. So there is no moment at which a command runs unwatched, and
-//! starting one costs the same however large the worker is. If the watchdog dies, everything in its
-//! session is killed and another is started.
+//! The worker's side of the watchdog: it passes commands on, and collects their output and results.
 
-mod launch;
-mod watchdog;
-mod wire;
-
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -21,20 +12,20 @@ use futures_util::{StreamExt, stream};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::Pid;
 use quorate_model::{Code, Process, Reason, Ticket, Time, Verdict};
-use quorate_protocol::{Grant, HoldDeadlines};
+use quorate_protocol::HoldDeadlines;
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tracing::warn;
-pub use watchdog::watchdog_main;
-use wire::{Ending, Event, Invocation, Order};
 
-use super::{CUT_SHORT, Revealed, Shared, Underway, facts};
+use super::launch;
+use super::wire::{self, Ending, Event, Instruction, Invocation, OPEN_FILES_VARIABLE};
+use crate::attempt::{Attempt, INTERRUPTED, ReadyAttempt};
+use crate::clock::LastRenewal;
+use crate::metadata;
 
-/// Tells the watchdog the limit on open files that commands get.
-const OPEN_FILES_VARIABLE: &str = "QUORATE_OPEN_FILES";
 const STARTUP_TIME: Duration = Duration::from_secs(20);
 const EXIT_TIME: Duration = Duration::from_secs(3);
 const RESTART_PAUSE: Duration = Duration::from_millis(500);
@@ -57,14 +48,13 @@ pub fn raise_open_files() -> u64 {
     })
 }
 
-pub(super) struct Commands {
-    shared: Arc<Shared>,
+pub(crate) struct Commands {
     requests: mpsc::UnboundedSender<Request>,
-    keeper: JoinHandle<()>,
+    supervisor: JoinHandle<()>,
 }
 
 enum Request {
-    Start(Underway, Box<Invocation>, HoldDeadlines),
+    Start(Attempt, Box<Invocation>, HoldDeadlines),
     End(Ticket, Time),
     Renew(Time),
 }
@@ -72,82 +62,77 @@ enum Request {
 struct Watchdog {
     child: Child,
     events: wire::Receiver<Event>,
-    orders: mpsc::UnboundedSender<Order>,
+    instructions: mpsc::UnboundedSender<Instruction>,
 }
 
 impl Commands {
-    pub async fn open(shared: Arc<Shared>) -> anyhow::Result<Commands> {
+    pub(crate) async fn open(renewal: LastRenewal) -> anyhow::Result<Commands> {
         let watchdog = Watchdog::start().await?;
         let (requests, inbox) = mpsc::unbounded_channel();
         Ok(Commands {
-            keeper: tokio::spawn(keep(shared.clone(), watchdog, inbox)),
-            shared,
+            supervisor: tokio::spawn(keep_watchdog_running(renewal, watchdog, inbox)),
             requests,
         })
     }
 
-    pub fn start(
-        &self,
-        attempt: Underway,
-        process: &Process,
-        grant: &Grant,
-        revealed: &Revealed,
-        deadlines: HoldDeadlines,
-    ) {
-        let env =
-            (process.env.iter()).map(|(name, value)| (name.clone(), revealed.text(value).into()));
-        let mut process = Box::new(Invocation {
+    pub(crate) fn start(&self, ready: ReadyAttempt, process: &Process) {
+        let (grant, worker) = (&ready.grant, &ready.attempt.worker.name);
+        let own = (process.env.iter())
+            .map(|(name, value)| (name.clone(), ready.secrets.resolve(value).to_owned()));
+        let metadata = metadata::fields(grant, worker).map(|field| {
+            let value = field.value.map(|value| value.to_string());
+            (field.variable.to_owned(), value.unwrap_or_default())
+        });
+        let payload = grant.payload.as_deref().unwrap_or_default();
+        let mut env = BTreeMap::from_iter(own);
+        env.extend(metadata);
+        env.insert("QUORATE_PAYLOAD".into(), payload.into());
+        let invocation = Box::new(Invocation {
             program: process.program.clone(),
-            env: env.collect(),
+            env,
             dir: process.dir.clone(),
             user: process.user.clone(),
             stdin: process.stdin.clone(),
         });
-        let facts = facts::of(grant, &self.shared.worker).map(|fact| (fact.variable, fact.value));
-        let payload = (
-            "QUORATE_PAYLOAD",
-            grant.payload.as_deref().map(facts::Value::Text),
-        );
-        for (variable, value) in facts.chain([payload]) {
-            let value = value.map(|value| value.to_string()).unwrap_or_default();
-            process.env.insert(variable.into(), value);
-        }
-        let _ = self
-            .requests
-            .send(Request::Start(attempt, process, deadlines));
+        let request = Request::Start(ready.attempt, invocation, ready.deadlines);
+        let _ = self.requests.send(request);
     }
 
-    pub fn end(&self, ticket: Ticket, by: Time) {
+    pub(crate) fn end(&self, ticket: Ticket, by: Time) {
         let _ = self.requests.send(Request::End(ticket, by));
     }
 
-    pub fn renew(&self, time: Time) {
+    pub(crate) fn renew(&self, time: Time) {
         let _ = self.requests.send(Request::Renew(time));
     }
 
-    pub async fn close(self) {
+    pub(crate) async fn close(self) {
         drop(self.requests);
-        let _ = self.keeper.await;
+        let _ = self.supervisor.await;
     }
 }
 
-/// Keeps a watchdog running until the worker has gone.
-async fn keep(shared: Arc<Shared>, first: Watchdog, mut inbox: mpsc::UnboundedReceiver<Request>) {
+/// Returns when the worker has gone.
+async fn keep_watchdog_running(
+    renewal: LastRenewal,
+    first: Watchdog,
+    mut inbox: mpsc::UnboundedReceiver<Request>,
+) {
     let mut next = Ok(first);
     while !inbox.is_closed() {
         match next {
             Ok(mut watchdog) => {
                 let mut running = HashMap::new();
-                watchdog.serve(&shared, &mut inbox, &mut running).await;
-                watchdog.bury().await;
+                watchdog.serve(&renewal, &mut inbox, &mut running).await;
+                watchdog.clean_up().await;
                 if inbox.is_closed() {
                     return;
                 }
                 warn!("the watchdog died; its commands were killed, and it is being started again");
                 for mut attempt in running.into_values() {
-                    let remark = "the command was killed because its watchdog died";
-                    attempt.output.remark(remark).await;
-                    attempt.finish(&shared, CUT_SHORT, None).await;
+                    let note = "the command was killed because its watchdog died";
+                    attempt.output.write_note(note).await;
+                    attempt.finish(INTERRUPTED, None).await;
                 }
             }
             Err(error) => {
@@ -155,7 +140,7 @@ async fn keep(shared: Arc<Shared>, first: Watchdog, mut inbox: mpsc::UnboundedRe
                 warn!("{cause}");
                 while let Ok(request) = inbox.try_recv() {
                     if let Request::Start(attempt, ..) = request {
-                        attempt.fail(&shared, &cause).await;
+                        attempt.fail(cause.clone()).await;
                     }
                 }
                 tokio::time::sleep(RESTART_PAUSE).await;
@@ -185,14 +170,14 @@ impl Watchdog {
                 child.kill().await?;
                 anyhow::bail!("it did not answer");
             }
-            let (orders, mut queue) = mpsc::unbounded_channel();
+            let (instructions, mut queue) = mpsc::unbounded_channel();
             let queue = stream::poll_fn(move |context| queue.poll_recv(context));
-            let messages = queue.map(|order| (order, Vec::new()));
+            let messages = queue.map(|instruction| (instruction, Vec::new()));
             tokio::spawn(wire::send_all(writer, messages));
             Ok(Watchdog {
                 child,
                 events,
-                orders,
+                instructions,
             })
         };
         started.await.context("cannot start the watchdog")
@@ -201,26 +186,30 @@ impl Watchdog {
     /// Returns when the watchdog or the worker has gone.
     async fn serve(
         &mut self,
-        shared: &Shared,
+        renewal: &LastRenewal,
         inbox: &mut mpsc::UnboundedReceiver<Request>,
-        running: &mut HashMap<Ticket, Underway>,
+        running: &mut HashMap<Ticket, Attempt>,
     ) {
         let running = parking_lot::Mutex::new(running);
-        let Watchdog { events, orders, .. } = self;
-        let _ = orders.send(Order::Renew(shared.lease.renewed()));
-        // Apart from the events, so that a slow disk never holds back an order or a renewal.
-        let ordering = async {
+        let Watchdog {
+            events,
+            instructions,
+            ..
+        } = self;
+        let _ = instructions.send(Instruction::Renew(renewal.get()));
+        // This runs beside the events, so that a slow disk never holds back a kill or a renewal.
+        let instructing = async {
             while let Some(request) = inbox.recv().await {
-                let order = match request {
+                let instruction = match request {
                     Request::Start(attempt, process, deadlines) => {
                         let ticket = attempt.ticket;
                         running.lock().insert(ticket, attempt);
-                        Order::Start(ticket, process, deadlines)
+                        Instruction::Start(ticket, process, deadlines)
                     }
-                    Request::End(ticket, by) => Order::End(ticket, by),
-                    Request::Renew(time) => Order::Renew(time),
+                    Request::End(ticket, by) => Instruction::End(ticket, by),
+                    Request::Renew(time) => Instruction::Renew(time),
                 };
-                let _ = orders.send(order);
+                let _ = instructions.send(instruction);
             }
         };
         let listening = async {
@@ -232,7 +221,7 @@ impl Watchdog {
                     continue;
                 };
                 if let Event::Ended(_, ending) = event {
-                    conclude(shared, attempt, ending).await;
+                    report(attempt, ending).await;
                 } else {
                     attempt.output.write(&bytes).await;
                     running.lock().insert(ticket, attempt);
@@ -240,15 +229,15 @@ impl Watchdog {
             }
         };
         tokio::select! {
-            () = ordering => {}
+            () = instructing => {}
             () = listening => {}
         }
     }
 
     /// Makes sure that neither it nor anything that it started is left.
-    async fn bury(mut self) {
-        // One that is still alive takes the closing of its socket as the order to clean up and exit.
-        drop((self.orders, self.events));
+    async fn clean_up(mut self) {
+        // One that is still alive takes the closing of its socket as the sign to clean up and exit.
+        drop((self.instructions, self.events));
         // Until it is reaped, no other process can take its id, which is also its session's.
         if let Some(id) = self.child.id() {
             let session = Pid::from_raw(id.cast_signed());
@@ -260,15 +249,15 @@ impl Watchdog {
     }
 }
 
-async fn conclude(shared: &Shared, attempt: Underway, ending: Ending) {
+async fn report(attempt: Attempt, ending: Ending) {
     let (verdict, code) = match ending {
-        Ending::Unstarted => return attempt.withdraw(shared),
-        Ending::Failed(cause) => return attempt.fail(shared, &cause).await,
-        Ending::CutShort(code) => (CUT_SHORT, code),
+        Ending::Unstarted => return attempt.disown(),
+        Ending::Failed(cause) => return attempt.fail(cause).await,
+        Ending::Interrupted(code) => (INTERRUPTED, code),
         Ending::Exited(code @ Code::Exit(0)) => (Verdict::Succeeded, code),
         Ending::Exited(code) => (Verdict::Failed(Reason::Exit), code),
     };
-    attempt.finish(shared, verdict, Some(code)).await;
+    attempt.finish(verdict, Some(code)).await;
 }
 
 fn executable() -> std::io::Result<PathBuf> {

@@ -22,13 +22,13 @@ use tokio::process::{Child, Command};
 use super::wire::Invocation;
 
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-/// Its output, its input, and the handle that it is waited on by.
+/// The watchdog holds a command's output, its input, and a handle to wait on.
 const FILES_PER_COMMAND: u64 = 3;
 /// For the watchdog itself, and for launches under way.
 const SPARE_FILES: u64 = 64;
 
-pub struct Launcher {
-    own: Account,
+pub(super) struct Launcher {
+    own_account: Account,
     /// The limits on open files that commands get.
     soft: u64,
     hard: u64,
@@ -36,15 +36,15 @@ pub struct Launcher {
     /// fork, which is slower than a plain spawn, so it is raised only while many are running.
     raised: RwLock<bool>,
     /// Each running command holds a clone.
-    census: Arc<()>,
+    running: Arc<()>,
 }
 
 /// Dropping it kills the group, unless the command has been waited for.
-pub struct Launched {
-    pub child: Child,
-    pub group: Pid,
+pub(super) struct Launched {
+    pub(super) child: Child,
+    pub(super) group: Pid,
     /// Standard output and standard error are one pipe, which keeps their order.
-    pub output: pipe::Receiver,
+    pub(super) output: pipe::Receiver,
     _counted: Arc<()>,
 }
 
@@ -57,7 +57,7 @@ struct Account {
 }
 
 impl Launcher {
-    pub fn new(open_files: u64) -> io::Result<Launcher> {
+    pub(super) fn new(open_files: u64) -> io::Result<Launcher> {
         let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         let uid = Uid::effective();
         // A container may run under a number that has no account.
@@ -68,7 +68,7 @@ impl Launcher {
         let soft = open_files.min(hard);
         setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
         Ok(Launcher {
-            own: Account {
+            own_account: Account {
                 name,
                 home,
                 identity: None,
@@ -76,22 +76,22 @@ impl Launcher {
             soft,
             hard,
             raised: RwLock::new(false),
-            census: Arc::new(()),
+            running: Arc::new(()),
         })
     }
 
-    /// Blocks. `allowed` is asked last thing before the start, and a no gives `None`.
-    pub fn launch(
+    /// This blocks. It asks `allowed` last thing before the start, and gives `None` if that says no.
+    pub(super) fn launch(
         &self,
         process: &Invocation,
         piped_input: bool,
         allowed: impl Fn() -> bool,
     ) -> anyhow::Result<Option<Launched>> {
-        let counted = self.census.clone();
-        let raised = self.room_for_files();
+        let counted = self.running.clone();
+        let raised = self.adjust_file_limit();
         let account = match &process.user {
-            Some(name) if *name != self.own.name => Account::find(name)?,
-            _ => self.own.clone(),
+            Some(name) if *name != self.own_account.name => Account::find(name)?,
+            _ => self.own_account.clone(),
         };
         let dir = account.dir(process.dir.as_deref())?;
         let (program, arguments) = match &process.program {
@@ -104,7 +104,7 @@ impl Launcher {
         let (reader, writer) = io::pipe().context("cannot make a pipe")?;
         let output = pipe::Receiver::from_owned_fd(reader.into())?;
         if let Some((uid, ..)) = account.identity {
-            // So that the command can open /dev/stdout.
+            // The command can open /dev/stdout only if its user owns the pipe.
             let _ = unistd::fchown(&writer, Some(uid), None);
         }
         let mut command = Command::new(program);
@@ -133,7 +133,7 @@ impl Launcher {
         let child = command.spawn().map_err(|error| {
             let (name, dir) = (&account.name, dir.display());
             if account.identity.is_some() && error.raw_os_error() == Some(Errno::EPERM as i32) {
-                let own = &self.own.name;
+                let own = &self.own_account.name;
                 return anyhow!("cannot run as {name}: the worker runs as {own}, which is not permitted to change user");
             }
             anyhow!("cannot start {program:?} as {name} in {dir}: {error}")
@@ -147,19 +147,19 @@ impl Launcher {
         }))
     }
 
-    /// Sets the watchdog's limit to suit the number of commands, and holds it there.
-    fn room_for_files(&self) -> RwLockReadGuard<'_, bool> {
-        let needed = Arc::strong_count(&self.census) as u64 * FILES_PER_COMMAND + SPARE_FILES;
-        let crowded = needed > self.soft && self.hard > self.soft;
+    /// Sets the watchdog's limit to suit the number of commands, and keeps it there until the guard is dropped.
+    fn adjust_file_limit(&self) -> RwLockReadGuard<'_, bool> {
+        let needed = Arc::strong_count(&self.running) as u64 * FILES_PER_COMMAND + SPARE_FILES;
+        let needs_more = needed > self.soft && self.hard > self.soft;
         let raised = self.raised.read();
-        if *raised == crowded {
+        if *raised == needs_more {
             return raised;
         }
         drop(raised);
         let mut raised = self.raised.write();
-        let limit = if crowded { self.hard } else { self.soft };
+        let limit = if needs_more { self.hard } else { self.soft };
         if setrlimit(Resource::RLIMIT_NOFILE, limit, self.hard).is_ok() {
-            *raised = crowded;
+            *raised = needs_more;
         }
         RwLockWriteGuard::downgrade(raised)
     }
@@ -178,7 +178,7 @@ impl Launcher {
                 set_groups(groups)?;
                 unistd::setgid(*gid)?;
                 unistd::setuid(*uid)?;
-                // Again, now with the user's own rights.
+                // The folder is entered again, so that the user's own rights are checked.
                 unistd::chdir(dir.as_c_str())?;
             }
             Ok(())
@@ -231,7 +231,7 @@ fn groups_of(user: &User) -> io::Result<Vec<gid_t>> {
     Ok(groups.into_iter().map(Gid::as_raw).collect())
 }
 
-/// There the directory service adds the other groups by itself.
+/// On macOS the directory service adds the other groups by itself.
 #[cfg(target_vendor = "apple")]
 fn groups_of(user: &User) -> io::Result<Vec<gid_t>> {
     Ok(vec![user.gid.as_raw()])
@@ -244,7 +244,7 @@ fn set_groups(groups: &[gid_t]) -> nix::Result<()> {
 }
 
 /// Closes what the worker's own parent left open, which commands would inherit in turn.
-pub fn close_inherited_files() -> io::Result<()> {
+pub(super) fn close_inherited_files() -> io::Result<()> {
     for file in numbered_entries("/dev/fd")? {
         if file > 2 {
             // SAFETY: nothing in this process has opened a file yet, so nothing owns this one.
@@ -255,7 +255,7 @@ pub fn close_inherited_files() -> io::Result<()> {
 }
 
 /// Kills every process of a session but its leader, on a host that lists processes in /proc.
-pub fn kill_session(session: Pid) {
+pub(super) fn kill_session(session: Pid) {
     let mut killed = std::collections::HashSet::from([session]);
     // A process may fork between the listing and its death.
     loop {
@@ -263,7 +263,7 @@ pub fn kill_session(session: Pid) {
         for id in numbered_entries("/proc").unwrap_or_default() {
             let process = Pid::from_raw(id);
             if unistd::getsid(Some(process)) == Ok(session) && killed.insert(process) {
-                // A whole group at once, so that no script sees its child die and goes on.
+                // A whole group is killed at once, so that no script sees its child die and goes on.
                 let _ = match unistd::getpgid(Some(process)) {
                     Ok(group) if group != session => killpg(group, Signal::SIGKILL),
                     _ => kill(process, Signal::SIGKILL),

@@ -1,0 +1,216 @@
+//! The attempts of `http` jobs: when each is sent, and what its verdict is.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use hyper::StatusCode;
+use hyper::header::LOCATION;
+use parking_lot::Mutex;
+use quorate_model::limits::CONNECT_TIME;
+use quorate_model::{Code, Http, Reason, Span, Time, Verdict};
+use quorate_protocol::{Grant, HoldDeadlines};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::http_request::JobRequest;
+use crate::attempt::{Attempt, INTERRUPTED, ReadyAttempt};
+use crate::clock::{self, LeaderClock};
+use crate::http::{Call, Connection, Ending, Next, Pool, Priority, Reply, Request};
+
+/// Removing cancelled calls takes a pass over every queue, so it is done no more often than this.
+const REMOVAL_INTERVAL: Duration = Duration::from_millis(10);
+const ENDED_IN_FLIGHT: &str =
+    "it was ended after its request was sent, and before the whole answer had come";
+
+/// The calls that were granted ahead of their time, by that time.
+type EarlyCalls = BTreeMap<Time, Vec<Box<HttpCall>>>;
+
+pub(super) struct HttpCalls {
+    pool: Arc<Pool<HttpCall>>,
+    early: Arc<Mutex<EarlyCalls>>,
+    leader_clock: LeaderClock,
+    /// A change or a close of this asks for the cancelled calls to be removed.
+    removals: watch::Sender<()>,
+}
+
+struct HttpCall {
+    attempt: Attempt,
+    grant: Grant,
+    deadlines: HoldDeadlines,
+    cancellation: CancellationToken,
+    job_request: JobRequest,
+    /// Built beforehand, so that little is left to do when its time comes. `None` once it is sent.
+    request: Option<Request>,
+    /// How many requests may have reached a server. Each redirect adds one.
+    sent: usize,
+    /// The status of the response that decides the verdict, which is not a redirect that is followed.
+    status: Option<StatusCode>,
+}
+
+impl HttpCalls {
+    pub(super) fn new() -> HttpCalls {
+        let pool = Pool::new(CONNECT_TIME);
+        let (removals, asked) = watch::channel(());
+        tokio::spawn(keep_removing_cancelled(pool.clone(), asked));
+        HttpCalls {
+            pool,
+            early: Arc::default(),
+            leader_clock: LeaderClock::default(),
+            removals,
+        }
+    }
+
+    pub(super) fn set_leader_time(&mut self, time: Duration) {
+        self.leader_clock.set(time);
+    }
+
+    pub(super) fn start(&self, ready: ReadyAttempt, http: &Http, cancellation: CancellationToken) {
+        let ReadyAttempt {
+            mut attempt,
+            grant,
+            deadlines,
+            secrets,
+        } = ready;
+        let built = JobRequest::new(http, &grant, &secrets).and_then(|job_request| {
+            let request = job_request.build(&grant, &attempt.worker.name)?;
+            Ok((job_request, request))
+        });
+        let (job_request, request) = match built {
+            Ok(built) => built,
+            Err(error) => return drop(tokio::spawn(attempt.fail(format!("{error:#}")))),
+        };
+        let early = (grant.opens).and_then(|opens| Some((opens, self.leader_clock.until(opens)?)));
+        attempt.started = attempt.started + early.map_or(Span::ZERO, |(_, wait)| wait.into());
+        let call = Box::new(HttpCall {
+            attempt,
+            grant,
+            deadlines,
+            cancellation,
+            job_request,
+            request: Some(request),
+            sent: 0,
+            status: None,
+        });
+        match early {
+            Some((opens, wait)) => self.submit_later(call, opens, wait),
+            None => submit(&self.pool, call),
+        }
+    }
+
+    /// Finishes the cancelled calls that are still waiting for a connection, soon.
+    pub(super) fn remove_cancelled(&self) {
+        self.removals.send_replace(());
+    }
+
+    /// All calls that open at one time share one timer.
+    fn submit_later(&self, call: Box<HttpCall>, opens: Time, wait: Duration) {
+        let mut early = self.early.lock();
+        let together = early.entry(opens).or_default();
+        together.push(call);
+        if together.len() == 1 {
+            let (pool, early, at) = (self.pool.clone(), self.early.clone(), Instant::now() + wait);
+            tokio::spawn(async move {
+                clock::sleep_precisely_until(at).await;
+                let calls = early.lock().remove(&opens);
+                for call in calls.into_iter().flatten() {
+                    submit(&pool, call);
+                }
+            });
+        }
+    }
+}
+
+fn submit(pool: &Arc<Pool<HttpCall>>, call: Box<HttpCall>) {
+    // A burst of timers must not delay a scheduled job.
+    let priority = match call.grant.timer {
+        Some(_) => Priority::Low,
+        None => Priority::Normal,
+    };
+    pool.submit(call, priority);
+}
+
+async fn keep_removing_cancelled(pool: Arc<Pool<HttpCall>>, mut asked: watch::Receiver<()>) {
+    while asked.changed().await.is_ok() {
+        pool.remove_cancelled();
+        tokio::time::sleep(REMOVAL_INTERVAL).await;
+    }
+    pool.remove_cancelled();
+}
+
+impl HttpCall {
+    /// Says whether there is a request left to send: a redirect's, or this one, if it was returned.
+    async fn send(&mut self, connection: &mut Connection) -> anyhow::Result<bool> {
+        if clock::now() >= self.deadlines.end_at(self.attempt.worker.renewal.get()) {
+            return Ok(false);
+        }
+        let request = self.request.take().expect("a request is sent only once");
+        self.sent += 1;
+        let reply = connection.send(request).await;
+        let head = match reply.with_context(|| format!("no answer from {}", self.origin()))? {
+            Reply::Head(head) => head,
+            Reply::Returned(request) => {
+                self.sent -= 1;
+                self.request = Some(request);
+                return Ok(true);
+            }
+        };
+        let location = head.headers.get(LOCATION);
+        let location = location.map(|value| String::from_utf8_lossy(value.as_bytes()));
+        let followed = self.job_request.follow(head.status, location.as_deref());
+        if let Ok(true) = followed {
+            let worker = &self.attempt.worker.name;
+            self.request = Some(self.job_request.build(&self.grant, worker)?);
+            return Ok(true);
+        }
+        self.status = Some(head.status);
+        while let Some(bytes) = (connection.read_body().await).context("the response broke off")? {
+            self.attempt.output.write(&bytes).await;
+        }
+        followed
+    }
+}
+
+impl Call for HttpCall {
+    type Output = anyhow::Result<()>;
+
+    fn origin(&self) -> &str {
+        self.job_request.origin()
+    }
+
+    fn cancellation(&self) -> &CancellationToken {
+        &self.cancellation
+    }
+
+    async fn exchange(&mut self, connection: &mut Connection) -> Next<Self::Output> {
+        match self.send(connection).await {
+            Ok(true) => Next::Requeue,
+            done => Next::Finish(done.map(drop)),
+        }
+    }
+
+    async fn finish(mut self: Box<Self>, ending: Ending<Self::Output>) {
+        let (error, cancelled) = match ending {
+            Ending::Finished(result) => (result.err(), false),
+            Ending::Unreachable(error) => (Some(error), false),
+            Ending::Cancelled => (None, true),
+        };
+        if let Some(error) = &error {
+            self.attempt.output.write_note(&format!("{error:#}")).await;
+        } else if cancelled && self.sent > 0 {
+            self.attempt.output.write_note(ENDED_IN_FLIGHT).await;
+        }
+        // Once there is a status it decides, even if the body then broke off.
+        let verdict = match self.status {
+            Some(_) if cancelled => INTERRUPTED,
+            Some(status) if status.is_success() => Verdict::Succeeded,
+            Some(_) => Verdict::Failed(Reason::HttpStatus),
+            None if error.is_some() => Verdict::Failed(Reason::Error),
+            None if self.sent > 0 => INTERRUPTED,
+            None => return self.attempt.disown(),
+        };
+        let code = self.status.map(|status| Code::Http(status.as_u16()));
+        self.attempt.finish(verdict, code).await;
+    }
+}

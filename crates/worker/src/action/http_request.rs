@@ -1,0 +1,224 @@
+//! What an attempt of an `http` job sends, and where a redirect may take it. Nothing here connects.
+
+use std::fmt::Write;
+
+use anyhow::{Context, bail, ensure};
+use bytes::{Bytes, BytesMut};
+use hyper::header::{
+    AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
+    TRANSFER_ENCODING,
+};
+use hyper::{Method, StatusCode};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use quorate_model::Http;
+use quorate_model::limits::REDIRECTS;
+use quorate_protocol::Grant;
+use url::{Position, Url};
+
+use crate::http::{Request, Target, basic_credentials};
+use crate::metadata::{self, Value};
+use crate::secrets::SecretValues;
+
+/// What a header cannot carry as it is, and the escape character. All that is not ASCII is escaped too.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
+/// Enough for the metadata of most attempts.
+const METADATA_BYTES: usize = 256;
+
+pub(super) struct JobRequest {
+    target: Target,
+    method: Method,
+    /// The job's own headers and credentials, which only its own origin gets.
+    private: HeaderMap,
+    /// This goes wherever the body goes.
+    content_type: Option<HeaderValue>,
+    body: Bytes,
+    redirects: usize,
+}
+
+impl JobRequest {
+    pub(super) fn new(
+        action: &Http,
+        grant: &Grant,
+        secrets: &SecretValues,
+    ) -> anyhow::Result<JobRequest> {
+        let url = Url::parse(&action.url).context("the URL is not valid")?;
+        let mut private = HeaderMap::new();
+        for (name, value) in &action.headers {
+            let invalid = || format!("the header {name:?} is not valid");
+            private.insert(
+                HeaderName::try_from(name).with_context(invalid)?,
+                HeaderValue::try_from(secrets.resolve(value)).with_context(invalid)?,
+            );
+        }
+        // A wrong length would spill one call into the next on its connection.
+        private.remove(CONTENT_LENGTH);
+        private.remove(TRANSFER_ENCODING);
+        if !private.is_empty() {
+            for field in metadata::fields(grant, "").filter(|field| field.value.is_some()) {
+                private.remove(field.header);
+            }
+        }
+        if let Some(credentials) = basic_credentials(&url) {
+            private.entry(AUTHORIZATION).or_insert(credentials);
+        }
+
+        let body = grant.payload.as_deref().or(action.body.as_deref());
+        let body = body.unwrap_or_default();
+        // A type that is a secret stays among the private headers.
+        let is_secret = action.headers.iter().any(|(name, value)| {
+            value.secret().is_some() && name.eq_ignore_ascii_case(CONTENT_TYPE.as_str())
+        });
+        let content_type = match is_secret {
+            true => None,
+            false => private
+                .remove(CONTENT_TYPE)
+                .or_else(|| infer_content_type(body)),
+        };
+        Ok(JobRequest {
+            target: Target::new(url)?,
+            method: action.method.parse().context("the method is not valid")?,
+            private,
+            content_type,
+            body: Bytes::copy_from_slice(body.as_bytes()),
+            redirects: 0,
+        })
+    }
+
+    pub(super) fn origin(&self) -> &str {
+        self.target.origin()
+    }
+
+    pub(super) fn build(&self, grant: &Grant, worker: &str) -> anyhow::Result<Request> {
+        let (method, body) = (self.method.clone(), self.body.clone());
+        let mut request = self.target.request(method, &self.private, body)?;
+        let headers = request.headers_mut();
+        // The values are slices of one buffer, which saves an allocation for each.
+        let mut buffer = BytesMut::with_capacity(METADATA_BYTES);
+        for field in metadata::fields(grant, worker) {
+            match field.value {
+                None => continue,
+                Some(Value::Text(text)) => {
+                    write!(buffer, "{}", utf8_percent_encode(text, ESCAPED))?
+                }
+                Some(ascii) => write!(buffer, "{ascii}")?,
+            }
+            let value = HeaderValue::from_maybe_shared(buffer.split().freeze())?;
+            headers.insert(HeaderName::from_static(field.header), value);
+        }
+        if let Some(content_type) = &self.content_type {
+            headers.insert(CONTENT_TYPE, content_type.clone());
+        }
+        Ok(request)
+    }
+
+    /// Becomes the next request if the response is a redirect, and says whether it is.
+    pub(super) fn follow(
+        &mut self,
+        status: StatusCode,
+        location: Option<&str>,
+    ) -> anyhow::Result<bool> {
+        let (301..=303 | 307 | 308, Some(location)) = (status.as_u16(), location) else {
+            return Ok(false);
+        };
+        let from = self.target.url();
+        let joined = from.join(location).map_err(anyhow::Error::from);
+        let target = joined
+            .and_then(Target::new)
+            .context("redirect not followed")?;
+        let to = target.url();
+        let refusal = format!("redirect to {} not followed", &to[..Position::AfterPath]);
+        ensure!(
+            self.redirects < REDIRECTS,
+            "{refusal}: there were {REDIRECTS} before it"
+        );
+        ensure!(
+            to.scheme() == "https" || from.scheme() == "http",
+            "{refusal}: it leads from https to http"
+        );
+        match status {
+            // Servers send these both for work that they did and for work that they turned away.
+            // Sending it again could double it, and a GET could pass off a sign-in page as success.
+            StatusCode::MOVED_PERMANENTLY | StatusCode::FOUND if !self.is_get_or_head() => bail!(
+                "{refusal}: status {} does not keep a {}. Give the job the final URL, or have the server answer 307 or 308",
+                status.as_u16(),
+                self.method
+            ),
+            StatusCode::SEE_OTHER if self.method != Method::HEAD => {
+                self.method = Method::GET;
+                self.body = Bytes::new();
+                self.content_type = None;
+            }
+            _ => {}
+        }
+        if to.origin() != from.origin() {
+            self.private.clear();
+        }
+        self.target = target;
+        self.redirects += 1;
+        Ok(true)
+    }
+
+    fn is_get_or_head(&self) -> bool {
+        matches!(self.method, Method::GET | Method::HEAD)
+    }
+}
+
+fn infer_content_type(body: &str) -> Option<HeaderValue> {
+    if body.is_empty() {
+        return None;
+    }
+    let is_json = body.trim_start().starts_with(['{', '['])
+        && serde_json::from_str::<serde::de::IgnoredAny>(body).is_ok();
+    Some(HeaderValue::from_static(match is_json {
+        true => "application/json",
+        false => "text/plain; charset=utf-8",
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn redirect(from: &str, to: &str) -> anyhow::Result<bool> {
+        let mut request = JobRequest {
+            target: Target::new(from.parse().unwrap()).unwrap(),
+            method: Method::POST,
+            private: HeaderMap::new(),
+            content_type: None,
+            body: Bytes::new(),
+            redirects: 0,
+        };
+        request.follow(StatusCode::TEMPORARY_REDIRECT, Some(to))
+    }
+
+    #[test]
+    fn a_metadata_address_is_refused_however_it_is_spelt_and_on_redirects() {
+        for url in [
+            "http://169.254.169.254/",
+            "http://2852039166/",
+            "http://0xa9fea9fe/",
+            "http://0251.0376.0251.0376/",
+            "http://169.254.43518./",
+            "http://app.example@169.254.169.254:8080/",
+            "https://[::ffff:a9fe:a9fe]/",
+            "http://[fd00:ec2::254]/",
+        ] {
+            let direct = Target::new(url.parse().unwrap()).unwrap_err();
+            let redirected = redirect("http://app.example/", url).unwrap_err();
+            for error in [direct, redirected] {
+                assert!(format!("{error:#}").contains("metadata address"), "{url}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_redirect_may_lead_to_https_but_never_away_from_it() {
+        assert!(redirect("http://app.example/", "https://app.example/").unwrap());
+        let error = redirect("https://app.example/", "http://u:pw@app.example/a?key=1");
+        assert_eq!(
+            error.unwrap_err().to_string(),
+            "redirect to http://app.example/a not followed: it leads from https to http"
+        );
+        assert!(redirect("http://app.example/", "file:///etc/hostname").is_err());
+    }
+}

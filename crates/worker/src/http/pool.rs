@@ -1,0 +1,235 @@
+//! Runs the tasks that dial and send for every server's [`Queue`].
+//!
+//! A call has no task of its own. It waits in its server's queue, and each busy connection has a
+//! task that takes one call after another from there.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use quorate_model::Span;
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::connect::connect;
+use super::connection::Connection;
+use super::keep_alive::{OpenGuard, PooledConnection};
+use super::queue::{Dial, Priority, Queue, Step, TURN};
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Work that needs a connection. The pool finishes every call that it is given exactly once.
+pub(crate) trait Call: Send + 'static {
+    type Output: Send;
+
+    /// The scheme, host and port that its next request goes to.
+    fn origin(&self) -> &str;
+
+    /// Cancelling this drops an exchange that is under way, and closes its connection. A call that
+    /// is waiting ends when its turn comes, or at [`Pool::remove_cancelled`].
+    fn cancellation(&self) -> &CancellationToken;
+
+    /// Sends at most one request. The connection is reused only if this reads the whole response.
+    fn exchange(
+        &mut self,
+        connection: &mut Connection,
+    ) -> impl Future<Output = Next<Self::Output>> + Send;
+
+    fn finish(self: Box<Self>, ending: Ending<Self::Output>) -> impl Future<Output = ()> + Send;
+}
+
+/// What a call needs after an exchange.
+pub(crate) enum Next<T> {
+    /// Another connection, perhaps to another origin.
+    Requeue,
+    Finish(T),
+}
+
+pub(crate) enum Ending<T> {
+    Finished(T),
+    /// No connection could be made for its next request.
+    Unreachable(anyhow::Error),
+    Cancelled,
+}
+
+pub(crate) struct Pool<C> {
+    connect_time: Span,
+    /// By origin. A sweeping task runs for as long as there is any.
+    servers: Mutex<HashMap<Box<str>, Arc<Server<C>>>>,
+}
+
+struct Server<C> {
+    origin: Box<str>,
+    queue: Mutex<Queue<Box<C>>>,
+}
+
+impl<C: Call> Pool<C> {
+    pub(crate) fn new(connect_time: Span) -> Arc<Pool<C>> {
+        Arc::new(Pool {
+            connect_time,
+            servers: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn submit(self: &Arc<Self>, call: Box<C>, priority: Priority) {
+        let server = self.server(call.origin());
+        let mut queue = server.queue.lock();
+        // Checked under the lock, or `remove_cancelled` could pass just before the call joins.
+        if call.cancellation().is_cancelled() {
+            tokio::spawn(call.finish(Ending::Cancelled));
+            return;
+        }
+        queue.push(call, priority);
+        drop(queue);
+        self.advance(&server);
+    }
+
+    /// Finishes the cancelled calls that are waiting. This takes a pass over every queue.
+    pub(crate) fn remove_cancelled(self: &Arc<Self>) {
+        for server in self.servers.lock().values() {
+            let cancelled = server
+                .queue
+                .lock()
+                .remove(|call| call.cancellation().is_cancelled());
+            for call in cancelled {
+                tokio::spawn(call.finish(Ending::Cancelled));
+            }
+            self.advance(server);
+        }
+    }
+
+    fn server(self: &Arc<Self>, origin: &str) -> Arc<Server<C>> {
+        let mut servers = self.servers.lock();
+        if let Some(server) = servers.get(origin) {
+            return server.clone();
+        }
+        if servers.is_empty() {
+            tokio::spawn(Pool::sweep(Arc::downgrade(self)));
+        }
+        let server = Arc::new(Server {
+            origin: origin.into(),
+            queue: Mutex::new(Queue::new()),
+        });
+        servers.insert(origin.into(), server.clone());
+        server
+    }
+
+    /// Starts every send and dial that the server's queue allows.
+    fn advance(self: &Arc<Self>, server: &Arc<Server<C>>) {
+        while let Some((call, connection)) = self.next_call(server) {
+            tokio::spawn(self.clone().serve(server.clone(), call, connection));
+        }
+    }
+
+    /// Gives a call and a connection for it, or else dials as far as the queue allows.
+    fn next_call(self: &Arc<Self>, server: &Arc<Server<C>>) -> Option<(Box<C>, PooledConnection)> {
+        loop {
+            let dial = match server.queue.lock().next_step()? {
+                Step::Send(call, connection) => return Some((call, connection)),
+                Step::Dial(dial) => Some(dial),
+                Step::Pause => None,
+            };
+            tokio::spawn(self.clone().take_turn(server.clone(), dial));
+        }
+    }
+
+    async fn take_turn(self: Arc<Self>, server: Arc<Server<C>>, dial: Option<Dial>) {
+        match dial {
+            Some(dial) => {
+                let (turn, closed) = oneshot::channel();
+                tokio::spawn(self.clone().dial(server.clone(), dial, turn));
+                let _ = timeout(TURN, closed).await;
+            }
+            None => sleep(TURN).await,
+        }
+        server.queue.lock().turn_ended();
+        self.advance(&server);
+    }
+
+    async fn dial(self: Arc<Self>, server: Arc<Server<C>>, dial: Dial, turn: oneshot::Sender<()>) {
+        let guard = OpenGuard {
+            _turn: turn,
+            _counted: dial.counted,
+        };
+        let dialling = async {
+            let stream = connect(&server.origin, None, self.connect_time).await?;
+            Ok(PooledConnection::new(Connection::new(stream).await?, guard))
+        };
+        let dialled = tokio::select! {
+            dialled = dialling => dialled,
+            _ = dial.abandoned => return,
+        };
+        match dialled {
+            Ok(connection) => {
+                let call = server.queue.lock().dial_succeeded(dial.number);
+                if let Some(call) = call {
+                    tokio::spawn(self.clone().serve(server.clone(), call, connection));
+                }
+            }
+            Err(error) => {
+                let call = server.queue.lock().dial_failed(dial.number);
+                if let Some(call) = call {
+                    call.finish(Ending::Unreachable(error)).await;
+                }
+            }
+        }
+        self.advance(&server);
+    }
+
+    /// Makes this call, and then others for as long as one is waiting and a connection is idle.
+    async fn serve(
+        self: Arc<Self>,
+        server: Arc<Server<C>>,
+        call: Box<C>,
+        connection: PooledConnection,
+    ) {
+        let mut next = Some((call, connection));
+        while let Some((mut call, connection)) = next {
+            let cancellation = call.cancellation().clone();
+            let exchanged = tokio::select! {
+                biased;
+                () = cancellation.cancelled() => None,
+                exchanged = server.exchange(&mut call, connection) => Some(exchanged),
+            };
+            match exchanged {
+                Some(Next::Requeue) => self.submit(call, Priority::Requeued),
+                Some(Next::Finish(output)) => call.finish(Ending::Finished(output)).await,
+                None => call.finish(Ending::Cancelled).await,
+            }
+            next = self.next_call(&server);
+        }
+    }
+
+    /// Closes expired connections and forgets unused servers, until no server is left.
+    async fn sweep(pool: Weak<Self>) {
+        loop {
+            sleep(SWEEP_INTERVAL).await;
+            let Some(pool) = pool.upgrade() else {
+                return;
+            };
+            let mut servers = pool.servers.lock();
+            servers
+                .retain(|_, server| server.queue.lock().sweep() || Arc::strong_count(server) > 1);
+            if servers.is_empty() {
+                return;
+            }
+        }
+    }
+}
+
+impl<C: Call> Server<C> {
+    /// Lends the connection to the call, and then keeps it or closes it.
+    async fn exchange(&self, call: &mut C, mut pooled: PooledConnection) -> Next<C::Output> {
+        if pooled.is_stale() {
+            return Next::Requeue;
+        }
+        let began = Instant::now();
+        let next = call.exchange(&mut pooled.connection).await;
+        if pooled.connection.end_exchange() {
+            let _surplus = self.queue.lock().put_back(pooled, began);
+        }
+        next
+    }
+}

@@ -1,0 +1,250 @@
+//! The index of the output that a host keeps, and the budget for its files.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+use quorate_model::Fence;
+use quorate_model::limits::{OUTPUT_CHUNK_BYTES, OUTPUT_STORE_BYTES};
+use quorate_protocol::Chunk;
+use tokio::task::spawn_blocking;
+
+/// What a file costs of the budget beyond its length. This also bounds the number of files.
+const FILE_OVERHEAD: u64 = 16 * 1024;
+
+pub struct OutputStore {
+    dir: PathBuf,
+    budget: u64,
+    index: Mutex<Index>,
+    refusing_files: AtomicBool,
+}
+
+/// Names one writer's entry. A later writer for the same fence replaces the entry, and from then
+/// on the earlier writer's id matches nothing.
+#[derive(Clone, Copy)]
+pub(super) struct EntryId {
+    pub(super) fence: Fence,
+    generation: u64,
+}
+
+/// The answer to a writer that wants its file to grow.
+pub(super) struct Reservation {
+    pub(super) fits: bool,
+    /// The files that were evicted to make room, which the writer must remove.
+    pub(super) evicted: Vec<PathBuf>,
+}
+
+#[derive(Default)]
+struct Index {
+    entries: BTreeMap<Fence, Entry>,
+    /// The finished entries that have files, oldest first, which is the order of eviction.
+    evictable: VecDeque<EntryId>,
+    /// The sum of the entries' costs.
+    cost: u64,
+    generation: u64,
+}
+
+struct Entry {
+    generation: u64,
+    content: Content,
+    /// Its share of the budget, which is zero unless it has a file.
+    cost: u64,
+    finished: bool,
+}
+
+#[derive(Clone)]
+enum Content {
+    Memory(Vec<u8>),
+    File { length: u64 },
+}
+
+impl OutputStore {
+    /// Makes the folder if need be, and takes over the output that it holds.
+    pub fn open(dir: impl Into<PathBuf>) -> io::Result<Arc<OutputStore>> {
+        OutputStore::with_budget(dir, OUTPUT_STORE_BYTES)
+    }
+
+    pub fn with_budget(dir: impl Into<PathBuf>, budget: u64) -> io::Result<Arc<OutputStore>> {
+        let dir = dir.into();
+        DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
+        let mut found = Vec::new();
+        for file in fs::read_dir(&dir)? {
+            let file = file?;
+            let name = file.file_name();
+            let number = name.to_str().and_then(|name| name.strip_suffix(".out"));
+            if let Some(number) = number.and_then(|number| number.parse().ok()) {
+                let metadata = file.metadata()?;
+                found.push((metadata.modified()?, Fence(number), metadata.len()));
+            }
+        }
+        found.sort_unstable();
+        let mut index = Index::default();
+        for (_, fence, length) in found {
+            let entry = Entry {
+                generation: 0,
+                content: Content::File { length },
+                cost: length + FILE_OVERHEAD,
+                finished: true,
+            };
+            index.cost += entry.cost;
+            index.entries.insert(fence, entry);
+            index.evictable.push_back(EntryId {
+                fence,
+                generation: 0,
+            });
+        }
+        let index = Mutex::new(index);
+        Ok(Arc::new(OutputStore {
+            dir,
+            budget,
+            index,
+            refusing_files: false.into(),
+        }))
+    }
+
+    /// While this is set, nothing more is written to the disk.
+    pub fn refuse_files(&self, refusing: bool) {
+        self.refusing_files.store(refusing, Ordering::Relaxed);
+    }
+
+    /// What there is from `offset` on, without waiting for more. `None` if none of it is kept here.
+    pub async fn read(&self, fence: Fence, offset: u64) -> Option<Chunk> {
+        let (content, finished) = {
+            let index = self.index.lock();
+            let entry = index.entries.get(&fence)?;
+            (entry.content.clone(), entry.finished)
+        };
+        let (bytes, length) = match content {
+            Content::Memory(bytes) => {
+                let rest = bytes.get(offset as usize..).unwrap_or_default();
+                (rest.to_vec(), bytes.len() as u64)
+            }
+            Content::File { length } => {
+                let path = self.path(fence);
+                let size = length.saturating_sub(offset).min(OUTPUT_CHUNK_BYTES);
+                let read = spawn_blocking(move || {
+                    let mut bytes = vec![0; size as usize];
+                    File::open(path)?.read_exact_at(&mut bytes, offset)?;
+                    io::Result::Ok(bytes)
+                });
+                (read.await.ok()?.ok()?, length)
+            }
+        };
+        let next = offset + bytes.len() as u64;
+        Some(Chunk {
+            bytes,
+            next,
+            finished: finished && next >= length,
+        })
+    }
+
+    /// Forgets a finished output if it has no file, once its result has been acknowledged.
+    pub fn release(&self, fence: Fence) {
+        let mut index = self.index.lock();
+        let entry = index.entries.get(&fence);
+        if entry.is_some_and(|entry| entry.finished && entry.cost == 0) {
+            index.entries.remove(&fence);
+        }
+    }
+
+    /// Adds an empty entry, in place of any that the fence has.
+    pub(super) fn create(&self, fence: Fence) -> EntryId {
+        let mut index = self.index.lock();
+        index.generation += 1;
+        let generation = index.generation;
+        let entry = Entry {
+            generation,
+            content: Content::Memory(Vec::new()),
+            cost: 0,
+            finished: false,
+        };
+        if let Some(old) = index.entries.insert(fence, entry)
+            && old.cost > 0
+        {
+            index.cost -= old.cost;
+            let _ = fs::remove_file(self.path(fence));
+        }
+        EntryId { fence, generation }
+    }
+
+    pub(super) fn append_in_memory(&self, id: EntryId, bytes: &[u8]) {
+        if let Some(entry) = self.index.lock().entry(id)
+            && let Content::Memory(kept) = &mut entry.content
+        {
+            kept.extend(bytes);
+        }
+    }
+
+    /// Takes enough of the budget for a file of this length, evicting old files if need be. Gives
+    /// `None` if files are being refused, or the entry has been replaced.
+    pub(super) fn reserve(&self, id: EntryId, length: u64) -> Option<Reservation> {
+        if self.refusing_files.load(Ordering::Relaxed) {
+            return None;
+        }
+        let mut index = self.index.lock();
+        let more = (FILE_OVERHEAD + length).saturating_sub(index.entry(id)?.cost);
+        let evicted = index.evict(more, self.budget);
+        let fits = more == 0 || index.cost + more <= self.budget;
+        if fits && let Some(entry) = index.entry(id) {
+            entry.cost += more;
+            index.cost += more;
+        }
+        drop(index);
+        let evicted = evicted.into_iter().map(|fence| self.path(fence)).collect();
+        Some(Reservation { fits, evicted })
+    }
+
+    pub(super) fn set_file_length(&self, id: EntryId, length: u64) {
+        if let Some(entry) = self.index.lock().entry(id) {
+            entry.content = Content::File { length };
+        }
+    }
+
+    /// Marks an entry as finished. One without a file is kept only if memory holds all its output.
+    pub(super) fn close(&self, id: EntryId, has_file: bool, whole_in_memory: bool) {
+        let mut index = self.index.lock();
+        let Some(entry) = index.entry(id) else {
+            return;
+        };
+        entry.finished = true;
+        if has_file {
+            return index.evictable.push_back(id);
+        }
+        let cost = std::mem::take(&mut entry.cost);
+        index.cost -= cost;
+        if !whole_in_memory {
+            index.entries.remove(&id.fence);
+        }
+    }
+
+    pub(super) fn path(&self, fence: Fence) -> PathBuf {
+        self.dir.join(format!("{}.out", fence.0))
+    }
+}
+
+impl Index {
+    fn entry(&mut self, id: EntryId) -> Option<&mut Entry> {
+        let entry = self.entries.get_mut(&id.fence);
+        entry.filter(|entry| entry.generation == id.generation)
+    }
+
+    /// Forgets the oldest files until `more` would fit or none is left, and names them.
+    fn evict(&mut self, more: u64, budget: u64) -> Vec<Fence> {
+        let mut evicted = Vec::new();
+        while self.cost + more > budget
+            && let Some(id) = self.evictable.pop_front()
+        {
+            if let Some(cost) = self.entry(id).map(|entry| entry.cost) {
+                self.cost -= cost;
+                self.entries.remove(&id.fence);
+                evicted.push(id.fence);
+            }
+        }
+        evicted
+    }
+}

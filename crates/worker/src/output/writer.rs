@@ -1,0 +1,232 @@
+//! Takes one attempt's output as it comes, and keeps its head and its end.
+
+use std::collections::VecDeque;
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use quorate_model::Fence;
+use quorate_model::limits::{OUTPUT_BYTES, OUTPUT_END_BYTES, TAIL_BYTES};
+use tokio::task::spawn_blocking;
+use tracing::warn;
+
+use super::mask::Mask;
+use super::store::{EntryId, OutputStore, Reservation};
+
+const HEAD_BYTES: u64 = OUTPUT_BYTES - OUTPUT_END_BYTES as u64;
+/// Room for the line that says how much was cut.
+const NOTICE_BYTES: usize = 100;
+
+/// What a result says of its output.
+pub struct OutputSummary {
+    pub tail: Box<str>,
+    pub bytes: u64,
+}
+
+/// Trouble with the disk loses output, and is never an error.
+pub struct OutputWriter {
+    store: Arc<OutputStore>,
+    id: EntryId,
+    total: u64,
+    /// The last bytes: enough for the tail, and for what the file is still to get.
+    recent: VecDeque<u8>,
+    file: Option<Arc<File>>,
+    /// How much of the head is in the file.
+    stored: u64,
+    /// The file takes no more of the head: it has all that it may, or a write failed.
+    head_closed: bool,
+    /// The attempt has finished, and the store has all of its output in memory.
+    whole_in_memory: bool,
+    /// All output passes through this before any is counted or kept.
+    mask: Option<Box<Mask>>,
+}
+
+impl OutputStore {
+    /// Begins an attempt's output, in place of any that it has.
+    pub fn writer(self: &Arc<Self>, fence: Fence) -> OutputWriter {
+        OutputWriter {
+            store: self.clone(),
+            id: self.create(fence),
+            total: 0,
+            recent: VecDeque::new(),
+            file: None,
+            stored: 0,
+            head_closed: false,
+            whole_in_memory: false,
+            mask: None,
+        }
+    }
+}
+
+impl OutputWriter {
+    pub(crate) fn mask_with(&mut self, mask: Mask) {
+        self.mask = Some(Box::new(mask));
+    }
+
+    /// Safe to cancel: `finish` stores what this had not.
+    pub async fn write(&mut self, bytes: &[u8]) {
+        let masked = self.mask.as_mut().map(|mask| mask.feed(bytes));
+        self.write_masked(masked.as_deref().unwrap_or(bytes)).await;
+    }
+
+    /// Writes what the mask has held back.
+    async fn flush_mask(&mut self) {
+        if let Some(rest) = self.mask.as_mut().map(|mask| mask.flush()) {
+            self.write_masked(&rest).await;
+        }
+    }
+
+    async fn write_masked(&mut self, bytes: &[u8]) {
+        self.total += bytes.len() as u64;
+        self.recent.extend(bytes);
+        if self.total <= TAIL_BYTES as u64 {
+            return self.store.append_in_memory(self.id, bytes);
+        }
+        self.store_head().await;
+        let needed = match self.head_closed {
+            true => OUTPUT_END_BYTES,
+            false => TAIL_BYTES,
+        };
+        self.recent
+            .drain(..self.recent.len().saturating_sub(needed));
+    }
+
+    /// Adds a line of Quorate's own.
+    pub(crate) async fn write_note(&mut self, text: &str) {
+        self.flush_mask().await;
+        let gap = match self.recent.back() {
+            None | Some(b'\n') => "",
+            Some(_) => "\n",
+        };
+        self.write(format!("{gap}quorate: {text}\n").as_bytes())
+            .await;
+    }
+
+    pub async fn finish(mut self) -> OutputSummary {
+        self.flush_mask().await;
+        let last = self.last(TAIL_BYTES as u64);
+        // The cut may have fallen inside a character.
+        let cut = self.total > last.len() as u64;
+        let inside = |byte: &&u8| cut && **byte & 0xc0 == 0x80;
+        let partial = last.iter().take(3).take_while(inside).count();
+        let text = String::from_utf8_lossy(&last[partial..]);
+        let excess = text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES));
+        if cut || excess > 0 {
+            self.store_head().await;
+            self.store_end().await;
+        }
+        self.whole_in_memory = !cut;
+        OutputSummary {
+            tail: text[excess..].into(),
+            bytes: self.total,
+        }
+    }
+
+    /// Finishes an output that no result may come to hold, so that even a short one gets a file.
+    pub async fn keep(mut self) {
+        self.store_head().await;
+        self.finish().await;
+    }
+
+    fn last(&self, count: u64) -> Vec<u8> {
+        let from = self.recent.len().saturating_sub(count as usize);
+        self.recent.range(from..).copied().collect()
+    }
+
+    async fn store_head(&mut self) {
+        if self.head_closed || self.stored == self.total {
+            return;
+        }
+        let mut bytes = self.last(self.total - self.stored);
+        bytes.truncate((HEAD_BYTES - self.stored) as usize);
+        let length = bytes.len() as u64;
+        if self.append(bytes, false).await {
+            self.stored += length;
+        }
+        self.head_closed = self.stored < self.total;
+    }
+
+    /// Adds the rest of the output to the file, or else a notice of the cut and as much of the end as
+    /// fits, or else only the notice.
+    async fn store_end(&mut self) {
+        let rest = self.total - self.stored;
+        if rest == 0 || rest <= OUTPUT_END_BYTES as u64 && self.append(self.last(rest), false).await
+        {
+            return;
+        }
+        let notice = |cut: u64| format!("\n[quorate: {cut} bytes of output were cut here]\n");
+        let end = self.last(rest.min((OUTPUT_END_BYTES - NOTICE_BYTES) as u64));
+        let cut = rest - end.len() as u64;
+        let ending = [notice(cut).as_bytes(), &end].concat();
+        if (cut == 0 || !self.append(ending, false).await) && self.file.is_some() {
+            self.append(notice(rest).into(), true).await;
+        }
+    }
+
+    /// Writes after the stored head, and says whether it could. Bytes that are `in_overhead` take
+    /// none of the budget, so that a notice fits even in a store that is full.
+    async fn append(&mut self, bytes: Vec<u8>, in_overhead: bool) -> bool {
+        let (fence, offset) = (self.id.fence, self.stored);
+        let length = offset + bytes.len() as u64;
+        let counted = if in_overhead { offset } else { length };
+        let Some(Reservation { fits, evicted }) = self.store.reserve(self.id, counted) else {
+            return false;
+        };
+        let (file, path) = (self.file.clone(), self.store.path(fence));
+        let written = spawn_blocking(move || {
+            for path in evicted {
+                let _ = fs::remove_file(path);
+            }
+            if !fits {
+                return Err(io::Error::other("running attempts fill the output store"));
+            }
+            write_at(file, path, &bytes, offset)
+        });
+        match written.await.map_err(io::Error::from).flatten() {
+            Ok(file) => {
+                self.file = Some(file);
+                self.store.set_file_length(self.id, length);
+                true
+            }
+            Err(error) => {
+                if !self.head_closed {
+                    warn!(fence = fence.0, "some output is not kept: {error}");
+                }
+                false
+            }
+        }
+    }
+}
+
+/// Writes all or nothing, making the file if there is none yet.
+fn write_at(
+    file: Option<Arc<File>>,
+    path: PathBuf,
+    bytes: &[u8],
+    offset: u64,
+) -> io::Result<Arc<File>> {
+    let file = match file {
+        Some(file) => file,
+        None => {
+            let mut options = OpenOptions::new();
+            options.write(true).create(true).truncate(false).mode(0o600);
+            Arc::new(options.open(&path)?)
+        }
+    };
+    file.write_all_at(bytes, offset).inspect_err(|_| {
+        let _ = match offset {
+            0 => fs::remove_file(&path),
+            _ => file.set_len(offset),
+        };
+    })?;
+    Ok(file)
+}
+
+impl Drop for OutputWriter {
+    fn drop(&mut self) {
+        self.store
+            .close(self.id, self.file.is_some(), self.whole_in_memory);
+    }
+}

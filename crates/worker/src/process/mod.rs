@@ -1,0 +1,19 @@
+//! Runs commands.
+//!
+//! The worker starts no command itself. The watchdog, a small process of its own, starts them,
+//! relays their output and ends them. So there is no moment at which a command runs unwatched, and
+//! starting one costs the same however large the worker is. If the watchdog dies, everything in its
+//! session is killed and another is started.
+//!
+//! ```text
+//! worker (commands) <-- Unix socket (wire) --> watchdog (watchdog, launch) --> a process group each
+//! ```
+
+mod commands;
+mod launch;
+mod watchdog;
+mod wire;
+
+pub(crate) use commands::Commands;
+pub use commands::{raise_open_files, use_watchdog};
+pub use watchdog::watchdog_main;
