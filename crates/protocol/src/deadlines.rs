@@ -1,9 +1,17 @@
 //! When a hold runs out, on the worker's clock.
+//!
+//! The leader counts a hold from when it got a request, and the worker from when it sent that
+//! request, which is earlier. So the worker's hold always runs out first.
+//!
+//! ```text
+//! sent ---------------- end_at ------- kill_at ------------ sent + hold
+//!                        TERM   warning  KILL   time to kill, and clock drift
+//! ```
 
 use quorate_model::{Hold, Span, Time};
 use serde::{Deserialize, Serialize};
 
-/// For a kill to be sent and to take effect.
+/// The time for a kill to be sent and to take effect.
 const TIME_TO_KILL: Span = Span(25);
 /// The most warning that an attempt gets before its hold runs out.
 const LONGEST_WARNING: Span = Span::seconds(2);
@@ -18,23 +26,23 @@ pub struct HoldDeadlines {
 impl HoldDeadlines {
     /// When the attempt is asked to end, and after which it may not start.
     pub fn end_at(&self, renewed: Time) -> Time {
-        self.after(renewed, |span| {
-            surely_within(span) - LONGEST_WARNING.min(Span(span.0 / 10))
+        self.later_limit(renewed, |span| {
+            with_margins(span) - LONGEST_WARNING.min(Span(span.0 / 10))
         })
     }
 
-    /// When it is killed.
+    /// When the attempt is killed.
     pub fn kill_at(&self, renewed: Time) -> Time {
-        self.after(renewed, surely_within)
+        self.later_limit(renewed, with_margins)
     }
 
-    fn after(&self, renewed: Time, usable: impl Fn(Span) -> Span) -> Time {
+    fn later_limit(&self, renewed: Time, usable: impl Fn(Span) -> Span) -> Time {
         (renewed + usable(self.hold.after_renewal))
             .max(self.claimed + usable(self.hold.after_claim))
     }
 }
 
-/// The leader's clock may run a thousandth faster than this one.
-fn surely_within(span: Span) -> Span {
+/// A hold, less the margins for a kill and for a leader's clock that runs a thousandth faster.
+fn with_margins(span: Span) -> Span {
     span - Span(span.0.div_ceil(1000)) - TIME_TO_KILL
 }
