@@ -21,8 +21,6 @@
 //! | [`output`], [`secrets`] | The files that attempts write and read |
 //! | [`clock`] | The clock that holds are kept on |
 
-#![warn(unreachable_pub)]
-
 pub mod action;
 mod attempt;
 pub mod clock;

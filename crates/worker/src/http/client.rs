@@ -236,7 +236,9 @@ mod tests {
     }
 
     async fn answer_once(listener: &TcpListener, response: &str) -> String {
-        answer(&mut listener.accept().await.unwrap().0, response).await
+        let accepted = tokio::time::timeout(CONNECT_TIME.duration(), listener.accept()).await;
+        let (mut stream, _) = accepted.expect("the client connects").unwrap();
+        answer(&mut stream, response).await
     }
 
     #[tokio::test]

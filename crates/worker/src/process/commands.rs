@@ -234,9 +234,9 @@ impl Watchdog {
         }
     }
 
-    /// Makes sure that neither it nor anything that it started is left.
+    /// Makes sure that neither the watchdog nor anything that it started is left.
     async fn clean_up(mut self) {
-        // One that is still alive takes the closing of its socket as the sign to clean up and exit.
+        // A watchdog that is still alive cleans up and exits when its socket closes.
         drop((self.instructions, self.events));
         // Until it is reaped, no other process can take its id, which is also its session's.
         if let Some(id) = self.child.id() {
@@ -263,7 +263,7 @@ async fn report(attempt: Attempt, ending: Ending) {
 fn executable() -> std::io::Result<PathBuf> {
     match EXECUTABLE.get() {
         Some(path) => Ok(path.clone()),
-        // This very binary, even after an upgrade has put another at its path.
+        // This names the running binary, even after an upgrade has put another at its path.
         None if cfg!(target_os = "linux") => Ok("/proc/self/exe".into()),
         None => std::env::current_exe(),
     }

@@ -147,7 +147,8 @@ impl Launcher {
         }))
     }
 
-    /// Sets the watchdog's limit to suit the number of commands, and keeps it there until the guard is dropped.
+    /// Sets the watchdog's limit to suit the number of commands, and keeps it there until the
+    /// guard is dropped.
     fn adjust_file_limit(&self) -> RwLockReadGuard<'_, bool> {
         let needed = Arc::strong_count(&self.running) as u64 * FILES_PER_COMMAND + SPARE_FILES;
         let needs_more = needed > self.soft && self.hard > self.soft;

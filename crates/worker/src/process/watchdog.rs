@@ -30,7 +30,7 @@ use crate::clock::{self, LastRenewal};
 
 /// The time from TERM to KILL for the processes that a command leaves behind when it exits.
 const TIME_FOR_STRAGGLERS: Span = Span::seconds(1);
-/// How often a group whose leader has exited is looked for.
+/// How often to check whether those processes have gone.
 const STRAGGLER_CHECK: Span = Span(5);
 /// How long launches that are under way get to finish, once the worker has gone.
 const TIME_FOR_LAUNCHES: Span = Span(500);
