@@ -27,6 +27,19 @@ def test_a_stranger_gets_only_the_sign_in_page(cluster: Cluster) -> None:
     assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
 
 
+def test_only_what_a_browser_loads_is_served_and_with_its_type(cluster: Cluster) -> None:
+    for route, content_type in [
+        ("/", "text/html; charset=utf-8"),
+        ("/console/app.js", "text/javascript; charset=utf-8"),
+        ("/console/styles/all.css", "text/css; charset=utf-8"),
+        ("/console/open/icon.svg", "image/svg+xml"),
+    ]:
+        assert cluster.send("GET", route, cluster.bearer())[1].get_all("Content-Type") == [content_type]
+    for route in ["/console/types.d.ts", "/console/open/index.html", "/console/open/../app.js"]:
+        assert cluster.send("GET", route, cluster.bearer())[0] == 404, route
+        assert cluster.send("GET", route, {})[0] == 401, route
+
+
 def test_the_cookie_works_on_any_node_from_its_own_page_until_sign_out(cluster: Cluster, page: Page) -> None:
     page.goto(cluster.urls[0])
     page.get_by_label("Token").fill("令牌")

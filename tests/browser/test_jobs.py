@@ -222,3 +222,24 @@ def test_hostile_names_and_output_stay_text_and_fit_a_phone(cluster: Cluster, pa
         expect(page.get_by_role("main").locator("img, script")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
     expect(section(page, "Output")).to_have_text(script)
+
+
+def test_each_kind_of_action_is_shown_and_survives_an_edit(cluster: Cluster, page: Page) -> None:
+    sign_in(page, cluster.urls[0], cluster.admin)
+    for kind, action, shown in [
+        ("shell", "echo a", "echo a"),
+        ("command", ["echo", "a"], '["echo","a"]'),
+        ("http", {"url": "http://127.0.0.1/a", "method": "PUT", "body": "b"}, "PUT http://127.0.0.1/a"),
+        ("handler", {"group": "g", "name": "n", "param": "p"}, "g/n"),
+    ]:
+        name, at = f"kind-{kind}", "2099-01-01T00:00:00Z"
+        cluster.call("PUT", f"/v1/jobs/{name}", {kind: action, "at": at})
+        page.goto(f"{cluster.urls[0]}/#/jobs/default/{name}")
+        expect(section(page, "Definition").locator("pre")).to_have_text(shown)
+        page.get_by_role("link", name="Edit").click()
+        page.get_by_label("Retries").fill("2")
+        button(page, "Save").click()
+        expect(section(page, "Changes").locator(".diff dt")).to_have_text(["retries"])
+        job = cluster.call("GET", f"/v1/jobs/{name}")
+        assert (job[kind], job["at"]) == (action, at)
+        cluster.call("DELETE", f"/v1/jobs/{name}")
