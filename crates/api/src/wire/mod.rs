@@ -30,7 +30,6 @@ pub use overview::*;
 pub use preview::*;
 pub use problem::*;
 pub use runs::*;
-use serde::Serialize;
 pub use timers::*;
 pub use tokens::*;
 pub use why::*;
@@ -49,7 +48,7 @@ pub const IDEMPOTENCY_HEADER: &str = "idempotency-key";
 pub const ALL_NAMESPACES: &str = "*";
 
 /// The API's spelling of an enum's variant, such as a state, a reason or a role.
-pub fn word(value: impl Serialize) -> String {
+pub fn word(value: impl serde::Serialize) -> String {
     match serde_json::to_value(value) {
         Ok(serde_json::Value::String(word)) => word,
         _ => String::new(),
