@@ -1,18 +1,37 @@
-//! How far a job's schedule has been accounted for. Only the planner can tell what comes next, so
-//! anything that changes the schedule leaves it a time to plan from.
+//! How far a job's schedule has been accounted for.
+//!
+//! Only the planner can evaluate a schedule. So whatever changes the schedule leaves the cursor at
+//! `PlanFrom`, and the planner's next decision moves it to a due time.
+//!
+//! ```text
+//!          create, resume, edit            Advance
+//!   Idle ─────────────────────▶ PlanFrom ──────────▶ Next ◀─╮ Fire, or Advance
+//!     ▲                           ▲  │                │ ╰───╯ past missed times
+//!     │            its run ends   │  ╰──▶ Broken      │
+//!     │                        AfterRun ◀─────────────┤ Fire, of a `delay` job
+//!     ╰───────────────────────────────────────────────╯ the last time, pause, delete
+//! ```
 
-use quorate_model::{Cause, Reason, SkippedRange, Span, Time, Trigger};
+use quorate_model::{Span, Time, Trigger};
 use serde::{Deserialize, Serialize};
 
-use super::job::is_untouched;
-use super::{Job, Surroundings};
+use crate::definition::Definition;
 
 /// A firing is committed this early, which leaves only the claim between the due time and the start.
 pub const LOOKAHEAD: Span = Span(250);
+/// History keeps runs that are at least this far apart in preference to a busy job's.
+pub(crate) const SPARSE_GAP: Span = Span::hours(12);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cursor {
+    position: CursorPosition,
+    last_due: Option<Time>,
+    owed_before: Time,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Cursor {
-    /// Paused, ended, or without a schedule.
+pub enum CursorPosition {
+    /// The job is paused, has ended, or has no schedule.
     Idle,
     /// The next due time is the first one after this.
     PlanFrom(Time),
@@ -26,115 +45,77 @@ pub enum Cursor {
     },
 }
 
-/// When a job is next due.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Upcoming {
-    At(Time),
-    /// The schedule's first time after this one.
-    FirstAfter(Time),
-    Unknown,
+impl CursorPosition {
+    pub fn is_broken(self) -> bool {
+        matches!(self, CursorPosition::Broken { .. })
+    }
 }
 
 impl Cursor {
-    pub fn is_broken(self) -> bool {
-        matches!(self, Cursor::Broken { .. })
-    }
-}
+    pub(crate) const NEW: Cursor = Cursor {
+        position: CursorPosition::Idle,
+        last_due: None,
+        owed_before: Time::MIN,
+    };
 
-impl Job {
-    /// When the planner must next look at the job.
-    pub(super) fn wake(&self) -> Option<Time> {
-        let planning = match self.cursor {
-            Cursor::PlanFrom(_) => Some(Time::MIN),
-            Cursor::Next(due) => Some(self.fire_at(due)),
-            Cursor::Broken { retry, .. } => Some(retry),
-            Cursor::Idle | Cursor::AfterRun => None,
-        };
-        planning.into_iter().chain(self.deadline).min()
+    pub fn position(&self) -> CursorPosition {
+        self.position
     }
 
-    pub fn fire_at(&self, due: Time) -> Time {
-        due + self.spec.offset() - LOOKAHEAD
+    /// The latest due time that has been accounted for. Planning never goes back before it, which
+    /// is what keeps a due time from firing twice across edits, pauses and clock changes.
+    pub fn last_due(&self) -> Option<Time> {
+        self.last_due
     }
 
-    pub fn upcoming(&self, now: Time) -> Upcoming {
-        let early = self
-            .live
-            .iter()
-            .find(|run| run.cause == Cause::Schedule && run.opens > now);
-        match (early, self.cursor) {
-            (Some(run), _) => Upcoming::At(run.due),
-            (None, Cursor::Next(due)) => Upcoming::At(due),
-            (None, Cursor::PlanFrom(time)) => Upcoming::FirstAfter(time),
-            (None, _) => Upcoming::Unknown,
+    /// Whether someone asked for this due time by resuming the job from a past instant. No policy
+    /// skips such a time, and its wait does not count as lateness.
+    pub fn was_requested(&self, due: Time) -> bool {
+        due < self.owed_before
+    }
+
+    pub(crate) fn next_due(&self) -> Option<Time> {
+        match self.position {
+            CursorPosition::Next(due) => Some(due),
+            _ => None,
         }
     }
 
-    /// Takes back the firings that were committed early and are not due yet, as if they had never been.
-    pub(super) fn withdraw_early_firings(&mut self, now: Time) {
-        // The cursor must not go back past one that was cancelled or, if clocks were put back, started.
-        let touched = self
-            .live
-            .iter()
-            .filter(|run| run.cause == Cause::Schedule && !is_untouched(run));
-        let settled = touched
-            .chain(self.history.newest_scheduled())
-            .map(|run| run.through())
-            .max();
-        let settled = settled.unwrap_or(Time::MIN);
-        let early = self.live.extract_if(.., |run| {
-            run.cause == Cause::Schedule
-                && run.opens > now
-                && run.due > settled
-                && is_untouched(run)
-        });
-        if let Some(first) = early.map(|run| run.due).min() {
-            self.cursor = Cursor::Next(first);
-            // A new schedule may have a due time between now and the one that was taken back.
-            self.last_due = Some((first - Span(1)).min(now).max(settled));
-        }
+    /// Whether a due time has come and has not been accounted for.
+    pub(crate) fn is_behind(&self, now: Time) -> bool {
+        self.next_due().is_some_and(|due| due <= now)
     }
 
-    /// Leaves the present schedule. Due times that it still owed are recorded as skipped.
-    pub(super) fn stop_schedule(&mut self, reason: Reason, around: &mut Surroundings) {
-        if matches!(self.cursor, Cursor::Next(due) if due <= around.now) {
-            self.pass_over(around.now, None, reason, around);
-        }
-        self.cursor = Cursor::Idle;
+    pub(crate) fn follows_long_gap(&self, due: Time) -> bool {
+        self.last_due.is_none_or(|last| due - last >= SPARSE_GAP)
+    }
+
+    pub(crate) fn move_to(&mut self, position: CursorPosition) {
+        self.position = position;
+    }
+
+    pub(crate) fn set_last_due(&mut self, due: Time) {
+        self.last_due = Some(due);
     }
 
     /// Starts the schedule with its first due time after `after`, or after the last one accounted for.
-    pub(super) fn start_schedule(&mut self, after: Time) {
-        self.cursor = match self.spec.timing.trigger {
-            _ if self.paused.is_some() => Cursor::Idle,
-            Trigger::None | Trigger::After(_) => Cursor::Idle,
-            Trigger::Delay(_) => Cursor::AfterRun,
-            _ => Cursor::PlanFrom(self.last_due.map_or(after, |last| last.max(after))),
-        };
+    pub(crate) fn start(&mut self, definition: &Definition, after: Time) {
+        match definition.spec().timing.trigger {
+            _ if definition.is_paused() => self.position = CursorPosition::Idle,
+            Trigger::None | Trigger::After(_) => self.position = CursorPosition::Idle,
+            Trigger::Delay(_) => self.position = CursorPosition::AfterRun,
+            Trigger::Cron { .. } | Trigger::Every(_) | Trigger::At(_) => self.plan_from(after),
+        }
     }
 
-    /// Records the due times from the cursor on as one skipped stretch.
-    pub(super) fn pass_over(
-        &mut self,
-        through: Time,
-        count: Option<u64>,
-        reason: Reason,
-        around: &mut Surroundings,
-    ) {
-        let Cursor::Next(due) = self.cursor else {
-            return;
-        };
-        let mut run = self.blank_run(due, Cause::Schedule, due, around.now);
-        run.sparse = count
-            .is_some_and(|count| (through - due).0 / count.max(1) >= Span::hours(6).0)
-            || (through == due && self.follows_long_gap(due));
-        run.skipped_range = Some(Box::new(SkippedRange {
-            through,
-            count,
-            reason,
-            last_number: run.number,
-        }));
-        self.last_due = Some(through);
-        self.retire(run, around);
+    /// `from` is the first instant that may fire, if that is not now.
+    pub(crate) fn resume(&mut self, definition: &Definition, from: Option<Time>, now: Time) {
+        self.owed_before = from.map_or(Time::MIN, |_| now);
+        self.start(definition, from.map_or(now, |from| from - Span(1)));
+    }
+
+    pub(crate) fn plan_from(&mut self, after: Time) {
+        self.position =
+            CursorPosition::PlanFrom(self.last_due.map_or(after, |last| last.max(after)));
     }
 }

@@ -4,14 +4,14 @@ use imbl::Vector;
 use quorate_model::{Key, Name, RunId, Span, Time, Verdict, limits};
 use serde::{Deserialize, Serialize};
 
-use super::read_ahead;
+use crate::effects::Effect;
 
 /// A shorter gap between two leaders is not worth a record.
 const SHORTEST_OUTAGE: Span = Span::seconds(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
-    /// From 1, without gaps.
+    /// Ids start at 1 and have no gaps, so a reader can tell that it has missed some.
     pub id: u64,
     pub at: Time,
     pub kind: EventKind,
@@ -19,7 +19,7 @@ pub struct Event {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum EventKind {
-    /// `what` is a `ChangeKind::word`.
+    /// `what` is a `ChangeKind::label`.
     JobChanged {
         job: Key,
         by: Name,
@@ -55,49 +55,98 @@ pub struct Outage {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Journal {
-    pub last_id: u64,
+pub(crate) struct EventLog {
+    last_id: u64,
+    /// Snapshots hold them as records of their own.
     #[serde(skip)]
-    pub events: Vector<Event>,
-    pub outages: Vector<Outage>,
+    events: Vector<Event>,
+    outages: Vector<Outage>,
 }
 
-impl Journal {
-    pub fn record(&mut self, at: Time, kind: EventKind) {
-        self.last_id += 1;
-        self.events.push_back(Event {
-            id: self.last_id,
-            at,
-            kind,
-        });
+impl EventKind {
+    fn of(effect: &Effect) -> Option<EventKind> {
+        Some(match effect {
+            Effect::JobChanged { job, change } => EventKind::JobChanged {
+                job: job.clone(),
+                by: change.by.clone(),
+                what: change.kind.label().into(),
+            },
+            Effect::RunStarted { job, run, due } => EventKind::RunStarted {
+                job: job.clone(),
+                run: *run,
+                due: *due,
+            },
+            Effect::RunFinished {
+                job,
+                id,
+                run,
+                verdict,
+            } => EventKind::RunFinished {
+                job: job.clone(),
+                run: *id,
+                due: run.due,
+                verdict: *verdict,
+            },
+            Effect::WorkerUp(name) => EventKind::WorkerUp {
+                worker: name.clone(),
+            },
+            Effect::WorkerDown(name) => EventKind::WorkerDown {
+                worker: name.clone(),
+            },
+            Effect::LeaderElected(name) => EventKind::LeaderElected {
+                leader: name.clone(),
+            },
+            Effect::ShardStarted { .. } | Effect::AlertRaised { .. } => return None,
+        })
+    }
+}
+
+impl EventLog {
+    pub(crate) fn last_id(&self) -> u64 {
+        self.last_id
     }
 
-    pub fn trim(&mut self) {
-        let excess = self.events.len().saturating_sub(limits::EVENTS);
-        read_ahead::events(self.events.iter().take(excess));
-        for _ in 0..excess {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Event> {
+        self.events.iter()
+    }
+
+    pub(crate) fn after(&self, id: u64) -> impl Iterator<Item = &Event> {
+        let newer = usize::try_from(self.last_id.saturating_sub(id)).unwrap_or(usize::MAX);
+        let kept = self.events.len();
+        (kept.saturating_sub(newer)..kept).filter_map(|position| self.events.get(position))
+    }
+
+    pub(crate) fn outages(&self) -> impl DoubleEndedIterator<Item = &Outage> {
+        self.outages.iter()
+    }
+
+    /// Adds an event for each effect that has one, and drops the oldest that are over the limit.
+    pub(crate) fn record(&mut self, at: Time, effects: &[Effect]) {
+        for kind in effects.iter().filter_map(EventKind::of) {
+            self.last_id += 1;
+            let id = self.last_id;
+            self.events.push_back(Event { id, at, kind });
+        }
+        for _ in limits::EVENTS..self.events.len() {
             self.events.pop_front();
         }
     }
 
-    pub fn begin(&mut self, last_command: Time, now: Time, leader: Name) {
-        self.note_gap(last_command, now);
-        self.record(now, EventKind::LeaderElected { leader });
+    /// Adds an event from a snapshot, which has its id already.
+    pub(crate) fn load(&mut self, event: Event) {
+        self.events.push_back(event);
     }
 
     /// Goes on from a higher id, so that a reader who resumes is told of a gap.
-    pub fn restart(&mut self, last_command: Time, now: Time, last_id: u64) {
-        self.note_gap(last_command, now);
+    pub(crate) fn restart_from(&mut self, last_id: u64) {
         self.events.clear();
         self.last_id = self.last_id.max(last_id);
     }
 
-    fn note_gap(&mut self, last_command: Time, now: Time) {
-        if self.last_id > 0 && now - last_command >= SHORTEST_OUTAGE {
-            self.outages.push_back(Outage {
-                from: last_command,
-                to: now,
-            });
+    /// Nothing was committed between these times. A new cluster has no earlier time to count from.
+    pub(crate) fn record_gap(&mut self, from: Time, to: Time) {
+        if self.last_id > 0 && to - from >= SHORTEST_OUTAGE {
+            self.outages.push_back(Outage { from, to });
             if self.outages.len() > limits::OUTAGES {
                 self.outages.pop_front();
             }

@@ -2,25 +2,26 @@
 
 use std::collections::BTreeSet;
 
-use quorate_model::{Phase, Ticket};
+use quorate_model::{Name, Overlap, Phase, Ticket};
 
-use super::lanes::lane_of;
-use super::timers::Status;
-use super::{Job, State};
+use crate::jobs::job::Job;
+use crate::runs::shard::{current_ticket, lane_of};
+use crate::state::State;
+use crate::timers::table::Status;
 
 impl State {
     /// The first broken invariant, in words.
     pub fn check(&self) -> Result<(), String> {
-        let mut owned = BTreeSet::new();
-        for job in self.jobs.iter() {
-            self.check_job(job, &mut owned)
-                .map_err(|complaint| format!("job \"{}\": {complaint}", job.spec.key))?;
+        let mut claimed = BTreeSet::new();
+        for job in self.jobs.values() {
+            self.check_job(job, &mut claimed)
+                .map_err(|fault| format!("job \"{}\": {fault}", job.spec().key))?;
         }
         for worker in self.workers() {
             if let Some(ticket) = worker
                 .claims
                 .keys()
-                .find(|ticket| !owned.remove(&(worker.name.clone(), **ticket)))
+                .find(|ticket| !claimed.remove(&(worker.name.clone(), **ticket)))
             {
                 return Err(format!(
                     "worker {} has a claim that is neither running nor held: {ticket:?}",
@@ -28,7 +29,7 @@ impl State {
                 ));
             }
         }
-        match owned.first() {
+        match claimed.first() {
             Some((worker, ticket)) => Err(format!(
                 "{ticket:?} is running or held, but {worker} has no claim on it"
             )),
@@ -36,26 +37,25 @@ impl State {
         }
     }
 
-    fn check_job(
-        &self,
-        job: &Job,
-        owned: &mut BTreeSet<(quorate_model::Name, Ticket)>,
-    ) -> Result<(), String> {
+    fn check_job(&self, job: &Job, claimed: &mut BTreeSet<(Name, Ticket)>) -> Result<(), String> {
         if job
-            .wake()
-            .is_some_and(|wake| !self.indexes.due.contains(&(wake, job.id)))
+            .next_wake()
+            .is_some_and(|wake| !self.indexes.due.contains(&(wake, job.id())))
         {
             return Err("it is missing from the due index".into());
         }
-        if job.has_ready_shard()
+        if job.live.has_ready_shard()
             != job
-                .ready_mark
-                .is_some_and(|mark| self.indexes.ready.contains(&(mark, job.id)))
+                .ready_sequence
+                .is_some_and(|sequence| self.indexes.ready.contains(&(sequence, job.id())))
         {
             return Err("the ready index is wrong about it".into());
         }
+        if !job.live.index_is_sound() {
+            return Err("the index of its live runs is wrong".into());
+        }
         let mut occupied = BTreeSet::new();
-        for held in &job.holds {
+        for held in job.holds() {
             let worker = self.worker(held.worker).ok_or("a hold names no worker")?;
             if held.until.is_none()
                 && worker
@@ -68,7 +68,7 @@ impl State {
                     held.ticket
                 ));
             }
-            owned.insert((worker.name.clone(), held.ticket));
+            claimed.insert((worker.name.clone(), held.ticket));
             occupied.extend(held.lane);
         }
         let mut ready = Vec::new();
@@ -83,12 +83,8 @@ impl State {
                 let lane = run.timer().is_none().then(|| lane_of(index, shard));
                 match (shard.phase, shard.attempts.last()) {
                     (Phase::Running { .. }, Some(attempt)) if attempt.verdict.is_none() => {
-                        let ticket = Ticket {
-                            run: job.run_id(run),
-                            shard: index as u32,
-                            attempt: shard.attempts.len() as u32,
-                        };
-                        owned.insert((attempt.worker.clone(), ticket));
+                        let ticket = current_ticket(job.run_id(run), index, shard);
+                        claimed.insert((attempt.worker.clone(), ticket));
                         occupied.extend(lane);
                     }
                     (Phase::Running { .. }, _) => {
@@ -99,7 +95,7 @@ impl State {
                 }
             }
         }
-        if job.spec.overlap != quorate_model::Overlap::Allow
+        if job.spec().overlap != Overlap::Allow
             && let Some(lane) = ready.into_iter().find(|lane| !occupied.insert(*lane))
         {
             return Err(format!("two attempts could run at once in lane {lane}"));

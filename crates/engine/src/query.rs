@@ -1,26 +1,34 @@
 //! Reading the state. Lists are iterators in a stable order, from a point, so that callers can page.
 
-use std::iter::Peekable;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use quorate_model::{Calendar, JobId, Key, Name, Run, RunId, Spec, Time, WorkerId};
+use quorate_model::{
+    Calendar, Destination, JobId, Key, Name, Run, RunId, SignIn, Spec, Time, WorkerId,
+};
 
-use super::{Event, Job, Outage, State, Worker};
+use crate::effects::TimedCause;
+use crate::events::{Event, Outage};
+use crate::jobs::job::Job;
+use crate::metrics::gauges::Gauges;
+use crate::state::State;
+use crate::tokens::IssuedToken;
+use crate::workers::Worker;
 
 impl State {
     /// The time of the last command.
     pub fn now(&self) -> Time {
-        self.around.now
+        self.context.now
     }
 
-    /// Also one that was deleted while its attempts still run.
+    /// This also finds a job that was deleted while its attempts still run.
     pub fn job(&self, id: JobId) -> Option<&Job> {
-        self.jobs.get(id)
+        self.jobs.get(&id).map(|job| &**job)
     }
 
     pub fn job_named(&self, key: &Key) -> Option<&Job> {
-        self.job(*self.names.get(key)?).filter(|job| !job.deleted)
+        self.job(*self.names.get(key)?)
+            .filter(|job| !job.definition.is_deleted())
     }
 
     pub fn job_count(&self) -> usize {
@@ -45,7 +53,7 @@ impl State {
                 namespace.as_ref().is_none_or(|only| key.namespace == *only)
             })
             .filter_map(|(_, id)| self.job(*id))
-            .filter(|job| !job.deleted)
+            .filter(|job| !job.definition.is_deleted())
     }
 
     pub fn children_of<'a>(&'a self, parent: &Key) -> impl Iterator<Item = JobId> + use<'a> {
@@ -75,35 +83,31 @@ impl State {
     }
 
     pub fn worker(&self, id: WorkerId) -> Option<&Worker> {
-        self.around.workers.get(id)
+        self.context.workers.get(id)
     }
 
     pub fn worker_named(&self, name: &str) -> Option<&Worker> {
-        self.around.workers.named(name)
+        self.context.workers.named(name)
     }
 
     /// In the order of their names.
     pub fn workers(&self) -> impl Iterator<Item = &Worker> {
-        self.around
-            .workers
-            .by_name()
-            .values()
-            .filter_map(|id| self.worker(*id))
+        self.context.workers.in_name_order()
     }
 
     /// The workers that a job with `placement = "every"` would get a shard for now.
     pub fn expected_workers<'a>(&'a self, spec: &'a Spec) -> impl Iterator<Item = &'a Worker> {
-        self.around.workers.expected_for(spec)
+        self.context.workers.expected_for(spec)
     }
 
     /// Rises whenever a worker comes, goes or changes what it can run.
     pub fn workers_version(&self) -> u64 {
-        self.around.workers.version
+        self.context.workers.version
     }
 
     /// Rises whenever an attempt is to be stopped.
     pub fn stops_version(&self) -> u64 {
-        self.around.workers.stops_version
+        self.context.workers.stops_version
     }
 
     /// Each job that the planner must look at, with the time to, earliest first.
@@ -111,26 +115,59 @@ impl State {
         self.indexes.due.iter().copied()
     }
 
-    /// The jobs with a shard to offer that have changed since that mark, with their own marks.
-    pub fn ready_since(&self, mark: u64) -> impl Iterator<Item = (u64, JobId)> {
-        self.indexes.ready.range((mark + 1, JobId(0))..).copied()
+    /// The jobs with a shard to offer that have changed since that sequence number, with their own.
+    pub fn ready_since(&self, sequence: u64) -> impl Iterator<Item = (u64, JobId)> {
+        self.indexes
+            .ready
+            .range((sequence + 1, JobId(0))..)
+            .copied()
     }
 
     /// The events past that id which are still kept. If the first is not the next id, some were dropped.
     pub fn events_after(&self, id: u64) -> impl Iterator<Item = &Event> {
-        let journal = &self.around.journal;
-        let newer = usize::try_from(journal.last_id.saturating_sub(id)).unwrap_or(usize::MAX);
-        (journal.events.len().saturating_sub(newer)..journal.events.len())
-            .filter_map(|place| journal.events.get(place))
+        self.events.after(id)
     }
 
     pub fn last_event(&self) -> u64 {
-        self.around.journal.last_id
+        self.events.last_id()
     }
 
     /// Oldest first.
     pub fn outages(&self) -> impl DoubleEndedIterator<Item = &Outage> {
-        self.around.journal.outages.iter()
+        self.events.outages()
+    }
+
+    pub fn gauges(&self) -> Gauges {
+        self.indexes.gauges
+    }
+
+    /// The earliest time at which something of that cause should start, and has not. It may lie ahead.
+    pub fn first_unstarted(&self, cause: TimedCause) -> Option<Time> {
+        let first = self.indexes.unstarted[cause as usize].get_min();
+        first.map(|(time, _)| *time)
+    }
+
+    /// The destinations that have alerts, by when a message for each may next be taken.
+    pub fn alerts_due(&self) -> impl Iterator<Item = &(Time, Arc<Destination>)> {
+        self.outbox.ready()
+    }
+
+    /// Since when a message has not got through to a destination, and the last error.
+    pub fn alert_failure(&self, destination: &Destination) -> Option<(Time, &str)> {
+        self.outbox.failure(destination)
+    }
+
+    /// In the order of their names, expired ones too.
+    pub fn tokens(&self) -> impl Iterator<Item = &IssuedToken> {
+        self.tokens.iter()
+    }
+
+    pub fn token_with(&self, digest: &[u8; 32]) -> Option<&IssuedToken> {
+        self.tokens.with_digest(digest)
+    }
+
+    pub fn has_signed_out(&self, token: &[u8; 32], sign_in: SignIn) -> bool {
+        self.tokens.has_signed_out(token, sign_in)
     }
 
     /// What history and pending timers weigh, in that order.
@@ -139,43 +176,5 @@ impl State {
             self.indexes.history_bytes.iter().sum(),
             self.indexes.timer_bytes,
         )
-    }
-}
-
-impl Job {
-    /// The run with that number, or the stretch that it was folded into.
-    pub fn run(&self, number: u64) -> Option<&Run> {
-        let kept = || {
-            self.timers
-                .parked()
-                .get(&number)
-                .or_else(|| self.history.get(number))
-                .map(|run| &**run)
-        };
-        self.live
-            .iter()
-            .find(|run| run.number == number)
-            .or_else(kept)
-    }
-
-    /// The runs with lower numbers, finished or not, newest first.
-    pub fn runs_before(&self, number: u64) -> impl Iterator<Item = &Run> {
-        let mut live: Vec<&Run> = self.live.iter().filter(|run| run.number < number).collect();
-        live.sort_by_key(|run| std::cmp::Reverse(run.number));
-        let kept = self.history.shelves().iter().chain([self.timers.parked()]);
-        let mut sources: Vec<Peekable<Box<dyn Iterator<Item = &Run>>>> = kept
-            .map(|runs| {
-                Box::new(runs.range(..number).rev().map(|(_, run)| &**run))
-                    as Box<dyn Iterator<Item = &Run>>
-            })
-            .chain([Box::new(live.into_iter()) as Box<dyn Iterator<Item = &Run>>])
-            .map(Iterator::peekable)
-            .collect();
-        std::iter::from_fn(move || {
-            let heads = sources
-                .iter_mut()
-                .filter_map(|source| Some((source.peek()?.number, source)));
-            heads.max_by_key(|(number, _)| *number)?.1.next()
-        })
     }
 }

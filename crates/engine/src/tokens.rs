@@ -1,11 +1,13 @@
-//! Tokens, and the one rule of access that depends on what a write finds: a caller who may manage
-//! only handler jobs changes no other job. It is checked here, so that no race can get round it.
+//! The tokens that have been issued, and the console's sign-ins that were ended before they expired.
+
+use std::collections::BTreeSet;
 
 use imbl::OrdMap;
-use quorate_model::{Action, Key, Name, Spec, Time, Token, Xxl, limits};
+use quorate_model::{Name, SignIn, Time, Token, limits};
 use serde::{Deserialize, Serialize};
 
-use super::{Applied, Apply, Attribution, Condition, Refusal, State};
+use crate::definition::Attribution;
+use crate::refusal::Refusal;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct IssuedToken {
@@ -14,38 +16,36 @@ pub struct IssuedToken {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Tokens {
-    pub by_name: OrdMap<Name, IssuedToken>,
-    names: OrdMap<[u8; 32], Name>,
+pub(crate) struct Tokens {
+    by_name: OrdMap<Name, IssuedToken>,
+    by_digest: OrdMap<[u8; 32], Name>,
+    /// By the digest of their token, which may be the admin's and so not among the others.
+    pub sign_outs: OrdMap<[u8; 32], SignOuts>,
+}
+
+/// The ended sign-ins of one token.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SignOuts {
+    ended: BTreeSet<SignIn>,
+    /// The last one that was evicted. All up to it count as ended, so that none comes back to life.
+    evicted_through: Option<SignIn>,
 }
 
 impl Tokens {
-    pub fn insert(&mut self, issued: IssuedToken) {
-        let Token { name, digest, .. } = issued.token.clone();
-        self.names.insert(digest, name.clone());
-        self.by_name.insert(name, issued);
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &IssuedToken> {
+        self.by_name.values()
     }
 
-    fn remove(&mut self, name: &str) -> Option<IssuedToken> {
-        let issued = self.by_name.remove(name)?;
-        self.names.remove(&issued.token.digest);
-        Some(issued)
-    }
-}
-
-impl State {
-    /// In the order of their names, expired ones too.
-    pub fn tokens(&self) -> impl Iterator<Item = &IssuedToken> {
-        self.tokens.by_name.values()
+    pub(crate) fn named(&self, name: &str) -> Option<&IssuedToken> {
+        self.by_name.get(name)
     }
 
-    pub fn token_with(&self, digest: &[u8; 32]) -> Option<&IssuedToken> {
-        self.tokens.by_name.get(self.tokens.names.get(digest)?)
+    pub(crate) fn with_digest(&self, digest: &[u8; 32]) -> Option<&IssuedToken> {
+        self.named(self.by_digest.get(digest)?)
     }
 
-    pub(super) fn issue_token(&mut self, token: Token, by: &Name) -> Result<(), Refusal> {
-        let now = self.around.now;
-        match self.tokens.by_name.get(&token.name) {
+    pub(crate) fn issue(&mut self, token: Token, by: &Name, now: Time) -> Result<(), Refusal> {
+        match self.named(&token.name) {
             Some(old) if old.token == token => return Ok(()),
             Some(old) if !old.token.has_expired(now) => {
                 return Err(Refusal::Conflict(format!(
@@ -53,7 +53,7 @@ impl State {
                     token.name
                 )));
             }
-            None if self.tokens.by_name.len() >= limits::TOKENS => {
+            None if self.by_name.len() >= limits::TOKENS => {
                 let most = limits::TOKENS;
                 return Err(Refusal::TooLarge(format!(
                     "a cluster holds at most {most} tokens"
@@ -61,81 +61,53 @@ impl State {
             }
             _ => {}
         }
-        self.tokens.remove(&token.name);
+        self.remove(&token.name);
         let created = Attribution {
             by: by.clone(),
             at: now,
         };
-        self.tokens.insert(IssuedToken { token, created });
+        self.insert(IssuedToken { token, created });
         Ok(())
     }
 
-    pub(super) fn revoke_token(&mut self, name: &str) -> Result<(), Refusal> {
+    pub(crate) fn revoke(&mut self, name: &str) -> Result<(), Refusal> {
         let unknown = || Refusal::NotFound(format!("there is no token named \"{name}\""));
-        self.tokens.remove(name).map(drop).ok_or_else(unknown)
+        self.remove(name).map(drop).ok_or_else(unknown)
     }
 
-    /// As `preview`, for a caller who may manage only handler jobs.
-    pub fn preview_handlers(&self, apply: &Apply, now: Time) -> Result<Applied, Refusal> {
-        for put in &apply.jobs {
-            only_a_handler(&put.spec, "define")?;
-            self.only_a_handler_named(&put.spec.key, "replace")?;
+    pub(crate) fn insert(&mut self, issued: IssuedToken) {
+        let name = issued.token.name.clone();
+        self.by_digest.insert(issued.token.digest, name.clone());
+        self.by_name.insert(name, issued);
+    }
+
+    fn remove(&mut self, name: &str) -> Option<IssuedToken> {
+        let issued = self.by_name.remove(name)?;
+        self.by_digest.remove(&issued.token.digest);
+        Some(issued)
+    }
+
+    pub(crate) fn has_signed_out(&self, token: &[u8; 32], sign_in: SignIn) -> bool {
+        self.sign_outs.get(token).is_some_and(|sign_outs| {
+            Some(sign_in) <= sign_outs.evicted_through || sign_outs.ended.contains(&sign_in)
+        })
+    }
+
+    pub(crate) fn sign_out(&mut self, token: [u8; 32], sign_in: SignIn, now: Time) {
+        // Sign-ins are ordered by expiry, so a token's record is of no use once its last has expired.
+        let expired = (self.sign_outs.iter()).filter(|(_, sign_outs)| {
+            sign_outs
+                .ended
+                .last()
+                .is_none_or(|last| last.expires <= now)
+        });
+        for token in Vec::from_iter(expired.map(|(token, _)| *token)) {
+            self.sign_outs.remove(&token);
         }
-        let applied = self.preview(&self.keep_notify(apply)?, now)?;
-        for key in &applied.pruned {
-            self.only_a_handler_named(key, "prune")?;
+        let sign_outs = self.sign_outs.entry(token).or_default();
+        sign_outs.ended.insert(sign_in);
+        if sign_outs.ended.len() > limits::SIGN_OUTS {
+            sign_outs.evicted_through = sign_outs.evicted_through.max(sign_outs.ended.pop_first());
         }
-        // A calendar decides when jobs of any kind run.
-        for (key, calendar) in &apply.calendars {
-            if self.calendar(key) != Some(calendar) {
-                return Err(Refusal::Forbidden(format!(
-                    "only an admin token can create or change calendar \"{key}\""
-                )));
-            }
-        }
-        Ok(applied)
-    }
-
-    pub(super) fn apply_handlers(&mut self, by: &Name, apply: Apply) -> Result<Applied, Refusal> {
-        self.preview_handlers(&apply, self.around.now)?;
-        self.apply_jobs(by, self.keep_notify(&apply)?)
-    }
-
-    pub(super) fn delete_handler_job(
-        &mut self,
-        key: &Key,
-        condition: Condition,
-        by: &Name,
-    ) -> Result<(), Refusal> {
-        self.job_named(key).ok_or_else(|| Refusal::no_job(key))?;
-        self.only_a_handler_named(key, "delete")?;
-        self.delete_job(key, condition, by)
-    }
-
-    fn only_a_handler_named(&self, key: &Key, verb: &str) -> Result<(), Refusal> {
-        self.job_named(key)
-            .map_or(Ok(()), |job| only_a_handler(&job.spec, verb))
-    }
-}
-
-fn only_a_handler(spec: &Spec, verb: &str) -> Result<(), Refusal> {
-    match *spec.action {
-        _ if spec.action.xxl().is_some_and(Xxl::needs_admin) => Err(Refusal::Forbidden(format!(
-            "only an admin token can {verb} job \"{}\", which has glue or fixed addresses",
-            spec.key
-        ))),
-        _ if spec.action.xxl().is_some()
-            && *spec.key.namespace != *quorate_model::DEFAULT_NAMESPACE =>
-        {
-            Err(Refusal::Forbidden(format!(
-                "only an admin token can {verb} job \"{}\", since executors belong to the default namespace",
-                spec.key
-            )))
-        }
-        Action::Handler(_) => Ok(()),
-        _ => Err(Refusal::Forbidden(format!(
-            "only an admin token can {verb} job \"{}\", which is not a handler job",
-            spec.key
-        ))),
     }
 }

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Key, Reason, RunId, Span, Time, Value, Verdict};
+use crate::name::Key;
+use crate::run::{Reason, RunId, Verdict};
+use crate::secret::Value;
+use crate::time::{Span, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Notify {
@@ -15,14 +18,14 @@ pub struct Notify {
     pub finish_within: Option<Span>,
 }
 
-/// Jobs that name the same one share its pace, so that their alerts can be grouped.
+/// Where alerts go. Jobs that name the same one share its rate limit, and their alerts are grouped.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Destination {
     pub url: Value,
     pub format: Format,
     /// The key with which DingTalk or Feishu wants messages signed.
     pub sign: Option<Value>,
-    /// Of e-mail.
+    /// The sender and the recipients of e-mail.
     pub from: Option<String>,
     pub to: Vec<String>,
 }
@@ -66,7 +69,7 @@ pub struct Alert {
     /// `None` if the run was late.
     pub verdict: Option<Verdict>,
     pub raised: Time,
-    /// In a storm it also stands for earlier ones of its job and occasion.
+    /// How many alerts it stands for. When many wait, those of one job and occasion are merged.
     pub count: u64,
 }
 

@@ -1,27 +1,15 @@
 //! What a user asks for: a trigger, an action, and the policies between them.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Notify, Span, Time, Value, Xxl, stable_hash};
-
-pub const DEFAULT_NAMESPACE: &str = "default";
-
-/// Issued in order and never reused.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-pub struct JobId(pub u64);
-
-/// What users call a job or a calendar.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Key {
-    pub namespace: Name,
-    pub name: Name,
-}
+use crate::action::Action;
+use crate::alert::Notify;
+use crate::hash::stable_hash;
+use crate::name::{Key, Name};
+use crate::time::{Span, Time};
 
 /// A validated job with every default filled in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,49 +78,6 @@ pub enum Dialect {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Action {
-    Process(Process),
-    Http(Http),
-    Handler(Handler),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Process {
-    pub program: Program,
-    pub env: BTreeMap<String, Value>,
-    pub dir: Option<String>,
-    pub user: Option<String>,
-    pub stdin: Option<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Program {
-    Shell(String),
-    Command(Vec<String>),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Http {
-    pub url: String,
-    pub method: String,
-    pub headers: BTreeMap<String, Value>,
-    /// Sent when the run has no payload.
-    pub body: Option<String>,
-}
-
-/// A function inside an application, served by the workers of a group.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Handler {
-    pub group: Name,
-    /// Empty for a glue job.
-    pub name: Name,
-    pub param: Option<String>,
-    pub xxl: Option<Box<Xxl>>,
-    /// It was switched off in the scheduler that it came from, so resuming its group leaves it paused.
-    pub stopped: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shards {
     Count(u32),
     Params(Vec<Name>),
@@ -175,76 +120,12 @@ impl Overlap {
     }
 }
 
-impl Key {
-    pub fn new(namespace: &str, name: &str) -> Key {
-        Key {
-            namespace: namespace.into(),
-            name: name.into(),
-        }
-    }
-
-    /// Another name in the same namespace.
-    pub fn sibling(&self, name: &Name) -> Key {
-        Key {
-            namespace: self.namespace.clone(),
-            name: name.clone(),
-        }
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &*self.namespace {
-            DEFAULT_NAMESPACE => f.write_str(&self.name),
-            namespace => write!(f, "{namespace}/{}", self.name),
-        }
-    }
-}
-
 impl Spec {
     pub const DEFAULT_GRACE: Span = Span::seconds(30);
     pub const DEFAULT_BACKOFF: Span = Span::seconds(1);
     pub const DEFAULT_LEASE: Span = Span::seconds(10);
     pub const DEFAULT_HTTP_TIMEOUT: Span = Span::seconds(60);
     pub const DEFAULT_CONCURRENCY: u32 = 256;
-
-    /// A job with no trigger and the default policies.
-    pub fn new(key: Key, timezone: Name, action: Action) -> Spec {
-        let on_executors = action.xxl().is_some();
-        Spec {
-            key,
-            description: None,
-            timing: Timing {
-                trigger: Trigger::None,
-                timezone,
-                start: None,
-                end: None,
-                calendar: None,
-                jitter: Span::ZERO,
-            },
-            timeout: matches!(action, Action::Http(_)).then_some(Spec::DEFAULT_HTTP_TIMEOUT),
-            action: Arc::new(action),
-            shards: Shards::Count(1),
-            placement: Placement::default(),
-            selector: BTreeMap::new(),
-            // An executor has one thread for a job, and `/kill` ends all that it holds of it.
-            per_worker: on_executors.then_some(1),
-            overlap: Overlap::default(),
-            grace: Spec::DEFAULT_GRACE,
-            missed: Missed::default(),
-            retries: 0,
-            backoff: Spec::DEFAULT_BACKOFF,
-            failover: false,
-            lease: if on_executors {
-                Xxl::DEFAULT_LEASE
-            } else {
-                Spec::DEFAULT_LEASE
-            },
-            concurrency: Spec::DEFAULT_CONCURRENCY,
-            rate: None,
-            notify: Box::default(),
-        }
-    }
 
     /// How long after each due time this job starts. It follows from the name, so it is stable.
     pub fn offset(&self) -> Span {
@@ -262,43 +143,6 @@ impl Spec {
         match &self.timing.trigger {
             Trigger::After(parents) => parents,
             _ => &[],
-        }
-    }
-}
-
-impl Action {
-    pub fn handler(&self) -> Option<&Handler> {
-        match self {
-            Action::Handler(handler) => Some(handler),
-            Action::Process(_) | Action::Http(_) => None,
-        }
-    }
-
-    pub fn xxl(&self) -> Option<&Xxl> {
-        self.handler()?.xxl.as_deref()
-    }
-
-    /// The bytes of text that it carries.
-    pub fn size(&self) -> usize {
-        let table = |table: &BTreeMap<String, Value>| -> usize {
-            table
-                .iter()
-                .map(|(name, value)| name.len() + value.size())
-                .sum()
-        };
-        let text = |text: &Option<String>| text.as_ref().map_or(0, String::len);
-        match self {
-            Action::Process(process) => {
-                let program = match &process.program {
-                    Program::Shell(script) => script.len(),
-                    Program::Command(words) => words.iter().map(|word| word.len() + 1).sum(),
-                };
-                program + table(&process.env) + text(&process.dir) + text(&process.stdin)
-            }
-            Action::Http(http) => http.url.len() + table(&http.headers) + text(&http.body),
-            Action::Handler(handler) => {
-                handler.name.len() + text(&handler.param) + self.xxl().map_or(0, Xxl::size)
-            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Every bound in one place. `docs/limits.md` states the ones that users can meet.
 
-use super::Span;
+use crate::time::Span;
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;

@@ -7,7 +7,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{JobId, Name, Span, Time, Timer, WorkerId};
+use crate::name::{JobId, Name};
+use crate::time::{Span, Time};
+use crate::timer::Timer;
+use crate::worker::WorkerId;
 
 /// Written `12-4051`: the job, and the run's number within it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -16,7 +19,7 @@ pub struct RunId {
     pub number: u64,
 }
 
-/// Names one attempt, from the offer on.
+/// The id of one attempt. It is known before the attempt starts, so offers and claims use it too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Ticket {
     pub run: RunId,
@@ -25,7 +28,7 @@ pub struct Ticket {
     pub attempt: u32,
 }
 
-/// Rises with every attempt in the cluster.
+/// A fencing token: it rises with every attempt in the cluster, so a receiver can refuse a stale one.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -36,12 +39,14 @@ pub struct Run {
     pub number: u64,
     pub due: Time,
     pub cause: Cause,
-    /// When it takes its place in line: the due time plus jitter, or when someone asked for it.
+    /// When it may first start, and so its order among the job's runs: the due time plus jitter, or
+    /// when someone asked for it.
     pub opens: Time,
+    /// When the command that made it was proposed.
     pub committed: Time,
     /// The job's revision when it was committed.
     pub revision: u64,
-    /// Empty for a stretch.
+    /// A skipped range has none.
     pub shards: SmallVec<[Shard; 1]>,
     pub skipped_range: Option<Box<SkippedRange>>,
     /// The job runs about daily or less, so history keeps this run before any busy job's.
@@ -78,7 +83,7 @@ pub struct SkippedRange {
     /// Unknown if the job changed before the planner had counted them.
     pub count: Option<u64>,
     pub reason: Reason,
-    /// The number of the last run that was folded into this one.
+    /// The number of the last run that was merged into this one.
     pub last_number: u64,
 }
 
@@ -99,7 +104,7 @@ pub enum Phase {
         worker: Option<WorkerId>,
         /// Its next attempt starts no sooner.
         from: Time,
-        /// No policy stands in its way.
+        /// No policy stands in its way, so it may be claimed once `from` has come.
         ready: bool,
     },
     /// `stop` says why its worker has been told to end it.
@@ -238,7 +243,7 @@ impl Run {
         }
     }
 
-    /// `None` until every shard has finished.
+    /// The worst of its shards' verdicts. It is `None` until every shard has finished.
     pub fn verdict(&self) -> Option<Verdict> {
         if let Some(skipped_range) = &self.skipped_range {
             return Some(Verdict::Skipped(skipped_range.reason));
@@ -288,6 +293,7 @@ impl Run {
             .map_or(self.due, |skipped_range| skipped_range.through)
     }
 
+    /// The last run number that this record stands for.
     pub fn last_number(&self) -> u64 {
         self.skipped_range
             .as_ref()
@@ -309,7 +315,8 @@ impl Run {
         }
     }
 
-    /// About how much memory it takes. Constants, not `size_of`, so that all replicas agree.
+    /// About how much memory it takes. This uses constants and not `size_of`, since it decides what
+    /// history evicts, and all replicas must agree on that.
     pub fn weight(&self) -> u64 {
         let text = |text: Option<&str>| text.map_or(0, str::len) as u64;
         let attempts = self

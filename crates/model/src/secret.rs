@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, limits};
+use crate::limits;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Value {
@@ -31,18 +31,6 @@ impl Value {
 impl From<&str> for Value {
     fn from(text: &str) -> Value {
         Value::Plain(text.to_owned())
-    }
-}
-
-impl Action {
-    /// The secret of each variable or header that has one.
-    pub fn secrets(&self) -> impl Iterator<Item = &str> {
-        let table = match self {
-            Action::Process(process) => Some(&process.env),
-            Action::Http(http) => Some(&http.headers),
-            Action::Handler(_) => None,
-        };
-        (table.into_iter().flatten()).filter_map(|(_, value)| value.secret())
     }
 }
 

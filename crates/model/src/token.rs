@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Name, Time};
+use crate::name::Name;
+use crate::time::Time;
 
 /// The name of the token that follows from the secret. No other token can take it.
 pub const ADMIN: &str = "admin";
@@ -33,7 +34,7 @@ pub struct Token {
     pub expires: Option<Time>,
 }
 
-/// One sign-in to the console with a token. Sessions are ordered by when they expire.
+/// One sign-in to the console with a token. Sign-ins are ordered by when they expire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SignIn {
     pub expires: Time,

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Handler, Name, Span, Spec};
+use crate::name::Name;
+use crate::time::Span;
 
 /// Issued in order. A worker keeps its id across restarts, so its shards come back to it.
 #[derive(
@@ -46,35 +47,6 @@ pub struct Hold {
 
 impl Profile {
     pub const DEFAULT_SLOTS: u32 = 1024;
-
-    pub fn can_run(&self, spec: &Spec) -> bool {
-        let able = match &*spec.action {
-            Action::Process(_) => self.shell,
-            Action::Http(_) => self.node,
-            Action::Handler(handler) => {
-                // Executors belong to the default namespace. Only an admin lends them to another.
-                let reaches = self.executor.is_none()
-                    || handler.xxl.is_some()
-                    || *spec.key.namespace == *super::DEFAULT_NAMESPACE;
-                reaches && self.group.as_ref() == Some(&handler.group) && self.has(handler)
-            }
-        };
-        able && self
-            .namespace
-            .as_ref()
-            .is_none_or(|only| *only == spec.key.namespace)
-            && spec
-                .selector
-                .iter()
-                .all(|(label, value)| self.labels.get(label) == Some(value))
-    }
-
-    pub fn has(&self, handler: &Handler) -> bool {
-        match (&self.executor, &handler.xxl) {
-            (Some(address), xxl) => xxl.as_ref().is_none_or(|xxl| xxl.admits(address)),
-            (None, xxl) => xxl.is_none() && self.handlers.contains(&handler.name),
-        }
-    }
 
     /// Timers leave a quarter of the slots free, so that a burst never delays a scheduled job.
     pub fn timer_slots(&self) -> u32 {

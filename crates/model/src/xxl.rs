@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Handler, JobId, Name, Span, limits};
+use crate::name::Name;
+use crate::time::Span;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Xxl {
@@ -52,29 +53,16 @@ impl Xxl {
     /// Longer than the 30 s after which a Java executor sends a failed callback again.
     pub const DEFAULT_LEASE: Span = Span::seconds(45);
 
-    pub fn admits(&self, executor: &str) -> bool {
+    /// Whether the executor at that address may run the job.
+    pub(crate) fn admits(&self, executor: &str) -> bool {
         let same = |address: &Name| {
             (address.trim_end_matches('/')).eq_ignore_ascii_case(executor.trim_end_matches('/'))
         };
         self.addresses.is_empty() || self.addresses.iter().any(same)
     }
 
-    /// It carries code, or has the leader call addresses of its own choosing.
-    pub fn needs_admin(&self) -> bool {
-        self.glue.is_some() || !self.addresses.is_empty()
-    }
-
-    pub(super) fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         let addresses = self.addresses.iter().map(|address| address.len());
         self.glue.as_ref().map_or(0, |glue| glue.source.len()) + addresses.sum::<usize>()
-    }
-}
-
-impl Handler {
-    /// A job that states no `jobId` gets one above all that can be stated.
-    pub fn xxl_id(&self, job: JobId) -> u32 {
-        let spare = u64::from(i32::MAX as u32 - limits::XXL_ID);
-        let stated = self.xxl.as_ref().and_then(|xxl| xxl.id);
-        stated.unwrap_or(limits::XXL_ID + 1 + (job.0 % spare) as u32)
     }
 }

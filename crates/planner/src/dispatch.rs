@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quorate_engine::{Decision, Job, ReadAhead, State};
+use quorate_engine::{Decision, Job, State};
 use quorate_model::{JobId, Phase, Span, Ticket, Time, WorkerId};
 use quorate_protocol::{CLAIM_LEAD, Offer};
 use smallvec::SmallVec;
@@ -85,9 +85,7 @@ impl Dispatch {
         loop {
             jobs.sort_unstable();
             jobs.dedup();
-            let mut ahead = ReadAhead::of(jobs.iter().copied());
             for id in jobs.drain(..) {
-                ahead.reach(id, state);
                 self.visit(id, state, roster, now);
             }
             if std::mem::replace(&mut self.roster_version, roster.version()) == self.roster_version
@@ -149,10 +147,13 @@ impl Dispatch {
             .map(|watch| watch.offers)
             .unwrap_or_default();
         self.stranded.remove(&id);
-        let Some(job) = state.job(id).filter(|job| job.has_ready_shard()) else {
+        let Some(job) = state
+            .job(id)
+            .filter(|job| job.live_runs().has_ready_shard())
+        else {
             return;
         };
-        let pool = roster.pool(state, &job.spec);
+        let pool = roster.pool(state, job.spec());
         let mut visit = Visit {
             state,
             job,
@@ -165,7 +166,7 @@ impl Dispatch {
             offers: SmallVec::new(),
         };
         let mut dealer = Dealer::new(job, &pool);
-        for run in &job.live {
+        for run in job.live_runs() {
             for (index, shard) in run.shards.iter().enumerate() {
                 let Phase::Waiting {
                     worker: assigned,
@@ -205,7 +206,7 @@ impl Dispatch {
                         roster,
                     ),
                 };
-                if let Some(worker) = target.filter(|_| job.spec.per_worker.is_some()) {
+                if let Some(worker) = target.filter(|_| job.spec().per_worker.is_some()) {
                     *visit.shares.entry(worker).or_default() += 1;
                 }
                 let claimable = from - job.claim_lead(run, ticket.attempt);
@@ -216,11 +217,11 @@ impl Dispatch {
                         let gone = assigned.is_some_and(|id| {
                             !state
                                 .worker(id)
-                                .is_some_and(|worker| worker.serves(&job.spec))
+                                .is_some_and(|worker| worker.serves(job.spec()))
                         });
                         if gone && shard.pinned.is_none() {
                             self.moves.insert(ticket, None);
-                        } else if gone && now.wall > from + job.spec.grace {
+                        } else if gone && now.wall > from + job.spec().grace {
                             self.wakes.insert(id);
                         }
                         continue;
@@ -286,11 +287,11 @@ fn offer(
 
 impl Visit<'_> {
     fn is_under_cap(&self, id: WorkerId) -> bool {
-        self.job.spec.per_worker.is_none_or(|most| {
+        self.job.spec().per_worker.is_none_or(|most| {
             let running = self
                 .state
                 .worker(id)
-                .map_or(0, |worker| worker.attempts_of(self.job.id));
+                .map_or(0, |worker| worker.attempts_of(self.job.id()));
             running + (*self.shares.get(&id).unwrap_or(&0) as usize) < most as usize
         })
     }

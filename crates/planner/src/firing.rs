@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use quorate_engine::{Cursor, Decision, Job, State};
+use quorate_engine::{CursorPosition, Decision, Job, State};
 use quorate_model::{Calendar, Missed, Placement, Span, Spec, Time, Timing, Trigger};
 use quorate_schedule::Schedule;
 
@@ -54,7 +54,7 @@ impl Firing {
             let before = decisions.len();
             self.plan_job(state, job, roster, now, &mut room, decisions);
             if decisions.len() == before {
-                decisions.push(Decision::Wake(job.id));
+                decisions.push(Decision::Wake(job.id()));
             }
             if room == 0 || decisions.len() >= BATCH {
                 return;
@@ -72,20 +72,20 @@ impl Firing {
         decisions: &mut Vec<Decision>,
     ) {
         let is_due = |cursor| match cursor {
-            Cursor::Next(due) if job.fire_at(due) <= now => Some(due),
+            CursorPosition::Next(due) if job.fire_at(due) <= now => Some(due),
             _ => None,
         };
-        let mut cursor = job.cursor;
+        let mut cursor = job.cursor().position();
         let from = match cursor {
-            Cursor::PlanFrom(time) => time,
-            Cursor::Broken { from, retry } if retry <= now => from,
+            CursorPosition::PlanFrom(time) => time,
+            CursorPosition::Broken { from, retry } if retry <= now => from,
             _ => match is_due(cursor) {
                 Some(due) => due - Span(1),
                 None => return,
             },
         };
-        let (id, revision, spec) = (job.id, job.revision, &*job.spec);
-        let mut advance = |cursor: &mut Cursor, to, missed| {
+        let (id, revision, spec) = (job.id(), job.definition().revision(), &**job.spec());
+        let mut advance = |cursor: &mut CursorPosition, to, missed| {
             decisions.push(Decision::Advance {
                 job: id,
                 revision,
@@ -98,16 +98,20 @@ impl Firing {
         let Some(schedule) = self.schedules.get(spec, state.calendar_of(spec)) else {
             return advance(
                 &mut cursor,
-                Cursor::Broken {
+                CursorPosition::Broken {
                     from,
                     retry: now + BROKEN_RETRY,
                 },
                 None,
             );
         };
-        let first_after = |time| schedule.next(time).map_or(Cursor::Idle, Cursor::Next);
+        let first_after = |time| {
+            schedule
+                .next(time)
+                .map_or(CursorPosition::Idle, CursorPosition::Next)
+        };
         let following = |due| match spec.timing.trigger {
-            Trigger::Delay(_) => Cursor::AfterRun,
+            Trigger::Delay(_) => CursorPosition::AfterRun,
             _ => first_after(due),
         };
         if is_due(cursor).is_none() {
@@ -120,7 +124,7 @@ impl Firing {
         {
             advance(&mut cursor, following(through), Some(missed));
         }
-        let mut turn = job.last_number;
+        let mut turn = job.live_runs().last_number();
         while let Some(due) = is_due(cursor) {
             turn += 1;
             cursor = following(due);
@@ -150,7 +154,7 @@ impl Firing {
                 revision,
                 due,
                 next: cursor,
-                pause,
+                start_delay: pause,
                 workers,
             });
             let width = match shards {
@@ -167,7 +171,7 @@ impl Firing {
 
 /// The last of the due times from `due` on that get no run, and their count, if there are any.
 fn passed_over(job: &Job, schedule: &Schedule, due: Time, present: Time) -> Option<(Time, u64)> {
-    let spec = &job.spec;
+    let spec = job.spec();
     let count_through = |time: Time| match spec.timing.trigger {
         _ if time < due => 0,
         Trigger::Delay(_) => 1,
@@ -176,12 +180,12 @@ fn passed_over(job: &Job, schedule: &Schedule, due: Time, present: Time) -> Opti
     let owed = count_through(present);
     let late = count_through(present - spec.grace - Span(1));
     let by_policy = match spec.missed {
-        _ if due < job.owed_before => 0,
+        _ if job.cursor().was_requested(due) => 0,
         Missed::Skip => late,
         Missed::Latest => late.min(owed.saturating_sub(1)),
         Missed::All => 0,
     };
-    match by_policy.max(owed.saturating_sub(job.room() as u64)) {
+    match by_policy.max(owed.saturating_sub(job.run_capacity() as u64)) {
         0 => None,
         1 => Some((due, 1)),
         count => Some((schedule.nth(due, count - 1)?, count)),

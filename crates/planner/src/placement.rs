@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use quorate_engine::{Job, State, Worker};
-use quorate_model::{Action, Name, Placement, Spec, WorkerId, stable_hash};
+use quorate_model::{Name, Placement, Requirements, Routing, Spec, WorkerId, stable_hash};
 
 use super::route::Executors;
 
@@ -25,10 +25,7 @@ struct Member {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Need {
     namespace: Name,
-    process: bool,
-    handler: Option<(Name, Name)>,
-    /// For a job that only executors run, its fixed addresses.
-    executors: Option<Vec<Name>>,
+    action: Requirements,
     selector: BTreeMap<String, String>,
 }
 
@@ -53,8 +50,8 @@ pub(super) struct Dealer {
 
 impl Dealer {
     pub fn new(job: &Job, pool: &Pool) -> Dealer {
-        let most = job.spec.concurrency as usize;
-        let at_limit = job.live.len() >= most && job.spec.rate.is_none();
+        let most = job.spec().concurrency as usize;
+        let at_limit = job.live_runs().len() >= most && job.spec().rate.is_none();
         let share = most.div_ceil(pool.members.len().max(1));
         Dealer {
             block: if at_limit { share.max(1) as u64 } else { 1 },
@@ -78,12 +75,7 @@ impl Need {
     pub fn of(spec: &Spec) -> Need {
         Need {
             namespace: spec.key.namespace.clone(),
-            process: matches!(*spec.action, Action::Process(_)),
-            handler: match &*spec.action {
-                Action::Handler(handler) => Some((handler.group.clone(), handler.name.clone())),
-                _ => None,
-            },
-            executors: spec.action.xxl().map(|xxl| xxl.addresses.clone()),
+            action: spec.action.requirements(),
             selector: spec.selector.clone(),
         }
     }
@@ -122,15 +114,11 @@ impl Pool {
         load: impl Fn(WorkerId) -> usize,
         fits: impl Fn(WorkerId) -> bool,
     ) -> Option<WorkerId> {
-        if let Some(handler) = seat.job.spec.action.handler()
-            && let Some(route) = handler.xxl.as_ref().and_then(|xxl| xxl.route)
-        {
-            return self
-                .executors
-                .choose(route, handler.xxl_id(seat.job.id), seat, fits);
+        if let Some(Routing { route, key }) = seat.job.spec().action.routing(seat.job.id()) {
+            return self.executors.choose(route, key, seat, fits);
         }
         // Job ids are consecutive, so starting each job one worker further on is even across jobs too.
-        let turn = seat.job.id.0 + u64::from(seat.shard) + seat.timer.map_or(0, |(turn, _)| turn);
+        let turn = seat.job.id().0 + u64::from(seat.shard) + seat.timer.map_or(0, |(turn, _)| turn);
         let (before, from) = self
             .members
             .split_at(turn.checked_rem(self.members.len() as u64)? as usize);
@@ -139,7 +127,7 @@ impl Pool {
             .chain(before)
             .map(|member| member.id)
             .filter(|id| fits(*id));
-        match seat.job.spec.placement {
+        match seat.job.spec().placement {
             Placement::Spread | Placement::Every => in_turn.next(),
             Placement::LeastBusy => in_turn.min_by_key(|id| load(*id)),
             Placement::Oldest => self.oldest.filter(|id| fits(*id)),
@@ -147,7 +135,7 @@ impl Pool {
                 // The highest score wins, so a worker that comes or goes moves only its own share.
                 let key = seat.timer.map_or("", |(_, key)| key);
                 let subject = stable_hash(&[
-                    &seat.job.spec.hash().to_le_bytes(),
+                    &seat.job.spec().hash().to_le_bytes(),
                     &seat.shard.to_le_bytes(),
                     key.as_bytes(),
                 ]);
@@ -166,7 +154,7 @@ impl Pool {
 
 /// Each shard's parameter, and the worker that it would go to now.
 pub fn preview(state: &State, job: &Job) -> Vec<(Option<Name>, Option<Name>)> {
-    let spec = &job.spec;
+    let spec = job.spec();
     if spec.placement == Placement::Every {
         let each = |worker: &Worker| {
             (
@@ -186,7 +174,7 @@ pub fn preview(state: &State, job: &Job) -> Vec<(Option<Name>, Option<Name>)> {
             Seat {
                 job,
                 shard,
-                turn: job.last_number + 1,
+                turn: job.live_runs().last_number() + 1,
                 timer: None,
             },
             load,

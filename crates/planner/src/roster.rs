@@ -95,7 +95,7 @@ impl Roster {
         if !state.may_take_name(known, &poll.profile) {
             return Admission::Refused(WorkerRejection::NotYours);
         }
-        if known.is_earlier(poll.caller.incarnation) {
+        if known.has_ended(poll.caller.incarnation) {
             return Admission::Refused(WorkerRejection::Replaced);
         }
         if known.incarnation != poll.caller.incarnation {
@@ -112,7 +112,7 @@ impl Roster {
         self.hear(known, now).polling = true;
         let changed = known.profile != poll.profile
             || (poll.draining != known.draining
-                && (poll.draining || poll.profile.executor.is_some()));
+                && (poll.draining || poll.profile.may_stop_draining()));
         if changed || !known.is_present() || self.doubted.get(&known.id) == Some(&known.contacts) {
             return Admission::MustJoin;
         }

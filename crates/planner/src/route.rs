@@ -20,7 +20,7 @@ pub(super) struct Executors {
 
 impl Executors {
     pub fn among(workers: &[&Worker]) -> Executors {
-        let address = |worker: &&Worker| Some((worker.profile.executor.clone()?, worker.id));
+        let address = |worker: &&Worker| Some((worker.profile.address()?.clone(), worker.id));
         let mut members = Vec::from_iter(workers.iter().filter_map(address));
         members.sort();
         Executors {
@@ -42,7 +42,7 @@ impl Executors {
             let start = start.checked_rem(self.members.len() as u64)? as usize;
             ids().skip(start).chain(ids()).find(|id| fits(*id))
         };
-        let turn = seat.job.id.0 + seat.turn + u64::from(seat.shard);
+        let turn = seat.job.id().0 + seat.turn + u64::from(seat.shard);
         let chosen = match route {
             // An executor that does not answer `/beat` is no member, so the first is the first alive.
             Route::First | Route::Failover => ids().next(),

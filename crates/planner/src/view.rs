@@ -8,7 +8,7 @@ use quorate_model::{
 };
 
 pub fn run_of(state: &State, job: &Job, record: &Run) -> wire::Run {
-    run(state, job.run_id(record), &job.spec.key, record)
+    run(state, job.run_id(record), &job.spec().key, record)
 }
 
 pub fn run(state: &State, id: RunId, job: &Key, run: &Run) -> wire::Run {
@@ -163,7 +163,7 @@ pub fn worker(worker: &Worker) -> wire::Worker {
         down_since: worker.absent_since.map(Stamp),
         node: profile.node,
         shell: profile.shell,
-        executor: profile.executor.is_some(),
+        executor: profile.address().is_some(),
         namespace: text(&profile.namespace),
         slots: profile.slots,
         attempts: worker.claims.len() as u64,

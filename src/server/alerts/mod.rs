@@ -106,7 +106,7 @@ impl Courier {
         let courier = u64::from_le_bytes(random.expose());
         let take = Request::TakeAlert {
             destination: destination.clone(),
-            courier,
+            sender: courier,
         };
         let Answer::AlertMessage(Some(message)) = self.insist(take).await? else {
             return None;
@@ -118,7 +118,7 @@ impl Courier {
         let sent = sent
             .await
             .unwrap_or_else(|_| Err(anyhow!("no answer within {}", limits::ALERT_ATTEMPT)));
-        let hopeless = sent.as_ref().is_err_and(|error| {
+        let permanent = sent.as_ref().is_err_and(|error| {
             error.is::<post::Rejected>() || !self.is_still_named(destination, &message)
         });
         let error = sent.err().map(|error| {
@@ -137,9 +137,9 @@ impl Courier {
         let receipt = DeliveryReport {
             destination: destination.clone(),
             message: message.id,
-            courier,
+            sender: courier,
             error,
-            hopeless,
+            permanent,
         };
         if self.insist(Request::AlertSent(receipt)).await == Some(Answer::GivenUp) {
             error!("gave up on the alert \"{subject}\"");
@@ -154,7 +154,7 @@ impl Courier {
                 .alerts
                 .iter()
                 .filter_map(|alert| state.job(alert.run.job));
-            jobs.flat_map(|job| &job.spec.notify)
+            jobs.flat_map(|job| &job.spec().notify)
                 .any(|notify| *notify.destination == *destination)
         })
     }
@@ -179,7 +179,7 @@ impl Courier {
     async fn send(&self, destination: &Destination, message: &AlertMessage) -> anyhow::Result<()> {
         let failing = self
             .cluster
-            .peek(|state| state.alert_trouble(destination).is_some());
+            .peek(|state| state.alert_failure(destination).is_some());
         ensure!(
             !failing || self.is_still_named(destination, message),
             "its jobs no longer name this destination"

@@ -77,9 +77,9 @@ pub fn notification(
     if let Some(job) = state.job(first.run.job) {
         let waits = first.occasion == Occasion::Late
             || first.verdict == Some(Verdict::Skipped(Reason::NoWorker));
-        let cause = explain::no_worker(state, &job.spec).filter(|_| waits);
+        let cause = explain::no_worker(state, job.spec()).filter(|_| waits);
         lines.extend(cause.map(|cause| brief(&format!("No worker can run it: {cause}"))));
-        lines.extend(job.spec.description.as_deref().map(brief));
+        lines.extend(job.spec().description.as_deref().map(brief));
     }
     Some(wire::Notification {
         run,
@@ -120,7 +120,7 @@ fn item(alert: &Alert) -> wire::Alert {
 
 fn local_due(state: &State, alert: &Alert) -> String {
     let job = state.job(alert.run.job);
-    match job.and_then(|job| schedule::zone(&job.spec.timing.timezone).ok()) {
+    match job.and_then(|job| schedule::zone(&job.spec().timing.timezone).ok()) {
         Some(zone) => alert
             .due
             .timestamp()

@@ -152,7 +152,7 @@ pub async fn delete_job(
     let request = match call.principal.may(Permission::Define) {
         true => Request::Job {
             job,
-            order: JobRequest::Delete(condition),
+            request: JobRequest::Delete(condition),
         },
         false => Request::DeleteHandlerJob { job, condition },
     };
@@ -355,7 +355,7 @@ impl Draft {
             draft.jobs_before.push(
                 state
                     .job_named(key)
-                    .map(|job| (job.spec.clone(), job.paused.is_some())),
+                    .map(|job| (job.spec().clone(), job.definition().paused().is_some())),
             );
             draft.apply.jobs.push(put);
         }

@@ -127,7 +127,7 @@ impl Call {
         let id: RunId = id.parse().map_err(Error::not_found)?;
         let found = state
             .run(id)
-            .filter(|(job, _)| self.principal.reaches(&job.spec.key.namespace));
+            .filter(|(job, _)| self.principal.reaches(&job.spec().key.namespace));
         Ok(found.ok_or_else(|| Refusal::no_run(id))?)
     }
 
@@ -182,7 +182,7 @@ impl Call {
     pub async fn order(&self, name: &str, order: JobRequest) -> Result<Answer> {
         self.write(quorate_engine::Request::Job {
             job: self.key(name)?,
-            order,
+            request: order,
         })
         .await
     }

@@ -50,7 +50,7 @@ pub fn change(reader: &Principal, change: &Change) -> wire::Change {
         at: Stamp(change.at),
         by: change.by.to_string(),
         revision: change.revision,
-        what: change.kind.word().into(),
+        what: change.kind.label().into(),
         before: None,
         run: None,
         shard: None,

@@ -28,9 +28,9 @@ pub async fn list_jobs(Extension(call): Caller) -> Reply<Page<wire::Job>> {
             .jobs_in(call.namespaces()?.as_ref(), call.cursor::<Key>()?.as_ref())
             .filter(|job| mentions(job, search.as_deref()));
         let size =
-            |job: &Job| (job.spec.action.size() + 64 * job.spec.shards.count() as usize) as u64;
+            |job: &Job| (job.spec().action.size() + 64 * job.spec().shards.count() as usize) as u64;
         call.page(jobs, |job| {
-            (&job.spec.key, size(job), described(call, state, job))
+            (&job.spec().key, size(job), described(call, state, job))
         })
     })
     .await
@@ -38,7 +38,7 @@ pub async fn list_jobs(Extension(call): Caller) -> Reply<Page<wire::Job>> {
 
 /// `search` is in lower case.
 pub fn mentions(job: &Job, search: Option<&str>) -> bool {
-    let mut texts = std::iter::once(&job.spec.key.name).chain(&job.spec.description);
+    let mut texts = std::iter::once(&job.spec().key.name).chain(&job.spec().description);
     search.is_none_or(|search| texts.any(|text| text.to_lowercase().contains(search)))
 }
 
@@ -54,18 +54,18 @@ pub fn show(call: &Call, state: &State, job: &Job) -> Response {
     let mut body = described(call, state, job);
     body.status.warnings = warnings(state, job);
     (
-        [(header::ETAG, format!("\"{}\"", job.revision))],
+        [(header::ETAG, format!("\"{}\"", job.definition().revision()))],
         Json(body),
     )
         .into_response()
 }
 
 fn warnings(state: &State, job: &Job) -> Vec<String> {
-    explain::warnings(state, &job.spec, state.calendar_of(&job.spec), wall_clock())
+    explain::warnings(state, job.spec(), state.calendar_of(job.spec()), wall_clock())
 }
 
 pub fn schedule(state: &State, job: &Job) -> Result<Schedule> {
-    Schedule::new(&job.spec.timing, state.calendar_of(&job.spec))
+    Schedule::new(&job.spec().timing, state.calendar_of(job.spec()))
         .map_err(|error| Error::new(ProblemCode::Conflict, error))
 }
 
@@ -80,7 +80,7 @@ pub fn next_at(state: &State, job: &Job, now: Time) -> Option<Time> {
 fn described(call: &Call, state: &State, job: &Job) -> wire::Job {
     let now = wall_clock();
     let count =
-        |counts: &dyn Fn(&Run) -> bool| job.live.iter().filter(|run| counts(run)).count() as u64;
+        |counts: &dyn Fn(&Run) -> bool| job.live_runs().iter().filter(|run| counts(run)).count() as u64;
     let last_run = job
         .runs_before(u64::MAX)
         .find(|run| run.verdict().is_some())
@@ -91,7 +91,7 @@ fn described(call: &Call, state: &State, job: &Job) -> wire::Job {
             scheduled_at: Stamp(run.through()),
             finished_at: run.finished_at().map(Stamp),
         });
-    let holds = job.holds.iter().map(|held| wire::Hold {
+    let holds = job.holds().iter().map(|held| wire::Hold {
         run: held.ticket.run.to_string(),
         shard: held.ticket.shard,
         attempt: held.ticket.attempt,
@@ -103,23 +103,23 @@ fn described(call: &Call, state: &State, job: &Job) -> wire::Job {
     });
     wire::Job {
         definition: JobDoc {
-            revision: Some(job.revision),
+            revision: Some(job.definition().revision()),
             next_at: Some(next_at(state, job, now)),
-            ..super::definition::definition(&call.principal, &job.spec, Some(job.paused.is_some()))
+            ..super::definition::definition(&call.principal, job.spec(), Some(job.definition().paused().is_some()))
         },
         status: JobStatus {
-            created_at: Stamp(job.created),
-            from_file: job.from_file,
+            created_at: Stamp(job.definition().created()),
+            from_file: job.definition().is_from_file(),
             last_run,
             running: count(&|run| run.state() == RunState::Running),
             waiting: count(&|run| !run.has_started() && run.opens <= now),
-            pending_timers: job.timers.queued() as u64
+            pending_timers: job.timers().queued() as u64
                 + count(&|run| run.timer().is_some() && !run.has_started()),
-            paused_by: job.paused.as_ref().map(|mark| mark.by.to_string()),
-            paused_at: job.paused.as_ref().map(|mark| Stamp(mark.at)),
+            paused_by: job.definition().paused().as_ref().map(|mark| mark.by.to_string()),
+            paused_at: job.definition().paused().as_ref().map(|mark| Stamp(mark.at)),
             holds: holds.collect(),
-            backfill_queued: job.backfill.len() as u64,
-            broken: job.cursor.is_broken(),
+            backfill_queued: job.backfill().len() as u64,
+            broken: job.cursor().position().is_broken(),
             warnings: Vec::new(),
         },
     }
@@ -141,7 +141,7 @@ pub async fn get_next(Extension(call): Caller, Path(name): Path<String>) -> Repl
             call.query.time("after")?.unwrap_or(now),
         );
         let schedule = schedule(state, job)?;
-        let times: Vec<Time> = match job.spec.timing.trigger {
+        let times: Vec<Time> = match job.spec().timing.trigger {
             // Those after the next depend on how long it runs.
             Trigger::Delay(_) => next_at(state, job, now)
                 .filter(|due| *due > after)
@@ -153,8 +153,8 @@ pub async fn get_next(Extension(call): Caller, Path(name): Path<String>) -> Repl
         };
         let shards = planner::preview(state, job).into_iter().zip(0..);
         Ok(Json(wire::Next {
-            timezone: job.spec.timing.timezone.to_string(),
-            paused: job.paused.is_some(),
+            timezone: job.spec().timing.timezone.to_string(),
+            paused: job.definition().paused().is_some(),
             times: times.into_iter().map(Stamp).collect(),
             shards: shards
                 .map(|((param, worker), index)| Placed {
@@ -179,7 +179,7 @@ pub async fn list_changes(
     call.read(move |call, state| {
         // A change's place is its revision, its time, and its turn in that instant. Old changes are
         // dropped from the middle, which would shift a plain index.
-        let changes = call.job(state, &name)?.history.changes();
+        let changes = call.job(state, &name)?.history().changes();
         let instants = changes.chunk_by(|a, b| (a.revision, a.at) == (b.revision, b.at));
         let placed = instants.flat_map(|same| {
             same.iter()
@@ -207,7 +207,7 @@ pub async fn list_changes(
 pub async fn get_why(Extension(call): Caller, Path(name): Path<String>) -> Reply<wire::Why> {
     call.read(move |call, state| {
         let (job, now) = (call.job(state, &name)?, wall_clock());
-        let zone = schedule::zone(&job.spec.timing.timezone)
+        let zone = schedule::zone(&job.spec().timing.timezone)
             .map_err(|error| Error::new(ProblemCode::Conflict, error))?;
         let at = call
             .query
@@ -221,11 +221,11 @@ pub async fn get_why(Extension(call): Caller, Path(name): Path<String>) -> Reply
             now,
             quorum,
         });
-        let mut changes = job.history.changes().iter();
+        let mut changes = job.history().changes().iter();
         let last_edit = changes
             .rfind(|change| matches!(change.kind, ChangeKind::Created | ChangeKind::Edited { .. }));
         Ok(Json(wire::Why {
-            namespace: job.spec.key.namespace.to_string(),
+            namespace: job.spec().key.namespace.to_string(),
             job: name,
             at: Stamp(at),
             timezone: finding.timezone.to_string(),

@@ -138,7 +138,7 @@ impl Source {
         let (cluster, fence) = (&self.call.cluster, attempt.fence);
         let on_executor = cluster.peek(|state| {
             let worker = state.worker_named(&attempt.worker);
-            worker.is_some_and(|worker| worker.profile.executor.is_some())
+            worker.is_some_and(|worker| worker.profile.address().is_some())
         });
         if on_executor {
             let run = self.run.parse().ok()?;

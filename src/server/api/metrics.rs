@@ -71,7 +71,7 @@ impl Figures {
             gauges: state.gauges(),
             failing_destinations: state
                 .alerts_due()
-                .filter(|(_, to)| state.alert_trouble(to).is_some())
+                .filter(|(_, to)| state.alert_failure(to).is_some())
                 .count() as u64,
             overdue: TimedCause::BOTH.map(overdue),
             workers: [WorkerState::Up, WorkerState::Draining, WorkerState::Down].map(workers),
@@ -91,7 +91,7 @@ impl Figures {
             let buckets = late.buckets();
             let buckets = buckets.map(|(end, count)| (end.map_or(f64::INFINITY, seconds), count));
             family
-                .encode_family(&[("cause", cause.word())])?
+                .encode_family(&[("cause", cause.label())])?
                 .encode_histogram::<NoLabelSet>(
                     seconds(late.sum),
                     late.count(),
@@ -119,7 +119,7 @@ impl Figures {
             Gauge,
             "quorate_overdue_seconds",
             "How long ago the oldest due time was that has not started.",
-            (self.overdue).map(|(cause, late)| ([("cause", cause.word().into())], seconds(late))),
+            (self.overdue).map(|(cause, late)| ([("cause", cause.label().into())], seconds(late))),
         )
     }
 

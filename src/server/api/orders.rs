@@ -9,7 +9,7 @@ use axum::{Extension, Json};
 use quorate_api::wire::{
     self, Backfill, BackfillTime, Backfilled, Count, Past, ProblemCode, Resume, ShardChoice, Stamp,
 };
-use quorate_engine::{Cursor, Job, JobRequest, State};
+use quorate_engine::{CursorPosition, Job, JobRequest, State};
 use quorate_model::{Name, Span, Time, Trigger, limits};
 
 use super::call::{Body, Call, Caller, Path, Reply, counted};
@@ -162,12 +162,12 @@ fn plan_backfill(
     let times = due_times(state, job, asked, now)?;
     let runs = job.runs_for(&times);
     // A stretch proves that its times did not run then, but a dropped backfill may have run them since.
-    let unknown = |time: Time| job.history.runs_dropped_through >= Some(time);
+    let unknown = |time: Time| job.history().runs_evicted_through() >= Some(time);
     let plan = times.iter().map(|&time| {
         let run = runs.get(&time);
         let past = match run {
-            _ if job.backfill.contains_key(&time)
-                || matches!(job.cursor, Cursor::Next(due) if due <= time) =>
+            _ if job.backfill().contains_key(&time)
+                || matches!(job.cursor().position(), CursorPosition::Next(due) if due <= time) =>
             {
                 Past::UnderWay
             }
@@ -200,12 +200,12 @@ fn due_times(state: &State, job: &Job, asked: &Backfill, now: Time) -> Result<BT
         return Err(Error::invalid("from", format!("{from} has not come yet")));
     }
     if matches!(
-        job.spec.timing.trigger,
+        job.spec().timing.trigger,
         Trigger::None | Trigger::Delay(_) | Trigger::After(_)
     ) {
         let detail = format!(
             "job \"{}\" has no cron, every or at to take past due times from; trigger it, or backfill its parents",
-            job.spec.key
+            job.spec().key
         );
         return Err(Error::new(ProblemCode::Conflict, detail));
     }

@@ -37,11 +37,11 @@ pub async fn get_overview(Extension(call): Caller) -> Reply<Overview> {
             health.add_to(&mut counts);
             series.add(job);
             if let Some(sign) = health.sign {
-                let place = (sign.trouble, Reverse(sign.at), job.id);
+                let place = (sign.trouble, Reverse(sign.at), job.id());
                 keep_first(&mut troubled, TROUBLED, place, job);
             }
             if let Upcoming::At(due) = job.upcoming(now) {
-                keep_first(&mut upcoming, UPCOMING, (due, job.id), job);
+                keep_first(&mut upcoming, UPCOMING, (due, job.id()), job);
             }
         }
         let summary = |job| Health::of(job, now).summary(state, now);
@@ -97,9 +97,9 @@ impl Series {
     }
 
     fn add(&mut self, job: &Job) {
-        self.dropped = self.dropped.max(job.history.runs_dropped_through);
+        self.dropped = self.dropped.max(job.history().runs_evicted_through());
         // Runs are numbered as they are committed, and jitter opens one that much later.
-        let earliest = self.from - job.spec.timing.jitter - self.step;
+        let earliest = self.from - job.spec().timing.jitter - self.step;
         let runs = job.runs_before(u64::MAX);
         for run in runs.take_while(|run| run.committed.max(run.through()) >= earliest) {
             match &run.skipped_range {

@@ -6,7 +6,7 @@ use axum::{Extension, Json};
 use quorate_api::wire::{
     Graph, JobCounts, JobSummaries, JobSummary, Page, Relative, RunSummary, Stamp, Trouble,
 };
-use quorate_engine::{Cursor, Job, State};
+use quorate_engine::{CursorPosition, Job, State};
 use quorate_model::{Key, Name, Run, RunState, Span, Time, Trigger, Verdict, limits};
 use quorate_planner::view;
 use serde::Deserialize;
@@ -47,7 +47,7 @@ impl<'a> Health<'a> {
         Health {
             job,
             sign: sign(job, now),
-            running: job.live.iter().any(Run::has_started),
+            running: job.live_runs().iter().any(Run::has_started),
         }
     }
 
@@ -58,7 +58,7 @@ impl<'a> Health<'a> {
             Heading::Late => trouble == Some(Trouble::Late),
             Heading::Skipping => trouble == Some(Trouble::Skipping),
             Heading::Running => self.running,
-            Heading::Paused => self.job.paused.is_some(),
+            Heading::Paused => self.job.definition().paused().is_some(),
         }
     }
 
@@ -72,7 +72,7 @@ impl<'a> Health<'a> {
     }
 
     pub fn summary(&self, state: &State, now: Time) -> JobSummary {
-        let (job, spec) = (self.job, &self.job.spec);
+        let (job, spec) = (self.job, self.job.spec());
         let recent = job.runs_before(u64::MAX).filter(|run| run.opens <= now);
         let mut summary = JobSummary {
             namespace: spec.key.namespace.to_string(),
@@ -84,7 +84,7 @@ impl<'a> Health<'a> {
             at: None,
             after: spec.parents().iter().map(Name::to_string).collect(),
             timezone: spec.timing.timezone.to_string(),
-            paused: job.paused.is_some(),
+            paused: job.definition().paused().is_some(),
             running: self.running,
             next_at: jobs::next_at(state, job, now).map(Stamp),
             trouble: self.sign.map(|sign| sign.trouble),
@@ -109,7 +109,7 @@ fn sign(job: &Job, now: Time) -> Option<Sign<'_>> {
         at,
         run: None,
     };
-    if job.cursor.is_broken() {
+    if job.cursor().position().is_broken() {
         return Some(bare(Trouble::Failing, None));
     }
     let finished = job
@@ -120,14 +120,14 @@ fn sign(job: &Job, now: Time) -> Option<Sign<'_>> {
     let failed = finished
         .find(|run| !matches!(run.state(), RunState::Skipped | RunState::Cancelled))
         .filter(|run| run.state() != RunState::Succeeded);
-    let active = job.paused.is_none();
-    let waiting = job.live.iter().find(|run| !run.has_started());
+    let active = job.definition().paused().is_none();
+    let waiting = job.live_runs().iter().find(|run| !run.has_started());
     let waiting = waiting.filter(|run| active && run.opens + LATE < now);
     let skipped = newest.filter(|run| active && run.state() == RunState::Skipped);
-    let (trouble, run) = match (failed, waiting, job.cursor) {
+    let (trouble, run) = match (failed, waiting, job.cursor().position()) {
         (Some(run), ..) => (Trouble::Failing, run),
         (_, Some(run), _) => (Trouble::Late, run),
-        (.., Cursor::Next(due)) if job.fire_at(due) + LATE < now => {
+        (.., CursorPosition::Next(due)) if job.fire_at(due) + LATE < now => {
             return Some(bare(Trouble::Late, Some(due)));
         }
         _ => (Trouble::Skipping, skipped?),
@@ -167,14 +167,14 @@ pub async fn list_summaries(Extension(call): Caller) -> Reply<JobSummaries> {
             health.add_to(&mut counts);
             // One more than a page, which tells whether there is another.
             if listed.len() <= limit
-                && Some(&job.spec.key) > after.as_ref()
+                && Some(&job.spec().key) > after.as_ref()
                 && wanted.any(|heading| health.is(*heading))
             {
                 listed.push(health);
             }
         }
         let Json(Page { items, next }) = call.page(listed.iter(), |health| {
-            (&health.job.spec.key, 0, health.summary(state, now))
+            (&health.job.spec().key, 0, health.summary(state, now))
         })?;
         Ok(Json(JobSummaries {
             items,
@@ -194,7 +194,7 @@ pub async fn list_namespaces(Extension(call): Caller) -> Reply<Page<String>> {
         let following = |namespace: Option<&Name>| {
             let past = namespace.map(|namespace| Key::new(&format!("{namespace}\0"), ""));
             let job = state.jobs_in(only.as_ref(), past.as_ref()).next()?;
-            Some(job.spec.key.namespace.clone())
+            Some(job.spec().key.namespace.clone())
         };
         let all = std::iter::successors(following(after.as_ref()), |last| following(Some(last)));
         call.page(all, |name| (name.clone(), 0, name.to_string()))
@@ -207,7 +207,7 @@ pub async fn list_namespaces(Extension(call): Caller) -> Reply<Page<String>> {
     responses((status = 200, body = Graph)))]
 pub async fn get_graph(Extension(call): Caller, Path(name): Path<String>) -> Reply<Graph> {
     call.read(move |call, state| {
-        let own = &call.job(state, &name)?.spec.key;
+        let own = &call.job(state, &name)?.spec().key;
         // With each name: whether to go on to its parents, and to its children.
         let mut queue = VecDeque::from([(own.name.clone(), true, true)]);
         let (mut seen, mut jobs) = (BTreeSet::from([own.name.clone()]), Vec::new());
@@ -216,11 +216,11 @@ pub async fn get_graph(Extension(call): Caller, Path(name): Path<String>) -> Rep
         {
             let key = own.sibling(&name);
             let job = state.job_named(&key);
-            let parents = job.map_or(&[][..], |job| job.spec.parents());
+            let parents = job.map_or(&[][..], |job| job.spec().parents());
             let children = state.children_of(&key).filter_map(|id| state.job(id));
             let above = parents.iter().filter(|_| up).map(|name| (name, true));
             let below = children.take(if down { limits::GRAPH_JOBS } else { 0 });
-            for (name, up) in above.chain(below.map(|child| (&child.spec.key.name, false))) {
+            for (name, up) in above.chain(below.map(|child| (&child.spec().key.name, false))) {
                 if seen.insert(name.clone()) {
                     queue.push_back((name.clone(), up, !up));
                 }

@@ -32,7 +32,7 @@ pub async fn list_timers(
             call.query.states()?,
             call.cursor::<String>()?,
         );
-        let timers = job.timers.list(
+        let timers = job.timers().list(
             call.query.text("prefix").unwrap_or_default(),
             after.as_deref(),
             wall_clock(),
@@ -41,7 +41,7 @@ pub async fn list_timers(
             (
                 each.timer.key().to_owned(),
                 each.timer.weight(),
-                view::timer(job.id, &each),
+                view::timer(job.id(), &each),
             )
         })
     })
@@ -58,10 +58,10 @@ pub async fn get_timer(
     call.read(move |call, state| {
         let job = call.job(state, &name)?;
         let unknown =
-            || Error::not_found(format!("job \"{}\" has no timer \"{key}\"", job.spec.key));
+            || Error::not_found(format!("job \"{}\" has no timer \"{key}\"", job.spec().key));
         Ok(Json(view::timer(
-            job.id,
-            &job.timers.get(&key, wall_clock()).ok_or_else(unknown)?,
+            job.id(),
+            &job.timers().get(&key, wall_clock()).ok_or_else(unknown)?,
         )))
     })
     .await
@@ -128,7 +128,7 @@ pub async fn cancel_timer(
 async fn written(call: &Arc<Call>, name: String, timer: TimerView) -> Reply<wire::Timer> {
     let job = match timer.run {
         Some(_) => {
-            call.read_back(move |call, state| Ok(call.job(state, &name)?.id))
+            call.read_back(move |call, state| Ok(call.job(state, &name)?.id()))
                 .await?
         }
         None => JobId::default(),

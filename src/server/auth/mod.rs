@@ -9,7 +9,7 @@ mod session;
 
 pub use certificates::{ca_pem, node_identity};
 use quorate_engine::State;
-pub use quorate_model::token::ADMIN;
+pub use quorate_model::ADMIN;
 use quorate_model::{Name, Role, SignIn, Time, Token};
 use quorate_raft::Secret;
 use ring::digest::{SHA256, digest};
@@ -244,7 +244,7 @@ mod tests {
             };
             state.apply(Command {
                 now: Time(now),
-                step,
+                kind: step,
             });
             (digest, state.clone())
         };

@@ -107,7 +107,7 @@ mod tests {
             let by = ADMIN.into();
             state.apply(Command {
                 now: Time(0),
-                step: CommandKind::Request { by, request },
+                kind: CommandKind::Request { by, request },
             });
         }
         assert!((0..last).all(|id| !holds(&state, id, 0)));

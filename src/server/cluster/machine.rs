@@ -2,7 +2,7 @@
 
 use std::io;
 
-use quorate_engine::{Command, Counters, Reply, SnapshotLoader, State};
+use quorate_engine::{Command, Effect, Reply, SnapshotLoader, State};
 use quorate_raft::{Machine, SnapshotReader, SnapshotWriter, codec};
 use ring::digest::{Context, SHA256};
 
@@ -11,13 +11,13 @@ pub struct StateMachine(pub State);
 
 impl Machine for StateMachine {
     type Command = Command;
-    type Reply = (Reply, Counters);
+    type Reply = (Reply, Vec<Effect>);
 
     const FORMAT: u16 = quorate_engine::FORMAT;
     const FOUNDING_SETTINGS_LABEL: &'static str = "time zone";
 
-    fn apply(&mut self, command: Command) -> (Reply, Counters) {
-        self.0.apply_and_tally(command)
+    fn apply(&mut self, command: Command) -> (Reply, Vec<Effect>) {
+        self.0.apply(command)
     }
 
     fn save(&self, out: &mut SnapshotWriter) -> io::Result<()> {

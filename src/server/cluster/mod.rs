@@ -121,8 +121,8 @@ impl Cluster {
         term: &Term<StateMachine>,
         command: &Command,
     ) -> Result<Reply, WriteError> {
-        let (reply, counters) = term.write(command).await?;
-        self.own.counters.lock().add(&counters);
+        let (reply, effects) = term.write(command).await?;
+        self.own.counters.lock().count(&effects);
         Ok(reply)
     }
 
@@ -131,7 +131,7 @@ impl Cluster {
     }
 
     pub async fn request(&self, by: &Name, request: Request) -> Result<Answer, ClusterError> {
-        if request.grows() {
+        if request.needs_disk_space() {
             self.check_room()?;
         }
         let deadline = tokio::time::Instant::now() + DEADLINE;

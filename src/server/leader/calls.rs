@@ -37,7 +37,7 @@ impl LeaderTerm {
         by: Name,
         request: Request,
     ) -> Result<Result<Answer, Refusal>, WriteError> {
-        if request.grows()
+        if request.needs_disk_space()
             && let Err(refusal) = self.cluster.check_room()
         {
             return Ok(Err(refusal));
@@ -53,15 +53,15 @@ impl LeaderTerm {
     /// A pause or an edit cannot hold back a call that has been claimed early. So it counts as made
     /// once that call's time has come, and is not answered before.
     async fn write_request(&self, by: Name, request: Request) -> Result<Reply, WriteError> {
-        let bears_on_schedule = request.bears_on_schedule();
+        let affects_next_firing = request.affects_next_firing();
         let step = CommandKind::Request { by, request };
-        if !bears_on_schedule {
+        if !affects_next_firing {
             return self.write(step).await;
         }
         let now = self.at_desk(|desk, _, now| now.wall + desk.planner.claimed_ahead(now))?;
         let reply = self
             .cluster
-            .commit(&self.term, &Command { now, step })
+            .commit(&self.term, &Command { now, kind: step })
             .await?;
         // More may have been claimed while it was being committed.
         let ahead = self.at_desk(|desk, _, now| desk.planner.claimed_ahead(now));

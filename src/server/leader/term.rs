@@ -47,7 +47,7 @@ impl LeaderTerm {
             leader: cluster.name().into(),
         };
         let now = clock.now()?.wall;
-        cluster.commit(&term, &Command { now, step }).await.ok()?;
+        cluster.commit(&term, &Command { now, kind: step }).await.ok()?;
         let desk = Mutex::new(Desk {
             planner: Planner::new(clock.now()?),
             polls: HashMap::new(),
@@ -116,7 +116,7 @@ impl LeaderTerm {
                 (
                     decisions.map(|decisions| Command {
                         now: now.wall,
-                        step: CommandKind::Plan(decisions),
+                        kind: CommandKind::Plan(decisions),
                     }),
                     idle,
                 )
@@ -146,7 +146,7 @@ impl LeaderTerm {
     pub(super) async fn write(&self, step: CommandKind) -> Result<Reply, WriteError> {
         let now = self.now()?.wall;
         self.cluster
-            .commit(&self.term, &Command { now, step })
+            .commit(&self.term, &Command { now, kind: step })
             .await
     }
 

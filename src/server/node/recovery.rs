@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use quorate_engine::{Cursor, Job, State};
+use quorate_engine::{CursorPosition, Job, State};
 use quorate_model::{Key, Time};
 use quorate_raft::Saved;
 use quorate_schedule::Schedule;
@@ -69,28 +69,28 @@ fn contents(saved: &Saved<StateMachine>, now: Time) -> Contents {
         cluster: saved.cluster.clone(),
         time: state.now(),
         jobs: jobs().count(),
-        timers: jobs().map(|job| job.timers.waiting_by(Time::MAX)).sum(),
+        timers: jobs().map(|job| job.timers().waiting_by(Time::MAX)).sum(),
         position: (saved.term, saved.index),
         doubts: jobs().filter_map(|job| doubt(state, job, now)).collect(),
     }
 }
 
 fn doubt(state: &State, job: &Job, now: Time) -> Option<Doubt> {
-    let schedule = || Schedule::new(&job.spec.timing, state.calendar_of(&job.spec)).ok();
-    let first = match job.cursor {
-        Cursor::Next(due) => Some(due),
-        Cursor::PlanFrom(time) => schedule().and_then(|schedule| schedule.next(time)),
-        Cursor::Idle | Cursor::AfterRun | Cursor::Broken { .. } => None,
+    let schedule = || Schedule::new(&job.spec().timing, state.calendar_of(job.spec())).ok();
+    let first = match job.cursor().position() {
+        CursorPosition::Next(due) => Some(due),
+        CursorPosition::PlanFrom(time) => schedule().and_then(|schedule| schedule.next(time)),
+        CursorPosition::Idle | CursorPosition::AfterRun | CursorPosition::Broken { .. } => None,
     };
     let due = first
         .filter(|first| *first <= now)
         .and_then(|first| Some((first, 1 + schedule()?.count(first, now))));
     let (unfinished_runs, timers) = (
-        job.live.len() + job.backfill.len(),
-        job.timers.waiting_by(now),
+        job.live_runs().len() + job.backfill().len(),
+        job.timers().waiting_by(now),
     );
     (due.is_some() || unfinished_runs + timers > 0).then(|| Doubt {
-        job: job.spec.key.clone(),
+        job: job.spec().key.clone(),
         due,
         unfinished_runs,
         timers,

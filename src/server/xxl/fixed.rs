@@ -42,8 +42,8 @@ impl Fixed {
 }
 
 fn entry(job: &Job) -> Option<(Key, (Name, Vec<Name>))> {
-    let handler = job.spec.action.handler()?;
+    let handler = job.spec().action.handler()?;
     let addresses = &handler.xxl.as_ref()?.addresses;
     let list = || (handler.group.clone(), addresses.clone());
-    (!addresses.is_empty()).then(|| (job.spec.key.clone(), list()))
+    (!addresses.is_empty()).then(|| (job.spec().key.clone(), list()))
 }

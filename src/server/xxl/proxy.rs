@@ -399,7 +399,7 @@ impl Proxy {
         let mut claims = BTreeMap::new();
         self.offers.retain(|ticket, _| {
             let job = state.job(ticket.run.job);
-            let id = job.and_then(|job| Some(job.spec.action.handler()?.xxl_id(job.id)));
+            let id = job.and_then(|job| Some(job.spec().action.handler()?.xxl_id(job.id())));
             // Claiming a ticket again would bring its grant, and so its `/run`, again.
             let Some(id) = id.filter(|_| !self.watches.contains_key(ticket)) else {
                 return false;
@@ -516,5 +516,5 @@ impl Proxy {
 /// Whether the attempt was given up as lost, and only its hold is left.
 fn is_held(state: &State, ticket: Ticket) -> bool {
     let job = state.job(ticket.run.job);
-    job.is_some_and(|job| job.holds.iter().any(|held| held.ticket == ticket))
+    job.is_some_and(|job| job.holds().iter().any(|held| held.ticket == ticket))
 }

@@ -46,13 +46,13 @@ impl Watch {
         let job = state.job(ticket.run.job)?;
         let run = job.run(ticket.run.number);
         let attempt = run.and_then(|run| run.attempts().find(|each| each.fence == claim.fence));
-        let id = (job.spec.action.handler()).map_or(0, |handler| handler.xxl_id(job.id));
+        let id = (job.spec().action.handler()).map_or(0, |handler| handler.xxl_id(job.id()));
         let started = attempt.map_or(now, |attempt| attempt.started);
         Some(Watch::new(
             claim.fence,
             id,
             started,
-            job.spec.timeout,
+            job.spec().timeout,
             claim.lease,
         ))
     }

@@ -43,8 +43,8 @@ impl Deploy {
     fn apply(&mut self, step: CommandKind) -> Reply {
         self.state.apply(Command {
             now: self.now,
-            step,
-        })
+            kind: step,
+        }).0
     }
 
     fn request(&mut self, request: Request) -> Result<Answer, Refusal> {
@@ -58,7 +58,7 @@ impl Deploy {
     }
 
     fn order(&mut self, order: JobRequest) {
-        self.request(Request::Job { job: key(), order }).unwrap();
+        self.request(Request::Job { job: key(), request: order }).unwrap();
     }
 
     fn put(&mut self, put: Put) {
@@ -146,7 +146,7 @@ impl Deploy {
     }
 
     fn minutes(&self) -> u64 {
-        match self.job().spec.timing.trigger {
+        match self.job().spec().timing.trigger {
             Trigger::Every(span) => span.0 / 60_000,
             _ => panic!("another trigger"),
         }
@@ -175,7 +175,7 @@ fn a_rolling_deploy_changes_a_job_once() {
     assert_eq!(deploy.declare(&c, 2), Taken(Unchanged));
     deploy.wait(600);
     assert_eq!(deploy.declare(&a, 1), Superseded);
-    assert_eq!((deploy.minutes(), deploy.job().revision), (2, 2));
+    assert_eq!((deploy.minutes(), deploy.job().definition().revision()), (2, 2));
 }
 
 #[test]
@@ -214,7 +214,7 @@ fn what_an_operator_did_outlasts_declarations() {
         (deploy.declare(&c, 2), deploy.minutes()),
         (Taken(Updated), 2)
     );
-    assert!(deploy.job().paused.is_some());
+    assert!(deploy.job().definition().paused().is_some());
 
     deploy.order(JobRequest::Delete(Condition::Any));
     assert_eq!(
@@ -251,10 +251,10 @@ fn a_job_that_was_imported_as_switched_off_stays_so_until_it_is_resumed() {
         paused: Some(true),
         condition: Condition::Any,
     });
-    let stopped = |deploy: &Deploy| deploy.job().spec.action.handler().unwrap().stopped;
+    let stopped = |deploy: &Deploy| deploy.job().spec().action.handler().unwrap().stopped;
     let a = deploy.start("a");
     assert_eq!(deploy.declare(&a, 1), Taken(Updated));
-    assert!(stopped(&deploy) && deploy.job().paused.is_some());
+    assert!(stopped(&deploy) && deploy.job().definition().paused().is_some());
     deploy.order(JobRequest::Resume { from: None });
     let b = deploy.start("b");
     assert_eq!(deploy.declare(&b, 2), Taken(Updated));

@@ -93,7 +93,7 @@ impl World {
     /// Sends a request without waiting. `None` if there is no leader to take it.
     pub fn submit(&mut self, by: &str, request: Request) -> Option<u64> {
         let planner = self.leader.as_ref()?.planner.as_ref();
-        let ahead = planner.filter(|_| request.bears_on_schedule());
+        let ahead = planner.filter(|_| request.affects_next_firing());
         let ahead = ahead.map_or(Span::ZERO, |planner| planner.claimed_ahead(self.now()));
         let number = self.number();
         self.propose(
@@ -118,7 +118,7 @@ impl World {
     pub fn inject(&mut self, step: CommandKind) -> Reply {
         self.apply(Command {
             now: self.now().wall,
-            step,
+            kind: step,
         })
     }
 
@@ -128,7 +128,7 @@ impl World {
             commits,
             command: Command {
                 now: self.now().wall,
-                step,
+                kind: step,
             },
             origin,
         });
@@ -138,8 +138,8 @@ impl World {
         self.applied
             .iter_mut()
             .for_each(|applied| applied.push(command.clone()));
-        let (reply, counters) = self.state.apply_and_tally(command);
-        self.counters.add(&counters);
+        let (reply, effects) = self.state.apply(command);
+        self.counters.count(&effects);
         if self.vigilant {
             self.state
                 .check()
@@ -153,7 +153,7 @@ impl World {
             command, origin, ..
         }) = self.log.pop_front_if(|entry| entry.commits <= self.time)
         {
-            let waits = matches!(&command.step, CommandKind::Request { request, .. } if request.bears_on_schedule());
+            let waits = matches!(&command.kind, CommandKind::Request { request, .. } if request.affects_next_firing());
             let (reply, now) = (self.apply(command), self.now());
             let Some(leader) = &mut self.leader else {
                 continue;

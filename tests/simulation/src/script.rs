@@ -136,7 +136,7 @@ impl World {
     pub fn try_order(&mut self, name: &str, order: JobRequest) -> Result<Answer, Refusal> {
         self.request(Request::Job {
             job: key(name),
-            order,
+            request: order,
         })
     }
 
@@ -164,7 +164,7 @@ impl World {
         let courier = self.number();
         let take = Request::TakeAlert {
             destination: destination.clone(),
-            courier,
+            sender: courier,
         };
         let Ok(Answer::AlertMessage(Some(message))) = self.request(take) else {
             return None;
@@ -172,9 +172,9 @@ impl World {
         let receipt = DeliveryReport {
             destination,
             message: message.id.clone(),
-            courier,
+            sender: courier,
             error: None,
-            hopeless: false,
+            permanent: false,
         };
         Some((message, receipt))
     }

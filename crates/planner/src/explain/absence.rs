@@ -1,7 +1,7 @@
 //! A time that has no run of its own.
 
 use quorate_api::wire::{WhyCode, word};
-use quorate_engine::{Change, ChangeKind, Cursor};
+use quorate_engine::{Change, ChangeKind, CursorPosition};
 use quorate_model::{Name, Run, RunState, Time, Trigger};
 use quorate_schedule::Schedule;
 
@@ -12,10 +12,10 @@ impl<'a> Inquiry<'a> {
     /// `stretch` is a record of skipped times that spans this one, due or not.
     pub(super) fn account_for(&self, skipped_range: Option<&'a Run>) -> Finding<'a> {
         let (at, timing) = (self.at, &self.then.spec.timing);
-        if at <= self.job.created && skipped_range.is_none() {
+        if at <= self.job.definition().created() && skipped_range.is_none() {
             let answer = format!(
                 "The job did not exist yet: it was created at {}.",
-                self.local(self.job.created)
+                self.local(self.job.definition().created())
             );
             return self.finding(WhyCode::NotCreated, answer);
         }
@@ -47,7 +47,7 @@ impl<'a> Inquiry<'a> {
                 .or_else(|| self.if_forgotten())
                 .unwrap_or_else(|| {
                     let (previous, next) = self.nearest_runs();
-                    let upcoming = if let Cursor::Next(due) = self.job.cursor {
+                    let upcoming = if let CursorPosition::Next(due) = self.job.cursor().position() {
                         Some(due)
                     } else {
                         None
@@ -115,10 +115,12 @@ impl<'a> Inquiry<'a> {
         if let Some(paused) = self.paused(at) {
             return paused;
         }
-        let owed = match self.job.cursor {
-            Cursor::Next(due) => due <= at,
-            Cursor::PlanFrom(after) => after < at,
-            Cursor::Broken { .. } if self.job.last_due < Some(at) => return self.broken(),
+        let owed = match self.job.cursor().position() {
+            CursorPosition::Next(due) => due <= at,
+            CursorPosition::PlanFrom(after) => after < at,
+            CursorPosition::Broken { .. } if self.job.cursor().last_due() < Some(at) => {
+                return self.broken();
+            }
             _ => false,
         };
         if planned > self.now {
@@ -163,7 +165,7 @@ impl<'a> Inquiry<'a> {
         // Each parent with no success since the job last fired, and its latest run in that time.
         let mut awaited = Vec::new();
         for name in parents {
-            let parent = self.state.job_named(&self.job.spec.key.sibling(name));
+            let parent = self.state.job_named(&self.job.spec().key.sibling(name));
             let runs = || {
                 parent
                     .into_iter()
@@ -263,14 +265,14 @@ impl<'a> Inquiry<'a> {
     }
 
     fn if_forgotten(&self) -> Option<Finding<'a>> {
-        (self.job.history.runs_dropped_through >= Some(self.at)).then(|| self.forgotten())
+        (self.job.history().runs_evicted_through() >= Some(self.at)).then(|| self.forgotten())
     }
 
     fn forgotten(&self) -> Finding<'a> {
-        let history = &self.job.history;
+        let history = &self.job.history();
         let through = history
-            .runs_dropped_through
-            .max(history.changes_dropped_through)
+            .runs_evicted_through()
+            .max(history.changes_evicted_through())
             .unwrap_or(self.at);
         let answer = format!(
             "History no longer holds it: this job's is complete only after {}.",

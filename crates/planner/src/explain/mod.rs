@@ -115,7 +115,7 @@ pub fn explain(question: Question<'_>) -> Finding<'_> {
 /// The time to ask about when none is given: the job's latest due time.
 pub fn latest_due(state: &State, job: &Job, now: Time) -> Time {
     let by_schedule =
-        quorate_schedule::Schedule::new(&job.spec.timing, state.calendar_of(&job.spec)).ok();
+        quorate_schedule::Schedule::new(&job.spec().timing, state.calendar_of(job.spec())).ok();
     let by_history = || {
         job.runs_before(u64::MAX)
             .map(Run::through)

@@ -19,12 +19,13 @@ impl<'a> Then<'a> {
             _ => None,
         });
         let next_revision = since(job, at).find(|change| change.kind.revises());
-        let revision =
-            next_revision.map_or(job.revision, |change| change.revision.saturating_sub(1));
-        let certain = job.history.changes_dropped_through < Some(at);
+        let revision = next_revision.map_or(job.definition().revision(), |change| {
+            change.revision.saturating_sub(1)
+        });
+        let certain = job.history().changes_evicted_through() < Some(at);
         Then {
-            spec: spec.unwrap_or(&job.spec),
-            revision: (certain && at > job.created).then_some(revision),
+            spec: spec.unwrap_or(job.spec()),
+            revision: (certain && at > job.definition().created()).then_some(revision),
             certain,
         }
     }
@@ -32,7 +33,7 @@ impl<'a> Then<'a> {
 
 /// Oldest first.
 pub(super) fn since(job: &Job, at: Time) -> impl DoubleEndedIterator<Item = &Change> {
-    job.history
+    job.history()
         .changes()
         .iter()
         .filter(move |change| change.at >= at)
@@ -41,8 +42,8 @@ pub(super) fn since(job: &Job, at: Time) -> impl DoubleEndedIterator<Item = &Cha
 /// `Some` if the job was paused at that time, with who paused it if that is still known.
 pub(super) fn pause_at(job: &Job, at: Time) -> Option<Option<Attribution>> {
     let mut paused = None;
-    let mut known = job.history.changes_dropped_through.is_none();
-    for change in job.history.changes() {
+    let mut known = job.history().changes_evicted_through().is_none();
+    for change in job.history().changes() {
         let mark = || Attribution {
             by: change.by.clone(),
             at: change.at,
@@ -59,7 +60,7 @@ pub(super) fn pause_at(job: &Job, at: Time) -> Option<Option<Attribution>> {
         }
         known = true;
     }
-    match &job.paused {
+    match job.definition().paused() {
         Some(mark) if mark.at < at => Some(Some(mark.clone())),
         _ => paused,
     }

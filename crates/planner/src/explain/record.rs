@@ -135,7 +135,7 @@ impl<'a> Inquiry<'a> {
         let mut finding = match (reason, outage) {
             (Reason::Overlap, _) => self.overlapped(run, planned),
             (Reason::NoWorker, _) => {
-                let cause = no_worker(self.state, &self.job.spec)
+                let cause = no_worker(self.state, self.job.spec())
                     .map(|cause| format!(" None can now: {cause}."));
                 let answer = format!(
                     "No worker could run it within its grace of {grace}.{}",
@@ -160,7 +160,7 @@ impl<'a> Inquiry<'a> {
             (Reason::Backlog, _) => {
                 let answer = format!(
                     "The job had {} unfinished runs already, which is its limit.",
-                    self.job.room()
+                    self.job.run_capacity()
                 );
                 self.finding(WhyCode::Backlog, answer)
             }
@@ -230,7 +230,7 @@ impl<'a> Inquiry<'a> {
     }
 
     fn waiting(&self, run: &Run, planned: Time) -> Finding<'a> {
-        let (job, spec) = (self.job, &self.job.spec);
+        let (job, spec) = (self.job, self.job.spec());
         if planned > self.now {
             return self.not_due_yet(planned);
         }
@@ -243,7 +243,7 @@ impl<'a> Inquiry<'a> {
             return paused;
         }
         let in_line = run.timer().is_none() && spec.overlap != Overlap::Allow;
-        if let Some(held) = job.holds.first().filter(|_| in_line) {
+        if let Some(held) = job.holds().first().filter(|_| in_line) {
             let id = held.ticket.run;
             let until = held
                 .until
@@ -257,7 +257,7 @@ impl<'a> Inquiry<'a> {
             };
         }
         let going = job
-            .live
+            .live_runs()
             .iter()
             .find(|other| other.timer().is_none() && other.has_started());
         if let Some(id) = going.filter(|_| in_line).map(|other| job.run_id(other)) {

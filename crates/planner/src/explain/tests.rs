@@ -5,7 +5,8 @@ use std::sync::Arc;
 use WhyCode::*;
 use quorate_api::document::{CalendarDoc, Defaults, JobDoc};
 use quorate_engine::{
-    Apply, Command, CommandKind, Condition, Cursor, Decision, JobRequest, Put, Reply, Request,
+    Apply, Command, CommandKind, Condition, CursorPosition, Decision, JobRequest, Put, Reply,
+    Request,
 };
 use quorate_model::{Code, Key, Outcome, Profile, Reason, Span, Spec, Ticket, Timer, Verdict};
 use quorate_protocol::{Caller, Update};
@@ -85,9 +86,9 @@ impl World {
     }
 
     fn step(&mut self, step: CommandKind) -> &mut World {
-        let reply = self.state.apply(Command {
+        let (reply, _) = self.state.apply(Command {
             now: self.now,
-            step,
+            kind: step,
         });
         assert!(
             !matches!(reply, Reply::Request(Err(_)) | Reply::Worker(Err(_))),
@@ -106,7 +107,7 @@ impl World {
     fn order(&mut self, order: JobRequest) -> &mut World {
         self.request(Request::Job {
             job: key("settle"),
-            order,
+            request: order,
         })
     }
 
@@ -138,18 +139,20 @@ impl World {
         self.state.job_named(&key(name)).unwrap()
     }
 
-    fn after(&self, time: Time) -> Cursor {
-        let spec = &self.job("settle").spec;
+    fn after(&self, time: Time) -> CursorPosition {
+        let spec = &self.job("settle").spec();
         let schedule = Schedule::new(&spec.timing, self.state.calendar_of(spec)).unwrap();
-        schedule.next(time).map_or(Cursor::Idle, Cursor::Next)
+        schedule
+            .next(time)
+            .map_or(CursorPosition::Idle, CursorPosition::Next)
     }
 
-    fn advance(&mut self, to: Cursor, missed: Option<(Time, u64)>) -> &mut World {
+    fn advance(&mut self, to: CursorPosition, missed: Option<(Time, u64)>) -> &mut World {
         let job = self.job("settle");
         let decision = Decision::Advance {
-            job: job.id,
-            revision: job.revision,
-            from: job.cursor,
+            job: job.id(),
+            revision: job.definition().revision(),
+            from: job.cursor().position(),
             to,
             missed,
         };
@@ -158,9 +161,9 @@ impl World {
 
     /// Gives the job's next due time.
     fn plan(&mut self) -> Time {
-        match self.job("settle").cursor {
-            Cursor::Next(due) => due,
-            Cursor::PlanFrom(time) => self.advance(self.after(time), None).plan(),
+        match self.job("settle").cursor().position() {
+            CursorPosition::Next(due) => due,
+            CursorPosition::PlanFrom(time) => self.advance(self.after(time), None).plan(),
             cursor => panic!("{cursor:?}"),
         }
     }
@@ -173,29 +176,29 @@ impl World {
         let worker = self
             .state
             .workers()
-            .find(|worker| worker.serves(&job.spec))
+            .find(|worker| worker.serves(job.spec()))
             .map(|worker| worker.id);
         let (workers, next) = ([worker].into_iter().collect(), self.after(due));
         self.step(CommandKind::Plan(vec![Decision::Fire {
-            job: job.id,
-            revision: job.revision,
+            job: job.id(),
+            revision: job.definition().revision(),
             due,
             next,
-            pause: Span::ZERO,
+            start_delay: Span::ZERO,
             workers,
         }]))
     }
 
     fn wake(&mut self) -> &mut World {
         self.step(CommandKind::Plan(vec![Decision::Wake(
-            self.job("settle").id,
+            self.job("settle").id(),
         )]))
     }
 
     fn ticket(&self) -> Ticket {
         let job = self.job("settle");
         Ticket {
-            run: job.run_id(&job.live[0]),
+            run: job.run_id(job.live_runs().iter().next().unwrap()),
             shard: 0,
             attempt: 1,
         }
@@ -529,7 +532,10 @@ fn an_outage_is_told_from_when_to_when() {
     world.at("06 02:10").step(CommandKind::Begin {
         leader: "n2".into(),
     });
-    world.advance(Cursor::Next(time("07 02:00")), Some((time("06 02:00"), 2)));
+    world.advance(
+        CursorPosition::Next(time("07 02:00")),
+        Some((time("06 02:00"), 2)),
+    );
     for at in ["05 02:00", "06 02:00"] {
         world.says(
             at,
@@ -575,7 +581,7 @@ fn cancelling_and_rescheduling_name_who_did_it() {
 #[test]
 fn a_full_job_sheds_its_oldest_run() {
     let mut world = World::new(json!({"shards": 1000, "missed": "all"}));
-    for _ in 0..=world.job("settle").room() {
+    for _ in 0..=world.job("settle").run_capacity() {
         world.fire();
     }
     world.says("05 02:00", Backlog, "20 unfinished runs");
@@ -585,7 +591,7 @@ fn a_full_job_sheds_its_oldest_run() {
 fn a_broken_schedule_is_not_called_pending() {
     World::new(json!({}))
         .advance(
-            Cursor::Broken {
+            CursorPosition::Broken {
                 from: Time::MIN,
                 retry: Time::MAX,
             },

@@ -23,7 +23,7 @@ pub fn warnings(
         .into_iter()
         .chain(calendar.and_then(|calendar| idle_days(spec, calendar, now)))
         .chain(spec.notify.iter().filter_map(|notify| {
-            let (since, error) = state.alert_trouble(&notify.destination)?;
+            let (since, error) = state.alert_failure(&notify.destination)?;
             Some(format!(
                 "its alerts have not got through since {since}: {error}"
             ))
@@ -63,12 +63,12 @@ pub fn no_worker(state: &State, spec: &Spec) -> Option<String> {
             if none_left(&|worker| worker.profile.group.as_ref() == Some(group)) {
                 return Some(format!("no worker of group \"{group}\" has joined"));
             }
-            if handler.xxl.is_some() && none_left(&|worker| worker.profile.has(handler)) {
-                return Some(format!(
-                    "no worker of group \"{group}\" is an XXL-JOB executor that it may use"
-                ));
+            if let Some(required) = spec.action.required_worker()
+                && none_left(&|worker| worker.profile.has_handler(handler))
+            {
+                return Some(format!("no worker of group \"{group}\" is {required}"));
             }
-            if none_left(&|worker| worker.profile.has(handler)) {
+            if none_left(&|worker| worker.profile.has_handler(handler)) {
                 return Some(format!(
                     "no worker of group \"{group}\" has a handler named \"{name}\""
                 ));

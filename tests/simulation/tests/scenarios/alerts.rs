@@ -65,7 +65,7 @@ fn a_message_goes_to_another_node_only_if_the_first_stays_silent_under_a_leader(
     let (message, receipt) = world.take_alert().unwrap();
     let again = Request::TakeAlert {
         destination: receipt.destination.clone(),
-        courier: receipt.courier,
+        sender: receipt.sender,
     };
     assert_eq!(
         world.request(again),
@@ -88,9 +88,9 @@ fn a_message_that_does_not_get_through_is_tried_again_for_a_day() {
     world.wait("2s");
     let first = world.deliver_alert(Some("refused")).unwrap();
     assert_eq!(world.deliver_alert(None), None);
-    let destination = world.job("settle").spec.notify[0].destination.clone();
+    let destination = world.job("settle").spec().notify[0].destination.clone();
     assert_eq!(
-        world.state.alert_trouble(&destination).unwrap().1,
+        world.state.alert_failure(&destination).unwrap().1,
         "refused"
     );
     world.trigger("settle");
@@ -246,7 +246,7 @@ fn a_lesser_writer_can_neither_set_nor_drop_alerts() {
     world
         .request(Request::ApplyHandlers(file(&job("retries = 3"))))
         .unwrap();
-    let spec = &world.job("h").spec;
+    let spec = &world.job("h").spec();
     assert_eq!((spec.retries, spec.notify.len()), (3, 1));
     let other = job("notify = { url = 'http://localhost/mine' }");
     assert!(world.request(Request::ApplyHandlers(file(&other))).is_err());
@@ -261,7 +261,7 @@ fn a_message_that_is_rejected_soon_makes_way_for_the_next() {
         world.wait("20s");
         let (message, mut receipt) = world.take_alert().unwrap();
         assert_eq!(message.alerts[0].run, runs[0]);
-        (receipt.error, receipt.hopeless) = (Some("413".into()), true);
+        (receipt.error, receipt.permanent) = (Some("413".into()), true);
         world.request(Request::AlertSent(receipt)).unwrap()
     }));
     assert_eq!(answers[4..], [Answer::Done, Answer::GivenUp]);
@@ -289,7 +289,7 @@ fn what_a_destination_was_told_follows_it_through_an_edit() {
     let (_, receipt) = world.take_alert().unwrap();
     assert_eq!(
         receipt.destination,
-        world.job("slow").spec.notify[1].destination
+        world.job("slow").spec().notify[1].destination
     );
     world.request(Request::AlertSent(receipt)).unwrap();
     assert!(told(&mut world).is_empty());

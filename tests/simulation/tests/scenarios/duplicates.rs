@@ -1,19 +1,19 @@
 //! A due time makes one run, and a shard has no rival.
 
-use quorate_engine::{CommandKind, Cursor, Decision, JobRequest, Reply};
+use quorate_engine::{CommandKind, CursorPosition, Decision, JobRequest, Reply};
 use quorate_model::{Span, Verdict};
 use quorate_protocol::WorkerRejection;
 use simulation::{Weather, World, at, span};
 
 fn fire(world: &World, due: &str, next: &str) -> CommandKind {
     let job = world.job("j");
-    let (due, next) = (at(due), Cursor::Next(at(next)));
+    let (due, next) = (at(due), CursorPosition::Next(at(next)));
     CommandKind::Plan(vec![Decision::Fire {
-        job: job.id,
-        revision: job.revision,
+        job: job.id(),
+        revision: job.definition().revision(),
         due,
         next,
-        pause: Span::ZERO,
+        start_delay: Span::ZERO,
         workers: Default::default(),
     }])
 }
@@ -67,8 +67,8 @@ fn a_new_leader_does_not_repeat_todays_run() {
     world.wait("1m");
     assert_eq!(world.history("j"), ["08:00:00 Succeeded"]);
     assert_eq!(
-        world.job("j").cursor,
-        Cursor::Next(at("2027-03-02T08:00:00Z"))
+        world.job("j").cursor().position(),
+        CursorPosition::Next(at("2027-03-02T08:00:00Z"))
     );
 }
 
@@ -98,9 +98,9 @@ fn a_repeated_firing_changes_nothing() {
     world.wait("1s");
     let firing = fire(&world, "09:00:00", "09:01:00");
     world.inject(firing.clone());
-    let once = world.job("j").live.clone();
+    let once = world.job("j").live_runs().clone();
     world.inject(firing);
-    assert_eq!((once.len(), &world.job("j").live), (1, &once));
+    assert_eq!((once.len(), world.job("j").live_runs()), (1, &once));
     world.wait("5s");
     assert_eq!(world.started("j"), ["09:00:00"]);
 }
@@ -117,7 +117,7 @@ fn a_firing_planned_before_another_leader_fired_it_or_before_an_edit_is_refused(
     let outdated = fire(&world, "09:01:00", "09:02:00");
     world.put("j", "every = '1m'; retries = 1");
     world.inject(outdated);
-    assert!(world.job("j").live.is_empty());
+    assert!(world.job("j").live_runs().is_empty());
     assert_eq!(world.history("j"), ["09:00:00 Succeeded"]);
 }
 
@@ -227,10 +227,10 @@ fn a_late_copy_of_an_update_claims_nothing() {
         .take()
         .unwrap()
         .into_iter()
-        .filter(|command| matches!(command.step, CommandKind::Update(_)))
+        .filter(|command| matches!(command.kind, CommandKind::Update(_)))
     {
         assert_eq!(
-            world.inject(command.step),
+            world.inject(command.kind),
             Reply::Worker(Err(WorkerRejection::Repeated))
         );
     }

@@ -26,10 +26,13 @@ fn lateness(world: &World, name: &str) -> Vec<i64> {
 fn a_call_starts_at_its_time_and_a_command_a_commit_later() {
     let mut world = world("");
     world.run_until(at("09:01:00") - Span(11));
-    assert!(!world.job("call").live[0].has_started());
+    assert!(!world.job("call").live_runs().as_slice()[0].has_started());
     world.run_until(at("09:01:00") - Span(1));
-    assert_eq!(world.job("call").live[0].started_at(), Some(at("09:01:00")));
-    assert!(!world.job("command").live[0].has_started());
+    assert_eq!(
+        world.job("call").live_runs().as_slice()[0].started_at(),
+        Some(at("09:01:00"))
+    );
+    assert!(!world.job("command").live_runs().as_slice()[0].has_started());
     assert!(world.executions.is_empty());
     world.until("09:01:30");
     assert_eq!(lateness(&world, "call"), [0]);
@@ -44,7 +47,10 @@ fn a_pause_that_is_answered_before_the_time_holds_the_call_back() {
         let mut world = world("");
         world.run_until(due - Span(before));
         world.order("call", JobRequest::Pause);
-        let (answered, paused) = (world.time, world.job("call").paused.clone().unwrap().at);
+        let (answered, paused) = (
+            world.time,
+            world.job("call").definition().paused().unwrap().at,
+        );
         world.until("09:03:00");
         match lateness(&world, "call")[..] {
             [] => {}
@@ -117,15 +123,17 @@ fn a_result_just_before_the_next_time_skips_nothing_on_a_busy_worker() {
 #[test]
 fn a_call_that_is_handed_back_keeps_its_jitter() {
     let mut world = world("jitter = '20s'");
-    let opens = at("09:01:00") + world.job("call").spec.offset();
+    let opens = at("09:01:00") + world.job("call").spec().offset();
     world.run_until(opens - Span(10));
     let Phase::Waiting {
         worker: Some(id), ..
-    } = world.job("call").live[0].shards[0].phase
+    } = world.job("call").live_runs().as_slice()[0].shards[0].phase
     else {
         panic!("it is not waiting");
     };
-    world.run_while(opens, |world| !world.job("call").live[0].has_started());
+    world.run_while(opens, |world| {
+        !world.job("call").live_runs().as_slice()[0].has_started()
+    });
     // Its grant is still on the way.
     let worker = world.state.worker(id).unwrap().name.clone();
     world.drain(&worker);
@@ -140,7 +148,9 @@ fn a_call_that_is_handed_back_keeps_its_jitter() {
 fn a_cancel_that_comes_after_the_claim_is_answered_after_the_time() {
     let mut world = world("");
     world.run_until(at("09:01:00") - Span(3));
-    let run = world.job("call").run_id(&world.job("call").live[0]);
+    let run = world
+        .job("call")
+        .run_id(&world.job("call").live_runs().as_slice()[0]);
     world.request(Request::Cancel(run)).unwrap();
     assert!(world.time >= at("09:01:00"));
 }

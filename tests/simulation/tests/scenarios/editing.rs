@@ -33,10 +33,13 @@ fn applying_an_unchanged_job_changes_nothing_and_keeps_a_pause() {
         (vec![PutResult::Unchanged], &before)
     );
     world.put("j", "every = '2h'");
-    assert!(world.job("j").paused.is_some());
+    assert!(world.job("j").definition().paused().is_some());
     world.put("j", "every = '3h'; paused = false");
     assert_eq!(
-        (world.job("j").revision, &world.job("j").paused),
+        (
+            world.job("j").definition().revision(),
+            &world.job("j").definition().paused()
+        ),
         (4, &None)
     );
 }
@@ -126,7 +129,7 @@ fn prune_touches_only_jobs_from_a_file_in_its_namespaces() {
     let names: Vec<String> = world
         .state
         .jobs_in(None, None)
-        .map(|job| job.spec.key.to_string())
+        .map(|job| job.spec().key.to_string())
         .collect();
     assert_eq!(names, ["by-api", "kept", "other/far"]);
 }
@@ -159,7 +162,7 @@ fn a_job_that_cannot_be_evaluated_is_set_aside_and_the_others_fire() {
     world.until("09:00:03.5");
     assert_eq!(
         (
-            world.job("bad").cursor.is_broken(),
+            world.job("bad").cursor().position().is_broken(),
             world.started("good").len()
         ),
         (true, 3)
@@ -172,14 +175,14 @@ fn a_job_that_one_leader_could_not_evaluate_goes_on_from_its_place() {
     world.put("j", "every = '10s'");
     world.wait("1s");
     let (job, from) = (world.job("j"), simulation::at("09:00:09"));
-    let to = quorate_engine::Cursor::Broken {
+    let to = quorate_engine::CursorPosition::Broken {
         from,
         retry: simulation::at("09:00:25"),
     };
     let broken = quorate_engine::Decision::Advance {
-        job: job.id,
-        revision: job.revision,
-        from: job.cursor,
+        job: job.id(),
+        revision: job.definition().revision(),
+        from: job.cursor().position(),
         to,
         missed: None,
     };

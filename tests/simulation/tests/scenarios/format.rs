@@ -235,8 +235,8 @@ fn the_stored_log_replays_to_the_stored_snapshot() {
     // Bytes can decode and yet mean something else, if variants or fields change places.
     for job in world.state.jobs_in(None, None) {
         assert_eq!(
-            loaded.job_named(&job.spec.key).map(|job| &job.spec),
-            Some(&job.spec)
+            loaded.job_named(&job.spec().key).map(|job| job.spec()),
+            Some(job.spec())
         );
     }
     let job = |name| loaded.job_named(&key(name)).unwrap();
@@ -251,7 +251,7 @@ fn the_stored_log_replays_to_the_stored_snapshot() {
     assert!(verdicts("slow").contains(&Some(Verdict::Skipped(Reason::Missed))));
     assert_eq!(
         job("remind")
-            .timers
+            .timers()
             .get("later", at("09:02:00"))
             .unwrap()
             .timer

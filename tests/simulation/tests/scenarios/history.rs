@@ -68,7 +68,13 @@ fn a_daily_job_keeps_a_month_beside_busy_ones() {
             .count(),
         35
     );
-    assert!(world.job("busy0").history.runs_dropped_through.is_some());
+    assert!(
+        world
+            .job("busy0")
+            .history()
+            .runs_evicted_through()
+            .is_some()
+    );
 }
 
 #[test]
@@ -107,8 +113,11 @@ fn three_days_without_workers_leave_little_waiting() {
         world.outage_until(world.time + span("59m"));
         world.wait("1m");
     }
-    assert!(world.job("latest").live.len() <= 2);
-    assert_eq!(world.job("all").live.len(), world.job("all").room());
+    assert!(world.job("latest").live_runs().len() <= 2);
+    assert_eq!(
+        world.job("all").live_runs().len(),
+        world.job("all").run_capacity()
+    );
     assert!(
         world.history("all")[0].ends_with("x52 Skipped(Backlog)"),
         "{:?}",
@@ -161,10 +170,10 @@ fn who_edited_and_paused_outlives_a_flood_of_triggers() {
     for _ in 0..300 {
         world.trigger("j");
     }
-    let changes = world.job("j").history.changes();
+    let changes = world.job("j").history().changes();
     let words: Vec<_> = changes[..4]
         .iter()
-        .map(|change| (change.kind.word(), &*change.by, change.revision))
+        .map(|change| (change.kind.label(), &*change.by, change.revision))
         .collect();
     assert_eq!(
         words,

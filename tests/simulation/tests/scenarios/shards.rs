@@ -339,7 +339,7 @@ fn catching_up_on_every_worker_comes_in_bounded_batches() {
         .applied
         .iter()
         .flatten()
-        .filter_map(|command| match &command.step {
+        .filter_map(|command| match &command.kind {
             quorate_engine::CommandKind::Plan(decisions) => Some(decisions.len()),
             _ => None,
         });

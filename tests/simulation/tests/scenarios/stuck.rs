@@ -241,7 +241,7 @@ fn an_attempt_that_outlasts_the_drain_is_lost_and_not_held() {
         world.run(world.last_run("j")).verdict(),
         Some(Verdict::Lost(Reason::WorkerStopped))
     );
-    assert!(world.job("j").holds.is_empty());
+    assert!(world.job("j").holds().is_empty());
 }
 
 #[test]
@@ -348,7 +348,7 @@ fn a_late_poll_of_a_nodes_earlier_process_ends_no_hold() {
         profile: node().into(),
         draining: false,
     });
-    assert_eq!(world.job("j").holds.len(), 1);
+    assert_eq!(world.job("j").holds().len(), 1);
 }
 
 #[test]

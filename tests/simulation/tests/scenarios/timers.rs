@@ -47,7 +47,7 @@ fn cancel(world: &mut World, key: &str, version: Option<u64>) -> TimerState {
 }
 
 fn state_of(world: &World, key: &str) -> TimerState {
-    world.job("j").timers.get(key, world.time).unwrap().state
+    world.job("j").timers().get(key, world.time).unwrap().state
 }
 
 fn fired(world: &World) -> Vec<&str> {
@@ -379,7 +379,7 @@ fn listing_pages_by_key_within_a_prefix() {
     let list = |after| {
         world
             .job("j")
-            .timers
+            .timers()
             .list("b/", after, world.time)
             .map(|view| view.timer.key().to_owned())
             .collect::<Vec<_>>()
@@ -442,7 +442,7 @@ fn a_worker_cannot_claim_a_timer_that_it_was_not_offered() {
     let mut world = World::at("09:00:00");
     world.put("remind", "placement = 'oldest'");
     let run = RunId {
-        job: world.job("remind").id,
+        job: world.job("remind").id(),
         number: 1,
     };
     let ticket = Ticket {

@@ -1,6 +1,6 @@
 //! `at`, `delay`, bounds, jitter, `after`, calendars and backfill.
 
-use quorate_engine::{Answer, Cursor, JobRequest, Request};
+use quorate_engine::{Answer, CursorPosition, JobRequest, Request};
 use quorate_model::{Reason, Span, Verdict};
 use simulation::{World, at, span, table};
 
@@ -13,8 +13,8 @@ fn at_fires_once_even_after_an_outage() {
     world.put("j", "at = '2027-03-01T09:10:00Z'; retries = 1");
     world.wait("2s");
     assert_eq!(
-        (world.history("j"), world.job("j").cursor),
-        (vec!["09:10:00 Succeeded".to_owned()], Cursor::Idle)
+        (world.history("j"), world.job("j").cursor().position()),
+        (vec!["09:10:00 Succeeded".to_owned()], CursorPosition::Idle)
     );
 }
 
@@ -59,7 +59,7 @@ fn jitter_is_stable_for_a_job_and_differs_between_jobs() {
     world.until("09:01:55");
     let mut offsets = std::collections::BTreeSet::new();
     for name in (0..5).map(|number| format!("j{number}")) {
-        let offset = world.job(&name).spec.offset();
+        let offset = world.job(&name).spec().offset();
         assert_eq!(world.started(&name), ["09:00:00", "09:01:00"]);
         for execution in world.executions_of(&name) {
             assert!(

@@ -80,9 +80,9 @@ pub fn runs<'a>(state: &'a State, job: &str) -> impl Iterator<Item = wire::Run> 
 fn sight(state: &State, job: &str) -> Told {
     state.job_named(&key(job)).map_or(Told::NotFound, |job| {
         Told::Job(Sighting {
-            description: job.spec.description.clone().unwrap_or_default(),
-            revision: job.revision,
-            paused: job.paused.is_some(),
+            description: job.spec().description.clone().unwrap_or_default(),
+            revision: job.definition().revision(),
+            paused: job.definition().paused().is_some(),
         })
     })
 }
@@ -119,5 +119,8 @@ fn request(call: &Call) -> Option<Request> {
         Ask::CancelTimer { key } => JobRequest::CancelTimer { key, version: None },
     };
     let job = key(&call.job);
-    Some(Request::Job { job, order })
+    Some(Request::Job {
+        job,
+        request: order,
+    })
 }

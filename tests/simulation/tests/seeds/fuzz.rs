@@ -123,7 +123,7 @@ fn apply_survives_any_command_that_decodes() {
 #[test]
 fn a_damaged_call_between_nodes_is_refused_or_decodes_to_something_that_encodes() {
     let (_, log) = trial::run_with_log(0, true);
-    let asks = log.into_iter().filter_map(|command| match command.step {
+    let asks = log.into_iter().filter_map(|command| match command.kind {
         CommandKind::Update(update) => Some(PeerRequest::Update(update)),
         CommandKind::Request { by, request } => Some(PeerRequest::Request { by, request }),
         _ => None,

@@ -58,7 +58,7 @@ pub fn run_with_log(seed: u64, logged: bool) -> (History, Vec<Command>) {
     trial.compare_replicas();
     if replayed {
         for command in &trial.log {
-            println!("{} {:?}", command.now, command.step);
+            println!("{} {:?}", command.now, command.kind);
         }
         let history = &trial.history;
         (history.faults.iter()).for_each(|fault| println!("{fault:?}"));

@@ -1,0 +1,133 @@
+//! Which runs raise an alert: a run does once when its last shard has ended, and once if it is late.
+//!
+//! What has been told to whom is kept as bits, one for each entry of the job's `notify`.
+
+use quorate_model::{Alert, Cause, Notify, Occasion, Run, RunId, Span, Time, Verdict};
+use serde::{Deserialize, Serialize};
+
+use crate::context::ApplyContext;
+use crate::deadline::Deadline;
+use crate::definition::Definition;
+use crate::effects::Effect;
+use crate::runs::live::LiveRuns;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct AlertState {
+    /// The entries that have been told of trouble since the last success, and so await a recovery.
+    told_of_trouble: u8,
+}
+
+impl AlertState {
+    pub(crate) fn run_finished(
+        &mut self,
+        definition: &Definition,
+        run: &Run,
+        verdict: Verdict,
+        context: &mut ApplyContext,
+    ) {
+        for (bit, notify) in with_bits(&definition.spec().notify) {
+            let mut occasion = Occasion::of(verdict);
+            if verdict == Verdict::Succeeded {
+                if self.told_of_trouble & bit != 0 && notify.on.contains(&Occasion::Recovered) {
+                    occasion = Some(Occasion::Recovered);
+                }
+                self.told_of_trouble &= !bit;
+            }
+            if let Some(occasion) = occasion.filter(|occasion| notify.on.contains(occasion)) {
+                if occasion.is_trouble() {
+                    self.told_of_trouble |= bit;
+                }
+                raise(definition, notify, run, occasion, context);
+            }
+        }
+    }
+
+    /// Applies `finish_within`. The finished runs must have left `live`, or they would count as late.
+    pub(crate) fn check_late(
+        &mut self,
+        definition: &Definition,
+        live: &mut LiveRuns,
+        deadline: &mut Deadline,
+        context: &mut ApplyContext,
+    ) {
+        for (bit, notify) in with_bits(&definition.spec().notify) {
+            let Some(within) = notify.finish_within.filter(|_| !definition.is_deleted()) else {
+                continue;
+            };
+            for run in live.iter_mut().filter(|run| run.told_late & bit == 0) {
+                match late_at(run, within) {
+                    Some(time) if time <= context.now => {
+                        run.told_late |= bit;
+                        self.told_of_trouble |= bit;
+                        raise(definition, notify, run, Occasion::Late, context);
+                    }
+                    Some(time) => deadline.lower_to(time),
+                    None => {}
+                }
+            }
+        }
+    }
+
+    /// Moves each entry's bits to its place in the edited list, so that an edit repeats no alert.
+    pub(crate) fn notify_edited(
+        &mut self,
+        before: &[Notify],
+        after: &[Notify],
+        live: &mut LiveRuns,
+    ) {
+        let moved = |bits: u8, same: fn(&Notify, &Notify) -> bool| -> u8 {
+            let was_told =
+                |new| with_bits(before).any(|(bit, old)| bits & bit != 0 && same(old, new));
+            let told = with_bits(after).filter(|(_, new)| was_told(new));
+            told.map(|(bit, _)| bit).sum()
+        };
+        self.told_of_trouble = moved(self.told_of_trouble, |old, new| {
+            old.destination == new.destination
+        });
+        for run in live.iter_mut() {
+            run.told_late = moved(run.told_late, |old, new| {
+                (&old.destination, old.finish_within) == (&new.destination, new.finish_within)
+            });
+        }
+    }
+}
+
+fn with_bits(entries: &[Notify]) -> impl Iterator<Item = (u8, &Notify)> {
+    (0..u8::BITS).map(|place| 1 << place).zip(entries)
+}
+
+/// Whoever asks for a past time knows that it is late, and timers have `expires` instead.
+fn late_at(run: &Run, within: Span) -> Option<Time> {
+    let time = run.due + within;
+    let is_rerun = run.shards.iter().any(|shard| shard.rerun_after.is_some());
+    match run.cause {
+        Cause::Timer(_) | Cause::Backfill { .. } => None,
+        _ if is_rerun && run.opens > time => None,
+        _ => Some(time),
+    }
+}
+
+fn raise(
+    definition: &Definition,
+    notify: &Notify,
+    run: &Run,
+    occasion: Occasion,
+    context: &mut ApplyContext,
+) {
+    let alert = Alert {
+        occasion,
+        job: definition.spec().key.clone(),
+        run: RunId {
+            job: definition.id(),
+            number: run.number,
+        },
+        due: run.due,
+        verdict: run.verdict(),
+        raised: context.now,
+        count: 1,
+    };
+    let destination = notify.destination.clone();
+    context
+        .effects
+        .push(Effect::AlertRaised { destination, alert });
+}

@@ -1,0 +1,324 @@
+//! Creating, changing and deleting jobs and calendars. All checks come before the first change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use quorate_model::{JobId, Key, Name, Spec, Time, Trigger, limits};
+
+use crate::command::reply::{Applied, PutResult};
+use crate::command::request::{Apply, Condition, Put};
+use crate::jobs::job::Job;
+use crate::refusal::Refusal;
+use crate::state::State;
+
+impl State {
+    /// What the request would do now, or why it would be refused.
+    pub fn preview(&self, apply: &Apply, now: Time) -> Result<Applied, Refusal> {
+        let mut incoming = BTreeMap::<&Key, &Spec>::new();
+        for (index, put) in apply.jobs.iter().enumerate() {
+            if incoming.insert(&put.spec.key, &put.spec).is_some() {
+                return Err(Refusal::invalid(
+                    index,
+                    "name",
+                    format!("\"{}\" is given twice", put.spec.key),
+                ));
+            }
+        }
+        let namespaces: BTreeSet<&Name> = apply.prune.iter().collect();
+        let pruned: BTreeSet<&Key> = (namespaces
+            .into_iter()
+            .flat_map(|namespace| self.jobs_in(Some(namespace), None)))
+        .filter(|job| job.definition.is_from_file() && !incoming.contains_key(&job.spec().key))
+        .map(|job| &job.spec().key)
+        .collect();
+        let proposed = ProposedJobs {
+            state: self,
+            incoming,
+            pruned,
+        };
+
+        let calendars: BTreeSet<&Key> = apply.calendars.iter().map(|(key, _)| key).collect();
+        let mut applied = Applied::default();
+        for (index, put) in apply.jobs.iter().enumerate() {
+            applied.jobs.push(self.put_result(index, put, now)?);
+            if let Some(calendar) = put
+                .spec
+                .timing
+                .calendar
+                .as_ref()
+                .map(|name| put.spec.key.sibling(name))
+                && !calendars.contains(&calendar)
+                && !self.calendars.contains_key(&calendar)
+            {
+                return Err(Refusal::invalid(
+                    index,
+                    "calendar",
+                    format!("there is no calendar named \"{calendar}\""),
+                ));
+            }
+        }
+        proposed.check_parents(apply)?;
+        applied
+            .calendars
+            .extend(
+                apply
+                    .calendars
+                    .iter()
+                    .map(|(key, calendar)| match self.calendars.get(key) {
+                        None => PutResult::Created,
+                        Some(old) if old == calendar => PutResult::Unchanged,
+                        Some(_) => PutResult::Updated,
+                    }),
+            );
+        applied.pruned = proposed.pruned.into_iter().cloned().collect();
+
+        let created = |results: &[PutResult]| {
+            results
+                .iter()
+                .filter(|result| **result == PutResult::Created)
+                .count()
+        };
+        if self.jobs.len() + created(&applied.jobs) > limits::JOBS + applied.pruned.len() {
+            return Err(Refusal::TooLarge(format!(
+                "a cluster holds at most {} jobs",
+                limits::JOBS
+            )));
+        }
+        if self.calendars.len() + created(&applied.calendars) > limits::CALENDARS {
+            return Err(Refusal::TooLarge(format!(
+                "a cluster holds at most {} calendars",
+                limits::CALENDARS
+            )));
+        }
+        Ok(applied)
+    }
+
+    fn put_result(&self, index: usize, put: &Put, now: Time) -> Result<PutResult, Refusal> {
+        let old = self.job_named(&put.spec.key);
+        put.condition.check(&put.spec.key, old)?;
+        let trigger = &put.spec.timing.trigger;
+        if let Trigger::At(at) = trigger
+            && *at <= now
+            && old.is_none_or(|old| old.spec().timing.trigger != *trigger)
+        {
+            return Err(Refusal::invalid(
+                index,
+                "at",
+                format!("{at} has passed, so the job would never run"),
+            ));
+        }
+        Ok(match old {
+            None => PutResult::Created,
+            Some(old)
+                if *old.spec() == put.spec
+                    && put
+                        .paused
+                        .is_none_or(|paused| paused == old.definition.is_paused()) =>
+            {
+                PutResult::Unchanged
+            }
+            Some(_) => PutResult::Updated,
+        })
+    }
+
+    pub(super) fn apply_jobs(&mut self, by: &Name, apply: Apply) -> Result<Applied, Refusal> {
+        let applied = self.preview(&apply, self.context.now)?;
+        for ((key, calendar), result) in apply.calendars.into_iter().zip(&applied.calendars) {
+            if *result == PutResult::Updated {
+                for id in self
+                    .jobs_using(&key)
+                    .map(|job| job.id())
+                    .collect::<Vec<_>>()
+                {
+                    self.change_job(id, |job, context| job.calendar_changed(by, context));
+                }
+            }
+            self.calendars.insert(key, calendar);
+        }
+        for (put, result) in apply.jobs.into_iter().zip(&applied.jobs) {
+            let id = self.id_for(&put.spec);
+            if *result == PutResult::Unchanged
+                && (!apply.from_file
+                    || self
+                        .job(id)
+                        .is_some_and(|job| job.definition.is_from_file()))
+            {
+                continue;
+            }
+            self.unlink_from_parents(id);
+            self.link_to_parents(id, &put.spec);
+            self.change_job(id, |job, context| {
+                if apply.from_file {
+                    job.definition.mark_from_file();
+                }
+                match result {
+                    PutResult::Created => job.create(put, by, context),
+                    _ => job.edit(put, by, context),
+                }
+            });
+        }
+        for key in &applied.pruned {
+            self.delete_unchecked(key, by);
+        }
+        Ok(applied)
+    }
+
+    /// The id that the job's name has, or a new one if the name is free.
+    fn id_for(&mut self, spec: &Arc<Spec>) -> JobId {
+        if let Some(id) = self.names.get(&spec.key) {
+            return *id;
+        }
+        self.last_job.0 += 1;
+        self.insert_job(Job::new(self.last_job, spec.clone(), self.now()));
+        self.last_job
+    }
+
+    pub(super) fn delete_job(
+        &mut self,
+        key: &Key,
+        condition: Condition,
+        by: &Name,
+    ) -> Result<(), Refusal> {
+        condition.check(key, self.job_named(key))?;
+        if let Some(child) = self.children_of(key).find_map(|id| self.job(id)) {
+            return Err(has_child(key, &child.spec().key));
+        }
+        self.delete_unchecked(key, by);
+        Ok(())
+    }
+
+    fn delete_unchecked(&mut self, key: &Key, by: &Name) {
+        if let Some(id) = self.names.get(key).copied() {
+            self.unlink_from_parents(id);
+            self.change_job(id, |job, context| job.delete(by, context));
+        }
+    }
+
+    pub(super) fn delete_calendar(&mut self, key: &Key) -> Result<(), Refusal> {
+        if let Some(job) = self.jobs_using(key).next() {
+            return Err(Refusal::Conflict(format!(
+                "job \"{}\" still uses calendar \"{key}\"",
+                job.spec().key
+            )));
+        }
+        match self.calendars.remove(key) {
+            Some(_) => Ok(()),
+            None => Err(Refusal::NotFound(format!(
+                "there is no calendar named \"{key}\""
+            ))),
+        }
+    }
+
+    fn jobs_using<'a>(&'a self, calendar: &'a Key) -> impl Iterator<Item = &'a Job> {
+        let jobs = self.jobs_in(Some(&calendar.namespace), None);
+        jobs.filter(|job| job.spec().timing.calendar.as_ref() == Some(&calendar.name))
+    }
+}
+
+/// The jobs as they would be after a request.
+struct ProposedJobs<'a> {
+    state: &'a State,
+    incoming: BTreeMap<&'a Key, &'a Spec>,
+    pruned: BTreeSet<&'a Key>,
+}
+
+impl<'a> ProposedJobs<'a> {
+    fn spec(&self, key: &Key) -> Option<&'a Spec> {
+        let kept = || {
+            self.state
+                .job_named(key)
+                .filter(|_| !self.pruned.contains(key))
+                .map(|job| &**job.spec())
+        };
+        self.incoming.get(key).copied().or_else(kept)
+    }
+
+    /// Checks that every parent exists, and that no job comes after itself. The search for a cycle
+    /// is depth-first, with a stack of its own so that a long chain cannot overflow the thread's.
+    fn check_parents(&self, apply: &'a Apply) -> Result<(), Refusal> {
+        for parent in &self.pruned {
+            let children = self
+                .state
+                .children_of(parent)
+                .filter_map(|id| self.spec(&self.state.job(id)?.spec().key));
+            if let Some(child) = children
+                .into_iter()
+                .find(|child| child.parents().contains(&parent.name))
+            {
+                return Err(has_child(parent, &child.key));
+            }
+        }
+        let mut acyclic = BTreeSet::<&Key>::new();
+        for (index, put) in apply
+            .jobs
+            .iter()
+            .enumerate()
+            .filter(|(_, put)| !put.spec.parents().is_empty())
+        {
+            // Each job on the way up, with how many of its parents have been looked at.
+            let mut path: Vec<(&Spec, usize)> = vec![(&put.spec, 0)];
+            let mut on_path = BTreeSet::from([&put.spec.key]);
+            while let Some((spec, visited)) = path.pop() {
+                let Some(name) = spec.parents().get(visited) else {
+                    on_path.remove(&spec.key);
+                    acyclic.insert(&spec.key);
+                    continue;
+                };
+                path.push((spec, visited + 1));
+                let key = spec.key.sibling(name);
+                let Some(parent) = self.spec(&key) else {
+                    return Err(Refusal::invalid(
+                        index,
+                        "after",
+                        format!(
+                            "\"{}\" comes after \"{key}\", but there is no such job",
+                            spec.key
+                        ),
+                    ));
+                };
+                if on_path.contains(&key) {
+                    let cycle = path
+                        .iter()
+                        .map(|(spec, _)| &*spec.key.name)
+                        .skip_while(|each| *each != &**name);
+                    let cycle: Vec<&str> = cycle.take(20).chain([&**name]).collect();
+                    return Err(Refusal::invalid(
+                        index,
+                        "after",
+                        format!("these jobs form a cycle: {}", cycle.join(" after ")),
+                    ));
+                }
+                if !acyclic.contains(&key) {
+                    on_path.insert(&parent.key);
+                    path.push((parent, 0));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Condition {
+    fn check(self, key: &Key, job: Option<&Job>) -> Result<(), Refusal> {
+        let message = match (self, job) {
+            (Condition::Absent, Some(_)) => format!("a job named \"{key}\" exists already"),
+            (Condition::Present | Condition::Revision(_), None) => {
+                format!("there is no job named \"{key}\"")
+            }
+            (Condition::Revision(wanted), Some(job)) if wanted != job.definition.revision() => {
+                format!(
+                    "job \"{key}\" is at revision {}, not {wanted}",
+                    job.definition.revision()
+                )
+            }
+            _ => return Ok(()),
+        };
+        Err(Refusal::PreconditionFailed(message))
+    }
+}
+
+fn has_child(parent: &Key, child: &Key) -> Refusal {
+    Refusal::Conflict(format!(
+        "job \"{child}\" comes after \"{parent}\"; change or delete it first"
+    ))
+}

@@ -1,0 +1,106 @@
+//! What each command does to the state as a whole.
+//!
+//! The code here checks a command, finds the jobs and workers that it is about, and has them change
+//! themselves. A request that is refused has changed nothing.
+
+mod definitions;
+mod handler_jobs;
+mod recovery;
+mod requests;
+mod workers;
+
+use std::sync::Arc;
+
+use quorate_model::JobId;
+
+use crate::command::reply::Reply;
+use crate::command::{Command, CommandKind, Decision};
+use crate::effects::Effect;
+use crate::jobs::indexes::{IndexEntries, evict};
+use crate::state::State;
+
+impl State {
+    /// Gives the answer for whoever proposed the command, and what the command did.
+    pub fn apply(&mut self, command: Command) -> (Reply, Vec<Effect>) {
+        let now = command.now;
+        let last_command = std::mem::replace(&mut self.context.now, now);
+        let reply = match command.kind {
+            CommandKind::Begin { leader } => {
+                self.events.record_gap(last_command, now);
+                self.outbox.leader_changed(now);
+                self.context.effects.push(Effect::LeaderElected(leader));
+                Reply::Done
+            }
+            CommandKind::Plan(decisions) => {
+                self.apply_decisions(&decisions);
+                Reply::Done
+            }
+            CommandKind::Join {
+                caller,
+                profile,
+                draining,
+            } => Reply::Worker(self.join(&caller, profile, draining).map(|()| Vec::new())),
+            CommandKind::Update(update) => Reply::Worker(self.update(update)),
+            CommandKind::Request { by, request } => Reply::Request(self.request(&by, request)),
+        };
+        self.fire_children();
+        self.trim_history();
+
+        let effects = std::mem::take(&mut self.context.effects);
+        self.events.record(now, &effects);
+        for effect in &effects {
+            if let Effect::AlertRaised { destination, alert } = effect {
+                self.outbox.raise(destination, alert.clone());
+            }
+        }
+        self.outbox.forget_idle(now);
+        (reply, effects)
+    }
+
+    fn apply_decisions(&mut self, decisions: &[Decision]) {
+        // A job with a thousand decisions in a row settles once.
+        for group in decisions.chunk_by(|a, b| a.job().is_some() && a.job() == b.job()) {
+            match group[0] {
+                Decision::Silent {
+                    worker,
+                    contacts,
+                    silence,
+                } => self.worker_silent(worker, contacts, silence),
+                Decision::Forget(worker) => self.forget_worker_if_gone(worker),
+                ref first => {
+                    let Some(id) = first.job() else { continue };
+                    self.change_job(id, |job, context| {
+                        for decision in group {
+                            job.apply_decision(decision, context);
+                        }
+                    });
+                }
+            }
+        }
+    }
+
+    /// This is a queue and not recursion, so that a long chain of jobs cannot overflow the stack.
+    fn fire_children(&mut self) {
+        while !self.context.successes.is_empty() {
+            for (parent, due) in std::mem::take(&mut self.context.successes) {
+                let children: Vec<JobId> = self.children_of(&parent).collect();
+                for child in children {
+                    self.change_job(child, |job, context| {
+                        job.parent_succeeded(&parent.name, due, context)
+                    });
+                }
+            }
+        }
+    }
+
+    /// Evicts from whichever job holds the most, until history is within its budget.
+    fn trim_history(&mut self) {
+        while let Some((tier, _, id)) = self.indexes.next_to_evict(self.indexes.history_bytes)
+            && let Some(job) = self.jobs.get_mut(&id).map(Arc::make_mut)
+        {
+            let before = IndexEntries::of(job);
+            evict(job, tier);
+            self.indexes.update(id, before, IndexEntries::of(job));
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Sends each of users' requests to the code that carries it out, and shapes the answer.
+
+use std::sync::Arc;
+
+use quorate_model::{Key, Manual, Name, RunId, Timer, limits};
+
+use crate::command::reply::Answer;
+use crate::command::request::{JobRequest, Request};
+use crate::context::ApplyContext;
+use crate::jobs::job::Job;
+use crate::refusal::Refusal;
+use crate::state::State;
+use crate::timers::requests::PutCounts;
+
+impl State {
+    pub(super) fn request(&mut self, by: &Name, request: Request) -> Result<Answer, Refusal> {
+        let now = self.context.now;
+        let done = |()| Answer::Done;
+        match request {
+            Request::Apply(apply) => self.apply_jobs(by, apply).map(Answer::Applied),
+            Request::Job { job, request } => self.job_request(&job, request, by),
+            Request::Cancel(id) => self.change_run(id, |job, context| {
+                job.cancel(id, by, context);
+                Ok(())
+            }),
+            Request::Rerun { run, shard } => {
+                self.change_run(run, |job, context| job.rerun(run, shard, by, context))
+            }
+            Request::DeleteCalendar(key) => self.delete_calendar(&key).map(done),
+            Request::ForgetWorker(name) => self.forget_worker(&name).map(done),
+            Request::RepairCursors => Ok(Answer::Count(self.repair_cursors(by))),
+            Request::ResumeRestored => Ok(Answer::Count(self.resume_restored(by))),
+            Request::IssueToken(token) => self.tokens.issue(token, by, now).map(done),
+            Request::RevokeToken(name) => self.tokens.revoke(&name).map(done),
+            Request::SignOut { token, session } => {
+                self.tokens.sign_out(token, session, now);
+                Ok(Answer::Done)
+            }
+            Request::ApplyHandlers(apply) => self.apply_handlers(by, apply).map(Answer::Applied),
+            Request::DeleteHandlerJob { job, condition } => {
+                self.delete_handler_job(&job, condition, by).map(done)
+            }
+            Request::Declare(declare) => self.declare(by, declare).map(Answer::Declared),
+            Request::TakeAlert {
+                destination,
+                sender,
+            } => Ok(Answer::AlertMessage(self.outbox.take(
+                &destination,
+                sender,
+                now,
+            ))),
+            Request::AlertSent(report) => Ok(match self.outbox.record_report(report, now) {
+                true => Answer::Done,
+                false => Answer::GivenUp,
+            }),
+        }
+    }
+
+    fn job_request(
+        &mut self,
+        key: &Key,
+        request: JobRequest,
+        by: &Name,
+    ) -> Result<Answer, Refusal> {
+        self.job_named(key).ok_or_else(|| Refusal::no_job(key))?;
+        let now = self.context.now;
+        match request {
+            JobRequest::Delete(condition) => {
+                self.delete_job(key, condition, by).map(|()| Answer::Done)
+            }
+            JobRequest::Pause => {
+                self.change_named(key, |job, context| job.pause(by, context))?;
+                Ok(Answer::Done)
+            }
+            JobRequest::Resume { from } => {
+                self.change_named(key, |job, context| job.resume(from, by, context))?;
+                Ok(Answer::Done)
+            }
+            JobRequest::Trigger {
+                payload,
+                idempotency_key,
+            } => {
+                let manual = Manual {
+                    by: by.clone(),
+                    payload,
+                    idempotency_key,
+                };
+                let run = self.change_named(key, |job, context| job.trigger(manual, context))??;
+                self.run_answer(run)
+            }
+            JobRequest::Release { shard } => self
+                .change_named(key, |job, context| job.release(shard, by, context))
+                .map(Answer::Count),
+            JobRequest::Backfill { times, again } => self
+                .change_named(key, |job, context| {
+                    job.queue_backfill(times, again, by, context)
+                })?
+                .map(Answer::Count),
+            JobRequest::CancelBackfill => self
+                .change_named(key, |job, context| job.cancel_backfill(by, context))
+                .map(Answer::Count),
+            JobRequest::PutTimers(timers) => {
+                self.check_timer_bytes(&timers)?;
+                let (counts, last) =
+                    self.change_named(key, |job, _| job.timer_requests(now).put(timers))?;
+                let PutCounts {
+                    created,
+                    updated,
+                    unchanged,
+                } = counts;
+                Ok(Answer::Timers {
+                    created,
+                    updated,
+                    unchanged,
+                    last,
+                })
+            }
+            JobRequest::CancelTimer {
+                key: timer,
+                version,
+            } => {
+                self.change_named(key, |job, _| {
+                    job.timer_requests(now).cancel(&timer, version)
+                })?
+                .map(Answer::Timer)
+                .ok_or_else(|| Refusal::NotFound(format!("job \"{key}\" has no timer \"{timer}\"")))
+            }
+            JobRequest::CancelTimers { prefix, after } => self.change_named(key, |job, _| {
+                let (count, resume) = job
+                    .timer_requests(now)
+                    .cancel_prefix(&prefix, after.as_deref());
+                Answer::Progress { count, resume }
+            }),
+            JobRequest::ReplayTimers { prefix, before } => self.change_named(key, |job, _| {
+                let (count, resume) = job
+                    .timer_requests(now)
+                    .replay(&prefix, before.unwrap_or(u64::MAX));
+                Answer::Replayed { count, resume }
+            }),
+        }
+    }
+
+    fn check_timer_bytes(&self, timers: &[Timer]) -> Result<(), Refusal> {
+        let added: u64 = timers.iter().map(Timer::weight).sum();
+        if self.indexes.timer_bytes + added > limits::TIMER_BYTES {
+            let most = limits::TIMER_BYTES >> 20;
+            return Err(Refusal::TooLarge(format!(
+                "a cluster holds at most {most} MiB of pending timers"
+            )));
+        }
+        Ok(())
+    }
+
+    fn change_named<R>(
+        &mut self,
+        key: &Key,
+        change: impl FnOnce(&mut Job, &mut ApplyContext) -> R,
+    ) -> Result<R, Refusal> {
+        let id = self.names.get(key).copied();
+        id.and_then(|id| self.change_job(id, change))
+            .ok_or_else(|| Refusal::no_job(key))
+    }
+
+    /// Changes a run that exists, and answers with it as it stands once its job has settled.
+    fn change_run(
+        &mut self,
+        id: RunId,
+        change: impl FnOnce(&mut Job, &mut ApplyContext) -> Result<(), Refusal>,
+    ) -> Result<Answer, Refusal> {
+        self.run(id).ok_or_else(|| Refusal::no_run(id))?;
+        self.change_job(id.job, change).transpose()?;
+        self.run_answer(id)
+    }
+
+    fn run_answer(&self, id: RunId) -> Result<Answer, Refusal> {
+        let (job, run) = self.run(id).ok_or_else(|| Refusal::no_run(id))?;
+        Ok(Answer::Run {
+            id: job.run_id(run),
+            job: job.spec().key.clone(),
+            run: Arc::new(run.clone()),
+        })
+    }
+}

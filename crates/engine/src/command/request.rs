@@ -1,0 +1,176 @@
+//! What users ask for. These types are stored, so variants are only ever added last.
+
+use std::sync::Arc;
+
+use quorate_model::{Calendar, Destination, Key, Name, RunId, SignIn, Spec, Time, Timer, Token};
+use quorate_protocol::Caller;
+use serde::{Deserialize, Serialize};
+
+use crate::alerts::outbox::DeliveryReport;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Request {
+    /// Answers `Applied`.
+    Apply(Apply),
+    /// Answers `Done`, unless the job request says otherwise.
+    Job {
+        job: Key,
+        request: JobRequest,
+    },
+    /// Stops the run's attempts and retries. Answers `Run`.
+    Cancel(RunId),
+    /// Starts one finished shard again, or all that did not succeed. Answers `Run`.
+    Rerun {
+        run: RunId,
+        shard: Option<u32>,
+    },
+    /// Refused while a job uses it.
+    DeleteCalendar(Key),
+    /// Stops expecting a worker that is gone.
+    ForgetWorker(Name),
+    /// After all clocks ran ahead: plans every job whose cursor is in the future from now.
+    /// Answers `Count`.
+    RepairCursors,
+    /// Refused while a token that has not expired has its name.
+    IssueToken(Token),
+    RevokeToken(Name),
+    /// As `Apply`, but refused if it would touch a calendar, or a job that is not a handler job.
+    ApplyHandlers(Apply),
+    /// As `JobRequest::Delete`, but refused unless it is a handler job.
+    DeleteHandlerJob {
+        job: Key,
+        condition: Condition,
+    },
+    /// Ends a session of the token with that digest.
+    SignOut {
+        token: [u8; 32],
+        session: SignIn,
+    },
+    /// Resumes the jobs that a restore paused. Answers `Count`.
+    ResumeRestored,
+    /// Answers `Declared`.
+    Declare(Declare),
+    /// A node offers to send the destination's next message. `sender` is an id for the offer, so that it
+    /// can be repeated. Answers `AlertMessage`.
+    TakeAlert {
+        destination: Arc<Destination>,
+        sender: u64,
+    },
+    /// Answers `Done`, or `GivenUp`.
+    AlertSent(DeliveryReport),
+}
+
+/// Creates and changes jobs and calendars, all or none.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Apply {
+    pub jobs: Vec<Put>,
+    pub calendars: Vec<(Key, Arc<Calendar>)>,
+    /// Marks the jobs as a file's, so that a later prune may delete them.
+    pub from_file: bool,
+    /// Deletes the other jobs that came from a file, in these namespaces.
+    pub prune: Vec<Name>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Put {
+    pub spec: Arc<Spec>,
+    /// `None` leaves a job paused or running as it is.
+    pub paused: Option<bool>,
+    pub condition: Condition,
+}
+
+/// What must be true of the stored job for a write to go ahead.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Condition {
+    #[default]
+    Any,
+    Absent,
+    Present,
+    Revision(u64),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum JobRequest {
+    Delete(Condition),
+    Pause,
+    /// `from` is the first instant that may fire, if that is not now.
+    Resume {
+        from: Option<Time>,
+    },
+    /// Answers `Run`: the first one, if the key has been used.
+    Trigger {
+        payload: Option<Name>,
+        idempotency_key: Name,
+    },
+    /// Ends the holds of lost attempts, on the operator's word that they are dead. Answers `Count`.
+    Release {
+        shard: Option<u32>,
+    },
+    /// Queues past due times, leaving out those that ran unless `again`. Answers `Count`.
+    Backfill {
+        times: Vec<Time>,
+        again: bool,
+    },
+    /// Drops the queued times. Answers `Count`.
+    CancelBackfill,
+    /// Answers `Timers`.
+    PutTimers(Vec<Timer>),
+    /// A `version` older than the timer's changes nothing. Answers `Timer`.
+    CancelTimer {
+        key: Name,
+        version: Option<u64>,
+    },
+    /// Answers `Progress`; the caller repeats it from `resume` until there is none.
+    CancelTimers {
+        prefix: Name,
+        after: Option<Name>,
+    },
+    /// Runs again the failed and lost timer runs that history holds, among the numbers below
+    /// `before`. Answers `Replayed`; the caller repeats it from `resume` until there is none.
+    ReplayTimers {
+        prefix: Name,
+        before: Option<u64>,
+    },
+}
+
+/// The jobs that an application's process says its code has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Declare {
+    pub caller: Caller,
+    /// Each with a digest of what the application wrote.
+    pub jobs: Vec<(Put, u64)>,
+}
+
+impl Request {
+    /// Whether it may change what an HTTP job does at its next due time, and so could be overtaken by
+    /// an early claim.
+    pub fn affects_next_firing(&self) -> bool {
+        match self {
+            Request::Apply(_) | Request::Cancel(_) => true,
+            Request::Job { request, .. } => {
+                matches!(
+                    request,
+                    JobRequest::Delete(_) | JobRequest::Pause | JobRequest::Trigger { .. }
+                )
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether it may add to the data that no budget bounds, and so is refused on a full disk.
+    pub fn needs_disk_space(&self) -> bool {
+        match self {
+            Request::Apply(apply) | Request::ApplyHandlers(apply) => {
+                apply.jobs.len() + apply.calendars.len() > 0
+            }
+            Request::Declare(_) => true,
+            Request::Job { request, .. } => {
+                matches!(
+                    request,
+                    JobRequest::PutTimers(_) | JobRequest::Backfill { .. }
+                )
+            }
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What applying a command did, in the order in which it happened.
+//!
+//! The rules for jobs and workers only describe what happened. Apply then feeds the list to the two
+//! parts of the state that follow from it, the event log and the alert outbox, and hands it to the
+//! driver. Every replica gets the same list, and gets it again when it replays its log.
+
+use std::sync::Arc;
+
+use quorate_model::{Alert, Destination, Key, Name, Run, RunId, Span, Time, Verdict};
+
+use crate::history::changes::Change;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// Someone edited, paused or otherwise acted on a job.
+    JobChanged {
+        job: Key,
+        change: Change,
+    },
+    /// The first attempt of any of the run's shards was claimed.
+    RunStarted {
+        job: Key,
+        run: RunId,
+        due: Time,
+    },
+    /// A shard's first attempt was claimed, this long after it should have started.
+    ShardStarted {
+        cause: TimedCause,
+        late: Span,
+    },
+    RunFinished {
+        job: Key,
+        id: RunId,
+        run: Arc<Run>,
+        verdict: Verdict,
+    },
+    AlertRaised {
+        destination: Arc<Destination>,
+        alert: Alert,
+    },
+    WorkerUp(Name),
+    WorkerDown(Name),
+    LeaderElected(Name),
+}
+
+/// The causes of runs that have a time to start at, and so can be late.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimedCause {
+    Schedule,
+    Timer,
+}
+
+impl TimedCause {
+    pub const BOTH: [TimedCause; 2] = [TimedCause::Schedule, TimedCause::Timer];
+
+    /// The name by which the metrics know it.
+    pub fn label(self) -> &'static str {
+        match self {
+            TimedCause::Schedule => "schedule",
+            TimedCause::Timer => "timer",
+        }
+    }
+}

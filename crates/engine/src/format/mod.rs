@@ -1,0 +1,11 @@
+//! The shapes in which the state is stored, and in which nodes talk to each other.
+//!
+//! Commands and snapshot records are encoded field by field, in order, with no names. So adding,
+//! removing or moving a field of any type that they reach changes the format. The golden files in
+//! `tests/data` hold it.
+
+pub(crate) mod peer;
+pub(crate) mod snapshot;
+
+/// The version of the stored format.
+pub const FORMAT: u16 = 1;

@@ -1,0 +1,199 @@
+//! The state as a stream of small records, so that neither writing nor reading it holds a second copy.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use quorate_model::{Calendar, Destination, Fence, JobId, Key, Run, Time, Timer, WorkerId};
+use serde::{Deserialize, Serialize};
+
+use crate::alerts::outbox::AlertQueue;
+use crate::declarations::Declaration;
+use crate::events::{Event, EventLog};
+use crate::history::changes::Change;
+use crate::jobs::job::Job;
+use crate::state::State;
+use crate::timers::table::Status;
+use crate::tokens::{IssuedToken, SignOuts};
+use crate::workers::Worker;
+
+/// Runs, timers and changes belong to the job before them. Variants are only ever added last.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Record<'a>(Part<'a>);
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Part<'a> {
+    End,
+    Header(Box<Header>),
+    Calendar(Cow<'a, Key>, Cow<'a, Calendar>),
+    Worker(Cow<'a, Worker>),
+    Event(Cow<'a, Event>),
+    Job(Arc<Job>),
+    LiveRun(Cow<'a, Run>),
+    ParkedRun(Cow<'a, Run>),
+    FinishedRun(Cow<'a, Run>),
+    Timer(Cow<'a, Timer>, Status),
+    SpentTimer(Cow<'a, Timer>),
+    Change(Cow<'a, Change>),
+    Token(Cow<'a, IssuedToken>),
+    SignOuts([u8; 32], Cow<'a, SignOuts>),
+    Declaration(Cow<'a, Key>, Cow<'a, Declaration>),
+    Alerts(Arc<Destination>, Arc<AlertQueue>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Header {
+    now: Time,
+    last_job: JobId,
+    last_worker: WorkerId,
+    last_fence: Fence,
+    last_ready_sequence: u64,
+    workers_version: u64,
+    stops_version: u64,
+    history_budget: u64,
+    events: EventLog,
+}
+
+impl State {
+    /// Equal states give equal records.
+    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        use Cow::Borrowed;
+        let workers = &self.context.workers;
+        let header = Header {
+            now: self.context.now,
+            last_job: self.last_job,
+            last_worker: workers.last_id,
+            last_fence: self.context.last_fence,
+            last_ready_sequence: self.indexes.last_sequence,
+            workers_version: workers.version,
+            stops_version: workers.stops_version,
+            history_budget: self.indexes.history_budget,
+            events: self.events.clone(),
+        };
+        let calendars = (self.calendars.iter())
+            .map(|(key, days)| Part::Calendar(Borrowed(key), Borrowed(days)));
+        let sign_outs = (self.tokens.sign_outs.iter())
+            .map(|(token, ended)| Part::SignOuts(*token, Borrowed(ended)));
+        let declarations = (self.declarations.iter())
+            .map(|(key, known)| Part::Declaration(Borrowed(key), Borrowed(known)));
+        let alerts =
+            (self.outbox.queues()).map(|(to, queue)| Part::Alerts(to.clone(), queue.clone()));
+        std::iter::once(Part::Header(Box::new(header)))
+            .chain(calendars)
+            .chain(workers.in_id_order().map(Borrowed).map(Part::Worker))
+            .chain(self.events.iter().map(Borrowed).map(Part::Event))
+            .chain(self.tokens.iter().map(Borrowed).map(Part::Token))
+            .chain(sign_outs)
+            .chain(declarations)
+            .chain(alerts)
+            .chain(self.jobs.values().flat_map(parts_of))
+            .chain([Part::End])
+            .map(Record)
+    }
+}
+
+fn parts_of(job: &Arc<Job>) -> impl Iterator<Item = Part<'_>> {
+    use Cow::Borrowed;
+    let (timers, history) = (&job.timers, &job.history);
+    let finished = history.runs().flat_map(|runs| runs.values());
+    std::iter::once(Part::Job(job.clone()))
+        .chain(job.live.iter().map(Borrowed).map(Part::LiveRun))
+        .chain(
+            timers
+                .parked()
+                .values()
+                .map(|run| Part::ParkedRun(Borrowed(run))),
+        )
+        .chain(finished.map(|run| Part::FinishedRun(Borrowed(run))))
+        .chain(
+            timers
+                .entries()
+                .map(|(timer, status)| Part::Timer(Borrowed(timer), status)),
+        )
+        .chain(
+            history
+                .spent_timers()
+                .map(|timer| Part::SpentTimer(Borrowed(timer))),
+        )
+        .chain(history.changes().iter().map(Borrowed).map(Part::Change))
+}
+
+/// Builds a state from records that were decoded.
+#[derive(Default)]
+pub struct SnapshotLoader {
+    state: State,
+    /// The job whose runs, timers and changes are being read.
+    job: Option<Job>,
+}
+
+impl SnapshotLoader {
+    /// Gives the state once its last record has come.
+    pub fn add(&mut self, record: Record<'_>) -> Option<State> {
+        let state = &mut self.state;
+        match (record.0, &mut self.job) {
+            (Part::End, _) => {
+                self.finish_job();
+                return Some(std::mem::take(&mut self.state));
+            }
+            (Part::Header(header), _) => {
+                state.context.now = header.now;
+                state.last_job = header.last_job;
+                state.context.workers.last_id = header.last_worker;
+                state.context.last_fence = header.last_fence;
+                state.indexes.last_sequence = header.last_ready_sequence;
+                state.context.workers.version = header.workers_version;
+                state.context.workers.stops_version = header.stops_version;
+                state.indexes.history_budget = header.history_budget;
+                state.events = header.events;
+            }
+            (Part::Calendar(key, days), _) => {
+                state
+                    .calendars
+                    .insert(key.into_owned(), Arc::new(days.into_owned()));
+            }
+            (Part::Worker(worker), _) => state.context.workers.insert(worker.into_owned()),
+            (Part::Event(event), _) => state.events.load(event.into_owned()),
+            (Part::Token(issued), _) => state.tokens.insert(issued.into_owned()),
+            (Part::SignOuts(token, ended), _) => {
+                state.tokens.sign_outs.insert(token, ended.into_owned());
+            }
+            (Part::Declaration(key, known), _) => {
+                state
+                    .declarations
+                    .insert(key.into_owned(), known.into_owned());
+            }
+            (Part::Alerts(to, queue), _) => state.outbox.insert(&to, Arc::unwrap_or_clone(queue)),
+            (Part::Job(job), _) => {
+                self.finish_job();
+                self.job = Some(Arc::unwrap_or_clone(job));
+            }
+            (Part::LiveRun(run), Some(job)) => job.live.insert(run.into_owned()),
+            (Part::ParkedRun(run), Some(job)) => job.timers.park(run.into_owned()),
+            (Part::FinishedRun(run), Some(job)) => {
+                job.history.insert_run(Arc::new(run.into_owned()))
+            }
+            (Part::Timer(timer, status), Some(job)) => {
+                job.timers.insert(Arc::new(timer.into_owned()), status)
+            }
+            (Part::SpentTimer(timer), Some(job)) => {
+                // The table mostly holds the same timer, and then the two share it, as they did before.
+                let shared = job.timers.entry(timer.key()).map(|(kept, _)| kept.clone());
+                let shared = shared.filter(|kept| **kept == *timer);
+                job.history
+                    .add_spent_timer(shared.unwrap_or_else(|| Arc::new(timer.into_owned())));
+            }
+            (Part::Change(change), Some(job)) => job.history.add_change(change.into_owned()),
+            (_, None) => {}
+        }
+        None
+    }
+
+    fn finish_job(&mut self) {
+        if let Some(job) = self.job.take() {
+            if !job.definition.is_deleted() {
+                self.state.link_to_parents(job.id(), job.spec());
+            }
+            self.state.insert_job(job);
+        }
+    }
+}

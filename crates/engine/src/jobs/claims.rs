@@ -1,0 +1,213 @@
+//! What workers do to a job: they claim attempts, and report, disown or lose them.
+//!
+//! An attempt is recorded twice, on its shard and as a claim of its worker. Everything here keeps
+//! the two in step, and the invariants check that they are.
+
+use quorate_model::{Attempt, Outcome, Phase, Reason, Run, Ticket, Time, Verdict, WorkerId};
+use quorate_protocol::Grant;
+
+use super::job::Job;
+use crate::context::ApplyContext;
+use crate::effects::Effect;
+use crate::runs::attempts::{finish_attempt, grant, grant_size, new_claim, undo_attempt};
+use crate::runs::holds::HeldAttempt;
+use crate::runs::shard::{awaits_first_attempt, lane_of};
+use crate::workers::{Claim, Worker};
+
+impl Job {
+    /// Starts an attempt, if this worker may start it now. `budget` is the bytes left in the answer.
+    pub(crate) fn claim(
+        &mut self,
+        ticket: Ticket,
+        worker: WorkerId,
+        budget: &mut usize,
+        context: &mut ApplyContext,
+    ) -> Option<Grant> {
+        let claim = match context.workers.get(worker)?.claims.get(&ticket) {
+            Some(&claim) => self
+                .confirm_claim(ticket, worker, context)
+                .then_some(claim)?,
+            None if *budget == 0 => return None,
+            None => self.start_attempt(ticket, worker, context)?,
+        };
+        let run = self.live.get(ticket.run.number)?;
+        let grant = grant(self.spec(), run, ticket, claim, context.now)?;
+        *budget = budget.saturating_sub(grant_size(&grant));
+        Some(grant)
+    }
+
+    /// A worker claims again when the first answer went astray, so it has started nothing. The
+    /// claim stands unless the attempt has been given up, or clocks were put back to before its time.
+    fn confirm_claim(
+        &mut self,
+        ticket: Ticket,
+        worker: WorkerId,
+        context: &mut ApplyContext,
+    ) -> bool {
+        let is_due = |run: &Run| run.due <= context.now + self.claim_lead(run, ticket.attempt);
+        let stands = self.live.get(ticket.run.number).is_some_and(is_due)
+            && self.live.running_shard(ticket).is_some();
+        if !stands {
+            self.disown(ticket, worker, context);
+        }
+        stands
+    }
+
+    /// When the attempt starts, if the worker may claim it now. The planner offered it by the same
+    /// rules, but the state may have moved since, and only this check is in the log's order.
+    fn claimable_from(
+        &self,
+        run: &Run,
+        ticket: Ticket,
+        worker: &Worker,
+        now: Time,
+    ) -> Option<Time> {
+        let (spec, shard) = (self.spec(), run.shards.get(ticket.shard as usize)?);
+        let Phase::Waiting {
+            worker: assigned,
+            from,
+            ready: true,
+        } = shard.phase
+        else {
+            return None;
+        };
+        // A timer's first claim is also its assignment, which saves each of millions a commit.
+        let open_to_any = run.timer().is_some() && shard.pinned.is_none();
+        let allowed = assigned.map_or(open_to_any, |assigned| assigned == worker.id)
+            && from <= now + self.claim_lead(run, ticket.attempt)
+            && shard.attempts.len() + 1 == ticket.attempt as usize
+            && worker.profile.can_run(spec)
+            && (spec.per_worker).is_none_or(|most| worker.attempts_of(self.id()) < most as usize);
+        allowed.then_some(from.max(now))
+    }
+
+    fn start_attempt(
+        &mut self,
+        ticket: Ticket,
+        id: WorkerId,
+        context: &mut ApplyContext,
+    ) -> Option<Claim> {
+        let (now, worker) = (context.now, context.workers.get(id)?);
+        let (spec, run) = (self.definition.spec(), self.live.get(ticket.run.number)?);
+        let started = self.claimable_from(run, ticket, worker, now)?;
+        let worker = worker.name.clone();
+
+        if awaits_first_attempt(&run.shards[ticket.shard as usize])
+            && let Some((cause, expected)) = self.expected_start(run)
+        {
+            let late = now - expected;
+            context.effects.push(Effect::ShardStarted { cause, late });
+        }
+        if !run.has_started() {
+            context.effects.push(Effect::RunStarted {
+                job: spec.key.clone(),
+                run: ticket.run,
+                due: run.due,
+            });
+        }
+        if let Some(timer) = run.timer() {
+            self.timers
+                .attempt_started(timer, run.number, spec.rate.map(|_| now));
+        }
+
+        let fence = context.next_fence();
+        let claim = new_claim(spec, run, &self.live, &self.cursor, fence, now);
+        context.workers.add_claim(id, ticket, claim);
+        let shard = self.live.shard_mut(ticket)?;
+        shard.phase = Phase::Running { stop: None };
+        // Most shards have one attempt, and history keeps the vector as it is.
+        shard.attempts.reserve_exact(1);
+        shard.attempts.push(Attempt {
+            worker,
+            fence,
+            started,
+            verdict: None,
+            outcome: None,
+        });
+        Some(claim)
+    }
+
+    pub(crate) fn report(
+        &mut self,
+        ticket: Ticket,
+        worker: WorkerId,
+        outcome: Outcome,
+        context: &mut ApplyContext,
+    ) {
+        if context.workers.drop_claim(worker, ticket)
+            && let Some(shard) = self.live.running_shard(ticket)
+        {
+            return finish_attempt(
+                shard,
+                outcome.verdict,
+                Some(outcome),
+                &self.definition,
+                context.now,
+            );
+        }
+        self.holds.remove(ticket, worker);
+        if let Some(worker) = context.workers.get(worker) {
+            self.record_late_result(ticket, &worker.name, outcome);
+        }
+    }
+
+    /// An attempt that was given up as lost stays lost, but its result is worth seeing.
+    fn record_late_result(&mut self, ticket: Ticket, worker: &str, outcome: Outcome) {
+        let (shard, attempt) = (
+            ticket.shard as usize,
+            (ticket.attempt as usize).wrapping_sub(1),
+        );
+        let awaits_result = |attempt: &Attempt| {
+            *attempt.worker == *worker
+                && attempt.outcome.is_none()
+                && matches!(attempt.verdict, Some((Verdict::Lost(_), _)))
+        };
+        let recorded = (self.run(ticket.run.number))
+            .and_then(|run| run.shards.get(shard)?.attempts.get(attempt));
+        if recorded.is_some_and(awaits_result) {
+            self.amend_run(ticket.run.number, |run| {
+                run.shards[shard].attempts[attempt].outcome = Some(outcome);
+            });
+        }
+    }
+
+    /// The worker says that it never started the attempt.
+    pub(crate) fn disown(&mut self, ticket: Ticket, worker: WorkerId, context: &mut ApplyContext) {
+        self.holds.remove(ticket, worker);
+        if context.workers.drop_claim(worker, ticket)
+            && let Some(shard) = self.live.running_shard(ticket)
+        {
+            undo_attempt(shard, &self.definition, context.now);
+        }
+    }
+
+    /// Gives up on an attempt whose worker is gone. It may still be running until `until`.
+    pub(crate) fn lose(&mut self, ticket: Ticket, worker: WorkerId, until: Time, now: Time) {
+        if self.holds.set_end(ticket, worker, Some(until)) {
+            return;
+        }
+        let is_timers = (self.live.get(ticket.run.number)).is_some_and(|run| run.timer().is_some());
+        let Some(shard) = self.live.running_shard(ticket) else {
+            return;
+        };
+        self.holds.add(HeldAttempt {
+            ticket,
+            worker,
+            lane: (!is_timers).then(|| lane_of(ticket.shard as usize, shard)),
+            since: shard.attempts.last().map_or(now, |attempt| attempt.started),
+            until: Some(until),
+        });
+        finish_attempt(
+            shard,
+            Verdict::Lost(Reason::WorkerLost),
+            None,
+            &self.definition,
+            now,
+        );
+    }
+
+    /// The worker of a lost attempt is renewing its lease again, so the attempt may outlast its hold.
+    pub(crate) fn hold_until_reported(&mut self, ticket: Ticket, worker: WorkerId) {
+        self.holds.set_end(ticket, worker, None);
+    }
+}

@@ -1,0 +1,200 @@
+//! How due times become runs, or are recorded as skipped, as the cursor moves past them.
+
+use quorate_model::{
+    Cause, Name, Phase, Reason, Run, Shard, SkippedRange, Span, Ticket, Time, Verdict, WorkerId,
+};
+
+use super::job::Job;
+use crate::command::Decision;
+use crate::context::ApplyContext;
+use crate::cursor::{CursorPosition, SPARSE_GAP};
+use crate::history::changes::{Change, ChangeKind};
+use crate::runs::shard::{finish_waiting, is_automatic, is_fresh, is_untouched, waiting};
+
+/// A skipped range is kept as a sparse run is if its due times lie this far apart on average. It is
+/// half of `SPARSE_GAP`, since a range of two times spans only one gap.
+const SPARSE_RANGE_GAP: Span = Span(SPARSE_GAP.0 / 2);
+
+impl Job {
+    /// A decision counts only if the revision and the cursor are still those that it was planned
+    /// from. This check is what makes a due time fire once, whichever leaders propose it.
+    pub(crate) fn apply_decision(&mut self, decision: &Decision, context: &mut ApplyContext) {
+        let current = (self.definition.revision(), self.cursor.position());
+        match decision {
+            Decision::Fire {
+                revision,
+                due,
+                next,
+                start_delay,
+                workers,
+                ..
+            } => {
+                if current == (*revision, CursorPosition::Next(*due)) {
+                    self.fire(*due, *next, *start_delay, workers, context);
+                }
+            }
+            Decision::Advance {
+                revision,
+                from,
+                to,
+                missed,
+                ..
+            } => {
+                if current == (*revision, *from) {
+                    if let Some((through, count)) = *missed {
+                        self.skip_through(through, Some(count), Reason::Missed, context);
+                    }
+                    self.cursor.move_to(*to);
+                }
+            }
+            Decision::Assign { ticket, worker } => self.assign(*ticket, *worker),
+            // Settling, which follows every change, is all that a wake asks for.
+            Decision::Wake(_) | Decision::Silent { .. } | Decision::Forget(_) => {}
+        }
+    }
+
+    fn fire(
+        &mut self,
+        due: Time,
+        next: CursorPosition,
+        start_delay: Span,
+        workers: &[Option<WorkerId>],
+        context: &mut ApplyContext,
+    ) {
+        let sparse = match next {
+            CursorPosition::Next(next) => next - due >= SPARSE_GAP,
+            _ => self.cursor.follows_long_gap(due),
+        };
+        self.cursor.move_to(next);
+        self.cursor.set_last_due(due);
+        if self.cursor.was_requested(due) && self.was_backfilled(due) {
+            return;
+        }
+        let mut run = self.new_run(due, Cause::Schedule, due + self.spec().offset(), context);
+        run.sparse = sparse;
+        let from = match start_delay {
+            Span::ZERO => run.opens,
+            delay => run.opens.max(context.now + delay),
+        };
+        for (index, shard) in run.shards.iter_mut().enumerate() {
+            shard.phase = waiting(shard.pinned.or(workers.get(index).copied().flatten()), from);
+        }
+        self.open_automatic_run(run, context);
+    }
+
+    fn was_backfilled(&self, due: Time) -> bool {
+        let covers = |change: &Change| match change.kind {
+            ChangeKind::Backfilled { from, through, .. } => (from..=through).contains(&due),
+            _ => false,
+        };
+        // The short list of changes rules out most times before the runs are searched.
+        self.backfill.contains_key(&due)
+            || (self.history.changes().iter().any(covers)
+                && !self.runs_for(&[due].into()).is_empty())
+    }
+
+    fn assign(&mut self, ticket: Ticket, to: Option<WorkerId>) {
+        if let Some(shard) = self.live.shard_mut(ticket)
+            && shard.attempts.len() + 1 == ticket.attempt as usize
+            && shard.pinned.is_none()
+            && let Phase::Waiting { worker, .. } = &mut shard.phase
+        {
+            *worker = to;
+        }
+    }
+
+    /// Fires once every parent has succeeded since the last firing, for the latest of their due times.
+    pub(crate) fn parent_succeeded(
+        &mut self,
+        parent: &Name,
+        due: Time,
+        context: &mut ApplyContext,
+    ) {
+        self.parents_done.insert(parent.clone(), due);
+        let mut parents = self.spec().parents().iter();
+        if !parents.all(|parent| self.parents_done.contains_key(parent)) {
+            return;
+        }
+        let dues = std::mem::take(&mut self.parents_done).into_values();
+        let due = dues.max().unwrap_or(due);
+        let timing = &self.spec().timing;
+        if timing.start.is_some_and(|start| due < start) || timing.end.is_some_and(|end| due > end)
+        {
+            return;
+        }
+        let mut run = self.new_run(due, Cause::After, context.now, context);
+        run.sparse = self.cursor.follows_long_gap(due);
+        if self.cursor.last_due() < Some(due) {
+            self.cursor.set_last_due(due);
+        }
+        self.open_automatic_run(run, context);
+    }
+
+    /// There is no caller to refuse, so a full job makes room instead. Its oldest automatic run that
+    /// has nothing under way skips the shards that still wait. Such a run may have finished shards,
+    /// so one stuck shard does not cost its siblings their turns.
+    fn open_automatic_run(&mut self, run: Run, context: &mut ApplyContext) {
+        let was_full = self.live.is_full(self.spec());
+        self.live.insert(run);
+        let is_idle = |shard: &Shard| shard.verdict().is_some() || is_fresh(shard);
+        let can_go = |run: &&Run| is_automatic(run) && run.shards.iter().all(is_idle);
+        if was_full
+            && let Some(number) = self.live.iter().find(can_go).map(|run| run.number)
+            && let Some(mut oldest) = self.live.remove(number)
+        {
+            finish_waiting(&mut oldest, Verdict::Skipped(Reason::Backlog));
+            self.retire(oldest, context);
+        }
+    }
+
+    /// Takes back the firings that were committed early and are not due yet, as if they had never been.
+    pub(super) fn withdraw_early_firings(&mut self, now: Time) {
+        // The cursor must not go back past a run that was cancelled or, if clocks were put back, started.
+        let touched =
+            (self.live.iter()).filter(|run| run.cause == Cause::Schedule && !is_untouched(run));
+        let touched = touched.chain(self.history.newest_scheduled());
+        let floor = touched.map(Run::through).max().unwrap_or(Time::MIN);
+        let early = self.live.extract(|run| {
+            run.cause == Cause::Schedule && run.opens > now && run.due > floor && is_untouched(run)
+        });
+        if let Some(first) = early.iter().map(|run| run.due).min() {
+            self.cursor.move_to(CursorPosition::Next(first));
+            // A new schedule may have a due time between now and the one that was taken back.
+            self.cursor
+                .set_last_due((first - Span(1)).min(now).max(floor));
+        }
+    }
+
+    /// Leaves the present schedule. Due times that it still owed are recorded as skipped.
+    pub(super) fn stop_schedule(&mut self, reason: Reason, context: &mut ApplyContext) {
+        if self.cursor.is_behind(context.now) {
+            self.skip_through(context.now, None, reason, context);
+        }
+        self.cursor.move_to(CursorPosition::Idle);
+    }
+
+    /// Records the due times from the cursor on as one skipped range. Only the planner can count them.
+    fn skip_through(
+        &mut self,
+        through: Time,
+        count: Option<u64>,
+        reason: Reason,
+        context: &mut ApplyContext,
+    ) {
+        let Some(due) = self.cursor.next_due() else {
+            return;
+        };
+        let mut run = self.live.new_empty_run(&self.definition, due, context.now);
+        run.sparse = count
+            .is_some_and(|count| (through - due).0 / count.max(1) >= SPARSE_RANGE_GAP.0)
+            || (through == due && self.cursor.follows_long_gap(due));
+        run.skipped_range = Some(Box::new(SkippedRange {
+            through,
+            count,
+            reason,
+            last_number: run.number,
+        }));
+        self.cursor.set_last_due(through);
+        self.retire(run, context);
+    }
+}

@@ -1,0 +1,368 @@
+//! One job: its parts, how they are read, and the settling that follows every change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::iter::Peekable;
+use std::sync::Arc;
+
+use quorate_model::{Cause, JobId, Name, Run, RunId, Span, Spec, Time, Verdict};
+use serde::{Deserialize, Serialize};
+
+use crate::alerts::rules::AlertState;
+use crate::context::ApplyContext;
+use crate::cursor::{Cursor, CursorPosition, LOOKAHEAD};
+use crate::deadline::Deadline;
+use crate::definition::Definition;
+use crate::effects::{Effect, TimedCause};
+use crate::history::History;
+use crate::history::changes::{Change, ChangeKind};
+use crate::runs::attempts::claim_lead;
+use crate::runs::holds::{HeldAttempt, Holds};
+use crate::runs::live::LiveRuns;
+use crate::runs::overlap::apply_overlap_policy;
+use crate::timers::admission::apply_timer_policies;
+use crate::timers::requests::TimerRequests;
+use crate::timers::table::Timers;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub(crate) definition: Definition,
+    pub(crate) cursor: Cursor,
+    pub(crate) live: LiveRuns,
+    pub(super) holds: Holds,
+    pub(super) parents_done: BTreeMap<Name, Time>,
+    pub(super) backfill: BTreeMap<Time, Name>,
+    pub(super) deadline: Deadline,
+    /// Its place in the index of jobs that have a shard to offer, if it has one.
+    pub(crate) ready_sequence: Option<u64>,
+    pub(super) alerts: AlertState,
+    pub(crate) history: History,
+    pub(crate) timers: Timers,
+}
+
+/// When a job is next due.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Upcoming {
+    At(Time),
+    /// The schedule's first time after this one.
+    FirstAfter(Time),
+    Unknown,
+}
+
+/// Reading a job.
+impl Job {
+    pub fn id(&self) -> JobId {
+        self.definition.id()
+    }
+
+    pub fn spec(&self) -> &Arc<Spec> {
+        self.definition.spec()
+    }
+
+    pub fn definition(&self) -> &Definition {
+        &self.definition
+    }
+
+    pub fn cursor(&self) -> &Cursor {
+        &self.cursor
+    }
+
+    pub fn live_runs(&self) -> &LiveRuns {
+        &self.live
+    }
+
+    pub fn timers(&self) -> &Timers {
+        &self.timers
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
+    }
+
+    pub fn holds(&self) -> &[HeldAttempt] {
+        self.holds.all()
+    }
+
+    /// The parents that have succeeded since the job last fired, with their due times.
+    pub fn parents_done(&self) -> &BTreeMap<Name, Time> {
+        &self.parents_done
+    }
+
+    /// The past due times that wait to run one at a time, and who asked for each.
+    pub fn backfill(&self) -> &BTreeMap<Time, Name> {
+        &self.backfill
+    }
+
+    /// When a policy next has something to do, if nothing else happens first.
+    pub fn deadline(&self) -> Option<Time> {
+        self.deadline.get()
+    }
+
+    pub fn run_id(&self, run: &Run) -> RunId {
+        RunId {
+            job: self.id(),
+            number: run.number,
+        }
+    }
+
+    /// How many unfinished runs the job may have, apart from its timers'.
+    pub fn run_capacity(&self) -> usize {
+        self.live.capacity(self.spec())
+    }
+
+    /// How long before its time this attempt of one of the run's shards may be claimed.
+    pub fn claim_lead(&self, run: &Run, attempt: u32) -> Span {
+        claim_lead(self.spec(), run, attempt)
+    }
+
+    /// When the firing of a due time is committed.
+    pub fn fire_at(&self, due: Time) -> Time {
+        due + self.spec().offset() - LOOKAHEAD
+    }
+
+    /// The cursor alone cannot say, since it moves past a due time when that is fired, which is early.
+    pub fn upcoming(&self, now: Time) -> Upcoming {
+        let fired = (self.live.opening_after(now)).find(|run| run.cause == Cause::Schedule);
+        match (fired, self.cursor.position()) {
+            (Some(run), _) => Upcoming::At(run.due),
+            (None, CursorPosition::Next(due)) => Upcoming::At(due),
+            (None, CursorPosition::PlanFrom(time)) => Upcoming::FirstAfter(time),
+            (None, _) => Upcoming::Unknown,
+        }
+    }
+
+    /// The run with that number, or the skipped range that it was merged into.
+    pub fn run(&self, number: u64) -> Option<&Run> {
+        self.live.get(number).or_else(|| {
+            let parked = self.timers.parked().get(&number);
+            Some(parked.or_else(|| self.history.run(number))?)
+        })
+    }
+
+    /// The runs with lower numbers, finished or not, newest first.
+    pub fn runs_before(&self, number: u64) -> impl Iterator<Item = &Run> {
+        type Source<'a> = Box<dyn Iterator<Item = &'a Run> + 'a>;
+        let kept = (self.history.runs().chain([self.timers.parked()]))
+            .map(|runs| Box::new(runs.range(..number).rev().map(|(_, run)| &**run)) as Source<'_>);
+        let live: Source<'_> = Box::new(self.live.before(number));
+        let mut sources: Vec<Peekable<Source<'_>>> =
+            kept.chain([live]).map(Iterator::peekable).collect();
+        std::iter::from_fn(move || {
+            let heads =
+                (sources.iter_mut()).filter_map(|source| Some((source.peek()?.number, source)));
+            heads.max_by_key(|(number, _)| *number)?.1.next()
+        })
+    }
+
+    /// The newest run of each of these due times that has started or still may.
+    pub fn runs_for(&self, times: &BTreeSet<Time>) -> BTreeMap<Time, &Run> {
+        let mut found = BTreeMap::new();
+        for run in self.runs_before(u64::MAX) {
+            if !matches!(run.cause, Cause::Manual(_) | Cause::Timer(_))
+                && times.contains(&run.due)
+                && (run.has_started() || run.verdict().is_none())
+            {
+                found.entry(run.due).or_insert(run);
+            }
+        }
+        found
+    }
+
+    /// When the planner must next look at the job.
+    pub(crate) fn next_wake(&self) -> Option<Time> {
+        let planning = match self.cursor.position() {
+            CursorPosition::PlanFrom(_) => Some(Time::MIN),
+            CursorPosition::Next(due) => Some(self.fire_at(due)),
+            CursorPosition::Broken { retry, .. } => Some(retry),
+            CursorPosition::Idle | CursorPosition::AfterRun => None,
+        };
+        planning.into_iter().chain(self.deadline.get()).min()
+    }
+
+    /// When the run's shards should have their first attempts, which is what lateness counts from.
+    /// Jitter is not lateness, and neither is the wait of a past due time that a person asked for.
+    pub(super) fn expected_start(&self, run: &Run) -> Option<(TimedCause, Time)> {
+        match &run.cause {
+            Cause::Schedule if !self.cursor.was_requested(run.due) => {
+                Some((TimedCause::Schedule, run.opens))
+            }
+            Cause::Timer(timer) => Some((TimedCause::Timer, self.expected_timer_start(timer.at)?)),
+            _ => None,
+        }
+    }
+
+    /// A pause and a `rate` hold timers back on purpose, so that wait is not lateness either.
+    pub(super) fn expected_timer_start(&self, at: Time) -> Option<Time> {
+        if self.definition.is_paused() || self.spec().rate.is_some() {
+            return None;
+        }
+        let resumed = (self.history.changes().iter().rev())
+            .take_while(|change| change.at > at)
+            .find(|change| matches!(change.kind, ChangeKind::Resumed { .. }));
+        Some(resumed.map_or(at, |change| change.at))
+    }
+
+    /// It has been deleted, and nothing of it can still be running.
+    pub(crate) fn can_be_dropped(&self) -> bool {
+        self.definition.is_deleted() && self.live.is_empty() && self.holds().is_empty()
+    }
+}
+
+/// What every kind of change to a job shares.
+impl Job {
+    pub(crate) fn new(id: JobId, spec: Arc<Spec>, now: Time) -> Job {
+        Job {
+            definition: Definition::new(id, spec, now),
+            cursor: Cursor::NEW,
+            live: LiveRuns::new(),
+            holds: Holds::default(),
+            parents_done: BTreeMap::new(),
+            backfill: BTreeMap::new(),
+            deadline: Deadline::default(),
+            ready_sequence: None,
+            alerts: AlertState::default(),
+            history: History::default(),
+            timers: Timers::default(),
+        }
+    }
+
+    /// Applies every policy as of now, and notes when one will next have something to do.
+    ///
+    /// This is the only place where policies are applied, and it runs after every change. A change
+    /// therefore only has to state what happened, and a new leader has nothing to recover.
+    pub(crate) fn settle(&mut self, context: &mut ApplyContext) {
+        self.holds.expire(context.now, &mut context.workers);
+        self.retire_finished(context);
+        // A run that a policy finishes may clear the way for another, so this goes on until none does.
+        loop {
+            self.admit_backfill(context);
+            let Job {
+                definition,
+                cursor,
+                live,
+                holds,
+                timers,
+                deadline,
+                ..
+            } = self;
+            *deadline = Deadline::at(holds.next_expiry());
+            apply_overlap_policy(live, holds, definition, cursor, deadline, context);
+            for expired in apply_timer_policies(timers, live, holds, definition, deadline, context)
+            {
+                self.retire(expired, context);
+            }
+            if !self.retire_finished(context) {
+                break;
+            }
+        }
+        self.alerts.check_late(
+            &self.definition,
+            &mut self.live,
+            &mut self.deadline,
+            context,
+        );
+        if self.cursor.position() == CursorPosition::AfterRun
+            && !self.live.iter().any(|run| run.cause == Cause::Schedule)
+        {
+            self.cursor.plan_from(context.now);
+        }
+    }
+
+    /// A backfill runs its due times one at a time, oldest first.
+    fn admit_backfill(&mut self, context: &ApplyContext) {
+        let is_backfill = |run: &Run| matches!(run.cause, Cause::Backfill { .. });
+        if !self.backfill.is_empty()
+            && !self.live.iter().any(is_backfill)
+            && let Some((due, by)) = self.backfill.pop_first()
+        {
+            let run = self.new_run(due, Cause::Backfill { by }, context.now, context);
+            self.live.insert(run);
+        }
+    }
+
+    pub(super) fn new_run(
+        &mut self,
+        due: Time,
+        cause: Cause,
+        opens: Time,
+        context: &ApplyContext,
+    ) -> Run {
+        self.live
+            .new_run(&self.definition, due, cause, opens, context)
+    }
+
+    /// Gives whether any run had finished.
+    fn retire_finished(&mut self, context: &mut ApplyContext) -> bool {
+        let finished = self.live.extract(|run| run.verdict().is_some());
+        let any = !finished.is_empty();
+        for run in finished {
+            self.retire(run, context);
+        }
+        any
+    }
+
+    /// Moves a finished run into history, and tells those who wait for it: alerts, children and its timer.
+    pub(super) fn retire(&mut self, mut run: Run, context: &mut ApplyContext) {
+        let Some(verdict) = run.verdict() else { return };
+        let kept = !self.definition.is_deleted();
+        if kept && verdict == Verdict::Succeeded && !run.counted {
+            run.counted = true;
+            context.successes.push((self.spec().key.clone(), run.due));
+        }
+        let run = Arc::new(run);
+        context.effects.push(Effect::RunFinished {
+            job: self.spec().key.clone(),
+            id: self.run_id(&run),
+            run: run.clone(),
+            verdict,
+        });
+        if !kept {
+            return;
+        }
+        self.alerts
+            .run_finished(&self.definition, &run, verdict, context);
+        if let Some(timer) = run.timer() {
+            self.timers.run_finished(timer, run.number, verdict);
+            self.history.add_spent_timer(timer.clone());
+        }
+        self.history.add_run(run);
+    }
+
+    /// Changes a run wherever it is kept.
+    pub(super) fn amend_run(&mut self, number: u64, amend: impl FnOnce(&mut Run)) {
+        if let Some(run) = self.live.get_mut(number) {
+            amend(run);
+        } else if let Some(mut run) = self.timers.unpark(number) {
+            amend(&mut run);
+            self.timers.park(run);
+        } else if let Some(mut run) = self.history.take_run(number) {
+            amend(&mut run);
+            self.history.add_run(Arc::new(run));
+        }
+    }
+
+    pub(crate) fn timer_requests(&mut self, now: Time) -> TimerRequests<'_> {
+        TimerRequests {
+            timers: &mut self.timers,
+            live: &mut self.live,
+            history: &mut self.history,
+            now,
+        }
+    }
+
+    pub(super) fn record_change(
+        &mut self,
+        by: &Name,
+        kind: ChangeKind,
+        context: &mut ApplyContext,
+    ) {
+        let change = Change {
+            at: context.now,
+            by: by.clone(),
+            revision: self.definition.revision(),
+            kind,
+        };
+        self.history.add_change(change.clone());
+        let job = self.spec().key.clone();
+        context.effects.push(Effect::JobChanged { job, change });
+    }
+}

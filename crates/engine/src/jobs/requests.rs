@@ -1,0 +1,370 @@
+//! What people do to a job: change its definition, act on its runs, and mend it after a disaster.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use quorate_model::{
+    Cause, Manual, Name, Phase, Reason, Run, RunId, Time, Trigger, Verdict, limits,
+};
+
+use super::job::Job;
+use crate::command::request::Put;
+use crate::context::ApplyContext;
+use crate::cursor::{CursorPosition, LOOKAHEAD};
+use crate::definition::RESTORE;
+use crate::history::History;
+use crate::history::changes::ChangeKind;
+use crate::refusal::Refusal;
+use crate::runs::shard::{finish_waiting, is_waiting, last_verdict_or_skip, reopen, stop};
+use crate::timers::table::Timers;
+
+/// Changes to the definition. Most begin by withdrawing the firings that were committed early, so
+/// that the change holds for every due time that has not come.
+impl Job {
+    pub(crate) fn create(&mut self, put: Put, by: &Name, context: &mut ApplyContext) {
+        self.definition.create(put.spec, context.now);
+        self.record_change(by, ChangeKind::Created, context);
+        if put.paused == Some(true) {
+            self.definition.set_paused(by, context.now);
+            self.record_change(by, ChangeKind::Paused, context);
+        }
+        self.cursor.start(&self.definition, context.now);
+    }
+
+    pub(crate) fn edit(&mut self, put: Put, by: &Name, context: &mut ApplyContext) {
+        let revision = self.definition.revision();
+        if put.spec != *self.spec() {
+            self.withdraw_early_firings(context.now);
+            let rescheduled = put.spec.timing != self.spec().timing;
+            if rescheduled {
+                self.stop_schedule(Reason::JobChanged, context);
+            }
+            let before = self.definition.replace_spec(put.spec);
+            let spec = self.definition.spec();
+            self.alerts
+                .notify_edited(&before.notify, &spec.notify, &mut self.live);
+            self.parents_done
+                .retain(|parent, _| spec.parents().contains(parent));
+            if rescheduled {
+                self.cursor.start(&self.definition, context.now);
+            }
+            self.record_change(by, ChangeKind::Edited { before }, context);
+        }
+        // One request makes one revision, even if it both edits and pauses.
+        let edited = self.definition.replace_revision(revision);
+        match put.paused {
+            Some(true) => self.pause(by, context),
+            Some(false) => self.resume(None, by, context),
+            None => {}
+        }
+        self.definition
+            .replace_revision(self.definition.revision().max(edited));
+    }
+
+    pub(crate) fn pause(&mut self, by: &Name, context: &mut ApplyContext) {
+        // A pause after a restore is the caller's own, which resuming the restored jobs leaves alone.
+        if !self.definition.is_paused() || self.definition.is_paused_by_restore() {
+            self.withdraw_early_firings(context.now);
+            self.stop_schedule(Reason::Paused, context);
+            self.definition.set_paused(by, context.now);
+            self.record_revision(by, ChangeKind::Paused, context);
+        }
+    }
+
+    pub(crate) fn resume(&mut self, from: Option<Time>, by: &Name, context: &mut ApplyContext) {
+        if self.definition.is_paused() {
+            self.definition.clear_paused();
+            self.cursor.resume(&self.definition, from, context.now);
+            self.record_revision(by, ChangeKind::Resumed { from }, context);
+        }
+    }
+
+    pub(crate) fn calendar_changed(&mut self, by: &Name, context: &mut ApplyContext) {
+        use CursorPosition::{AfterRun, Broken, Idle, Next, PlanFrom};
+        let now = context.now;
+        self.withdraw_early_firings(now);
+        match (self.cursor.position(), &self.spec().timing.trigger) {
+            // What is due already was due under the old calendar, and still runs.
+            (Next(due), _) if due <= now => {}
+            (PlanFrom(_) | AfterRun | Broken { .. }, _) => {}
+            // The delay goes on from where it is.
+            (Next(due), &Trigger::Delay(delay)) => {
+                self.cursor.move_to(PlanFrom(now.min(due - delay)))
+            }
+            (Next(_) | Idle, _) => self.cursor.start(&self.definition, now),
+        }
+        self.record_revision(by, ChangeKind::CalendarChanged, context);
+    }
+
+    /// Attempts that are running go on, and the job is dropped when the last of them has ended.
+    pub(crate) fn delete(&mut self, by: &Name, context: &mut ApplyContext) {
+        self.withdraw_early_firings(context.now);
+        self.definition.delete();
+        self.record_change(by, ChangeKind::Deleted, context);
+        self.cursor.move_to(CursorPosition::Idle);
+        (self.history, self.timers) = (History::default(), Timers::default());
+        self.backfill.clear();
+        self.parents_done.clear();
+        for run in self.live.iter_mut() {
+            finish_waiting(run, Verdict::Cancelled(Reason::JobChanged));
+        }
+    }
+
+    fn record_revision(&mut self, by: &Name, kind: ChangeKind, context: &mut ApplyContext) {
+        self.definition.revise();
+        self.record_change(by, kind, context);
+    }
+}
+
+/// Acts on runs.
+impl Job {
+    /// Gives the new run, or the one that an earlier request with the same idempotency key made.
+    pub(crate) fn trigger(
+        &mut self,
+        manual: Manual,
+        context: &mut ApplyContext,
+    ) -> Result<RunId, Refusal> {
+        let key = &manual.idempotency_key;
+        let has_key = |run: &&Run| matches!(&run.cause, Cause::Manual(other) if other.idempotency_key == *key);
+        let earlier = self.live.iter().find(has_key).map(|run| run.number);
+        if let Some(number) = earlier.or_else(|| self.history.triggered_with(key)) {
+            return Ok(RunId {
+                job: self.id(),
+                number,
+            });
+        }
+        self.check_capacity()?;
+        let (by, now) = (manual.by.clone(), context.now);
+        let run = self.new_run(now, Cause::Manual(Arc::new(manual)), now, context);
+        let id = self.run_id(&run);
+        self.live.insert(run);
+        self.record_change(&by, ChangeKind::Triggered(id), context);
+        Ok(id)
+    }
+
+    fn check_capacity(&self) -> Result<(), Refusal> {
+        if self.live.is_full(self.spec()) {
+            let (key, capacity) = (&self.spec().key, self.run_capacity());
+            return Err(Refusal::Conflict(format!(
+                "job \"{key}\" has {capacity} unfinished runs, which is its limit"
+            )));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn cancel(&mut self, id: RunId, by: &Name, context: &mut ApplyContext) {
+        for held in self.holds().iter().filter(|held| held.ticket.run == id) {
+            context.workers.request_stop(held.worker, held.ticket);
+        }
+        if let Some(run) = self.timers.unpark(id.number) {
+            self.live.insert(run);
+        }
+        let Some(run) = self.live.get_mut(id.number) else {
+            return;
+        };
+        let mut changed = false;
+        for (index, shard) in run.shards.iter_mut().enumerate() {
+            let before = shard.phase;
+            stop(id, index, shard, Reason::ByHand, &mut context.workers);
+            changed |= shard.phase != before;
+        }
+        if changed {
+            self.record_change(by, ChangeKind::Cancelled(id), context);
+        }
+    }
+
+    pub(crate) fn rerun(
+        &mut self,
+        id: RunId,
+        shard: Option<u32>,
+        by: &Name,
+        context: &mut ApplyContext,
+    ) -> Result<(), Refusal> {
+        let mut run = self.check_rerun(id, shard, context.now)?.clone();
+        let was_finished = run.verdict().is_some();
+        if !reopen(&mut run, shard, context.now) {
+            return Ok(());
+        }
+        if was_finished {
+            self.check_capacity()?;
+            run.opens = context.now;
+        }
+        self.live.remove(id.number);
+        self.timers.unpark(id.number);
+        self.history.take_run(id.number);
+        match run.timer() {
+            // A timer's run waits for room under `concurrency` like any other.
+            Some(_) if was_finished => self.timers.park(run),
+            _ => self.live.insert(run),
+        }
+        self.record_change(by, ChangeKind::Rerun { run: id, shard }, context);
+        Ok(())
+    }
+
+    fn check_rerun(&self, id: RunId, shard: Option<u32>, now: Time) -> Result<&Run, Refusal> {
+        let run = self.run(id.number).ok_or_else(|| Refusal::no_run(id))?;
+        if run.skipped_range.is_some() {
+            return Err(Refusal::Conflict(format!(
+                "run {id} stands for due times that were skipped; backfill them instead"
+            )));
+        }
+        if let Some(index) = shard.filter(|index| *index as usize >= run.shards.len()) {
+            return Err(Refusal::NotFound(format!(
+                "run {id} has no shard {index}; its shards are 0 to {}",
+                run.shards.len() - 1
+            )));
+        }
+        if run.timer().is_some_and(|timer| timer.has_expired(now)) {
+            return Err(Refusal::Conflict(format!(
+                "the timer of run {id} has expired; put it again with a new time"
+            )));
+        }
+        if (run.timer()).is_some_and(|timer| !self.timers.still_wants(timer, run.number)) {
+            return Err(Refusal::Conflict(format!(
+                "the timer of run {id} has been moved or cancelled since"
+            )));
+        }
+        if run.attempts().count() >= limits::ATTEMPTS * run.shards.len() {
+            return Err(Refusal::Conflict(format!(
+                "run {id} has made {} attempts a shard, which is the limit",
+                limits::ATTEMPTS
+            )));
+        }
+        Ok(run)
+    }
+
+    /// Gives how many holds it ended.
+    pub(crate) fn release(
+        &mut self,
+        shard: Option<u32>,
+        by: &Name,
+        context: &mut ApplyContext,
+    ) -> u64 {
+        let holds = self.holds.release(shard, &mut context.workers);
+        if holds > 0 {
+            self.record_change(by, ChangeKind::Released { holds }, context);
+        }
+        holds
+    }
+
+    /// Gives how many due times it queued.
+    pub(crate) fn queue_backfill(
+        &mut self,
+        times: Vec<Time>,
+        again: bool,
+        by: &Name,
+        context: &mut ApplyContext,
+    ) -> Result<u64, Refusal> {
+        // From the cursor on, the schedule itself still accounts for the due times.
+        let cursor = self.cursor.next_due().unwrap_or(Time::MAX);
+        let is_open = |time: &Time| {
+            *time <= context.now && *time < cursor && !self.backfill.contains_key(time)
+        };
+        let mut times: BTreeSet<Time> = times.into_iter().filter(is_open).collect();
+        for (time, run) in self.runs_for(&times) {
+            if !again || run.verdict().is_none() {
+                times.remove(&time);
+            }
+        }
+        if self.backfill.len() + times.len() > limits::BACKFILL_TIMES {
+            return Err(Refusal::TooLarge(format!(
+                "at most {} due times of a job can wait for backfill",
+                limits::BACKFILL_TIMES
+            )));
+        }
+        let count = times.len() as u64;
+        if let Some((&from, &through)) = times.first().zip(times.last()) {
+            self.backfill
+                .extend(times.into_iter().map(|time| (time, by.clone())));
+            self.record_change(
+                by,
+                ChangeKind::Backfilled {
+                    from,
+                    through,
+                    count,
+                },
+                context,
+            );
+        }
+        Ok(count)
+    }
+
+    /// Gives how many due times it dropped.
+    pub(crate) fn cancel_backfill(&mut self, by: &Name, context: &mut ApplyContext) -> u64 {
+        let count = std::mem::take(&mut self.backfill).len() as u64;
+        if count > 0 {
+            self.record_change(by, ChangeKind::BackfillCancelled { count }, context);
+        }
+        count
+    }
+}
+
+/// Recovery from wrong clocks, and from a backup.
+impl Job {
+    /// Takes back the times that were stored while all clocks ran ahead. Gives whether the job is
+    /// planned afresh.
+    pub(crate) fn repair_cursor(&mut self, by: &Name, context: &mut ApplyContext) -> bool {
+        let now = context.now;
+        self.rebase_future_waits(now);
+        let fired_ahead = (self.cursor.last_due()).is_some_and(|last| last > now + LOOKAHEAD);
+        let planned_ahead = match (self.cursor.position(), &self.spec().timing.trigger) {
+            (CursorPosition::Next(due), Trigger::Delay(delay)) => due > now + *delay,
+            // Only the planner could tell whether this is the next time, and asking it again is harmless.
+            (CursorPosition::Next(time) | CursorPosition::PlanFrom(time), _) => time > now,
+            _ => false,
+        };
+        if self.definition.is_deleted() || !(fired_ahead || planned_ahead) {
+            return false;
+        }
+        if fired_ahead {
+            for run in (self.live.iter_mut()).filter(|run| run.opens > now && run.timer().is_none())
+            {
+                finish_waiting(run, Verdict::Cancelled(Reason::ByHand));
+            }
+            self.cursor.set_last_due(now);
+        } else {
+            self.withdraw_early_firings(now);
+        }
+        if fired_ahead || !self.cursor.is_behind(now) {
+            self.cursor.start(&self.definition, now);
+        }
+        self.record_revision(by, ChangeKind::CursorRepaired, context);
+        true
+    }
+
+    /// Holds and retries that count from an attempt which started in the future count from now.
+    fn rebase_future_waits(&mut self, now: Time) {
+        self.holds.rebase_future(now);
+        let runs = (self.live.iter()).chain(self.timers.parked().values().map(|run| &**run));
+        let ahead = runs.filter(|run| run.attempts().any(|attempt| attempt.started > now));
+        for number in Vec::from_iter(ahead.map(|run| run.number)) {
+            self.amend_run(number, |run| {
+                for shard in &mut run.shards {
+                    if let Phase::Waiting { from, .. } = &mut shard.phase {
+                        *from = now;
+                    }
+                }
+            });
+        }
+    }
+
+    /// Pauses a job from a backup. `floor` is above every run number that the old cluster issued.
+    pub(crate) fn restore(&mut self, floor: u64, context: &mut ApplyContext) {
+        self.live.raise_numbers(floor);
+        self.backfill.clear();
+        self.history.mark_incomplete_through(context.now);
+        // The old cluster may have gone on to run these, so they do not start by themselves.
+        for run in self.live.iter_mut().filter(|run| run.timer().is_none()) {
+            for shard in run.shards.iter_mut().filter(|shard| is_waiting(shard)) {
+                shard.phase = Phase::Finished(last_verdict_or_skip(shard, Reason::Paused));
+            }
+        }
+        // Unlike a pause, this records no skip: the due times since the backup may well have run.
+        if !self.definition.is_paused() && !self.definition.is_deleted() {
+            let by = RESTORE.into();
+            self.definition.set_paused(&by, context.now);
+            self.cursor.move_to(CursorPosition::Idle);
+            self.record_revision(&by, ChangeKind::Paused, context);
+        }
+    }
+}

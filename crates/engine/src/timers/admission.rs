@@ -1,0 +1,157 @@
+//! `concurrency`, `rate` and `expires`: which timers get a run, and which of those may start.
+
+use quorate_model::{Cause, Phase, Reason, Run, Shard, Span, Verdict, limits};
+
+use super::table::{NextTimer, Timers, resumes_at};
+use crate::context::ApplyContext;
+use crate::deadline::Deadline;
+use crate::definition::Definition;
+use crate::runs::holds::Holds;
+use crate::runs::live::LiveRuns;
+use crate::runs::shard::{is_running, is_waiting, verdict_if_worker_gone};
+
+/// Brings the timers' runs up to date, and lowers `deadline` to the next time at which they could
+/// change by themselves. Gives the runs that expired before they had a turn, which never were live.
+pub(crate) fn apply_timer_policies(
+    timers: &mut Timers,
+    live: &mut LiveRuns,
+    holds: &Holds,
+    definition: &Definition,
+    deadline: &mut Deadline,
+    context: &ApplyContext,
+) -> Vec<Run> {
+    if live.iter().all(|run| run.timer().is_none()) && timers.next().is_none() {
+        return Vec::new();
+    }
+    cancel_unwanted_retries(timers, live);
+    let waits_for_later = |run: &Run| {
+        run.timer().is_some()
+            && !run.shards.iter().any(is_running)
+            && run.verdict().is_none()
+            && resumes_at(run) > context.now
+    };
+    for run in live.extract(waits_for_later) {
+        timers.park(run);
+    }
+    let expired = match definition.is_paused() {
+        true => Vec::new(),
+        false => admit_due(timers, live, definition, deadline, context),
+    };
+    mark_ready(timers, live, holds, definition, deadline, context);
+    expired
+}
+
+/// A timer that was moved or cancelled after it fired gets no further attempts.
+fn cancel_unwanted_retries(timers: &Timers, live: &mut LiveRuns) {
+    let awaits_retry = |shard: &Shard| is_waiting(shard) && !shard.attempts.is_empty();
+    for run in live.iter_mut() {
+        if run.shards.iter().any(awaits_retry)
+            && (run.timer()).is_some_and(|timer| !timers.still_wants(timer, run.number))
+        {
+            for shard in run.shards.iter_mut().filter(|shard| awaits_retry(shard)) {
+                shard.phase = Phase::Finished(Verdict::Cancelled(Reason::TimerChanged));
+            }
+        }
+    }
+}
+
+/// Makes live the timers and parked runs that are due, oldest first, while there is room. Those that
+/// have expired take no room, so their number is bounded by itself.
+fn admit_due(
+    timers: &mut Timers,
+    live: &mut LiveRuns,
+    definition: &Definition,
+    deadline: &mut Deadline,
+    context: &ApplyContext,
+) -> Vec<Run> {
+    let (now, spec) = (context.now, definition.spec());
+    let mut admitted = live.iter().filter(|run| run.timer().is_some()).count();
+    let mut expired = Vec::new();
+    while admitted < live.within_shard_limit(spec, spec.concurrency as usize)
+        && let Some((time, next)) = timers.next()
+    {
+        if time > now || expired.len() == limits::TIMERS_PER_STEP {
+            deadline.lower_to(time);
+            break;
+        }
+        let mut run = match next {
+            NextTimer::Queued(timer) => {
+                let run = live.new_run(definition, timer.at, Cause::Timer(timer), now, context);
+                timers.offer_first(run.number);
+                run
+            }
+            NextTimer::Parked(number) => match timers.unpark(number) {
+                Some(run) => run,
+                None => break,
+            },
+        };
+        if run.timer().is_some_and(|timer| timer.has_expired(now)) {
+            for shard in run
+                .shards
+                .iter_mut()
+                .filter(|shard| shard.verdict().is_none())
+            {
+                shard.phase = Phase::Finished(expiry_verdict(shard));
+            }
+            expired.push(run);
+        } else {
+            live.insert(run);
+            admitted += 1;
+        }
+    }
+    expired
+}
+
+/// Marks as many waiting shards ready as `rate` allows, and ends those that can no longer start.
+fn mark_ready(
+    timers: &mut Timers,
+    live: &mut LiveRuns,
+    holds: &Holds,
+    definition: &Definition,
+    deadline: &mut Deadline,
+    context: &ApplyContext,
+) {
+    let (now, spec) = (context.now, definition.spec());
+    let mut allowance = timers.allowance(spec.rate, now);
+    for run in live.iter_mut() {
+        let Cause::Timer(timer) = &run.cause else {
+            continue;
+        };
+        for (index, shard) in run.shards.iter_mut().enumerate() {
+            let Phase::Waiting { worker, from, .. } = shard.phase else {
+                continue;
+            };
+            let verdict = (timer.has_expired(now).then(|| expiry_verdict(shard)))
+                .or_else(|| verdict_if_worker_gone(shard, spec, context, deadline));
+            if let Some(verdict) = verdict {
+                shard.phase = Phase::Finished(verdict);
+                continue;
+            }
+            let from = from.max(timer.at);
+            let held = !shard.attempts.is_empty() && holds.blocks(run.number, index);
+            let may_start = !definition.is_paused() && !held && from <= now;
+            let ready = may_start && allowance.starts > 0;
+            allowance.starts -= u32::from(ready);
+            shard.phase = Phase::Waiting {
+                worker,
+                from,
+                ready,
+            };
+            let changes = [
+                timer.expires().map(|expires| expires + Span(1)),
+                (from > now).then_some(from),
+                allowance.refill.filter(|_| may_start && !ready),
+            ];
+            for time in changes.into_iter().flatten() {
+                deadline.lower_to(time);
+            }
+        }
+    }
+}
+
+fn expiry_verdict(shard: &Shard) -> Verdict {
+    match shard.attempts.is_empty() {
+        true => Verdict::Skipped(Reason::Expired),
+        false => Verdict::Failed(Reason::Expired),
+    }
+}

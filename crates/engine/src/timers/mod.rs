@@ -1,0 +1,19 @@
+//! A job's timers: keyed, one-shot due times, of which there may be millions.
+//!
+//! A timer gets a run only when it is due and the job has room under `concurrency`. It stays pending
+//! until an attempt of that run is claimed, so whether a cancel or a firing wins is decided by their
+//! order in the log. A spent timer stays, to answer for its key, until history evicts it.
+//!
+//! ```text
+//!   put           due, and there is room             claim           cancel
+//!  ────▶ Queued ─────────────────────────▶ Offered ─────────▶ Fired ────────▶ Recalled
+//!          │                                 │   │
+//!          ╰──── cancel ──▶ Cancelled ◀──────╯   ╰── `expires` passes ──▶ Expired
+//! ```
+//!
+//! A put under a known key can bring the timer back to `Queued` from any status; see [`requests`].
+
+pub(crate) mod admission;
+mod rate;
+pub(crate) mod requests;
+pub(crate) mod table;
