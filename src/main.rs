@@ -1,8 +1,5 @@
 //! The `quorate` binary. `cli` holds its commands.
 
-// A node's futures are compiled into this crate, and their layout is deeper than the default allows.
-#![recursion_limit = "256"]
-
 mod cli;
 
 use std::process::ExitCode;
@@ -15,7 +12,7 @@ fn main() -> ExitCode {
     // does not know it.
     let command = std::env::args_os().nth(1);
     if command.is_some_and(|word| word == "watchdog") {
-        quorate_worker::action::watchdog_main();
+        quorate_worker::process::watchdog_main();
     }
     cli::main()
 }

@@ -29,7 +29,7 @@ pub struct Backup {
 
 /// A state that was read from a backup or a data folder.
 #[derive(Debug, Clone)]
-pub struct Saved<M> {
+pub struct SavedState<M> {
     pub state: M,
     /// The id of the cluster that it came from.
     pub cluster: String,
@@ -39,7 +39,7 @@ pub struct Saved<M> {
     pub index: u64,
 }
 
-impl<M: Machine> Saved<M> {
+impl<M: Machine> SavedState<M> {
     fn new(machine: &RwLock<M>, header: Header) -> Self {
         let last = header.last_log_id.unwrap_or(initial_log_id(0));
         Self {
@@ -70,10 +70,10 @@ impl Backup {
 }
 
 /// Checks every byte of a backup file, and returns the state in it. It blocks.
-pub fn verify<M: Machine>(path: &Path) -> Result<Saved<M>, StorageError> {
+pub fn verify<M: Machine>(path: &Path) -> Result<SavedState<M>, StorageError> {
     let machine = RwLock::new(M::default());
     let header = read_backup(path, &machine)?;
-    Ok(Saved::new(&machine, header))
+    Ok(SavedState::new(&machine, header))
 }
 
 fn read_backup(path: &Path, machine: &dyn UntypedMachine) -> Result<Header, StorageError> {
@@ -93,10 +93,10 @@ fn read_backup(path: &Path, machine: &dyn UntypedMachine) -> Result<Header, Stor
 ///
 /// It includes the entries that the node holds but never saw committed, since the lost nodes may
 /// have acknowledged them.
-pub fn read_state<M: Machine>(data_dir: &Path) -> Result<Saved<M>, StorageError> {
+pub fn read_state<M: Machine>(data_dir: &Path) -> Result<SavedState<M>, StorageError> {
     let machine = Arc::new(RwLock::new(M::default()));
     let header = read_folder(data_dir, machine.clone())?;
-    Ok(Saved::new(&machine, header))
+    Ok(SavedState::new(&machine, header))
 }
 
 fn read_folder(data_dir: &Path, machine: Arc<dyn UntypedMachine>) -> Result<Header, StorageError> {

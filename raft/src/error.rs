@@ -148,7 +148,7 @@ pub enum BackupError {
 
 /// Why a replica stopped by itself.
 #[derive(Debug, Clone, PartialEq, Eq, Error)]
-pub enum Fatal {
+pub enum FatalError {
     #[error(transparent)]
     Storage(#[from] StorageError),
     #[error(
@@ -184,7 +184,7 @@ pub enum Fatal {
     Internal(String),
 }
 
-impl Fatal {
+impl FatalError {
     pub(crate) fn internal(error: impl ToString) -> Self {
         Self::Internal(error.to_string())
     }

@@ -29,7 +29,7 @@ impl IncomingRequest {
     }
 
     /// Says that the request had no effect, so that it may be sent again.
-    pub fn not_leader(self) {
+    pub fn decline(self) {
         self.reply.send(Response::Declined).ok();
     }
 }

@@ -28,7 +28,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use crate::consensus::{Consensus, Raft};
-use crate::error::{Fatal, MembershipError};
+use crate::error::{FatalError, MembershipError};
 use crate::limits::{
     ELECTION_STAGGER, HANDOVER_TIMEOUT, LEASE, MUTE_DURATION, QUORUM_TIMEOUT, RETRY_DELAY, TICK,
 };
@@ -138,7 +138,7 @@ impl Leadership {
     }
 
     /// Keeps the leader and the term up to date with Raft's metrics. Returns why Raft stopped.
-    pub(crate) async fn monitor(&self, raft: &Raft) -> Fatal {
+    pub(crate) async fn monitor(&self, raft: &Raft) -> FatalError {
         let mut changes = raft.metrics();
         let mut role = None;
         let mut leader_lost_at = None;
@@ -146,13 +146,13 @@ impl Leadership {
             let leader = {
                 let metrics = changes.borrow_and_update();
                 if let Err(error) = &metrics.running_state {
-                    return Fatal::internal(error);
+                    return FatalError::internal(error);
                 }
                 self.observe(raft, &metrics, &mut role)
             };
             self.publish(leader, &mut leader_lost_at);
             if let Ok(Err(error)) = timeout(TICK, changes.changed()).await {
-                return Fatal::internal(error);
+                return FatalError::internal(error);
             }
         }
     }

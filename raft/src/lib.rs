@@ -63,11 +63,12 @@ mod term;
 mod types;
 mod wait;
 
-pub use backup::{Backup, Saved, read_state, seed, verify};
+pub use backup::{Backup, SavedState, read_state, seed, verify};
 pub use config::Config;
 pub use disk_space::DiskSpace;
 pub use error::{
-    AskError, BackupError, Fatal, MembershipError, NoQuorum, StartError, StorageError, WriteError,
+    AskError, BackupError, FatalError, MembershipError, NoQuorum, StartError, StorageError,
+    WriteError,
 };
 pub use handler::IncomingRequest;
 pub use limits::MAX_COMMAND_BYTES;

@@ -18,7 +18,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::compaction::compact;
 use crate::config::Config;
 use crate::consensus::{Consensus, Raft, raft_config};
-use crate::error::{Fatal, StartError, StorageError};
+use crate::error::{FatalError, StartError, StorageError};
 use crate::forward::Forwarder;
 use crate::handler::{IncomingRequest, RequestHandler};
 use crate::leadership::Leadership;
@@ -213,7 +213,7 @@ impl Node {
         folder: &Arc<Folder>,
         recovered: Option<Recovered>,
         log_thread: &mut Option<LogThread>,
-    ) -> Result<(), Fatal> {
+    ) -> Result<(), FatalError> {
         let Recovered {
             disk,
             state,
@@ -230,7 +230,8 @@ impl Node {
             }
         };
         self.peers.update_from_membership(&membership);
-        let (log, thread) = Log::start(disk, self.shutdown.clone()).map_err(Fatal::internal)?;
+        let (log, thread) =
+            Log::start(disk, self.shutdown.clone()).map_err(FatalError::internal)?;
         *log_thread = Some(thread);
         let network = Network {
             peers: self.peers.clone(),
@@ -241,7 +242,7 @@ impl Node {
         let raft = Raft::new(self.local.id, raft_config(), network, log, machine).await;
         let running = self
             .consensus
-            .set_running(raft.map_err(Fatal::internal)?, state);
+            .set_running(raft.map_err(FatalError::internal)?, state);
         let applied = self.consensus.applied.subscribe();
         tokio::select! {
             fatal = self.leadership.monitor(&running.raft) => Err(fatal),
@@ -319,7 +320,7 @@ impl RaftThread {
         let stop = shutdown.token().clone();
         let io_thread = thread::Builder::new().name("raft-io".into());
         let io_thread = io_thread.spawn(move || self.io_runtime.block_on(stop.cancelled()));
-        let io_thread = io_thread.map_err(|error| shutdown.fail(Fatal::internal(error)));
+        let io_thread = io_thread.map_err(|error| shutdown.fail(FatalError::internal(error)));
         let mut log_thread = None;
         self.raft_runtime.block_on(async {
             let member =

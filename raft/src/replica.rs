@@ -12,7 +12,7 @@ use tokio_util::sync::DropGuard;
 use crate::backup::Backup;
 use crate::config::Config;
 use crate::disk_space::DiskSpace;
-use crate::error::{AskError, BackupError, Fatal, MembershipError, NoQuorum, StartError};
+use crate::error::{AskError, BackupError, FatalError, MembershipError, NoQuorum, StartError};
 use crate::handler::IncomingRequest;
 use crate::machine::{Machine, UntypedMachine};
 use crate::node::Node;
@@ -59,8 +59,8 @@ impl<M: Machine> Replica<M> {
     }
 
     /// Waits until the local state has every write that was acknowledged before this call.
-    pub async fn sync(&self, within: Duration) -> Result<(), NoQuorum> {
-        self.untyped.sync(within).await
+    pub async fn read_barrier(&self, within: Duration) -> Result<(), NoQuorum> {
+        self.untyped.read_barrier(within).await
     }
 
     /// The name of the leader, while it is heard from and has a quorum.
@@ -131,7 +131,7 @@ impl<M: Machine> Replica<M> {
     }
 
     /// Resolves if the node stops by itself, with the reason.
-    pub async fn failed(&self) -> Fatal {
+    pub async fn failed(&self) -> FatalError {
         self.untyped.failed().await
     }
 
@@ -167,7 +167,7 @@ impl UntypedReplica {
         })
     }
 
-    fn sync(&self, within: Duration) -> BoxFuture<'_, Result<(), NoQuorum>> {
+    fn read_barrier(&self, within: Duration) -> BoxFuture<'_, Result<(), NoQuorum>> {
         Box::pin(self.node.forwarder.read_barrier(within))
     }
 
@@ -216,13 +216,13 @@ impl UntypedReplica {
 
     fn backup(&self, within: Duration) -> BoxFuture<'_, Result<Backup, BackupError>> {
         Box::pin(async move {
-            self.sync(within).await?;
+            self.read_barrier(within).await?;
             let state = self.node.consensus.running().ok_or(NoQuorum)?.state.clone();
             Ok(Backup::write(state, &self.node.local.config.data_dir).await?)
         })
     }
 
-    fn failed(&self) -> BoxFuture<'_, Fatal> {
+    fn failed(&self) -> BoxFuture<'_, FatalError> {
         Box::pin(self.node.shutdown.until_failed())
     }
 

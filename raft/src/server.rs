@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use crate::consensus::Consensus;
-use crate::error::{Fatal, StorageError};
+use crate::error::{FatalError, StorageError};
 use crate::forward::Forwarder;
 use crate::handler::RequestHandler;
 use crate::limits::{ANSWER_TIMEOUT, KEEPALIVE_INTERVAL, TICK};
@@ -44,9 +44,11 @@ impl Server {
     pub(crate) async fn listen(
         self: Arc<Self>,
         listener: std::net::TcpListener,
-    ) -> Result<(), Fatal> {
-        listener.set_nonblocking(true).map_err(Fatal::internal)?;
-        let listener = TcpListener::from_std(listener).map_err(Fatal::internal)?;
+    ) -> Result<(), FatalError> {
+        listener
+            .set_nonblocking(true)
+            .map_err(FatalError::internal)?;
+        let listener = TcpListener::from_std(listener).map_err(FatalError::internal)?;
         loop {
             let Ok((socket, from)) = listener.accept().await else {
                 // The process has most likely run out of file descriptors, and some will be freed.

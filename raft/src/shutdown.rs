@@ -6,13 +6,13 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::error::{Fatal, StorageError};
+use crate::error::{FatalError, StorageError};
 use crate::wait::until;
 
 #[derive(Clone, Default)]
 pub(crate) struct Shutdown {
     token: CancellationToken,
-    fault: Arc<watch::Sender<Option<Fatal>>>,
+    fault: Arc<watch::Sender<Option<FatalError>>>,
 }
 
 impl Shutdown {
@@ -22,7 +22,7 @@ impl Shutdown {
     }
 
     /// Stops the node because of a fault. Only the first fault is kept.
-    pub(crate) fn fail(&self, fatal: Fatal) {
+    pub(crate) fn fail(&self, fatal: FatalError) {
         // Whatever breaks while the node stops is an effect of stopping, and not its cause.
         if !self.token.is_cancelled() {
             self.fault.send_modify(|first| {
@@ -39,7 +39,7 @@ impl Shutdown {
     }
 
     /// Never resolves if the node was stopped on request.
-    pub(crate) async fn until_failed(&self) -> Fatal {
+    pub(crate) async fn until_failed(&self) -> FatalError {
         until(&self.fault, Clone::clone).await
     }
 }

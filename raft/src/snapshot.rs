@@ -10,11 +10,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use crate::codec;
 use crate::error::damaged;
-use crate::frame;
 use crate::limits::MAX_FRAME_BYTES;
 use crate::types::{Cluster, ClusterId, LogId, MembershipRecord, SnapshotMeta, StoredMembership};
+use crate::{codec, frame};
 
 const BLOCK_BYTES: usize = 256 << 10;
 /// The writer syncs this often, because one huge sync at the end would stall the log's syncs.

@@ -45,6 +45,6 @@ pub(crate) fn parse_word<T: serde::de::DeserializeOwned>(text: &str) -> Result<T
 /// Joins such values with commas, as a query parameter takes them. Returns `None` for an empty
 /// list.
 pub(crate) fn join_words(values: &[impl serde::Serialize]) -> Option<String> {
-    let words = Vec::from_iter(values.iter().map(quorate_api::wire::word));
+    let words = Vec::from_iter(values.iter().map(quorate_api::wire::variant_name));
     (!words.is_empty()).then(|| words.join(","))
 }

@@ -16,8 +16,8 @@ mod commands;
 mod connect;
 mod input;
 mod logging;
-mod node;
 mod output;
+mod service;
 mod time;
 
 use std::pin::Pin;

@@ -1,4 +1,4 @@
-"""What scripts/check-xxl runs. Arguments: the binary, the build folder, the Java versions."""
+"""What scripts/check xxl runs. Arguments: the binary, the build folder, the Java versions."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-<!-- Fetches one release of the Java executor for scripts/check-xxl, which sets xxl.version. -->
+<!-- Fetches one release of the Java executor for scripts/check xxl, which sets xxl.version. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>quorate.test</groupId>

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use crate::error::Error;
-use crate::request::Call;
+use crate::request::Request;
 use crate::target::Target;
 
 /// How long a request is retried. Several elections fit in this time.
@@ -69,11 +69,11 @@ impl Client {
     }
 
     /// Sends a request with [`Client::send`], and parses its answer.
-    pub async fn json<T: DeserializeOwned>(&self, request: Call) -> Result<T, Error> {
+    pub async fn json<T: DeserializeOwned>(&self, request: Request) -> Result<T, Error> {
         serde_json::from_slice(&self.body(request).await?).map_err(|error| unreadable(&error))
     }
 
-    fn body(&self, request: Call) -> Boxed<'_, Bytes> {
+    fn body(&self, request: Request) -> Boxed<'_, Bytes> {
         Box::pin(async move {
             let body = tokio::time::timeout(BODY_TIMEOUT, self.send(request).await?.bytes()).await;
             let body = body.map_err(|_| {
@@ -99,7 +99,7 @@ impl Client {
     /// client moves on to the next server for later requests.
     pub async fn json_once<T: DeserializeOwned>(
         &self,
-        request: Call,
+        request: Request,
         within: Duration,
     ) -> Result<T, Error> {
         let index = self.current();
@@ -107,7 +107,7 @@ impl Client {
         serde_json::from_slice(&body).map_err(|error| self.fail_over(index, &root_cause(&error)))
     }
 
-    fn body_once(&self, index: usize, request: Call, within: Duration) -> Boxed<'_, Bytes> {
+    fn body_once(&self, index: usize, request: Request, within: Duration) -> Boxed<'_, Bytes> {
         Box::pin(async move {
             let exchange = async {
                 let response = self
@@ -144,7 +144,7 @@ impl Client {
 
     /// Sends a delete. If an unanswered try removed the thing, the retry finds nothing, and that
     /// counts as success.
-    pub async fn delete(&self, request: Call) -> Result<(), Error> {
+    pub async fn delete(&self, request: Request) -> Result<(), Error> {
         match self.send(request).await {
             Err(error @ Error::Refused { in_doubt: true, .. }) if error.is_not_found() => Ok(()),
             result => result.map(drop),
@@ -152,14 +152,14 @@ impl Client {
     }
 
     /// Sends a request, with retries, and returns a successful response whose body is still unread.
-    pub fn send(&self, request: Call) -> Boxed<'_, Response> {
+    pub fn send(&self, request: Request) -> Boxed<'_, Response> {
         Box::pin(self.send_or_read_stale(request))
     }
 
     /// A read gets one round of the servers to find a quorum. If a node is alive but none has one,
     /// it and every later read ask for a node's own copy, so that a command does not wait at each
     /// read.
-    async fn send_or_read_stale(&self, request: Call) -> Result<Response, Error> {
+    async fn send_or_read_stale(&self, request: Request) -> Result<Response, Error> {
         request.check().map_err(Error::Other)?;
         if !request.may_be_stale {
             return self.send_with_retries(&request, RETRY_PERIOD).await;
@@ -185,7 +185,7 @@ impl Client {
     /// out.
     async fn send_with_retries(
         &self,
-        request: &Call,
+        request: &Request,
         retry_period: Duration,
     ) -> Result<Response, Error> {
         let (start, servers) = (Instant::now(), &self.target.servers);
@@ -220,7 +220,7 @@ impl Client {
         }
     }
 
-    async fn try_server(&self, server: &Url, request: &Call) -> Result<Response, TryError> {
+    async fn try_server(&self, server: &Url, request: &Request) -> Result<Response, TryError> {
         let mut builder = self
             .http
             .request(request.method.clone(), request.url(server));
@@ -283,7 +283,7 @@ fn unreadable(error: &dyn std::error::Error) -> Error {
     Error::Other(format!("cannot read the answer: {}", root_cause(error)))
 }
 
-fn unavailable(request: &Call, in_doubt: bool, causes: &[String]) -> Error {
+fn unavailable(request: &Request, in_doubt: bool, causes: &[String]) -> Error {
     let outcome = match (in_doubt, request.repeatable) {
         (true, true) => "the change may or may not have been made",
         (true, false) => "the change may or may not have been made, so look before you repeat it",

@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::client::{Client, RETRY_DELAY};
 use crate::error::Error;
-use crate::request::Call;
+use crate::request::Request;
 
 /// A live node sends a keep-alive every 15 seconds.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -66,8 +66,8 @@ impl<'a> Events<'a> {
         }
     }
 
-    fn request(&self) -> Call {
-        let request = Call::new(Method::GET, &["events"]).query_if("namespace", self.namespace);
+    fn request(&self) -> Request {
+        let request = Request::new(Method::GET, &["events"]).query_if("namespace", self.namespace);
         match self.last_id {
             Some(id) => request.header("last-event-id", id).never_stale(),
             None => request.never_stale(),

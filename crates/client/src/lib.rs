@@ -14,5 +14,5 @@ mod target;
 pub use client::Client;
 pub use error::Error;
 pub use events::Events;
-pub use request::Call;
+pub use request::Request;
 pub use target::{Target, server_url};

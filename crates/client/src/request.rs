@@ -15,7 +15,7 @@ pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'@');
 
 #[derive(Clone)]
-pub struct Call {
+pub struct Request {
     pub(crate) method: Method,
     path: Vec<String>,
     query: Vec<(&'static str, String)>,
@@ -27,10 +27,10 @@ pub struct Call {
     pub(crate) extra_time: Duration,
 }
 
-impl Call {
+impl Request {
     /// `path` is the segments below `/v1`, not yet percent-encoded.
-    pub fn new(method: Method, path: &[&str]) -> Call {
-        Call {
+    pub fn new(method: Method, path: &[&str]) -> Request {
+        Request {
             may_be_stale: method == Method::GET,
             method,
             path: path.iter().map(|segment| segment.to_string()).collect(),
@@ -43,48 +43,48 @@ impl Call {
     }
 
     /// Allows the node this much longer than usual to answer.
-    pub fn extra_time(self, extra_time: Duration) -> Call {
-        Call { extra_time, ..self }
+    pub fn extra_time(self, extra_time: Duration) -> Request {
+        Request { extra_time, ..self }
     }
 
     /// Sets a query parameter, replacing any earlier value of that name.
-    pub fn query(mut self, name: &'static str, value: impl ToString) -> Call {
+    pub fn query(mut self, name: &'static str, value: impl ToString) -> Request {
         self.query.retain(|(other, _)| *other != name);
         self.query.push((name, value.to_string()));
         self
     }
 
-    pub fn query_if(self, name: &'static str, value: Option<impl ToString>) -> Call {
+    pub fn query_if(self, name: &'static str, value: Option<impl ToString>) -> Request {
         match value {
             Some(value) => self.query(name, value),
             None => self,
         }
     }
 
-    pub fn header(mut self, name: &'static str, value: impl ToString) -> Call {
+    pub fn header(mut self, name: &'static str, value: impl ToString) -> Request {
         self.headers.push((name, value.to_string()));
         self
     }
 
-    pub fn json(self, body: &impl serde::Serialize) -> Call {
+    pub fn json(self, body: &impl serde::Serialize) -> Request {
         self.body(serde_json::to_vec(body).expect("bodies have only text as keys"))
     }
 
     /// Sets a body that is already encoded as JSON.
-    pub fn body(mut self, json: Vec<u8>) -> Call {
+    pub fn body(mut self, json: Vec<u8>) -> Request {
         self.body = Some(json.into());
         self
     }
 
     /// If `unsafe_to_repeat`, the request is not sent again once it may have taken effect.
-    pub fn no_retry_if(mut self, unsafe_to_repeat: bool) -> Call {
+    pub fn no_retry_if(mut self, unsafe_to_repeat: bool) -> Request {
         self.repeatable = !unsafe_to_repeat;
         self
     }
 
     /// Never falls back to a node's own copy. This is for a read that an old answer would mislead,
     /// or whose route needs no quorum.
-    pub fn never_stale(mut self) -> Call {
+    pub fn never_stale(mut self) -> Request {
         self.may_be_stale = false;
         self
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use quorate_api::document::{Defaults, JobDoc, Problem};
+use quorate_api::document::{Defaults, Diagnostic, JobDoc};
 use quorate_model::{Time, Trigger, limits};
 use quorate_schedule::Schedule;
 
@@ -16,9 +16,9 @@ const SUFFIX_CHARACTERS: usize = 8;
 pub struct Imported {
     pub jobs: Vec<JobDoc>,
     /// What will behave differently.
-    pub remarks: Vec<Problem>,
+    pub remarks: Vec<Diagnostic>,
     /// What was left out.
-    pub errors: Vec<Problem>,
+    pub errors: Vec<Diagnostic>,
 }
 
 /// What the file itself cannot say, and the command line supplies.
@@ -67,7 +67,7 @@ impl Collector<'_> {
         }
     }
 
-    pub(crate) fn error(&mut self, problem: Problem) {
+    pub(crate) fn error(&mut self, problem: Diagnostic) {
         self.imported.errors.push(problem);
     }
 

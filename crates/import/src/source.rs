@@ -1,17 +1,17 @@
 //! The text of an imported file: its line ends, its line numbers, and problems that point into it.
 
-use quorate_api::document::Problem;
+use quorate_api::document::Diagnostic;
 
-pub(crate) fn problem_at(line: usize, message: impl Into<String>) -> Problem {
-    Problem {
+pub(crate) fn problem_at(line: usize, message: impl Into<String>) -> Diagnostic {
+    Diagnostic {
         line: Some(line),
         message: message.into(),
     }
 }
 
 /// A problem that belongs to no one line.
-pub(crate) fn file_problem(message: &str) -> Problem {
-    Problem {
+pub(crate) fn file_problem(message: &str) -> Diagnostic {
+    Diagnostic {
         line: None,
         message: message.to_owned(),
     }

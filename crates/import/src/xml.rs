@@ -1,6 +1,6 @@
 //! A thin layer over `roxmltree` that gives each element its line number.
 
-use quorate_api::document::Problem;
+use quorate_api::document::Diagnostic;
 use roxmltree::{Document, Error, Node};
 
 use crate::source::{LineIndex, problem_at};
@@ -20,7 +20,7 @@ pub(crate) struct Element<'a> {
 
 impl<'a> Xml<'a> {
     /// A DOCTYPE is refused, so no entity is ever expanded.
-    pub(crate) fn parse(text: &'a str) -> Result<Xml<'a>, Problem> {
+    pub(crate) fn parse(text: &'a str) -> Result<Xml<'a>, Diagnostic> {
         let (lines, skipped) = (LineIndex::new(text), text.len() - text.trim_start().len());
         let document = Document::parse(&text[skipped..]).map_err(|error| match error {
             Error::DtdDetected => {

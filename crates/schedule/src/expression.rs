@@ -35,7 +35,7 @@ pub(crate) struct Cron {
 }
 
 /// The values that each field of an expression matches.
-pub struct Fields {
+pub struct CronFields {
     pub days: DayFields,
     pub times: TimesOfDay,
     fixed_time: bool,
@@ -132,17 +132,18 @@ fn cron_error(message: String) -> ScheduleError {
     ScheduleError::new("cron", message)
 }
 
-impl Fields {
-    pub fn parse(expression: &str, dialect: Dialect) -> Result<Fields, ScheduleError> {
+impl CronFields {
+    pub fn parse(expression: &str, dialect: Dialect) -> Result<CronFields, ScheduleError> {
         let mut fields = split(expression, Some(dialect))?;
         if fields.len() == 5 {
             fields.insert(0, "0");
         }
         let fields = std::array::from_fn(|index| fields.get(index).copied().unwrap_or("*"));
-        Fields::expand(fields, dialect).map_err(|why| cron_error(format!("{expression:?}: {why}")))
+        CronFields::expand(fields, dialect)
+            .map_err(|why| cron_error(format!("{expression:?}: {why}")))
     }
 
-    fn expand(fields: [&str; 7], dialect: Dialect) -> Result<Fields, String> {
+    fn expand(fields: [&str; 7], dialect: Dialect) -> Result<CronFields, String> {
         let [second, minute, hour, month_day, month, weekday, year] = fields;
         let bits = |field: Field, text| -> Result<u64, String> {
             Ok(field.values(text, dialect)?.iter().map(|n| 1 << n).sum())
@@ -173,7 +174,7 @@ impl Fields {
         // Quartz writes `*/5` as `0/5` or `/5`.
         let wildcard =
             |text: &str| text.starts_with('*') || text.trim_start_matches('0').starts_with('/');
-        Ok(Fields {
+        Ok(CronFields {
             days,
             times,
             fixed_time: !wildcard(minute) && !wildcard(hour),
@@ -183,7 +184,7 @@ impl Fields {
 
 impl Cron {
     pub(crate) fn parse(expression: &str, dialect: Dialect) -> Result<Cron, ScheduleError> {
-        let fields = Fields::parse(expression, dialect)?;
+        let fields = CronFields::parse(expression, dialect)?;
         Ok(Cron {
             days: Days::new(fields.days)
                 .map_err(|why| cron_error(format!("{expression:?}: {why}")))?,

@@ -19,7 +19,7 @@ mod zone;
 
 pub use days::{DayFields, DayRule, MonthDay, YEARS};
 pub use error::ScheduleError;
-pub use expression::{Fields, dialect_of};
+pub use expression::{CronFields, dialect_of};
 pub use field::WEEKDAYS;
 pub use schedule::Schedule;
 pub use times::TimesOfDay;

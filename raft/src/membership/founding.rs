@@ -17,7 +17,7 @@ use tokio::time::sleep;
 
 use super::log_throttle::LogThrottle;
 use crate::codec;
-use crate::error::{Fatal, MembershipError};
+use crate::error::{FatalError, MembershipError};
 use crate::limits::{LISTEN_BEFORE_FOUNDING, MAX_MEMBERS, PING_INTERVAL, PING_TIMEOUT, TICK};
 use crate::local::LocalNode;
 use crate::net::transport::{DialError, Transport};
@@ -38,8 +38,8 @@ pub(super) struct Claim {
 }
 
 impl Claim {
-    pub(super) fn into_fatal(self, data_dir: &Path) -> Fatal {
-        Fatal::Claimed {
+    pub(super) fn into_fatal(self, data_dir: &Path) -> FatalError {
+        FatalError::Claimed {
             cluster: self.cluster.to_string(),
             address: self.address,
             data_dir: data_dir.to_owned(),
@@ -101,7 +101,7 @@ impl Founding {
         *self.claim.lock() = Some(claim);
     }
 
-    pub(crate) async fn found_or_join(&self) -> Result<Cluster, Fatal> {
+    pub(crate) async fn found_or_join(&self) -> Result<Cluster, FatalError> {
         let started = Instant::now();
         let just_started = || started.elapsed() < FAST_POLL_PERIOD;
         let mut throttle = LogThrottle::default();
@@ -138,7 +138,7 @@ impl Founding {
         )
     }
 
-    async fn carry_out(&self, decision: Decision, started: Instant) -> Result<Outcome, Fatal> {
+    async fn carry_out(&self, decision: Decision, started: Instant) -> Result<Outcome, FatalError> {
         let cluster = match decision {
             Decision::Wait(reason) | Decision::Pending(reason) => {
                 return Ok(Outcome::Waiting(reason));
@@ -167,7 +167,7 @@ impl Founding {
         Ok(Outcome::InCluster(cluster))
     }
 
-    async fn join(&self, addresses: Vec<String>) -> Result<Outcome, Fatal> {
+    async fn join(&self, addresses: Vec<String>) -> Result<Outcome, FatalError> {
         let mut reasons = Vec::new();
         for address in addresses {
             let error = match self.transport.dial(&address, Purpose::Join).await {
@@ -179,7 +179,7 @@ impl Founding {
                 Err(DialError::Refused(Refusal::NotAdmitted(MembershipError::NameTaken {
                     name,
                     address,
-                }))) => return Err(Fatal::NameTaken { name, address }),
+                }))) => return Err(FatalError::NameTaken { name, address }),
                 Err(error) => error,
             };
             reasons.push(format!("{address} {error}"));

@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::log_throttle::LogThrottle;
 use crate::consensus::{Raft, RunningRaft};
-use crate::error::Fatal;
+use crate::error::FatalError;
 use crate::leadership::Leadership;
 use crate::limits::{ANSWER_TIMEOUT, PING_INTERVAL, PING_TIMEOUT, TICK};
 use crate::local::LocalNode;
@@ -33,7 +33,7 @@ pub(crate) struct Pinger {
 impl Pinger {
     /// Fails if another process with this node's id answers at this node's recorded address. It
     /// must pass before Raft starts, since two processes with one id could vote twice.
-    pub(crate) async fn check_not_a_copy(&self, membership: &Membership) -> Result<(), Fatal> {
+    pub(crate) async fn check_not_a_copy(&self, membership: &Membership) -> Result<(), FatalError> {
         let LocalNode {
             id,
             incarnation,
@@ -46,7 +46,7 @@ impl Pinger {
                 .finds_other_incarnation(address, *id, *incarnation)
                 .await
         {
-            return Err(Fatal::Copy {
+            return Err(FatalError::Copy {
                 address: address.clone(),
                 data_dir: config.data_dir.clone(),
             });
@@ -158,9 +158,9 @@ impl Pinger {
         let fatal = match refusal {
             // A leader that has removed itself keeps running until it has handed over.
             Refusal::Removed if self.leadership.current_term().is_some() => return,
-            Refusal::Removed => Fatal::Removed(data_dir),
-            Refusal::Replaced(address) => Fatal::Replaced { address, data_dir },
-            Refusal::Copy(address) => Fatal::Copy { address, data_dir },
+            Refusal::Removed => FatalError::Removed(data_dir),
+            Refusal::Replaced(address) => FatalError::Replaced { address, data_dir },
+            Refusal::Copy(address) => FatalError::Copy { address, data_dir },
             _ => return,
         };
         self.shutdown.fail(fatal);

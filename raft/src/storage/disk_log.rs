@@ -25,10 +25,9 @@ use serde::{Deserialize, Serialize};
 use super::folder::{LOG, WATERMARK};
 use super::journal::Journal;
 use super::sled_db::SledDb;
-use crate::codec;
 use crate::error::{StorageError, damaged};
-use crate::frame;
 use crate::types::{EntryRecord, LogId, Vote};
+use crate::{codec, frame};
 
 /// sled's folder, within the log's.
 pub(super) const METADATA: &str = "marks";

@@ -1,6 +1,6 @@
 //! Growing, shrinking, moving, and the nodes that must be turned away.
 
-use quorate_raft::{Config, Fatal, MembershipError, Replica};
+use quorate_raft::{Config, FatalError, MembershipError, Replica};
 
 use crate::support::*;
 
@@ -25,7 +25,7 @@ async fn a_cluster_grows_from_one_to_five_and_shrinks_to_one() {
         let name = nodes[leaving].status().name;
         remove(&nodes, &name).await;
         let fatal = failure(&nodes.remove(leaving)).await;
-        assert!(matches!(fatal, Fatal::Removed(_)), "{fatal}");
+        assert!(matches!(fatal, FatalError::Removed(_)), "{fatal}");
         until_all_vote(&nodes, nodes.len()).await;
         write(&nodes[0], &name).await;
     }
@@ -60,7 +60,7 @@ async fn a_dead_node_is_removed_refused_on_its_old_disk_and_welcome_once_wiped()
     remove(&nodes, "n3").await;
 
     let fatal = failure(&network.start(3, &[1, 2, 3]).await).await;
-    assert!(matches!(fatal, Fatal::Removed(_)), "{fatal}");
+    assert!(matches!(fatal, FatalError::Removed(_)), "{fatal}");
     network.wipe(3);
     nodes.push(network.start(3, &[1, 2, 3]).await);
     until_all_vote(&nodes, 3).await;
@@ -86,7 +86,7 @@ async fn a_wiped_node_replaces_the_member_of_its_name() {
         ..network.moved(1, 9, &[1, 2, 3])
     });
     let fatal = failure(&old.await).await;
-    assert!(matches!(fatal, Fatal::Replaced { .. }), "{fatal}");
+    assert!(matches!(fatal, FatalError::Replaced { .. }), "{fatal}");
     nodes[1].shutdown().await;
     write(&nodes[0], "b").await;
     stop(&nodes).await;
@@ -102,14 +102,14 @@ async fn a_namesake_or_a_copy_of_a_live_node_is_refused() {
         ..network.moved(3, host, &[1, 2])
     };
     let fatal = failure(&start(twin("blank", 8)).await).await;
-    assert!(matches!(fatal, Fatal::NameTaken { .. }), "{fatal}");
+    assert!(matches!(fatal, FatalError::NameTaken { .. }), "{fatal}");
 
     nodes[2].shutdown().await;
     copy_folder(&network.config(3, &[]).data_dir, &twin("copy", 9).data_dir);
     nodes[2] = network.start(3, &[1, 2, 3]).await;
     until_all_vote(&nodes, 3).await;
     let fatal = failure(&start(twin("copy", 9)).await).await;
-    assert!(matches!(fatal, Fatal::Copy { .. }), "{fatal}");
+    assert!(matches!(fatal, FatalError::Copy { .. }), "{fatal}");
 
     // Once the original has moved, only the others know where it is.
     nodes[2].shutdown().await;
@@ -122,7 +122,7 @@ async fn a_namesake_or_a_copy_of_a_live_node_is_refused() {
     })
     .await;
     let fatal = failure(&start(twin("copy", 9)).await).await;
-    assert!(matches!(fatal, Fatal::Copy { address, .. } if address == network.address(7)));
+    assert!(matches!(fatal, FatalError::Copy { address, .. } if address == network.address(7)));
     until_all_vote(&nodes, 3).await;
     assert_eq!(read(&nodes[2]).await, ["a"]);
     stop(&nodes).await;
@@ -165,14 +165,14 @@ async fn a_wiped_lone_founder_does_not_become_a_second_cluster() {
     first.shutdown().await;
     network.wipe(1);
     let fatal = failure(&network.start(1, &[]).await).await;
-    assert!(matches!(fatal, Fatal::Claimed { .. }), "{fatal}");
+    assert!(matches!(fatal, FatalError::Claimed { .. }), "{fatal}");
 
     // It cannot know while the others are down, but stops when they return.
     stop(&others).await;
     let first = network.start(1, &[]).await;
     or_time_out(first.lead()).await;
     others = futures_util::future::join_all(configs().map(start)).await;
-    assert!(matches!(failure(&first).await, Fatal::Claimed { .. }));
+    assert!(matches!(failure(&first).await, FatalError::Claimed { .. }));
 
     network.wipe(1);
     others.push(network.start(1, &[2]).await);
@@ -190,7 +190,7 @@ async fn a_newer_format_is_used_only_once_every_member_reads_it() {
         old[host as usize - 1].shutdown().await;
         let config = network.config(host, &[1, 2, 3]);
         let (node, _) = Replica::<Lines<2>>::start(config).await.unwrap();
-        node.sync(TEST_TIMEOUT).await.unwrap();
+        node.read_barrier(TEST_TIMEOUT).await.unwrap();
         if host == 1 {
             let hand_over = async || old[1 + leader(&old[1..]).await].transfer(Some("n1")).await;
             or_time_out(async {

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use quorate_raft::{Config, Fatal, StartError, StorageError, read_state, seed, verify};
+use quorate_raft::{Config, FatalError, StartError, StorageError, read_state, seed, verify};
 
 use crate::support::*;
 
@@ -63,7 +63,7 @@ async fn a_damaged_snapshot_stops_its_owner_and_reaches_nobody_else() {
     let fatal = failure(&nodes[0]).await;
     assert!(matches!(
         fatal,
-        Fatal::Storage(StorageError::Damaged { .. })
+        FatalError::Storage(StorageError::Damaged { .. })
     ));
     assert!(read(&third).await == lines);
     let refusal = Node::start(frequent_snapshots(&network, 1))

@@ -100,7 +100,7 @@ async fn a_leader_without_a_quorum_ends_its_term_and_later_begins_another() {
     or_time_out(term.ended()).await;
     until(&nodes, |status| !status.has_quorum).await;
     for node in &nodes {
-        assert_eq!(node.sync(SHORT_WAIT).await, Err(NoQuorum));
+        assert_eq!(node.read_barrier(SHORT_WAIT).await, Err(NoQuorum));
         let asked = node.ask_leader("?".into(), SHORT_WAIT).await;
         assert_eq!(asked, Err(AskError::NoQuorum));
     }
@@ -143,7 +143,7 @@ async fn requests_are_answered_in_any_order_and_a_declined_one_comes_again() {
 
     for node in &nodes {
         let asked = ask_leader(node);
-        next_request(&mut inboxes).await.1.not_leader();
+        next_request(&mut inboxes).await.1.decline();
         drop(next_request(&mut inboxes).await);
         assert_eq!(or_time_out(asked).await.unwrap(), Err(AskError::Unknown));
     }

@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use bytes::Bytes;
 use quorate_raft::{
-    Config, Fatal, IncomingRequest, Machine, MembershipError, Replica, Secret, SnapshotReader,
+    Config, FatalError, IncomingRequest, Machine, MembershipError, Replica, Secret, SnapshotReader,
     SnapshotWriter,
 };
 use tempfile::TempDir;
@@ -120,12 +120,12 @@ async fn serve(node: Node, mut inbox: mpsc::Receiver<IncomingRequest>) {
         let node = node.clone();
         tokio::spawn(async move {
             let Some(term) = futures_util::FutureExt::now_or_never(node.lead()) else {
-                return incoming.not_leader();
+                return incoming.decline();
             };
             let line = std::str::from_utf8(&incoming.request).unwrap().into();
             match term.write(&line).await {
                 Ok(count) => incoming.answer(count.to_string().into()),
-                Err(quorate_raft::WriteError::NotLeader) => incoming.not_leader(),
+                Err(quorate_raft::WriteError::NotLeader) => incoming.decline(),
                 Err(_) => {}
             }
         });
@@ -147,7 +147,7 @@ pub async fn write(node: &Node, line: &str) {
 
 /// A linearizable read.
 pub async fn read(node: &Node) -> Vec<String> {
-    node.sync(TEST_TIMEOUT).await.unwrap();
+    node.read_barrier(TEST_TIMEOUT).await.unwrap();
     node.read(|lines| lines.0.iter().map(|line| line.to_string()).collect())
 }
 
@@ -232,7 +232,7 @@ pub async fn stop(nodes: &[Node]) {
     futures_util::future::join_all(nodes.iter().map(Node::shutdown)).await;
 }
 
-pub async fn failure(node: &Node) -> Fatal {
+pub async fn failure(node: &Node) -> FatalError {
     let fatal = or_time_out(node.failed()).await;
     node.shutdown().await;
     fatal

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use quorate_api::document::{CalendarDoc, Invalid, JobFile};
+use quorate_api::document::{CalendarDoc, FieldError, JobFile};
 use quorate_api::wire::{self, Effect};
 use quorate_client as client;
 use quorate_model::limits;
@@ -87,7 +87,7 @@ impl Apply {
 /// Rewrites the API's refusal of one job or calendar so that it points at a line of the file.
 fn locate_in_file(error: anyhow::Error, file: &JobFile) -> anyhow::Error {
     let problem = error.downcast_ref().and_then(client::Error::problem);
-    let Some(wire::Problem {
+    let Some(wire::Diagnostic {
         index: Some(index),
         field,
         detail,
@@ -105,10 +105,12 @@ fn locate_in_file(error: anyhow::Error, file: &JobFile) -> anyhow::Error {
         Some(field) => file
             .calendar_error(
                 *index,
-                &Invalid::new(field.trim_start_matches('.'), message),
+                &FieldError::new(field.trim_start_matches('.'), message),
             )
             .into(),
-        None => file.job_error(*index, &Invalid::new(field, message)).into(),
+        None => file
+            .job_error(*index, &FieldError::new(field, message))
+            .into(),
     }
 }
 
@@ -141,7 +143,7 @@ fn print_applied(applied: &wire::Applied) -> Result<()> {
         format!(
             "{} {}",
             jobs.count() + calendars.count(),
-            wire::word(effect)
+            wire::variant_name(effect)
         )
     };
     let counts = [

@@ -101,12 +101,12 @@ fn print_times(result: &wire::Backfilled, zone: &Zone) -> Result<()> {
     for time in &result.times {
         table.row([
             zone.format(time.scheduled_at),
-            wire::word(time.past).replace('_', " "),
+            wire::variant_name(time.past).replace('_', " "),
             or_empty(
                 time.run
                     .as_ref()
                     .zip(time.state)
-                    .map(|(id, state)| format!("{id} {}", wire::word(state))),
+                    .map(|(id, state)| format!("{id} {}", wire::variant_name(state))),
             ),
             if time.will_run { "yes" } else { "no" }.to_owned(),
         ]);

@@ -102,7 +102,7 @@ async fn print_status(api: &ApiClient) -> Result<wire::Cluster> {
                 if leads {
                     "leader".to_owned()
                 } else {
-                    wire::word(node.role)
+                    wire::variant_name(node.role)
                 },
                 if node.reachable { "yes" } else { "no" }.to_owned(),
                 node.address.clone(),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use quorate::server::auth;
 use quorate_api::wire;
-use quorate_client::{self as client, Call};
+use quorate_client::{self as client, Request};
 use quorate_model::{RunId, RunState};
 use reqwest::Method;
 
@@ -336,7 +336,7 @@ async fn for_each_name(names: &[String], act: impl AsyncFn(&str) -> Result<()>) 
     Ok(())
 }
 
-async fn start_and_wait(api: &ApiClient, request: Call) -> Result<()> {
+async fn start_and_wait(api: &ApiClient, request: Request) -> Result<()> {
     let mut run: wire::Run = api.client.json(request).await?;
     print_stderr(format!(
         "Waiting for run {}; Ctrl-C leaves it going.",

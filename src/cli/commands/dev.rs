@@ -11,7 +11,7 @@ use futures_util::future::select_all;
 use quorate::server::node::Config;
 use quorate_api::document::JobFile;
 use quorate_api::wire::{self, EventKind, WorkerState};
-use quorate_client::{self as client, Call, Client, Events};
+use quorate_client::{self as client, Client, Events, Request};
 use reqwest::Method;
 use tokio::process::{Child, ChildStdin, Command};
 
@@ -19,10 +19,10 @@ use super::events;
 use super::init::{API_PORT, DATA_DIR, Init, RAFT_OFFSET};
 use crate::cli::connect::dev_folder::{DevFolder, NODES};
 use crate::cli::connect::discovery;
-use crate::cli::node::StopSignals;
 use crate::cli::output::{
     counted, escape_line, or_empty, print_line, run_state, shell_path, shorten,
 };
+use crate::cli::service::StopSignals;
 use crate::cli::time::{self, Zone};
 
 const EXAMPLES: &str = include_str!("../../../cluster-configs/jobs/dev.toml");
@@ -146,7 +146,7 @@ async fn supervise(nodes: &mut Vec<NodeProcess>, folder: &Path) -> Result<()> {
 async fn apply_examples(client: &Client) -> Result<()> {
     let is_up = |worker: &&wire::Worker| worker.state == WorkerState::Up;
     loop {
-        let workers = Call::new(Method::GET, &["workers"]).never_stale();
+        let workers = Request::new(Method::GET, &["workers"]).never_stale();
         match client.json::<wire::Page<wire::Worker>>(workers).await {
             Ok(page) if page.items.iter().filter(is_up).count() >= NODES => break,
             Ok(_) | Err(client::Error::Unavailable(_)) => tokio::time::sleep(POLL_INTERVAL).await,
@@ -158,7 +158,7 @@ async fn apply_examples(client: &Client) -> Result<()> {
         ..Default::default()
     };
     client
-        .send(Call::new(Method::POST, &["apply"]).json(&examples))
+        .send(Request::new(Method::POST, &["apply"]).json(&examples))
         .await?;
     Ok(())
 }
@@ -256,7 +256,9 @@ async fn show_events(client: &Client, zone: &Zone) -> Result<()> {
                 finished += 1;
                 if finished <= RUNS_SHOWN {
                     // A run that cannot be read just now is not worth stopping the cluster for.
-                    let run = client.json(Call::new(Method::GET, &["runs", &run])).await;
+                    let run = client
+                        .json(Request::new(Method::GET, &["runs", &run]))
+                        .await;
                     run.iter().flat_map(describe).try_for_each(line)?;
                 }
             }

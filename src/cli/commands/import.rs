@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use quorate_api::document::{FileError, JobFile, Problem, check_name};
+use quorate_api::document::{Diagnostic, FileError, JobFile, check_name};
 use quorate_import::elasticjob::{self, Spring};
 use quorate_import::{Imported, Settings, crontab, quartz, xxl};
 use quorate_model::limits;
@@ -109,7 +109,7 @@ impl Import {
         let jobs = counted(imported.jobs.len(), "job");
         output::print_document(&JobFile::new(imported.jobs, Vec::new()).to_toml())?;
         for (kind, problems) in [("note", &imported.remarks), ("error", &imported.errors)] {
-            for Problem { line, message } in problems {
+            for Diagnostic { line, message } in problems {
                 let line = line.map(|line| format!(":{line}")).unwrap_or_default();
                 print_stderr(escape_line(&format!("{name}{line}: {kind}: {message}")));
             }
@@ -205,7 +205,7 @@ fn read_file(path: &Path) -> Result<TextFile> {
     input::read_text(path, limits::IMPORT_FILE_BYTES, "import")
 }
 
-fn file_error(file: String, problem: Problem) -> FileError {
+fn file_error(file: String, problem: Diagnostic) -> FileError {
     let problems = vec![problem];
     FileError { file, problems }
 }

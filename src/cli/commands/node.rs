@@ -7,7 +7,7 @@ use anyhow::Result;
 use quorate::server::node::{self, Config};
 
 use crate::cli::logging::Logging;
-use crate::cli::node::serve;
+use crate::cli::service::serve;
 
 /// Run a node
 #[derive(clap::Args)]

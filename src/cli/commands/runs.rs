@@ -120,7 +120,7 @@ pub(crate) async fn is_run(api: &ApiClient, subject: &str) -> Result<bool> {
 fn cause(run: &wire::Run) -> String {
     match &run.timer {
         Some(key) => format!("timer {}", shorten(key, 40)),
-        None => wire::word(run.cause),
+        None => wire::variant_name(run.cause),
     }
 }
 
@@ -277,7 +277,7 @@ fn result(attempt: &wire::Attempt) -> String {
     let parts = [
         attempt
             .late
-            .map(|late| format!("reported late as {}", wire::word(late.state))),
+            .map(|late| format!("reported late as {}", wire::variant_name(late.state))),
         attempt
             .exit_code
             .filter(|code| *code != 0)

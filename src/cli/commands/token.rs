@@ -119,7 +119,7 @@ async fn list(api: &ApiClient) -> Result<()> {
     for token in pages.all::<wire::Token>().await? {
         table.row([
             token.name,
-            wire::word(token.role),
+            wire::variant_name(token.role),
             token.namespace.unwrap_or_default(),
             zone.format(token.expires_at),
             zone.format(token.created_at),

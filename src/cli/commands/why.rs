@@ -46,7 +46,7 @@ fn explain(why: &wire::Why) -> Result<()> {
     };
     print_line(format!("{}\n", why.answer))?;
     print_fields(&[
-        ("Answer", wire::word(why.code)),
+        ("Answer", wire::variant_name(why.code)),
         (
             "Asked about",
             format!("{} ({})", zone.format(why.at), why.timezone),

@@ -13,7 +13,7 @@ use tracing::info;
 
 use crate::cli::connect::{ClusterOptions, dev_folder};
 use crate::cli::logging::Logging;
-use crate::cli::node::serve;
+use crate::cli::service::serve;
 
 /// Run the cluster's commands on this host
 #[derive(clap::Args)]

@@ -60,7 +60,7 @@ impl Workers {
                 .map(|(name, value)| format!("{name}={value}"));
             table.row([
                 worker.name.clone(),
-                wire::word(worker.state),
+                wire::variant_name(worker.state),
                 zone.format(worker.down_since.unwrap_or(worker.since)),
                 format!("{}/{}", worker.attempts, worker.slots),
                 capabilities(&worker),

@@ -8,7 +8,7 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result};
 use quorate_api::wire;
-use quorate_client::{Call, Client};
+use quorate_client::{Client, Request};
 use quorate_model::limits;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -51,14 +51,14 @@ impl Answer {
 /// Follows a list's cursor to its end, or to a limit.
 pub(crate) struct Pages<'a> {
     client: &'a Client,
-    request: Call,
+    request: Request,
     remaining: usize,
     cursor: Option<String>,
     started: bool,
 }
 
 impl Pages<'_> {
-    pub(super) fn new(client: &Client, request: Call, limit: Option<NonZeroUsize>) -> Pages<'_> {
+    pub(super) fn new(client: &Client, request: Request, limit: Option<NonZeroUsize>) -> Pages<'_> {
         Pages {
             client,
             request,

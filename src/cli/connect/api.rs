@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use anyhow::Result;
 use quorate_api::wire;
-use quorate_client::{Call, Client};
+use quorate_client::{Client, Request};
 use reqwest::Method;
 
 use super::answers::{Answer, Pages};
@@ -19,18 +19,18 @@ pub(crate) struct ApiClient {
 }
 
 impl ApiClient {
-    pub(crate) fn get(&self, path: &[&str]) -> Call {
+    pub(crate) fn get(&self, path: &[&str]) -> Request {
         self.request(Method::GET, path)
     }
 
-    pub(crate) fn post(&self, path: &[&str]) -> Call {
+    pub(crate) fn post(&self, path: &[&str]) -> Request {
         self.request(Method::POST, path)
     }
 
     /// Starts a request, with the namespace if its route takes one.
-    pub(crate) fn request(&self, method: Method, path: &[&str]) -> Call {
+    pub(crate) fn request(&self, method: Method, path: &[&str]) -> Request {
         let namespaced = ["jobs", "runs", "calendars", "apply"].contains(&path[0]);
-        Call::new(method, path)
+        Request::new(method, path)
             .query_if("namespace", self.namespace.as_ref().filter(|_| namespaced))
     }
 
@@ -64,11 +64,11 @@ impl ApiClient {
     }
 
     /// Sends a request whose answer is the command's result.
-    pub(crate) async fn fetch(&self, request: Call) -> Result<Answer> {
+    pub(crate) async fn fetch(&self, request: Request) -> Result<Answer> {
         Ok(Answer::new(self.client.json(request).await?, self.json))
     }
 
-    pub(crate) fn pages(&self, request: Call, limit: Option<NonZeroUsize>) -> Pages<'_> {
+    pub(crate) fn pages(&self, request: Request, limit: Option<NonZeroUsize>) -> Pages<'_> {
         Pages::new(&self.client, request, limit)
     }
 

@@ -57,8 +57,12 @@ pub(crate) fn full_name(namespace: &str, name: &str) -> String {
 /// A state, with its reason in brackets if it has one.
 pub(crate) fn run_state(state: RunState, reason: Option<Reason>) -> String {
     match reason {
-        Some(reason) => format!("{} ({})", wire::word(state), wire::word(reason)),
-        None => wire::word(state),
+        Some(reason) => format!(
+            "{} ({})",
+            wire::variant_name(state),
+            wire::variant_name(reason)
+        ),
+        None => wire::variant_name(state),
     }
 }
 

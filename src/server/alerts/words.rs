@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use quorate_api::wire::{self, Stamp, word};
+use quorate_api::wire::{self, Stamp, variant_name};
 use quorate_engine::{AlertMessage, State};
 use quorate_model::{Alert, Code, Occasion, Reason, Run, RunState, Shard, Verdict, limits};
 use quorate_planner::{explain, view};
@@ -39,7 +39,7 @@ fn headline(alert: &Alert) -> String {
         Occasion::Succeeded => "succeeded",
     };
     match alert.verdict.and_then(Verdict::reason) {
-        Some(reason) => format!("{} {what} ({})", alert.job, word(reason)),
+        Some(reason) => format!("{} {what} ({})", alert.job, variant_name(reason)),
         None => format!("{} {what}", alert.job),
     }
 }
@@ -197,7 +197,7 @@ fn shard_line(index: usize, shard: &Shard) -> String {
     if let Some(param) = &shard.param {
         line += &format!(" ({})", brief(param));
     }
-    line += &format!(": {}", word(shard.state()));
+    line += &format!(": {}", variant_name(shard.state()));
     let Some(attempt) = shard.attempts.last() else {
         return line;
     };

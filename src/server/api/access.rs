@@ -186,11 +186,11 @@ fn why_not(principal: &Principal, permission: Permission) -> String {
             token.name
         );
     }
-    let roles: Vec<String> = permission.roles().iter().map(wire::word).collect();
+    let roles: Vec<String> = permission.roles().iter().map(wire::variant_name).collect();
     format!(
         "token \"{}\" has the role {}, and this call needs {}",
         token.name,
-        wire::word(token.role),
+        wire::variant_name(token.role),
         roles.join(" or ")
     )
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use quorate_api::document::{CalendarDoc, Defaults, Invalid, JobDoc, ValueDoc};
+use quorate_api::document::{CalendarDoc, Defaults, FieldError, JobDoc, ValueDoc};
 use quorate_api::wire::{self, AppliedCalendar, AppliedJob, Counts, Effect, ProblemCode, Warning};
 use quorate_engine::{Answer, Applied, Apply, Condition, JobRequest, Put, Request, State};
 use quorate_model::{Calendar, Key, Name, Spec, limits};
@@ -221,7 +221,7 @@ pub fn checked(
     doc: JobDoc,
     defaults: &Defaults,
     state: &State,
-) -> std::result::Result<Put, Invalid> {
+) -> std::result::Result<Put, FieldError> {
     // Such a document was read with a lesser token, and writing it would destroy the real values.
     let hides = |table: &Option<BTreeMap<String, ValueDoc>>| {
         table
@@ -251,7 +251,7 @@ pub fn checked(
         ),
     ];
     if let Some((field, _)) = hidden.into_iter().find(|(_, hidden)| *hidden) {
-        return Err(Invalid::new(
+        return Err(FieldError::new(
             field,
             format!(
                 "holds {} in place of a value; read the job with an admin token",
@@ -273,7 +273,7 @@ pub fn checked(
 pub fn fits_calendar(
     spec: &Spec,
     calendar: Option<&Arc<Calendar>>,
-) -> std::result::Result<(), Invalid> {
+) -> std::result::Result<(), FieldError> {
     calendar.map_or(Ok(()), |calendar| {
         Ok(Schedule::new(&spec.timing, Some(calendar)).map(drop)?)
     })
@@ -299,9 +299,9 @@ impl Draft {
                 ));
             }
         }
-        let item = |list: &str, index, invalid: Invalid| {
+        let item = |list: &str, index, invalid: FieldError| {
             let invalid = invalid.in_item(index);
-            Error::from(Invalid {
+            Error::from(FieldError {
                 field: format!("{list}{}", invalid.field),
                 ..invalid
             })
@@ -324,7 +324,7 @@ impl Draft {
                 return Err(item(
                     "calendars",
                     index,
-                    Invalid::new("name", format!("\"{key}\" is given twice")),
+                    FieldError::new("name", format!("\"{key}\" is given twice")),
                 ));
             }
             draft.calendars_before.push(state.calendar(&key).cloned());

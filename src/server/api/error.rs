@@ -2,7 +2,7 @@
 
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use quorate_api::document::Invalid;
+use quorate_api::document::FieldError;
 use quorate_api::wire::{Problem, ProblemCode};
 use quorate_engine::Refusal;
 
@@ -144,8 +144,8 @@ impl From<Refusal> for Error {
 }
 
 /// A path such as `[17].cron` or `jobs[17].cron` becomes an index and a field.
-impl From<Invalid> for Error {
-    fn from(invalid: Invalid) -> Error {
+impl From<FieldError> for Error {
+    fn from(invalid: FieldError) -> Error {
         let item = invalid.field.split_once('[').and_then(|(list, rest)| {
             let (index, field) = rest.split_once(']')?;
             let field = match list {

@@ -61,7 +61,12 @@ pub fn show(call: &Call, state: &State, job: &Job) -> Response {
 }
 
 fn warnings(state: &State, job: &Job) -> Vec<String> {
-    explain::warnings(state, job.spec(), state.calendar_of(job.spec()), wall_clock())
+    explain::warnings(
+        state,
+        job.spec(),
+        state.calendar_of(job.spec()),
+        wall_clock(),
+    )
 }
 
 pub fn schedule(state: &State, job: &Job) -> Result<Schedule> {
@@ -79,8 +84,9 @@ pub fn next_at(state: &State, job: &Job, now: Time) -> Option<Time> {
 
 fn described(call: &Call, state: &State, job: &Job) -> wire::Job {
     let now = wall_clock();
-    let count =
-        |counts: &dyn Fn(&Run) -> bool| job.live_runs().iter().filter(|run| counts(run)).count() as u64;
+    let count = |counts: &dyn Fn(&Run) -> bool| {
+        job.live_runs().iter().filter(|run| counts(run)).count() as u64
+    };
     let last_run = job
         .runs_before(u64::MAX)
         .find(|run| run.verdict().is_some())
@@ -105,7 +111,11 @@ fn described(call: &Call, state: &State, job: &Job) -> wire::Job {
         definition: JobDoc {
             revision: Some(job.definition().revision()),
             next_at: Some(next_at(state, job, now)),
-            ..super::definition::definition(&call.principal, job.spec(), Some(job.definition().paused().is_some()))
+            ..super::definition::definition(
+                &call.principal,
+                job.spec(),
+                Some(job.definition().paused().is_some()),
+            )
         },
         status: JobStatus {
             created_at: Stamp(job.definition().created()),
@@ -115,8 +125,16 @@ fn described(call: &Call, state: &State, job: &Job) -> wire::Job {
             waiting: count(&|run| !run.has_started() && run.opens <= now),
             pending_timers: job.timers().queued() as u64
                 + count(&|run| run.timer().is_some() && !run.has_started()),
-            paused_by: job.definition().paused().as_ref().map(|mark| mark.by.to_string()),
-            paused_at: job.definition().paused().as_ref().map(|mark| Stamp(mark.at)),
+            paused_by: job
+                .definition()
+                .paused()
+                .as_ref()
+                .map(|mark| mark.by.to_string()),
+            paused_at: job
+                .definition()
+                .paused()
+                .as_ref()
+                .map(|mark| Stamp(mark.at)),
             holds: holds.collect(),
             backfill_queued: job.backfill().len() as u64,
             broken: job.cursor().position().is_broken(),

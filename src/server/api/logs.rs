@@ -106,7 +106,7 @@ impl Source {
             Some(attempt) => Ok(Some((number, attempt.clone()))),
             None if waits && number == made + 1 => Ok(None),
             None => {
-                let (id, index, state) = (&self.run, self.shard, wire::word(shard.state()));
+                let (id, index, state) = (&self.run, self.shard, wire::variant_name(shard.state()));
                 Err(Error::not_found(match made {
                     0 => format!(
                         "shard {index} of run {id} has no output: it is {state}, and has made no attempt"

@@ -104,7 +104,10 @@ impl Figures {
             "quorate_runs_total",
             "Runs that finished while this node led.",
             self.counters.runs().map(|(cause, state, count)| {
-                let labels = [("cause", cause.into()), ("state", wire::word(state))];
+                let labels = [
+                    ("cause", cause.into()),
+                    ("state", wire::variant_name(state)),
+                ];
                 (labels, count)
             }),
         )?;
@@ -113,7 +116,7 @@ impl Figures {
             "quorate_skipped_runs_total",
             "Runs that were skipped while this node led.",
             (self.counters.skips())
-                .map(|(reason, count)| ([("reason", wire::word(reason))], count)),
+                .map(|(reason, count)| ([("reason", wire::variant_name(reason))], count)),
         )?;
         page.family(
             Gauge,
@@ -149,7 +152,7 @@ impl Figures {
             Gauge,
             "quorate_workers",
             "Workers that the cluster knows.",
-            (self.workers).map(|(state, count)| ([("state", wire::word(state))], count)),
+            (self.workers).map(|(state, count)| ([("state", wire::variant_name(state))], count)),
         )
     }
 

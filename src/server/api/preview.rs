@@ -1,11 +1,11 @@
 //! Trying a schedule out, with the same checks that a job's gets.
 
 use axum::{Extension, Json};
-use quorate_api::document::{Defaults, Invalid, JobDoc};
+use quorate_api::document::{Defaults, FieldError, JobDoc};
 use quorate_api::wire::{CronDay, CronReading, Preview, Stamp};
 use quorate_engine::Refusal;
 use quorate_model::{Dialect, Trigger};
-use quorate_schedule::{DayRule, Fields, MonthDay, Schedule};
+use quorate_schedule::{CronFields, DayRule, MonthDay, Schedule};
 
 use super::call::{Call, Caller, Reply};
 use super::error::Result;
@@ -38,14 +38,14 @@ pub async fn get_preview(Extension(call): Caller) -> Reply<Preview> {
         if let (Some(name), None) = (&timing.calendar, calendar) {
             return Err(Refusal::NotFound(format!("there is no calendar {name:?}")).into());
         }
-        let schedule = Schedule::new(timing, calendar).map_err(Invalid::from)?;
+        let schedule = Schedule::new(timing, calendar).map_err(FieldError::from)?;
         let times = std::iter::successors(schedule.next(wall_clock()), |due| schedule.next(*due));
         let cron = match &timing.trigger {
             Trigger::Cron {
                 expression,
                 dialect,
             } => {
-                let fields = Fields::parse(expression, *dialect).map_err(Invalid::from)?;
+                let fields = CronFields::parse(expression, *dialect).map_err(FieldError::from)?;
                 Some(reading(fields, *dialect))
             }
             _ => None,
@@ -77,7 +77,7 @@ fn stand_in(call: &Call) -> Result<JobDoc> {
     })
 }
 
-fn reading(Fields { times, days, .. }: Fields, dialect: Dialect) -> CronReading {
+fn reading(CronFields { times, days, .. }: CronFields, dialect: Dialect) -> CronReading {
     let values = |bits: u64| (0..u64::BITS).filter(|n| bits >> n & 1 == 1).collect();
     CronReading {
         dialect,

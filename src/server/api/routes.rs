@@ -261,7 +261,7 @@ fn describe(
     let roles = permission
         .roles()
         .iter()
-        .map(|role| SecurityRequirement::new("token", [wire::word(role)]));
+        .map(|role| SecurityRequirement::new("token", [wire::variant_name(role)]));
     operation.security = Some(roles.collect());
     for (status, response) in &mut operation.responses.responses {
         if let RefOr::T(response) = response

@@ -14,7 +14,7 @@ use quorate_api::wire;
 use quorate_engine::State;
 use quorate_model::{Attempt, Fence, Outcome, Span, Ticket, limits};
 use quorate_protocol::{self as protocol, Chunk};
-use quorate_worker::action::{OutputStore, OutputWriter};
+use quorate_worker::output::{OutputStore, OutputWriter};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 

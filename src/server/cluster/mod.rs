@@ -94,7 +94,7 @@ impl Cluster {
     /// whatever changes takes room twice, so drop it soon.
     pub async fn read(&self) -> Result<State, ClusterError> {
         self.replica
-            .sync(DEADLINE)
+            .read_barrier(DEADLINE)
             .await
             .map_err(|_| ClusterError::NoQuorum)?;
         Ok(self.local())

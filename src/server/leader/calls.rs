@@ -28,7 +28,7 @@ impl LeaderTerm {
             PeerRequest::Executors(_)
             | PeerRequest::ExecutorLog { .. }
             | PeerRequest::NodeStatus
-            | PeerRequest::Output { .. } => call.not_leader(),
+            | PeerRequest::Output { .. } => call.decline(),
         }
     }
 
@@ -163,7 +163,7 @@ impl LeaderTerm {
 fn respond(call: IncomingRequest, answer: Result<impl Serialize, WriteError>) {
     match answer {
         Ok(answer) => call.answer(codec::encode(&answer).into()),
-        Err(WriteError::NotLeader) => call.not_leader(),
+        Err(WriteError::NotLeader) => call.decline(),
         Err(WriteError::Unknown | WriteError::TooLarge) => drop(call),
     }
 }

@@ -57,7 +57,7 @@ impl Leader {
         let reign = self.reign.borrow().clone();
         match reign {
             Some(reign) => reign.answer(ask, call).await,
-            None => call.not_leader(),
+            None => call.decline(),
         }
     }
 }

@@ -47,7 +47,10 @@ impl LeaderTerm {
             leader: cluster.name().into(),
         };
         let now = clock.now()?.wall;
-        cluster.commit(&term, &Command { now, kind: step }).await.ok()?;
+        cluster
+            .commit(&term, &Command { now, kind: step })
+            .await
+            .ok()?;
         let desk = Mutex::new(Desk {
             planner: Planner::new(clock.now()?),
             polls: HashMap::new(),

@@ -7,14 +7,14 @@ mod variables;
 use std::sync::Arc;
 
 use anyhow::Context;
-use futures_util::future::LocalBoxFuture;
 pub use config::Config;
+use futures_util::future::LocalBoxFuture;
 use quorate_model::{Profile, limits};
 use quorate_protocol::{Grant, Poll, Update, Work, WorkerRejection};
 use quorate_raft::{DiskSpace, IncomingRequest, Replica, codec};
 use quorate_schedule::zone_data_version;
-use quorate_worker::action::OutputStore;
 use quorate_worker::driver::{self, Link, Unanswered};
+use quorate_worker::output::OutputStore;
 use quorate_worker::secrets::Secrets;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use quorate_engine::{CursorPosition, Job, State};
 use quorate_model::{Key, Time};
-use quorate_raft::Saved;
+use quorate_raft::SavedState;
 use quorate_schedule::Schedule;
 
 use super::Config;
@@ -54,7 +54,7 @@ pub fn restore(source: &Path, config: &Config) -> Result<(Contents, String)> {
     ))
 }
 
-fn open(source: &Path) -> Result<Saved<StateMachine>> {
+fn open(source: &Path) -> Result<SavedState<StateMachine>> {
     Ok(if source.is_dir() {
         quorate_raft::read_state(source)?
     } else {
@@ -62,7 +62,7 @@ fn open(source: &Path) -> Result<Saved<StateMachine>> {
     })
 }
 
-fn contents(saved: &Saved<StateMachine>, now: Time) -> Contents {
+fn contents(saved: &SavedState<StateMachine>, now: Time) -> Contents {
     let state = &saved.state.0;
     let jobs = || state.jobs_in(None, None);
     Contents {

@@ -152,7 +152,7 @@ async fn read(body: Body) -> Result<Bytes, String> {
 }
 
 fn registration(body: &[u8], present: bool) -> Result<ExecutorNotice, String> {
-    let words = |invalid: document::Invalid| invalid.to_string();
+    let words = |invalid: document::FieldError| invalid.to_string();
     let given: Registration = document::from_json(body).map_err(words)?;
     if given.registry_group != "EXECUTOR" {
         return Err("registryGroup: must be EXECUTOR".into());

@@ -91,7 +91,7 @@ impl Executors {
         match answer {
             Some(answer) => call.answer(codec::encode(&answer).into()),
             // A notice is safe to repeat, so it does not matter how far this one got.
-            None => call.not_leader(),
+            None => call.decline(),
         }
     }
 

@@ -16,7 +16,7 @@ fn the_committed_openapi_document_is_the_one_that_the_code_gives() {
     }
     assert!(
         std::fs::read_to_string(path).unwrap() == generated,
-        "run `UPDATE_OPENAPI=1 cargo test --test api openapi`"
+        "run `UPDATE_OPENAPI=1 cargo test --test process the_committed`"
     );
     let document: Value = serde_json::from_str(&generated).unwrap();
     for reference in generated
@@ -40,7 +40,7 @@ fn the_committed_job_file_schema_follows_the_openapi_types() {
     }
     assert!(
         std::fs::read_to_string(path).unwrap() == generated,
-        "run `UPDATE_OPENAPI=1 cargo test --test api openapi`"
+        "run `UPDATE_OPENAPI=1 cargo test --test process the_committed`"
     );
 }
 

@@ -41,10 +41,12 @@ fn key() -> Key {
 
 impl Deploy {
     fn apply(&mut self, step: CommandKind) -> Reply {
-        self.state.apply(Command {
-            now: self.now,
-            kind: step,
-        }).0
+        self.state
+            .apply(Command {
+                now: self.now,
+                kind: step,
+            })
+            .0
     }
 
     fn request(&mut self, request: Request) -> Result<Answer, Refusal> {
@@ -58,7 +60,11 @@ impl Deploy {
     }
 
     fn order(&mut self, order: JobRequest) {
-        self.request(Request::Job { job: key(), request: order }).unwrap();
+        self.request(Request::Job {
+            job: key(),
+            request: order,
+        })
+        .unwrap();
     }
 
     fn put(&mut self, put: Put) {
@@ -175,7 +181,10 @@ fn a_rolling_deploy_changes_a_job_once() {
     assert_eq!(deploy.declare(&c, 2), Taken(Unchanged));
     deploy.wait(600);
     assert_eq!(deploy.declare(&a, 1), Superseded);
-    assert_eq!((deploy.minutes(), deploy.job().definition().revision()), (2, 2));
+    assert_eq!(
+        (deploy.minutes(), deploy.job().definition().revision()),
+        (2, 2)
+    );
 }
 
 #[test]

@@ -1,5 +1,5 @@
 //! XXL-JOB executors against real nodes. The executors here are mocks on loopback;
-//! `scripts/check-xxl` runs the published ones.
+//! `scripts/check xxl` runs the published ones.
 
 mod executor;
 mod faults;

@@ -12,7 +12,7 @@ use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
 use super::check::{self, check_name};
-use super::error::Invalid;
+use super::error::FieldError;
 use super::value::{ValueDoc, checked_table, table_doc};
 use super::xxl::XxlDoc;
 
@@ -93,7 +93,7 @@ enum Chosen {
 }
 
 impl ActionFields {
-    pub(super) fn checked(self) -> Result<Action, Invalid> {
+    pub(super) fn checked(self) -> Result<Action, FieldError> {
         let ActionFields {
             shell,
             command,
@@ -104,7 +104,7 @@ impl ActionFields {
         } = self;
         if xxl.is_some() && handler.is_none() {
             let message = "needs `handler`, whose `group` is the executors' app name";
-            return Err(Invalid::new("xxl", message));
+            return Err(FieldError::new("xxl", message));
         }
         let kinds = [
             (
@@ -124,7 +124,7 @@ impl ActionFields {
         let [others @ .., last] = kinds.each_ref().map(|(field, _)| *field);
         let Some((field, chosen)) = check::at_most_one("action", kinds)? else {
             let message = format!("needs an action: `{}` or `{last}`", others.join("`, `"));
-            return Err(Invalid::new("", message));
+            return Err(FieldError::new("", message));
         };
         let action = match chosen? {
             Chosen::Program(program) => Action::Process(process.checked(program)?),
@@ -190,13 +190,13 @@ impl From<Action> for ActionFields {
     }
 }
 
-fn shell_program(script: String) -> Result<Program, Invalid> {
+fn shell_program(script: String) -> Result<Program, FieldError> {
     check::filled("shell", &script)?;
     check::argument("shell", &script, limits::ARGUMENT_BYTES)?;
     Ok(Program::Shell(script))
 }
 
-fn command_program(words: Vec<String>) -> Result<Program, Invalid> {
+fn command_program(words: Vec<String>) -> Result<Program, FieldError> {
     check::filled("command", words.first().map_or("", String::as_str))?;
     for (index, word) in words.iter().enumerate() {
         check::argument(&format!("command[{index}]"), word, limits::ARGUMENT_BYTES)?;
@@ -205,7 +205,7 @@ fn command_program(words: Vec<String>) -> Result<Program, Invalid> {
 }
 
 impl ProcessFields {
-    fn checked(self, program: Program) -> Result<Process, Invalid> {
+    fn checked(self, program: Program) -> Result<Process, FieldError> {
         let ProcessFields {
             env,
             dir,
@@ -232,7 +232,7 @@ impl ProcessFields {
     }
 
     /// Refuses these fields for an action that starts no process, and so would ignore them.
-    fn check_unset(self) -> Result<(), Invalid> {
+    fn check_unset(self) -> Result<(), FieldError> {
         let ProcessFields {
             env,
             dir,
@@ -246,18 +246,21 @@ impl ProcessFields {
             ("stdin", stdin.is_some()),
         ];
         match fields.iter().find(|(_, is_set)| *is_set) {
-            Some((field, _)) => Err(Invalid::new(field, "applies only to `shell` or `command`")),
+            Some((field, _)) => Err(FieldError::new(
+                field,
+                "applies only to `shell` or `command`",
+            )),
             None => Ok(()),
         }
     }
 }
 
-fn check_variables(env: &BTreeMap<String, Value>) -> Result<(), Invalid> {
+fn check_variables(env: &BTreeMap<String, Value>) -> Result<(), FieldError> {
     for (name, value) in env {
         let field = format!("env.{name}");
         if name.is_empty() || name.contains('=') {
             let message = "a variable's name cannot be empty or contain =";
-            return Err(Invalid::new(&field, message));
+            return Err(FieldError::new(&field, message));
         }
         if is_reserved(name) {
             return Err(set_by_quorate(&field));
@@ -281,14 +284,14 @@ fn is_reserved(variable: &str) -> bool {
     suffix.is_some_and(|suffix| RESERVED_VARIABLES.contains(&suffix))
 }
 
-fn set_by_quorate(field: &str) -> Invalid {
-    Invalid::new(field, "is set by Quorate for each attempt")
+fn set_by_quorate(field: &str) -> FieldError {
+    FieldError::new(field, "is set by Quorate for each attempt")
 }
 
 impl HttpDoc {
     pub(super) const DEFAULT_METHOD: &str = "POST";
 
-    fn checked(self) -> Result<Action, Invalid> {
+    fn checked(self) -> Result<Action, FieldError> {
         let HttpDoc {
             url,
             method,
@@ -305,7 +308,7 @@ impl HttpDoc {
             .is_ok_and(|method: Method| method != Method::CONNECT)
         {
             let message = format!("{method:?} is not a method such as GET or POST");
-            return Err(Invalid::new("http.method", message));
+            return Err(FieldError::new("http.method", message));
         }
         let headers = checked_table("http.headers", headers)?;
         check_headers(&headers)?;
@@ -319,8 +322,8 @@ impl HttpDoc {
 }
 
 /// The error leaves the URL out, since it may hold a password.
-fn check_url(text: &str) -> Result<(), Invalid> {
-    let invalid = |message: String| Invalid::new("http.url", message);
+fn check_url(text: &str) -> Result<(), FieldError> {
+    let invalid = |message: String| FieldError::new("http.url", message);
     let scheme = text.split_once("://").map_or("", |(scheme, _)| scheme);
     if !matches!(scheme.to_ascii_lowercase().as_str(), "http" | "https") {
         return Err(invalid("must start with http:// or https://".to_owned()));
@@ -335,7 +338,7 @@ fn check_url(text: &str) -> Result<(), Invalid> {
     }
 }
 
-fn check_headers(headers: &BTreeMap<String, Value>) -> Result<(), Invalid> {
+fn check_headers(headers: &BTreeMap<String, Value>) -> Result<(), FieldError> {
     check::at_most("http.headers", headers.len(), limits::HEADERS, "headers")?;
     let mut seen = BTreeSet::new();
     for (name, value) in headers {
@@ -353,13 +356,13 @@ fn check_headers(headers: &BTreeMap<String, Value>) -> Result<(), Invalid> {
         } else {
             continue;
         };
-        return Err(Invalid::new(&field, fault));
+        return Err(FieldError::new(&field, fault));
     }
     Ok(())
 }
 
 impl HandlerDoc {
-    fn checked(self, xxl: Option<XxlDoc>) -> Result<Action, Invalid> {
+    fn checked(self, xxl: Option<XxlDoc>) -> Result<Action, FieldError> {
         let HandlerDoc {
             group,
             name,
@@ -372,10 +375,10 @@ impl HandlerDoc {
             true if name.is_empty() => "".into(),
             true => {
                 let message = "cannot be set with `xxl.glue`, which runs in its place";
-                return Err(Invalid::new("handler.name", message));
+                return Err(FieldError::new("handler.name", message));
             }
             false if name.is_empty() => {
-                return Err(Invalid::new("handler.name", "is required"));
+                return Err(FieldError::new("handler.name", "is required"));
             }
             // Executors take any text as a handler's name, and it never appears in a URL.
             false if xxl.is_some() => {

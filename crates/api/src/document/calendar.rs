@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
-use super::error::Invalid;
+use super::error::FieldError;
 use super::{check, lenient};
 
 /// A named set of days. A job that names it keeps only the due times on those days, in its zone.
@@ -35,7 +35,7 @@ pub struct CalendarDoc {
 }
 
 impl CalendarDoc {
-    pub fn into_calendar(self, default_namespace: &str) -> Result<(Key, Calendar), Invalid> {
+    pub fn into_calendar(self, default_namespace: &str) -> Result<(Key, Calendar), FieldError> {
         let CalendarDoc {
             name,
             namespace,
@@ -53,7 +53,7 @@ impl CalendarDoc {
         };
         if calendar.weekdays == [false; 7] && calendar.add.is_empty() {
             let message = "is empty and so is `add`, which leaves the calendar no day";
-            return Err(Invalid::new("weekdays", message));
+            return Err(FieldError::new("weekdays", message));
         }
         Ok((key, calendar))
     }
@@ -84,7 +84,7 @@ fn weekday_name(from_monday: usize) -> String {
 }
 
 /// Returns which days are included, from Monday. A range may wrap around, as `fri-mon` does.
-fn parse_weekdays(items: &[String]) -> Result<[bool; 7], Invalid> {
+fn parse_weekdays(items: &[String]) -> Result<[bool; 7], FieldError> {
     let number = |text: &str| {
         let text = text.trim().to_lowercase();
         (0..7).find(|index| text.len() >= 3 && weekday_name(*index).starts_with(&text))
@@ -95,7 +95,7 @@ fn parse_weekdays(items: &[String]) -> Result<[bool; 7], Invalid> {
         let Some((first, last)) = number(first).zip(number(last)) else {
             let message =
                 format!("{item:?} is not a weekday such as mon, or a range such as mon-fri");
-            return Err(Invalid::new(&format!("weekdays[{index}]"), message));
+            return Err(FieldError::new(&format!("weekdays[{index}]"), message));
         };
         for step in 0..=(last + 7 - first) % 7 {
             usual[(first + step) % 7] = true;
@@ -106,14 +106,18 @@ fn parse_weekdays(items: &[String]) -> Result<[bool; 7], Invalid> {
 
 /// `total` counts the days of `remove` and `add` together. It is checked before a range is
 /// expanded, so that a huge range costs no memory.
-fn parse_days(field: &str, items: &[String], total: &mut usize) -> Result<BTreeSet<Day>, Invalid> {
+fn parse_days(
+    field: &str,
+    items: &[String],
+    total: &mut usize,
+) -> Result<BTreeSet<Day>, FieldError> {
     let mut days = BTreeSet::new();
     for (index, item) in items.iter().enumerate() {
         let field = format!("{field}[{index}]");
         let (first, last) = item.split_once("..").unwrap_or((item, item));
         let (first, last) = (parse_date(&field, first)?, parse_date(&field, last)?);
         if last < first {
-            return Err(Invalid::new(&field, format!("{last} is before {first}")));
+            return Err(FieldError::new(&field, format!("{last} is before {first}")));
         }
         let count = first.duration_until(last).as_hours() as usize / 24 + 1;
         *total += count;
@@ -130,7 +134,7 @@ fn parse_days(field: &str, items: &[String], total: &mut usize) -> Result<BTreeS
 
 /// The year must come first, since the other orders are ambiguous. `01/02/03` is read as the year
 /// 1, and so is refused as out of range.
-fn parse_date(field: &str, text: &str) -> Result<Date, Invalid> {
+fn parse_date(field: &str, text: &str) -> Result<Date, FieldError> {
     let (first, last) = YEARS;
     let date = Date::strptime("%Y-%m-%d", text.trim().replace(['/', '.'], "-")).ok();
     date.filter(|date| (first..=last).contains(&(date.year() as u32)))
@@ -139,7 +143,7 @@ fn parse_date(field: &str, text: &str) -> Result<Date, Invalid> {
                 "{text:?} is not a date such as 2027-02-05 (from {first} to {last}), or a range \
                  such as 2027-02-05..2027-02-12"
             );
-            Invalid::new(field, message)
+            FieldError::new(field, message)
         })
 }
 

@@ -11,30 +11,30 @@ const KEPT_CHARACTERS: usize = 400;
 
 /// What is wrong with one field.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub struct Invalid {
+pub struct FieldError {
     /// A path such as `http.url` or `[17].cron`; empty for the whole document.
     pub field: String,
     pub message: String,
 }
 
-impl Invalid {
-    pub fn new(field: &str, message: impl AsRef<str>) -> Invalid {
-        Invalid {
+impl FieldError {
+    pub fn new(field: &str, message: impl AsRef<str>) -> FieldError {
+        FieldError {
             field: printable(field),
             message: printable(message.as_ref()),
         }
     }
 
     /// Prefixes the path with `[index]`, for a document that is an item of a list.
-    pub fn in_item(self, index: usize) -> Invalid {
-        Invalid {
+    pub fn in_item(self, index: usize) -> FieldError {
+        FieldError {
             field: join_path(&format!("[{index}]"), &self.field),
             message: self.message,
         }
     }
 }
 
-impl fmt::Display for Invalid {
+impl fmt::Display for FieldError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.field.as_str() {
             "" => f.write_str(&self.message),
@@ -43,9 +43,9 @@ impl fmt::Display for Invalid {
     }
 }
 
-impl From<ScheduleError> for Invalid {
-    fn from(error: ScheduleError) -> Invalid {
-        Invalid::new(error.field, error.message)
+impl From<ScheduleError> for FieldError {
+    fn from(error: ScheduleError) -> FieldError {
+        FieldError::new(error.field, error.message)
     }
 }
 
@@ -53,12 +53,12 @@ impl From<ScheduleError> for Invalid {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct FileError {
     pub file: String,
-    pub problems: Vec<Problem>,
+    pub problems: Vec<Diagnostic>,
 }
 
 /// A message about one place in a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Problem {
+pub struct Diagnostic {
     /// Counted from 1. It is `None` if the message is about the whole file.
     pub line: Option<usize>,
     pub message: String,

@@ -11,7 +11,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::calendar::CalendarDoc;
-use super::error::{FileError, Invalid, Problem, join_path, printable};
+use super::error::{Diagnostic, FieldError, FileError, join_path, printable};
 use super::job::JobDoc;
 use super::read::{self, SourceMap};
 use super::spec::Defaults;
@@ -32,13 +32,13 @@ trait Table: DeserializeOwned {
     const HEADER: &str;
 
     /// Makes every check that needs no cluster.
-    fn check(&self) -> Result<Key, Invalid>;
+    fn check(&self) -> Result<Key, FieldError>;
 }
 
 impl Table for JobDoc {
     const HEADER: &str = "job";
 
-    fn check(&self) -> Result<Key, Invalid> {
+    fn check(&self) -> Result<Key, FieldError> {
         let mut job = self.clone();
         // Whether a cron expression fires between `start` and `end` depends on the time zone. If
         // the job names none, only the cluster knows it, so that check is left to the cluster.
@@ -53,7 +53,7 @@ impl Table for JobDoc {
 impl Table for CalendarDoc {
     const HEADER: &str = "calendar";
 
-    fn check(&self) -> Result<Key, Invalid> {
+    fn check(&self) -> Result<Key, FieldError> {
         Ok(self.clone().into_calendar(DEFAULT_NAMESPACE)?.0)
     }
 }
@@ -91,14 +91,14 @@ impl JobFile {
     }
 
     /// Finds the line for an error that the cluster reported about `jobs[index]`.
-    pub fn job_error(&self, index: usize, invalid: &Invalid) -> FileError {
+    pub fn job_error(&self, index: usize, invalid: &FieldError) -> FileError {
         let name = self.jobs.get(index).and_then(|job| job.name.as_deref());
         let problem = table_problem::<JobDoc>(&self.source, index, name, invalid);
         self.source.error(vec![problem])
     }
 
     /// Finds the line for an error that the cluster reported about `calendars[index]`.
-    pub fn calendar_error(&self, index: usize, invalid: &Invalid) -> FileError {
+    pub fn calendar_error(&self, index: usize, invalid: &FieldError) -> FileError {
         let name = self
             .calendars
             .get(index)
@@ -126,7 +126,7 @@ impl JobFile {
 fn take_tables<T: Table>(
     top: &mut DeTable<'_>,
     source: &SourceMap,
-    problems: &mut Vec<Problem>,
+    problems: &mut Vec<Diagnostic>,
 ) -> Vec<T> {
     let header = T::HEADER;
     let items = match top.remove(header).map(Spanned::into_inner) {
@@ -146,7 +146,7 @@ fn take_tables<T: Table>(
             return Ok(doc);
         }
         let line = source.line(&format!("{header}[{first}].name")).unwrap_or(1);
-        Err(Invalid::new(
+        Err(FieldError::new(
             "name",
             format!("is used twice; it is also on line {line}"),
         ))
@@ -169,8 +169,8 @@ fn table_problem<T: Table>(
     source: &SourceMap,
     index: usize,
     name: Option<&str>,
-    invalid: &Invalid,
-) -> Problem {
+    invalid: &FieldError,
+) -> Diagnostic {
     let header = T::HEADER;
     let subject = match name {
         Some(name) => printable(&format!("{header} {name:?}")),

@@ -32,7 +32,7 @@ mod xxl;
 pub use action::{HandlerDoc, HttpDoc};
 pub use calendar::CalendarDoc;
 pub use check::{check_labels, check_name, check_payload};
-pub use error::{FileError, Invalid, Problem};
+pub use error::{Diagnostic, FieldError, FileError};
 pub use file::JobFile;
 pub use job::{JobDoc, ShardsDoc};
 pub use lenient::optional_text;

@@ -14,7 +14,7 @@ use url::Url;
 use utoipa::ToSchema;
 
 use super::check::{self, within};
-use super::error::Invalid;
+use super::error::FieldError;
 use super::lenient::{self, optional_text};
 use super::value::ValueDoc;
 
@@ -89,7 +89,7 @@ impl NotifyListDoc {
         })
     }
 
-    pub(super) fn checked(self) -> Result<Box<[Notify]>, Invalid> {
+    pub(super) fn checked(self) -> Result<Box<[Notify]>, FieldError> {
         match self {
             NotifyListDoc::One(one) => Ok([one.checked("notify")?].into()),
             NotifyListDoc::Many(many) => {
@@ -133,7 +133,7 @@ impl From<&Notify> for NotifyDoc {
 
 impl NotifyDoc {
     /// `path` is where this table stands in the job, such as `notify[1]`.
-    fn checked(self, path: &str) -> Result<Notify, Invalid> {
+    fn checked(self, path: &str) -> Result<Notify, FieldError> {
         let NotifyDoc {
             url,
             format,
@@ -158,15 +158,15 @@ impl NotifyDoc {
         let url = checked_credential(&field("url"), url)?;
         let Some(format) = format.or(implied_format(&url, to.is_some())) else {
             let message = "is required when `url` is a secret: webhook, email, slack, dingtalk, wecom or feishu";
-            return Err(Invalid::new(&field("format"), message));
+            return Err(FieldError::new(&field("format"), message));
         };
         if let Value::Plain(url) = &url {
             check_notify_url(url, format)
-                .map_err(|message| Invalid::new(&field("url"), message))?;
+                .map_err(|message| FieldError::new(&field("url"), message))?;
         }
         if sign.is_some() && !matches!(format, Format::DingTalk | Format::Feishu) {
             let message = "applies only to dingtalk and feishu";
-            return Err(Invalid::new(&field("sign"), message));
+            return Err(FieldError::new(&field("sign"), message));
         }
 
         let to = to.unwrap_or_default();
@@ -195,7 +195,7 @@ fn check_occasions(
     field: &str,
     on: &BTreeSet<Occasion>,
     has_deadline: bool,
-) -> Result<(), Invalid> {
+) -> Result<(), FieldError> {
     let message = if on.is_empty() {
         "must name at least one occasion"
     } else if on.contains(&Occasion::Late) && !has_deadline {
@@ -207,11 +207,11 @@ fn check_occasions(
     } else {
         return Ok(());
     };
-    Err(Invalid::new(field, message))
+    Err(FieldError::new(field, message))
 }
 
 /// Checks a URL or a signing key, and trims the spaces that pasting may have added.
-fn checked_credential(field: &str, value: ValueDoc) -> Result<Value, Invalid> {
+fn checked_credential(field: &str, value: ValueDoc) -> Result<Value, FieldError> {
     match value.checked(field)? {
         Value::Plain(text) => {
             check::filled(field, &text)?;
@@ -271,18 +271,18 @@ pub fn check_notify_url(text: &str, format: Format) -> Result<Url, String> {
 }
 
 /// Checks `to` or `from`, which e-mail requires and the other formats refuse.
-fn check_mailboxes(field: &str, addresses: &[String], format: Format) -> Result<(), Invalid> {
+fn check_mailboxes(field: &str, addresses: &[String], format: Format) -> Result<(), FieldError> {
     if format == Format::Email && addresses.is_empty() {
-        return Err(Invalid::new(field, "is required for e-mail"));
+        return Err(FieldError::new(field, "is required for e-mail"));
     }
     if format != Format::Email && !addresses.is_empty() {
-        return Err(Invalid::new(field, "applies only to e-mail"));
+        return Err(FieldError::new(field, "applies only to e-mail"));
     }
     for address in addresses {
         check::label(field, address)?;
         if address.parse::<Mailbox>().is_err() {
             let message = format!("{address:?} is not one e-mail address");
-            return Err(Invalid::new(field, message));
+            return Err(FieldError::new(field, message));
         }
     }
     Ok(())

@@ -8,10 +8,10 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
-use super::error::{FileError, Invalid, Problem, join_path, printable};
+use super::error::{Diagnostic, FieldError, FileError, join_path, printable};
 
 /// Reads JSON, which may start with a byte order mark.
-pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Invalid> {
+pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, FieldError> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     serde_json::from_slice(bytes).map_err(|error| {
         // Tracking the path allocates for every key, so it is done in a second pass, after an
@@ -21,7 +21,7 @@ pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Invalid> {
         let path = tracked.err().map(|error| error.path().to_string());
         let (path, message) = (path.unwrap_or_default(), error.to_string());
         if !error.is_data() {
-            return Invalid::new("", format!("not valid JSON: {message}"));
+            return FieldError::new("", format!("not valid JSON: {message}"));
         }
         let place = format!(" at line {} column {}", error.line(), error.column());
         reword(&path, message.strip_suffix(&place).unwrap_or(&message))
@@ -30,7 +30,7 @@ pub fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Invalid> {
 
 pub(super) fn from_toml_value<T: DeserializeOwned>(
     value: Spanned<DeValue<'_>>,
-) -> Result<T, Invalid> {
+) -> Result<T, FieldError> {
     serde_path_to_error::deserialize(ValueDeserializer::from(value))
         .map_err(|error| reword(&error.path().to_string(), error.inner().message()))
 }
@@ -60,7 +60,7 @@ impl SourceMap {
             lines: BTreeMap::new(),
         };
         let parsed = DeTable::parse(&text).map_err(|error| {
-            source.error(vec![Problem {
+            source.error(vec![Diagnostic {
                 line: error.span().map(|span| line(span.start)),
                 message: printable(&format!("not valid TOML: {}", error.message())),
             }])
@@ -107,14 +107,14 @@ impl SourceMap {
         }
     }
 
-    pub(super) fn problem(&self, path: &str, message: impl ToString) -> Problem {
-        Problem {
+    pub(super) fn problem(&self, path: &str, message: impl ToString) -> Diagnostic {
+        Diagnostic {
             line: self.line(path),
             message: message.to_string(),
         }
     }
 
-    pub(super) fn error(&self, problems: Vec<Problem>) -> FileError {
+    pub(super) fn error(&self, problems: Vec<Diagnostic>) -> FileError {
         FileError {
             file: self.file.clone(),
             problems,
@@ -126,16 +126,16 @@ impl SourceMap {
 ///
 /// serde's errors have no structure, so this reads their text. For an unknown key or variant that
 /// text lists the known ones, which is why suggestions need no list of their own.
-fn reword(path: &str, message: &str) -> Invalid {
+fn reword(path: &str, message: &str) -> FieldError {
     let path = if path == "." { "" } else { path };
     if let Some(field) = message.strip_prefix("missing field `") {
-        return Invalid::new(&join_path(path, field.trim_end_matches('`')), "is required");
+        return FieldError::new(&join_path(path, field.trim_end_matches('`')), "is required");
     }
     if message.starts_with("duplicate field `") {
-        return Invalid::new(path, message.replacen("field", "key", 1));
+        return FieldError::new(path, message.replacen("field", "key", 1));
     }
     let Some((found, expected)) = message.rsplit_once(", expected ") else {
-        return Invalid::new(path, message);
+        return FieldError::new(path, message);
     };
     let known: Vec<&str> = expected.split('`').skip(1).step_by(2).collect();
     let quoted = |prefix| found.strip_prefix(prefix)?.strip_suffix('`');
@@ -151,7 +151,7 @@ fn reword(path: &str, message: &str) -> Invalid {
             )
         }
     };
-    Invalid::new(path, message)
+    FieldError::new(path, message)
 }
 
 fn type_in_words(kind: &str) -> &str {

@@ -11,7 +11,7 @@ use quorate_schedule::dialect_of;
 
 use super::action::{ActionFields, HttpDoc, ProcessFields};
 use super::check::{self, check_labels, within};
-use super::error::Invalid;
+use super::error::FieldError;
 use super::job::{JobDoc, ShardsDoc};
 use super::notify::NotifyListDoc;
 use super::timing::{TimingFields, TriggerFields};
@@ -35,7 +35,7 @@ impl Default for Defaults {
 impl JobDoc {
     /// Checks the job and fills in its defaults. Also returns `paused`, which a `Spec` does not
     /// hold.
-    pub fn into_spec(self, defaults: &Defaults) -> Result<(Spec, Option<bool>), Invalid> {
+    pub fn into_spec(self, defaults: &Defaults) -> Result<(Spec, Option<bool>), FieldError> {
         let JobDoc {
             name,
             namespace,
@@ -149,7 +149,10 @@ impl JobDoc {
         };
         check_for_executors(&spec)?;
         if paused.is_some() && start_paused.is_some() {
-            return Err(Invalid::new("start_paused", "cannot be set with `paused`"));
+            return Err(FieldError::new(
+                "start_paused",
+                "cannot be set with `paused`",
+            ));
         }
         Ok((spec, paused))
     }
@@ -292,7 +295,7 @@ impl Baseline {
 }
 
 impl ShardsDoc {
-    fn checked(self, placement: Placement) -> Result<Shards, Invalid> {
+    fn checked(self, placement: Placement) -> Result<Shards, FieldError> {
         let shards = match self {
             ShardsDoc::Count(count) => Shards::Count(count),
             ShardsDoc::Params(params) => {
@@ -306,7 +309,7 @@ impl ShardsDoc {
         within("shards", shards.count(), 1, limits::SHARDS)?;
         if placement == Placement::Every && shards != Shards::Count(1) {
             let message = "cannot be set with placement `every`, which makes one for each worker";
-            return Err(Invalid::new("shards", message));
+            return Err(FieldError::new("shards", message));
         }
         Ok(shards)
     }
@@ -323,7 +326,7 @@ impl From<Shards> for ShardsDoc {
     }
 }
 
-fn checked_description(text: String) -> Result<Name, Invalid> {
+fn checked_description(text: String) -> Result<Name, FieldError> {
     check::at_most(
         "description",
         text.len(),
@@ -333,19 +336,24 @@ fn checked_description(text: String) -> Result<Name, Invalid> {
     Ok(text.into())
 }
 
-fn count(field: &str, count: Option<u32>, least: u32, most: u32) -> Result<Option<u32>, Invalid> {
+fn count(
+    field: &str,
+    count: Option<u32>,
+    least: u32,
+    most: u32,
+) -> Result<Option<u32>, FieldError> {
     count
         .map(|count| within(field, count, least, most))
         .transpose()
 }
 
-fn span(field: &str, span: Option<Span>, least: Span) -> Result<Option<Span>, Invalid> {
+fn span(field: &str, span: Option<Span>, least: Span) -> Result<Option<Span>, FieldError> {
     span.map(|span| within(field, span, least, limits::LONGEST_SPAN))
         .transpose()
 }
 
 /// Refuses the settings that an XXL-JOB executor would silently ignore.
-fn check_for_executors(spec: &Spec) -> Result<(), Invalid> {
+fn check_for_executors(spec: &Spec) -> Result<(), FieldError> {
     let Some((handler, xxl)) = spec.action.handler().zip(spec.action.xxl()) else {
         return Ok(());
     };
@@ -369,5 +377,5 @@ fn check_for_executors(spec: &Spec) -> Result<(), Invalid> {
     } else {
         return Ok(());
     };
-    Err(Invalid::new(field, message))
+    Err(FieldError::new(field, message))
 }

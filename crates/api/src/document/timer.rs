@@ -9,7 +9,7 @@ use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
 use super::check::{self, check_payload, within};
-use super::error::Invalid;
+use super::error::FieldError;
 use super::lenient::optional_text;
 
 /// A keyed, one-shot due time of a job. It has either `at` or `in`.
@@ -72,7 +72,7 @@ impl fmt::Display for Expires {
 
 impl TimerDoc {
     /// `in` counts from `now`.
-    pub fn into_timer(self, now: Time) -> Result<Timer, Invalid> {
+    pub fn into_timer(self, now: Time) -> Result<Timer, FieldError> {
         let TimerDoc {
             key,
             at,
@@ -89,8 +89,8 @@ impl TimerDoc {
         let at = match (at, r#in) {
             (Some(at), None) => at,
             (None, Some(span)) => now + wait("in", span)?,
-            (None, None) => return Err(Invalid::new("at", "a timer needs `at` or `in`")),
-            (Some(_), Some(_)) => return Err(Invalid::new("in", "cannot be set with `at`")),
+            (None, None) => return Err(FieldError::new("at", "a timer needs `at` or `in`")),
+            (Some(_), Some(_)) => return Err(FieldError::new("in", "cannot be set with `at`")),
         };
         let expires = match expires {
             None => None,
@@ -98,7 +98,7 @@ impl TimerDoc {
             Some(Expires::At(expires)) if expires >= at => Some(expires),
             Some(Expires::At(expires)) => {
                 let message = format!("{expires} is before the timer is due, at {at}");
-                return Err(Invalid::new("expires", message));
+                return Err(FieldError::new("expires", message));
             }
         };
         let version = version.unwrap_or(0);

@@ -4,7 +4,7 @@ use quorate_model::{Dialect, Key, Name, Span, Time, Timing, Trigger, limits};
 use quorate_schedule::{Schedule, dialect_of, zone_name};
 
 use super::check::{self, check_name, within};
-use super::error::Invalid;
+use super::error::FieldError;
 
 pub(super) struct TimingFields {
     pub trigger: TriggerFields,
@@ -27,7 +27,7 @@ pub(super) struct TriggerFields {
 }
 
 impl TimingFields {
-    pub(super) fn checked(self, job: &Key, default_timezone: &str) -> Result<Timing, Invalid> {
+    pub(super) fn checked(self, job: &Key, default_timezone: &str) -> Result<Timing, FieldError> {
         let TimingFields {
             trigger:
                 TriggerFields {
@@ -65,14 +65,14 @@ impl TimingFields {
         ] {
             if is_set && !kinds.contains(&kind) {
                 let message = format!("applies only to a job with `{}`", kinds.join("` or `"));
-                return Err(Invalid::new(field, message));
+                return Err(FieldError::new(field, message));
             }
         }
         if let (Some(start), Some(end)) = (start, end)
             && end < start
         {
             let message = format!("{end} is before the start, {start}");
-            return Err(Invalid::new("end", message));
+            return Err(FieldError::new("end", message));
         }
 
         let timing = Timing {
@@ -93,7 +93,7 @@ impl TimingFields {
 }
 
 /// Runs of spaces become one, so that lining up a file's columns does not reschedule its jobs.
-fn cron_trigger(expression: &str, dialect: Option<Dialect>) -> Result<Trigger, Invalid> {
+fn cron_trigger(expression: &str, dialect: Option<Dialect>) -> Result<Trigger, FieldError> {
     Ok(Trigger::Cron {
         dialect: dialect_of(expression, dialect)?,
         expression: Vec::from_iter(expression.split_whitespace())
@@ -102,9 +102,9 @@ fn cron_trigger(expression: &str, dialect: Option<Dialect>) -> Result<Trigger, I
     })
 }
 
-fn after_trigger(jobs: &[String], child: &Key) -> Result<Trigger, Invalid> {
+fn after_trigger(jobs: &[String], child: &Key) -> Result<Trigger, FieldError> {
     if jobs.is_empty() {
-        return Err(Invalid::new("after", "must name at least one job"));
+        return Err(FieldError::new("after", "must name at least one job"));
     }
     check::at_most("after", jobs.len(), limits::PARENTS, "jobs")?;
     let mut parents = Vec::new();
@@ -112,10 +112,10 @@ fn after_trigger(jobs: &[String], child: &Key) -> Result<Trigger, Invalid> {
         let field = format!("after[{index}]");
         let parent = check_name(&field, name)?;
         if parent == child.name {
-            return Err(Invalid::new(&field, "a job cannot come after itself"));
+            return Err(FieldError::new(&field, "a job cannot come after itself"));
         }
         if parents.contains(&parent) {
-            return Err(Invalid::new(&field, format!("{name:?} is named twice")));
+            return Err(FieldError::new(&field, format!("{name:?} is named twice")));
         }
         parents.push(parent);
     }

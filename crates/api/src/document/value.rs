@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
 use super::check;
-use super::error::Invalid;
+use super::error::FieldError;
 
 /// Text, or the name of a secret that stands for it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
@@ -26,12 +26,12 @@ pub enum ValueDoc {
 
 impl ValueDoc {
     /// Checks a secret's name. The caller checks plain text, since its rules depend on the field.
-    pub(super) fn checked(self, field: &str) -> Result<Value, Invalid> {
+    pub(super) fn checked(self, field: &str) -> Result<Value, FieldError> {
         match self {
             ValueDoc::Plain(text) => Ok(Value::Plain(text)),
             ValueDoc::Secret { secret } if is_secret_name(&secret) => Ok(Value::Secret(secret)),
             // The message leaves the name out, in case the value itself was put there.
-            ValueDoc::Secret { .. } => Err(Invalid::new(
+            ValueDoc::Secret { .. } => Err(FieldError::new(
                 &format!("{field}.secret"),
                 format!(
                     "must be the name of a file in the secrets folder: 1 to {} bytes, with no / or \\ and no dot at the start",
@@ -46,10 +46,10 @@ impl ValueDoc {
 pub(super) fn checked_table(
     field: &str,
     table: Option<BTreeMap<String, ValueDoc>>,
-) -> Result<BTreeMap<String, Value>, Invalid> {
+) -> Result<BTreeMap<String, Value>, FieldError> {
     let checked = |(name, value): (String, ValueDoc)| {
         let value = value.checked(&format!("{field}.{name}"))?;
-        Ok::<_, Invalid>((name, value))
+        Ok::<_, FieldError>((name, value))
     };
     let table: BTreeMap<String, Value> =
         Result::from_iter(table.into_iter().flatten().map(checked))?;

@@ -6,7 +6,7 @@ use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
 use super::check::{self, within};
-use super::error::Invalid;
+use super::error::FieldError;
 use super::lenient;
 
 /// What only XXL-JOB executors need. A job that has this table runs on nothing else.
@@ -31,7 +31,7 @@ pub struct XxlDoc {
 }
 
 impl XxlDoc {
-    pub(super) fn checked(self) -> Result<Xxl, Invalid> {
+    pub(super) fn checked(self) -> Result<Xxl, FieldError> {
         let XxlDoc {
             id,
             route,
@@ -45,10 +45,10 @@ impl XxlDoc {
                 check::filled("xxl.source", &source)?;
                 Some(Glue { language, source })
             }
-            (Some(_), None) => return Err(Invalid::new("xxl.glue", "needs `source` beside it")),
+            (Some(_), None) => return Err(FieldError::new("xxl.glue", "needs `source` beside it")),
             (None, Some(_)) => {
                 let message = "needs its language beside it, such as glue = \"shell\"";
-                return Err(Invalid::new("xxl.source", message));
+                return Err(FieldError::new("xxl.source", message));
             }
         };
         let addresses = addresses.unwrap_or_default();
@@ -91,7 +91,7 @@ impl From<Xxl> for XxlDoc {
 }
 
 /// Checks an executor's base URL. It is not normalised, since `consistent-hash` hashes its text.
-pub fn check_executor_address(field: &str, text: &str) -> Result<Name, Invalid> {
+pub fn check_executor_address(field: &str, text: &str) -> Result<Name, FieldError> {
     let text = text.trim();
     check::label(field, text)?;
     let is_http = url::Url::parse(text).is_ok_and(|url| {
@@ -100,7 +100,7 @@ pub fn check_executor_address(field: &str, text: &str) -> Result<Name, Invalid> 
     // The message leaves the address out, since it may hold a password.
     if !is_http || text.contains(['@', '?', '#', ' ']) {
         let message = "must be a URL such as http://10.0.0.7:9999/, with no password or query";
-        return Err(Invalid::new(field, message));
+        return Err(FieldError::new(field, message));
     }
     Ok(text.into())
 }

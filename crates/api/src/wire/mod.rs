@@ -48,9 +48,9 @@ pub const IDEMPOTENCY_HEADER: &str = "idempotency-key";
 pub const ALL_NAMESPACES: &str = "*";
 
 /// The API's spelling of an enum's variant, such as a state, a reason or a role.
-pub fn word(value: impl serde::Serialize) -> String {
+pub fn variant_name(value: impl serde::Serialize) -> String {
     match serde_json::to_value(value) {
-        Ok(serde_json::Value::String(word)) => word,
+        Ok(serde_json::Value::String(variant_name)) => variant_name,
         _ => String::new(),
     }
 }

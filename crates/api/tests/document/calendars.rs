@@ -1,11 +1,11 @@
 use jiff::civil::date;
-use quorate_api::document::{CalendarDoc, Invalid, from_json};
+use quorate_api::document::{CalendarDoc, FieldError, from_json};
 use quorate_model::{Calendar, Key};
 use serde_json::{Value, json};
 
 use crate::{assert_refused, with};
 
-fn calendar(changes: Value) -> Result<(Key, Calendar), Invalid> {
+fn calendar(changes: Value) -> Result<(Key, Calendar), FieldError> {
     let text = with(json!({"name": "work"}), &changes).to_string();
     from_json::<CalendarDoc>(text.as_bytes())?.into_calendar("ops")
 }

@@ -1,4 +1,4 @@
-use quorate_api::document::{Invalid, JobFile};
+use quorate_api::document::{FieldError, JobFile};
 
 const FILE: &str = r#"[[calendar]]
 name = "work"
@@ -156,7 +156,7 @@ fn bounds_that_depend_on_the_zone_of_the_cluster_are_left_to_it() {
 #[test]
 fn a_later_refusal_finds_its_line() {
     let file = parse(FILE);
-    let refusal = |field| Invalid::new(field, "no");
+    let refusal = |field| FieldError::new(field, "no");
     for (error, shown) in [
         (
             file.job_error(1, &refusal("http.url")),

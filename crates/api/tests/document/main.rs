@@ -7,11 +7,11 @@ mod jobs;
 mod notify;
 mod timers;
 
-use quorate_api::document::{Defaults, Invalid, JobDoc, JobFile, from_json};
+use quorate_api::document::{Defaults, FieldError, JobDoc, JobFile, from_json};
 use quorate_model::Spec;
 use serde_json::{Value, json};
 
-fn spec(job: &Value) -> Result<Spec, Invalid> {
+fn spec(job: &Value) -> Result<Spec, FieldError> {
     let doc: JobDoc = from_json(job.to_string().as_bytes())?;
     Ok(doc.into_spec(&Defaults::default())?.0)
 }
@@ -32,7 +32,7 @@ fn assert_round_trips(original: &Spec) {
 }
 
 #[track_caller]
-fn assert_refused<T: std::fmt::Debug>(result: Result<T, Invalid>, field: &str, cause: &str) {
+fn assert_refused<T: std::fmt::Debug>(result: Result<T, FieldError>, field: &str, cause: &str) {
     let error = result.expect_err(&format!("{field}: {cause}"));
     assert_eq!(error.field, field, "{error}");
     assert!(error.message.contains(cause), "{error}");

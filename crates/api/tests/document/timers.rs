@@ -1,4 +1,4 @@
-use quorate_api::document::{Invalid, TimerDoc, from_json};
+use quorate_api::document::{FieldError, TimerDoc, from_json};
 use quorate_model::{Span, Time, Timer, limits};
 use serde_json::{Value, json};
 
@@ -7,7 +7,7 @@ use crate::{assert_refused, with};
 /// 2027-01-01T00:00:00Z.
 const NOW: Time = Time(1_798_761_600_000);
 
-fn timer(changes: Value) -> Result<Timer, Invalid> {
+fn timer(changes: Value) -> Result<Timer, FieldError> {
     let text = with(json!({"key": "meeting/7", "in": "1h"}), &changes).to_string();
     let doc: TimerDoc = from_json(text.as_bytes())?;
     assert_eq!(

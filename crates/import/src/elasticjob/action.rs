@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use quorate_api::document::{HandlerDoc, HttpDoc, JobDoc, Problem, ShardsDoc, ValueDoc};
+use quorate_api::document::{Diagnostic, HandlerDoc, HttpDoc, JobDoc, ShardsDoc, ValueDoc};
 use quorate_model::Span;
 
 use super::config::{ConfigReader, NAMESPACE_KEY};
@@ -20,7 +20,7 @@ const READ_MILLISECONDS: u32 = 5000;
 pub(super) fn jobs(
     reader: &mut ConfigReader,
     mut job: JobDoc,
-) -> Result<Vec<(String, JobDoc)>, Problem> {
+) -> Result<Vec<(String, JobDoc)>, Diagnostic> {
     let param = reader.text("jobParameter")?;
     let kind = reader.text("elasticJobType")?.or(reader.text("jobType")?);
     let kind = kind.map(|kind| kind.trim().to_uppercase());
@@ -52,7 +52,7 @@ fn handler(
     reader: &mut ConfigReader,
     param: Option<String>,
     stopped: Option<bool>,
-) -> Result<HandlerDoc, Problem> {
+) -> Result<HandlerDoc, Diagnostic> {
     let streams = reader.flag("props.streaming.process")?;
     if streams.or(reader.flag("streamingProcess")?) == Some(true) {
         reader
@@ -129,7 +129,7 @@ fn script(
     line: &str,
     context: &ShardingContext,
     job: &mut JobDoc,
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     let mut words =
         words(line.trim()).ok_or_else(|| reader.error("its command line has an open quote"))?;
     // ElasticJob's launcher puts quotes back around such a word, and the program gets them.
@@ -188,7 +188,7 @@ fn http(
     url: String,
     context: &ShardingContext,
     mut job: JobDoc,
-) -> Result<Vec<(String, JobDoc)>, Problem> {
+) -> Result<Vec<(String, JobDoc)>, Diagnostic> {
     let method = reader.text("props.http.method")?;
     let method = method.ok_or_else(|| reader.error("it has no http.method"))?;
     let method = method.trim().to_uppercase();

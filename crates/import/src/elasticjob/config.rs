@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use quorate_api::document::Problem;
+use quorate_api::document::Diagnostic;
 
 use super::entries::{Entry, relaxed};
 use super::spring::Environment;
@@ -110,7 +110,7 @@ impl<'a, 'b> ConfigReader<'a, 'b> {
         self.collector.remark(self.config.line, message);
     }
 
-    pub(super) fn error(&self, message: &str) -> Problem {
+    pub(super) fn error(&self, message: &str) -> Diagnostic {
         problem_at(self.config.line, message)
     }
 
@@ -119,7 +119,7 @@ impl<'a, 'b> ConfigReader<'a, 'b> {
         &mut self,
         key: &str,
         read: impl FnOnce(&str) -> Result<T, String>,
-    ) -> Result<Option<T>, Problem> {
+    ) -> Result<Option<T>, Diagnostic> {
         let Some(entry) = self.config.entries.remove(&relaxed(key)) else {
             return Ok(None);
         };
@@ -144,18 +144,18 @@ impl<'a, 'b> ConfigReader<'a, 'b> {
             .transpose()
     }
 
-    pub(super) fn text(&mut self, key: &str) -> Result<Option<String>, Problem> {
+    pub(super) fn text(&mut self, key: &str) -> Result<Option<String>, Diagnostic> {
         self.take(key, |text| Ok(text.to_owned()))
     }
 
-    pub(super) fn number(&mut self, key: &str) -> Result<Option<u32>, Problem> {
+    pub(super) fn number(&mut self, key: &str) -> Result<Option<u32>, Diagnostic> {
         self.take(key, |text| {
             let error = |_| format!("{text:?} is not a whole number");
             text.trim().parse().map_err(error)
         })
     }
 
-    pub(super) fn flag(&mut self, key: &str) -> Result<Option<bool>, Problem> {
+    pub(super) fn flag(&mut self, key: &str) -> Result<Option<bool>, Diagnostic> {
         self.take(key, |text| match text.trim().to_lowercase().as_str() {
             "true" | "yes" | "on" | "1" => Ok(true),
             "false" | "no" | "off" | "0" => Ok(false),

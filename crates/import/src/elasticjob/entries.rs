@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use quorate_api::document::Problem;
+use quorate_api::document::Diagnostic;
 use quorate_model::limits;
 use saphyr_parser::{Event, Parser, ScalarStyle};
 use serde_json::value::RawValue;
@@ -27,7 +27,7 @@ pub(super) fn relaxed(key: &str) -> String {
 
 /// Reads any of the three formats. Standard input has no file name, so the first line that is not a
 /// comment tells which it is.
-pub(super) fn read(text: &str) -> Result<Vec<Document>, Problem> {
+pub(super) fn read(text: &str) -> Result<Vec<Document>, Diagnostic> {
     let mut lines = text.lines().map(str::trim);
     let first = lines.find(|line| !line.is_empty() && !line.starts_with(['#', '!']));
     match first.and_then(|line| line.chars().find(|c| "{[=:".contains(*c)).zip(Some(line))) {
@@ -39,7 +39,7 @@ pub(super) fn read(text: &str) -> Result<Vec<Document>, Problem> {
 
 /// Reads JSON objects, one after another or in lists. Each is then parsed as YAML, of which JSON is
 /// a subset, because that parser reports the line of every key.
-fn json(text: &str) -> Result<Vec<Document>, Problem> {
+fn json(text: &str) -> Result<Vec<Document>, Diagnostic> {
     let (lines, mut documents) = (LineIndex::new(text), Vec::new());
     for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         let value = value
@@ -54,7 +54,7 @@ fn json(text: &str) -> Result<Vec<Document>, Problem> {
 }
 
 /// Reads the format of `java.util.Properties`, with the `#---` between documents that Spring adds.
-fn properties(text: &str) -> Result<Vec<Document>, Problem> {
+fn properties(text: &str) -> Result<Vec<Document>, Diagnostic> {
     let (mut documents, mut document) = (Vec::new(), Vec::new());
     let mut lines = (1..).zip(text.lines().map(str::trim_start));
     while let Some((line, text)) = lines.next() {
@@ -132,7 +132,7 @@ impl<'a> YamlFlattener<'a> {
         }
     }
 
-    fn documents(mut self) -> Result<Vec<Document>, Problem> {
+    fn documents(mut self) -> Result<Vec<Document>, Diagnostic> {
         let mut documents = Vec::new();
         loop {
             match self.next()? {
@@ -143,7 +143,7 @@ impl<'a> YamlFlattener<'a> {
         }
     }
 
-    fn next(&mut self) -> Result<(Event<'a>, usize), Problem> {
+    fn next(&mut self) -> Result<(Event<'a>, usize), Diagnostic> {
         match self.parser.next() {
             Some(Ok((event, span))) => Ok((event, self.lines_above + span.start.line())),
             Some(Err(error)) => {
@@ -159,7 +159,7 @@ impl<'a> YamlFlattener<'a> {
 
     /// The entries of the next value, with keys relative to it. Returns `None` at the end of a
     /// collection.
-    fn node(&mut self, depth: usize) -> Result<Option<Document>, Problem> {
+    fn node(&mut self, depth: usize) -> Result<Option<Document>, Diagnostic> {
         let (event, line) = self.next()?;
         if depth > limits::IMPORT_DEPTH {
             let most = limits::IMPORT_DEPTH;
@@ -197,7 +197,7 @@ impl<'a> YamlFlattener<'a> {
         Ok(Some(entries))
     }
 
-    fn mapping(&mut self, depth: usize) -> Result<Document, Problem> {
+    fn mapping(&mut self, depth: usize) -> Result<Document, Diagnostic> {
         let (mut merged, mut own) = (Vec::new(), Vec::new());
         while let Some(key) = self.node(depth)? {
             let key = self.prefixed("", key)?;
@@ -222,7 +222,7 @@ impl<'a> YamlFlattener<'a> {
     }
 
     /// Puts `outer` before the key of each entry, and charges the entries to `bytes_left`.
-    fn prefixed(&mut self, outer: &str, mut entries: Document) -> Result<Document, Problem> {
+    fn prefixed(&mut self, outer: &str, mut entries: Document) -> Result<Document, Diagnostic> {
         for entry in &mut entries {
             let dot = if outer.is_empty() || entry.key.is_empty() {
                 ""

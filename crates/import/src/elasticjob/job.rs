@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use quorate_api::document::{JobDoc, Problem, ShardsDoc};
+use quorate_api::document::{Diagnostic, JobDoc, ShardsDoc};
 use quorate_model::{Missed, Overlap, Span, limits};
 use quorate_schedule::zone_name;
 
@@ -33,7 +33,7 @@ pub(super) fn import(config: Config, environment: &Environment, collector: &mut 
     }
 }
 
-fn jobs(reader: &mut ConfigReader) -> Result<Vec<(String, JobDoc)>, Problem> {
+fn jobs(reader: &mut ConfigReader) -> Result<Vec<(String, JobDoc)>, Diagnostic> {
     if reader.form() != Form::Registry && reader.flag("overwrite")? != Some(true) {
         reader.collector.remark_on_file(
             "without overwrite, ElasticJob runs the copy in ZooKeeper, which may have been \
@@ -63,7 +63,7 @@ fn jobs(reader: &mut ConfigReader) -> Result<Vec<(String, JobDoc)>, Problem> {
     action::jobs(reader, job)
 }
 
-fn shards(reader: &mut ConfigReader) -> Result<Option<ShardsDoc>, Problem> {
+fn shards(reader: &mut ConfigReader) -> Result<Option<ShardsDoc>, Diagnostic> {
     let count = reader.number("shardingTotalCount")?;
     let count = count
         .filter(|count| (1..=limits::SHARDS).contains(count))
@@ -88,7 +88,7 @@ fn shards(reader: &mut ConfigReader) -> Result<Option<ShardsDoc>, Problem> {
     })
 }
 
-fn set_policies(reader: &mut ConfigReader, job: &mut JobDoc) -> Result<(), Problem> {
+fn set_policies(reader: &mut ConfigReader, job: &mut JobDoc) -> Result<(), Diagnostic> {
     // Spring Boot's starter defaults `monitorExecution` and `misfire` to false, though the manual
     // says true.
     let default = reader.form() != Form::Boot;

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 use config::{Config, Form};
 use entries::{Document, Entry, relaxed};
-use quorate_api::document::Problem;
+use quorate_api::document::Diagnostic;
 use spring::Environment;
 
 use crate::collector::{Collector, Imported, Settings};
@@ -36,7 +36,7 @@ impl Spring {
     }
 
     /// Adds the values of a properties or YAML file, for placeholders. Later files win.
-    pub fn add_properties(&mut self, text: &str) -> Result<(), Problem> {
+    pub fn add_properties(&mut self, text: &str) -> Result<(), Diagnostic> {
         self.properties
             .extend(entries::read(&normalize_text(text))?);
         Ok(())
@@ -44,7 +44,7 @@ impl Spring {
 }
 
 /// Fails if the file cannot be read at all.
-pub fn import(text: &str, spring: &Spring, settings: &Settings) -> Result<Imported, Problem> {
+pub fn import(text: &str, spring: &Spring, settings: &Settings) -> Result<Imported, Diagnostic> {
     let (text, mut collector) = (&normalize_text(text), Collector::new(settings));
     let mut environment = Environment::default();
     let configs = if text.trim_start().starts_with('<') {

@@ -5,7 +5,7 @@ mod trigger;
 
 use std::collections::BTreeMap;
 
-use quorate_api::document::{HandlerDoc, JobDoc, Problem};
+use quorate_api::document::{Diagnostic, HandlerDoc, JobDoc};
 pub(crate) use trigger::set_cron;
 
 use crate::collector::{Collector, Imported, Settings};
@@ -25,7 +25,7 @@ const KNOWN_JOB_CHILDREN: [&str; 8] = [
 ];
 
 /// Fails if the file cannot be read at all.
-pub fn import(text: &str, settings: &Settings) -> Result<Imported, Problem> {
+pub fn import(text: &str, settings: &Settings) -> Result<Imported, Diagnostic> {
     let xml = Xml::parse(strip_bom(text))?;
     let (root, mut collector) = (xml.root(), Collector::new(settings));
     if root.name() != "job-scheduling-data" {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use quorate_api::document::Problem;
+use quorate_api::document::Diagnostic;
 use serde_json::value::RawValue;
 
 use super::row::{Row, column_key};
@@ -15,7 +15,7 @@ const DELIMITERS: [u8; 4] = *b",;\t|";
 
 /// An export is JSON if it opens with a bracket, CSV if a header comes before any SQL statement,
 /// and otherwise SQL.
-pub(super) fn read(text: &str) -> Result<Vec<Row>, Problem> {
+pub(super) fn read(text: &str) -> Result<Vec<Row>, Diagnostic> {
     if text.trim_start().starts_with(['[', '{']) {
         return from_json(text);
     }
@@ -43,7 +43,7 @@ fn is_header<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
 }
 
 /// Reads CSV that holds one table, or both, each under its own header.
-fn from_csv(text: &str, delimiter: u8) -> Result<Vec<Row>, Problem> {
+fn from_csv(text: &str, delimiter: u8) -> Result<Vec<Row>, Diagnostic> {
     let mut reader = csv::ReaderBuilder::new()
         .delimiter(delimiter)
         .has_headers(false)
@@ -84,7 +84,7 @@ fn from_csv(text: &str, delimiter: u8) -> Result<Vec<Row>, Problem> {
 }
 
 /// Any object with the columns of either table is a row, so every tool's wrapping is read.
-fn from_json(text: &str) -> Result<Vec<Row>, Problem> {
+fn from_json(text: &str) -> Result<Vec<Row>, Diagnostic> {
     let lines = LineIndex::new(text);
     let line = |value: &RawValue| lines.at(value.get().as_ptr().addr() - text.as_ptr().addr());
     let mut level = serde_json::Deserializer::from_str(text)

@@ -1,6 +1,6 @@
 //! One row of `xxl_job_info` as a job.
 
-use quorate_api::document::{Defaults, HandlerDoc, JobDoc, Problem, XxlDoc};
+use quorate_api::document::{Defaults, Diagnostic, HandlerDoc, JobDoc, XxlDoc};
 use quorate_model::{Dialect, Missed, Overlap, Placement, Route, Span, Time, limits};
 use serde::de::DeserializeOwned;
 
@@ -28,7 +28,7 @@ pub(super) struct XxlJob {
 
 impl XxlJob {
     /// Converts a row, given its row of `xxl_job_group`. An error says why it cannot be a job.
-    pub(super) fn new(row: &Row, group: &Row, timezone: &str) -> Result<XxlJob, Problem> {
+    pub(super) fn new(row: &Row, group: &Row, timezone: &str) -> Result<XxlJob, Diagnostic> {
         let count = |column: &str| {
             let too_large = |_| problem_at(row.line, format!("{column} is too large"));
             u32::try_from(row.number(column)?.max(0)).map_err(too_large)
@@ -190,7 +190,7 @@ fn description(row: &Row) -> Option<String> {
 
 /// A group's addresses, if they were entered by hand. For executors that register themselves, the
 /// list is only XXL-JOB's cache.
-fn addresses(group: &Row) -> Result<Option<Vec<String>>, Problem> {
+fn addresses(group: &Row) -> Result<Option<Vec<String>>, Diagnostic> {
     let list = group.trimmed("address_list").split(',').map(str::trim);
     let list = list
         .filter(|address| !address.is_empty())

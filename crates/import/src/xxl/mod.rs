@@ -12,7 +12,7 @@ mod sql;
 use std::collections::BTreeMap;
 
 use job::XxlJob;
-use quorate_api::document::Problem;
+use quorate_api::document::Diagnostic;
 use quorate_model::{Dialect, Overlap, Span, Time, Timing, Trigger};
 use quorate_schedule::Schedule;
 use row::Row;
@@ -40,7 +40,7 @@ const OPTIONAL_COLUMNS: [&str; 8] = [
 ];
 
 /// Fails if the file cannot be read at all, or contradicts the zone.
-pub fn import(text: &str, settings: &Settings) -> Result<Imported, Problem> {
+pub fn import(text: &str, settings: &Settings) -> Result<Imported, Diagnostic> {
     // A lone CR is left alone, since it may be part of a stored parameter or script.
     let rows = export::read(&strip_bom(text).replace("\r\n", "\n"))?;
     if !rows.iter().any(Row::is_job) {
@@ -123,7 +123,7 @@ fn convert(rows: &[Row], timezone: &str, collector: &mut Collector) -> BTreeMap<
         });
         match converted {
             Ok(job) => drop(jobs.insert(job.id, job)),
-            Err(Problem { message, .. }) => {
+            Err(Diagnostic { message, .. }) => {
                 let id = row.trimmed("id");
                 collector.error(problem_at(
                     row.line,
@@ -141,7 +141,7 @@ fn compare_next_times(
     jobs: &mut BTreeMap<u32, XxlJob>,
     timezone: &str,
     collector: &mut Collector,
-) -> Result<(), Problem> {
+) -> Result<(), Diagnostic> {
     let mut known = Vec::new();
     let mut wrong = Vec::new();
     for job in jobs.values_mut().filter(|job| job.running) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use quorate_api::document::Problem;
+use quorate_api::document::Diagnostic;
 
 use crate::source::problem_at;
 
@@ -38,7 +38,7 @@ impl Row {
     }
 
     /// An export of only some columns would give jobs that quietly never fire.
-    pub(super) fn check_columns(&self) -> Result<(), Problem> {
+    pub(super) fn check_columns(&self) -> Result<(), Diagnostic> {
         let schedule = if self.has("job_cron") {
             "job_cron"
         } else {
@@ -68,7 +68,7 @@ impl Row {
     }
 
     /// A column's value as an integer, with 0 for a null.
-    pub(super) fn number(&self, column: &str) -> Result<i64, Problem> {
+    pub(super) fn number(&self, column: &str) -> Result<i64, Diagnostic> {
         match self.trimmed(column).trim_end_matches(".0") {
             "" => Ok(0),
             text => text.parse().map_err(|_| {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use quorate_api::document::Problem;
+use quorate_api::document::Diagnostic;
 use sqlparser::dialect::MySqlDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
@@ -42,7 +42,7 @@ const LAYOUTS: [(&str, &str); 4] = [
 
 type Tokens<'a> = &'a [TokenWithSpan];
 
-pub(super) fn read(text: &str) -> Result<Vec<Row>, Problem> {
+pub(super) fn read(text: &str) -> Result<Vec<Row>, Diagnostic> {
     let mut tokens = Tokenizer::new(&MySqlDialect {}, text)
         .tokenize_with_location()
         .map_err(|error| {
@@ -76,7 +76,7 @@ fn insert(
     table: &str,
     mut names: Option<Vec<String>>,
     mut rest: Tokens,
-) -> Result<Vec<Row>, Problem> {
+) -> Result<Vec<Row>, Diagnostic> {
     if rest.first().is_some_and(|each| each.token == Token::LParen) {
         let (items, after) = bracketed_list(rest)?;
         (names, rest) = (Some(columns(items)), after);
@@ -117,7 +117,7 @@ fn insert(
 }
 
 /// The items of the bracketed list that `tokens` starts with, and what follows it.
-fn bracketed_list(tokens: Tokens<'_>) -> Result<(Vec<Tokens<'_>>, Tokens<'_>), Problem> {
+fn bracketed_list(tokens: Tokens<'_>) -> Result<(Vec<Tokens<'_>>, Tokens<'_>), Diagnostic> {
     let (mut items, mut start, mut depth) = (Vec::new(), 1, 0);
     for (index, each) in tokens.iter().enumerate() {
         match (&each.token, depth) {

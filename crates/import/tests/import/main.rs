@@ -5,7 +5,7 @@ mod elasticjob;
 mod quartz;
 mod xxl;
 
-use quorate_api::document::{Defaults, JobDoc, JobFile, Problem};
+use quorate_api::document::{Defaults, Diagnostic, JobDoc, JobFile};
 use quorate_import::{Imported, Settings};
 use quorate_model::Time;
 use quorate_schedule::Schedule;
@@ -52,9 +52,9 @@ fn times(job: &JobDoc, after: Time, count: u64) -> Vec<String> {
 
 /// Asserts that the problems with a line are exactly these, each by a part of its message.
 #[track_caller]
-fn at_lines(problems: &[Problem], expected: &[(usize, &str)]) {
+fn at_lines(problems: &[Diagnostic], expected: &[(usize, &str)]) {
     let placed = Vec::from_iter(problems.iter().filter(|problem| problem.line.is_some()));
-    let same = |(problem, (line, part)): (&&Problem, &(usize, &str))| {
+    let same = |(problem, (line, part)): (&&Diagnostic, &(usize, &str))| {
         problem.line == Some(*line) && problem.message.contains(part)
     };
     let all = placed.len() == expected.len() && placed.iter().zip(expected).all(same);

@@ -1,4 +1,4 @@
-use quorate_api::document::{JobDoc, JobFile, Problem};
+use quorate_api::document::{Diagnostic, JobDoc, JobFile};
 use quorate_import::{Imported, Settings, xxl};
 use serde_json::json;
 
@@ -6,7 +6,7 @@ const DUMP: &str = include_str!("data/xxl/dump.sql");
 const COLUMNS: &str = "id,job_group,job_desc,schedule_type,schedule_conf,executor_route_strategy,\
     executor_handler,executor_param,glue_type,glue_source,child_jobid,trigger_status";
 
-fn import(text: &str, zone: &str) -> Result<Imported, Problem> {
+fn import(text: &str, zone: &str) -> Result<Imported, Diagnostic> {
     let settings = Settings {
         timezone: Some(zone.to_owned()),
         ..Settings::default()
@@ -20,8 +20,8 @@ fn jobs(text: &str) -> Vec<JobDoc> {
     imported.jobs
 }
 
-fn lines(problems: &[Problem]) -> String {
-    let line = |each: &Problem| format!("{}: {}\n", each.line.unwrap_or(0), each.message);
+fn lines(problems: &[Diagnostic]) -> String {
+    let line = |each: &Diagnostic| format!("{}: {}\n", each.line.unwrap_or(0), each.message);
     problems.iter().map(line).collect()
 }
 

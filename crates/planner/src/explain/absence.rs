@@ -1,6 +1,6 @@
 //! A time that has no run of its own.
 
-use quorate_api::wire::{WhyCode, word};
+use quorate_api::wire::{WhyCode, variant_name};
 use quorate_engine::{Change, ChangeKind, CursorPosition};
 use quorate_model::{Name, Run, RunState, Time, Trigger};
 use quorate_schedule::Schedule;
@@ -191,7 +191,7 @@ impl<'a> Inquiry<'a> {
             Some((name, (id, run))) => {
                 let answer = format!(
                     "Its parent \"{name}\" did not succeed: run {id} ended as {}.",
-                    word(run.state())
+                    variant_name(run.state())
                 );
                 self.finding(WhyCode::ParentFailed, answer)
             }

@@ -1,6 +1,6 @@
 //! What a run, or a stretch of skipped times, says of a due time.
 
-use quorate_api::wire::{WhyCode, word};
+use quorate_api::wire::{WhyCode, variant_name};
 use quorate_engine::{ChangeKind, Outage};
 use quorate_model::{Cause, Code, Overlap, Reason, Run, RunState, Span, Time, Verdict};
 
@@ -88,7 +88,7 @@ impl<'a> Inquiry<'a> {
                 .as_ref()
                 .map(|outcome| match outcome.verdict.state() {
                     RunState::Lost => " The worker ended it unfinished.".to_owned(),
-                    state => format!(" The worker later reported it as {}.", word(state)),
+                    state => format!(" The worker later reported it as {}.", variant_name(state)),
                 });
             let (worker, started) = (&attempt.worker, self.local(attempt.started));
             Some(format!(
@@ -211,7 +211,7 @@ impl<'a> Inquiry<'a> {
                 .any(|attempt| attempt.state() == RunState::Lost)
         });
         let blocked_by = going.or(lost).map(|run| self.job.run_id(run));
-        let policy = word(self.then.spec.overlap);
+        let policy = variant_name(self.then.spec.overlap);
         let (code, cause) = match blocked_by {
             Some(id) if going.is_some() => (WhyCode::Overlap, format!("run {id} was still going")),
             Some(id) => (
@@ -328,7 +328,7 @@ fn failure(run: &Run) -> String {
             (_, Some(Code::Exit(code))) => format!("exited with status {code}"),
             (_, Some(Code::Signal(signal))) => format!("was ended by signal {signal}"),
             (_, Some(Code::Http(status))) => format!("got HTTP status {status}"),
-            _ => format!("failed ({})", word(reason)),
+            _ => format!("failed ({})", variant_name(reason)),
         };
         format!("Shard {index} {how} on worker {}.", attempt.worker)
     });

@@ -26,9 +26,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub use crate::attempt::Finished;
 use crate::attempt::{Attempt, ReadyAttempt, WorkerContext};
 use crate::clock::LastRenewal;
-pub use crate::output::{OutputStore, OutputWriter};
-use crate::process::Commands;
-pub use crate::process::{raise_open_files, watchdog_main};
+use crate::output::OutputStore;
+use crate::process::{Commands, raise_open_files};
 use crate::secrets::{SecretValues, Secrets};
 
 /// The attempts of one worker. Starting and ending never wait, and dropping it kills them all.

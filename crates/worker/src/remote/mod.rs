@@ -15,6 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use futures_util::future::LocalBoxFuture;
 use link::HttpLink;
 use nodes::Nodes;
 use quorate_client::Client;
@@ -44,7 +45,17 @@ pub struct Options {
 }
 
 /// Works until `stop`, then drains. It fails if the cluster refuses it before it has ever joined.
-pub async fn run(client: Client, options: Options, stop: CancellationToken) -> Result<()> {
+///
+/// The future is boxed so that the worker is compiled here, and not again in the crate that awaits it.
+pub fn run(
+    client: Client,
+    options: Options,
+    stop: CancellationToken,
+) -> LocalBoxFuture<'static, Result<()>> {
+    Box::pin(serve(client, options, stop))
+}
+
+async fn serve(client: Client, options: Options, stop: CancellationToken) -> Result<()> {
     let folder = &options.data_dir;
     let unusable = || {
         format!(

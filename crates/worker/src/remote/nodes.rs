@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hyper::Method;
-use quorate_client::{self as client, Call, Client};
+use quorate_client::{self as client, Client, Request};
 use quorate_protocol::Caller;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -32,7 +32,7 @@ impl Nodes {
         body: &impl Serialize,
         within: Duration,
     ) -> Result<T, client::Error> {
-        let call = Call::new(Method::POST, &["worker", route]).json(body);
+        let call = Request::new(Method::POST, &["worker", route]).json(body);
         let call = call.query_if("namespace", self.namespace.as_ref());
         self.client.json_once(call, within).await
     }

@@ -173,7 +173,10 @@ impl Put {
                 _ if is_outdated(self.version, timer) => Ok(()),
                 TimerState::Cancelled => Ok(()),
                 TimerState::Pending => print_line(format!("Timer {key} is due {due}.")),
-                state => print_line(format!("Timer {key}, due {due}, is {}.", wire::word(state))),
+                state => print_line(format!(
+                    "Timer {key}, due {due}, is {}.",
+                    wire::variant_name(state)
+                )),
             }
         };
         // A retry of `--in` would name a later time, and so could fire the timer a second time.
@@ -212,7 +215,7 @@ async fn get(api: &ApiClient, job: &str, key: &str) -> Result<()> {
     let zone = api.job_zone(job).await?;
     print_fields(&[
         ("Key", timer.key.clone()),
-        ("State", wire::word(timer.state)),
+        ("State", wire::variant_name(timer.state)),
         ("Due", zone.format(timer.at)),
         ("Expires", zone.format(timer.expires)),
         ("Version", or_empty(timer.version)),
@@ -278,7 +281,7 @@ impl List {
                 table.row([
                     timer.key,
                     zone.format(timer.at),
-                    wire::word(timer.state),
+                    wire::variant_name(timer.state),
                     or_empty(timer.run),
                     zone.format(timer.expires),
                     or_empty(timer.version),

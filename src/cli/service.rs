@@ -10,7 +10,7 @@ const STARTING: std::time::Duration = std::time::Duration::from_secs(3);
 
 /// Runs a node or a worker to its end. The token is cancelled when a signal asks it to stop.
 pub(crate) fn serve(work: impl AsyncFnOnce(CancellationToken) -> Result<()>) -> Result<()> {
-    quorate_worker::action::raise_open_files();
+    quorate_worker::process::raise_open_files();
     let runtime = tokio::runtime::Runtime::new()?;
     let result = runtime.block_on(async {
         let stop = CancellationToken::new();
