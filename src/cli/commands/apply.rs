@@ -87,7 +87,7 @@ impl Apply {
 /// Rewrites the API's refusal of one job or calendar so that it points at a line of the file.
 fn locate_in_file(error: anyhow::Error, file: &JobFile) -> anyhow::Error {
     let problem = error.downcast_ref().and_then(client::Error::problem);
-    let Some(wire::Diagnostic {
+    let Some(wire::Problem {
         index: Some(index),
         field,
         detail,
