@@ -1,13 +1,13 @@
 //! Jobs that each fire every second: how late, how many, for how long, and through a failure.
 
 use std::fmt::Write;
-use std::ops::Range;
 
 use support::{Signal, json};
 
 use crate::peer::Peer;
 use crate::quorate::Quorate;
 use crate::receiver::{Receiver, Tally};
+use crate::scheduler::Scheduler;
 use crate::{Options, second_after, sleep_until, spread, table, usage};
 
 /// What has not arrived this long after a window's end counts as missing.
@@ -16,16 +16,6 @@ const STEPS: [usize; 20] = [
     1000, 2000, 3000, 4000, 5000, 6000, 7000, 8000, 10_000, 12_000, 15_000, 20_000, 25_000, 30_000,
     35_000, 40_000, 50_000, 60_000, 80_000, 100_000,
 ];
-
-pub trait Scheduler {
-    fn name(&self) -> &'static str;
-    /// Each fires every second, and tells the receiver its number.
-    fn add_jobs(&mut self, numbers: Range<usize>);
-    fn pids(&self) -> Vec<u32>;
-    fn leader(&self) -> usize;
-    fn kill(&mut self, node: usize);
-    fn revive(&mut self, node: usize);
-}
 
 /// Runs the same measurement on each scheduler in turn.
 fn each_scheduler(options: &Options, mut measure: impl FnMut(&mut dyn Scheduler, &Receiver)) {

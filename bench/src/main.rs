@@ -7,6 +7,7 @@ mod peer;
 mod quorate;
 mod receiver;
 mod scale;
+mod scheduler;
 mod usage;
 mod workers;
 

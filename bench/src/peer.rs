@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use support::{Port, Value, eventually, json};
 use tempfile::TempDir;
 
-use crate::firing::Scheduler;
 use crate::receiver::{Receiver, Records};
+use crate::scheduler::Scheduler;
 
 const PROGRAM: &str = "ratchjob";
 

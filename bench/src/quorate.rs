@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use support::{Cluster, Value, eventually, json};
 
-use crate::firing::Scheduler;
 use crate::receiver::Receiver;
+use crate::scheduler::Scheduler;
 
 pub struct Quorate {
     pub cluster: Cluster,

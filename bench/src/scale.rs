@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use support::{Value, eventually, eventually_within, json, millis, now, rfc3339};
 
-use crate::firing::{Scheduler, watch};
+use crate::firing::watch;
 use crate::quorate::Quorate;
 use crate::receiver::{Arrival, Receiver};
+use crate::scheduler::Scheduler;
 use crate::{Options, machine, second_after, sleep_until, spread, table, usage};
 
 const BESIDE: usize = 100;

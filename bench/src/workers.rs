@@ -9,9 +9,10 @@ use support::{eventually, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::firing::{Scheduler, watch};
+use crate::firing::watch;
 use crate::quorate::Quorate;
 use crate::receiver::Receiver;
+use crate::scheduler::Scheduler;
 use crate::{Options, second_after, sleep_until, spread, table};
 
 const CROWD: usize = 1000;

@@ -11,7 +11,7 @@ use rust_embed::Embed;
 
 /// The security headers on every answer of a node. Pages may run only the node's own scripts, and
 /// those cannot turn text into markup.
-pub const PROTECTION: [(HeaderName, &str); 5] = [
+pub(super) const SECURITY_HEADERS: [(HeaderName, &str); 5] = [
     (
         header::CONTENT_SECURITY_POLICY,
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -38,13 +38,13 @@ struct Files;
 const OPEN_FOLDER: &str = "open/";
 
 /// The routes that answer without credentials.
-pub fn sign_in_page() -> Router {
+pub(super) fn sign_in_page() -> Router {
     let index = serve("open/index.html", "text/html; charset=utf-8");
     assets(|name| name.starts_with(OPEN_FOLDER)).route("/", index)
 }
 
 /// The routes that the caller must put behind authentication.
-pub fn pages() -> Router {
+pub(super) fn pages() -> Router {
     assets(|name| !name.starts_with(OPEN_FOLDER))
 }
 

@@ -140,13 +140,13 @@ fn summary(contents: &recovery::Contents) -> String {
 
 fn print_contents(contents: &recovery::Contents) -> Result<()> {
     print_line(format!("It holds {}", summary(contents)))?;
-    if contents.doubts.is_empty() {
+    if contents.uncertain_jobs.is_empty() {
         return print_line("Nothing in it has come due since.");
     }
     print_line("\nThe old cluster may have run these since. The timers fire when their job is resumed, and so
 might repeat. The rest run only if you backfill or re-run them.\n")?;
     let mut table = Table::new(["JOB", "DUE TIMES", "FROM", "UNFINISHED RUNS", "DUE TIMERS"]);
-    for doubt in &contents.doubts {
+    for doubt in &contents.uncertain_jobs {
         let if_any = |count: usize| or_empty((count > 0).then_some(count));
         let (from, count) = doubt.due.unzip();
         table.row([

@@ -16,13 +16,13 @@ use quorate_worker::http::address;
 use tracing::warn;
 use url::Url;
 
-use super::words;
+use super::text::subject;
 
-/// This is short enough that a second address gets its turn within the attempt.
+/// Short enough to leave time for the server's second address within one attempt.
 const CONNECT_TIME: Duration = Duration::from_secs(6);
 const QUIT_TIME: Duration = Duration::from_millis(500);
 
-pub async fn send(
+pub(super) async fn send(
     url: &Url,
     destination: &Destination,
     message: &AlertMessage,
@@ -30,7 +30,7 @@ pub async fn send(
 ) -> anyhow::Result<()> {
     let mut mail = lettre::Message::builder()
         .from(destination.from.as_deref().unwrap_or_default().parse()?)
-        .subject(format!("Quorate: {}", words::subject(message)))
+        .subject(format!("Quorate: {}", subject(message)))
         // Mail programs show one of two that have the same id.
         .message_id(Some(format!("<{}@quorate.invalid>", message.id)))
         .header(ContentType::TEXT_PLAIN);

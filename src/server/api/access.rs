@@ -1,6 +1,8 @@
-//! What stands before every handler: the token, then the role, the query and the namespace.
+//! The two checks before every handler. Both run before a byte of the body is read.
+//!
+//! `authenticate` wraps the whole router and finds the caller's token. `authorize` wraps each route
+//! and checks the role, the query and the namespace.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
@@ -11,157 +13,170 @@ use quorate_api::wire::{self, ProblemCode};
 use quorate_model::{Name, Time, limits};
 use tokio_util::sync::CancellationToken;
 
-use super::call::{Call, Query};
+use super::context::RequestContext;
+use super::cookie;
 use super::error::{Error, Result};
-use super::session;
-use crate::server::auth::{Credential, Gate, Permission, Principal};
+use super::extract::Query;
+use crate::server::auth::{Authenticator, Credential, Permission, Principal};
 use crate::server::cluster::{Cluster, ClusterError, wall_clock};
 
 #[derive(Clone)]
-pub struct Context {
+pub(super) struct ApiState {
     pub cluster: Cluster,
-    pub gate: Gate,
+    pub authenticator: Authenticator,
     pub stop: CancellationToken,
 }
 
 /// What one route asks of a call.
-pub struct Rule {
+pub(super) struct AccessRule {
     pub permission: Permission,
     pub parameters: Vec<String>,
-    /// It answers from this node alone, whatever the query says.
+    /// The token is checked against this node's own copy of the state, so no quorum is needed.
     pub local: bool,
 }
 
 /// Who is calling, before the route is known.
 #[derive(Clone)]
-struct Visitor {
-    context: Context,
+struct Authenticated {
+    api: ApiState,
     principal: Principal,
-    standing: Standing,
+    token_check: TokenCheck,
 }
 
 /// How far a token has been checked. Catching up with the leader first makes an issued token work,
 /// and stop working, on every node at once.
 #[derive(Clone, Copy, PartialEq)]
-enum Standing {
+enum TokenCheck {
     /// It is the admin token, which the state has no say in.
     Root,
     CaughtUp,
     /// This node's copy holds it. Only some calls need to wait until that copy has caught up.
     Unconfirmed,
     /// This node's copy holds it, and catching up has failed.
-    CutOff,
+    NoQuorum,
 }
 
-/// It covers unknown paths too, so that a stranger learns nothing of the routes.
-pub async fn authenticate(
-    State(context): State<Context>,
+/// Finds out who is calling. It covers unknown paths too, so that a stranger learns nothing of the routes.
+pub(super) async fn authenticate(
+    State(api): State<ApiState>,
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
     let advice = "send a token, as `Authorization: Bearer TOKEN`; `quorate token` prints one";
-    let (Context { cluster, gate, .. }, headers) = (&context, request.headers());
+    let (
+        ApiState {
+            cluster,
+            authenticator,
+            ..
+        },
+        headers,
+    ) = (&api, request.headers());
     // A worker's calls are on the firing path, and get nowhere without the leader anyway.
-    let hurried = request.uri().path().starts_with("/v1/worker/");
-    let (principal, standing) = match bearer(headers).map(|token| gate.inspect(token)) {
+    let is_worker_route = request.uri().path().starts_with("/v1/worker/");
+    let (principal, token_check) = match bearer(headers).map(|token| authenticator.classify(token))
+    {
         Some(Credential::Invalid) => return Err(Error::bad_token()),
-        Some(Credential::Admin(principal)) => (principal, Standing::Root),
+        Some(Credential::Admin(principal)) => (principal, TokenCheck::Root),
         Some(Credential::IssuedToken(digest)) => {
-            look_up(cluster, hurried, |state| {
+            look_up(cluster, is_worker_route, |state| {
                 Principal::issued(state, &digest, wall_clock())
             })
             .await?
         }
         None => {
-            let cookie = session::cookie(headers, &gate.sessions.cookie)
+            let cookie = cookie::find(headers, &authenticator.sessions.cookie_name)
                 .ok_or_else(|| Error::new(ProblemCode::Unauthorized, advice))?;
-            let (token, opened) = gate.sessions.open(cookie).ok_or_else(Error::bad_token)?;
-            session::refuse_foreign_write(request.method(), headers)?;
+            let (token, opened) = authenticator
+                .sessions
+                .verify(cookie)
+                .ok_or_else(Error::bad_token)?;
+            cookie::refuse_foreign_write(request.method(), headers)?;
             look_up(cluster, false, |state| {
-                gate.signed_in(state, &token, opened, wall_clock())
+                authenticator.signed_in(state, &token, opened, wall_clock())
             })
             .await?
         }
     };
-    request.extensions_mut().insert(Visitor {
-        context,
+    request.extensions_mut().insert(Authenticated {
+        api,
         principal,
-        standing,
+        token_check,
     });
     Ok(next.run(request).await)
 }
 
 async fn look_up(
     cluster: &Cluster,
-    hurried: bool,
+    is_worker_route: bool,
     find: impl Fn(&quorate_engine::State) -> Option<Principal>,
-) -> Result<(Principal, Standing)> {
+) -> Result<(Principal, TokenCheck)> {
     let known = || cluster.peek(&find);
-    if (hurried || !cluster.has_quorum())
+    if (is_worker_route || !cluster.has_quorum())
         && let Some(principal) = known()
     {
-        return Ok((principal, Standing::Unconfirmed));
+        return Ok((principal, TokenCheck::Unconfirmed));
     }
     match cluster.read().await {
-        Ok(_) => Ok((known().ok_or_else(Error::bad_token)?, Standing::CaughtUp)),
-        Err(failure) => Ok((known().ok_or(failure)?, Standing::CutOff)),
+        Ok(_) => Ok((known().ok_or_else(Error::bad_token)?, TokenCheck::CaughtUp)),
+        Err(failure) => Ok((known().ok_or(failure)?, TokenCheck::NoQuorum)),
     }
 }
 
-pub async fn authorize(
-    State(rule): State<Arc<Rule>>,
+/// Applies the route's rule, and gives the handler its context.
+pub(super) async fn authorize(
+    State(rule): State<Arc<AccessRule>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response> {
-    let visitor = request.extensions_mut().remove();
-    let Visitor {
-        context,
+    let authenticated = request.extensions_mut().remove();
+    let Authenticated {
+        api,
         principal,
-        mut standing,
-    } = visitor.ok_or_else(Error::bad_token)?;
+        mut token_check,
+    } = authenticated.ok_or_else(Error::bad_token)?;
     if !principal.may(rule.permission) {
         return Err(Error::new(
             ProblemCode::Forbidden,
-            why_not(&principal, rule.permission),
+            forbidden_detail(&principal, rule.permission),
         ));
     }
-    let query = parse_query(request.uri().query().unwrap_or_default(), &rule.parameters)?;
+    let query = Query::parse(request.uri().query().unwrap_or_default(), &rule.parameters)?;
     let stale = query.get::<bool>("stale")?.unwrap_or(false);
-    match standing {
+    match token_check {
         _ if stale || rule.local => {}
-        Standing::Root | Standing::CaughtUp => {}
-        Standing::CutOff => return Err(ClusterError::NoQuorum.into()),
-        Standing::Unconfirmed
-            if principal.is_still_valid(&context.cluster.read().await?, wall_clock()) =>
+        TokenCheck::Root | TokenCheck::CaughtUp => {}
+        TokenCheck::NoQuorum => return Err(ClusterError::NoQuorum.into()),
+        TokenCheck::Unconfirmed
+            if principal.is_still_valid(&api.cluster.read().await?, wall_clock()) =>
         {
-            standing = Standing::CaughtUp;
+            token_check = TokenCheck::CaughtUp;
         }
-        Standing::Unconfirmed => return Err(Error::bad_token()),
+        TokenCheck::Unconfirmed => return Err(Error::bad_token()),
     }
-    let call = Call {
-        by: principal.signature(actor(request.headers())?.as_deref()),
+    let context = RequestContext {
+        by: principal.audit_name(actor(request.headers())?.as_deref()),
         // The state is taken later, so it is at least as new as this.
-        stale: stale.then(|| context.cluster.peek(|state| state.now())),
-        caught_up: standing == Standing::CaughtUp,
-        cluster: context.cluster,
-        gate: context.gate,
-        stop: context.stop,
+        stale: stale.then(|| api.cluster.peek(|state| state.now())),
+        caught_up: token_check == TokenCheck::CaughtUp,
+        cluster: api.cluster,
+        authenticator: api.authenticator,
+        stop: api.stop,
         principal,
         query,
     };
-    if let Some(namespace) = call
+    if let Some(namespace) = context
         .query
         .text("namespace")
         .filter(|namespace| *namespace != wire::ALL_NAMESPACES)
     {
-        call.reach(namespace)?;
+        context.check_access(namespace)?;
     }
-    let label = call
+    let label = context
         .stale
         .as_ref()
         .map(Time::to_string)
         .and_then(|time| HeaderValue::try_from(time).ok());
-    request.extensions_mut().insert(Arc::new(call));
+    request.extensions_mut().insert(Arc::new(context));
     let mut response = next.run(request).await;
     if let Some(label) = label {
         response.headers_mut().insert(wire::STALE_HEADER, label);
@@ -178,7 +193,7 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-fn why_not(principal: &Principal, permission: Permission) -> String {
+fn forbidden_detail(principal: &Principal, permission: Permission) -> String {
     let token = &principal.token;
     if permission.roles().contains(&token.role) {
         return format!(
@@ -208,28 +223,4 @@ fn actor(headers: &HeaderMap) -> Result<Option<Name>> {
         ));
     }
     Ok((!text.is_empty()).then(|| text.into()))
-}
-
-fn parse_query(text: &str, known: &[String]) -> Result<Query> {
-    let mut values = BTreeMap::new();
-    for (name, value) in url::form_urlencoded::parse(text.as_bytes()) {
-        if !known.iter().any(|known| *known == name) {
-            let takes = if known.is_empty() {
-                "none".into()
-            } else {
-                known.join(", ")
-            };
-            return Err(Error::invalid(
-                &name,
-                format!("unknown query parameter; this route takes {takes}"),
-            ));
-        }
-        if values
-            .insert(name.to_string(), value.into_owned())
-            .is_some()
-        {
-            return Err(Error::invalid(&name, "it is given twice"));
-        }
-    }
-    Ok(Query(values))
 }

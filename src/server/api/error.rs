@@ -5,16 +5,17 @@ use axum::response::{IntoResponse, Response};
 use quorate_api::document::FieldError;
 use quorate_api::wire::{Problem, ProblemCode};
 use quorate_engine::Refusal;
+use quorate_protocol::WorkerRejection;
 
 use crate::server::cluster::ClusterError;
 
 /// A detail quotes what the caller sent, which may be megabytes.
 const DETAIL_CHARACTERS: usize = 2000;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub(super) type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug)]
-pub struct Error {
+pub(super) struct Error {
     code: ProblemCode,
     detail: String,
     index: Option<usize>,
@@ -22,7 +23,7 @@ pub struct Error {
 }
 
 impl Error {
-    pub fn new(code: ProblemCode, detail: impl ToString) -> Error {
+    pub(super) fn new(code: ProblemCode, detail: impl ToString) -> Error {
         Error {
             code,
             detail: detail.to_string(),
@@ -31,42 +32,35 @@ impl Error {
         }
     }
 
-    pub fn invalid(field: &str, detail: impl std::fmt::Display) -> Error {
+    pub(super) fn invalid(field: &str, detail: impl std::fmt::Display) -> Error {
         Error::new(ProblemCode::Invalid, format!("{field}: {detail}")).in_field(field)
     }
 
-    pub fn not_found(detail: String) -> Error {
+    pub(super) fn not_found(detail: String) -> Error {
         Error::new(ProblemCode::NotFound, detail)
     }
 
-    pub fn bad_token() -> Error {
+    pub(super) fn bad_token() -> Error {
         Error::new(
             ProblemCode::Unauthorized,
             "the token is not one of this cluster's, or it has expired or been revoked",
         )
     }
 
-    /// The leader's answer is not of the kind that the request has.
-    pub fn unexpected() -> Error {
-        Error::new(
-            ProblemCode::Internal,
-            "the leader gave an answer of the wrong kind",
-        )
-    }
-
-    pub fn in_field(self, field: &str) -> Error {
+    pub(super) fn in_field(self, field: &str) -> Error {
         Error {
             field: (!field.is_empty()).then(|| shorten(field)),
             ..self
         }
     }
 
-    pub fn at(self, index: Option<usize>) -> Error {
+    pub(super) fn at(self, index: Option<usize>) -> Error {
         Error { index, ..self }
     }
 
-    /// For a call of several steps. `no_quorum` promises that nothing changed, which no longer holds.
-    pub fn after(self, done: u64) -> Error {
+    /// Restates the error of a request that had already changed `done` timers, since `no_quorum`
+    /// would promise that nothing changed.
+    pub(super) fn after_partial_write(self, done: u64) -> Error {
         match self.code {
             ProblemCode::NoQuorum | ProblemCode::OutcomeUnknown if done > 0 => Error::new(
                 ProblemCode::OutcomeUnknown,
@@ -167,8 +161,22 @@ impl From<ClusterError> for Error {
     fn from(failure: ClusterError) -> Error {
         match failure {
             ClusterError::Refused(refusal) => refusal.into(),
+            ClusterError::UnexpectedAnswer => Error::new(ProblemCode::Internal, failure),
             ClusterError::NoQuorum => Error::new(ProblemCode::NoQuorum, failure),
             ClusterError::OutcomeUnknown => Error::new(ProblemCode::OutcomeUnknown, failure),
         }
+    }
+}
+
+impl From<WorkerRejection> for Error {
+    fn from(rejection: WorkerRejection) -> Error {
+        let code = match rejection {
+            WorkerRejection::Replaced => ProblemCode::Replaced,
+            WorkerRejection::NotYours => ProblemCode::Forbidden,
+            WorkerRejection::NameTaken | WorkerRejection::Full | WorkerRejection::Repeated => {
+                ProblemCode::Conflict
+            }
+        };
+        Error::new(code, rejection)
     }
 }

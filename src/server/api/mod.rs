@@ -1,34 +1,37 @@
-//! The HTTP API. Any node answers any call.
+//! The HTTP API. Any node answers any request.
 //!
-//! Every route but `/health` and the sign-in page is behind `access`, which checks the token, the role, the namespace and
-//! the query before a byte of the body is read. A route is declared once, and that declaration gives
-//! the router, those checks and the OpenAPI document. Every error is a `wire::Problem`.
+//! A request passes through these files, in this order:
 //!
-//! Handlers work on a copy of the state, on a blocking thread, so that no call delays a firing.
+//! | File | What it does |
+//! |---|---|
+//! | `listener`, `options` | accepts the connection, with TLS and time limits |
+//! | `router` | picks the route, and adds the headers that every response has |
+//! | `access`, `cookie` | checks the token, the role, the query and the namespace |
+//! | `extract` | reads the path and the body |
+//! | `routes/` | handles it, reaching the state through `context` |
+//! | `error` | turns any failure into a `wire::Problem` |
+//!
+//! Only `/health` and the sign-in page answer without a token. A route is declared once, and
+//! `operation` derives its checks and its part of the OpenAPI document from that. Handlers work on
+//! a copy of the state, on a blocking thread, so that no request delays a firing.
+//!
+//! Several routes share `draft` (checking job documents), `redact` (hiding secrets from lesser
+//! roles) and `uploads` (the output that remote workers send).
 
 mod access;
-mod apply;
-mod calendars;
-mod call;
-mod cluster;
-mod definition;
+mod context;
+mod cookie;
+mod draft;
 mod error;
-mod events;
-mod jobs;
-mod logs;
-mod metrics;
-mod orders;
-mod overview;
-mod preview;
+mod extract;
+mod listener;
+mod operation;
+mod options;
+mod redact;
+mod router;
 mod routes;
-mod runs;
-mod server;
-mod session;
-mod summary;
-mod timers;
-mod tokens;
-mod worker;
-mod worker_output;
+mod uploads;
 
+pub(super) use listener::Server;
+pub(super) use options::{Options, Tls};
 pub use routes::openapi;
-pub use server::{Options, Server, Tls};

@@ -32,7 +32,7 @@ pub fn ca_pem(secret: &Secret) -> String {
 }
 
 /// A fresh key, and its certificate for these host names and addresses.
-pub fn node_identity(
+pub(crate) fn node_identity(
     secret: &Secret,
     hosts: Vec<String>,
     now: Time,

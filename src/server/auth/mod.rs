@@ -7,14 +7,14 @@
 mod certificates;
 mod session;
 
-pub use certificates::{ca_pem, node_identity};
+pub use certificates::ca_pem;
+pub(super) use certificates::node_identity;
 use quorate_engine::State;
-pub use quorate_model::ADMIN;
-use quorate_model::{Name, Role, SignIn, Time, Token};
+use quorate_model::{ADMIN, Name, Role, SignIn, Time, Token};
 use quorate_raft::Secret;
 use ring::digest::{SHA256, digest};
 use ring::rand::SystemRandom;
-pub use session::Sealer;
+use session::SessionSigner;
 use subtle::ConstantTimeEq;
 
 /// Prefixes let a secret scanner, or a person, tell what a leaked text is.
@@ -23,48 +23,48 @@ const ISSUED_PREFIX: &str = "quorate_token_";
 
 /// What a route asks of its caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Permission {
+pub(super) enum Permission {
     /// Any valid token.
-    Identify,
+    AnyToken,
     Read,
-    /// Read figures that cover every namespace.
-    Watch,
+    /// Read metrics, which cover every namespace.
+    ReadMetrics,
     /// Trigger, pause, resume, cancel, re-run, backfill and release.
     Operate,
     /// Write timers and handler jobs.
-    Manage,
+    WriteHandlerJobs,
     /// Speak the worker protocol.
-    Serve,
+    RunWork,
     /// Write any job or calendar, and read the secrets in jobs.
-    Define,
+    WriteAnyJob,
     /// Change nodes, workers and tokens, which belong to no namespace.
-    Govern,
+    ClusterAdmin,
 }
 
 /// A caller whose token is valid.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Principal {
+pub(super) struct Principal {
     pub token: Token,
-    /// It is the admin token, which the state does not hold and nothing can revoke.
-    root: bool,
+    /// Set for the admin token, which the state does not hold and nothing can revoke.
+    is_root: bool,
     /// Set if the caller showed a session in place of the token.
     pub session: Option<SignIn>,
 }
 
-/// What a token's text says, before the state is asked.
+/// What can be told from a token's text alone, without the state.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Credential {
+pub(super) enum Credential {
     Admin(Principal),
     /// It has the form of an issued token, and this digest.
     IssuedToken([u8; 32]),
     Invalid,
 }
 
-/// Tells tokens apart, and seals and opens sessions.
+/// Recognizes the two credentials that follow from the secret: the admin token, and session cookies.
 #[derive(Clone)]
-pub struct Gate {
+pub(super) struct Authenticator {
     admin: [u8; 32],
-    pub sessions: Sealer,
+    pub sessions: SessionSigner,
 }
 
 pub fn admin_token(secret: &Secret) -> String {
@@ -93,15 +93,15 @@ fn digest_of(text: &str) -> [u8; 32] {
     bytes
 }
 
-impl Gate {
-    pub fn new(secret: &Secret) -> Gate {
-        Gate {
+impl Authenticator {
+    pub(super) fn new(secret: &Secret) -> Authenticator {
+        Authenticator {
             admin: digest_of(&admin_token(secret)),
-            sessions: Sealer::new(secret),
+            sessions: SessionSigner::new(secret),
         }
     }
 
-    pub fn inspect(&self, text: &str) -> Credential {
+    pub(super) fn classify(&self, text: &str) -> Credential {
         let digest = digest_of(text);
         if let Some(admin) = self.admin_with(digest) {
             return Credential::Admin(admin);
@@ -113,7 +113,7 @@ impl Gate {
     }
 
     /// `None` if the session or its token has ended.
-    pub fn signed_in(
+    pub(super) fn signed_in(
         &self,
         state: &State,
         token: &[u8; 32],
@@ -139,7 +139,7 @@ impl Gate {
                 namespace: None,
                 expires: None,
             },
-            root: true,
+            is_root: true,
             session: None,
         })
     }
@@ -147,39 +147,43 @@ impl Gate {
 
 impl Principal {
     /// `None` if no such token was issued, or it has expired or been revoked.
-    pub fn issued(state: &State, digest: &[u8; 32], now: Time) -> Option<Principal> {
+    pub(super) fn issued(state: &State, digest: &[u8; 32], now: Time) -> Option<Principal> {
         let token = &state.token_with(digest)?.token;
         (!token.has_expired(now)).then(|| Principal {
             token: token.clone(),
-            root: false,
+            is_root: false,
             session: None,
         })
     }
 
-    /// For calls that go on after they were let in.
-    pub fn is_still_valid(&self, state: &State, now: Time) -> bool {
+    /// Checks again, for a request that outlasts its authentication, such as a stream.
+    pub(super) fn is_still_valid(&self, state: &State, now: Time) -> bool {
         let digest = &self.token.digest;
         let lasts =
             |session: SignIn| now < session.expires && !state.has_signed_out(digest, session);
         self.session.is_none_or(lasts)
-            && (self.root || Principal::issued(state, digest, now).is_some())
+            && (self.is_root || Principal::issued(state, digest, now).is_some())
     }
 
-    pub fn may(&self, permission: Permission) -> bool {
+    pub(super) fn may(&self, permission: Permission) -> bool {
         let whole_cluster = self.token.namespace.is_none();
         permission.roles().contains(&self.token.role)
-            && (whole_cluster || !matches!(permission, Permission::Watch | Permission::Govern))
+            && (whole_cluster
+                || !matches!(
+                    permission,
+                    Permission::ReadMetrics | Permission::ClusterAdmin
+                ))
     }
 
-    pub fn reaches(&self, namespace: &str) -> bool {
+    pub(super) fn can_access(&self, namespace: &str) -> bool {
         self.token
             .namespace
             .as_deref()
             .is_none_or(|only| only == namespace)
     }
 
-    /// How the record names this caller. `actor` is the caller's own word for who is behind the token.
-    pub fn signature(&self, actor: Option<&str>) -> Name {
+    /// How the audit log names this caller. `actor` is who the caller says is behind the token.
+    pub(super) fn audit_name(&self, actor: Option<&str>) -> Name {
         match actor {
             Some(actor) => format!("{} ({actor})", self.token.name).into(),
             None => self.token.name.clone(),
@@ -188,15 +192,15 @@ impl Principal {
 }
 
 impl Permission {
-    pub fn roles(self) -> &'static [Role] {
+    pub(super) fn roles(self) -> &'static [Role] {
         use Role::*;
         match self {
-            Permission::Identify => &[Read, Operator, App, Worker, Admin],
-            Permission::Read | Permission::Watch => &[Read, Operator, App, Admin],
+            Permission::AnyToken => &[Read, Operator, App, Worker, Admin],
+            Permission::Read | Permission::ReadMetrics => &[Read, Operator, App, Admin],
             Permission::Operate => &[Operator, App, Admin],
-            Permission::Manage => &[App, Admin],
-            Permission::Serve => &[App, Worker, Admin],
-            Permission::Define | Permission::Govern => &[Admin],
+            Permission::WriteHandlerJobs => &[App, Admin],
+            Permission::RunWork => &[App, Worker, Admin],
+            Permission::WriteAnyJob | Permission::ClusterAdmin => &[Admin],
         }
     }
 }
@@ -213,16 +217,16 @@ mod tests {
 
     #[test]
     fn only_this_clusters_admin_token_is_the_admins() {
-        let gate = Gate::new(&secret("a"));
+        let authenticator = Authenticator::new(&secret("a"));
         let own = admin_token(&secret("a"));
-        assert!(matches!(gate.inspect(&own), Credential::Admin(_)));
+        assert!(matches!(authenticator.classify(&own), Credential::Admin(_)));
         for text in [
             "",
             &own[..own.len() - 1],
             &admin_token(&secret("b")),
             &"a".repeat(32),
         ] {
-            assert_eq!(gate.inspect(text), Credential::Invalid, "{text}");
+            assert_eq!(authenticator.classify(text), Credential::Invalid, "{text}");
         }
     }
 

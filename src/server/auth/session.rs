@@ -1,6 +1,6 @@
-//! A browser's stand-in for a token.
+//! Session cookies, which a browser sends in place of a token.
 //!
-//! Its text names the token by digest and is signed with a key that follows from the cluster's
+//! A cookie's text names the token by digest and is signed with a key that follows from the cluster's
 //! secret. So any node accepts it, and one without a quorum can still sign a person in. Only
 //! signing out is a write.
 
@@ -10,31 +10,31 @@ use ring::hmac;
 use ring::rand::SystemRandom;
 
 #[derive(Clone)]
-pub struct Sealer {
+pub(crate) struct SessionSigner {
     key: hmac::Key,
     /// Cookies ignore ports, so two clusters on one host must use two names.
-    pub cookie: String,
+    pub cookie_name: String,
 }
 
-impl Sealer {
-    pub fn new(secret: &Secret) -> Sealer {
-        let mark = hex::encode(&secret.derive("session cookie name")[..4]);
-        Sealer {
+impl SessionSigner {
+    pub(crate) fn new(secret: &Secret) -> SessionSigner {
+        let suffix = hex::encode(&secret.derive("session cookie name")[..4]);
+        SessionSigner {
             key: hmac::Key::new(hmac::HMAC_SHA256, &secret.derive("session key")),
-            cookie: format!("quorate_session_{mark}"),
+            cookie_name: format!("quorate_session_{suffix}"),
         }
     }
 
     /// The text of a new session.
-    pub fn seal(&self, token: &[u8; 32], expires: Time) -> String {
+    pub(crate) fn sign(&self, token: &[u8; 32], expires: Time) -> String {
         let id = ring::rand::generate::<[u8; 8]>(&SystemRandom::new());
         let id = id.expect("the system has randomness").expose();
         let claim = [&token[..], &expires.0.to_be_bytes(), &id].concat();
         hex::encode([&claim, hmac::sign(&self.key, &claim).as_ref()].concat())
     }
 
-    /// The token's digest and the session, if this cluster sealed the text.
-    pub fn open(&self, text: &str) -> Option<([u8; 32], SignIn)> {
+    /// The token's digest and the session, if this cluster signed the text.
+    pub(crate) fn verify(&self, text: &str) -> Option<([u8; 32], SignIn)> {
         let bytes = hex::decode(text).ok()?;
         let (token, rest) = bytes.split_first_chunk::<32>()?;
         let (expires, rest) = rest.split_first_chunk()?;
@@ -51,17 +51,17 @@ impl Sealer {
 #[cfg(test)]
 mod tests {
     use quorate_engine::{Command, CommandKind, Request, State};
-    use quorate_model::limits;
+    use quorate_model::{ADMIN, limits};
 
     use super::*;
-    use crate::server::auth::{ADMIN, Credential, Gate, Principal, admin_token};
+    use crate::server::auth::{Authenticator, Credential, Principal, admin_token};
 
     fn secret(letter: &str) -> Secret {
         Secret::new(&letter.repeat(32)).unwrap()
     }
 
-    fn admin(gate: &Gate) -> Principal {
-        let Credential::Admin(admin) = gate.inspect(&admin_token(&secret("a"))) else {
+    fn admin(authenticator: &Authenticator) -> Principal {
+        let Credential::Admin(admin) = authenticator.classify(&admin_token(&secret("a"))) else {
             panic!("it is not the admin's");
         };
         admin
@@ -69,11 +69,11 @@ mod tests {
 
     #[test]
     fn only_this_clusters_unchanged_text_opens() {
-        let sealer = Sealer::new(&secret("a"));
-        let text = sealer.seal(&[7; 32], Time(99));
-        let (token, session) = Sealer::new(&secret("a")).open(&text).unwrap();
+        let signer = SessionSigner::new(&secret("a"));
+        let text = signer.sign(&[7; 32], Time(99));
+        let (token, session) = SessionSigner::new(&secret("a")).verify(&text).unwrap();
         assert_eq!((token, session.expires), ([7; 32], Time(99)));
-        assert_eq!(Sealer::new(&secret("b")).open(&text), None);
+        assert_eq!(SessionSigner::new(&secret("b")).verify(&text), None);
         for place in 0..text.len() {
             let other = if &text[place..=place] == "0" {
                 "1"
@@ -81,21 +81,21 @@ mod tests {
                 "0"
             };
             let changed = [&text[..place], other, &text[place + 1..]].concat();
-            assert_eq!(sealer.open(&changed), None);
-            assert_eq!(sealer.open(&text[..place]), None);
+            assert_eq!(signer.verify(&changed), None);
+            assert_eq!(signer.verify(&text[..place]), None);
         }
     }
 
     #[test]
     fn a_session_ends_at_its_expiry_or_its_own_sign_out_for_good() {
-        let gate = Gate::new(&secret("a"));
-        let (token, mut state) = (admin(&gate).token.digest, State::default());
+        let authenticator = Authenticator::new(&secret("a"));
+        let (token, mut state) = (admin(&authenticator).token.digest, State::default());
         let session = |id: usize| SignIn {
             expires: Time(1000 + id as i64),
             id: id as u64,
         };
         let holds = |state: &State, id, now| {
-            (gate.signed_in(state, &token, session(id), Time(now))).is_some()
+            (authenticator.signed_in(state, &token, session(id), Time(now))).is_some()
         };
         assert!(holds(&state, 0, 999) && !holds(&state, 0, 1000));
         let last = limits::SIGN_OUTS + 10;

@@ -7,7 +7,7 @@ use quorate_raft::{Machine, SnapshotReader, SnapshotWriter, codec};
 use ring::digest::{Context, SHA256};
 
 #[derive(Clone, Default)]
-pub struct StateMachine(pub State);
+pub(crate) struct StateMachine(pub State);
 
 impl Machine for StateMachine {
     type Command = Command;
@@ -34,8 +34,8 @@ impl Machine for StateMachine {
     }
 }
 
-/// The same for equal states. It reads everything, so give it a copy.
-pub fn digest(state: &State) -> String {
+/// A hash that is the same for equal states. It reads every record, so pass it a copy of the state.
+pub(crate) fn digest(state: &State) -> String {
     let mut context = Context::new(&SHA256);
     for record in state.records() {
         context.update(&codec::encode(&record));

@@ -5,13 +5,16 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use quorate_model::Time;
 
-use super::{Cluster, NodeStatus, PeerRequest, wall_clock};
+use super::clock::wall_clock;
+use super::handle::Cluster;
+use super::peer::GetStatus;
+use super::status::NodeStatus;
 
 /// A node that takes longer than this to answer is shown as unreachable.
-const PATIENCE: Duration = Duration::from_secs(1);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
-pub struct Overview {
+pub(crate) struct Overview {
     /// `None` until this node has founded or joined a cluster.
     pub id: Option<String>,
     pub leader: Option<String>,
@@ -22,21 +25,21 @@ pub struct Overview {
 }
 
 #[derive(Clone, Debug)]
-pub struct NodeOverview {
+pub(crate) struct NodeOverview {
     pub name: String,
     pub address: String,
     pub voter: bool,
     pub reachable: bool,
-    /// How many log entries it has applied fewer than the node that is furthest on.
+    /// How many log entries it is behind the node that has applied the most.
     pub lag: Option<u64>,
     /// How many milliseconds its clock is ahead of this node's.
     pub clock_offset: Option<i64>,
-    pub vitals: Option<NodeStatus>,
+    pub status: Option<NodeStatus>,
 }
 
 impl Overview {
     /// How many more voters can fail before the quorum is lost. `None` if it is lost.
-    pub fn tolerates(&self) -> Option<usize> {
+    pub(crate) fn tolerates(&self) -> Option<usize> {
         let voters = self.nodes.iter().filter(|node| node.voter);
         voters
             .clone()
@@ -45,9 +48,10 @@ impl Overview {
             .checked_sub(voters.count() / 2 + 1)
     }
 
-    /// How many milliseconds this node's clock is ahead of a majority of the voters that answer: of
-    /// the majority nearest to it, the furthest. So one wrong clock shows only on its own node.
-    pub fn clock_ahead(&self) -> i64 {
+    /// How many milliseconds this node's clock is ahead of the voters that answer. It takes the
+    /// majority whose clocks are nearest to this one, and gives the largest offset among them, so
+    /// one wrong clock shows only on its own node.
+    pub(crate) fn clock_ahead(&self) -> i64 {
         let voters = self.nodes.iter().filter(|node| node.voter);
         let mut offsets = Vec::from_iter(voters.filter_map(|node| node.clock_offset));
         offsets.sort_by_key(|offset| offset.unsigned_abs());
@@ -57,12 +61,12 @@ impl Overview {
 }
 
 impl Cluster {
-    /// It answers without a quorum too.
-    pub async fn overview(&self) -> Overview {
-        let status = self.replica.status();
-        let answers = join_all(status.members.iter().map(|member| async {
+    /// Asks every member for its status, which needs no quorum.
+    pub(crate) async fn overview(&self) -> Overview {
+        let raft = self.replica().status();
+        let answers = join_all(raft.members.iter().map(|member| async {
             if member.reachable {
-                self.vitals(&member.name, PATIENCE).await
+                self.vitals(&member.name, STATUS_TIMEOUT).await
             } else {
                 None
             }
@@ -71,10 +75,10 @@ impl Cluster {
         let furthest = answers
             .iter()
             .flatten()
-            .map(|(vitals, _)| vitals.applied)
+            .map(|(status, _)| status.applied)
             .max()
             .unwrap_or(0);
-        let nodes = status
+        let nodes = raft
             .members
             .into_iter()
             .zip(answers)
@@ -83,37 +87,37 @@ impl Cluster {
                 address: member.address,
                 voter: member.voter,
                 reachable: answer.is_some(),
-                lag: answer.as_ref().map(|(vitals, _)| furthest - vitals.applied),
+                lag: answer.as_ref().map(|(status, _)| furthest - status.applied),
                 clock_offset: answer.as_ref().map(|(_, offset)| *offset),
-                vitals: answer.map(|(vitals, _)| vitals),
+                status: answer.map(|(status, _)| status),
             });
         Overview {
-            id: status.cluster,
-            leader: status.leader,
-            waiting: status.waiting,
+            id: raft.cluster,
+            leader: raft.leader,
+            waiting: raft.waiting,
             nodes: nodes.collect(),
         }
     }
 
-    /// A node's vitals, and how many milliseconds its clock is ahead, taking the question and the
+    /// A node's status, and how many milliseconds its clock is ahead, taking the question and the
     /// answer to have travelled equally long.
-    pub async fn vitals(&self, node: &str, within: Duration) -> Option<(NodeStatus, i64)> {
+    pub(crate) async fn vitals(&self, node: &str, within: Duration) -> Option<(NodeStatus, i64)> {
         let Time(asked) = wall_clock();
-        let vitals: NodeStatus = self.ask(node, &PeerRequest::NodeStatus, within).await?;
-        let offset = vitals
+        let status = self.ask(node, GetStatus, within).await?;
+        let offset = status
             .clock
             .0
             .saturating_sub(asked.midpoint(wall_clock().0));
-        Some((vitals, offset))
+        Some((status, offset))
     }
 
-    pub fn own_vitals(&self, zone_data: &str) -> NodeStatus {
-        let status = self.replica.status();
+    pub(crate) fn local_status(&self, zone_data: &str) -> NodeStatus {
+        let status = self.replica().status();
         NodeStatus {
             clock: wall_clock(),
             applied: status.applied,
             log_start: status.purged.map_or(0, |index| index + 1),
-            room: self.replica.disk_space().ok(),
+            disk_space: self.replica().disk_space().ok(),
             zone_data: zone_data.into(),
             version: env!("CARGO_PKG_VERSION").into(),
         }
@@ -132,7 +136,7 @@ mod tests {
             reachable: offset.is_some(),
             lag: None,
             clock_offset: *offset,
-            vitals: None,
+            status: None,
         };
         let overview = Overview {
             id: None,

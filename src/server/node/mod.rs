@@ -1,32 +1,38 @@
-//! One node: its replica, its API, its own worker, and the leader's loop for when it is elected.
+//! Assembles one node: its replica, its listeners, its own worker, and the leader's loop.
+//!
+//! This is the only module that knows all the others, and it owns the order of starting and
+//! stopping. Listeners are bound before the data folder is touched. To stop, a node hands over
+//! leadership, drains its worker, finishes its alerts and requests, and closes its replica last.
 
 pub mod config;
 pub mod recovery;
-mod variables;
 
 use std::sync::Arc;
 
 use anyhow::Context;
 pub use config::Config;
+use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use quorate_model::{Profile, limits};
 use quorate_protocol::{Grant, Poll, Update, Work, WorkerRejection};
-use quorate_raft::{DiskSpace, IncomingRequest, Replica, codec};
+use quorate_raft::{IncomingRequest, Replica};
 use quorate_schedule::zone_data_version;
 use quorate_worker::driver::{self, Link, Unanswered};
 use quorate_worker::output::OutputStore;
 use quorate_worker::secrets::Secrets;
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use crate::server::alerts::Courier;
+use crate::server::alerts::AlertSender;
 use crate::server::api;
-use crate::server::cluster::{Cluster, PeerRequest};
+use crate::server::cluster::peer::{GetOutput, Incoming};
+use crate::server::cluster::{Cluster, DEADLINE};
 use crate::server::leader::Leader;
 use crate::server::xxl::{self, Executors};
 
-const DISK_WATCH: std::time::Duration = std::time::Duration::from_millis(200);
+const DISK_CHECK_INTERVAL: std::time::Duration = std::time::Duration::from_millis(200);
 
 /// Runs until `stop`, then hands over the lead and drains. An error means that it stopped by itself.
 ///
@@ -39,7 +45,7 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
     // Whatever can be wrong with the file is found before the data folder is touched.
     let server = api::Server::bind(api_options(&config)).await?;
     let xxl_server = xxl_server(&config).await?;
-    let (replica, calls) = Replica::start(quorate_raft::Config {
+    let (replica, requests) = Replica::start(quorate_raft::Config {
         name: config.name.to_string(),
         data_dir: config.data_dir.clone(),
         address: config.raft.clone(),
@@ -66,7 +72,7 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
         config.raft
     );
 
-    let courier = Courier {
+    let alert_sender = AlertSender {
         cluster: cluster.clone(),
         secrets: Secrets::new(config.secrets_dir.clone()),
         console_url: config
@@ -74,26 +80,26 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
             .clone()
             .unwrap_or_else(|| config.api_url()),
     };
-    let alerting = tokio::spawn(courier.run(stop.clone()));
+    let alerting = spawn(alert_sender.run(stop.clone()));
     let closing = CancellationToken::new();
-    let api = tokio::spawn(server.serve(cluster.clone(), outputs.clone(), closing.clone()));
+    let api = spawn(server.serve(cluster.clone(), outputs.clone(), closing.clone()));
     let max_executors = config.xxl.as_ref().map_or(0, |xxl| xxl.max_executors);
     let xxl_token = config.xxl.map(|xxl| xxl.token);
     let executors = Executors::new(cluster.clone(), xxl_token.as_deref(), max_executors)?;
-    let proxying = tokio::spawn(executors.clone().run(leader.clone()));
+    let proxying = spawn(executors.clone().run(leader.clone()));
     let xxl = xxl_server.zip(xxl_token).map(|(server, token)| {
         info!("it serves XXL-JOB executors at {}", server.url());
-        tokio::spawn(server.serve_routes(xxl::router(cluster.clone(), token), closing.clone()))
+        spawn(server.serve_routes(xxl::router(cluster.clone(), token), closing.clone()))
     });
-    let answering = tokio::spawn(answer_calls(
-        calls,
+    let answering = spawn(answer_peers(
+        requests,
         cluster.clone(),
         leader.clone(),
         outputs.clone(),
         executors,
     ));
-    let watching = tokio::spawn(watch_disk(cluster.clone(), outputs.clone()));
-    let leading = tokio::spawn(async move { leader.run().await });
+    let watching = spawn(watch_disk(cluster.clone(), outputs.clone()));
+    let leading = spawn(async move { leader.run().await });
     let profile = Profile {
         node: true,
         folder: replica.id(),
@@ -139,6 +145,11 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
     ended
 }
 
+/// Boxing the future compiles the runtime's task code once for all of a node's tasks.
+fn spawn(task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+    tokio::spawn(task.boxed())
+}
+
 fn api_options(config: &Config) -> api::Options {
     let tls = match (config.tls_cert.clone(), config.tls_key.clone()) {
         (Some(cert), Some(key)) => api::Tls::Files { cert, key },
@@ -167,7 +178,8 @@ async fn xxl_server(config: &Config) -> anyhow::Result<Option<api::Server>> {
     server.await.context("xxl.listen").map(Some)
 }
 
-/// If the count is lost or cannot be written, the last process's holds only run their course.
+/// Counts this start in the data folder. A higher count proves to the leader that the last process
+/// is dead. If the count is lost, that process's holds just last until they expire.
 fn count_start(data_dir: &std::path::Path) -> u64 {
     let (path, staged) = (data_dir.join("starts"), data_dir.join("starts.new"));
     let before = std::fs::read_to_string(&path)
@@ -183,24 +195,30 @@ fn count_start(data_dir: &std::path::Path) -> u64 {
     count
 }
 
-/// Output gives way before the log does, since firing needs only the log.
+/// Stops keeping output files while the disk is low, since firing needs only the log.
 async fn watch_disk(cluster: Cluster, outputs: Arc<OutputStore>) {
     let mut was_low = false;
     loop {
-        let room = cluster.check_room();
-        outputs.refuse_files(room.is_err());
-        match (&room, std::mem::replace(&mut was_low, room.is_err())) {
-            (Err(refusal), false) => {
+        let space = cluster.replica().disk_space().ok();
+        let refusal = space.and_then(|space| cluster.refusal_for(space));
+        outputs.refuse_files(refusal.is_some());
+        match (&refusal, std::mem::replace(&mut was_low, refusal.is_some())) {
+            (Some(refusal), false) => {
                 warn!("{refusal}. Firing goes on, but only the tail of each output is kept")
             }
-            (Ok(()), true) => info!("this node's disk has room again"),
+            (None, true) => info!("this node's disk has room again"),
             _ => {}
         }
-        // Output alone cannot fill a disk that has room for all that is ever kept of it.
-        let ample =
-            |room: DiskSpace| room.free.saturating_sub(room.reserve) > limits::OUTPUT_STORE_BYTES;
-        let ample = cluster.replica().disk_space().is_ok_and(ample);
-        tokio::time::sleep(if ample { 10 * DISK_WATCH } else { DISK_WATCH }).await;
+        // Output alone cannot fill a disk that has space for all that is ever kept of it.
+        let ample = space.is_some_and(|space| {
+            space.free.saturating_sub(space.reserve) > limits::OUTPUT_STORE_BYTES
+        });
+        tokio::time::sleep(if ample {
+            10 * DISK_CHECK_INTERVAL
+        } else {
+            DISK_CHECK_INTERVAL
+        })
+        .await;
     }
 }
 
@@ -211,32 +229,32 @@ async fn hand_over(cluster: &Cluster) {
     }
 }
 
-async fn answer_calls(
-    mut calls: mpsc::Receiver<IncomingRequest>,
+async fn answer_peers(
+    mut requests: mpsc::Receiver<IncomingRequest>,
     cluster: Cluster,
     leader: Leader,
     outputs: Arc<OutputStore>,
     executors: Arc<Executors>,
 ) {
-    while let Some(call) = calls.recv().await {
+    while let Some(request) = requests.recv().await {
         let (cluster, leader, outputs) = (cluster.clone(), leader.clone(), outputs.clone());
         let executors = executors.clone();
-        tokio::spawn(async move {
-            match codec::decode(&call.request) {
-                Ok(PeerRequest::NodeStatus) => {
-                    call.answer(codec::encode(&cluster.own_vitals(zone_data_version())).into())
+        spawn(async move {
+            match Incoming::decode(request) {
+                Some(Incoming::Status(responder)) => {
+                    responder.answer(cluster.local_status(zone_data_version()))
                 }
-                Ok(PeerRequest::Output { fence, offset }) => {
-                    call.answer(codec::encode(&outputs.read(fence, offset).await).into())
+                Some(Incoming::Output(GetOutput { fence, offset }, responder)) => {
+                    responder.answer(outputs.read(fence, offset).await)
                 }
-                Ok(PeerRequest::Executors(notice)) => executors.take(notice, call).await,
-                Ok(PeerRequest::ExecutorLog { run, fence, offset }) => {
-                    executors.read_log(run, fence, offset, call).await
+                Some(Incoming::ExecutorNotice(notice, responder)) => {
+                    executors.on_notice(notice, responder).await
                 }
-                Ok(ask) => leader.answer(ask, call).await,
-                Err(error) => {
-                    warn!("a peer asked something that this version does not understand: {error}")
+                Some(Incoming::ExecutorLog(message, responder)) => {
+                    executors.read_log(message, responder).await
                 }
+                Some(Incoming::ForLeader(message, raw)) => leader.answer(message, raw).await,
+                None => {}
             }
         });
     }
@@ -245,7 +263,7 @@ async fn answer_calls(
 /// A node's own worker reaches the leader as any write does.
 impl Link for Cluster {
     async fn poll(&self, poll: Poll) -> Result<Result<Work, WorkerRejection>, Unanswered> {
-        Cluster::poll(self, poll)
+        self.ask_leader(poll, DEADLINE)
             .await
             .map_err(|failure| Unanswered(failure.to_string()))
     }
@@ -254,7 +272,7 @@ impl Link for Cluster {
         &self,
         update: Update,
     ) -> Result<Result<Vec<Grant>, WorkerRejection>, Unanswered> {
-        Cluster::update(self, update)
+        self.ask_leader(update, DEADLINE)
             .await
             .map_err(|failure| Unanswered(failure.to_string()))
     }

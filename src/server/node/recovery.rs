@@ -8,23 +8,24 @@ use quorate_model::{Key, Time};
 use quorate_raft::SavedState;
 use quorate_schedule::Schedule;
 
-use super::Config;
+use super::config::Config;
 use crate::server::cluster::{StateMachine, wall_clock};
 
 /// What a backup or a data folder holds.
 pub struct Contents {
     pub cluster: String,
-    /// Of its last command.
+    /// The time of its last command.
     pub time: Time,
     pub jobs: usize,
     pub timers: usize,
-    /// The term and index of its last log entry. Of several survivors, the greatest has the most.
+    /// The term and index of its last log entry. Of several survivors, the one with the
+    /// greatest position has the most writes.
     pub position: (u64, u64),
-    pub doubts: Vec<Doubt>,
+    pub uncertain_jobs: Vec<UncertainJob>,
 }
 
 /// A job that the old cluster may have run after the state was saved.
-pub struct Doubt {
+pub struct UncertainJob {
     pub job: Key,
     /// The first due time since, and how many there have been.
     pub due: Option<(Time, u64)>,
@@ -33,7 +34,7 @@ pub struct Doubt {
     pub timers: usize,
 }
 
-/// Checks every byte.
+/// Verifies all of a backup or a data folder, and says what it holds.
 pub fn inspect(source: &Path) -> Result<Contents> {
     Ok(contents(&open(source)?, wall_clock()))
 }
@@ -71,11 +72,13 @@ fn contents(saved: &SavedState<StateMachine>, now: Time) -> Contents {
         jobs: jobs().count(),
         timers: jobs().map(|job| job.timers().waiting_by(Time::MAX)).sum(),
         position: (saved.term, saved.index),
-        doubts: jobs().filter_map(|job| doubt(state, job, now)).collect(),
+        uncertain_jobs: jobs()
+            .filter_map(|job| uncertain_job(state, job, now))
+            .collect(),
     }
 }
 
-fn doubt(state: &State, job: &Job, now: Time) -> Option<Doubt> {
+fn uncertain_job(state: &State, job: &Job, now: Time) -> Option<UncertainJob> {
     let schedule = || Schedule::new(&job.spec().timing, state.calendar_of(job.spec())).ok();
     let first = match job.cursor().position() {
         CursorPosition::Next(due) => Some(due),
@@ -89,7 +92,7 @@ fn doubt(state: &State, job: &Job, now: Time) -> Option<Doubt> {
         job.live_runs().len() + job.backfill().len(),
         job.timers().waiting_by(now),
     );
-    (due.is_some() || unfinished_runs + timers > 0).then(|| Doubt {
+    (due.is_some() || unfinished_runs + timers > 0).then(|| UncertainJob {
         job: job.spec().key.clone(),
         due,
         unfinished_runs,

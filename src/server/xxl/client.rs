@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 use url::Url;
 
-use super::{SUCCESS, TOKEN_HEADER, log_id, text_of};
+use super::protocol::{SUCCESS, TOKEN_HEADER, log_id, text_of};
 
 const CONNECT_TIME: Span = Span::seconds(2);
 const CALL_TIME: Span = Span::seconds(4);
@@ -20,14 +20,14 @@ const CALL_TIME: Span = Span::seconds(4);
 const RUN_TIME: Span = Span::seconds(15);
 
 #[derive(Clone)]
-pub struct Client {
+pub(super) struct Client {
     http: http::Client,
     /// The access token, if there is one.
     headers: HeaderMap,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Trouble {
+pub(super) enum CallError {
     /// No byte of the request left this node.
     #[error("{0:#}")]
     Unsent(anyhow::Error),
@@ -39,7 +39,7 @@ pub enum Trouble {
 }
 
 impl Client {
-    pub fn new(token: &str) -> anyhow::Result<Client> {
+    pub(super) fn new(token: &str) -> anyhow::Result<Client> {
         let mut headers = HeaderMap::new();
         if !token.is_empty() {
             let mut value = HeaderValue::try_from(token)?;
@@ -51,7 +51,12 @@ impl Client {
     }
 
     /// Gives the payload of a successful answer.
-    pub async fn call(&self, executor: &str, name: &str, body: Value) -> Result<Value, Trouble> {
+    pub(super) async fn call(
+        &self,
+        executor: &str,
+        name: &str,
+        body: Value,
+    ) -> Result<Value, CallError> {
         let (via, time_limit) = match name {
             // A pooled connection may turn out to be closed, which would leave the run in doubt.
             "run" => (Via::NewConnection, RUN_TIME),
@@ -59,7 +64,7 @@ impl Client {
         };
         let url = Url::parse(&format!("{}/{name}", executor.trim_end_matches('/')));
         let post = JsonPost {
-            url: url.map_err(|error| Trouble::Unsent(error.into()))?,
+            url: url.map_err(|error| CallError::Unsent(error.into()))?,
             headers: self.headers.clone(),
             body,
             via,
@@ -67,41 +72,41 @@ impl Client {
         };
         let response = match timeout(time_limit.duration(), self.http.post(post)).await {
             Ok(Ok(response)) => response,
-            Ok(Err(http::Error::Unsent(error))) => return Err(Trouble::Unsent(error)),
-            Ok(Err(http::Error::InDoubt(error))) => return Err(Trouble::InDoubt(error)),
-            Err(_) => return Err(Trouble::InDoubt(anyhow!("no answer within {time_limit}"))),
+            Ok(Err(http::Error::Unsent(error))) => return Err(CallError::Unsent(error)),
+            Ok(Err(http::Error::InDoubt(error))) => return Err(CallError::InDoubt(error)),
+            Err(_) => return Err(CallError::InDoubt(anyhow!("no answer within {time_limit}"))),
         };
         let status = response.status;
         // A gateway's 5xx does not say whether the executor behind it got the call.
         if status.is_server_error() {
-            return Err(Trouble::InDoubt(anyhow!("HTTP status {status}")));
+            return Err(CallError::InDoubt(anyhow!("HTTP status {status}")));
         } else if !status.is_success() {
-            return Err(Trouble::Refused(format!("HTTP status {status}")));
+            return Err(CallError::Refused(format!("HTTP status {status}")));
         }
         payload_of(&response.body)
     }
 }
 
-fn payload_of(answer: &[u8]) -> Result<Value, Trouble> {
+fn payload_of(answer: &[u8]) -> Result<Value, CallError> {
     let mut answer: Value = serde_json::from_str(&String::from_utf8_lossy(answer))
-        .map_err(|_| Trouble::InDoubt(anyhow!("the answer is not JSON")))?;
+        .map_err(|_| CallError::InDoubt(anyhow!("the answer is not JSON")))?;
     match answer["code"].as_i64() {
         // The key is `content` up to version 3.2, and `data` from 3.3.
         Some(SUCCESS) if answer["content"].is_null() => Ok(answer["data"].take()),
         Some(SUCCESS) => Ok(answer["content"].take()),
-        Some(_) => Err(Trouble::Refused(text_of(&answer["msg"]))),
+        Some(_) => Err(CallError::Refused(text_of(&answer["msg"]))),
         // The Go executor refuses a run in the shape of a callback.
-        None if answer[0].is_object() => Err(Trouble::Refused(text_of(&answer[0]["handleMsg"]))),
-        None => Err(Trouble::InDoubt(anyhow!("the answer has no code"))),
+        None if answer[0].is_object() => Err(CallError::Refused(text_of(&answer[0]["handleMsg"]))),
+        None => Err(CallError::InDoubt(anyhow!("the answer has no code"))),
     }
 }
 
-pub fn check_host(executor: &str) -> io::Result<()> {
+pub(super) fn check_host(executor: &str) -> io::Result<()> {
     address::check_url(&Url::parse(executor).map_err(io::Error::other)?)
 }
 
 /// The body of `/run`. `worker` is the executor's name as a worker.
-pub fn run_request(grant: &Grant, handler: &Handler, worker: &str) -> Value {
+pub(super) fn run_request(grant: &Grant, handler: &Handler, worker: &str) -> Value {
     let glue = handler.xxl.as_ref().and_then(|xxl| xxl.glue.as_ref());
     // A broadcast's shard has its worker's name as its parameter, which no handler expects.
     let of_shard = grant.param.as_deref().filter(|param| *param != worker);

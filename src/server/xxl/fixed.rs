@@ -6,16 +6,16 @@ use quorate_engine::{EventKind, Job, State};
 use quorate_model::{Key, Name};
 
 #[derive(Default)]
-pub struct Fixed {
+pub(super) struct FixedExecutors {
     /// Each job's group and addresses.
     by_job: BTreeMap<Key, (Name, Vec<Name>)>,
     /// The last event that has been taken into account.
     seen: Option<u64>,
 }
 
-impl Fixed {
+impl FixedExecutors {
     /// Looks only at the jobs that have changed, unless events are missing.
-    pub fn refresh(&mut self, state: &State) {
+    pub(super) fn refresh(&mut self, state: &State) {
         let follows = |seen: &u64| {
             let next = state.events_after(*seen).next();
             next.is_none_or(|event| event.id == seen + 1)
@@ -34,7 +34,7 @@ impl Fixed {
     }
 
     /// Each one's group and address.
-    pub fn executors(&self) -> BTreeSet<(&Name, &Name)> {
+    pub(super) fn executors(&self) -> BTreeSet<(&Name, &Name)> {
         let lists = self.by_job.values();
         let pairs = lists.flat_map(|(group, list)| list.iter().map(move |each| (group, each)));
         pairs.collect()

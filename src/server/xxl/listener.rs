@@ -19,19 +19,20 @@ use subtle::ConstantTimeEq;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use super::watch::said;
-use super::{SUCCESS, TOKEN_HEADER, client, fence_of, text_of};
-use crate::server::cluster::{Cluster, DEADLINE, PeerRequest};
+use super::client;
+use super::protocol::{SUCCESS, TOKEN_HEADER, executor_result, fence_of, text_of};
+use crate::server::cluster::{Cluster, DEADLINE};
 
 const FAILURE: i64 = 500;
-const RETRY: Duration = Duration::from_millis(100);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const NO_CONSOLE: &str = "this port serves only the executor calls /api/registry, \
     /api/registryRemove and /api/callback; manage jobs through Quorate's own API";
 
 struct Listener {
     cluster: Cluster,
     token: String,
-    room: Arc<Semaphore>,
+    /// Bounds the notices that wait here for a leader.
+    held_calls: Arc<Semaphore>,
 }
 
 #[derive(Deserialize)]
@@ -50,18 +51,18 @@ struct Callback {
     #[serde(default)]
     handle_msg: Value,
     /// Version 2.2 has this in place of the two above.
-    execute_result: Option<Nested>,
+    execute_result: Option<ExecuteResult>,
 }
 
 #[derive(Deserialize)]
-struct Nested {
+struct ExecuteResult {
     code: i64,
     #[serde(default)]
     msg: Value,
 }
 
-pub fn router(cluster: Cluster, token: String) -> Router {
-    let room = Arc::new(Semaphore::new(limits::XXL_HELD_CALLS));
+pub(crate) fn router(cluster: Cluster, token: String) -> Router {
+    let held_calls = Arc::new(Semaphore::new(limits::XXL_HELD_CALLS));
     Router::new()
         .route("/api/{call}", post(answer))
         .route("/xxl-job-admin/api/{call}", post(answer))
@@ -69,7 +70,7 @@ pub fn router(cluster: Cluster, token: String) -> Router {
         .with_state(Arc::new(Listener {
             cluster,
             token,
-            room,
+            held_calls,
         }))
 }
 
@@ -106,16 +107,16 @@ impl Listener {
         };
         let weight = notices.iter().map(|notice| match notice {
             ExecutorNotice::Registry { .. } => 1,
-            ExecutorNotice::Ended(endings) => endings.len(),
+            ExecutorNotice::Ended(results) => results.len(),
         });
         let weight = weight.sum::<usize>().min(limits::XXL_HELD_CALLS) as u32;
-        let place = self.room.clone().try_acquire_many_owned(weight);
-        let place = place.map_err(|_| "too many calls are waiting for a leader")?;
+        let permit = self.held_calls.clone().try_acquire_many_owned(weight);
+        let permit = permit.map_err(|_| "too many calls are waiting for a leader")?;
         let cluster = self.cluster.clone();
-        // In a task of its own, since it must outlive an executor that hangs up after three
-        // seconds, and several never call again.
+        // An executor hangs up after three seconds, and some never call again. A task of its own
+        // keeps the delivery going when that drops this future.
         let delivery = tokio::spawn(async move {
-            let _place = place;
+            let _permit = permit;
             for notice in notices {
                 deliver(&cluster, notice).await?;
             }
@@ -126,21 +127,21 @@ impl Listener {
 }
 
 async fn deliver(cluster: &Cluster, notice: ExecutorNotice) -> Result<(), String> {
-    // A heartbeat that was held for long could undo a farewell that came after it.
-    let patience = match notice {
+    // A heartbeat that was held for long could undo a `registryRemove` that came after it.
+    let time_limit = match notice {
         ExecutorNotice::Registry { .. } => DEADLINE,
         ExecutorNotice::Ended(_) => limits::XXL_HOLD.duration(),
     };
-    let ask = PeerRequest::Executors(notice);
+
     let asking = async {
         loop {
-            match cluster.ask_leader(&ask, DEADLINE).await {
+            match cluster.ask_leader(notice.clone(), DEADLINE).await {
                 Ok(answer) => return answer,
-                Err(_) => sleep(RETRY).await,
+                Err(_) => sleep(RETRY_PAUSE).await,
             }
         }
     };
-    let answer = timeout(patience, asking).await;
+    let answer = timeout(time_limit, asking).await;
     answer.map_err(|_| "the cluster has no quorum")?
 }
 
@@ -152,15 +153,16 @@ async fn read(body: Body) -> Result<Bytes, String> {
 }
 
 fn registration(body: &[u8], present: bool) -> Result<ExecutorNotice, String> {
-    let words = |invalid: document::FieldError| invalid.to_string();
-    let given: Registration = document::from_json(body).map_err(words)?;
+    let describe = |invalid: document::FieldError| invalid.to_string();
+    let given: Registration = document::from_json(body).map_err(describe)?;
     if given.registry_group != "EXECUTOR" {
         return Err("registryGroup: must be EXECUTOR".into());
     }
-    let address = check_executor_address("registryValue", &given.registry_value).map_err(words)?;
+    let address =
+        check_executor_address("registryValue", &given.registry_value).map_err(describe)?;
     client::check_host(&address).map_err(|error| format!("registryValue: {error}"))?;
     Ok(ExecutorNotice::Registry {
-        group: check_name("registryKey", given.registry_key.trim()).map_err(words)?,
+        group: check_name("registryKey", given.registry_key.trim()).map_err(describe)?,
         address,
         present,
     })
@@ -169,16 +171,16 @@ fn registration(body: &[u8], present: bool) -> Result<ExecutorNotice, String> {
 /// Ids that are not ours are dropped: a refusal would have the batch sent again for ever.
 fn results(body: &[u8]) -> Result<Vec<ExecutorNotice>, String> {
     let batch: Vec<Callback> = document::from_json(body).map_err(|invalid| invalid.to_string())?;
-    let ending = |callback: Callback| {
+    let result = |callback: Callback| {
         let fence = fence_of(u64::try_from(callback.log_id).ok()?)?;
         let (code, message) = match (callback.handle_code, callback.execute_result) {
             (None | Some(0), Some(nested)) => (nested.code, nested.msg),
             (code, _) => (code.unwrap_or(FAILURE), callback.handle_msg),
         };
-        Some((fence, said(code, &text_of(&message))))
+        Some((fence, executor_result(code, &text_of(&message))))
     };
-    let endings = Vec::from_iter(batch.into_iter().filter_map(ending));
-    let notices = endings.chunks(limits::WORKER_BATCH);
+    let results = Vec::from_iter(batch.into_iter().filter_map(result));
+    let notices = results.chunks(limits::WORKER_BATCH);
     Ok(notices
         .map(|chunk| ExecutorNotice::Ended(chunk.to_vec()))
         .collect())

@@ -5,11 +5,11 @@ use quorate_protocol::Chunk;
 use serde_json::{Value, json};
 
 use super::client::Client;
-use super::log_id;
+use super::protocol::log_id;
 use crate::server::cluster::Cluster;
 
 /// `None` if the executor does not answer, or has no such log.
-pub async fn read(
+pub(super) async fn read(
     client: &Client,
     cluster: &Cluster,
     run: RunId,

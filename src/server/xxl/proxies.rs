@@ -1,9 +1,10 @@
-//! One reign's proxies: starts one for each executor that it learns of, and brings each its mail.
+//! One term's proxies: starts one for each executor that it learns of, and routes messages to them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use quorate_engine::{ExecutorNotice, ExecutorResult, State, Worker};
 use quorate_model::{Fence, Name, Ticket, limits};
@@ -11,29 +12,29 @@ use quorate_protocol::WorkerRejection;
 use tokio::sync::{mpsc, oneshot};
 
 use super::client::Client;
-use super::fixed::Fixed;
-use super::proxy::{Mail, Proxy};
+use super::fixed::FixedExecutors;
+use super::proxy::{Proxy, ProxyMessage};
 use crate::server::leader::LeaderTerm;
 
-const ROUND: Duration = Duration::from_millis(500);
+const REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 
-pub struct Proxies {
-    reign: Arc<LeaderTerm>,
+pub(super) struct Proxies {
+    term: Arc<LeaderTerm>,
     client: Client,
     max_executors: usize,
     /// Held from counting the executors until a new one has its mailbox.
     admission: Mutex<()>,
     /// By worker name. A proxy that has nothing left to do closes its own.
-    mailboxes: Mutex<HashMap<Name, mpsc::UnboundedSender<Mail>>>,
+    mailboxes: Mutex<HashMap<Name, mpsc::UnboundedSender<ProxyMessage>>>,
 }
 
 /// An executor's group and address.
 type Executor = (Name, Name);
 
 impl Proxies {
-    pub fn new(reign: Arc<LeaderTerm>, client: Client, max_executors: usize) -> Proxies {
+    pub(super) fn new(term: Arc<LeaderTerm>, client: Client, max_executors: usize) -> Proxies {
         Proxies {
-            reign,
+            term,
             client,
             max_executors,
             admission: Mutex::default(),
@@ -41,15 +42,15 @@ impl Proxies {
         }
     }
 
-    /// Takes over the executors that the state knows, then looks after the fixed ones for good.
-    pub async fn keep(&self) {
+    /// Takes over the executors that the state knows, then keeps the fixed ones up to date until dropped.
+    pub(super) async fn run(&self) {
         let known = |state: &State| Vec::from_iter(state.workers().filter_map(executor));
-        for (group, address) in self.reign.cluster.peek(known) {
+        for (group, address) in self.term.cluster.peek(known) {
             self.mailbox(&group, &address);
         }
-        let mut fixed = Fixed::default();
+        let mut fixed = FixedExecutors::default();
         loop {
-            let state = self.reign.cluster.local();
+            let state = self.term.cluster.local();
             let refreshing = tokio::task::spawn_blocking(move || {
                 fixed.refresh(&state);
                 fixed
@@ -61,15 +62,15 @@ impl Proxies {
             self.mailboxes.lock().retain(|_, each| !each.is_closed());
             for (group, address) in fixed.executors() {
                 if let Some(mailbox) = self.mailbox(group, address) {
-                    mailbox.send(Mail::Listed).ok();
+                    mailbox.send(ProxyMessage::Listed).ok();
                 }
             }
-            tokio::time::sleep(ROUND).await;
+            tokio::time::sleep(REFRESH_INTERVAL).await;
         }
     }
 
     /// `None` if a proxy ended before the notice was committed.
-    pub async fn take(&self, notice: ExecutorNotice) -> Option<Result<(), String>> {
+    pub(super) async fn on_notice(&self, notice: ExecutorNotice) -> Option<Result<(), String>> {
         match notice {
             ExecutorNotice::Registry {
                 group,
@@ -80,41 +81,41 @@ impl Proxies {
                     Ok(mailbox) => mailbox,
                     Err(refusal) => return Some(Err(refusal)),
                 };
-                let (receipt, answer) = oneshot::channel();
-                mailbox.send(Mail::Registry { present, receipt }).ok()?;
+                let (ack, answer) = oneshot::channel();
+                mailbox.send(ProxyMessage::Registry { present, ack }).ok()?;
                 let answer = answer.await.ok()?;
                 Some(answer.map_err(|rejection| rejection.to_string()))
             }
-            ExecutorNotice::Ended(endings) => {
-                // The first word on an attempt counts, so it goes in last.
-                let endings = BTreeMap::from_iter(endings.into_iter().rev());
-                let owned = self.reign.cluster.peek(|state| owners(state, endings));
+            ExecutorNotice::Ended(results) => {
+                // An attempt's first result counts. A map keeps the last of equal keys, hence `rev`.
+                let results = BTreeMap::from_iter(results.into_iter().rev());
+                let owned = self.term.cluster.peek(|state| owners(state, results));
                 let mut answers = Vec::new();
-                for ((group, address), ticket, fence, ending) in owned {
-                    let (receipt, answer) = oneshot::channel();
-                    let mail = Mail::Ended {
+                for ((group, address), ticket, fence, result) in owned {
+                    let (ack, answer) = oneshot::channel();
+                    let message = ProxyMessage::Ended {
                         ticket,
                         fence,
-                        ending,
-                        receipt,
+                        result,
+                        ack,
                     };
-                    self.mailbox(&group, &address)?.send(mail).ok()?;
+                    self.mailbox(&group, &address)?.send(message).ok()?;
                     answers.push(answer);
                 }
                 futures_util::future::try_join_all(answers).await.ok()?;
                 // That an id is unknown means something only if this node still leads.
-                self.reign.term.confirm().await.ok().map(Ok)
+                self.term.term.confirm().await.ok().map(Ok)
             }
         }
     }
 
-    /// The mailbox for a registration. One that is leaving takes no room.
+    /// The mailbox for a registration. The limit does not apply to an executor that is leaving.
     fn admit(
         &self,
         group: &Name,
         address: &Name,
         present: bool,
-    ) -> Result<mpsc::UnboundedSender<Mail>, String> {
+    ) -> Result<mpsc::UnboundedSender<ProxyMessage>, String> {
         let _admission = self.admission.lock();
         if present && !self.has_room_for(&worker_name(group, address)) {
             return Err(format!(
@@ -127,7 +128,7 @@ impl Proxies {
 
     /// Executors that are gone count until they are forgotten, since their records take room too.
     fn has_room_for(&self, name: &Name) -> bool {
-        let state = self.reign.cluster.local();
+        let state = self.term.cluster.local();
         let mailboxes = self.mailboxes.lock();
         let is_open = |name: &Name| mailboxes.get(name).is_some_and(|each| !each.is_closed());
         if is_open(name) || state.worker_named(name).is_some() {
@@ -142,7 +143,7 @@ impl Proxies {
     }
 
     /// `None` if there is no room for another.
-    fn mailbox(&self, group: &Name, address: &Name) -> Option<mpsc::UnboundedSender<Mail>> {
+    fn mailbox(&self, group: &Name, address: &Name) -> Option<mpsc::UnboundedSender<ProxyMessage>> {
         let name = worker_name(group, address);
         let mut mailboxes = self.mailboxes.lock();
         match mailboxes.get(&name) {
@@ -150,10 +151,10 @@ impl Proxies {
             None if mailboxes.len() >= limits::WORKERS => return None,
             _ => {}
         }
-        let (mailbox, mail) = mpsc::unbounded_channel();
-        let (reign, client) = (self.reign.clone(), self.client.clone());
-        let proxy = Proxy::new(reign, client, name.clone(), group.clone(), address.clone());
-        tokio::spawn(proxy.run(mail));
+        let (mailbox, messages) = mpsc::unbounded_channel();
+        let (term, client) = (self.term.clone(), self.client.clone());
+        let proxy = Proxy::new(term, client, name.clone(), group.clone(), address.clone());
+        tokio::spawn(proxy.run(messages).boxed());
         mailboxes.insert(name, mailbox.clone());
         Some(mailbox)
     }
@@ -164,10 +165,11 @@ fn executor(worker: &Worker) -> Option<Executor> {
     Some((profile.group.clone()?, profile.executor.clone()?))
 }
 
-/// The endings that are of executors' attempts. The XXL token can end no other worker's.
+/// Finds the executor that each result is for, and drops the rest: the XXL-JOB token must not end
+/// another kind of worker's attempt.
 fn owners(
     state: &State,
-    mut endings: BTreeMap<Fence, ExecutorResult>,
+    mut results: BTreeMap<Fence, ExecutorResult>,
 ) -> Vec<(Executor, Ticket, Fence, ExecutorResult)> {
     let mut owned = Vec::new();
     for (worker, owner) in state
@@ -175,8 +177,8 @@ fn owners(
         .filter_map(|each| Some((each, executor(each)?)))
     {
         owned.extend(worker.claims.iter().filter_map(|(ticket, claim)| {
-            let ending = endings.remove(&claim.fence)?;
-            Some((owner.clone(), *ticket, claim.fence, ending))
+            let result = results.remove(&claim.fence)?;
+            Some((owner.clone(), *ticket, claim.fence, result))
         }));
     }
     owned

@@ -1,16 +1,42 @@
-//! The worker that stands for one executor, for one reign.
+//! The worker that stands in for one executor, for one term of leadership.
 //!
-//! It polls while the executor answers `/beat`, so the planner sees a dead executor as it sees any
-//! silent worker. `/run`, `/kill` and `/idleBeat` know a job and no attempt, so for each job there
-//! is at most one attempt, and one call, at a time.
+//! The proxy speaks the worker protocol to the leader, and XXL-JOB's to the executor. It polls only
+//! while the executor answers `/beat`, so the planner sees a dead executor as any silent worker.
+//!
+//! Each ticket goes through these states, which are fields of `Proxy`:
+//!
+//! ```text
+//!           poll             update             granted: /run
+//!   leader ------>  offers  -------->  sent  ------------------>  watches
+//!                     |                 |                            |
+//!                     | lapses          | in doubt, or granted       | a callback, or
+//!                     v                 | too late: disowned         | the watch gives up
+//!                  dropped              +-------->  reports  <-------+
+//!                                                      | update
+//!                                                      v
+//!                                                  committed
+//! ```
+//!
+//! Three rules keep an attempt from running twice, or being taken for another:
+//!
+//! - `/run` is sent only in answer to a grant, and a watched ticket is never claimed again. A new
+//!   leader finds the claims in the state and puts them straight into `watches`.
+//! - `/run`, `/kill` and `/idleBeat` name a job and no attempt. So each job has at most one attempt
+//!   on the executor, and one call under way (`busy`).
+//! - One update is under way at a time, so the leader sees them in the order of their numbers.
+//!
+//! One task owns all of this. It wakes for a message, a finished call or a tick, records what it
+//! has learned, and then starts whatever is due.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use quorate_engine::{ExecutorNotice, ExecutorResult, State, Worker};
-use quorate_model::{Fence, Name, Outcome, Profile, Span, Ticket, Time, limits, stable_hash};
+use quorate_model::{Fence, Name, Profile, Span, Ticket, Time, limits, stable_hash};
 use quorate_protocol::{Caller, Grant, LONGEST_WAIT, Poll, Update, Work, WorkerRejection};
 use quorate_raft::WriteError;
 use serde_json::json;
@@ -18,41 +44,44 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tracing::{info, warn};
 
-use super::client::{Client, Trouble, run_request};
-use super::watch::{Step, Watch, said};
-use crate::server::cluster::{DEADLINE, PeerRequest, wall_clock};
+use super::client::{CallError, Client, run_request};
+use super::protocol::executor_result;
+use super::reports::Reports;
+use super::watch::{AttemptWatch, Step};
+use crate::server::cluster::{DEADLINE, wall_clock};
 use crate::server::leader::LeaderTerm;
 
 /// Three of an executor's heartbeats. After that its address may be another application's.
-const REGISTRATION: Span = Span::seconds(90);
+const REGISTRATION_TTL: Span = Span::seconds(90);
 /// An executor that no job has named for this long is no longer a fixed one.
-const LISTING: Span = Span::seconds(5);
-const BEAT: Span = Span::seconds(1);
+const LISTING_TTL: Span = Span::seconds(5);
+/// The pause between two calls of `/beat`, and after a poll that failed.
+const BEAT_INTERVAL: Span = Span::seconds(1);
 /// The leader repeats a standing offer each second.
-const OFFER: Span = Span::seconds(2);
+const OFFER_TTL: Span = Span::seconds(2);
 const TICK: Duration = Duration::from_millis(100);
 
-pub enum Mail {
+pub(super) enum ProxyMessage {
     Registry {
         present: bool,
-        receipt: oneshot::Sender<Result<(), WorkerRejection>>,
+        ack: oneshot::Sender<Result<(), WorkerRejection>>,
     },
-    /// A job names it in `xxl.addresses`.
+    /// A job names the executor in `xxl.addresses`.
     Listed,
     Ended {
         ticket: Ticket,
         fence: Fence,
-        ending: ExecutorResult,
-        receipt: oneshot::Sender<()>,
+        result: ExecutorResult,
+        ack: oneshot::Sender<()>,
     },
 }
 
 /// What one of the proxy's tasks comes back with.
-enum Done {
+enum TaskResult {
     Polled(Result<Result<Work, WorkerRejection>, WriteError>),
     /// `None` if it may or may not have been committed.
     Updated(Option<Vec<Grant>>),
-    Beat(Result<(), Trouble>),
+    Beat(Result<(), CallError>),
     Ran {
         job: u32,
         reached: bool,
@@ -60,71 +89,67 @@ enum Done {
     Killed {
         job: u32,
         ticket: Ticket,
-        taken: bool,
+        answered: bool,
     },
-    Asked {
+    IdleChecked {
         job: u32,
         ticket: Ticket,
         idle: Option<bool>,
     },
 }
 
-pub struct Proxy {
-    reign: Arc<LeaderTerm>,
+pub(super) struct Proxy {
+    term: Arc<LeaderTerm>,
     client: Client,
     caller: Caller,
     profile: Arc<Profile>,
     address: Name,
     registered_until: Time,
     listed_until: Time,
-    /// It answered its last `/beat`.
+    /// The executor answered its last `/beat`.
     alive: bool,
-    /// The log says that it does not.
-    complained: bool,
+    /// A failed `/beat` has been logged, and none has succeeded since.
+    failure_logged: bool,
     next_beat: Time,
     next_poll: Time,
     sequence: u64,
-    tasks: JoinSet<Done>,
-    /// Each with when it lapses.
+    tasks: JoinSet<TaskResult>,
+    /// The offers that are not claimed yet, each with the time at which it lapses.
     offers: BTreeMap<Ticket, Time>,
-    watches: BTreeMap<Ticket, Watch>,
+    watches: BTreeMap<Ticket, AttemptWatch>,
     /// The jobs with a claim or a call under way.
     busy: BTreeSet<u32>,
-    /// For the next update. `None` disowns.
-    ends: BTreeMap<Ticket, Option<Outcome>>,
-    receipts: Vec<oneshot::Sender<()>>,
+    reports: Reports,
     registrations: Vec<oneshot::Sender<Result<(), WorkerRejection>>>,
-    sent: Option<Sent>,
+    sent: Option<SentUpdate>,
 }
 
 /// The update that is under way.
-struct Sent {
+struct SentUpdate {
     at: Time,
-    ends: BTreeMap<Ticket, Option<Outcome>>,
-    receipts: Vec<oneshot::Sender<()>>,
-    /// Each with its job's id.
+    /// The tickets that it claims, each with its job's XXL-JOB id.
     claims: BTreeMap<Ticket, u32>,
 }
 
 impl Proxy {
-    pub fn new(
-        reign: Arc<LeaderTerm>,
+    pub(super) fn new(
+        term: Arc<LeaderTerm>,
         client: Client,
         name: Name,
         group: Name,
         address: Name,
     ) -> Proxy {
         let now = wall_clock();
-        let known = reign
+        let known = term
             .cluster
             .peek(|state| state.worker_named(&name).cloned());
         let known = known.filter(|worker| worker.profile.executor.is_some());
         // Heartbeats are not in the log, so a new leader takes the last one to have been just now.
-        let last_sign = (known.as_ref().filter(|worker| !worker.draining))
+        let last_heartbeat = (known.as_ref().filter(|worker| !worker.draining))
             .map_or(Time::MIN, |worker| worker.absent_since.unwrap_or(now));
         let random = || stable_hash(&[crate::server::auth::random_text().as_bytes()]);
         Proxy {
-            reign,
+            term,
             client,
             // A restart cannot be told from a heartbeat, so an executor has one incarnation for good.
             caller: Caller {
@@ -138,10 +163,10 @@ impl Proxy {
                 ..Profile::default()
             }),
             address,
-            registered_until: last_sign + REGISTRATION,
+            registered_until: last_heartbeat + REGISTRATION_TTL,
             listed_until: Time::MIN,
             alive: known.as_ref().is_some_and(Worker::is_present),
-            complained: false,
+            failure_logged: false,
             next_beat: now,
             next_poll: now,
             sequence: known.map_or(0, |worker| worker.sequence),
@@ -149,156 +174,171 @@ impl Proxy {
             offers: BTreeMap::new(),
             watches: BTreeMap::new(),
             busy: BTreeSet::new(),
-            ends: BTreeMap::new(),
-            receipts: Vec::new(),
+            reports: Reports::default(),
             registrations: Vec::new(),
             sent: None,
         }
     }
 
-    /// Until the reign is over, or the executor has gone and left nothing behind.
-    pub async fn run(mut self, mut mailbox: mpsc::UnboundedReceiver<Mail>) {
-        let reign = self.reign.clone();
+    /// Runs until the term is over, or the executor has gone and left nothing behind.
+    pub(super) async fn run(mut self, mut mailbox: mpsc::UnboundedReceiver<ProxyMessage>) {
+        let term = self.term.clone();
         let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + TICK, TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
-        let mut mail = Vec::new();
-        // Its first mail may be on the way, so having nothing to do yet does not end it.
-        reign.cluster.peek(|state| self.act(state, wall_clock()));
+        let mut messages = Vec::new();
+        // The first message may still be on its way, so this round cannot end the proxy.
+        term.cluster
+            .peek(|state| self.start_due_work(state, wall_clock()));
         loop {
             tokio::select! {
                 biased;
-                () = reign.over.cancelled() => break,
-                1.. = mailbox.recv_many(&mut mail, limits::WORKER_BATCH) => {
-                    mail.drain(..).for_each(|each| self.open(each, wall_clock()));
+                () = term.over.cancelled() => break,
+                1.. = mailbox.recv_many(&mut messages, limits::WORKER_BATCH) => {
+                    messages.drain(..).for_each(|each| self.on_message(each, wall_clock()));
                 }
-                Some(Ok(done)) = self.tasks.join_next() => self.take(done, wall_clock()),
+                Some(Ok(done)) = self.tasks.join_next() => self.on_task_done(done, wall_clock()),
                 _ = ticks.tick() => {}
             }
-            if !reign.cluster.peek(|state| self.act(state, wall_clock())) {
+            if !term
+                .cluster
+                .peek(|state| self.start_due_work(state, wall_clock()))
+            {
                 break;
             }
         }
-        drop((
-            mailbox,
-            mem::take(&mut self.receipts),
-            mem::take(&mut self.registrations),
-        ));
-        // A claim that was committed as the lead was handed over is still this reign's to send.
+        // Dropping the acknowledgements sends those who wait for them to the next leader.
+        drop(mailbox);
+        self.reports.drop_queued_acks();
+        self.registrations.clear();
+        // A claim that was committed as the lead was handed over is still this term's to send.
         while let Some(Ok(done)) = self.tasks.join_next().await {
-            self.take(done, wall_clock());
+            self.on_task_done(done, wall_clock());
         }
     }
 
-    fn open(&mut self, mail: Mail, now: Time) {
-        match mail {
-            Mail::Registry { present, receipt } => {
-                self.registered_until = if present { now + REGISTRATION } else { now };
-                self.registrations.push(receipt);
+    fn on_message(&mut self, message: ProxyMessage, now: Time) {
+        match message {
+            ProxyMessage::Registry { present, ack } => {
+                self.registered_until = if present { now + REGISTRATION_TTL } else { now };
+                self.registrations.push(ack);
             }
-            Mail::Listed => self.listed_until = now + LISTING,
-            Mail::Ended {
+            ProxyMessage::Listed => self.listed_until = now + LISTING_TTL,
+            ProxyMessage::Ended {
                 ticket,
                 fence,
-                ending,
-                receipt,
+                result,
+                ack,
             } => {
                 // A quick job's callback can overtake the answer to its claim.
                 if !self.watches.contains_key(&ticket) {
-                    let reign = self.reign.clone();
-                    reign.cluster.peek(|state| self.follow(state, now));
+                    let term = self.term.clone();
+                    term.cluster.peek(|state| self.sync_watches(state, now));
                 }
                 let watch = self.watches.get_mut(&ticket);
                 if let Some(watch) = watch.filter(|watch| watch.fence == fence) {
-                    watch.note(false, now);
-                    let outcome = watch.outcome(ending, now);
-                    self.ends.entry(ticket).or_insert(outcome);
-                    self.receipts.push(receipt);
+                    watch.check_stop(false, now);
+                    let outcome = watch.outcome(result, now);
+                    self.reports.add(ticket, outcome);
+                    self.reports.ack_when_committed(ack);
                 } else {
-                    receipt.send(()).ok();
+                    ack.send(()).ok();
                 }
             }
         }
     }
 
-    fn take(&mut self, done: Done, now: Time) {
+    fn on_task_done(&mut self, done: TaskResult, now: Time) {
         match done {
-            Done::Polled(Ok(Ok(work))) => {
-                let offers = work.offers.iter().map(|offer| (offer.ticket, now + OFFER));
+            TaskResult::Polled(Ok(Ok(work))) => {
+                let offers = work
+                    .offers
+                    .iter()
+                    .map(|offer| (offer.ticket, now + OFFER_TTL));
                 self.offers.extend(offers);
                 self.next_poll = now;
             }
-            Done::Polled(refused) => {
+            TaskResult::Polled(refused) => {
                 if let Ok(Err(rejection)) = refused {
-                    for receipt in self.registrations.drain(..) {
-                        receipt.send(Err(rejection.clone())).ok();
+                    for ack in self.registrations.drain(..) {
+                        ack.send(Err(rejection.clone())).ok();
                     }
                 }
-                self.next_poll = now + BEAT;
+                self.next_poll = now + BEAT_INTERVAL;
             }
-            Done::Updated(grants) => self.updated(grants, now),
-            Done::Beat(answer) => {
+            TaskResult::Updated(grants) => self.on_update_done(grants, now),
+            TaskResult::Beat(answer) => {
                 let name = &self.caller.worker;
                 match &answer {
-                    Err(trouble) if !self.complained => {
-                        warn!("executor {name} fails /beat: {:?}", trouble.to_string())
+                    Err(error) if !self.failure_logged => {
+                        warn!("executor {name} fails /beat: {:?}", error.to_string())
                     }
-                    Ok(()) if self.complained => info!("executor {name} answers"),
+                    Ok(()) if self.failure_logged => info!("executor {name} answers"),
                     _ => {}
                 }
-                self.complained = answer.is_err();
-                (self.alive, self.next_beat) = (answer.is_ok(), now + BEAT);
+                self.failure_logged = answer.is_err();
+                (self.alive, self.next_beat) = (answer.is_ok(), now + BEAT_INTERVAL);
             }
-            Done::Ran { job, reached } => {
+            TaskResult::Ran { job, reached } => {
                 self.busy.remove(&job);
                 self.alive &= reached;
             }
-            Done::Killed { job, ticket, taken } => {
+            TaskResult::Killed {
+                job,
+                ticket,
+                answered,
+            } => {
                 self.busy.remove(&job);
-                if let Some(watch) = self.watches.get_mut(&ticket).filter(|_| taken) {
-                    watch.killed();
+                if let Some(watch) = self.watches.get_mut(&ticket).filter(|_| answered) {
+                    watch.kill_answered();
                 }
             }
-            Done::Asked { job, ticket, idle } => {
+            TaskResult::IdleChecked { job, ticket, idle } => {
                 self.busy.remove(&job);
-                let lost = self.reign.cluster.peek(|state| is_held(state, ticket));
+                let lost = self.term.cluster.peek(|state| is_held(state, ticket));
                 if let Some((watch, idle)) = self.watches.get_mut(&ticket).zip(idle) {
-                    watch.heard(idle, lost, now);
+                    watch.idle_answered(idle, lost, now);
                 }
             }
         }
     }
 
-    /// Starts whatever is due. False once nothing ever will be.
-    fn act(&mut self, state: &State, now: Time) -> bool {
+    /// Starts the calls and writes that are due. Returns false once the proxy has no more to do.
+    fn start_due_work(&mut self, state: &State, now: Time) -> bool {
         let worker = self.worker(state);
         let wanted = now < self.registered_until.max(self.listed_until);
-        // What the cluster knows of it is out of date.
-        let unsaid = worker.map_or(wanted, |worker| worker.draining == wanted);
-        if !unsaid {
-            for receipt in self.registrations.drain(..) {
-                receipt.send(Ok(())).ok();
+        // The state does not show the latest registration or removal yet.
+        let is_state_behind = worker.map_or(wanted, |worker| worker.draining == wanted);
+        if !is_state_behind {
+            for ack in self.registrations.drain(..) {
+                ack.send(Ok(())).ok();
             }
         }
-        self.follow(state, now);
-        self.look_after_attempts(state, now);
+        self.sync_watches(state, now);
+        self.step_watches(state, now);
         self.update(state, self.alive && wanted, now);
 
         let needed = wanted || !self.watches.is_empty();
-        let announcing = unsaid && (self.alive || !self.registrations.is_empty());
+        let announcing = is_state_behind && (self.alive || !self.registrations.is_empty());
         if now >= self.next_poll && (announcing || (needed && self.alive)) {
             self.next_poll = Time::MAX;
             let poll = Poll {
                 caller: self.caller.clone(),
                 profile: self.profile.clone(),
                 draining: !wanted,
-                wait: if unsaid { Span::ZERO } else { LONGEST_WAIT },
+                wait: if is_state_behind {
+                    Span::ZERO
+                } else {
+                    LONGEST_WAIT
+                },
             };
-            let reign = self.reign.clone();
-            (self.tasks).spawn(async move { Done::Polled(reign.poll(poll).await) });
+            let term = self.term.clone();
+            self.spawn(Box::pin(async move {
+                TaskResult::Polled(term.poll(poll).await)
+            }));
         }
         if needed && now >= self.next_beat {
             self.next_beat = Time::MAX;
-            self.call("beat", json!({}), Done::Beat);
+            self.call("beat", json!({}), TaskResult::Beat);
         }
         needed || announcing || !self.tasks.is_empty()
     }
@@ -309,7 +349,7 @@ impl Proxy {
     }
 
     /// Keeps one watch for each of the worker's claims.
-    fn follow(&mut self, state: &State, now: Time) {
+    fn sync_watches(&mut self, state: &State, now: Time) {
         let Some(worker) = self.worker(state) else {
             return self.watches.clear();
         };
@@ -321,11 +361,11 @@ impl Proxy {
         });
         for (ticket, claim) in claims {
             if !self.watches.contains_key(ticket) {
-                let watch = Watch::of(state, *ticket, claim, now);
+                let watch = AttemptWatch::of(state, *ticket, claim, now);
                 self.watches.extend(watch.map(|watch| (*ticket, watch)));
             }
             if let Some(watch) = self.watches.get_mut(ticket) {
-                watch.note(worker.stops.contains(ticket), now);
+                watch.check_stop(worker.stops.contains(ticket), now);
             }
         }
         // An operator has released these. A `/kill` now could hit the job's next attempt.
@@ -335,18 +375,16 @@ impl Proxy {
                 .iter()
                 .filter(|each| !claims.contains_key(*each))
             {
-                self.ends.entry(*ticket).or_insert(None);
+                self.reports.add(*ticket, None);
             }
         }
     }
 
-    fn look_after_attempts(&mut self, state: &State, now: Time) {
+    fn step_watches(&mut self, state: &State, now: Time) {
         let mut watches = mem::take(&mut self.watches);
         for (&ticket, watch) in &mut watches {
             let job = watch.job;
-            let sent = self.sent.as_ref();
-            let ended = self.ends.contains_key(&ticket)
-                || sent.is_some_and(|sent| sent.ends.contains_key(&ticket));
+            let ended = self.reports.contains(ticket);
             // What becomes of a silent executor's attempts is for the planner to say.
             if ended || !self.alive || self.busy.contains(&job) {
                 continue;
@@ -357,20 +395,24 @@ impl Proxy {
                 Step::End(outcome) => {
                     // A held attempt has its verdict, and this would pass for a late result.
                     let outcome = (!is_held(state, ticket)).then_some(outcome);
-                    self.ends.insert(ticket, outcome);
+                    self.reports.add(ticket, outcome);
                     continue;
                 }
                 Step::Kill => self.call("kill", body(), move |answer| {
-                    let taken = matches!(answer, Ok(()) | Err(Trouble::Refused(_)));
-                    Done::Killed { job, ticket, taken }
+                    let answered = matches!(answer, Ok(()) | Err(CallError::Refused(_)));
+                    TaskResult::Killed {
+                        job,
+                        ticket,
+                        answered,
+                    }
                 }),
                 Step::AskIfIdle => self.call("idleBeat", body(), move |answer| {
                     let idle = match answer {
                         Ok(()) => Some(true),
-                        Err(Trouble::Refused(_)) => Some(false),
+                        Err(CallError::Refused(_)) => Some(false),
                         Err(_) => None,
                     };
-                    Done::Asked { job, ticket, idle }
+                    TaskResult::IdleChecked { job, ticket, idle }
                 }),
             }
             self.busy.insert(job);
@@ -382,10 +424,17 @@ impl Proxy {
         &mut self,
         name: &'static str,
         body: serde_json::Value,
-        done: impl FnOnce(Result<(), Trouble>) -> Done + Send + 'static,
+        done: impl FnOnce(Result<(), CallError>) -> TaskResult + Send + 'static,
     ) {
         let (client, address) = (self.client.clone(), self.address.clone());
-        (self.tasks).spawn(async move { done(client.call(&address, name, body).await.map(drop)) });
+        self.spawn(Box::pin(async move {
+            done(client.call(&address, name, body).await.map(drop))
+        }));
+    }
+
+    /// Taking a box compiles the runtime's task code once for all kinds of task.
+    fn spawn(&mut self, task: BoxFuture<'static, TaskResult>) {
+        self.tasks.spawn(task);
     }
 
     /// Reports what has ended, and claims the offers whose jobs the executor is free for.
@@ -395,7 +444,7 @@ impl Proxy {
         }
         self.offers.retain(|_, lapses| claiming && *lapses > now);
         let mut running = BTreeSet::from_iter(self.watches.values().map(|watch| watch.job));
-        let room = (self.profile.slots as usize).saturating_sub(self.watches.len());
+        let free_slots = (self.profile.slots as usize).saturating_sub(self.watches.len());
         let mut claims = BTreeMap::new();
         self.offers.retain(|ticket, _| {
             let job = state.job(ticket.run.job);
@@ -404,11 +453,11 @@ impl Proxy {
             let Some(id) = id.filter(|_| !self.watches.contains_key(ticket)) else {
                 return false;
             };
-            let free = claims.len() < room && !self.busy.contains(&id) && running.insert(id);
+            let free = claims.len() < free_slots && !self.busy.contains(&id) && running.insert(id);
             claims.extend(free.then_some((*ticket, id)));
             !free
         });
-        if claims.is_empty() && self.ends.is_empty() {
+        if claims.is_empty() && !self.reports.has_queued() {
             return;
         }
         self.busy.extend(claims.values());
@@ -421,21 +470,11 @@ impl Proxy {
             claims: claims.keys().copied().collect(),
             leaving: false,
         };
-        for (ticket, outcome) in &self.ends {
-            match outcome {
-                Some(outcome) => update.reports.push((*ticket, outcome.clone())),
-                None => update.disowned.push(*ticket),
-            }
-        }
-        self.sent = Some(Sent {
-            at: now,
-            ends: mem::take(&mut self.ends),
-            receipts: mem::take(&mut self.receipts),
-            claims,
-        });
-        let reign = self.reign.clone();
-        self.tasks.spawn(async move {
-            Done::Updated(match reign.update(update).await {
+        self.reports.send_in(&mut update);
+        self.sent = Some(SentUpdate { at: now, claims });
+        let term = self.term.clone();
+        self.spawn(Box::pin(async move {
+            TaskResult::Updated(match term.update(update).await {
                 Ok(Ok(grants)) => Some(grants),
                 Ok(Err(WorkerRejection::Replaced)) => Some(Vec::new()),
                 _ => {
@@ -443,36 +482,29 @@ impl Proxy {
                     None
                 }
             })
-        });
+        }));
     }
 
-    fn updated(&mut self, grants: Option<Vec<Grant>>, now: Time) {
+    fn on_update_done(&mut self, grants: Option<Vec<Grant>>, now: Time) {
         let Some(sent) = self.sent.take() else { return };
         for job in sent.claims.values() {
             self.busy.remove(job);
         }
-        // The receipts are dropped, so their senders try again, at the next leader if there is one.
         let Some(grants) = grants else {
-            self.ends.extend(sent.ends);
-            return (self.ends).extend(sent.claims.into_keys().map(|ticket| (ticket, None)));
+            self.reports.requeue();
+            // The claims may have been granted. No `/run` follows, so they are given back.
+            for ticket in sent.claims.into_keys() {
+                self.reports.disown(ticket);
+            }
+            return;
         };
-        // A repeat that came meanwhile must not end the ticket's next claim.
-        self.ends
-            .retain(|ticket, _| !sent.ends.contains_key(ticket));
-        let repeats = self.ends.is_empty().then(|| mem::take(&mut self.receipts));
-        for receipt in sent
-            .receipts
-            .into_iter()
-            .chain(repeats.into_iter().flatten())
-        {
-            receipt.send(()).ok();
-        }
+        self.reports.committed();
         for grant in grants {
             // A leader that was frozen for long may find the attempt given up, and a rival running.
             if now - sent.at < Span(grant.hold.after_renewal.0 / 2) {
                 self.start(&grant);
             } else {
-                self.ends.insert(grant.ticket, None);
+                self.reports.disown(grant.ticket);
             }
         }
     }
@@ -485,31 +517,31 @@ impl Proxy {
         self.busy.insert(job);
         let request = run_request(grant, handler, &self.caller.worker);
         let (client, address) = (self.client.clone(), self.address.clone());
-        let (cluster, run) = (self.reign.cluster.clone(), grant.ticket.run);
-        self.tasks.spawn(async move {
-            let ending = match client.call(&address, "run", request).await {
+        let (cluster, run) = (self.term.cluster.clone(), grant.ticket.run);
+        self.spawn(Box::pin(async move {
+            let result = match client.call(&address, "run", request).await {
                 Ok(_) => None,
-                Err(Trouble::Unsent(_)) => Some(ExecutorResult::Unsent),
-                Err(Trouble::Refused(message)) => {
-                    Some(said(0, &format!("the executor refused the run: {message}")))
-                }
-                Err(trouble @ Trouble::InDoubt(_)) => {
-                    warn!("run {run} may or may not have reached {address}: {trouble}");
+                Err(CallError::Unsent(_)) => Some(ExecutorResult::Unsent),
+                Err(CallError::Refused(message)) => Some(executor_result(
+                    0,
+                    &format!("the executor refused the run: {message}"),
+                )),
+                Err(error @ CallError::InDoubt(_)) => {
+                    warn!("run {run} may or may not have reached {address}: {error}");
                     None
                 }
             };
-            let reached = ending != Some(ExecutorResult::Unsent);
-            if let Some(ending) = ending {
+            let reached = result != Some(ExecutorResult::Unsent);
+            if let Some(result) = result {
                 // By way of the leader, which may be another node by now.
-                let ask = PeerRequest::Executors(ExecutorNotice::Ended(vec![(fence, ending)]));
-                tokio::spawn(async move {
-                    cluster
-                        .ask_leader::<Result<(), String>>(&ask, DEADLINE)
-                        .await
-                });
+                let notice = ExecutorNotice::Ended(vec![(fence, result)]);
+                let report = async move {
+                    cluster.ask_leader(notice, DEADLINE).await.ok();
+                };
+                tokio::spawn(report.boxed());
             }
-            Done::Ran { job, reached }
-        });
+            TaskResult::Ran { job, reached }
+        }));
     }
 }
 

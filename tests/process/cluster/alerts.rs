@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ring::hmac;
-use support::{Call, Cluster, Receiver, Value, eventually, json};
+use support::{Cluster, Delivery, Receiver, Value, eventually, json};
 
-fn body(call: &Call) -> Value {
+fn body(call: &Delivery) -> Value {
     serde_json::from_str(&call.body).unwrap()
 }
 

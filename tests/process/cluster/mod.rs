@@ -9,7 +9,7 @@ mod timers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use support::{Call, Cluster, Receiver, Value, eventually, json, millis, now};
+use support::{Cluster, Delivery, Receiver, Value, eventually, json, millis, now};
 
 /// Creates jobs `j0`, `j1`, ... that call the receiver.
 fn put_jobs(cluster: &Cluster, receiver: &Receiver, count: usize, fields: Value) {
@@ -64,7 +64,7 @@ fn between_firings(cluster: &Cluster) -> i64 {
 }
 
 /// The calls by job, due time and shard, none of which came twice or early.
-fn deliveries(receiver: &Receiver) -> BTreeMap<(String, i64, u64), Call> {
+fn deliveries(receiver: &Receiver) -> BTreeMap<(String, i64, u64), Delivery> {
     let mut deliveries = BTreeMap::new();
     for call in receiver.calls() {
         assert!(call.arrived >= call.due(), "early: {call:?}");

@@ -204,7 +204,7 @@ fn comes_back_paused(save: impl FnOnce(&mut Cluster, &Receiver) -> &'static str)
     let resumed = now();
     assert!(cluster.cli(&["cluster", "resume"]).ok().contains("1 job"));
     let first = &receiver.wait_for(before.len() + 1)[before.len()];
-    let fence = |call: &support::Call| call.fact("fence").parse::<u64>().unwrap();
+    let fence = |call: &support::Delivery| call.fact("fence").parse::<u64>().unwrap();
     assert!(
         first.due() >= resumed
             && before

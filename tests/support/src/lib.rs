@@ -21,7 +21,7 @@ pub use http::{Response, call};
 pub use nix::sys::signal::Signal;
 pub use ports::Port;
 pub use process::{Cli, Output, Process};
-pub use receiver::{Call, Receiver};
+pub use receiver::{Delivery, Receiver};
 pub use serde_json::{Value, json};
 
 /// Long enough for a busy machine: a test that passes never waits it out.

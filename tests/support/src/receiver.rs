@@ -13,7 +13,7 @@ use percent_encoding::percent_decode;
 use crate::{RUNTIME, eventually, millis, now};
 
 #[derive(Clone, Debug)]
-pub struct Call {
+pub struct Delivery {
     /// Milliseconds since the Unix epoch.
     pub arrived: i64,
     pub method: String,
@@ -32,13 +32,13 @@ pub struct Receiver {
 
 #[derive(Default)]
 struct Shared {
-    calls: Vec<Call>,
+    calls: Vec<Delivery>,
     status: StatusCode,
     delay: Duration,
     body: String,
 }
 
-impl Call {
+impl Delivery {
     /// The header `Quorate-NAME`, such as `job`, `shard`, `attempt`, `worker` or `timer`.
     #[track_caller]
     pub fn fact(&self, name: &str) -> &str {
@@ -95,13 +95,13 @@ impl Receiver {
     }
 
     /// In the order of arrival.
-    pub fn calls(&self) -> Vec<Call> {
+    pub fn calls(&self) -> Vec<Delivery> {
         self.shared.lock().calls.clone()
     }
 
     /// All calls, once there are at least that many.
     #[track_caller]
-    pub fn wait_for(&self, count: usize) -> Vec<Call> {
+    pub fn wait_for(&self, count: usize) -> Vec<Delivery> {
         eventually(&format!("{count} calls arrive"), || match self.count() {
             arrived if arrived >= count => Ok(self.calls()),
             arrived => Err(arrived),
@@ -130,7 +130,7 @@ async fn record(
         };
         (name.to_string(), value.into_owned())
     });
-    let call = Call {
+    let call = Delivery {
         arrived,
         method: method.to_string(),
         path: uri.to_string(),

@@ -1,0 +1,226 @@
+//! The subject and text of an alert message, which are the same for every kind of destination.
+
+use std::collections::BTreeSet;
+
+use quorate_api::wire::{self, Stamp, variant_name};
+use quorate_engine::{AlertMessage, State};
+use quorate_model::{Alert, Code, Occasion, Reason, Run, RunState, Shard, Verdict, limits};
+use quorate_planner::{explain, view};
+use quorate_schedule as schedule;
+
+/// WeCom takes 2,048 bytes of text, the least of all.
+const LIST_BYTES: usize = 1200;
+const SHARDS_NAMED: usize = 3;
+const OUTPUT_CHARACTERS: usize = 200;
+
+pub(super) fn subject(message: &AlertMessage) -> String {
+    match &message.alerts[..] {
+        [only] if only.count + message.unlisted == 1 => headline(only),
+        alerts => {
+            let count = alerts.iter().map(|alert| alert.count).sum::<u64>() + message.unlisted;
+            let jobs = BTreeSet::from_iter(alerts.iter().map(|alert| &alert.job));
+            match (jobs.first(), jobs.len(), message.unlisted) {
+                (Some(job), 1, 0) => format!("{count} alerts of {job}"),
+                (_, jobs, 0) => format!("{count} alerts of {jobs} jobs"),
+                (_, jobs, _) => format!("{count} alerts of {jobs} or more jobs"),
+            }
+        }
+    }
+}
+
+fn headline(alert: &Alert) -> String {
+    let what = match alert.occasion {
+        Occasion::Failed => "failed",
+        Occasion::Lost => "was lost",
+        Occasion::Skipped => "was skipped",
+        Occasion::Late => "has not finished in time",
+        Occasion::Recovered => "has recovered",
+        Occasion::Cancelled => "was cancelled",
+        Occasion::Succeeded => "succeeded",
+    };
+    match alert.verdict.and_then(Verdict::reason) {
+        Some(reason) => format!("{} {what} ({})", alert.job, variant_name(reason)),
+        None => format!("{} {what}", alert.job),
+    }
+}
+
+/// `None` if the message has no alert.
+pub(super) fn notification(
+    state: &State,
+    message: &AlertMessage,
+    console: &str,
+) -> Option<wire::Notification> {
+    let first = message.alerts.first()?;
+    let record = state.run(first.run).map(|(_, run)| run);
+    // It may have been dropped, folded into an earlier stretch, or run again since.
+    let record = record.filter(|run| run.number == first.run.number);
+    let bare = Run::bare(first.run.number, first.due, first.raised);
+    let mut run = view::run(state, first.run, &first.job, record.unwrap_or(&bare));
+    if record.is_some_and(|record| record.weight() > limits::ALERT_RUN_BYTES) {
+        run.shards.clear();
+    }
+    if let Some(verdict) = first.verdict {
+        (run.state, run.reason) = (verdict.state(), verdict.reason());
+    }
+    let link = format!("{console}/#/runs/{}", first.run);
+    let mut lines = vec![format!("Quorate: {}", subject(message))];
+    let about = format!("{}, due {}", first.run, local_due(state, first));
+    if message.alerts.len() as u64 + message.unlisted == 1 {
+        lines.push(format!("Run {about}"));
+    } else {
+        lines.extend(list(state, message));
+        lines.push(format!("The first is {}, run {about}", first.job));
+    }
+    // The link comes before what a chat's limit might cut off.
+    lines.push(link.clone());
+    lines.extend(record.into_iter().flat_map(details));
+    if let Some(job) = state.job(first.run.job) {
+        let waits = first.occasion == Occasion::Late
+            || first.verdict == Some(Verdict::Skipped(Reason::NoWorker));
+        let cause = explain::no_worker(state, job.spec()).filter(|_| waits);
+        lines.extend(cause.map(|cause| one_line(&format!("No worker can run it: {cause}"))));
+        lines.extend(job.spec().description.as_deref().map(one_line));
+    }
+    Some(wire::Notification {
+        run,
+        event: first.occasion,
+        text: lines.join("\n"),
+        link,
+        alerts: message.alerts.iter().map(item).collect(),
+        unlisted: message.unlisted,
+    })
+}
+
+/// E-mail has room for the end of each failed shard's output.
+pub(super) fn with_output(whole: &wire::Notification) -> String {
+    let failed = whole
+        .run
+        .shards
+        .iter()
+        .filter(|shard| shard.state == RunState::Failed);
+    let tails = failed.take(SHARDS_NAMED).filter_map(|shard| {
+        let tail = shard.attempts.last()?.output.as_deref()?.trim_end();
+        (tail.lines().count() > 1)
+            .then(|| format!("\n\nThe end of shard {}'s output:\n{tail}", shard.index))
+    });
+    whole.text.clone() + &String::from_iter(tails)
+}
+
+fn item(alert: &Alert) -> wire::Alert {
+    wire::Alert {
+        event: alert.occasion,
+        namespace: alert.job.namespace.to_string(),
+        job: alert.job.name.to_string(),
+        run: alert.run.to_string(),
+        scheduled_at: Stamp(alert.due),
+        reason: alert.verdict.and_then(Verdict::reason),
+        count: alert.count,
+    }
+}
+
+fn local_due(state: &State, alert: &Alert) -> String {
+    let job = state.job(alert.run.job);
+    match job.and_then(|job| schedule::zone(&job.spec().timing.timezone).ok()) {
+        Some(zone) => alert
+            .due
+            .timestamp()
+            .to_zoned_datetime(zone)
+            .strftime("%F %T %:z")
+            .to_string(),
+        None => alert.due.to_string(),
+    }
+}
+
+/// A line for each job and occasion, in the order of their newest alerts.
+fn list(state: &State, message: &AlertMessage) -> Vec<String> {
+    let mut kinds = Vec::<(&Alert, u64)>::new();
+    for alert in &message.alerts {
+        let alike = |(other, _): &(&Alert, u64)| {
+            (&other.job, other.occasion) == (&alert.job, alert.occasion)
+        };
+        let earlier = kinds
+            .iter()
+            .position(alike)
+            .map_or(0, |place| kinds.remove(place).1);
+        kinds.push((alert, earlier + alert.count));
+    }
+    let (mut lines, mut bytes, mut left_out) = (Vec::new(), 0, message.unlisted);
+    for (alert, count) in kinds {
+        let (what, due) = (headline(alert), local_due(state, alert));
+        let line = match count {
+            1 => format!("- {what}, due {due}"),
+            _ => format!("- {what}, {count} times, last due {due}"),
+        };
+        bytes += line.len();
+        if bytes <= LIST_BYTES {
+            lines.push(line);
+        } else {
+            left_out += count;
+        }
+    }
+    lines.extend((left_out > 0).then(|| format!("and {left_out} more")));
+    lines
+}
+
+fn details(run: &Run) -> Vec<String> {
+    let timer = run.timer().map(|timer| format!("Timer {}", timer.key()));
+    let skipped_range = run
+        .skipped_range
+        .as_ref()
+        .and_then(|skipped_range| skipped_range.count)
+        .filter(|count| *count > 1);
+    let skipped_range =
+        skipped_range.map(|count| format!("{count} due times in a row were skipped"));
+    let unsuccessful = |(_, shard): &(usize, &Shard)| shard.verdict() != Some(Verdict::Succeeded);
+    let unsuccessful = Vec::from_iter(run.shards.iter().enumerate().filter(unsuccessful));
+    let share = (run.shards.len() > 1 && !unsuccessful.is_empty()).then(|| {
+        format!(
+            "{} of {} shards have not succeeded",
+            unsuccessful.len(),
+            run.shards.len()
+        )
+    });
+    let shards = unsuccessful
+        .iter()
+        .take(SHARDS_NAMED)
+        .map(|(index, shard)| shard_line(*index, shard));
+    timer
+        .into_iter()
+        .chain(skipped_range)
+        .chain(share)
+        .chain(shards)
+        .collect()
+}
+
+fn shard_line(index: usize, shard: &Shard) -> String {
+    let mut line = format!("Shard {index}");
+    if let Some(param) = &shard.param {
+        line += &format!(" ({})", one_line(param));
+    }
+    line += &format!(": {}", variant_name(shard.state()));
+    let Some(attempt) = shard.attempts.last() else {
+        return line;
+    };
+    line += &format!(", attempt {} on {}", shard.attempts.len(), attempt.worker);
+    let Some(outcome) = &attempt.outcome else {
+        return line;
+    };
+    match outcome.code {
+        Some(Code::Exit(code)) => line += &format!(", exit {code}"),
+        Some(Code::Signal(signal)) => line += &format!(", signal {signal}"),
+        Some(Code::Http(status)) => line += &format!(", status {status}"),
+        None => {}
+    }
+    if let Some(last) = outcome.tail.lines().rfind(|text| !text.trim().is_empty()) {
+        line += &format!(": {}", one_line(last));
+    }
+    line
+}
+
+fn one_line(text: &str) -> String {
+    let text = text.trim().replace(char::is_control, " ");
+    match text.char_indices().nth(OUTPUT_CHARACTERS) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text,
+    }
+}

@@ -1,0 +1,252 @@
+//! Checks job and calendar documents into one `Apply`, and reports what that changed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use quorate_api::document::{CalendarDoc, Defaults, FieldError, JobDoc, ValueDoc};
+use quorate_api::wire::{self, AppliedCalendar, AppliedJob, Effect, ProblemCode, Warning};
+use quorate_engine::{Applied, Apply, Condition, Put, PutResult, State};
+use quorate_model::{Calendar, Key, Spec, limits};
+use quorate_planner::explain;
+use quorate_schedule::Schedule;
+
+use super::context::RequestContext;
+use super::error::{Error, Result};
+use super::redact::{self, HIDDEN};
+use crate::server::auth::Permission;
+use crate::server::cluster::wall_clock;
+
+/// A checked request, and what the state held of it beforehand.
+pub(super) struct Draft {
+    pub apply: Apply,
+    pub warnings: Vec<Warning>,
+    /// By job: its spec, and whether it was paused.
+    jobs_before: Vec<Option<(Arc<Spec>, bool)>>,
+    calendars_before: Vec<Option<Arc<Calendar>>>,
+}
+
+pub(super) fn defaults(context: &RequestContext) -> Result<Defaults> {
+    Ok(Defaults {
+        namespace: context.namespace()?,
+        timezone: context.cluster.timezone(),
+    })
+}
+
+pub(super) fn check_job(
+    doc: JobDoc,
+    defaults: &Defaults,
+    state: &State,
+) -> std::result::Result<Put, FieldError> {
+    // Such a document was read with a lesser token, and writing it would destroy the real values.
+    let hides = |table: &Option<BTreeMap<String, ValueDoc>>| {
+        table
+            .iter()
+            .flatten()
+            .any(|(_, value)| matches!(value, ValueDoc::Plain(text) if text == HIDDEN))
+    };
+    let mut notify = doc.notify.clone();
+    let hidden = [
+        (
+            "notify",
+            notify
+                .iter_mut()
+                .flat_map(|list| list.credentials())
+                .any(|text| text == HIDDEN),
+        ),
+        ("env", hides(&doc.env)),
+        (
+            "http.headers",
+            doc.http.as_ref().is_some_and(|http| hides(&http.headers)),
+        ),
+        (
+            "http.url",
+            doc.http
+                .as_ref()
+                .is_some_and(|http| http.url.contains(HIDDEN)),
+        ),
+    ];
+    if let Some((field, _)) = hidden.into_iter().find(|(_, hidden)| *hidden) {
+        return Err(FieldError::new(
+            field,
+            format!(
+                "holds {} in place of a value; read the job with an admin token",
+                HIDDEN
+            ),
+        ));
+    }
+    let start_paused = doc.start_paused == Some(true);
+    let (spec, paused) = doc.into_spec(defaults)?;
+    let paused = paused.or((start_paused && state.job_named(&spec.key).is_none()).then_some(true));
+    Ok(Put {
+        spec: Arc::new(spec),
+        paused,
+        condition: Condition::Any,
+    })
+}
+
+/// Refuses a job that has no due time on its calendar's days.
+pub(super) fn check_calendar(
+    spec: &Spec,
+    calendar: Option<&Arc<Calendar>>,
+) -> std::result::Result<(), FieldError> {
+    calendar.map_or(Ok(()), |calendar| {
+        Ok(Schedule::new(&spec.timing, Some(calendar)).map(drop)?)
+    })
+}
+
+impl Draft {
+    /// `list` is the key under which the body holds the jobs.
+    pub(super) fn new(
+        context: &RequestContext,
+        state: &State,
+        jobs: Vec<JobDoc>,
+        calendars: Vec<CalendarDoc>,
+        list: &str,
+    ) -> Result<Draft> {
+        for (count, most, kind) in [
+            (jobs.len(), limits::JOBS_PER_REQUEST, "jobs"),
+            (calendars.len(), limits::CALENDARS, "calendars"),
+        ] {
+            if count > most {
+                return Err(Error::new(
+                    ProblemCode::TooLarge,
+                    format!("a request holds at most {most} {kind}, and this has {count}"),
+                ));
+            }
+        }
+        let item = |list: &str, index, invalid: FieldError| {
+            let invalid = invalid.in_item(index);
+            Error::from(FieldError {
+                field: format!("{list}{}", invalid.field),
+                ..invalid
+            })
+        };
+        let (defaults, now) = (defaults(context)?, wall_clock());
+        let mut draft = Draft {
+            apply: Apply::default(),
+            warnings: Vec::new(),
+            jobs_before: Vec::new(),
+            calendars_before: Vec::new(),
+        };
+        let mut incoming = BTreeMap::new();
+        for (index, doc) in calendars.into_iter().enumerate() {
+            let (key, calendar) = doc
+                .into_calendar(&defaults.namespace)
+                .map_err(|invalid| item("calendars", index, invalid))?;
+            context.check_access(&key.namespace)?;
+            let calendar = Arc::new(calendar);
+            if incoming.insert(key.clone(), calendar.clone()).is_some() {
+                return Err(item(
+                    "calendars",
+                    index,
+                    FieldError::new("name", format!("\"{key}\" is given twice")),
+                ));
+            }
+            draft.calendars_before.push(state.calendar(&key).cloned());
+            draft.apply.calendars.push((key, calendar));
+        }
+        for (index, doc) in jobs.into_iter().enumerate() {
+            let put =
+                check_job(doc, &defaults, state).map_err(|invalid| item(list, index, invalid))?;
+            let (spec, key) = (&put.spec, &put.spec.key);
+            context
+                .check_access(&key.namespace)
+                .map_err(|error| error.at(Some(index)))?;
+            let calendar = spec
+                .timing
+                .calendar
+                .as_ref()
+                .and_then(|name| incoming.get(&key.sibling(name)));
+            let calendar = calendar.or(state.calendar_of(spec));
+            check_calendar(spec, calendar).map_err(|invalid| item(list, index, invalid))?;
+            draft.warnings.extend(
+                explain::warnings(state, spec, calendar, now)
+                    .into_iter()
+                    .map(|message| Warning {
+                        namespace: key.namespace.to_string(),
+                        job: key.name.to_string(),
+                        message,
+                    }),
+            );
+            draft.jobs_before.push(
+                state
+                    .job_named(key)
+                    .map(|job| (job.spec().clone(), job.definition().paused().is_some())),
+            );
+            draft.apply.jobs.push(put);
+        }
+        Ok(draft)
+    }
+
+    pub(super) fn report(
+        self,
+        context: &RequestContext,
+        applied: Applied,
+        dry_run: bool,
+    ) -> wire::Applied {
+        let job = |key: &Key, effect, (before, after)| AppliedJob {
+            namespace: key.namespace.to_string(),
+            name: key.name.to_string(),
+            effect,
+            before,
+            after,
+        };
+        let doc = |spec: &Spec, paused| {
+            Box::new(redact::definition(&context.principal, spec, Some(paused)))
+        };
+        let jobs = self
+            .apply
+            .jobs
+            .iter()
+            .zip(self.jobs_before)
+            .zip(applied.jobs)
+            .map(|((put, before), effect)| {
+                let before = before.filter(|_| effect == PutResult::Updated);
+                let docs = before.map(|(spec, paused)| {
+                    let before = doc(&spec, paused);
+                    let mut after = doc(&put.spec, put.paused.unwrap_or(paused));
+                    if !context.principal.may(Permission::WriteAnyJob) {
+                        after.notify.clone_from(&before.notify);
+                    }
+                    (before, after)
+                });
+                job(&put.spec.key, effect_of(effect), docs.unzip())
+            });
+        let pruned = applied
+            .pruned
+            .iter()
+            .map(|key| job(key, Effect::Deleted, (None, None)));
+        let calendars = self
+            .apply
+            .calendars
+            .iter()
+            .zip(self.calendars_before)
+            .zip(applied.calendars);
+        let calendars = calendars.map(|(((key, calendar), before), effect)| {
+            let before = before.filter(|_| effect == PutResult::Updated);
+            AppliedCalendar {
+                namespace: key.namespace.to_string(),
+                name: key.name.to_string(),
+                effect: effect_of(effect),
+                after: before
+                    .is_some()
+                    .then(|| CalendarDoc::from_calendar(key, calendar)),
+                before: before.map(|before| CalendarDoc::from_calendar(key, &before)),
+            }
+        });
+        wire::Applied {
+            dry_run,
+            jobs: jobs.chain(pruned).collect(),
+            calendars: calendars.collect(),
+            warnings: self.warnings,
+        }
+    }
+}
+
+fn effect_of(effect: PutResult) -> Effect {
+    match effect {
+        PutResult::Created => Effect::Created,
+        PutResult::Updated => Effect::Updated,
+        PutResult::Unchanged => Effect::Unchanged,
+    }
+}

@@ -1,0 +1,187 @@
+//! The listener: TLS, connections and their time limits.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use quorate_model::limits;
+use quorate_worker::output::OutputStore;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, interval_at, sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+
+use super::options::Options;
+use super::router::router;
+use super::uploads::Uploads;
+use crate::server::auth::Authenticator;
+use crate::server::cluster::Cluster;
+
+/// How often the certificate is made afresh, or read again from its files.
+const CERTIFICATE_RENEWAL: Duration = Duration::from_secs(600);
+/// Calls under way get this long to end when the node stops. Each needs the cluster for less.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
+/// The pause after `accept` fails, as it does when the process is out of file descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// How long an unread body is taken and thrown away, so that its sender gets to read the refusal.
+const LINGER: Duration = Duration::from_secs(2);
+/// The first byte of a TLS handshake.
+const TLS_HANDSHAKE: u8 = 0x16;
+const USE_HTTPS: &[u8] =
+    b"HTTP/1.1 400 Bad Request\r\nconnection: close\r\ncontent-type: text/plain\r\n\r\n\
+    This port speaks HTTPS. Use https://, and trust the CA that `quorate ca` prints.\n";
+
+/// A plain or a TLS connection. Behind one type, hyper's server is compiled once for both.
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
+pub(crate) struct Server {
+    options: Options,
+    listener: TcpListener,
+    acceptor: Option<TlsAcceptor>,
+}
+
+impl Server {
+    pub(crate) async fn bind(mut options: Options) -> anyhow::Result<Server> {
+        let acceptor = options.acceptor()?;
+        let listener = TcpListener::bind(&options.bind)
+            .await
+            .with_context(|| format!("the API cannot listen on {}", options.bind))?;
+        if let Some(host) = options.address.strip_suffix(":0") {
+            options.address = format!("{host}:{}", listener.local_addr()?.port());
+        }
+        Ok(Server {
+            options,
+            listener,
+            acceptor,
+        })
+    }
+
+    pub(crate) fn url(&self) -> String {
+        self.options.url()
+    }
+
+    /// Returns once `stop` is cancelled and the calls under way have ended.
+    pub(crate) async fn serve(
+        self,
+        cluster: Cluster,
+        outputs: Arc<OutputStore>,
+        stop: CancellationToken,
+    ) {
+        let uploads = Uploads::start(outputs, cluster.clone());
+        let router = router(
+            cluster,
+            Authenticator::new(&self.options.secret),
+            stop.clone(),
+        );
+        self.serve_routes(router.layer(axum::Extension(uploads)), stop)
+            .await
+    }
+
+    /// As `serve`, for routes other than the API's.
+    pub(crate) async fn serve_routes(mut self, router: Router, stop: CancellationToken) {
+        let mut connections = JoinSet::new();
+        let mut renewals = interval_at(Instant::now() + CERTIFICATE_RENEWAL, CERTIFICATE_RENEWAL);
+        let most = max_connections();
+        loop {
+            tokio::select! {
+                () = stop.cancelled() => break,
+                Some(_) = connections.join_next() => {}
+                _ = renewals.tick() => match self.options.acceptor() {
+                    Ok(acceptor) => self.acceptor = acceptor,
+                    Err(error) => tracing::warn!("the API keeps its old certificate: {error:#}"),
+                },
+                accepted = self.listener.accept(), if connections.len() < most => match accepted {
+                    Ok((socket, _)) => {
+                        let acceptor = self.acceptor.clone();
+                        connections.spawn(accept(socket, acceptor, router.clone(), stop.clone()));
+                    }
+                    Err(error) => {
+                        tracing::warn!("the API cannot accept a connection: {error}");
+                        sleep(ACCEPT_PAUSE).await;
+                    }
+                },
+            }
+        }
+        drop(self.listener);
+        let _ = timeout(SHUTDOWN_GRACE, async {
+            while connections.join_next().await.is_some() {}
+        })
+        .await;
+    }
+}
+
+/// Clients must leave file descriptors for the log, the peers and the attempts.
+fn max_connections() -> usize {
+    let files = nix::sys::resource::getrlimit(nix::sys::resource::Resource::RLIMIT_NOFILE);
+    files.map_or(limits::CONNECTIONS, |(soft, _)| {
+        (soft / 2).min(limits::CONNECTIONS as u64) as usize
+    })
+}
+
+async fn accept(
+    mut socket: TcpStream,
+    acceptor: Option<TlsAcceptor>,
+    router: Router,
+    stop: CancellationToken,
+) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    // The kernel drops a client that stops taking its answer.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(limits::BODY_WAIT.duration()))?;
+    let Some(acceptor) = acceptor else {
+        return serve_connection(Box::new(socket), router, stop).await;
+    };
+    let handshake = async {
+        let mut first = [0];
+        if socket.peek(&mut first).await? == 1 && first != [TLS_HANDSHAKE] {
+            socket.write_all(USE_HTTPS).await?;
+            return close_gracefully(Box::new(socket)).await.map(|()| None);
+        }
+        acceptor.accept(socket).await.map(Some)
+    };
+    match stop
+        .run_until_cancelled(timeout(limits::HEADER_WAIT.duration(), handshake))
+        .await
+    {
+        Some(Ok(Ok(Some(stream)))) => serve_connection(Box::new(stream), router, stop).await,
+        _ => Ok(()),
+    }
+}
+
+async fn serve_connection(
+    mut stream: Box<dyn Stream>,
+    router: Router,
+    stop: CancellationToken,
+) -> io::Result<()> {
+    let mut connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(limits::HEADER_WAIT.duration())
+        .max_buf_size(limits::HEADER_BYTES)
+        .serve_connection(TokioIo::new(&mut stream), TowerToHyperService::new(router));
+    if stop.run_until_cancelled(&mut connection).await.is_none() {
+        std::pin::Pin::new(&mut connection).graceful_shutdown();
+        return connection.await.map_err(io::Error::other);
+    }
+    drop(connection);
+    close_gracefully(stream).await
+}
+
+/// Closing with unread data resets the connection, which can cost the client the answer.
+async fn close_gracefully(mut stream: Box<dyn Stream>) -> io::Result<()> {
+    let drain = async {
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink())
+            .await
+            .map(drop)
+    };
+    timeout(LINGER, drain).await?
+}

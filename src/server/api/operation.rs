@@ -1,0 +1,152 @@
+//! Turns one row of the route table into both its access rule and its OpenAPI operation, so that
+//! the two cannot disagree.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
+use quorate_api::wire;
+use utoipa::PartialSchema;
+use utoipa::openapi::path::{Operation, Parameter, ParameterIn};
+use utoipa::openapi::security::SecurityRequirement;
+use utoipa::openapi::{self as spec, Content, Ref, RefOr, Required};
+use utoipa_axum::router::UtoipaMethodRouter;
+
+use super::access::{AccessRule, authorize};
+use crate::server::auth::Permission;
+
+/// Which of the shared query parameters a route takes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum RouteKind {
+    /// It takes `?namespace=`.
+    Scoped,
+    /// It takes `?namespace=`, `?limit=` and `?cursor=`.
+    List,
+    Global,
+    GlobalList,
+    /// It answers from this node alone.
+    Local,
+    /// It takes `?namespace=`, and its token is checked against this node's own copy.
+    Worker,
+}
+
+/// Puts a route behind its rule, and writes the rule into its description.
+pub(super) fn guarded(
+    permission: Permission,
+    kind: RouteKind,
+    (schemas, mut paths, handler): UtoipaMethodRouter,
+) -> UtoipaMethodRouter {
+    let mut rule = AccessRule {
+        permission,
+        parameters: Vec::new(),
+        local: matches!(kind, RouteKind::Local | RouteKind::Worker),
+    };
+    for item in paths.paths.values_mut() {
+        let reads = item.get.is_some();
+        for operation in [
+            &mut item.get,
+            &mut item.put,
+            &mut item.post,
+            &mut item.delete,
+        ]
+        .into_iter()
+        .flatten()
+        {
+            rule.parameters = describe(operation, permission, kind, reads);
+        }
+    }
+    (
+        schemas,
+        paths,
+        handler.route_layer(from_fn_with_state(Arc::new(rule), authorize)),
+    )
+}
+
+/// Adds what routes share, and gives the names of all the operation's query parameters.
+fn describe(
+    operation: &mut Operation,
+    permission: Permission,
+    kind: RouteKind,
+    reads: bool,
+) -> Vec<String> {
+    let (scoped, list) = (
+        matches!(
+            kind,
+            RouteKind::Scoped | RouteKind::List | RouteKind::Worker
+        ),
+        matches!(kind, RouteKind::List | RouteKind::GlobalList),
+    );
+    let shared = [
+        (
+            scoped,
+            "namespace",
+            String::schema(),
+            "The token's own by default, or else `default`. In a list, `*` is all.",
+        ),
+        (
+            list,
+            "limit",
+            u32::schema(),
+            "From 1 to 1000; 100 by default.",
+        ),
+        (
+            list,
+            "cursor",
+            String::schema(),
+            "The `next` of the page before.",
+        ),
+        (
+            reads,
+            "stale",
+            bool::schema(),
+            "Answer from this node even without a quorum, with a `Quorate-Stale` header.",
+        ),
+    ];
+    let parameters = operation.parameters.get_or_insert_default();
+    for (_, name, schema, meaning) in shared.into_iter().filter(|(wanted, ..)| *wanted) {
+        let parameter = Parameter::builder()
+            .name(name)
+            .parameter_in(ParameterIn::Query)
+            .required(Required::False);
+        parameters.push(
+            parameter
+                .schema(Some(schema))
+                .description(Some(meaning))
+                .build()
+                .into(),
+        );
+    }
+    let names = parameters.iter().filter_map(|parameter| match parameter {
+        RefOr::T(parameter) if parameter.parameter_in == ParameterIn::Query => {
+            Some(parameter.name.clone())
+        }
+        _ => None,
+    });
+    let names = names.collect();
+
+    let roles = permission
+        .roles()
+        .iter()
+        .map(|role| SecurityRequirement::new("token", [wire::variant_name(role)]));
+    operation.security = Some(roles.collect());
+    for (status, response) in &mut operation.responses.responses {
+        if let RefOr::T(response) = response
+            && response.description.is_empty()
+        {
+            let reason = status
+                .parse()
+                .ok()
+                .and_then(|status: StatusCode| status.canonical_reason());
+            response.description = reason.unwrap_or_default().into();
+        }
+    }
+    let problem = Content::new(Some(Ref::from_schema_name("Problem")));
+    let problem = spec::Response::builder()
+        .description("A problem")
+        .content("application/problem+json", problem);
+    operation
+        .responses
+        .responses
+        .insert("default".into(), problem.into());
+    names
+}

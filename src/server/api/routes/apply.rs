@@ -1,0 +1,196 @@
+//! Creating, changing and deleting jobs. Every route here becomes one `quorate_engine::Apply`, all or none.
+
+use std::collections::BTreeSet;
+
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use quorate_api::document::JobDoc;
+use quorate_api::wire::{self, Counts, ProblemCode};
+use quorate_engine::{Applied, Apply, Condition, Put, PutResult, State};
+use quorate_model::Name;
+
+use super::jobs;
+use crate::server::api::context::{Authorized, Reply, RequestContext};
+use crate::server::api::draft::{Draft, check_calendar, check_job, defaults};
+use crate::server::api::error::{Error, Result};
+use crate::server::api::extract::{Body, Path};
+use crate::server::auth::Permission;
+use crate::server::cluster::{wall_clock, write};
+
+/// Apply a job file: jobs and calendars, all or none
+#[utoipa::path(post, path = "/v1/apply", tag = "jobs", request_body = wire::Apply, responses((status = 200, body = wire::Applied)))]
+pub(super) async fn apply_file(Extension(context): Authorized, body: Body) -> Reply<wire::Applied> {
+    let (draft, previewed) = context
+        .read(move |context, state| {
+            let file: wire::Apply = body.json()?;
+            let mut draft = Draft::new(context, state, file.jobs, file.calendars, "jobs")?;
+            let apply = &mut draft.apply;
+            apply.from_file = true;
+            if file.prune {
+                // A file with no jobs left prunes only a namespace that the call names.
+                let named = context
+                    .query
+                    .text("namespace")
+                    .filter(|_| apply.jobs.is_empty())
+                    .map(Name::from);
+                let namespaces = apply
+                    .jobs
+                    .iter()
+                    .map(|put| put.spec.key.namespace.clone())
+                    .chain(named);
+                apply.prune = BTreeSet::from_iter(namespaces).into_iter().collect();
+            }
+            let preview = if context.principal.may(Permission::WriteAnyJob) {
+                State::preview
+            } else {
+                State::preview_handlers
+            };
+            let previewed = file
+                .dry_run
+                .then(|| preview(state, apply, wall_clock()))
+                .transpose()?;
+            Ok((draft, previewed))
+        })
+        .await?;
+    let dry_run = previewed.is_some();
+    let applied = match previewed {
+        Some(applied) => applied,
+        None => commit(&context, draft.apply.clone()).await?,
+    };
+    context
+        .compute(move |context| Ok(Json(draft.report(context, applied, dry_run))))
+        .await
+}
+
+/// Create or change many jobs, all or none
+#[utoipa::path(post, path = "/v1/jobs", tag = "jobs", request_body = Vec<JobDoc>, responses((status = 200, body = Counts)))]
+pub(super) async fn put_jobs(Extension(context): Authorized, body: Body) -> Reply<Counts> {
+    let draft = context
+        .read(move |context, state| Draft::new(context, state, body.list()?, Vec::new(), ""))
+        .await?;
+    let applied = commit(&context, draft.apply).await?;
+    let count = |effect| applied.jobs.iter().filter(|each| **each == effect).count() as u64;
+    Ok(Json(Counts {
+        created: count(PutResult::Created),
+        updated: count(PutResult::Updated),
+        unchanged: count(PutResult::Unchanged),
+        warnings: draft.warnings,
+    }))
+}
+
+/// Create or change a job
+#[utoipa::path(put, path = "/v1/jobs/{name}", tag = "jobs", request_body = JobDoc,
+    params(
+        ("name" = String, Path),
+        ("If-Match" = Option<String>, Header, description = "The `ETag` that was read, or `*` for any job that exists."),
+        ("If-None-Match" = Option<String>, Header, description = "`*` refuses a name that is taken."),
+    ),
+    responses((status = 200, body = wire::Job), (status = 201, description = "It is new", body = wire::Job)))]
+pub(super) async fn put_job(
+    Extension(context): Authorized,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response> {
+    let condition = condition(&headers)?;
+    let mut doc: JobDoc = body.json()?;
+    context.name_in_url(&name, &mut doc.name, &mut doc.namespace)?;
+    let put = context
+        .read(move |context, state| {
+            let put = check_job(doc, &defaults(context)?, state)?;
+            context.check_access(&put.spec.key.namespace)?;
+            check_calendar(&put.spec, state.calendar_of(&put.spec))?;
+            Ok(Put { condition, ..put })
+        })
+        .await?;
+    let key = put.spec.key.clone();
+    let applied = commit(
+        &context,
+        Apply {
+            jobs: vec![put],
+            ..Apply::default()
+        },
+    )
+    .await;
+    let status = status_of(&applied.map_err(|error| error.at(None))?.jobs);
+    context
+        .read_back(move |context, state| {
+            let deleted = || {
+                Error::new(
+                    ProblemCode::Conflict,
+                    format!("job \"{key}\" was written, and has been deleted since"),
+                )
+            };
+            Ok((
+                status,
+                jobs::show(context, state, state.job_named(&key).ok_or_else(deleted)?),
+            )
+                .into_response())
+        })
+        .await
+}
+
+/// Delete a job, its timers and its waiting runs. Running attempts finish
+#[utoipa::path(delete, path = "/v1/jobs/{name}", tag = "jobs",
+    params(("name" = String, Path), ("If-Match" = Option<String>, Header, description = "The `ETag` that was read.")),
+    responses((status = 204)))]
+pub(super) async fn delete_job(
+    Extension(context): Authorized,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+) -> Result<StatusCode> {
+    let (job, condition) = (context.key(&name)?, condition(&headers)?);
+    let request = match context.principal.may(Permission::WriteAnyJob) {
+        true => write::delete_job(job, condition),
+        false => write::delete_handler_job(job, condition),
+    };
+    context.write(request).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub(super) async fn commit(context: &RequestContext, apply: Apply) -> Result<Applied> {
+    let request = match context.principal.may(Permission::WriteAnyJob) {
+        true => write::apply(apply),
+        false => write::apply_handlers(apply),
+    };
+    context.write(request).await
+}
+
+/// The status of a `PUT`, which writes one item.
+pub(super) fn status_of(effects: &[PutResult]) -> StatusCode {
+    if effects == [PutResult::Created] {
+        StatusCode::CREATED
+    } else {
+        StatusCode::OK
+    }
+}
+
+fn condition(headers: &HeaderMap) -> Result<Condition> {
+    let text = |name| {
+        headers
+            .get(name)
+            .map(|value| value.to_str().unwrap_or_default().trim())
+    };
+    match (text(header::IF_MATCH), text(header::IF_NONE_MATCH)) {
+        (None, None) => Ok(Condition::Any),
+        (None, Some("*")) => Ok(Condition::Absent),
+        (_, Some(_)) => Err(Error::invalid(
+            "If-None-Match",
+            "it takes only *, and not beside If-Match",
+        )),
+        (Some("*"), None) => Ok(Condition::Present),
+        // A proxy that compresses weakens the tag, which still names the revision.
+        (Some(tag), None) => tag
+            .trim_start_matches("W/")
+            .trim_matches('"')
+            .parse()
+            .map(Condition::Revision)
+            .map_err(|_| {
+                Error::new(
+                    ProblemCode::PreconditionFailed,
+                    format!("If-Match {tag} is not the ETag of any revision"),
+                )
+            }),
+    }
+}

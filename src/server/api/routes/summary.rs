@@ -1,0 +1,255 @@
+//! Jobs in brief: what is wrong with each, its recent results, and its relatives.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use axum::{Extension, Json};
+use quorate_api::wire::{
+    Graph, JobCounts, JobSummaries, JobSummary, Page, Relative, RunSummary, Stamp, Trouble,
+};
+use quorate_engine::{CursorPosition, Job, State};
+use quorate_model::{Key, Name, Run, RunState, Span, Time, Trigger, Verdict, limits};
+use quorate_planner::view;
+use serde::Deserialize;
+
+use super::jobs;
+use crate::server::api::context::{Authorized, Reply};
+use crate::server::api::extract::Path;
+use crate::server::cluster::wall_clock;
+
+/// Longer than an election takes, so that a healthy cluster has no late jobs.
+const LATE: Span = Span::seconds(5);
+
+/// How a job is doing, found without building anything that a list would throw away.
+pub(super) struct Health<'a> {
+    pub job: &'a Job,
+    pub symptom: Option<Symptom<'a>>,
+    running: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Symptom<'a> {
+    pub trouble: Trouble,
+    pub at: Option<Time>,
+    run: Option<&'a Run>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum StateFilter {
+    Failing,
+    Late,
+    Skipping,
+    Running,
+    Paused,
+}
+
+impl<'a> Health<'a> {
+    pub(super) fn of(job: &'a Job, now: Time) -> Health<'a> {
+        Health {
+            job,
+            symptom: symptom(job, now),
+            running: job.live_runs().iter().any(Run::has_started),
+        }
+    }
+
+    fn is(&self, filter: StateFilter) -> bool {
+        let trouble = self.symptom.map(|symptom| symptom.trouble);
+        match filter {
+            StateFilter::Failing => trouble == Some(Trouble::Failing),
+            StateFilter::Late => trouble == Some(Trouble::Late),
+            StateFilter::Skipping => trouble == Some(Trouble::Skipping),
+            StateFilter::Running => self.running,
+            StateFilter::Paused => self.job.definition().paused().is_some(),
+        }
+    }
+
+    pub(super) fn add_to(&self, counts: &mut JobCounts) {
+        counts.all += 1;
+        counts.failing += u64::from(self.is(StateFilter::Failing));
+        counts.late += u64::from(self.is(StateFilter::Late));
+        counts.skipping += u64::from(self.is(StateFilter::Skipping));
+        counts.running += u64::from(self.is(StateFilter::Running));
+        counts.paused += u64::from(self.is(StateFilter::Paused));
+    }
+
+    pub(super) fn summary(&self, state: &State, now: Time) -> JobSummary {
+        let (job, spec) = (self.job, self.job.spec());
+        let recent = job.runs_before(u64::MAX).filter(|run| run.opens <= now);
+        let mut summary = JobSummary {
+            namespace: spec.key.namespace.to_string(),
+            name: spec.key.name.to_string(),
+            description: view::text(&spec.description),
+            cron: None,
+            every: None,
+            delay: None,
+            at: None,
+            after: spec.parents().iter().map(Name::to_string).collect(),
+            timezone: spec.timing.timezone.to_string(),
+            paused: job.definition().paused().is_some(),
+            running: self.running,
+            next_at: jobs::next_at(state, job, now).map(Stamp),
+            trouble: self.symptom.map(|symptom| symptom.trouble),
+            trouble_run: self
+                .symptom
+                .and_then(|symptom| Some(run_summary(job, symptom.run?))),
+            trouble_at: self.symptom.and_then(|symptom| symptom.at).map(Stamp),
+            recent: (recent
+                .take(limits::RECENT_RUNS)
+                .map(|run| run_summary(job, run)))
+            .collect(),
+        };
+        match &spec.timing.trigger {
+            Trigger::Cron { expression, .. } => summary.cron = Some(expression.to_string()),
+            Trigger::Every(step) => summary.every = Some(step.to_string()),
+            Trigger::Delay(delay) => summary.delay = Some(delay.to_string()),
+            Trigger::At(at) => summary.at = Some(Stamp(*at)),
+            Trigger::None | Trigger::After(_) => {}
+        }
+        summary
+    }
+}
+
+fn symptom(job: &Job, now: Time) -> Option<Symptom<'_>> {
+    let bare = |trouble, at| Symptom {
+        trouble,
+        at,
+        run: None,
+    };
+    if job.cursor().position().is_broken() {
+        return Some(bare(Trouble::Failing, None));
+    }
+    let finished = job
+        .runs_before(u64::MAX)
+        .filter(|run| run.verdict().is_some());
+    let mut finished = finished.take(limits::RECENT_RUNS).peekable();
+    let newest = finished.peek().copied();
+    let failed = finished
+        .find(|run| !matches!(run.state(), RunState::Skipped | RunState::Cancelled))
+        .filter(|run| run.state() != RunState::Succeeded);
+    let active = job.definition().paused().is_none();
+    let waiting = job.live_runs().iter().find(|run| !run.has_started());
+    let waiting = waiting.filter(|run| active && run.opens + LATE < now);
+    let skipped = newest.filter(|run| active && run.state() == RunState::Skipped);
+    let (trouble, run) = match (failed, waiting, job.cursor().position()) {
+        (Some(run), ..) => (Trouble::Failing, run),
+        (_, Some(run), _) => (Trouble::Late, run),
+        (.., CursorPosition::Next(due)) if job.fire_at(due) + LATE < now => {
+            return Some(bare(Trouble::Late, Some(due)));
+        }
+        _ => (Trouble::Skipping, skipped?),
+    };
+    Some(Symptom {
+        trouble,
+        at: Some(run.through()),
+        run: Some(run),
+    })
+}
+
+fn run_summary(job: &Job, run: &Run) -> RunSummary {
+    RunSummary {
+        id: job.run_id(run).to_string(),
+        scheduled_at: Stamp(run.through()),
+        state: run.state(),
+        reason: run.verdict().and_then(Verdict::reason),
+    }
+}
+
+/// The jobs in brief, by namespace and name, each with its recent results
+#[utoipa::path(get, path = "/v1/overview/jobs", tag = "jobs",
+    params(
+        ("search" = Option<String>, Query, description = "Text in the name or description, in any letter case."),
+        ("state" = Option<String>, Query, description = "Any of `failing`, `late`, `skipping`, `running` and `paused`, separated by commas."),
+    ),
+    responses((status = 200, body = JobSummaries)))]
+pub(super) async fn list_summaries(Extension(context): Authorized) -> Reply<JobSummaries> {
+    context
+        .read(|context, state| {
+            let (now, after, limit) = (wall_clock(), context.cursor::<Key>()?, context.limit()?);
+            let wanted = context.query.states::<StateFilter>()?;
+            let search = context.query.text("search").map(str::to_lowercase);
+            let (mut counts, mut listed) = (JobCounts::default(), Vec::new());
+            let all = state.jobs_in(context.namespaces()?.as_ref(), None);
+            for job in all.filter(|job| jobs::mentions(job, search.as_deref())) {
+                let health = Health::of(job, now);
+                health.add_to(&mut counts);
+                // One more than a page, which tells whether there is another.
+                if listed.len() <= limit
+                    && Some(&job.spec().key) > after.as_ref()
+                    && wanted.any(|filter| health.is(*filter))
+                {
+                    listed.push(health);
+                }
+            }
+            let Json(Page { items, next }) = context.page(listed.iter(), |health| {
+                (&health.job.spec().key, 0, health.summary(state, now))
+            })?;
+            Ok(Json(JobSummaries {
+                items,
+                next,
+                counts,
+            }))
+        })
+        .await
+}
+
+/// The namespaces that have jobs
+#[utoipa::path(get, path = "/v1/namespaces", tag = "jobs", responses((status = 200, body = Page<String>)))]
+pub(super) async fn list_namespaces(Extension(context): Authorized) -> Reply<Page<String>> {
+    context
+        .read(|context, state| {
+            let (only, after) = (context.namespaces_or_all()?, context.cursor::<Name>()?);
+            // No name holds a control character, so this key lies between two namespaces.
+            let following = |namespace: Option<&Name>| {
+                let past = namespace.map(|namespace| Key::new(&format!("{namespace}\0"), ""));
+                let job = state.jobs_in(only.as_ref(), past.as_ref()).next()?;
+                Some(job.spec().key.namespace.clone())
+            };
+            let all =
+                std::iter::successors(following(after.as_ref()), |last| following(Some(last)));
+            context.page(all, |name| (name.clone(), 0, name.to_string()))
+        })
+        .await
+}
+
+/// The jobs that a job comes after, and those that come after it, however far removed
+#[utoipa::path(get, path = "/v1/jobs/{name}/graph", tag = "jobs", params(("name" = String, Path)),
+    responses((status = 200, body = Graph)))]
+pub(super) async fn get_graph(
+    Extension(context): Authorized,
+    Path(name): Path<String>,
+) -> Reply<Graph> {
+    context
+        .read(move |context, state| {
+            let root = &context.job(state, &name)?.spec().key;
+            // With each name: whether to go on to its parents, and to its children.
+            let mut queue = VecDeque::from([(root.name.clone(), true, true)]);
+            let (mut seen, mut jobs) = (BTreeSet::from([root.name.clone()]), Vec::new());
+            while jobs.len() < limits::GRAPH_JOBS
+                && let Some((name, up, down)) = queue.pop_front()
+            {
+                let key = root.sibling(&name);
+                let job = state.job_named(&key);
+                let parents = job.map_or(&[][..], |job| job.spec().parents());
+                let children = state.children_of(&key).filter_map(|id| state.job(id));
+                let above = parents.iter().filter(|_| up).map(|name| (name, true));
+                let below = children.take(if down { limits::GRAPH_JOBS } else { 0 });
+                for (name, up) in above.chain(below.map(|child| (&child.spec().key.name, false))) {
+                    if seen.insert(name.clone()) {
+                        queue.push_back((name.clone(), up, !up));
+                    }
+                }
+                jobs.push(Relative {
+                    name: name.to_string(),
+                    after: parents.iter().map(Name::to_string).collect(),
+                    exists: job.is_some(),
+                    last_run: job
+                        .and_then(|job| Some(run_summary(job, job.runs_before(u64::MAX).next()?))),
+                });
+            }
+            Ok(Json(Graph {
+                jobs,
+                complete: queue.is_empty(),
+            }))
+        })
+        .await
+}

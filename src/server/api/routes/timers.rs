@@ -1,0 +1,242 @@
+//! A job's timers, one at a time and in bulk.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use quorate_api::document::TimerDoc;
+use quorate_api::wire::{self, Count, Counts, Page, ProblemCode, Replay};
+use quorate_engine::TimerView;
+use quorate_model::{JobId, Name, limits};
+use quorate_planner::view;
+
+use crate::server::api::context::{Authorized, Reply, RequestContext, from_url};
+use crate::server::api::error::{Error, Result};
+use crate::server::api::extract::{Body, Path};
+use crate::server::cluster::wall_clock;
+use crate::server::cluster::write::{self, Progress, TimerCounts, WrittenTimer};
+
+/// A job's timers, by key
+#[utoipa::path(get, path = "/v1/jobs/{name}/timers", tag = "timers",
+    params(
+        ("name" = String, Path),
+        ("prefix" = Option<String>, Query, description = "Only keys that start with this."),
+        ("state" = Option<String>, Query, description = "States, separated by commas."),
+    ),
+    responses((status = 200, body = Page<wire::Timer>)))]
+pub(super) async fn list_timers(
+    Extension(context): Authorized,
+    Path(name): Path<String>,
+) -> Reply<Page<wire::Timer>> {
+    context
+        .read(move |context, state| {
+            let (job, wanted, after) = (
+                context.job(state, &name)?,
+                context.query.states()?,
+                context.cursor::<String>()?,
+            );
+            let timers = job.timers().list(
+                context.query.text("prefix").unwrap_or_default(),
+                after.as_deref(),
+                wall_clock(),
+            );
+            context.page(timers.filter(|each| wanted.admit(each.state)), |each| {
+                (
+                    each.timer.key().to_owned(),
+                    each.timer.weight(),
+                    view::timer(job.id(), &each),
+                )
+            })
+        })
+        .await
+}
+
+/// A timer
+#[utoipa::path(get, path = "/v1/jobs/{name}/timers/{*key}", tag = "timers", params(("name" = String, Path), ("key" = String, Path)),
+    responses((status = 200, body = wire::Timer)))]
+pub(super) async fn get_timer(
+    Extension(context): Authorized,
+    Path((name, key)): Path<(String, String)>,
+) -> Reply<wire::Timer> {
+    context
+        .read(move |context, state| {
+            let job = context.job(state, &name)?;
+            let unknown =
+                || Error::not_found(format!("job \"{}\" has no timer \"{key}\"", job.spec().key));
+            Ok(Json(view::timer(
+                job.id(),
+                &job.timers().get(&key, wall_clock()).ok_or_else(unknown)?,
+            )))
+        })
+        .await
+}
+
+/// Set a timer, or move it
+#[utoipa::path(put, path = "/v1/jobs/{name}/timers/{*key}", tag = "timers", params(("name" = String, Path), ("key" = String, Path)),
+    request_body = TimerDoc,
+    responses((status = 200, description = "The timer as it now stands", body = wire::Timer), (status = 201, description = "It is new", body = wire::Timer)))]
+pub(super) async fn put_timer(
+    Extension(context): Authorized,
+    Path((name, key)): Path<(String, String)>,
+    body: Body,
+) -> Result<(StatusCode, Json<wire::Timer>)> {
+    let mut doc: TimerDoc = body.json()?;
+    from_url("key", &mut doc.key, &key)?;
+    let timer = doc.into_timer(wall_clock())?;
+    let WrittenTimer { is_new, timer } = context
+        .write(write::put_timer(context.key(&name)?, timer))
+        .await?;
+    Ok((
+        if is_new {
+            StatusCode::CREATED
+        } else {
+            StatusCode::OK
+        },
+        show_written(&context, name, timer).await?,
+    ))
+}
+
+/// Cancel a timer. Its state says whether it had fired
+#[utoipa::path(delete, path = "/v1/jobs/{name}/timers/{*key}", tag = "timers",
+    params(
+        ("name" = String, Path),
+        ("key" = String, Path),
+        ("version" = Option<u64>, Query, description = "One older than the timer's changes nothing."),
+    ),
+    responses((status = 200, body = wire::Timer)))]
+pub(super) async fn cancel_timer(
+    Extension(context): Authorized,
+    Path((name, key)): Path<(String, Name)>,
+) -> Reply<wire::Timer> {
+    let version = context.query.get("version")?;
+    let timer = context
+        .write(write::cancel_timer(context.key(&name)?, key, version))
+        .await?;
+    show_written(&context, name, timer).await
+}
+
+/// Only a timer with a run needs its job's id, so the usual write costs no read.
+async fn show_written(
+    context: &Arc<RequestContext>,
+    name: String,
+    timer: TimerView,
+) -> Reply<wire::Timer> {
+    let job = match timer.run {
+        Some(_) => {
+            context
+                .read_back(move |context, state| Ok(context.job(state, &name)?.id()))
+                .await?
+        }
+        None => JobId::default(),
+    };
+    Ok(Json(view::timer(job, &timer)))
+}
+
+/// Set or move many timers, all or none
+#[utoipa::path(post, path = "/v1/jobs/{name}/timers", tag = "timers", params(("name" = String, Path)), request_body = Vec<TimerDoc>,
+    responses((status = 200, body = Counts)))]
+pub(super) async fn put_timers(
+    Extension(context): Authorized,
+    Path(name): Path<String>,
+    body: Body,
+) -> Reply<Counts> {
+    let timers = context.compute(move |_| {
+        let (docs, now, most) = (
+            body.list::<TimerDoc>()?,
+            wall_clock(),
+            limits::TIMERS_PER_REQUEST,
+        );
+        if docs.len() > most {
+            return Err(Error::new(
+                ProblemCode::TooLarge,
+                format!(
+                    "a request holds at most {most} timers, and this has {}",
+                    docs.len()
+                ),
+            ));
+        }
+        let timers = docs.into_iter().enumerate();
+        timers
+            .map(|(index, doc)| {
+                Ok(doc
+                    .into_timer(now)
+                    .map_err(|invalid| invalid.in_item(index))?)
+            })
+            .collect()
+    });
+    let timers = timers.await?;
+    let TimerCounts {
+        created,
+        updated,
+        unchanged,
+    } = context
+        .write(write::put_timers(context.key(&name)?, timers))
+        .await?;
+    Ok(Json(Counts {
+        created,
+        updated,
+        unchanged,
+        warnings: Vec::new(),
+    }))
+}
+
+/// Cancel the pending timers whose keys start with a prefix
+///
+/// It works in steps. If it fails part of the way, repeat it.
+#[utoipa::path(delete, path = "/v1/jobs/{name}/timers", tag = "timers",
+    params(("name" = String, Path), ("prefix" = String, Query, description = "It cannot be empty.")),
+    responses((status = 200, body = Count)))]
+pub(super) async fn cancel_timers(
+    Extension(context): Authorized,
+    Path(name): Path<String>,
+) -> Reply<Count> {
+    // An unset variable in a script must not cancel everything.
+    let prefix = context
+        .query
+        .text("prefix")
+        .filter(|prefix| !prefix.is_empty());
+    let prefix: Name = prefix
+        .ok_or_else(|| Error::invalid("prefix", "is required, and cannot be empty"))?
+        .into();
+    let (mut total, mut after) = (0, None);
+    loop {
+        let step = write::cancel_timers(context.key(&name)?, prefix.clone(), after);
+        let Progress { count, resume } = context
+            .write(step)
+            .await
+            .map_err(|error| error.after_partial_write(total))?;
+        (total, after) = (total + count, resume);
+        if after.is_none() {
+            return Ok(Json(Count { count: total }));
+        }
+    }
+}
+
+/// Run again the failed and lost timer runs that history holds
+#[utoipa::path(post, path = "/v1/jobs/{name}/replay", tag = "timers", params(("name" = String, Path)), request_body = Option<Replay>,
+    responses((status = 200, body = Count)))]
+pub(super) async fn replay_timers(
+    Extension(context): Authorized,
+    Path(name): Path<String>,
+    body: Body,
+) -> Reply<Count> {
+    let prefix: Name = body.json::<Replay>()?.prefix.unwrap_or_default().into();
+    if prefix.len() > limits::TIMER_KEY_BYTES {
+        return Err(Error::invalid(
+            "prefix",
+            format!("a key has at most {} bytes", limits::TIMER_KEY_BYTES),
+        ));
+    }
+    let (mut total, mut before) = (0, None);
+    loop {
+        let step = write::replay_timers(context.key(&name)?, prefix.clone(), before);
+        let Progress { count, resume } = context
+            .write(step)
+            .await
+            .map_err(|error| error.after_partial_write(total))?;
+        (total, before) = (total + count, resume);
+        if before.is_none() {
+            return Ok(Json(Count { count: total }));
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Reads, writes and requests to other nodes, over this node's replica.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use quorate_engine::{Answer, Command, Counters, PeerRequest, Refusal, Reply, Request, State};
+use quorate_model::Name;
+use quorate_raft::{AskError, Backup, BackupError, DiskSpace, Replica, Term, WriteError, codec};
+use tokio::sync::watch;
+
+use super::machine::StateMachine;
+use super::peer::{PeerMessage, Submit};
+use super::write::Write;
+
+/// Long enough to wait out an election, and short enough to answer within five seconds.
+pub(crate) const DEADLINE: Duration = Duration::from_millis(4500);
+
+#[derive(Clone)]
+pub(crate) struct Cluster {
+    replica: Replica<StateMachine>,
+    node: Arc<LocalNode>,
+}
+
+struct LocalNode {
+    name: Name,
+    /// The zone in this node's file. Once the node is a member, the cluster's zone replaces it.
+    timezone: Name,
+    /// What the commands that this process proposed have done, for the metrics.
+    counters: Mutex<Counters>,
+}
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum ClusterError {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// Nothing was changed.
+    #[error("no quorum: this node cannot reach a majority of the cluster")]
+    NoQuorum,
+    #[error("the leader did not answer, so the change may or may not have been made")]
+    OutcomeUnknown,
+    #[error("the leader gave an answer of the wrong kind")]
+    UnexpectedAnswer,
+}
+
+impl Cluster {
+    pub(crate) fn new(replica: Replica<StateMachine>, name: Name, timezone: Name) -> Cluster {
+        Cluster {
+            replica,
+            node: Arc::new(LocalNode {
+                name,
+                timezone,
+                counters: Mutex::default(),
+            }),
+        }
+    }
+
+    pub(crate) fn replica(&self) -> &Replica<StateMachine> {
+        &self.replica
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.node.name
+    }
+
+    /// The zone of jobs that name none.
+    pub(crate) fn timezone(&self) -> Name {
+        self.replica
+            .founding_settings()
+            .map_or_else(|| self.node.timezone.clone(), Name::from)
+    }
+
+    pub(crate) fn node_names(&self) -> Vec<String> {
+        let members = self.replica.status().members;
+        members.into_iter().map(|member| member.name).collect()
+    }
+
+    pub(crate) fn has_quorum(&self) -> bool {
+        self.replica.leader().borrow().is_some()
+    }
+
+    /// A copy of the state with every write that was acknowledged before this call. Drop it soon:
+    /// while it lives, whatever changes is held in memory twice.
+    pub(crate) async fn read(&self) -> Result<State, ClusterError> {
+        self.replica
+            .read_barrier(DEADLINE)
+            .await
+            .map_err(|_| ClusterError::NoQuorum)?;
+        Ok(self.local())
+    }
+
+    /// This node's copy, which may be behind.
+    pub(crate) fn local(&self) -> State {
+        self.peek(State::clone)
+    }
+
+    /// Reads this node's state without copying it. No command is applied until `look` returns.
+    pub(crate) fn peek<R>(&self, look: impl FnOnce(&State) -> R) -> R {
+        self.replica.read(|machine| look(&machine.0))
+    }
+
+    /// Changes whenever this node applies a log entry.
+    pub(crate) fn changes(&self) -> watch::Receiver<u64> {
+        self.replica.applied()
+    }
+
+    /// On the leader: commits a command, and counts what it did. Only the node that proposed a
+    /// command counts it, so a sum over all nodes has nothing twice.
+    pub(crate) async fn commit(
+        &self,
+        term: &Term<StateMachine>,
+        command: &Command,
+    ) -> Result<Reply, WriteError> {
+        let (reply, effects) = term.write(command).await?;
+        self.node.counters.lock().count(&effects);
+        Ok(reply)
+    }
+
+    pub(crate) fn counters(&self) -> Counters {
+        self.node.counters.lock().clone()
+    }
+
+    /// Has the leader commit a change. `by` is the author that the audit log records.
+    pub(crate) async fn write<A>(&self, by: &Name, write: Write<A>) -> Result<A, ClusterError> {
+        let answer = self.submit(by, write.request).await?;
+        (write.unpack)(answer).ok_or(ClusterError::UnexpectedAnswer)
+    }
+
+    async fn submit(&self, by: &Name, request: Request) -> Result<Answer, ClusterError> {
+        if request.needs_disk_space() {
+            self.check_room()?;
+        }
+        let deadline = tokio::time::Instant::now() + DEADLINE;
+        // A node that is still joining may have filled in its own zone, where the cluster has another.
+        if self.replica.founding_settings().is_none()
+            && (self.read().await.is_err() || self.timezone() != self.node.timezone)
+        {
+            return Err(ClusterError::NoQuorum);
+        }
+        let within = deadline.saturating_duration_since(tokio::time::Instant::now());
+        let by = by.clone();
+        Ok(self.ask_leader(Submit { by, request }, within).await??)
+    }
+
+    /// Refuses while this node's disk is down to the space that its log and snapshots need.
+    pub(crate) fn check_room(&self) -> Result<(), Refusal> {
+        let space = self.replica.disk_space().ok();
+        space
+            .and_then(|space| self.refusal_for(space))
+            .map_or(Ok(()), Err)
+    }
+
+    /// The refusal that this node gives to new jobs and timers with that much disk space, if any.
+    pub(crate) fn refusal_for(&self, space: DiskSpace) -> Option<Refusal> {
+        space.is_low().then(|| Refusal::DiskFull(format!(
+                "node {} has {} MiB of disk left and keeps {} MiB in reserve, so it takes no new jobs or timers until room is made",
+                self.name(),
+                space.free >> 20,
+                space.reserve >> 20,
+            )))
+    }
+
+    /// Takes a backup, which is staged on this node's disk.
+    pub(crate) async fn backup(&self) -> Result<Backup, ClusterError> {
+        self.check_room()?;
+        self.replica
+            .backup(DEADLINE)
+            .await
+            .map_err(|error| match error {
+                BackupError::NoQuorum(_) => ClusterError::NoQuorum,
+                BackupError::Storage(error) => Refusal::DiskFull(error.to_string()).into(),
+            })
+    }
+
+    /// Asks one node, which may be this one. `None` if it does not answer in time.
+    pub(crate) async fn ask<M: PeerMessage>(
+        &self,
+        name: &str,
+        message: M,
+        within: Duration,
+    ) -> Option<M::Answer> {
+        let answer = self
+            .replica
+            .ask(name, encode(message.into_request()), within)
+            .await;
+        codec::decode(&answer.ok()?).ok()
+    }
+
+    /// Asks whichever node leads, waiting out an election if there is time.
+    pub(crate) async fn ask_leader<M: PeerMessage>(
+        &self,
+        message: M,
+        within: Duration,
+    ) -> Result<M::Answer, ClusterError> {
+        let answer = self
+            .replica
+            .ask_leader(encode(message.into_request()), within)
+            .await?;
+        codec::decode(&answer).map_err(|_| ClusterError::OutcomeUnknown)
+    }
+}
+
+fn encode(request: PeerRequest) -> Bytes {
+    codec::encode(&request).into()
+}
+
+impl From<AskError> for ClusterError {
+    fn from(error: AskError) -> ClusterError {
+        match error {
+            AskError::NoQuorum => ClusterError::NoQuorum,
+            AskError::Unknown => ClusterError::OutcomeUnknown,
+        }
+    }
+}
