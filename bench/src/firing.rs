@@ -6,12 +6,12 @@ use support::{Signal, json};
 
 use crate::peer::Peer;
 use crate::quorate::Quorate;
-use crate::receiver::{Receiver, Tally};
+use crate::receiver::{Deliveries, Receiver};
 use crate::scheduler::Scheduler;
 use crate::{Options, second_after, sleep_until, spread, table, usage};
 
 /// What has not arrived this long after a window's end counts as missing.
-const STRAGGLERS: i64 = 2000;
+const GRACE_MS: i64 = 2000;
 const STEPS: [usize; 20] = [
     1000, 2000, 3000, 4000, 5000, 6000, 7000, 8000, 10_000, 12_000, 15_000, 20_000, 25_000, 30_000,
     35_000, 40_000, 50_000, 60_000, 80_000, 100_000,
@@ -33,13 +33,13 @@ pub fn watch(
     receiver: &Receiver,
     jobs: usize,
     seconds: i64,
-) -> (Tally, f64) {
+) -> (Deliveries, f64) {
     let start = second_after(2);
     let [before, after] = [start, start + seconds * 1000].map(|time| {
         sleep_until(time);
         usage::cpu_seconds(&scheduler.pids())
     });
-    sleep_until(start + seconds * 1000 + STRAGGLERS - 1000);
+    sleep_until(start + seconds * 1000 + GRACE_MS - 1000);
     (
         receiver.tally(jobs, start..start + seconds * 1000),
         (after - before) * 1000.0 / (jobs as f64 * seconds as f64),
@@ -56,7 +56,7 @@ const COLUMNS: [&str; 7] = [
     "missing / doubled / early",
 ];
 
-fn row(name: &str, jobs: usize, (tally, cpu): &(Tally, f64)) {
+fn row(name: &str, jobs: usize, (tally, cpu): &(Deliveries, f64)) {
     let seconds = spread(tally.p99_by_second.clone(), 1);
     println!(
         "| {name} | {jobs} | {:.1} | {:.1} | {seconds} | {cpu:.3} | {} |",
@@ -194,7 +194,7 @@ pub fn failover(options: &Options) {
             strike(start + offset, start + seconds * 1000);
             receiver.tally(JOBS, start..start + seconds * 1000)
         });
-        let sum = |count: fn(&Tally) -> usize| tallies.iter().map(count).sum::<usize>();
+        let sum = |count: fn(&Deliveries) -> usize| tallies.iter().map(count).sum::<usize>();
         let latest = spread(tallies.iter().map(|tally| tally.at(1.0)).collect(), 0);
         println!(
             "| {name} | {how} | {latest} | {} / {} / {} |",
@@ -216,7 +216,7 @@ pub fn failover(options: &Options) {
                 let leader = scheduler.leader();
                 sleep_until(at);
                 scheduler.kill(leader);
-                sleep_until(end + STRAGGLERS - 1000);
+                sleep_until(end + GRACE_MS - 1000);
                 scheduler.revive(leader);
             },
         );
@@ -264,7 +264,7 @@ pub fn endurance(options: &Options, jobs: usize) {
     quorate.add_jobs(0..jobs);
     let (start, length) = (second_after(2), options.endurance / PARTS * 1000);
     for end in (1..=PARTS).map(|part| start + part * length) {
-        sleep_until(end + STRAGGLERS - 1000);
+        sleep_until(end + GRACE_MS - 1000);
         let tally = receiver.tally(jobs, end - length..end);
         let memory = usage::memory(&quorate.pids(), "VmRSS");
         let disk = quorate

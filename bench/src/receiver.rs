@@ -38,7 +38,7 @@ pub struct Receiver {
 }
 
 /// What became of some jobs that were due each second.
-pub struct Tally {
+pub struct Deliveries {
     pub missing: usize,
     pub doubled: usize,
     pub early: usize,
@@ -79,7 +79,7 @@ impl Receiver {
     }
 
     /// Takes out the arrivals that were due before the window's end, and counts those within it.
-    pub fn tally(&self, jobs: usize, window: Range<i64>) -> Tally {
+    pub fn tally(&self, jobs: usize, window: Range<i64>) -> Deliveries {
         let taken: Vec<Arrival> = self
             .records
             .lock()
@@ -106,7 +106,7 @@ impl Receiver {
             .copied()
             .collect();
         lateness.sort_by(f64::total_cmp);
-        Tally {
+        Deliveries {
             missing: seconds
                 .iter()
                 .flat_map(|(seen, _)| seen)
@@ -123,7 +123,7 @@ impl Receiver {
     }
 }
 
-impl Tally {
+impl Deliveries {
     pub fn at(&self, share: f64) -> f64 {
         quantile(&self.lateness, share)
     }

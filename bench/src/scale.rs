@@ -12,11 +12,11 @@ use crate::receiver::{Arrival, Receiver};
 use crate::scheduler::Scheduler;
 use crate::{Options, machine, second_after, sleep_until, spread, table, usage};
 
-const BESIDE: usize = 100;
+const BACKGROUND_JOBS: usize = 100;
 const BATCH: usize = 5000;
 const BURST: usize = 200_000;
 const COMMANDS: usize = 10_000;
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 /// 16-byte keys and 64-byte payloads, in scattered order, from two callers.
 fn put_timers(
@@ -64,12 +64,12 @@ fn log_starts(quorate: &Quorate) -> Vec<Option<u64>> {
 pub fn timers(options: &Options) {
     let count = options.timers;
     table(
-        &format!("{count} pending timers, beside {BESIDE} jobs a second"),
+        &format!("{count} pending timers, beside {BACKGROUND_JOBS} jobs a second"),
         &["", ""],
     );
     let receiver = Receiver::start();
     let mut quorate = Quorate::start(&receiver);
-    quorate.add_jobs(0..BESIDE);
+    quorate.add_jobs(0..BACKGROUND_JOBS);
     let http = |name: &str| json!({ "name": name, "http": { "url": quorate.url } });
     let mut flood = http("flood");
     flood["concurrency"] = json!(2000);
@@ -77,7 +77,7 @@ pub fn timers(options: &Options) {
     let beside = |what: &str, from: i64| {
         let end = second_after(0);
         sleep_until(end + 1000);
-        let tally = receiver.tally(BESIDE, (from / 1000 + 1) * 1000..end);
+        let tally = receiver.tally(BACKGROUND_JOBS, (from / 1000 + 1) * 1000..end);
         println!(
             "| Jobs {what}: p99 and latest, ms; missing / doubled / early | {:.0}, {:.0}; {} |",
             tally.at(0.99),
@@ -120,7 +120,7 @@ pub fn timers(options: &Options) {
     quorate.cluster.kill_all();
     let (start, arrived) = (Instant::now(), receiver.records.lock().arrivals.len());
     (0..3).for_each(|node| quorate.cluster[node].start());
-    eventually_within(PATIENCE, "firing resumes", || {
+    eventually_within(TIME_LIMIT, "firing resumes", || {
         receiver.records.lock().arrivals.len() > arrived
     });
     println!(
@@ -139,7 +139,7 @@ pub fn timers(options: &Options) {
     }
 
     // The machine's speed drifts, so it is measured on either side. No other job runs meanwhile.
-    for number in 0..BESIDE {
+    for number in 0..BACKGROUND_JOBS {
         quorate.post(&format!("/v1/jobs/{number}/pause"), json!({}));
     }
     let (before, rate, after) = (machine::spawns(), commands(&quorate), machine::spawns());
@@ -152,15 +152,20 @@ pub fn timers(options: &Options) {
 
 /// Gives the rate, and how many were missing and doubled.
 fn drain(quorate: &Quorate, receiver: &Receiver, job: &str, due: i64) -> (f32, usize, usize) {
-    put_timers(quorate, job, BESIDE..BESIDE + BURST, |_| due);
+    put_timers(
+        quorate,
+        job,
+        BACKGROUND_JOBS..BACKGROUND_JOBS + BURST,
+        |_| due,
+    );
     assert!(now() < due, "the burst was due before it was loaded");
     sleep_until(due);
-    let arrivals: Vec<Arrival> = eventually_within(PATIENCE, "the burst drains", || {
+    let arrivals: Vec<Arrival> = eventually_within(TIME_LIMIT, "the burst drains", || {
         let arrivals = &receiver.records.lock().arrivals;
         let burst = || {
             arrivals
                 .iter()
-                .filter(|arrival| arrival.subject as usize >= BESIDE)
+                .filter(|arrival| arrival.subject as usize >= BACKGROUND_JOBS)
         };
         (arrivals.len() >= BURST && burst().count() >= BURST).then(|| burst().copied().collect())
     });
@@ -181,7 +186,7 @@ fn commands(quorate: &Quorate) -> f64 {
     let (node, start) = (quorate.cluster.any(), now());
     put_timers(quorate, "commands", 0..COMMANDS, |_| start);
     quorate.post("/v1/jobs/commands/resume", json!({}));
-    eventually_within(PATIENCE, "the commands finish", || {
+    eventually_within(TIME_LIMIT, "the commands finish", || {
         std::thread::sleep(Duration::from_millis(250));
         let status = node.get("/v1/jobs/commands").json["status"].take();
         (status["pending_timers"] == 0 && status["running"] == 0)
@@ -225,21 +230,21 @@ pub fn idle(options: &Options) {
         usage::memory(&pids, "VmRSS")
     );
 
-    quorate.add_jobs(0..BESIDE);
+    quorate.add_jobs(0..BACKGROUND_JOBS);
     let p99 = || {
         spread(
-            watch(&quorate, &receiver, BESIDE, options.seconds)
+            watch(&quorate, &receiver, BACKGROUND_JOBS, options.seconds)
                 .0
                 .p99_by_second,
             1,
         )
     };
     println!(
-        "| {BESIDE} jobs a second, alone: p99 late of each second, ms | {} |",
+        "| {BACKGROUND_JOBS} jobs a second, alone: p99 late of each second, ms | {} |",
         p99()
     );
     let start = Instant::now();
-    quorate.put_jobs(BESIDE..BESIDE + JOBS, |number| {
+    quorate.put_jobs(BACKGROUND_JOBS..BACKGROUND_JOBS + JOBS, |number| {
         format!("{} {} 29 2 *", number % 60, number / 60 % 24)
     });
     println!(
@@ -247,7 +252,7 @@ pub fn idle(options: &Options) {
         JOBS as f64 / start.elapsed().as_secs_f64()
     );
     println!(
-        "| {BESIDE} jobs a second, beside them: p99 late of each second, ms | {} |",
+        "| {BACKGROUND_JOBS} jobs a second, beside them: p99 late of each second, ms | {} |",
         p99()
     );
     let mut cursor = String::new();

@@ -15,7 +15,7 @@ use crate::receiver::Receiver;
 use crate::scheduler::Scheduler;
 use crate::{Options, second_after, sleep_until, spread, table};
 
-const CROWD: usize = 1000;
+const WORKERS: usize = 1000;
 const JOBS: usize = 100;
 
 pub fn crowd(options: &Options) {
@@ -47,7 +47,7 @@ pub fn crowd(options: &Options) {
         .enable_all()
         .build()
         .unwrap();
-    for number in 0..CROWD {
+    for number in 0..WORKERS {
         runtime.spawn(keep_polling(
             quorate.cluster[number % 3].api.address(),
             number,
@@ -62,10 +62,10 @@ pub fn crowd(options: &Options) {
             .iter()
             .filter(|worker| worker["state"] == "up")
             .count()
-            == CROWD + 3
+            == WORKERS + 3
     };
     eventually("all workers are up", all_up);
-    row(CROWD);
+    row(WORKERS);
     assert!(all_up(), "some workers dropped out");
 }
 

@@ -21,9 +21,11 @@ use crate::server::cluster::{Cluster, wall_clock};
 pub(super) type Authorized = Extension<Arc<RequestContext>>;
 pub(super) type Reply<T> = Result<Json<T>>;
 
+type Erased = Result<Box<dyn Any + Send>>;
+
 /// A handler's closure with its types erased. `spawn_blocking` compiles a large amount of task code
 /// for each type that it is given, so all handlers share this one.
-type BlockingWork = Box<dyn FnOnce(&RequestContext) -> Result<Box<dyn Any + Send>> + Send>;
+type BlockingWork = Box<dyn FnOnce(&RequestContext) -> Erased + Send>;
 
 pub(super) struct RequestContext {
     pub cluster: Cluster,
@@ -123,7 +125,8 @@ impl RequestContext {
         work: impl FnOnce(&RequestContext, &State) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let state = self.current_state().await?;
-        self.compute(move |context| work(context, &state)).await
+        let output = self.run_blocking(Box::new(move |context| erase(work(context, &state))));
+        unerase(output.await)
     }
 
     /// Works on the state with a write that this call has made.
@@ -132,7 +135,8 @@ impl RequestContext {
         work: impl FnOnce(&RequestContext, &State) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let state = self.state_after_write().await?;
-        self.compute(move |context| work(context, &state)).await
+        let output = self.run_blocking(Box::new(move |context| erase(work(context, &state))));
+        unerase(output.await)
     }
 
     /// Runs `work` on a blocking thread, so that it cannot delay a firing.
@@ -140,13 +144,11 @@ impl RequestContext {
         self: &Arc<Self>,
         work: impl FnOnce(&RequestContext) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let output = self
-            .run_blocking(Box::new(|context| Ok(Box::new(work(context)?))))
-            .await?;
-        Ok(*output.downcast().expect("the work returned a T"))
+        let output = self.run_blocking(Box::new(|context| erase(work(context))));
+        unerase(output.await)
     }
 
-    async fn run_blocking(self: &Arc<Self>, work: BlockingWork) -> Result<Box<dyn Any + Send>> {
+    async fn run_blocking(self: &Arc<Self>, work: BlockingWork) -> Erased {
         let context = self.clone();
         let done = tokio::task::spawn_blocking(move || work(&context)).await;
         done.map_err(|error| Error::new(ProblemCode::Internal, error))?
@@ -218,6 +220,14 @@ impl RequestContext {
         }
         Ok(Json(page))
     }
+}
+
+fn erase<T: Send + 'static>(output: Result<T>) -> Erased {
+    output.map(|value| Box::new(value) as _)
+}
+
+fn unerase<T: 'static>(output: Erased) -> Result<T> {
+    output.map(|value| *value.downcast().expect("it was erased from this type"))
 }
 
 /// Fills in what the URL says of a document, which the document may repeat but not contradict.

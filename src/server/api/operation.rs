@@ -3,14 +3,19 @@
 
 use std::sync::Arc;
 
+use axum::Router;
+use axum::extract::Request;
+use axum::handler::Handler;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
+use axum::response::Response;
+use axum::routing::{MethodFilter, on};
+use futures_util::future::BoxFuture;
 use quorate_api::wire;
 use utoipa::PartialSchema;
 use utoipa::openapi::path::{Operation, Parameter, ParameterIn};
 use utoipa::openapi::security::SecurityRequirement;
 use utoipa::openapi::{self as spec, Content, Ref, RefOr, Required};
-use utoipa_axum::router::UtoipaMethodRouter;
 
 use super::access::{AccessRule, authorize};
 use crate::server::auth::Permission;
@@ -30,36 +35,73 @@ pub(super) enum RouteKind {
     Worker,
 }
 
-/// Puts a route behind its rule, and writes the rule into its description.
-pub(super) fn guarded(
+/// One row of the route table.
+pub(super) struct Route {
     permission: Permission,
     kind: RouteKind,
-    (schemas, mut paths, handler): UtoipaMethodRouter,
-) -> UtoipaMethodRouter {
-    let mut rule = AccessRule {
-        permission,
-        parameters: Vec::new(),
-        local: matches!(kind, RouteKind::Local | RouteKind::Worker),
-    };
-    for item in paths.paths.values_mut() {
-        let reads = item.get.is_some();
-        for operation in [
-            &mut item.get,
-            &mut item.put,
-            &mut item.post,
-            &mut item.delete,
-        ]
-        .into_iter()
-        .flatten()
-        {
-            rule.parameters = describe(operation, permission, kind, reads);
+    operation_id: &'static str,
+    /// axum compiles a stack of services for each type of handler. With the type erased, all routes
+    /// share one stack.
+    handler: Arc<dyn Fn(Request) -> BoxFuture<'static, Response> + Send + Sync>,
+}
+
+impl Route {
+    pub(super) fn new<T>(
+        permission: Permission,
+        kind: RouteKind,
+        operation_id: &'static str,
+        handler: impl Handler<T, ()>,
+    ) -> Route {
+        Route {
+            permission,
+            kind,
+            operation_id,
+            handler: Arc::new(move |request| Box::pin(handler.clone().call(request, ()))),
         }
     }
-    (
-        schemas,
-        paths,
-        handler.route_layer(from_fn_with_state(Arc::new(rule), authorize)),
-    )
+
+    /// Serves the route behind its access rule, and writes that rule into `document`.
+    pub(super) fn add_to(self, router: Router, document: &mut spec::OpenApi) -> Router {
+        let (path, method, operation) = find_operation(document, self.operation_id)
+            .expect("a handler's name is its operation id");
+        let rule = AccessRule {
+            permission: self.permission,
+            parameters: describe(
+                operation,
+                self.permission,
+                self.kind,
+                method == MethodFilter::GET,
+            ),
+            local: matches!(self.kind, RouteKind::Local | RouteKind::Worker),
+        };
+        let handler = self.handler;
+        let service = on(method, move |request: Request| handler(request));
+        router.route(
+            path,
+            service.route_layer(from_fn_with_state(Arc::new(rule), authorize)),
+        )
+    }
+}
+
+fn find_operation<'a>(
+    document: &'a mut spec::OpenApi,
+    id: &str,
+) -> Option<(&'a str, MethodFilter, &'a mut Operation)> {
+    for (path, item) in &mut document.paths.paths {
+        for (method, operation) in [
+            (MethodFilter::GET, &mut item.get),
+            (MethodFilter::PUT, &mut item.put),
+            (MethodFilter::POST, &mut item.post),
+            (MethodFilter::DELETE, &mut item.delete),
+        ] {
+            if let Some(operation) = operation
+                && operation.operation_id.as_deref() == Some(id)
+            {
+                return Some((path, method, operation));
+            }
+        }
+    }
+    None
 }
 
 /// Adds what routes share, and gives the names of all the operation's query parameters.

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::access::{ApiState, authenticate};
 use super::error::Error;
-use super::routes::{health, table};
+use super::routes::{self, health};
 use crate::server::auth::Authenticator;
 use crate::server::cluster::Cluster;
 use crate::server::console;
@@ -24,7 +24,8 @@ pub(super) fn router(
         .route("/health", get(health))
         .with_state(cluster.clone())
         .merge(console::sign_in_page());
-    let closed = Router::from(table())
+    let (routes, _) = routes::build();
+    let closed = routes
         .merge(console::pages())
         .fallback(no_route)
         .method_not_allowed_fallback(no_method);

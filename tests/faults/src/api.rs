@@ -115,7 +115,7 @@ impl Api {
             Ok((200..300, Value::Null)) => Told::Done,
             // Passing over a body that cannot be read would switch off the checks that rest on it.
             Ok((200..300, body)) => {
-                understand(&ask, body).expect("an answer that the checker can read")
+                parse_answer(&ask, body).expect("an answer that the checker can read")
             }
             Ok((401, _)) => Told::Unauthorized,
             Ok((404, _)) => Told::NotFound,
@@ -138,7 +138,7 @@ fn is_refusal(problem: &Value) -> bool {
     problem["code"] == "no_quorum" || problem["code"] == "disk_full"
 }
 
-fn understand(ask: &Ask, body: Value) -> Option<Told> {
+fn parse_answer(ask: &Ask, body: Value) -> Option<Told> {
     Some(match ask {
         Ask::Put { .. } | Ask::Pause | Ask::Resume | Ask::Get => Told::Job(Sighting {
             description: body["description"].as_str()?.into(),

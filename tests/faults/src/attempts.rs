@@ -20,7 +20,7 @@ pub fn prepare(work: &Path) -> Result<Vec<String>> {
 }
 
 /// From now on every attempt ends at once.
-pub fn hurry(work: &Path) -> Result<()> {
+pub fn finish_at_once(work: &Path) -> Result<()> {
     Ok(fs::write(work.join("healed"), "")?)
 }
 

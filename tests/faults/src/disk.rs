@@ -71,7 +71,7 @@ impl Disk {
         Ok(filler.set_len(filler.metadata()?.len().saturating_sub(left))?)
     }
 
-    pub fn make_room(&self) -> Result<()> {
+    pub fn free_space(&self) -> Result<()> {
         // After a power loss the filler may be gone already.
         fs::remove_file(self.folder.join("filler")).ok();
         Ok(self.root()?.sync_all()?)

@@ -14,7 +14,7 @@ use quorate_model::{Span, Time};
 
 use crate::disk::Disk;
 use crate::kinds::Kind;
-use crate::system::{tethered, wait_until};
+use crate::system::{dies_with_parent, wait_until};
 use crate::{Plan, network};
 
 /// So little that a node takes a snapshot every few seconds.
@@ -143,7 +143,7 @@ impl Host {
     pub fn start(&mut self) -> Result<()> {
         if self.process.is_none() {
             let log = File::options().create(true).append(true).open(self.log())?;
-            let mut command = tethered();
+            let mut command = dies_with_parent();
             if let Some(namespace) = &self.namespace {
                 command.args(["nsenter", namespace]);
             }
@@ -167,7 +167,7 @@ impl Host {
     }
 
     /// If it has stopped by itself and no fault excuses that, says how.
-    pub fn mishap(&mut self) -> Option<String> {
+    pub fn unexpected_exit(&mut self) -> Option<String> {
         let status = self.process.as_mut()?.try_wait().ok()??;
         self.forget_process();
         let log = fs::read_to_string(self.log()).unwrap_or_default();
@@ -189,8 +189,8 @@ impl Host {
         self.kill();
     }
 
-    pub fn await_exit(&mut self, patience: Span) -> bool {
-        wait_until(patience, Span(20), || {
+    pub fn await_exit(&mut self, time_limit: Span) -> bool {
+        wait_until(time_limit, Span(20), || {
             let process = self.process.as_mut();
             process.is_none_or(|process| !matches!(process.try_wait(), Ok(None)))
         })

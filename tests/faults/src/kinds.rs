@@ -49,7 +49,7 @@ pub enum Kind {
 
 impl Kind {
     /// A cluster can bear only one of these at a time, and must be whole again before the next.
-    pub fn costs_a_member(self) -> bool {
+    pub fn removes_a_member(self) -> bool {
         matches!(self, Kind::Wipe | Kind::Damage | Kind::Members)
     }
 
@@ -57,7 +57,7 @@ impl Kind {
         matches!(self, Kind::FullDisk | Kind::Power)
     }
 
-    fn lacks(self, isolated: bool) -> Option<&'static str> {
+    fn missing_requirement(self, isolated: bool) -> Option<&'static str> {
         use Kind::*;
         let programs: &[(&str, &str)] = match self {
             Clock => return hosts::faketime().is_none().then_some("libfaketime"),
@@ -97,7 +97,7 @@ pub fn choose(asked: &[Kind], isolated: bool) -> Result<Vec<Kind>> {
     );
     let mut chosen = Vec::new();
     for &kind in Kind::value_variants() {
-        match kind.lacks(isolated) {
+        match kind.missing_requirement(isolated) {
             _ if !asked.is_empty() && !asked.contains(&kind) => {}
             None => chosen.push(kind),
             Some(need) if asked.is_empty() => println!("left out: {kind}, which needs {need}"),

@@ -1,4 +1,4 @@
-//! Strikes with one or two faults at a time, and mends them.
+//! Injects one or two faults at a time, and heals them.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -17,7 +17,7 @@ use crate::hosts::Host;
 use crate::kinds::Kind;
 use crate::network::{Filter, SlowWire};
 use crate::system::wait_until;
-use crate::trial::PATIENCE;
+use crate::trial::RECOVERY_LIMIT;
 use crate::{Plan, Random};
 
 const FULL: &str = "No space left";
@@ -36,7 +36,7 @@ pub struct Nemesis<'a> {
 }
 
 /// A fault that is in force.
-struct Blow {
+struct ActiveFault {
     kind: Kind,
     victims: Vec<usize>,
     filter: Filter,
@@ -70,7 +70,7 @@ impl Nemesis<'_> {
     }
 
     fn revive(&mut self, host: usize) -> Result<()> {
-        self.mishaps.extend(self.hosts[host].mishap());
+        self.mishaps.extend(self.hosts[host].unexpected_exit());
         self.hosts[host].start()
     }
 
@@ -86,14 +86,14 @@ impl Nemesis<'_> {
             view.is_some_and(|view| view.nodes.len() == count && view.nodes.iter().all(ready))
                 && serves().is_some()
         };
-        let formed = wait_until(PATIENCE, Span(200), || (0..count).all(whole));
-        (self.mishaps).extend(self.hosts.iter_mut().filter_map(Host::mishap));
-        ensure!(formed, "the cluster was not whole after {PATIENCE}");
+        let formed = wait_until(RECOVERY_LIMIT, Span(200), || (0..count).all(whole));
+        (self.mishaps).extend(self.hosts.iter_mut().filter_map(Host::unexpected_exit));
+        ensure!(formed, "the cluster was not whole after {RECOVERY_LIMIT}");
         Ok(())
     }
 
     /// Goes through all kinds of fault in a random order, again and again.
-    pub fn rage(&mut self, until: Time) -> Result<()> {
+    pub fn run_until(&mut self, until: Time) -> Result<()> {
         let mut deck = Vec::new();
         while wall_clock() < until {
             let mut kinds = Vec::<Kind>::new();
@@ -102,13 +102,13 @@ impl Nemesis<'_> {
                     deck = self.plan.faults.clone();
                 }
                 let place = self.schedule.below(deck.len() as u64) as usize;
-                let (kind, both) = (deck[place], deck[place].costs_a_member());
-                if (kinds.iter()).all(|other| *other != kind && !(both && other.costs_a_member())) {
+                let (kind, both) = (deck[place], deck[place].removes_a_member());
+                if (kinds.iter()).all(|other| *other != kind && !(both && other.removes_a_member())) {
                     kinds.push(deck.swap_remove(place));
                 }
             }
             // One that costs a member needs a quorum to begin and to end.
-            kinds.sort_by_key(|kind| !kind.costs_a_member());
+            kinds.sort_by_key(|kind| !kind.removes_a_member());
             let mut random = Random(self.schedule.below(u64::MAX));
             self.round(&kinds, &mut random)?;
         }
@@ -118,16 +118,16 @@ impl Nemesis<'_> {
     fn round(&mut self, kinds: &[Kind], random: &mut Random) -> Result<()> {
         let (leader, mut blows) = (self.leader(), Vec::new());
         for &kind in kinds {
-            blows.push(self.strike(kind, leader, random)?);
+            blows.push(self.begin_fault(kind, leader, random)?);
             sleep(random.span(Span(1000)).duration());
         }
         // Some outlast a lease, and some end before an election does.
         let longest = Span::seconds(random.pick(&[1, 4, 9]));
         sleep((Span(longest.0 / 2) + random.span(Span(longest.0 / 2))).duration());
-        while let Some(mut blow) = blows.pop() {
-            let mended = self.mend(&mut blow);
-            blow.record.to = wall_clock();
-            self.faults.push(blow.record);
+        while let Some(mut fault) = blows.pop() {
+            let mended = self.heal(&mut fault);
+            fault.record.to = wall_clock();
+            self.faults.push(fault.record);
             mended?;
         }
         self.restore()?;
@@ -142,7 +142,7 @@ impl Nemesis<'_> {
         self.hosts.iter().position(leads).unwrap_or(0)
     }
 
-    fn strike(&mut self, kind: Kind, leader: usize, random: &mut Random) -> Result<Blow> {
+    fn begin_fault(&mut self, kind: Kind, leader: usize, random: &mut Random) -> Result<ActiveFault> {
         let founders = self.founders();
         let any = random.pick(&founders);
         let node = random.pick(&[leader, any]);
@@ -161,12 +161,12 @@ impl Nemesis<'_> {
         };
         let moment = match kind {
             Kind::Kill | Kind::KillLeader | Kind::KillAll | Kind::Freeze | Kind::Power => {
-                self.aim(victims[0], random)
+                self.wait_for_worst_moment(victims[0], random)
             }
             _ => "",
         };
         let names: Vec<&str> = victims.iter().map(|n| &*self.hosts[*n].name).collect();
-        let mut blow = Blow {
+        let mut fault = ActiveFault {
             kind,
             filter: Filter::named(&format!("fault-{kind}")),
             wire: None,
@@ -180,15 +180,15 @@ impl Nemesis<'_> {
             },
             victims,
         };
-        let how = self.inflict(&mut blow, random)?;
+        let how = self.inject(&mut fault, random)?;
         if !how.is_empty() {
-            blow.record.detail += &format!(", {how}");
+            fault.record.detail += &format!(", {how}");
         }
-        Ok(blow)
+        Ok(fault)
     }
 
     /// May wait for a moment at which a fault does most harm, and then says which.
-    fn aim(&self, victim: usize, random: &mut Random) -> &'static str {
+    fn wait_for_worst_moment(&self, victim: usize, random: &mut Random) -> &'static str {
         let staging = self.hosts[victim].data().join("raft-staging");
         let writing = || fs::read_dir(&staging).is_ok_and(|mut files| files.next().is_some());
         // Jobs are due on whole seconds. The firing is committed 250ms before, and claimed just after.
@@ -204,54 +204,54 @@ impl Nemesis<'_> {
     }
 
     /// Says what it did, where the kind leaves a choice.
-    fn inflict(&mut self, blow: &mut Blow, random: &mut Random) -> Result<String> {
-        let (victims, first) = (&blow.victims, blow.victims[0]);
+    fn inject(&mut self, fault: &mut ActiveFault, random: &mut Random) -> Result<String> {
+        let (victims, first) = (&fault.victims, fault.victims[0]);
         let mut others: Vec<usize> = (0..self.hosts.len()).collect();
         others.retain(|host| !victims.contains(host));
-        (self.mishaps).extend(self.hosts.iter_mut().filter_map(Host::mishap));
-        match blow.kind {
+        (self.mishaps).extend(self.hosts.iter_mut().filter_map(Host::unexpected_exit));
+        match fault.kind {
             Kind::Kill | Kind::KillLeader | Kind::KillAll | Kind::Power => {
                 // All at one instant, before the first is waited for.
                 (victims.iter()).for_each(|victim| self.hosts[*victim].signal(Signal::SIGKILL));
                 for &victim in victims {
                     let host = &mut self.hosts[victim];
                     host.kill();
-                    if let (Kind::Power, Some(disk)) = (blow.kind, &host.disk) {
+                    if let (Kind::Power, Some(disk)) = (fault.kind, &host.disk) {
                         disk.lose_power()?;
                     }
                 }
             }
             Kind::Freeze => self.hosts[first].signal(Signal::SIGSTOP),
-            Kind::Partition => blow.filter.drop_both_ways(victims, &others, 100)?,
+            Kind::Partition => fault.filter.drop_both_ways(victims, &others, 100)?,
             Kind::Bridge => {
                 let bridge = &self.hosts[others.remove(0)].name;
-                blow.filter.drop_both_ways(victims, &others, 100)?;
+                fault.filter.drop_both_ways(victims, &others, 100)?;
                 return Ok(format!("joined to the rest only by {bridge}"));
             }
             Kind::OneWay if random.chance(50) => {
-                blow.filter.drop(victims, &others, 100)?;
+                fault.filter.drop(victims, &others, 100)?;
                 return Ok("unheard".into());
             }
             Kind::OneWay => {
-                blow.filter.drop(&others, victims, 100)?;
+                fault.filter.drop(&others, victims, 100)?;
                 return Ok("deaf".into());
             }
             Kind::Flap => {
                 for _ in 0..6 {
-                    blow.filter.drop_both_ways(victims, &others, 100)?;
+                    fault.filter.drop_both_ways(victims, &others, 100)?;
                     sleep(random.span(Span(800)).duration());
-                    blow.filter.lift()?;
+                    fault.filter.lift()?;
                     sleep(random.span(Span(400)).duration());
                 }
             }
             Kind::Delay => {
                 let delay = random.pick(&[20, 80, 250]);
-                blow.wire = Some(SlowWire::lay(first, delay)?);
+                fault.wire = Some(SlowWire::lay(first, delay)?);
                 return Ok(format!("{delay}ms each way"));
             }
             Kind::Loss => {
                 let percent = random.pick(&[5, 20, 40]);
-                blow.filter.drop_both_ways(victims, &others, percent)?;
+                fault.filter.drop_both_ways(victims, &others, percent)?;
                 return Ok(format!("{percent}%"));
             }
             Kind::Clock => {
@@ -259,7 +259,7 @@ impl Nemesis<'_> {
                 let ahead = random.pick(&[size, -size]);
                 self.hosts[first].set_clock(ahead)?;
                 // A clock that is further off must not be believed at all.
-                blow.record.skew = if size < 1000 { ahead } else { 0 };
+                fault.record.skew = if size < 1000 { ahead } else { 0 };
                 return Ok(format!("{ahead:+}ms"));
             }
             Kind::FullDisk => {
@@ -303,38 +303,38 @@ impl Nemesis<'_> {
     fn remove(&self, node: usize, through: usize) -> Result<()> {
         let path = format!("cluster/nodes/{}", self.hosts[node].name);
         let removed = || self.api.delete(self.url(through), &path);
-        ensure!(wait_until(PATIENCE, Span(200), removed), "{path} stayed");
+        ensure!(wait_until(RECOVERY_LIMIT, Span(200), removed), "{path} stayed");
         Ok(())
     }
 
-    fn mend(&mut self, blow: &mut Blow) -> Result<()> {
-        blow.filter.lift()?;
-        blow.wire.iter_mut().try_for_each(SlowWire::lift)?;
-        let (first, spare) = (blow.victims[0], self.spare());
+    fn heal(&mut self, fault: &mut ActiveFault) -> Result<()> {
+        fault.filter.lift()?;
+        fault.wire.iter_mut().try_for_each(SlowWire::lift)?;
+        let (first, spare) = (fault.victims[0], self.spare());
         let host = &mut self.hosts[first];
-        match blow.kind {
+        match fault.kind {
             Kind::Freeze => host.signal(Signal::SIGCONT),
             Kind::Clock => {
                 host.set_clock(0)?;
                 sleep(Span(2100).duration());
             }
             Kind::FullDisk => {
-                host.disk.as_ref().context("no disk")?.make_room()?;
+                host.disk.as_ref().context("no disk")?.free_space()?;
                 // It may be on its way out.
                 host.await_exit(Span::seconds(1));
-                self.mishaps.extend(host.mishap());
+                self.mishaps.extend(host.unexpected_exit());
                 host.excuses.retain(|excuse| *excuse != FULL);
             }
             Kind::Members if first == spare => self.retire_spare()?,
             // As its message advises. Damage that it has not met yet may still be there.
             Kind::Damage | Kind::Members => {
-                self.mishaps.extend(host.mishap());
+                self.mishaps.extend(host.unexpected_exit());
                 host.wipe()?;
                 host.excuses.clear();
             }
             _ => {}
         }
-        let mut down = blow.victims.iter().filter(|victim| **victim != spare);
+        let mut down = fault.victims.iter().filter(|victim| **victim != spare);
         down.try_for_each(|victim| self.revive(*victim))
     }
 

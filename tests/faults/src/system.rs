@@ -36,14 +36,14 @@ pub fn can_isolate() -> bool {
 }
 
 /// Takes a program as its next argument, which is killed when the calling thread ends.
-pub fn tethered() -> Command {
+pub fn dies_with_parent() -> Command {
     let mut command = Command::new("setpriv");
     command.args(["--pdeathsig", "KILL"]);
     command
 }
 
 pub fn contained(program: &Path, isolated: bool) -> Command {
-    let mut command = tethered();
+    let mut command = dies_with_parent();
     if isolated {
         command.args("unshare --net --mount --pid --kill-child --mount-proc".split(' '));
         // The shell stays as the namespace's first process, which has to reap orphans.
@@ -54,8 +54,8 @@ pub fn contained(program: &Path, isolated: bool) -> Command {
 }
 
 /// Whether the condition came to hold within that time.
-pub fn wait_until(patience: Span, every: Span, mut condition: impl FnMut() -> bool) -> bool {
-    let end = wall_clock() + patience;
+pub fn wait_until(time_limit: Span, every: Span, mut condition: impl FnMut() -> bool) -> bool {
+    let end = wall_clock() + time_limit;
     while !condition() {
         if wall_clock() > end {
             return false;

@@ -6,7 +6,7 @@ use checker::Report;
 use quorate_model::{Span, Time};
 
 use crate::Plan;
-use crate::trial::{Record, Standing};
+use crate::trial::{Record, NodeState};
 
 const LEFT: f64 = 90.0;
 const WIDTH: f64 = 1100.0;
@@ -20,11 +20,11 @@ td { padding: 1px 16px 1px 0 } line { stroke: #ddd } circle { fill: #1f5fa8; opa
 .fault { fill: #c2452d } .shade { fill: #c2452d; opacity: .07 } .heading { font-weight: bold }
 .leader { fill: #1f5fa8 } .follower { fill: #b9d2ec } .no-quorum { fill: #e9a820 } .silent { fill: #eee }";
 
-const STANDINGS: [(Standing, &str); 4] = [
-    (Standing::Leader, "leader"),
-    (Standing::Follower, "follower"),
-    (Standing::NoQuorum, "no-quorum"),
-    (Standing::Silent, "silent"),
+const NODE_STATES: [(NodeState, &str); 4] = [
+    (NodeState::Leader, "leader"),
+    (NodeState::Follower, "follower"),
+    (NodeState::NoQuorum, "no-quorum"),
+    (NodeState::Silent, "silent"),
 ];
 
 struct Chart<'a> {
@@ -36,7 +36,7 @@ struct Chart<'a> {
 }
 
 pub fn page(plan: &Plan, record: &Record, report: &Report) -> String {
-    let ends = record.glimpses.iter().map(|glimpse| glimpse.to);
+    let ends = record.samples.iter().map(|sample| sample.to);
     let mut chart = Chart {
         record,
         length: (ends.max().unwrap_or_default() - record.began).max(Span(1)),
@@ -124,18 +124,18 @@ impl Chart<'_> {
     fn nodes(&mut self) {
         self.heading("Nodes");
         self.y -= ROW;
-        for (place, (_, word)) in STANDINGS.into_iter().enumerate() {
+        for (place, (_, word)) in NODE_STATES.into_iter().enumerate() {
             let x = LEFT + 110.0 * place as f64;
             self.bar((x, x + 14.0), 14.0, word, "");
             self.text(x + 20.0, self.y + 12.0, "", &word.replace('-', " "));
         }
         self.y += ROW;
-        let glimpses = &self.record.glimpses;
-        for node in BTreeSet::from_iter(glimpses.iter().map(|glimpse| &glimpse.node)) {
-            let own = glimpses.iter().filter(|glimpse| glimpse.node == *node);
-            let bars = own.filter_map(|glimpse| {
-                let (_, word) = STANDINGS.iter().find(|each| each.0 == glimpse.standing)?;
-                Some((glimpse.from, glimpse.to, *word, *word))
+        let samples = &self.record.samples;
+        for node in BTreeSet::from_iter(samples.iter().map(|sample| &sample.node)) {
+            let own = samples.iter().filter(|sample| sample.node == *node);
+            let bars = own.filter_map(|sample| {
+                let (_, word) = NODE_STATES.iter().find(|each| each.0 == sample.node_state)?;
+                Some((sample.from, sample.to, *word, *word))
             });
             self.row(node, bars.collect());
         }

@@ -19,7 +19,7 @@ use crate::system::wait_until;
 use crate::{Plan, Random, attempts, hosts, network};
 
 /// For whatever a healed cluster must do. It takes seconds, but a loaded machine must not fail.
-pub const PATIENCE: Span = Span::seconds(150);
+pub const RECOVERY_LIMIT: Span = Span::seconds(150);
 /// If the trial itself is held up this long, so may the nodes have been.
 const STALL: Span = Span(500);
 
@@ -30,20 +30,20 @@ pub struct Record {
     /// Why the trial could not get as far as reading the cluster's history, or past it.
     pub cut_short: Option<String>,
     /// For the timeline alone.
-    pub glimpses: Vec<Glimpse>,
+    pub samples: Vec<StatusSample>,
 }
 
 /// What one node said of the cluster, between two times.
 #[derive(Serialize, Deserialize)]
-pub struct Glimpse {
+pub struct StatusSample {
     pub node: String,
     pub from: Time,
     pub to: Time,
-    pub standing: Standing,
+    pub node_state: NodeState,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Standing {
+pub enum NodeState {
     Leader,
     Follower,
     NoQuorum,
@@ -103,7 +103,7 @@ pub fn run(plan: &Plan, folder: &Path) -> Result<Record> {
             scope.spawn(|| trial.watch(name, url));
         }
         scope.spawn(|| trial.watch_for_stalls());
-        let outcome = trial.conduct(&mut nemesis);
+        let outcome = trial.run_phases(&mut nemesis);
         trial.over.store(true, Ordering::Relaxed);
         outcome
     });
@@ -111,32 +111,32 @@ pub fn run(plan: &Plan, folder: &Path) -> Result<Record> {
     let history = &mut record.history;
     history.faults.append(&mut nemesis.faults);
     history.mishaps.append(&mut nemesis.mishaps);
-    let exits = nemesis.hosts.iter_mut().filter_map(hosts::Host::mishap);
+    let exits = nemesis.hosts.iter_mut().filter_map(hosts::Host::unexpected_exit);
     history.mishaps.extend(exits);
     record.cut_short = outcome.err().map(|error| format!("{error:#}"));
     Ok(record)
 }
 
 impl Trial<'_> {
-    fn conduct(&self, nemesis: &mut Nemesis) -> Result<()> {
+    fn run_phases(&self, nemesis: &mut Nemesis) -> Result<()> {
         nemesis.restore()?;
         let opening = self.workload.lock().opening();
-        self.insist(opening)?;
+        self.call_until_answered(opening)?;
         scope(|scope| {
             for url in &self.urls {
-                scope.spawn(|| self.be_a_client(url));
+                scope.spawn(|| self.run_client(url));
             }
             scope.spawn(|| self.sample_digests());
-            let outcome = nemesis.rage(wall_clock() + nemesis.plan.duration);
+            let outcome = nemesis.run_until(wall_clock() + nemesis.plan.duration);
             self.healed.store(true, Ordering::Relaxed);
             outcome
         })?;
-        attempts::hurry(self.work)?;
+        attempts::finish_at_once(self.work)?;
         let closing = self.workload.lock().closing();
-        self.insist(closing)?;
+        self.call_until_answered(closing)?;
         self.record.lock().history.healed = wall_clock();
         self.await_recovery(&nemesis.hosts)?;
-        let agreed = wait_until(PATIENCE, Span(330), || self.take_digests());
+        let agreed = wait_until(RECOVERY_LIMIT, Span(330), || self.take_digests());
         ensure!(agreed, "the nodes never stood at one index of the log");
         Ok(())
     }
@@ -150,9 +150,9 @@ impl Trial<'_> {
     }
 
     /// Repeats each call until it is answered.
-    fn insist(&self, asks: Vec<(Name, Ask)>) -> Result<()> {
+    fn call_until_answered(&self, asks: Vec<(Name, Ask)>) -> Result<()> {
         for (job, ask) in asks {
-            let answered = wait_until(PATIENCE, Span(500), || {
+            let answered = wait_until(RECOVERY_LIMIT, Span(500), || {
                 let told = self.call(&self.urls[0], job.clone(), ask.clone());
                 !matches!(told, Told::Unknown | Told::Refused)
             });
@@ -161,7 +161,7 @@ impl Trial<'_> {
         Ok(())
     }
 
-    fn be_a_client(&self, url: &str) {
+    fn run_client(&self, url: &str) {
         let pause = Span(40 * self.urls.len() as u64);
         for turn in (0..).take_while(|_| !self.healed.load(Ordering::Relaxed)) {
             let (job, ask) = self.workload.lock().next(wall_clock());
@@ -176,15 +176,15 @@ impl Trial<'_> {
 
     /// Gathers until the cluster owes nothing, or the time is up. The checker then says what is owed.
     fn await_recovery(&self, hosts: &[hosts::Host]) -> Result<()> {
-        let (end, jobs) = (wall_clock() + PATIENCE, self.jobs());
+        let (end, jobs) = (wall_clock() + RECOVERY_LIMIT, self.jobs());
         loop {
             sleep(Span::seconds(2).duration());
-            self.insist(jobs.iter().map(|job| (job.clone(), Ask::Get)).collect())?;
+            self.call_until_answered(jobs.iter().map(|job| (job.clone(), Ask::Get)).collect())?;
             let (asked, mut runs) = (wall_clock(), Vec::new());
             for job in &jobs {
                 self.release_orphans(job, hosts);
                 let mut listed = None;
-                wait_until(PATIENCE, Span(500), || {
+                wait_until(RECOVERY_LIMIT, Span(500), || {
                     listed = self.api.runs(&self.urls[0], job);
                     listed.is_some()
                 });
@@ -263,18 +263,18 @@ impl Trial<'_> {
         while !self.over.load(Ordering::Relaxed) {
             let from = wall_clock();
             let view = self.api.get::<wire::Cluster>(url, "cluster");
-            let standing = match view.map(|view| view.leader) {
-                Some(Some(leader)) if leader == name => Standing::Leader,
-                Some(Some(_)) => Standing::Follower,
-                Some(None) => Standing::NoQuorum,
-                None => Standing::Silent,
+            let node_state = match view.map(|view| view.leader) {
+                Some(Some(leader)) if leader == name => NodeState::Leader,
+                Some(Some(_)) => NodeState::Follower,
+                Some(None) => NodeState::NoQuorum,
+                None => NodeState::Silent,
             };
             sleep(Span(500).duration());
-            self.record.lock().glimpses.push(Glimpse {
+            self.record.lock().samples.push(StatusSample {
                 node: name.into(),
                 from,
                 to: wall_clock(),
-                standing,
+                node_state,
             });
         }
     }

@@ -25,7 +25,7 @@ pub use receiver::{Delivery, Receiver};
 pub use serde_json::{Value, json};
 
 /// Long enough for a busy machine: a test that passes never waits it out.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> =
     LazyLock::new(|| tokio::runtime::Runtime::new().expect("a runtime"));
@@ -60,13 +60,13 @@ impl<T, E: std::fmt::Debug> Outcome for Result<T, E> {
 /// Waits until the condition holds, and gives its value.
 #[track_caller]
 pub fn eventually<O: Outcome>(what: &str, condition: impl FnMut() -> O) -> O::Value {
-    eventually_within(PATIENCE, what, condition)
+    eventually_within(TIME_LIMIT, what, condition)
 }
 
 /// The same, for work that is long by nature.
 #[track_caller]
 pub fn eventually_within<O: Outcome>(
-    patience: Duration,
+    time_limit: Duration,
     what: &str,
     mut condition: impl FnMut() -> O,
 ) -> O::Value {
@@ -74,8 +74,8 @@ pub fn eventually_within<O: Outcome>(
     loop {
         match condition().met() {
             Ok(value) => return value,
-            Err(seen) if start.elapsed() > patience => {
-                panic!("waited {patience:?} in vain for: {what}{seen}")
+            Err(seen) if start.elapsed() > time_limit => {
+                panic!("waited {time_limit:?} in vain for: {what}{seen}")
             }
             Err(_) => std::thread::sleep(Duration::from_millis(25)),
         }

@@ -71,7 +71,7 @@ impl Cli {
             .stdout(sink.unwrap_or_else(|| append(&stdout).into()));
         self.0.stderr(append(&stderr));
         Process {
-            child: spawn_tied(self.0),
+            child: spawn_dying_with_test(self.0),
             stdout,
             stderr,
         }
@@ -166,7 +166,7 @@ fn binary() -> PathBuf {
 }
 
 /// Linux kills the child when the thread that started it ends, so one lasting thread starts all.
-fn spawn_tied(mut command: Command) -> Child {
+fn spawn_dying_with_test(mut command: Command) -> Child {
     type Order = (Command, mpsc::Sender<std::io::Result<Child>>);
     static PARENT: LazyLock<mpsc::Sender<Order>> = LazyLock::new(|| {
         let (orders, queue) = mpsc::channel::<Order>();

@@ -1,7 +1,7 @@
 //! Every route's handler, and the table that says who may call it.
 //!
 //! A handler's name is its OpenAPI operation id, and its doc comment is the operation's summary.
-//! A handler is served only through its row in `table`, so none can lack an access rule. The one
+//! A handler is served only through its row in the table, so none can lack an access rule. The one
 //! exception is `/health`, which needs no token.
 
 mod apply;
@@ -23,109 +23,120 @@ mod worker;
 
 use std::sync::LazyLock;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use axum::{Json, Router};
 use quorate_api::wire::{self, ProblemCode};
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self as spec, Ref, RefOr, Schema};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::error::Error;
-use super::operation::{RouteKind, guarded};
+use super::operation::{Route, RouteKind};
 use crate::server::auth::Permission;
 use crate::server::cluster::Cluster;
 
-#[derive(OpenApi)]
-#[openapi(
-    info(
-        title = "Quorate",
-        description = "Any node answers any call, and reads are linearizable. Each operation's \
-            security requirements list the roles that may call it."
-    ),
-    paths(health),
-    components(schemas(wire::Problem, wire::Stamp, wire::Notification))
-)]
-struct Document;
+/// Lists each handler once, for both the OpenAPI document and the router.
+macro_rules! route_table {
+    ($($permission:ident, $kind:ident, $module:ident::$handler:ident;)*) => {
+        #[derive(OpenApi)]
+        #[openapi(
+            info(
+                title = "Quorate",
+                description = "Any node answers any call, and reads are linearizable. Each operation's \
+                    security requirements list the roles that may call it."
+            ),
+            paths(health, $($module::$handler),*),
+            components(schemas(wire::Problem, wire::Stamp, wire::Notification))
+        )]
+        struct Document;
 
-pub(super) fn table() -> OpenApiRouter {
-    use Permission::*;
-    use RouteKind::*;
-    let table = [
-        (Read, Local, routes!(cluster::get_cluster)),
-        (ReadMetrics, Local, routes!(metrics::get_metrics)),
-        (ClusterAdmin, Local, routes!(cluster::get_digest)),
-        (ClusterAdmin, Global, routes!(cluster::remove_node)),
-        (ClusterAdmin, Global, routes!(cluster::transfer_leadership)),
-        (ClusterAdmin, Global, routes!(cluster::repair_cursors)),
-        (ClusterAdmin, Global, routes!(cluster::resume_restored)),
-        (ClusterAdmin, Global, routes!(cluster::get_backup)),
-        (Read, List, routes!(cluster::list_workers)),
-        (ClusterAdmin, Global, routes!(cluster::forget_worker)),
-        (WriteHandlerJobs, Scoped, routes!(apply::apply_file)),
-        (WriteHandlerJobs, Scoped, routes!(apply::put_jobs)),
-        (WriteHandlerJobs, Scoped, routes!(apply::put_job)),
-        (WriteHandlerJobs, Scoped, routes!(apply::delete_job)),
-        (Read, List, routes!(jobs::list_jobs)),
-        (Read, Scoped, routes!(jobs::get_job)),
-        (Read, Scoped, routes!(jobs::get_next)),
-        (Read, List, routes!(jobs::list_changes)),
-        (Read, Scoped, routes!(jobs::get_why)),
-        (Read, Scoped, routes!(preview::get_preview)),
-        (Read, Scoped, routes!(overview::get_overview)),
-        (Read, List, routes!(summary::list_summaries)),
-        (Read, List, routes!(summary::list_namespaces)),
-        (Read, Scoped, routes!(summary::get_graph)),
-        (Operate, Scoped, routes!(control::pause_job)),
-        (Operate, Scoped, routes!(control::resume_job)),
-        (Operate, Scoped, routes!(control::trigger_job)),
-        (Operate, Scoped, routes!(control::release_holds)),
-        (Operate, Scoped, routes!(control::backfill_job)),
-        (Operate, Scoped, routes!(control::cancel_backfill)),
-        (Read, List, routes!(runs::list_runs)),
-        (Read, List, routes!(runs::list_job_runs)),
-        (Read, Scoped, routes!(runs::get_run)),
-        (Read, Scoped, routes!(logs::get_logs)),
-        (Operate, Scoped, routes!(runs::cancel_run)),
-        (Operate, Scoped, routes!(runs::rerun_run)),
-        (Read, List, routes!(timers::list_timers)),
-        (Read, Scoped, routes!(timers::get_timer)),
-        (WriteHandlerJobs, Scoped, routes!(timers::put_timers)),
-        (WriteHandlerJobs, Scoped, routes!(timers::put_timer)),
-        (WriteHandlerJobs, Scoped, routes!(timers::cancel_timers)),
-        (WriteHandlerJobs, Scoped, routes!(timers::cancel_timer)),
-        (Operate, Scoped, routes!(timers::replay_timers)),
-        (Read, List, routes!(calendars::list_calendars)),
-        (Read, Scoped, routes!(calendars::get_calendar)),
-        (WriteAnyJob, Scoped, routes!(calendars::put_calendar)),
-        (WriteAnyJob, Scoped, routes!(calendars::delete_calendar)),
-        (Read, Scoped, routes!(events::get_events)),
-        (RunWork, Worker, routes!(worker::poll)),
-        (RunWork, Worker, routes!(worker::update)),
-        (RunWork, Worker, routes!(worker::upload)),
-        (WriteHandlerJobs, Worker, routes!(worker::declare)),
-        (ClusterAdmin, GlobalList, routes!(tokens::list_tokens)),
-        (ClusterAdmin, Global, routes!(tokens::create_token)),
-        (ClusterAdmin, Global, routes!(tokens::revoke_token)),
-        (Read, Local, routes!(session::sign_in)),
-        (AnyToken, Local, routes!(session::sign_out)),
-        (AnyToken, Local, routes!(tokens::get_me)),
-        (AnyToken, Local, routes!(get_openapi)),
-    ];
-    let add = |router: OpenApiRouter, (permission, kind, route)| {
-        router.routes(guarded(permission, kind, route))
+        fn routes() -> Vec<Route> {
+            vec![$(Route::new(
+                Permission::$permission,
+                RouteKind::$kind,
+                stringify!($handler),
+                $module::$handler,
+            )),*]
+        }
     };
-    table
-        .into_iter()
-        .fold(OpenApiRouter::with_openapi(Document::openapi()), add)
+}
+
+route_table! {
+    Read, Local, cluster::get_cluster;
+    ReadMetrics, Local, metrics::get_metrics;
+    ClusterAdmin, Local, cluster::get_digest;
+    ClusterAdmin, Global, cluster::remove_node;
+    ClusterAdmin, Global, cluster::transfer_leadership;
+    ClusterAdmin, Global, cluster::repair_cursors;
+    ClusterAdmin, Global, cluster::resume_restored;
+    ClusterAdmin, Global, cluster::get_backup;
+    Read, List, cluster::list_workers;
+    ClusterAdmin, Global, cluster::forget_worker;
+    WriteHandlerJobs, Scoped, apply::apply_file;
+    WriteHandlerJobs, Scoped, apply::put_jobs;
+    WriteHandlerJobs, Scoped, apply::put_job;
+    WriteHandlerJobs, Scoped, apply::delete_job;
+    Read, List, jobs::list_jobs;
+    Read, Scoped, jobs::get_job;
+    Read, Scoped, jobs::get_next;
+    Read, List, jobs::list_changes;
+    Read, Scoped, jobs::get_why;
+    Read, Scoped, preview::get_preview;
+    Read, Scoped, overview::get_overview;
+    Read, List, summary::list_summaries;
+    Read, List, summary::list_namespaces;
+    Read, Scoped, summary::get_graph;
+    Operate, Scoped, control::pause_job;
+    Operate, Scoped, control::resume_job;
+    Operate, Scoped, control::trigger_job;
+    Operate, Scoped, control::release_holds;
+    Operate, Scoped, control::backfill_job;
+    Operate, Scoped, control::cancel_backfill;
+    Read, List, runs::list_runs;
+    Read, List, runs::list_job_runs;
+    Read, Scoped, runs::get_run;
+    Read, Scoped, logs::get_logs;
+    Operate, Scoped, runs::cancel_run;
+    Operate, Scoped, runs::rerun_run;
+    Read, List, timers::list_timers;
+    Read, Scoped, timers::get_timer;
+    WriteHandlerJobs, Scoped, timers::put_timers;
+    WriteHandlerJobs, Scoped, timers::put_timer;
+    WriteHandlerJobs, Scoped, timers::cancel_timers;
+    WriteHandlerJobs, Scoped, timers::cancel_timer;
+    Operate, Scoped, timers::replay_timers;
+    Read, List, calendars::list_calendars;
+    Read, Scoped, calendars::get_calendar;
+    WriteAnyJob, Scoped, calendars::put_calendar;
+    WriteAnyJob, Scoped, calendars::delete_calendar;
+    Read, Scoped, events::get_events;
+    RunWork, Worker, worker::poll;
+    RunWork, Worker, worker::update;
+    RunWork, Worker, worker::upload;
+    WriteHandlerJobs, Worker, worker::declare;
+    ClusterAdmin, GlobalList, tokens::list_tokens;
+    ClusterAdmin, Global, tokens::create_token;
+    ClusterAdmin, Global, tokens::revoke_token;
+    Read, Local, session::sign_in;
+    AnyToken, Local, session::sign_out;
+    AnyToken, Local, tokens::get_me;
+    AnyToken, Local, self::get_openapi;
+}
+
+/// The routes behind their access rules, and the document that describes them.
+pub(super) fn build() -> (Router, spec::OpenApi) {
+    let (mut router, mut document) = (Router::new(), Document::openapi());
+    for route in routes() {
+        router = route.add_to(router, &mut document);
+    }
+    (router, document)
 }
 
 /// The OpenAPI document, which `docs/openapi.json` is a copy of.
 pub fn openapi() -> spec::OpenApi {
-    let mut document = table().into_openapi();
+    let (_, mut document) = build();
     // A timer's key may hold `/`, which the router spells with a star and OpenAPI cannot.
     let paths = std::mem::take(&mut document.paths.paths).into_iter();
     document.paths.paths = paths
