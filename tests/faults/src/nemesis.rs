@@ -116,19 +116,19 @@ impl Nemesis<'_> {
     }
 
     fn round(&mut self, kinds: &[Kind], random: &mut Random) -> Result<()> {
-        let (leader, mut blows) = (self.leader(), Vec::new());
+        let (leader, mut active) = (self.leader(), Vec::new());
         for &kind in kinds {
-            blows.push(self.begin_fault(kind, leader, random)?);
+            active.push(self.begin_fault(kind, leader, random)?);
             sleep(random.span(Span(1000)).duration());
         }
         // Some outlast a lease, and some end before an election does.
         let longest = Span::seconds(random.pick(&[1, 4, 9]));
         sleep((Span(longest.0 / 2) + random.span(Span(longest.0 / 2))).duration());
-        while let Some(mut fault) = blows.pop() {
-            let mended = self.heal(&mut fault);
+        while let Some(mut fault) = active.pop() {
+            let healed = self.heal(&mut fault);
             fault.record.to = wall_clock();
             self.faults.push(fault.record);
-            mended?;
+            healed?;
         }
         self.restore()?;
         sleep((Span(500) + random.span(Span(1000))).duration());
