@@ -76,8 +76,10 @@ impl AlertSender {
         timeout(SHUTDOWN_GRACE, deliveries.join_all()).await.ok();
     }
 
+    /// The destinations whose next message this node should send now.
     fn due(&self, busy: &BTreeSet<Arc<Destination>>) -> Vec<Arc<Destination>> {
-        // Not borrowed across the match: the status reads the same lock, and a writer may wait between.
+        // Cloned so that the borrow ends here: `node_names` takes the same lock, and would deadlock
+        // behind a waiting writer.
         let leader = self.cluster.replica().leader().borrow().clone();
         let due_by = match leader {
             None => return Vec::new(),
@@ -102,7 +104,8 @@ impl AlertSender {
         destination
     }
 
-    /// Sends the destination's next message. Says whether it got through, or `None` if there was no message to take.
+    /// Sends the destination's next message. Says whether it got through, or `None` if there was no
+    /// message to take.
     async fn send_next(&self, destination: &Arc<Destination>) -> Option<bool> {
         let random = ring::rand::generate(&ring::rand::SystemRandom::new()).ok()?;
         let sender = u64::from_le_bytes(random.expose());
@@ -144,7 +147,7 @@ impl AlertSender {
         Some(delivered)
     }
 
-    /// A URL that has been corrected, or whose jobs are gone, is not worth a day of attempts.
+    /// Whether any job in the message still sends to the destination. If none does, retries stop.
     fn is_still_named(&self, destination: &Destination, message: &AlertMessage) -> bool {
         self.cluster.peek(|state| {
             let jobs = message

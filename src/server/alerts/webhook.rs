@@ -89,8 +89,8 @@ impl Post {
         let mut headers = HeaderMap::new();
         headers.insert("idempotency-key", id.try_into()?);
         let post = JsonPost {
-            // A pooled connection that was closed while idle would leave the message in doubt. Chats
-            // are outside, so a proxy counts, but a proxy cannot reach this host's loopback.
+            // A pooled connection that was closed while idle would leave the message in doubt.
+            // Chats are outside, so a proxy counts, but a proxy cannot reach this host's loopback.
             via: match is_loopback(&self.url)? {
                 true => Via::NewConnection,
                 false => Via::EnvironmentProxy,

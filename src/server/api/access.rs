@@ -56,7 +56,8 @@ enum TokenCheck {
     NoQuorum,
 }
 
-/// Finds out who is calling. It covers unknown paths too, so that a stranger learns nothing of the routes.
+/// Finds out who is calling. It covers unknown paths too, so that a stranger learns nothing of the
+/// routes.
 pub(super) async fn authenticate(
     State(api): State<ApiState>,
     mut request: Request,

@@ -119,7 +119,8 @@ impl RequestContext {
         Ok(found.ok_or_else(|| Refusal::no_run(id))?)
     }
 
-    /// Works on the state with every write that was acknowledged before the call, unless it is `stale`.
+    /// Works on the state with every write that was acknowledged before the call, unless it is
+    /// `stale`.
     pub(super) async fn read<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&RequestContext, &State) -> Result<T> + Send + 'static,
@@ -198,7 +199,8 @@ impl RequestContext {
         })
     }
 
-    /// The first page of `items`. `show` gives an item's sort key, its rough size in bytes, and its body.
+    /// The first page of `items`. `show` gives an item's sort key, its rough size in bytes, and its
+    /// body.
     pub(super) fn page<I, P: Serialize, T>(
         &self,
         items: impl Iterator<Item = I>,

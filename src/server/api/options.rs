@@ -43,7 +43,8 @@ impl Options {
         )
     }
 
-    /// It goes by how `bind` is spelled, so a client that reads the node's file comes to the same answer.
+    /// Decided from the text of `bind`, without resolving it, so that a client that reads the
+    /// node's file comes to the same answer.
     fn is_secure(&self) -> bool {
         match self.tls {
             Tls::Automatic => !is_loopback(host_of(&self.bind)),

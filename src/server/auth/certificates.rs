@@ -1,5 +1,5 @@
-//! The cluster's own CA, and the certificates that it gives to nodes. The keys are ECDSA P-256, which
-//! every client accepts.
+//! The cluster's own CA, and the certificates that it gives to nodes. The keys are ECDSA P-256,
+//! which every client accepts.
 
 use p256::ecdsa::signature::Signer;
 use p256::ecdsa::{Signature, SigningKey};
@@ -16,7 +16,8 @@ const VALID_BEFORE: Span = Span::days(30);
 /// Some clients refuse a certificate that lasts much over a year. A node makes itself new ones.
 const VALID_AFTER: Span = Span::days(365);
 
-/// Signs without randomness (RFC 6979), so the CA's certificate is the same bytes wherever it is made.
+/// Signs without randomness (RFC 6979), so the CA's certificate is the same bytes wherever it is
+/// made.
 struct CaKey {
     private: SigningKey,
     public: Vec<u8>,

@@ -60,7 +60,8 @@ pub(super) enum Credential {
     Invalid,
 }
 
-/// Recognizes the two credentials that follow from the secret: the admin token, and session cookies.
+/// Recognizes the two credentials that follow from the secret: the admin token, and session
+/// cookies.
 #[derive(Clone)]
 pub(super) struct Authenticator {
     admin: [u8; 32],

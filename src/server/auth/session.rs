@@ -1,8 +1,8 @@
 //! Session cookies, which a browser sends in place of a token.
 //!
-//! A cookie's text names the token by digest and is signed with a key that follows from the cluster's
-//! secret. So any node accepts it, and one without a quorum can still sign a person in. Only
-//! signing out is a write.
+//! A cookie's text names the token by digest and is signed with a key that follows from the
+//! cluster's secret. So any node accepts it, and one without a quorum can still sign a person in.
+//! Only signing out is a write.
 
 use quorate_model::{SignIn, Time};
 use quorate_raft::Secret;

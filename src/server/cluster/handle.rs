@@ -132,7 +132,8 @@ impl Cluster {
             self.check_room()?;
         }
         let deadline = tokio::time::Instant::now() + DEADLINE;
-        // A node that is still joining may have filled in its own zone, where the cluster has another.
+        // A node that is still joining may have filled in its own zone, where the cluster has
+        // another.
         if self.replica.founding_settings().is_none()
             && (self.read().await.is_err() || self.timezone() != self.node.timezone)
         {

@@ -34,9 +34,11 @@ use crate::server::xxl::{self, Executors};
 
 const DISK_CHECK_INTERVAL: std::time::Duration = std::time::Duration::from_millis(200);
 
-/// Runs until `stop`, then hands over the lead and drains. An error means that it stopped by itself.
+/// Runs until `stop`, then hands over the lead and drains. An error means that it stopped by
+/// itself.
 ///
-/// The future is boxed so that the server is compiled here, and not again in the crate that awaits it.
+/// The future is boxed so that the server is compiled here, and not again in the crate that awaits
+/// it.
 pub fn run(config: Config, stop: CancellationToken) -> LocalBoxFuture<'static, anyhow::Result<()>> {
     Box::pin(serve(config, stop))
 }

@@ -1,4 +1,5 @@
-//! The executors that jobs name in `xxl.addresses`. They never register, so the leader looks for them.
+//! The executors that jobs name in `xxl.addresses`. They never register, so the leader looks for
+//! them.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,5 @@
-//! What executors call: `registry`, `registryRemove` and `callback`, under both of XXL-JOB's prefixes.
+//! What executors call: `registry`, `registryRemove` and `callback`, under both of XXL-JOB's
+//! prefixes.
 //!
 //! Executors read a refusal from `code` and `msg`, and take any HTTP status but 200 as no answer.
 

@@ -42,7 +42,8 @@ impl Proxies {
         }
     }
 
-    /// Takes over the executors that the state knows, then keeps the fixed ones up to date until dropped.
+    /// Takes over the executors that the state knows, then keeps the fixed ones up to date until
+    /// dropped.
     pub(super) async fn run(&self) {
         let known = |state: &State| Vec::from_iter(state.workers().filter_map(executor));
         for (group, address) in self.term.cluster.peek(known) {
@@ -87,7 +88,8 @@ impl Proxies {
                 Some(answer.map_err(|rejection| rejection.to_string()))
             }
             ExecutorNotice::Ended(results) => {
-                // An attempt's first result counts. A map keeps the last of equal keys, hence `rev`.
+                // An attempt's first result counts. A map keeps the last of equal keys, hence
+                // `rev`.
                 let results = BTreeMap::from_iter(results.into_iter().rev());
                 let owned = self.term.cluster.peek(|state| owners(state, results));
                 let mut answers = Vec::new();

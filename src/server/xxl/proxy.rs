@@ -104,6 +104,7 @@ pub(super) struct Proxy {
     caller: Caller,
     profile: Arc<Profile>,
     address: Name,
+    /// The executor is offered work while either of these two is in the future.
     registered_until: Time,
     listed_until: Time,
     /// The executor answered its last `/beat`.
@@ -120,6 +121,7 @@ pub(super) struct Proxy {
     /// The jobs with a claim or a call under way.
     busy: BTreeSet<u32>,
     reports: Reports,
+    /// Registrations and removals, which are acknowledged once the state shows them.
     registrations: Vec<oneshot::Sender<Result<(), WorkerRejection>>>,
     sent: Option<SentUpdate>,
 }
@@ -151,7 +153,7 @@ impl Proxy {
         Proxy {
             term,
             client,
-            // A restart cannot be told from a heartbeat, so an executor has one incarnation for good.
+            // A restart cannot be told from a heartbeat, so the incarnation never changes.
             caller: Caller {
                 worker: name,
                 incarnation: (known.as_ref()).map_or_else(random, |worker| worker.incarnation),

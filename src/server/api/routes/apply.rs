@@ -1,4 +1,5 @@
-//! Creating, changing and deleting jobs. Every route here becomes one `quorate_engine::Apply`, all or none.
+//! Creating, changing and deleting jobs. Every route here becomes one `quorate_engine::Apply`, all
+//! or none.
 
 use std::collections::BTreeSet;
 

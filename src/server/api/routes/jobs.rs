@@ -211,8 +211,8 @@ pub(super) async fn list_changes(
 ) -> Reply<Page<wire::Change>> {
     context
         .read(move |context, state| {
-            // A change's place is its revision, its time, and its turn in that instant. Old changes are
-            // dropped from the middle, which would shift a plain index.
+            // A change's place is its revision, its time, and its turn in that instant. Old changes
+            // are dropped from the middle, which would shift a plain index.
             let changes = context.job(state, &name)?.history().changes();
             let instants = changes.chunk_by(|a, b| (a.revision, a.at) == (b.revision, b.at));
             let placed = instants.flat_map(|same| {

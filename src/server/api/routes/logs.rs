@@ -201,7 +201,8 @@ impl OutputReader {
         }
     }
 
-    /// Holds one chunk at a time. It ends with an error, which the client sees, if output is missing.
+    /// Holds one chunk at a time. It ends with an error, which the client sees, if output is
+    /// missing.
     fn stream(
         self,
         attempt: Attempt,

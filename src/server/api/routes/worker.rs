@@ -139,7 +139,8 @@ pub(super) async fn declare(Extension(context): Authorized, body: Body) -> Reply
     }))
 }
 
-/// Who the cluster takes this process for. The token is looked at again, as a body can be held back.
+/// The worker's identity in the cluster. This checks the token again, since a client can hold its
+/// body back until after the token is revoked.
 fn identify(context: &RequestContext, worker: &str, incarnation: &str) -> Result<protocol::Caller> {
     context.recheck_token()?;
     if !INCARNATION_BYTES.contains(&incarnation.len()) {

@@ -37,7 +37,8 @@ pub struct Config {
     pub raft_bind: String,
     pub peers: Vec<String>,
     pub secret: Secret,
-    /// The folder of the secrets that jobs name. It does not hold the cluster's secret or the TLS key.
+    /// The folder of the secrets that jobs name. It does not hold the cluster's secret or the TLS
+    /// key.
     pub secrets_dir: PathBuf,
     pub shell: bool,
     pub timezone: Name,
@@ -152,7 +153,8 @@ fn xxl(file: &NodeFile) -> Result<Option<XxlConfig>> {
     }))
 }
 
-/// Whoever may write a job can read any file in this folder, so the node's own keys must not be there.
+/// Whoever may write a job can read any file in this folder, so the node's own keys must not be
+/// there.
 fn secrets_dir(file: &NodeFile) -> Result<PathBuf> {
     let stated = file.optional("secrets_dir", Ok::<String, String>)?;
     let folder = (file.path(stated.unwrap_or_else(|| DEFAULT_SECRETS_DIR.to_owned())))
