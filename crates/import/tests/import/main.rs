@@ -1,5 +1,11 @@
 //! The importers, from the text of a file to jobs and remarks.
 
+#![expect(
+    clippy::disallowed_methods,
+    clippy::disallowed_types,
+    reason = "the tests read sample files, and run an imported command"
+)]
+
 mod crontab;
 mod elasticjob;
 mod quartz;
