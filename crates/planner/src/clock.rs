@@ -5,7 +5,7 @@ use quorate_model::{Span, Time};
 /// A majority's clocks must be this near the leader's.
 const CLOCK_TOLERANCE: Span = Span::seconds(1);
 /// The wall clock has jumped once it is this far from where the steady clock puts it.
-const JUMP: u64 = 250;
+const JUMP_MS: u64 = 250;
 
 /// Due times go by the wall clock, and silence by the steady one, whose zero means nothing.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,13 +19,34 @@ impl Now {
         (earlier.wall + (self.steady - earlier.steady))
             .0
             .abs_diff(self.wall.0)
-            > JUMP
+            > JUMP_MS
     }
 }
 
-/// Whether a majority of `voters` agree with the leader, given how many milliseconds ahead each of
-/// those that answered is. The leader counts itself, with zero.
-pub fn agrees(offsets: impl Iterator<Item = i64>, voters: usize) -> bool {
+pub enum ClockComparison {
+    Agreed,
+    /// Too few voters have answered to tell.
+    Unknown,
+    Outvoted,
+}
+
+/// `offsets` are how many milliseconds ahead of the leader each other voter that answered is.
+pub fn compare_clocks(
+    offsets: impl ExactSizeIterator<Item = i64>,
+    voters: usize,
+) -> ClockComparison {
+    let answers = offsets.len();
+    if agrees(offsets.chain([0]), voters) {
+        ClockComparison::Agreed
+    } else if answers < voters / 2 {
+        ClockComparison::Unknown
+    } else {
+        ClockComparison::Outvoted
+    }
+}
+
+/// `offsets` includes the leader's own, which is zero.
+fn agrees(offsets: impl Iterator<Item = i64>, voters: usize) -> bool {
     offsets
         .filter(|offset| offset.unsigned_abs() <= CLOCK_TOLERANCE.0)
         .count()

@@ -1,4 +1,5 @@
-//! Which due times become runs, and which are passed over. Triggers are evaluated here alone.
+//! Which due times become runs, and which are skipped as missed. No other part of the leader
+//! evaluates a trigger.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,9 +8,8 @@ use quorate_engine::{CursorPosition, Decision, Job, State};
 use quorate_model::{Calendar, Missed, Placement, Span, Spec, Time, Timing, Trigger};
 use quorate_schedule::Schedule;
 
-use super::BATCH;
-use super::placement::Seat;
-use super::roster::Roster;
+use crate::liveness::Liveness;
+use crate::placement::ShardToPlace;
 
 /// Runs that are past their grace start this far apart, across the cluster.
 const CATCH_UP_GAP: Span = Span(2);
@@ -19,7 +19,7 @@ const BROKEN_RETRY: Span = Span::seconds(10);
 const CACHED_SCHEDULES: usize = 20_000;
 
 #[derive(Default)]
-pub(super) struct Firing {
+pub(crate) struct Firing {
     schedules: Schedules,
     /// When the next run that is past its grace may start.
     catch_up: Time,
@@ -38,25 +38,27 @@ struct Compiled {
 }
 
 impl Firing {
-    pub fn plan(
+    /// Adds decisions for the jobs that are due, earliest first, up to about `limit` shards.
+    pub(crate) fn plan(
         &mut self,
         state: &State,
-        roster: &mut Roster,
+        liveness: &mut Liveness,
         now: Time,
+        limit: usize,
         decisions: &mut Vec<Decision>,
     ) {
-        let mut room = BATCH;
+        let mut budget = limit;
         for job in state
             .due()
             .take_while(|(time, _)| *time <= now)
             .filter_map(|(_, id)| state.job(id))
         {
             let before = decisions.len();
-            self.plan_job(state, job, roster, now, &mut room, decisions);
+            self.plan_job(state, job, liveness, now, &mut budget, decisions);
             if decisions.len() == before {
                 decisions.push(Decision::Wake(job.id()));
             }
-            if room == 0 || decisions.len() >= BATCH {
+            if budget == 0 || decisions.len() >= limit {
                 return;
             }
         }
@@ -66,9 +68,9 @@ impl Firing {
         &mut self,
         state: &State,
         job: &Job,
-        roster: &mut Roster,
+        liveness: &mut Liveness,
         now: Time,
-        room: &mut usize,
+        budget: &mut usize,
         decisions: &mut Vec<Decision>,
     ) {
         let is_due = |cursor| match cursor {
@@ -117,10 +119,10 @@ impl Firing {
         if is_due(cursor).is_none() {
             advance(&mut cursor, first_after(from), None);
         }
-        // The job's own time, in which jitter has been taken off.
+        // Due times do not include the job's jitter, so it is taken off the time that they are compared with.
         let present = now - spec.offset();
         if let Some(missed @ (through, _)) =
-            is_due(cursor).and_then(|due| passed_over(job, &schedule, due, present))
+            is_due(cursor).and_then(|due| missed_range(job, &schedule, due, present))
         {
             advance(&mut cursor, following(through), Some(missed));
         }
@@ -128,10 +130,10 @@ impl Firing {
         while let Some(due) = is_due(cursor) {
             turn += 1;
             cursor = following(due);
-            let mut pause = Span::ZERO;
+            let mut start_delay = Span::ZERO;
             if due + spec.grace < present {
-                pause = self.catch_up - now;
-                self.catch_up = now + pause + CATCH_UP_GAP;
+                start_delay = self.catch_up - now;
+                self.catch_up = now + start_delay + CATCH_UP_GAP;
             }
             // With `every`, apply makes a shard for each worker that it expects.
             let shards = if spec.placement == Placement::Every {
@@ -139,30 +141,30 @@ impl Firing {
             } else {
                 spec.shards.count()
             };
-            let pool = roster.pool(state, spec);
-            let seats = (0..shards).map(|shard| Seat {
+            let candidates = liveness.candidates(state, spec);
+            let to_place = (0..shards).map(|shard| ShardToPlace {
                 job,
-                shard,
+                index: shard,
                 turn,
                 timer: None,
             });
-            let workers = seats
-                .map(|seat| roster.place(state, &pool, seat, |_| true))
+            let workers = to_place
+                .map(|shard| liveness.place(state, &candidates, shard, |_| true))
                 .collect();
             decisions.push(Decision::Fire {
                 job: id,
                 revision,
                 due,
                 next: cursor,
-                start_delay: pause,
+                start_delay,
                 workers,
             });
             let width = match shards {
                 0 => state.expected_workers(spec).count().max(1),
                 shards => shards as usize,
             };
-            *room = room.saturating_sub(width);
-            if *room == 0 {
+            *budget = budget.saturating_sub(width);
+            if *budget == 0 {
                 return;
             }
         }
@@ -170,7 +172,7 @@ impl Firing {
 }
 
 /// The last of the due times from `due` on that get no run, and their count, if there are any.
-fn passed_over(job: &Job, schedule: &Schedule, due: Time, present: Time) -> Option<(Time, u64)> {
+fn missed_range(job: &Job, schedule: &Schedule, due: Time, present: Time) -> Option<(Time, u64)> {
     let spec = job.spec();
     let count_through = |time: Time| match spec.timing.trigger {
         _ if time < due => 0,

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use quorate_engine::{Job, State, Worker};
 use quorate_model::{Name, Placement, Requirements, Routing, Spec, WorkerId, stable_hash};
 
-use super::route::Executors;
+use crate::route::Executors;
 
 /// The workers that are alive and can run a job.
 #[derive(Default)]
-pub(super) struct Pool {
+pub(crate) struct Candidates {
     /// In the order of their ids, which a restart does not change.
     members: Vec<Member>,
     oldest: Option<WorkerId>,
@@ -21,9 +21,9 @@ struct Member {
     name_hash: u64,
 }
 
-/// All of a job that decides its pool, so that like jobs share one.
+/// All of a job that decides its candidates, so that similar jobs share one list.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Need {
+pub(crate) struct CandidatesKey {
     namespace: Name,
     action: Requirements,
     selector: BTreeMap<String, String>,
@@ -31,36 +31,38 @@ pub(super) struct Need {
 
 /// A shard to place.
 #[derive(Clone, Copy)]
-pub(super) struct Seat<'a> {
-    pub job: &'a Job,
-    pub shard: u32,
+pub(crate) struct ShardToPlace<'a> {
+    pub(crate) job: &'a Job,
+    pub(crate) index: u32,
     /// Rises by one from run to run, and from attempt to attempt.
-    pub turn: u64,
+    pub(crate) turn: u64,
     /// A timer's turn, and its key.
-    pub timer: Option<(u64, &'a str)>,
+    pub(crate) timer: Option<(u64, &'a str)>,
 }
 
-/// Gives timers their turns. While a job is at its `concurrency`, each report makes room for as
-/// many timers as it ends. Dealt out singly, those would come back in ever smaller reports, each a
-/// commit. So they are dealt in blocks, of up to a worker's share.
-pub(super) struct Dealer {
+/// Gives timers their turns in the rotation over the workers.
+///
+/// While a job is at its `concurrency`, each report makes room for as many timers as it ends. If
+/// those went to the workers one by one, they would come back in ever smaller reports, each of
+/// which costs a commit. So consecutive timers share a turn, in blocks of up to a worker's share.
+pub(crate) struct TimerBatcher {
     block: u64,
     first: Option<u64>,
 }
 
-impl Dealer {
-    pub fn new(job: &Job, pool: &Pool) -> Dealer {
+impl TimerBatcher {
+    pub(crate) fn new(job: &Job, candidates: &Candidates) -> TimerBatcher {
         let most = job.spec().concurrency as usize;
         let at_limit = job.live_runs().len() >= most && job.spec().rate.is_none();
-        let share = most.div_ceil(pool.members.len().max(1));
-        Dealer {
+        let share = most.div_ceil(candidates.members.len().max(1));
+        TimerBatcher {
             block: if at_limit { share.max(1) as u64 } else { 1 },
             first: None,
         }
     }
 
     /// `fresh` if the run has no worker yet.
-    pub fn turn(&mut self, number: u64, fresh: bool) -> u64 {
+    pub(crate) fn turn(&mut self, number: u64, fresh: bool) -> u64 {
         if !fresh {
             return number;
         }
@@ -71,9 +73,9 @@ impl Dealer {
     }
 }
 
-impl Need {
-    pub fn of(spec: &Spec) -> Need {
-        Need {
+impl CandidatesKey {
+    pub(crate) fn of(spec: &Spec) -> CandidatesKey {
+        CandidatesKey {
             namespace: spec.key.namespace.clone(),
             action: spec.action.requirements(),
             selector: spec.selector.clone(),
@@ -81,17 +83,17 @@ impl Need {
     }
 }
 
-impl Pool {
-    pub fn of<'a>(workers: impl Iterator<Item = &'a Worker>, spec: &Spec) -> Pool {
-        let mut able: Vec<&Worker> = workers.filter(|worker| worker.serves(spec)).collect();
-        able.sort_by_key(|worker| worker.id);
-        Pool {
-            executors: Executors::among(&able),
-            oldest: able
+impl Candidates {
+    pub(crate) fn of<'a>(workers: impl Iterator<Item = &'a Worker>, spec: &Spec) -> Candidates {
+        let mut eligible: Vec<&Worker> = workers.filter(|worker| worker.serves(spec)).collect();
+        eligible.sort_by_key(|worker| worker.id);
+        Candidates {
+            executors: Executors::among(&eligible),
+            oldest: eligible
                 .iter()
                 .min_by_key(|worker| worker.since)
                 .map(|worker| worker.id),
-            members: able
+            members: eligible
                 .iter()
                 .map(|worker| Member {
                     id: worker.id,
@@ -101,24 +103,26 @@ impl Pool {
         }
     }
 
-    pub fn contains(&self, id: WorkerId) -> bool {
+    pub(crate) fn contains(&self, id: WorkerId) -> bool {
         self.members
             .binary_search_by_key(&id, |member| member.id)
             .is_ok()
     }
 
     /// `oldest` and `hash` name one worker and wait for it; the others take any that `fits`.
-    pub fn choose(
+    pub(crate) fn choose(
         &self,
-        seat: Seat<'_>,
+        shard: ShardToPlace<'_>,
         load: impl Fn(WorkerId) -> usize,
         fits: impl Fn(WorkerId) -> bool,
     ) -> Option<WorkerId> {
-        if let Some(Routing { route, key }) = seat.job.spec().action.routing(seat.job.id()) {
-            return self.executors.choose(route, key, seat, fits);
+        if let Some(Routing { route, key }) = shard.job.spec().action.routing(shard.job.id()) {
+            let turn = shard.job.id().0 + shard.turn + u64::from(shard.index);
+            return self.executors.choose(route, key, turn, fits);
         }
         // Job ids are consecutive, so starting each job one worker further on is even across jobs too.
-        let turn = seat.job.id().0 + u64::from(seat.shard) + seat.timer.map_or(0, |(turn, _)| turn);
+        let turn =
+            shard.job.id().0 + u64::from(shard.index) + shard.timer.map_or(0, |(turn, _)| turn);
         let (before, from) = self
             .members
             .split_at(turn.checked_rem(self.members.len() as u64)? as usize);
@@ -127,16 +131,16 @@ impl Pool {
             .chain(before)
             .map(|member| member.id)
             .filter(|id| fits(*id));
-        match seat.job.spec().placement {
+        match shard.job.spec().placement {
             Placement::Spread | Placement::Every => in_turn.next(),
             Placement::LeastBusy => in_turn.min_by_key(|id| load(*id)),
             Placement::Oldest => self.oldest.filter(|id| fits(*id)),
             Placement::Hash => {
                 // The highest score wins, so a worker that comes or goes moves only its own share.
-                let key = seat.timer.map_or("", |(_, key)| key);
+                let key = shard.timer.map_or("", |(_, key)| key);
                 let subject = stable_hash(&[
-                    &seat.job.spec().hash().to_le_bytes(),
-                    &seat.shard.to_le_bytes(),
+                    &shard.job.spec().hash().to_le_bytes(),
+                    &shard.index.to_le_bytes(),
                     key.as_bytes(),
                 ]);
                 let score = |member: &&Member| {
@@ -164,16 +168,16 @@ pub fn preview(state: &State, job: &Job) -> Vec<(Option<Name>, Option<Name>)> {
         };
         return state.expected_workers(spec).map(each).collect();
     }
-    let pool = Pool::of(state.workers(), spec);
+    let candidates = Candidates::of(state.workers(), spec);
     let mut placed = BTreeMap::<WorkerId, usize>::new();
     let mut place = |shard| {
         let load = |id| {
             state.worker(id).map_or(0, |worker| worker.claims.len()) + placed.get(&id).unwrap_or(&0)
         };
-        let id = pool.choose(
-            Seat {
+        let id = candidates.choose(
+            ShardToPlace {
                 job,
-                shard,
+                index: shard,
                 turn: job.live_runs().last_number() + 1,
                 timer: None,
             },

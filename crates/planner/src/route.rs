@@ -6,20 +6,18 @@ use std::sync::OnceLock;
 use quorate_engine::Worker;
 use quorate_model::{Name, Route, WorkerId, stable_hash};
 
-use super::placement::Seat;
-
 /// XXL-JOB's own count and spelling of ring points, so that a job stays on the executor it had.
 const POINTS: usize = 100;
 
 #[derive(Default)]
-pub(super) struct Executors {
+pub(crate) struct Executors {
     /// In the order of their addresses.
     members: Vec<(Name, WorkerId)>,
     ring: OnceLock<BTreeMap<u32, WorkerId>>,
 }
 
 impl Executors {
-    pub fn among(workers: &[&Worker]) -> Executors {
+    pub(crate) fn among(workers: &[&Worker]) -> Executors {
         let address = |worker: &&Worker| Some((worker.profile.address()?.clone(), worker.id));
         let mut members = Vec::from_iter(workers.iter().filter_map(address));
         members.sort();
@@ -29,12 +27,12 @@ impl Executors {
         }
     }
 
-    /// `xxl_id` is the job's id as executors see it.
-    pub fn choose(
+    /// `xxl_id` is the job's id as executors see it. `turn` rises by one with each run and attempt.
+    pub(crate) fn choose(
         &self,
         route: Route,
         xxl_id: u32,
-        seat: Seat<'_>,
+        turn: u64,
         fits: impl Fn(WorkerId) -> bool,
     ) -> Option<WorkerId> {
         let ids = || self.members.iter().map(|(_, id)| *id);
@@ -42,7 +40,6 @@ impl Executors {
             let start = start.checked_rem(self.members.len() as u64)? as usize;
             ids().skip(start).chain(ids()).find(|id| fits(*id))
         };
-        let turn = seat.job.id().0 + seat.turn + u64::from(seat.shard);
         let chosen = match route {
             // An executor that does not answer `/beat` is no member, so the first is the first alive.
             Route::First | Route::Failover => ids().next(),

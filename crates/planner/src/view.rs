@@ -178,7 +178,7 @@ pub fn worker_state(worker: &Worker) -> WorkerState {
     }
 }
 
-/// Whether a worker is any business of that namespace. `None` is every namespace.
+/// Whether a worker may serve that namespace. `None` is every namespace.
 pub fn may_serve(worker: &Worker, namespace: Option<&Name>) -> bool {
     namespace
         .zip(worker.profile.namespace.as_ref())
@@ -191,8 +191,8 @@ pub fn token(token: &Token, created: Option<&Attribution>) -> wire::Token {
         role: token.role,
         namespace: text(&token.namespace),
         expires_at: token.expires.map(Stamp),
-        created_by: created.map(|mark| mark.by.to_string()),
-        created_at: created.map(|mark| Stamp(mark.at)),
+        created_by: created.map(|attribution| attribution.by.to_string()),
+        created_at: created.map(|attribution| Stamp(attribution.at)),
     }
 }
 

@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use quorate_model::{Span, Time};
-use quorate_planner::{Now, agrees};
+use quorate_planner::{ClockComparison, Now, compare_clocks};
 use tracing::warn;
 
 use crate::server::cluster::{Cluster, wall_clock};
 
 /// A slower answer says too little about a clock.
-const PATIENCE: Duration = Duration::from_millis(500);
-const REMINDER: Duration = Duration::from_secs(60);
+const ANSWER_TIMEOUT: Duration = Duration::from_millis(500);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// The wall clock, for as long as it keeps step with the steady one.
 pub(super) struct Clock {
@@ -22,7 +22,7 @@ pub(super) struct Clock {
 }
 
 #[derive(Default)]
-pub(super) struct Guard {
+pub(super) struct ClockGuard {
     warned: Option<Instant>,
 }
 
@@ -38,7 +38,7 @@ impl Clock {
     }
 
     /// `None` once the wall clock has jumped.
-    pub fn now(&self) -> Option<Now> {
+    pub(super) fn now(&self) -> Option<Now> {
         // A thread that is held up between the two readings sees a jump that a second look does not.
         let read = || Now {
             wall: wall_clock(),
@@ -50,16 +50,9 @@ impl Clock {
     }
 }
 
-pub(super) enum Comparison {
-    Agreed,
-    /// Too few answered to tell.
-    Unknown,
-    /// By how many milliseconds each that answered is ahead.
-    Outvoted(Vec<(String, i64)>),
-}
-
-/// Asks the other voters for their clocks, and ends as soon as a majority agrees.
-pub(super) async fn compare(cluster: &Cluster) -> Comparison {
+/// Asks the other voters for their clocks, and ends as soon as a majority agrees. Also gives
+/// how many milliseconds ahead each that answered is.
+pub(super) async fn compare(cluster: &Cluster) -> (ClockComparison, Vec<(String, i64)>) {
     let members = cluster.replica().status().members;
     let voters: Vec<String> = members
         .into_iter()
@@ -68,7 +61,7 @@ pub(super) async fn compare(cluster: &Cluster) -> Comparison {
         .collect();
     let count = voters.len();
     let ask = |name: String| async move {
-        let (_, offset) = cluster.vitals(&name, PATIENCE).await?;
+        let (_, offset) = cluster.vitals(&name, ANSWER_TIMEOUT).await?;
         Some((name, offset))
     };
     let mut answers: FuturesUnordered<_> = voters
@@ -77,32 +70,32 @@ pub(super) async fn compare(cluster: &Cluster) -> Comparison {
         .map(ask)
         .collect();
     let mut offsets = Vec::new();
-    while !agrees(offsets.iter().map(|(_, offset)| *offset).chain([0]), count) {
-        match answers.next().await {
-            Some(answer) => offsets.extend(answer),
-            None if offsets.len() < count / 2 => return Comparison::Unknown,
-            None => return Comparison::Outvoted(offsets),
+    loop {
+        let comparison = compare_clocks(offsets.iter().map(|(_, offset)| *offset), count);
+        if matches!(comparison, ClockComparison::Agreed) || answers.is_empty() {
+            return (comparison, offsets);
         }
+        offsets.extend(answers.next().await.flatten());
     }
-    Comparison::Agreed
 }
 
-impl Guard {
-    pub async fn trusted_clock(&mut self, cluster: &Cluster) -> Option<Clock> {
+impl ClockGuard {
+    pub(super) async fn trusted_clock(&mut self, cluster: &Cluster) -> Option<Clock> {
         // It starts first, so that a jump while the others are being asked shows as one.
         let clock = Clock::start();
-        match compare(cluster).await {
-            Comparison::Agreed => return Some(clock),
-            Comparison::Unknown => tokio::time::sleep(PATIENCE / 10).await,
-            Comparison::Outvoted(offsets) => self.give_way(cluster, &offsets).await,
+        let (comparison, offsets) = compare(cluster).await;
+        match comparison {
+            ClockComparison::Agreed => return Some(clock),
+            ClockComparison::Unknown => tokio::time::sleep(ANSWER_TIMEOUT / 10).await,
+            ClockComparison::Outvoted => self.step_down(cluster, &offsets).await,
         }
         None
     }
 
-    async fn give_way(&mut self, cluster: &Cluster, offsets: &[(String, i64)]) {
+    async fn step_down(&mut self, cluster: &Cluster, offsets: &[(String, i64)]) {
         if self
             .warned
-            .is_none_or(|warned| warned.elapsed() >= REMINDER)
+            .is_none_or(|warned| warned.elapsed() >= WARNING_INTERVAL)
         {
             self.warned = Some(Instant::now());
             let each = offsets.iter().map(|(name, offset)| {
@@ -119,6 +112,6 @@ impl Guard {
         }
         cluster.replica().transfer(None).await.ok();
         // If no clock has a majority, the lead goes round until one has.
-        tokio::time::sleep(PATIENCE).await;
+        tokio::time::sleep(ANSWER_TIMEOUT).await;
     }
 }

@@ -1,75 +1,65 @@
-//! One stretch of leadership: the loop that turns the planner's decisions into log entries.
+//! One term of leadership: the loop that turns the planner's decisions into log entries.
 
-use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{Fuse, FusedFuture};
 use parking_lot::Mutex;
-use quorate_engine::{Command, CommandKind, Reply, Request, State};
-use quorate_model::{Name, WorkerId};
-use quorate_planner::{Now, Planner};
+use quorate_engine::{Command, CommandKind, Reply, State};
+use quorate_planner::{ClockComparison, Now, Planner, forget_removed_nodes};
 use quorate_raft::{Term, WriteError};
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use super::clock::{Clock, Comparison, compare};
-use crate::server::cluster::Cluster;
+use super::clock::{Clock, compare};
+use crate::server::cluster::{Cluster, StateMachine};
 
-const ROUNDS: std::time::Duration = std::time::Duration::from_secs(2);
+const CHECK_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Sending wakes the task that holds the poll. Dropping tells it that the poll is superseded.
+type PollWaker = oneshot::Sender<()>;
 
 pub struct LeaderTerm {
     pub cluster: Cluster,
-    pub term: Term<crate::server::cluster::StateMachine>,
+    pub term: Term<StateMachine>,
     clock: Clock,
-    desk: Mutex<Desk>,
-    /// The planner has learnt something that the state does not show.
-    pub(super) news: Notify,
+    planner: Mutex<Planner<PollWaker>>,
+    /// Asks for a tick when the planner has learnt something that the state does not show.
+    pub(super) tick_needed: Notify,
+    /// Cancelled when the term ends, or this node stops trusting its clock.
     pub over: CancellationToken,
-}
-
-/// The planner, and the polls that wait on it.
-pub(super) struct Desk {
-    pub planner: Planner,
-    /// A worker's newest poll. An older one may be on a dead connection, and gets no offers.
-    pub polls: HashMap<WorkerId, oneshot::Sender<()>>,
 }
 
 impl LeaderTerm {
     pub(super) async fn begin(
         cluster: Cluster,
-        term: Term<crate::server::cluster::StateMachine>,
+        term: Term<StateMachine>,
         clock: Clock,
     ) -> Option<Arc<LeaderTerm>> {
-        let step = CommandKind::Begin {
+        let kind = CommandKind::Begin {
             leader: cluster.name().into(),
         };
         let now = clock.now()?.wall;
-        cluster
-            .commit(&term, &Command { now, kind: step })
-            .await
-            .ok()?;
-        let desk = Mutex::new(Desk {
-            planner: Planner::new(clock.now()?),
-            polls: HashMap::new(),
-        });
+        cluster.commit(&term, &Command { now, kind }).await.ok()?;
+        let planner = Mutex::new(Planner::new(clock.now()?));
         Some(Arc::new(LeaderTerm {
             cluster,
             term,
             clock,
-            desk,
-            news: Notify::new(),
+            planner,
+            tick_needed: Notify::new(),
             over: CancellationToken::new(),
         }))
     }
 
     /// Returns when the term ends or the clock goes wrong.
-    pub(super) async fn rule(&self) {
+    pub(super) async fn run(&self) {
         tokio::select! {
             _ = self.plan() => {}
-            () = self.make_rounds() => {}
+            () = self.periodic_checks() => {}
             () = self.term.ended() => {}
             () = self.over.cancelled() => {}
         }
@@ -77,25 +67,19 @@ impl LeaderTerm {
     }
 
     /// Returns if the clock has drifted away from the majority's, which shows as no jump.
-    async fn make_rounds(&self) {
+    async fn periodic_checks(&self) {
         loop {
-            tokio::time::sleep(ROUNDS).await;
-            if matches!(compare(&self.cluster).await, Comparison::Outvoted(_)) {
+            tokio::time::sleep(CHECK_INTERVAL).await;
+            if matches!(compare(&self.cluster).await.0, ClockComparison::Outvoted) {
                 return;
             }
-            // A node that was removed must not be waited for by `placement = "every"`.
             let members = self.cluster.replica().status().members;
-            let removed: Vec<Name> = self.cluster.peek(|state| {
-                let gone = state
-                    .workers()
-                    .filter(|worker| worker.profile.node && worker.is_gone());
-                let names = gone.map(|worker| worker.name.clone());
-                names
-                    .filter(|name| members.iter().all(|member| member.name != **name))
-                    .collect()
-            });
-            for name in removed {
-                let (by, request) = (self.cluster.name().into(), Request::ForgetWorker(name));
+            let is_member = |name: &str| members.iter().any(|member| member.name == name);
+            for request in self
+                .cluster
+                .peek(|state| forget_removed_nodes(state, is_member))
+            {
+                let by = self.cluster.name().into();
                 self.write(CommandKind::Request { by, request }).await.ok();
             }
         }
@@ -103,53 +87,42 @@ impl LeaderTerm {
 
     async fn plan(&self) -> Result<(), WriteError> {
         let mut applied = self.cluster.changes();
-        // One batch at a time, since each is planned from the state that the last one left.
         let mut batch = pin!(Fuse::terminated());
         loop {
             applied.mark_unchanged();
-            let free = batch.is_terminated();
-            let (command, idle) = self.at_desk(|desk, state, now| {
-                for worker in desk.planner.offer(state, now) {
-                    desk.polls.remove(&worker).map(|poll| poll.send(()));
+            let tick = self.with_planner(|planner, state, now| {
+                // Doing this here spares each batch a second turn at the lock.
+                if batch.is_terminated() {
+                    planner.batch_applied();
                 }
-                let decisions = free.then(|| desk.planner.decide(state, now)).flatten();
-                let idle = desk
-                    .planner
-                    .idle_for(state, now, !free || decisions.is_some());
-                (
-                    decisions.map(|decisions| Command {
-                        now: now.wall,
-                        kind: CommandKind::Plan(decisions),
-                    }),
-                    idle,
-                )
+                planner.tick(state, now, wake)
             })?;
-            if let Some(command) = command {
+            if let Some(command) = tick.batch {
                 batch.set(async move { self.cluster.commit(&self.term, &command).await }.fuse());
             }
             tokio::select! {
                 written = &mut batch => drop(written?),
                 _ = applied.changed() => {}
-                () = self.news.notified() => {}
-                () = tokio::time::sleep(idle.duration()) => {}
+                () = self.tick_needed.notified() => {}
+                () = tokio::time::sleep(tick.idle.duration()) => {}
             }
         }
     }
 
     /// The clock is read under the lock, so that the planner never sees time run backwards.
-    pub(super) fn at_desk<R>(
+    pub(super) fn with_planner<R>(
         &self,
-        work: impl FnOnce(&mut Desk, &State, Now) -> R,
+        work: impl FnOnce(&mut Planner<PollWaker>, &State, Now) -> R,
     ) -> Result<R, WriteError> {
-        let mut desk = self.desk.lock();
+        let mut planner = self.planner.lock();
         self.cluster
-            .peek(|state| Ok(work(&mut desk, state, self.now()?)))
+            .peek(|state| Ok(work(&mut planner, state, self.now()?)))
     }
 
-    pub(super) async fn write(&self, step: CommandKind) -> Result<Reply, WriteError> {
+    pub(super) async fn write(&self, kind: CommandKind) -> Result<Reply, WriteError> {
         let now = self.now()?.wall;
         self.cluster
-            .commit(&self.term, &Command { now, kind: step })
+            .commit(&self.term, &Command { now, kind })
             .await
     }
 
@@ -165,4 +138,9 @@ impl LeaderTerm {
             WriteError::NotLeader
         })
     }
+}
+
+/// A poll whose wait has run out no longer listens, which is no error.
+pub(super) fn wake(poll: PollWaker) {
+    poll.send(()).ok();
 }

@@ -11,7 +11,7 @@ use super::{Body, World};
 
 /// When a worker gives up on a request.
 const DEADLINE: Span = Span::seconds(2);
-pub const DRAIN: Span = Span::seconds(30);
+const DRAIN: Span = Span::seconds(30);
 
 pub struct Host {
     /// Nothing that it sends arrives, and nothing reaches it.

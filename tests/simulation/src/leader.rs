@@ -1,33 +1,40 @@
-//! The leader's driver and the log, as models.
+//! A model of the log, and the driver that joins the real planner to it and to the model network.
 
 use std::collections::BTreeMap;
 
 use quorate_engine::{Answer, Command, CommandKind, Refusal, Reply, Request};
-use quorate_model::{Name, Span, Ticket, Time, WorkerId};
-use quorate_planner::{Admission, Planner};
+use quorate_model::{Name, Span, Time, WorkerId};
+use quorate_planner::{
+    AcceptedPoll, Admission, FiringChange, PendingClaims, Planner, forget_removed_nodes,
+};
 use quorate_protocol::{Poll, Update, Work, WorkerRejection};
 
 use super::{Body, World};
 
 pub(super) struct Leader {
     /// `None` until the term's first command is applied.
-    pub planner: Option<Planner>,
-    batch_in_flight: bool,
-    pub polls: BTreeMap<WorkerId, OpenPoll>,
+    pub(super) planner: Option<Planner<PollId>>,
+    pub(super) polls: BTreeMap<PollId, OpenPoll>,
 }
 
+/// Two copies of one message are two polls, so the number of the call would not do.
+pub(super) type PollId = u64;
+
 pub(super) struct OpenPoll {
-    pub host: Name,
-    pub call: u64,
-    pub until: Time,
+    pub(super) worker: WorkerId,
+    pub(super) host: Name,
+    pub(super) call: u64,
+    /// When it is answered. Waking it brings this forward.
+    pub(super) until: Time,
 }
 
 pub(super) struct Entry {
-    pub commits: Time,
+    pub(super) commits: Time,
     command: Command,
     origin: Origin,
 }
 
+/// Who waits for an entry to be applied.
 pub(super) enum Origin {
     Begin,
     Batch,
@@ -39,9 +46,9 @@ pub(super) enum Origin {
     Update {
         host: Name,
         call: u64,
-        claims: Vec<Ticket>,
+        claims: PendingClaims,
     },
-    Request(u64),
+    Request(u64, Option<FiringChange>),
     /// Its proposer no longer leads.
     Nobody,
 }
@@ -65,7 +72,7 @@ impl World {
             match std::mem::replace(&mut entry.origin, Origin::Nobody) {
                 Origin::Join { host, call, .. } => self.send(&host, call, Body::Polled(None)),
                 Origin::Update { host, call, .. } => self.send(&host, call, Body::Updated(None)),
-                Origin::Request(number) => drop(self.answers.insert(number, None)),
+                Origin::Request(number, _) => drop(self.answers.insert(number, None)),
                 Origin::Begin | Origin::Batch | Origin::Nobody => {}
             }
             if place < surviving {
@@ -79,7 +86,6 @@ impl World {
         self.depose(usize::MAX);
         self.leader = Some(Leader {
             planner: None,
-            batch_in_flight: false,
             polls: BTreeMap::new(),
         });
         self.propose(
@@ -93,19 +99,26 @@ impl World {
     /// Sends a request without waiting. `None` if there is no leader to take it.
     pub fn submit(&mut self, by: &str, request: Request) -> Option<u64> {
         let planner = self.leader.as_ref()?.planner.as_ref();
-        let ahead = planner.filter(|_| request.affects_next_firing());
-        let ahead = ahead.map_or(Span::ZERO, |planner| planner.claimed_ahead(self.now()));
-        let number = self.number();
-        self.propose(
-            CommandKind::Request {
+        let (change, now) = (FiringChange::of(&request), self.now());
+        let command = Command {
+            now: (planner.zip(change)).map_or(now.wall, |(planner, change)| {
+                planner.effective_time(change, now)
+            }),
+            kind: CommandKind::Request {
                 by: by.into(),
                 request,
             },
-            Origin::Request(number),
-        );
-        let command = &mut self.log.back_mut()?.command;
-        command.now = command.now + ahead;
+        };
+        let number = self.number();
+        self.append(command, Origin::Request(number, change));
         Some(number)
+    }
+
+    /// Makes the leader's periodic check for removed nodes, as if the cluster had these members.
+    pub fn check_members(&mut self, members: &[&str]) {
+        for request in forget_removed_nodes(&self.state, |name| members.contains(&name)) {
+            self.submit("leader", request);
+        }
     }
 
     /// `None` while it is under way, and `Some(None)` if its outcome is unknown.
@@ -115,21 +128,23 @@ impl World {
     }
 
     /// Applies a command behind the leader's back, as a stale or repeated entry would be.
-    pub fn inject(&mut self, step: CommandKind) -> Reply {
+    pub fn inject(&mut self, kind: CommandKind) -> Reply {
         self.apply(Command {
             now: self.now().wall,
-            kind: step,
+            kind,
         })
     }
 
-    pub(super) fn propose(&mut self, step: CommandKind, origin: Origin) {
-        let commits = self.time + self.random.span(self.weather.longest_commit);
+    fn propose(&mut self, kind: CommandKind, origin: Origin) {
+        let now = self.now().wall;
+        self.append(Command { now, kind }, origin);
+    }
+
+    pub(super) fn append(&mut self, command: Command, origin: Origin) {
+        let commits = self.time + self.random.span(self.conditions.longest_commit);
         self.log.push_back(Entry {
             commits,
-            command: Command {
-                now: self.now().wall,
-                kind: step,
-            },
+            command,
             origin,
         });
     }
@@ -140,7 +155,7 @@ impl World {
             .for_each(|applied| applied.push(command.clone()));
         let (reply, effects) = self.state.apply(command);
         self.counters.count(&effects);
-        if self.vigilant {
+        if self.check_invariants {
             self.state
                 .check()
                 .unwrap_or_else(|complaint| panic!("at {}: {complaint}", self.time));
@@ -153,46 +168,30 @@ impl World {
             command, origin, ..
         }) = self.log.pop_front_if(|entry| entry.commits <= self.time)
         {
-            let waits = matches!(&command.kind, CommandKind::Request { request, .. } if request.affects_next_firing());
             let (reply, now) = (self.apply(command), self.now());
             let Some(leader) = &mut self.leader else {
                 continue;
             };
             match (origin, reply, &mut leader.planner) {
                 (Origin::Begin, _, planner) => *planner = Some(Planner::new(now)),
-                (Origin::Batch, ..) => leader.batch_in_flight = false,
-                (Origin::Request(number), Reply::Request(answer), planner) => {
+                (Origin::Batch, _, Some(planner)) => planner.batch_applied(),
+                (Origin::Request(number, change), Reply::Request(answer), planner) => {
                     self.answers.insert(number, Some(answer));
-                    if waits && let Some(planner) = planner {
+                    if let Some((planner, change)) = planner.as_ref().zip(change) {
                         self.withheld
-                            .insert(number, self.time + planner.claimed_ahead(now));
+                            .insert(number, self.time + planner.answer_delay(change, now));
                     }
                 }
-                (Origin::Join { host, call, poll }, Reply::Worker(joined), Some(planner)) => {
-                    match joined.and_then(|_| {
-                        planner
-                            .joined(&self.state, &poll.caller, now)
-                            .ok_or(WorkerRejection::Replaced)
-                    }) {
-                        Ok(worker) => self.hold_poll(worker, host, call, poll.wait),
-                        Err(rejection) => {
-                            self.send(&host, call, Body::Polled(Some(Err(rejection))))
-                        }
+                (Origin::Join { host, call, poll }, reply, Some(planner)) => {
+                    match planner.join_applied(&self.state, &poll, reply, now) {
+                        Ok(accepted) => self.hold_poll(accepted, host, call),
+                        Err(rejection) => self.answer_poll(&host, call, Err(rejection)),
                     }
                 }
-                (
-                    Origin::Update {
-                        host,
-                        call,
-                        mut claims,
-                    },
-                    Reply::Worker(answer),
-                    Some(planner),
-                ) => {
-                    claims.retain(|ticket| {
-                        answer.iter().flatten().all(|grant| grant.ticket != *ticket)
-                    });
-                    planner.refused(claims, now);
+                (Origin::Update { host, call, claims }, Reply::Worker(answer), Some(planner)) => {
+                    if let Some(refused) = claims.refused(&answer) {
+                        planner.claims_refused(refused, now);
+                    }
                     self.send(&host, call, Body::Updated(Some(answer)));
                 }
                 _ => {}
@@ -202,57 +201,69 @@ impl World {
 
     pub(super) fn receive_poll(&mut self, host: Name, call: u64, poll: Poll) {
         let now = self.now();
-        let planner = self
-            .leader
-            .as_mut()
-            .and_then(|leader| leader.planner.as_mut());
-        match planner.map(|planner| planner.admit(&self.state, &poll, now)) {
-            None => self.send(&host, call, Body::Polled(None)),
-            Some(Admission::Refused(rejection)) => {
-                self.send(&host, call, Body::Polled(Some(Err(rejection))))
-            }
-            Some(Admission::Known(worker)) => self.hold_poll(worker, host, call, poll.wait),
-            Some(Admission::MustJoin) => {
-                let step = CommandKind::Join {
-                    caller: poll.caller.clone(),
-                    profile: poll.profile.clone(),
-                    draining: poll.draining,
-                };
-                self.propose(step, Origin::Join { host, call, poll });
-            }
+        let Some(Leader {
+            planner: Some(planner),
+            ..
+        }) = &mut self.leader
+        else {
+            return self.send(&host, call, Body::Polled(None));
+        };
+        match planner.poll_arrived(&self.state, &poll, now) {
+            Admission::Accepted(accepted) => self.hold_poll(accepted, host, call),
+            Admission::MustJoin(join) => self.propose(join, Origin::Join { host, call, poll }),
+            Admission::Refused(rejection) => self.answer_poll(&host, call, Err(rejection)),
         }
     }
 
-    fn hold_poll(&mut self, worker: WorkerId, host: Name, call: u64, wait: Span) {
-        let poll = OpenPoll {
-            host,
-            call,
-            until: self.time + wait,
+    fn hold_poll(&mut self, AcceptedPoll { worker, wait }: AcceptedPoll, host: Name, call: u64) {
+        let id = self.number();
+        let Some(Leader {
+            planner: Some(planner),
+            polls,
+        }) = &mut self.leader
+        else {
+            unreachable!("only a planner accepts a poll");
         };
-        if let Some(older) = self
-            .leader
-            .as_mut()
-            .and_then(|leader| leader.polls.insert(worker, poll))
-        {
-            self.send(
-                &older.host,
-                older.call,
-                Body::Polled(Some(Ok(Work::default()))),
-            );
+        let held = planner.hold_poll(&self.state, worker, id);
+        let until = self.time
+            + if held.ready.is_some() {
+                Span::ZERO
+            } else {
+                wait
+            };
+        polls.insert(
+            id,
+            OpenPoll {
+                worker,
+                host,
+                call,
+                until,
+            },
+        );
+        if let Some(older) = held.superseded.and_then(|id| polls.remove(&id)) {
+            self.answer_poll(&older.host, older.call, Ok(Work::default()));
         }
+    }
+
+    pub(super) fn answer_poll(
+        &mut self,
+        host: &Name,
+        call: u64,
+        answer: Result<Work, WorkerRejection>,
+    ) {
+        self.send(host, call, Body::Polled(Some(answer)));
     }
 
     pub(super) fn receive_update(&mut self, host: Name, call: u64, mut update: Update) {
         let now = self.now();
-        let Some(planner) = self
-            .leader
-            .as_mut()
-            .and_then(|leader| leader.planner.as_mut())
+        let Some(Leader {
+            planner: Some(planner),
+            ..
+        }) = &mut self.leader
         else {
             return self.send(&host, call, Body::Updated(None));
         };
-        planner.heard(&self.state, &mut update, now);
-        let claims = update.claims.clone();
+        let claims = planner.update_arrived(&self.state, &mut update, now);
         self.propose(
             CommandKind::Update(update),
             Origin::Update { host, call, claims },
@@ -262,35 +273,22 @@ impl World {
     /// Gives the time at which the leader next has something to do.
     pub(super) fn step_leader(&mut self) -> Option<Time> {
         let (now, state) = (self.now(), &self.state);
-        let leader = self.leader.as_mut()?;
-        let planner = leader.planner.as_mut()?;
-        planner.offer(state, now);
-        let answered = leader.polls.extract_if(.., |worker, poll| {
-            poll.until <= now.steady || planner.has_news(state, *worker)
+        let Leader { planner, polls } = self.leader.as_mut()?;
+        let planner = planner.as_mut()?;
+        let tick = planner.tick(state, now, |id| {
+            polls.entry(id).and_modify(|poll| poll.until = now.steady);
         });
-        let answered: Vec<(WorkerId, OpenPoll)> = answered.collect();
-        let answers: Vec<_> = answered
-            .into_iter()
-            .map(|(worker, poll)| (poll, planner.take_work(state, worker, now)))
+        let answers: Vec<(Work, OpenPoll)> = polls
+            .extract_if(.., |_, poll| poll.until <= now.steady)
+            .map(|(_, poll)| (planner.take_work(state, poll.worker, now), poll))
             .collect();
-        let decisions = if leader.batch_in_flight {
-            None
-        } else {
-            planner.decide(state, now)
-        };
-        leader.batch_in_flight |= decisions.is_some();
-        let idle = now.steady + planner.idle_for(state, now, leader.batch_in_flight);
-        let wake = leader
-            .polls
-            .values()
-            .map(|poll| poll.until)
-            .fold(idle, Time::min);
-        for (poll, work) in answers {
-            self.send(&poll.host, poll.call, Body::Polled(Some(Ok(work))));
+        let next = (polls.values().map(|poll| poll.until)).fold(now.steady + tick.idle, Time::min);
+        for (work, poll) in answers {
+            self.answer_poll(&poll.host, poll.call, Ok(work));
         }
-        if let Some(decisions) = decisions {
-            self.propose(CommandKind::Plan(decisions), Origin::Batch);
+        if let Some(batch) = tick.batch {
+            self.append(batch, Origin::Batch);
         }
-        Some(wake)
+        Some(next)
     }
 }

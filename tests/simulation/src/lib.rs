@@ -3,8 +3,8 @@
 
 mod host;
 mod leader;
-mod lingering;
 mod script;
+mod stale_leader;
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -27,20 +27,20 @@ pub struct World {
     pub time: Time,
     /// How far the leader's wall clock is ahead of true time.
     pub skew: i64,
-    pub weather: Weather,
+    pub conditions: Conditions,
     pub random: Random,
     pub behaviour: Behaviour,
     pub hosts: BTreeMap<Name, Host>,
     /// What workers really ran, in the order in which it started.
     pub executions: Vec<Execution>,
     /// Whether invariants are checked after every command, which is slow for a large state.
-    pub vigilant: bool,
+    pub check_invariants: bool,
     /// If set, every command that is applied is added to it.
     pub applied: Option<Vec<Command>>,
     /// Of all commands so far.
     pub counters: Counters,
     leader: Option<leader::Leader>,
-    lingering: Option<lingering::Lingering>,
+    stale_leader: Option<stale_leader::StaleLeader>,
     /// Proposed, and not yet committed.
     log: VecDeque<leader::Entry>,
     in_transit: BTreeMap<(Time, u64), Message>,
@@ -53,15 +53,15 @@ pub struct World {
 
 /// What the network and the disks do to each message and entry.
 #[derive(Clone, Copy)]
-pub struct Weather {
+pub struct Conditions {
     pub lost_percent: u64,
     pub repeated_percent: u64,
     pub longest_delay: Span,
     pub longest_commit: Span,
 }
 
-impl Weather {
-    pub const CALM: Weather = Weather {
+impl Conditions {
+    pub const HEALTHY: Conditions = Conditions {
         lost_percent: 0,
         repeated_percent: 0,
         longest_delay: Span(1),
@@ -92,16 +92,16 @@ impl World {
             state: State::default(),
             time,
             skew: 0,
-            weather: Weather::CALM,
+            conditions: Conditions::HEALTHY,
             random: Random(0),
             behaviour: Box::new(|_| (Span(10), Verdict::Succeeded)),
             hosts: BTreeMap::new(),
             executions: Vec::new(),
-            vigilant: true,
+            check_invariants: true,
             applied: None,
             counters: Counters::default(),
             leader: None,
-            lingering: None,
+            stale_leader: None,
             withheld: BTreeMap::new(),
             log: VecDeque::new(),
             in_transit: BTreeMap::new(),
@@ -133,7 +133,11 @@ impl World {
             self.commit_due();
             self.withheld.retain(|_, until| *until > self.time);
             self.deliver_due();
-            let wakes = [self.step_hosts(), self.step_leader(), self.step_lingering()];
+            let wakes = [
+                self.step_hosts(),
+                self.step_leader(),
+                self.step_stale_leader(),
+            ];
             if self.time >= end || !condition(self) {
                 return;
             }
@@ -172,12 +176,12 @@ impl World {
     }
 
     fn send(&mut self, host: &Name, call: u64, body: Body) {
-        let Weather {
+        let Conditions {
             lost_percent,
             repeated_percent,
             longest_delay,
             ..
-        } = self.weather;
+        } = self.conditions;
         let copies = usize::from(!self.random.chance(lost_percent))
             + usize::from(self.random.chance(repeated_percent));
         for copy in 0..copies {
@@ -206,7 +210,7 @@ impl World {
                 continue;
             }
             match body {
-                Body::Poll(_) | Body::Update(_) if self.is_misled(&host) => {}
+                Body::Poll(_) | Body::Update(_) if self.follows_stale_leader(&host) => {}
                 Body::Poll(poll) => self.receive_poll(host, call, poll),
                 Body::Update(update) => self.receive_update(host, call, update),
                 Body::Polled(answer) => self

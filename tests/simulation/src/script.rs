@@ -1,8 +1,9 @@
-//! The words in which scenarios are written.
+//! The helpers that scenarios are written with.
 
 use quorate_api::document::{Defaults, JobFile};
 use quorate_engine::{
-    AlertMessage, Answer, Apply, Condition, DeliveryReport, Job, JobRequest, Put, Refusal, Request,
+    AlertMessage, Answer, Apply, CommandKind, Condition, CursorPosition, Decision, DeliveryReport,
+    Job, JobRequest, Put, Refusal, Reply, Request,
 };
 use quorate_model::{Key, Profile, Run, RunId, Span, Time, Timer, Verdict};
 
@@ -133,20 +134,20 @@ impl World {
         self.apply_file(&table(name, fields)).unwrap();
     }
 
-    pub fn try_order(&mut self, name: &str, order: JobRequest) -> Result<Answer, Refusal> {
+    pub fn try_job_request(&mut self, name: &str, request: JobRequest) -> Result<Answer, Refusal> {
         self.request(Request::Job {
             job: key(name),
-            request: order,
+            request,
         })
     }
 
-    pub fn order(&mut self, name: &str, order: JobRequest) -> Answer {
-        self.try_order(name, order).unwrap()
+    pub fn job_request(&mut self, name: &str, request: JobRequest) -> Answer {
+        self.try_job_request(name, request).unwrap()
     }
 
     pub fn trigger(&mut self, name: &str) -> RunId {
         let idempotency_key = self.number().to_string().into();
-        match self.order(
+        match self.job_request(
             name,
             JobRequest::Trigger {
                 payload: None,
@@ -161,30 +162,49 @@ impl World {
     /// Takes the next message that is due, as a node would.
     pub fn take_alert(&mut self) -> Option<(AlertMessage, DeliveryReport)> {
         let (_, destination) = self.state.alerts_due().next()?.clone();
-        let courier = self.number();
+        let sender = self.number();
         let take = Request::TakeAlert {
             destination: destination.clone(),
-            sender: courier,
+            sender,
         };
         let Ok(Answer::AlertMessage(Some(message))) = self.request(take) else {
             return None;
         };
-        let receipt = DeliveryReport {
+        let report = DeliveryReport {
             destination,
             message: message.id.clone(),
-            sender: courier,
+            sender,
             error: None,
             permanent: false,
         };
-        Some((message, receipt))
+        Some((message, report))
     }
 
     pub fn deliver_alert(&mut self, error: Option<&str>) -> Option<AlertMessage> {
-        let (message, receipt) = self.take_alert()?;
+        let (message, report) = self.take_alert()?;
         let error = error.map(str::to_owned);
-        self.request(Request::AlertSent(DeliveryReport { error, ..receipt }))
+        self.request(Request::AlertSent(DeliveryReport { error, ..report }))
             .unwrap();
         Some(message)
+    }
+
+    /// Applies the firing of a job's next due time, for worker `a`, with no leader involved.
+    pub fn inject_firing(&mut self, name: &str, due: &str, next: &str) {
+        let job = self.job(name);
+        self.inject(CommandKind::Plan(vec![Decision::Fire {
+            job: job.id(),
+            revision: job.definition().revision(),
+            due: at(due),
+            next: CursorPosition::Next(at(next)),
+            start_delay: Span::ZERO,
+            workers: vec![self.state.worker_named("a").map(|worker| worker.id)].into(),
+        }]));
+    }
+
+    pub fn inject_request(&mut self, request: Request) {
+        let by = "ops".into();
+        let reply = self.inject(CommandKind::Request { by, request });
+        assert!(matches!(reply, Reply::Request(Ok(_))), "{reply:?}");
     }
 
     pub fn job(&self, name: &str) -> &Job {

@@ -5,13 +5,13 @@ use quorate_engine::{Change, ChangeKind, CursorPosition};
 use quorate_model::{Name, Run, RunState, Time, Trigger};
 use quorate_schedule::Schedule;
 
+use super::inquiry::{Finding, Inquiry, is_automatic};
 use super::past::since;
-use super::{Finding, Inquiry, came_by_itself};
 
 impl<'a> Inquiry<'a> {
-    /// `stretch` is a record of skipped times that spans this one, due or not.
-    pub(super) fn account_for(&self, skipped_range: Option<&'a Run>) -> Finding<'a> {
-        let (at, timing) = (self.at, &self.then.spec.timing);
+    /// `skipped_range` is a record of skipped times that spans this one, due or not.
+    pub(super) fn explain_absence(&self, skipped_range: Option<&'a Run>) -> Finding<'a> {
+        let (at, timing) = (self.at, &self.past.spec.timing);
         if at <= self.job.definition().created() && skipped_range.is_none() {
             let answer = format!(
                 "The job did not exist yet: it was created at {}.",
@@ -19,7 +19,7 @@ impl<'a> Inquiry<'a> {
             );
             return self.finding(WhyCode::NotCreated, answer);
         }
-        if !self.then.certain {
+        if !self.past.certain {
             return self.forgotten();
         }
         let start = timing
@@ -59,10 +59,10 @@ impl<'a> Inquiry<'a> {
                     )
                 }),
             _ => self.off_schedule(skipped_range).unwrap_or_else(|| {
-                let planned = at + self.then.spec.offset();
+                let planned = at + self.past.spec.offset();
                 let finding = skipped_range.map_or_else(
                     || self.unfired(planned),
-                    |skipped_range| self.judge(skipped_range),
+                    |skipped_range| self.explain_run(skipped_range),
                 );
                 Finding {
                     planned: Some(planned),
@@ -74,7 +74,7 @@ impl<'a> Inquiry<'a> {
 
     /// Why this is no due time, if it is none.
     fn off_schedule(&self, skipped_range: Option<&Run>) -> Option<Finding<'a>> {
-        let (at, spec) = (self.at, self.then.spec);
+        let (at, spec) = (self.at, self.past.spec);
         let Ok(any_day) = Schedule::new(&spec.timing, None) else {
             return Some(self.broken());
         };
@@ -139,8 +139,8 @@ impl<'a> Inquiry<'a> {
             return forgotten;
         }
         // An earlier calendar is not kept, but nothing else leaves a due time without a record.
-        let calendar = self.then.spec.timing.calendar.as_ref();
-        let unkept = self.state.calendar_of(self.then.spec).is_none();
+        let calendar = self.past.spec.timing.calendar.as_ref();
+        let unkept = self.state.calendar_of(self.past.spec).is_none();
         match calendar.filter(|_| unkept || self.calendar_edit().is_some()) {
             Some(calendar) => {
                 let answer = format!(
@@ -223,7 +223,7 @@ impl<'a> Inquiry<'a> {
         let times = || {
             self.job
                 .runs_before(u64::MAX)
-                .filter(|run| came_by_itself(run))
+                .filter(|run| is_automatic(run))
                 .map(|run| run.due)
         };
         (

@@ -4,16 +4,16 @@
 use quorate_engine::{Attribution, Change, ChangeKind, Job};
 use quorate_model::{Spec, Time};
 
-pub(super) struct Then<'a> {
-    pub spec: &'a Spec,
+pub(super) struct PastDefinition<'a> {
+    pub(super) spec: &'a Spec,
     /// `None` if the job did not exist, or history no longer knows.
-    pub revision: Option<u64>,
+    pub(super) revision: Option<u64>,
     /// History still holds every change since, so `spec` is right.
-    pub certain: bool,
+    pub(super) certain: bool,
 }
 
-impl<'a> Then<'a> {
-    pub fn of(job: &'a Job, at: Time) -> Then<'a> {
+impl<'a> PastDefinition<'a> {
+    pub(super) fn of(job: &'a Job, at: Time) -> PastDefinition<'a> {
         let spec = since(job, at).find_map(|change| match &change.kind {
             ChangeKind::Edited { before } => Some(&**before),
             _ => None,
@@ -23,7 +23,7 @@ impl<'a> Then<'a> {
             change.revision.saturating_sub(1)
         });
         let certain = job.history().changes_evicted_through() < Some(at);
-        Then {
+        PastDefinition {
             spec: spec.unwrap_or(job.spec()),
             revision: (certain && at > job.definition().created()).then_some(revision),
             certain,
@@ -44,12 +44,12 @@ pub(super) fn pause_at(job: &Job, at: Time) -> Option<Option<Attribution>> {
     let mut paused = None;
     let mut known = job.history().changes_evicted_through().is_none();
     for change in job.history().changes() {
-        let mark = || Attribution {
+        let attribution = || Attribution {
             by: change.by.clone(),
             at: change.at,
         };
         match change.kind {
-            ChangeKind::Paused if change.at < at => paused = Some(Some(mark())),
+            ChangeKind::Paused if change.at < at => paused = Some(Some(attribution())),
             ChangeKind::Paused => {}
             ChangeKind::Resumed { from } if from.map_or(change.at < at, |from| from <= at) => {
                 paused = None
@@ -61,7 +61,7 @@ pub(super) fn pause_at(job: &Job, at: Time) -> Option<Option<Attribution>> {
         known = true;
     }
     match job.definition().paused() {
-        Some(mark) if mark.at < at => Some(Some(mark.clone())),
+        Some(attribution) if attribution.at < at => Some(Some(attribution.clone())),
         _ => paused,
     }
 }

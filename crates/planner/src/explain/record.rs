@@ -1,17 +1,17 @@
-//! What a run, or a stretch of skipped times, says of a due time.
+//! What a run, or a skipped range, says of a due time.
 
 use quorate_api::wire::{WhyCode, variant_name};
 use quorate_engine::{ChangeKind, Outage};
 use quorate_model::{Cause, Code, Overlap, Reason, Run, RunState, Span, Time, Verdict};
 
+use super::inquiry::{Finding, Inquiry};
 use super::past::since;
 use super::warnings::no_worker;
-use super::{Finding, Inquiry};
 
 impl<'a> Inquiry<'a> {
-    pub(super) fn judge(&self, run: &'a Run) -> Finding<'a> {
+    pub(super) fn explain_run(&self, run: &'a Run) -> Finding<'a> {
         let planned = match run.cause {
-            Cause::Schedule => self.at + self.then.spec.offset(),
+            Cause::Schedule => self.at + self.past.spec.offset(),
             Cause::Timer(_) => run.due,
             _ => run.committed,
         };
@@ -105,8 +105,8 @@ impl<'a> Inquiry<'a> {
     fn cancelled(&self, run: &Run, reason: Reason, planned: Time) -> Finding<'a> {
         let id = self.job.run_id(run);
         let mut changes = since(self.job, run.committed).rev();
-        let order = changes.find(|change| change.kind == ChangeKind::Cancelled(id));
-        let answer = match (reason, order) {
+        let cancellation = changes.find(|change| change.kind == ChangeKind::Cancelled(id));
+        let answer = match (reason, cancellation) {
             (Reason::JobChanged, _) => return self.job_changed(planned),
             (Reason::TimerChanged, _) => {
                 format!("Run {id} made no more attempts, since its timer was moved or cancelled.")
@@ -114,21 +114,21 @@ impl<'a> Inquiry<'a> {
             (Reason::Replaced, _) => format!(
                 "Run {id} was cancelled: a newer run replaced it, as overlap = \"replace\" asks."
             ),
-            (_, Some(order)) => format!(
+            (_, Some(cancellation)) => format!(
                 "Run {id} was cancelled, by {} at {}.",
-                order.by,
-                self.local(order.at)
+                cancellation.by,
+                self.local(cancellation.at)
             ),
             (_, None) => format!("Run {id} was cancelled by hand. History no longer says by whom."),
         };
         Finding {
-            by: order.map(|order| order.by.clone()),
+            by: cancellation.map(|cancellation| cancellation.by.clone()),
             ..self.finding(WhyCode::Cancelled, answer)
         }
     }
 
     fn skipped(&self, run: &'a Run, reason: Reason, planned: Time) -> Finding<'a> {
-        let grace = self.then.spec.grace;
+        let grace = self.past.spec.grace;
         let outage = self
             .outage_over(planned + grace)
             .or(self.outage_over(planned));
@@ -211,7 +211,7 @@ impl<'a> Inquiry<'a> {
                 .any(|attempt| attempt.state() == RunState::Lost)
         });
         let blocked_by = going.or(lost).map(|run| self.job.run_id(run));
-        let policy = variant_name(self.then.spec.overlap);
+        let policy = variant_name(self.past.spec.overlap);
         let (code, cause) = match blocked_by {
             Some(id) if going.is_some() => (WhyCode::Overlap, format!("run {id} was still going")),
             Some(id) => (

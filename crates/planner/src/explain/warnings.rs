@@ -21,7 +21,7 @@ pub fn warnings(
     let workers = no_worker(state, spec).map(|cause| format!("no worker can run it: {cause}"));
     workers
         .into_iter()
-        .chain(calendar.and_then(|calendar| idle_days(spec, calendar, now)))
+        .chain(calendar.and_then(|calendar| unused_days(spec, calendar, now)))
         .chain(spec.notify.iter().filter_map(|notify| {
             let (since, error) = state.alert_failure(&notify.destination)?;
             Some(format!(
@@ -41,7 +41,7 @@ pub fn no_worker(state: &State, spec: &Spec) -> Option<String> {
         left.retain(|worker| fits(worker));
         left.is_empty()
     };
-    // What serves another namespace is none of this one's business.
+    // A worker of another namespace is not shown to this one.
     none_left(&|worker| {
         worker
             .profile
@@ -102,7 +102,7 @@ pub fn no_worker(state: &State, spec: &Spec) -> Option<String> {
 }
 
 /// A calendar only filters due times, so `MON-FRI` misses a working Saturday that it adds.
-fn idle_days(spec: &Spec, calendar: &Calendar, now: Time) -> Option<String> {
+fn unused_days(spec: &Spec, calendar: &Calendar, now: Time) -> Option<String> {
     let Trigger::Cron { expression, .. } = &spec.timing.trigger else {
         return None;
     };

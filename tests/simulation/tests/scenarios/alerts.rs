@@ -62,10 +62,10 @@ fn a_message_goes_to_another_node_only_if_the_first_stays_silent_under_a_leader(
     let mut world = failing();
     world.put("settle", &format!("cron = '0 9 * * *'; {HOOK}"));
     world.until("09:00:02");
-    let (message, receipt) = world.take_alert().unwrap();
+    let (message, report) = world.take_alert().unwrap();
     let again = Request::TakeAlert {
-        destination: receipt.destination.clone(),
-        sender: receipt.sender,
+        destination: report.destination.clone(),
+        sender: report.sender,
     };
     assert_eq!(
         world.request(again),
@@ -76,7 +76,7 @@ fn a_message_goes_to_another_node_only_if_the_first_stays_silent_under_a_leader(
     world.wait("1m");
     assert_eq!(world.take_alert().unwrap().0, message);
     // The first one's word still counts.
-    world.request(Request::AlertSent(receipt)).unwrap();
+    world.request(Request::AlertSent(report)).unwrap();
     assert_eq!(world.state.alerts_due().count(), 0);
 }
 
@@ -96,11 +96,11 @@ fn a_message_that_does_not_get_through_is_tried_again_for_a_day() {
     world.trigger("settle");
     world.wait("2s");
     world.outage_until(world.time + limits::ALERT_RETRIES);
-    let (message, receipt) = world.take_alert().unwrap();
+    let (message, report) = world.take_alert().unwrap();
     assert_eq!(message, first);
     let error = Some("refused".into());
     assert_eq!(
-        world.request(Request::AlertSent(DeliveryReport { error, ..receipt })),
+        world.request(Request::AlertSent(DeliveryReport { error, ..report })),
         Ok(Answer::GivenUp)
     );
     // The one behind it is as old, so it does not get a day of its own.
@@ -111,7 +111,7 @@ fn a_message_that_does_not_get_through_is_tried_again_for_a_day() {
 #[test]
 fn a_storm_reaches_people_as_a_few_messages_that_count_every_run() {
     let mut world = failing();
-    world.vigilant = false;
+    world.check_invariants = false;
     let fields = format!(
         "every = '1s'; end = '2027-03-01T09:02:00Z'; {}",
         hook("format = 'slack'")
@@ -209,7 +209,7 @@ fn a_run_that_never_starts_is_late_too_but_one_asked_for_afterwards_is_not() {
             shard: Some(0),
         })
         .unwrap();
-    world.order(
+    world.job_request(
         "fine",
         JobRequest::Backfill {
             times,
@@ -222,7 +222,7 @@ fn a_run_that_never_starts_is_late_too_but_one_asked_for_afterwards_is_not() {
 }
 
 #[test]
-fn a_lost_run_and_a_skipped_stretch_each_alert_once() {
+fn a_lost_run_and_a_skipped_range_each_alert_once() {
     let mut world = World::at("08:59:50");
     world.attempts_take("20s");
     let fields = hook("on = ['lost', 'skipped']");
@@ -259,10 +259,10 @@ fn a_message_that_is_rejected_soon_makes_way_for_the_next() {
     let runs = [world.trigger("settle"), world.trigger("settle")];
     let answers = Vec::from_iter((0..6).map(|_| {
         world.wait("20s");
-        let (message, mut receipt) = world.take_alert().unwrap();
+        let (message, mut report) = world.take_alert().unwrap();
         assert_eq!(message.alerts[0].run, runs[0]);
-        (receipt.error, receipt.permanent) = (Some("413".into()), true);
-        world.request(Request::AlertSent(receipt)).unwrap()
+        (report.error, report.permanent) = (Some("413".into()), true);
+        world.request(Request::AlertSent(report)).unwrap()
     }));
     assert_eq!(answers[4..], [Answer::Done, Answer::GivenUp]);
     assert_eq!(world.deliver_alert(None).unwrap().alerts[0].run, runs[1]);
@@ -286,11 +286,11 @@ fn what_a_destination_was_told_follows_it_through_an_edit() {
         &format!("cron = '0 9 * * *'; notify = [{first}, {}]", to("a")),
     );
     world.until("09:11:00");
-    let (_, receipt) = world.take_alert().unwrap();
+    let (_, report) = world.take_alert().unwrap();
     assert_eq!(
-        receipt.destination,
+        report.destination,
         world.job("slow").spec().notify[1].destination
     );
-    world.request(Request::AlertSent(receipt)).unwrap();
+    world.request(Request::AlertSent(report)).unwrap();
     assert!(told(&mut world).is_empty());
 }

@@ -75,7 +75,7 @@ fn all_runs_each_in_order_whatever_the_overlap() {
 #[test]
 fn all_is_capped() {
     let mut world = World::at("09:00:01");
-    world.vigilant = false;
+    world.check_invariants = false;
     world.put("j", "every = '1m'; missed = 'all'");
     world.outage_until(at("2027-03-02T09:00:10Z"));
     world.wait("30s");
@@ -92,7 +92,7 @@ fn all_is_capped() {
 #[test]
 fn a_thousand_jobs_catch_up_with_a_thousand_paced_runs() {
     let mut world = World::at("09:00:01");
-    world.vigilant = false;
+    world.check_invariants = false;
     let jobs: String = (0..1000)
         .map(|number| table(&format!("j{number}"), "cron = '*/5 * * * *'"))
         .collect();
@@ -119,9 +119,9 @@ fn a_stalled_leader_runs_the_time_late_and_once() {
 fn resuming_after_three_days_fires_no_past() {
     let mut world = World::at("09:00:01");
     world.put("j", "cron = '* * * * *'; missed = 'all'");
-    world.order("j", JobRequest::Pause);
+    world.job_request("j", JobRequest::Pause);
     world.outage_until(at("2027-03-04T09:00:30Z"));
-    world.order("j", JobRequest::Resume { from: None });
+    world.job_request("j", JobRequest::Resume { from: None });
     world.wait("31s");
     assert_eq!(world.history("j"), ["2027-03-04T09:01:00 Succeeded"]);
 }
@@ -131,17 +131,17 @@ fn resuming_from_an_instant_includes_it_and_never_repeats() {
     let mut world = World::at("09:00:01");
     world.put("j", "every = '10s'");
     world.until("09:00:15");
-    world.order("j", JobRequest::Pause);
+    world.job_request("j", JobRequest::Pause);
     world.until("09:00:35");
-    world.order(
+    world.job_request(
         "j",
         JobRequest::Resume {
             from: Some(at("09:00:00")),
         },
     );
     world.wait("1s");
-    world.order("j", JobRequest::Pause);
-    world.order(
+    world.job_request("j", JobRequest::Pause);
+    world.job_request(
         "j",
         JobRequest::Resume {
             from: Some(at("09:01:00")),
@@ -172,7 +172,7 @@ fn five_edits_leave_one_schedule_and_a_delete_leaves_none() {
         world.put("j", &format!("every = '{seconds}s'"));
     }
     world.until("09:00:14.9");
-    world.order("j", JobRequest::Delete(Default::default()));
+    world.job_request("j", JobRequest::Delete(Default::default()));
     world.wait("20s");
     assert_eq!(world.started("j"), ["09:00:05", "09:00:10"]);
     assert_eq!((world.state.job_count(), world.state.due().count()), (0, 0));
@@ -184,7 +184,7 @@ fn times_owed_when_a_job_is_paused_are_on_record() {
     world.put("j", "every = '1m'");
     world.wait("1s");
     world.outage_until(at("09:10:30"));
-    world.order("j", JobRequest::Pause);
+    world.job_request("j", JobRequest::Pause);
     world.wait("1s");
     assert_eq!(
         world.history("j"),
@@ -240,10 +240,10 @@ fn cursors_moved_by_clocks_that_all_ran_ahead_can_be_repaired() {
 fn resuming_from_a_past_instant_runs_every_time_since_whatever_the_policies() {
     let mut world = World::at("09:00:01");
     world.put("j", "every = '1m'\nmissed = 'skip'\noverlap = 'skip'");
-    world.order("j", JobRequest::Pause);
+    world.job_request("j", JobRequest::Pause);
     world.until("09:04:40");
     let from = Some(at("09:02:00"));
-    world.order("j", JobRequest::Resume { from });
+    world.job_request("j", JobRequest::Resume { from });
     world.until("09:05:01");
     assert_eq!(
         world.started("j"),
@@ -256,7 +256,7 @@ fn resuming_from_an_instant_leaves_out_what_was_backfilled() {
     let mut world = World::at("09:00:01");
     world.put("j", "every = '10s'; paused = true");
     world.until("09:00:35");
-    world.order(
+    world.job_request(
         "j",
         JobRequest::Backfill {
             times: vec![at("09:00:20")],
@@ -264,7 +264,7 @@ fn resuming_from_an_instant_leaves_out_what_was_backfilled() {
         },
     );
     world.wait("1s");
-    world.order(
+    world.job_request(
         "j",
         JobRequest::Resume {
             from: Some(at("09:00:10")),

@@ -3,7 +3,7 @@
 use quorate_engine::{CommandKind, CursorPosition, Decision, JobRequest, Reply};
 use quorate_model::{Span, Verdict};
 use quorate_protocol::WorkerRejection;
-use simulation::{Weather, World, at, span};
+use simulation::{Conditions, World, at, span};
 
 fn fire(world: &World, due: &str, next: &str) -> CommandKind {
     let job = world.job("j");
@@ -125,14 +125,14 @@ fn a_firing_planned_before_another_leader_fired_it_or_before_an_edit_is_refused(
 fn repeated_and_lost_messages_start_each_attempt_once() {
     let mut world = World::at("09:00:00");
     world.put("j", "every = '5s'; shards = 3; grace = '10m'; lease = '5m'");
-    world.weather = Weather {
+    world.conditions = Conditions {
         lost_percent: 15,
         repeated_percent: 50,
         longest_delay: span("30ms"),
-        ..Weather::CALM
+        ..Conditions::HEALTHY
     };
     world.until("09:05:00.1");
-    world.weather = Weather::CALM;
+    world.conditions = Conditions::HEALTHY;
     world.until("09:05:14");
     assert_eq!(world.executions.len(), 62 * 3);
     assert!(
@@ -242,7 +242,7 @@ fn a_trigger_with_a_used_key_gives_the_first_run() {
     let mut world = World::at("09:00:00");
     world.put("j", "");
     for _ in 0..3 {
-        world.order(
+        world.job_request(
             "j",
             JobRequest::Trigger {
                 payload: Some("p".into()),
@@ -262,7 +262,7 @@ fn a_job_made_again_under_its_name_waits_for_the_deleted_ones_attempt() {
     world.attempts_take("5s");
     world.put("j", "every = '1s'");
     world.until("09:00:02.5");
-    world.order("j", JobRequest::Delete(Default::default()));
+    world.job_request("j", JobRequest::Delete(Default::default()));
     world.put("j", "every = '1s'");
     world.until("09:00:07");
     assert_eq!(world.started("j"), ["09:00:01", "09:00:03"]);
@@ -276,8 +276,8 @@ fn clocks_that_go_back_repeat_nothing() {
     world.until("09:00:35");
     world.skew = -30_000;
     world.elect();
-    world.order("j", JobRequest::Pause);
-    world.order("j", JobRequest::Resume { from: None });
+    world.job_request("j", JobRequest::Pause);
+    world.job_request("j", JobRequest::Resume { from: None });
     world.until("09:01:15");
     assert_eq!(
         world.started("j"),

@@ -7,8 +7,8 @@ use simulation::{World, at};
 /// A call and a command that are both due at 09:01:00. Nothing takes longer than it must.
 fn world(fields: &str) -> World {
     let mut world = World::at("09:00:30");
-    world.weather.longest_commit = Span::ZERO;
-    world.weather.longest_delay = Span::ZERO;
+    world.conditions.longest_commit = Span::ZERO;
+    world.conditions.longest_delay = Span::ZERO;
     world.put("command", "every = '1m'");
     let call = "[[job]]\nname = 'call'\nevery = '1m'\nhttp.url = 'http://app.example/'";
     world.apply_file(&format!("{call}\n{fields}")).unwrap();
@@ -46,7 +46,7 @@ fn a_pause_that_is_answered_before_the_time_holds_the_call_back() {
     for before in 1..30 {
         let mut world = world("");
         world.run_until(due - Span(before));
-        world.order("call", JobRequest::Pause);
+        world.job_request("call", JobRequest::Pause);
         let (answered, paused) = (
             world.time,
             world.job("call").definition().paused().unwrap().at,
@@ -110,7 +110,7 @@ fn a_result_just_before_the_next_time_skips_nothing_on_a_busy_worker() {
         "tight" => (Span(975), Verdict::Succeeded),
         _ => (Span(260), Verdict::Succeeded),
     });
-    world.vigilant = false;
+    world.check_invariants = false;
     world.until("09:00:10.5");
     assert_eq!(
         world.started("tight").len(),

@@ -23,7 +23,7 @@ fn complaint(world: &mut World, text: &str) -> String {
 fn applying_an_unchanged_job_changes_nothing_and_keeps_a_pause() {
     let mut world = World::at("09:00:00");
     world.put("j", "every = '1h'");
-    world.order("j", JobRequest::Pause);
+    world.job_request("j", JobRequest::Pause);
     let before = world.job("j").clone();
     let Ok(Answer::Applied(applied)) = world.apply_file(&table("j", "every = '1h'")) else {
         panic!()
@@ -94,7 +94,7 @@ fn a_cycle_is_refused_even_through_jobs_that_exist() {
         "0 after: these jobs form a cycle: a after c after a"
     );
     assert!(matches!(
-        world.try_order("a", JobRequest::Delete(Condition::Any)),
+        world.try_job_request("a", JobRequest::Delete(Condition::Any)),
         Err(Refusal::Conflict(_))
     ));
 }

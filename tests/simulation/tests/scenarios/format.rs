@@ -102,8 +102,8 @@ fn story() -> World {
         timer("gone", now),
         Timer::new("later", "payload", at("12:00:00"), Some(at("13:00:00")), 7),
     ];
-    world.order("remind", JobRequest::PutTimers(timers));
-    world.order(
+    world.job_request("remind", JobRequest::PutTimers(timers));
+    world.job_request(
         "remind",
         JobRequest::CancelTimer {
             key: "gone".into(),
@@ -119,21 +119,21 @@ fn story() -> World {
         .unwrap();
     let waiting = world.trigger("poll");
     world.request(Request::Cancel(waiting)).unwrap();
-    world.order(
+    world.job_request(
         "once",
         JobRequest::Trigger {
             payload: Some("again".into()),
             idempotency_key: "key".into(),
         },
     );
-    world.order(
+    world.job_request(
         "对账",
         JobRequest::Backfill {
             times: vec![at("2027-02-26T09:00:00Z")],
             again: true,
         },
     );
-    for order in [
+    for request in [
         JobRequest::Pause,
         JobRequest::Resume { from: Some(now) },
         JobRequest::CancelBackfill,
@@ -147,13 +147,13 @@ fn story() -> World {
             before: Some(9),
         },
     ] {
-        world.order("remind", order);
+        world.job_request("remind", request);
     }
     world
         .apply_file(&JOBS.replace("rate = 100", "rate = 50"))
         .unwrap();
     world
-        .try_order("once", JobRequest::Delete(Condition::Revision(99)))
+        .try_job_request("once", JobRequest::Delete(Condition::Revision(99)))
         .unwrap_err();
     world
         .request(Request::DeleteCalendar(key("work")))

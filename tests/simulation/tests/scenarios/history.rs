@@ -24,7 +24,7 @@ fn assert_within_budget(world: &World) {
 #[test]
 fn many_firings_level_off_in_size_and_stay_on_time() {
     let mut world = small();
-    world.vigilant = false;
+    world.check_invariants = false;
     world
         .apply_file(
             &(0..20)
@@ -48,7 +48,7 @@ fn many_firings_level_off_in_size_and_stay_on_time() {
 #[test]
 fn a_daily_job_keeps_a_month_beside_busy_ones() {
     let mut world = small();
-    world.vigilant = false;
+    world.check_invariants = false;
     let busy: String = (0..60)
         .map(|number| table(&format!("busy{number}"), "every = '1s'; grace = '1s'"))
         .collect();
@@ -106,7 +106,7 @@ fn failures_outlive_successes() {
 #[test]
 fn three_days_without_workers_leave_little_waiting() {
     let mut world = World::empty(at("09:00:00"));
-    world.vigilant = false;
+    world.check_invariants = false;
     world.put("latest", "every = '1m'");
     world.put("all", "every = '1h'; missed = 'all'; shards = 1000");
     for _ in 0..72 {
@@ -128,7 +128,7 @@ fn three_days_without_workers_leave_little_waiting() {
 #[test]
 fn deleted_jobs_leave_nothing_behind() {
     let mut world = World::at("09:00:00");
-    world.vigilant = false;
+    world.check_invariants = false;
     for round in 0..3 {
         let jobs: String = (0..500)
             .map(|number| table(&format!("j{round}-{number}"), "every = '1s'"))
@@ -166,7 +166,7 @@ fn who_edited_and_paused_outlives_a_flood_of_triggers() {
     let mut world = World::at("09:00:00");
     world.put("j", "");
     world.put("j", "retries = 1");
-    world.order("j", JobRequest::Pause);
+    world.job_request("j", JobRequest::Pause);
     for _ in 0..300 {
         world.trigger("j");
     }
@@ -210,7 +210,7 @@ fn events_are_numbered_without_gaps_and_resume_from_any() {
 #[test]
 fn the_last_runs_of_many_jobs_neither_stop_trimming_nor_crowd_out_the_rest() {
     let mut world = small();
-    world.vigilant = false;
+    world.check_invariants = false;
     let once: String = (0..300)
         .map(|number| table(&format!("once{number}"), "at = '2027-03-01T09:00:00Z'"))
         .collect();
@@ -219,7 +219,7 @@ fn the_last_runs_of_many_jobs_neither_stop_trimming_nor_crowd_out_the_rest() {
         .unwrap();
     world.until("09:00:01");
     for _ in 0..2 {
-        world.order(
+        world.job_request(
             "remind",
             JobRequest::PutTimers(vec![simulation::timer("m", at("09:00:00"))]),
         );

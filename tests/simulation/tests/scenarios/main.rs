@@ -2,6 +2,7 @@
 
 mod alerts;
 mod catch_up;
+mod clocks;
 mod duplicates;
 mod early;
 mod editing;

@@ -22,7 +22,7 @@ fn finished(world: &World) -> Vec<(&str, RunState, u64)> {
 
 fn put_timers(world: &mut World, job: &str, count: usize, time: &str) {
     let timers = (0..count).map(|number| timer(&format!("t{number}"), at(time)));
-    world.order(job, JobRequest::PutTimers(timers.collect()));
+    world.job_request(job, JobRequest::PutTimers(timers.collect()));
 }
 
 #[test]
@@ -95,7 +95,7 @@ fn a_run_that_no_worker_takes_is_overdue_until_its_job_is_paused() {
     world.reload();
     assert_eq!(overdue(&world, TimedCause::Schedule), Some(at("09:00:00")));
     assert_eq!(overdue(&world, TimedCause::Timer), Some(at("09:00:30")));
-    world.order("j", JobRequest::Pause);
+    world.job_request("j", JobRequest::Pause);
     assert_eq!(
         TimedCause::BOTH.map(|cause| overdue(&world, cause)),
         [None; 2]
@@ -112,7 +112,7 @@ fn what_a_pause_or_a_rate_held_back_is_not_late() {
     world.until("09:02:30");
     assert_eq!(overdue(&world, TimedCause::Timer), None);
     let from = Some(at("09:00:00"));
-    world.order("paused", JobRequest::Resume { from });
+    world.job_request("paused", JobRequest::Resume { from });
     world.wait("10s");
     assert_eq!(world.started("paused").len(), 6);
     assert_eq!(lateness(&world, TimedCause::Timer), (3, 0));

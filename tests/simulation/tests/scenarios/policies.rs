@@ -88,7 +88,7 @@ fn a_trigger_obeys_overlap_and_works_while_paused() {
 #[test]
 fn a_pause_skips_what_waits_and_takes_back_what_was_not_due() {
     let mut world = slow("", "09:00:29.9");
-    world.order("j", JobRequest::Pause);
+    world.job_request("j", JobRequest::Pause);
     world.wait("1m");
     assert_eq!(
         world.history("j"),
@@ -243,12 +243,12 @@ fn one_shard_runs_again_with_its_first_due_time_and_fresh_retries() {
 #[test]
 fn triggers_past_the_jobs_room_are_refused() {
     let mut world = World::empty(simulation::at("09:00:00"));
-    world.vigilant = false;
+    world.check_invariants = false;
     world.put("j", "shards = 1000");
     for _ in 0..20 {
         world.trigger("j");
     }
-    let refused = world.try_order(
+    let refused = world.try_job_request(
         "j",
         JobRequest::Trigger {
             payload: None,
@@ -258,4 +258,24 @@ fn triggers_past_the_jobs_room_are_refused() {
     assert!(
         matches!(refused, Err(Refusal::Conflict(message)) if message.contains("20 unfinished runs"))
     );
+}
+
+#[test]
+fn allow_never_gives_overlap_as_the_reason_for_a_skip() {
+    use quorate_engine::{CommandKind, Decision};
+    let job = |every| {
+        let fields = format!("every = '{every}'; overlap = 'allow'; missed = 'skip'; grace = '2s'");
+        simulation::table("j", &fields)
+    };
+    let mut world = World::at("09:00:01");
+    world.apply_file(&job("10s")).unwrap();
+    world.wait("1s");
+    world.depose(0);
+    world.until("09:00:10");
+    world.inject_firing("j", "09:00:10", "09:00:20");
+    // No shard is ready until a leader has planned the new schedule, and none does within the grace.
+    world.inject_request(quorate_engine::Request::Apply(simulation::file(&job("1m"))));
+    world.until("09:00:15");
+    world.inject(CommandKind::Plan(vec![Decision::Wake(world.job("j").id())]));
+    assert_eq!(world.history("j"), ["09:00:10 Skipped(Missed)"]);
 }

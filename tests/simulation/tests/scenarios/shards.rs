@@ -305,7 +305,7 @@ fn commands_go_only_to_workers_that_allow_them() {
 #[test]
 fn a_stuck_shard_fills_the_backlog_without_costing_its_siblings_a_turn() {
     let mut world = World::at("09:00:00");
-    world.vigilant = false;
+    world.check_invariants = false;
     world.behaviour = Box::new(|grant| {
         (
             if grant.ticket.shard == 0 {
@@ -324,7 +324,7 @@ fn a_stuck_shard_fills_the_backlog_without_costing_its_siblings_a_turn() {
 #[test]
 fn catching_up_on_every_worker_comes_in_bounded_batches() {
     let mut world = World::at("09:00:01");
-    world.vigilant = false;
+    world.check_invariants = false;
     let jobs = (0..3).map(|number| {
         table(
             &format!("j{number}"),
@@ -344,4 +344,16 @@ fn catching_up_on_every_worker_comes_in_bounded_batches() {
             _ => None,
         });
     assert!(sizes.max().is_some_and(|most| (600..700).contains(&most)));
+}
+
+#[test]
+fn a_node_is_forgotten_once_it_is_both_gone_and_removed() {
+    let mut world = World::at("09:00:00");
+    world.kill("b");
+    world.kill("c");
+    world.wait("5s");
+    world.check_members(&["b"]);
+    world.wait("1s");
+    let known = ["a", "b", "c"].map(|name| world.state.worker_named(name).is_some());
+    assert_eq!(known, [true, true, false]);
 }

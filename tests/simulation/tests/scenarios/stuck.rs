@@ -152,7 +152,7 @@ fn an_operator_can_force_a_hold_and_a_worker_that_returns_then_stops() {
         Err(Refusal::Conflict(_))
     ));
     assert_eq!(
-        world.order("j", JobRequest::Release { shard: None }),
+        world.job_request("j", JobRequest::Release { shard: None }),
         Answer::Count(1)
     );
     world.wait("1s");
@@ -314,7 +314,7 @@ fn a_restore_ends_what_remote_workers_still_run_and_a_later_pause_stands() {
     world.until("09:00:01");
     world.state.restore(world.time);
     world.elect();
-    world.order("j", JobRequest::Pause);
+    world.job_request("j", JobRequest::Pause);
     assert_eq!(world.request(Request::ResumeRestored), Ok(Answer::Count(0)));
     world.wait("2s");
     assert!(world.executions[0].ended.is_some());

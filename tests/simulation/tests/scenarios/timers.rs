@@ -14,7 +14,7 @@ fn reminders(fields: &str) -> World {
 
 /// Gives the counts of created, updated and unchanged.
 fn put(world: &mut World, timers: impl IntoIterator<Item = Timer>) -> [u64; 3] {
-    match world.order("j", JobRequest::PutTimers(timers.into_iter().collect())) {
+    match world.job_request("j", JobRequest::PutTimers(timers.into_iter().collect())) {
         Answer::Timers {
             created,
             updated,
@@ -26,7 +26,7 @@ fn put(world: &mut World, timers: impl IntoIterator<Item = Timer>) -> [u64; 3] {
 }
 
 fn put_many(world: &mut World, count: usize, time: &str) {
-    world.vigilant = false;
+    world.check_invariants = false;
     put(
         world,
         (0..count).map(|number| timer(&format!("t{number}"), at(time))),
@@ -34,7 +34,7 @@ fn put_many(world: &mut World, count: usize, time: &str) {
 }
 
 fn cancel(world: &mut World, key: &str, version: Option<u64>) -> TimerState {
-    match world.order(
+    match world.job_request(
         "j",
         JobRequest::CancelTimer {
             key: key.into(),
@@ -131,7 +131,7 @@ fn a_cancel_says_truly_whether_it_won_at_every_moment() {
         outcomes,
         ["Cancelled".to_owned(), "Fired".to_owned()].into()
     );
-    let unknown = reminders("").try_order(
+    let unknown = reminders("").try_job_request(
         "j",
         JobRequest::CancelTimer {
             key: "other".into(),
@@ -173,7 +173,7 @@ fn timers_wait_for_a_paused_job_and_survive_an_edit_but_not_a_delete() {
     assert_eq!(state_of(&world, "m"), TimerState::Pending);
     world.put("j", "retries = 2; paused = false");
     world.wait("1s");
-    world.order("j", JobRequest::Delete(Default::default()));
+    world.job_request("j", JobRequest::Delete(Default::default()));
     world.put("j", "");
     world.until("09:07:00");
     assert_eq!(fired(&world), ["m"]);
@@ -249,7 +249,7 @@ fn a_burst_across_an_outage_runs_each_once() {
     put_many(&mut world, 3000, "09:00:00");
     put(&mut world, [timer("t1", at("09:00:30"))]);
     assert_eq!(
-        world.order(
+        world.job_request(
             "j",
             JobRequest::CancelTimers {
                 prefix: "t2".into(),
@@ -302,7 +302,7 @@ fn timers_that_wait_to_retry_leave_room_then_expire_or_are_replayed() {
     world.attempts_take("10ms");
     world.executions.clear();
     let mut replay = |prefix: &str| {
-        world.order(
+        world.job_request(
             "j",
             JobRequest::ReplayTimers {
                 prefix: prefix.into(),
@@ -358,7 +358,7 @@ fn moving_or_cancelling_a_fired_timer_stops_its_retries_and_its_replay() {
     );
     world.until("09:00:20");
     cancel(&mut world, "failed", None);
-    world.order(
+    world.job_request(
         "j",
         JobRequest::ReplayTimers {
             prefix: "".into(),
@@ -462,18 +462,18 @@ fn a_worker_cannot_claim_a_timer_that_it_was_not_offered() {
         claims: vec![ticket],
         leaving: false,
     };
-    Planner::new(world.now()).heard(&world.state, &mut update, world.now());
+    Planner::<()>::new(world.now()).update_arrived(&world.state, &mut update, world.now());
     assert_eq!((update.claims, update.disowned), (vec![], vec![ticket]));
 }
 
 #[test]
 fn a_burst_is_dealt_evenly_and_in_few_commits() {
     let mut world = World::at("09:00:00");
-    world.vigilant = false;
+    world.check_invariants = false;
     world.attempts_take("2ms");
     world.put("remind", "");
     let timers = (0..20_000).map(|number| timer(&number.to_string(), at("09:00:05")));
-    world.order("remind", JobRequest::PutTimers(timers.collect()));
+    world.job_request("remind", JobRequest::PutTimers(timers.collect()));
     world.applied = Some(Vec::new());
     world.until("09:00:20");
     assert_eq!(world.executions.len(), 20_000);
@@ -487,4 +487,24 @@ fn a_burst_is_dealt_evenly_and_in_few_commits() {
     }
     let commits = world.applied.unwrap().len();
     assert!(commits < 20_000 / 35, "{commits}");
+}
+
+#[test]
+fn the_run_of_a_cancelled_timer_cannot_be_run_again_even_if_it_never_started() {
+    use quorate_engine::Request;
+    let mut world = reminders("");
+    put(&mut world, [timer("k", at("09:00:00"))]);
+    for worker in ["a", "b", "c"] {
+        world.kill(worker);
+    }
+    world.until("09:00:01");
+    let run = world.last_run("j");
+    world.request(Request::Cancel(run)).unwrap();
+    cancel(&mut world, "k", None);
+    assert!(!world.run(run).has_started());
+    let answer = world.request(Request::Rerun { run, shard: None });
+    assert!(
+        matches!(&answer, Err(Refusal::Conflict(why)) if why.contains("moved or cancelled")),
+        "{answer:?}"
+    );
 }

@@ -24,8 +24,8 @@ fn delay_counts_from_the_end_of_the_last_run() {
     world.attempts_take("3s");
     world.put("j", "delay = '5s'");
     world.until("09:00:14");
-    world.order("j", JobRequest::Pause);
-    world.order("j", JobRequest::Resume { from: None });
+    world.job_request("j", JobRequest::Pause);
+    world.job_request("j", JobRequest::Resume { from: None });
     world.until("09:00:25");
     assert_eq!(world.started("j"), ["09:00:05", "09:00:13", "09:00:21"]);
 }
@@ -156,10 +156,10 @@ fn backfill_goes_oldest_first_one_at_a_time_and_leaves_out_what_ran() {
         times: ["09:00:00", "08:00:00", "07:00:00"].map(at).into(),
         again,
     };
-    assert_eq!(world.order("j", backfill(false)), Answer::Count(2));
-    assert_eq!(world.order("j", backfill(false)), Answer::Count(0));
+    assert_eq!(world.job_request("j", backfill(false)), Answer::Count(2));
+    assert_eq!(world.job_request("j", backfill(false)), Answer::Count(0));
     world.wait("5s");
-    assert_eq!(world.order("j", backfill(false)), Answer::Count(0));
+    assert_eq!(world.job_request("j", backfill(false)), Answer::Count(0));
     assert_eq!(
         world.started("j"),
         [
@@ -167,9 +167,9 @@ fn backfill_goes_oldest_first_one_at_a_time_and_leaves_out_what_ran() {
         ]
     );
     world.assert_no_rivals("j");
-    assert_eq!(world.order("j", backfill(true)), Answer::Count(3));
+    assert_eq!(world.job_request("j", backfill(true)), Answer::Count(3));
     assert_eq!(
-        world.order("j", JobRequest::CancelBackfill),
+        world.job_request("j", JobRequest::CancelBackfill),
         Answer::Count(2)
     );
 }

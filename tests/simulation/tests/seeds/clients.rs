@@ -17,7 +17,7 @@ pub struct Pending {
 pub fn send(world: &mut World, job: Name, ask: Ask) -> Result<Call, Pending> {
     let told = match ask {
         _ if !world.has_leader() => Told::Refused,
-        Ask::Get => sight(&world.state, &job),
+        Ask::Get => read_job(&world.state, &job),
         Ask::Runs => Told::Runs(runs(&world.state, &job).take(3).collect()),
         _ => Told::Unknown,
     };
@@ -57,7 +57,7 @@ impl Pending {
                 at: view.timer.at,
                 state: view.state,
             },
-            Some(Ok(_)) => match sight(state, &self.call.job) {
+            Some(Ok(_)) => match read_job(state, &self.call.job) {
                 Told::NotFound => Told::Done,
                 told => told,
             },
@@ -77,7 +77,7 @@ pub fn runs<'a>(state: &'a State, job: &str) -> impl Iterator<Item = wire::Run> 
     })
 }
 
-fn sight(state: &State, job: &str) -> Told {
+fn read_job(state: &State, job: &str) -> Told {
     state.job_named(&key(job)).map_or(Told::NotFound, |job| {
         Told::Job(Sighting {
             description: job.spec().description.clone().unwrap_or_default(),
@@ -88,7 +88,7 @@ fn sight(state: &State, job: &str) -> Told {
 }
 
 fn request(call: &Call) -> Option<Request> {
-    let order = match call.ask.clone() {
+    let request = match call.ask.clone() {
         Ask::Get | Ask::Runs | Ask::Intrude { .. } => return None,
         Ask::Put { spec, paused } => {
             let condition = Condition::Any;
@@ -119,8 +119,5 @@ fn request(call: &Call) -> Option<Request> {
         Ask::CancelTimer { key } => JobRequest::CancelTimer { key, version: None },
     };
     let job = key(&call.job);
-    Some(Request::Job {
-        job,
-        request: order,
-    })
+    Some(Request::Job { job, request })
 }

@@ -38,7 +38,7 @@ lease = "5s"
 
 const TEXT_PIECES: &str = "\n|\r\n|\0|\u{feff}|\"|'''|[[job]]|[[calendar]]|[|{|=|.|#|-|0|99999999999999999999|1e400|ß|\\u0000|L|/";
 
-/// Deletes, repeats or overwrites a few short stretches, or puts in one of `pieces`.
+/// Deletes, repeats or overwrites a few short ranges, or puts in one of `pieces`.
 fn damage(random: &mut Random, original: &[u8], pieces: &[&[u8]]) -> Vec<u8> {
     let mut bytes = original.to_vec();
     for _ in 0..1 + random.below(3) {

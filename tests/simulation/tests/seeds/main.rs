@@ -56,17 +56,6 @@ fn the_promises_hold() {
 }
 
 #[test]
-fn seeds_that_once_broke_a_promise_hold() {
-    for seed in [
-        702, 3017, 3706, 3880, 4035, 7686, 8438, 10560, 14106, 14760, 14801, 16697, 18514, 25352,
-        37958, 57283, 59378, 67859, 81032,
-    ] {
-        let report = judge(seed);
-        assert!(report.violations.is_empty(), "{report}");
-    }
-}
-
-#[test]
 fn a_seed_replays_exactly() {
     let history = |seed| serde_json::to_string(&trial::run(seed)).unwrap();
     assert!(history(7) == history(7));

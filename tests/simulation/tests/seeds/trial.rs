@@ -7,22 +7,22 @@ use quorate_api::wire::Digest;
 use quorate_engine::{Command, State};
 use quorate_model::{Action, Http, Name, Process, Profile, Program, Reason, Span, Time, Verdict};
 use quorate_protocol::Grant;
-use simulation::{Random, Weather, World};
+use simulation::{Conditions, Random, World};
 
 use crate::clients::{self, Pending};
 
-const TROUBLE: Span = Span::seconds(15);
+const FAULT_PHASE: Span = Span::seconds(15);
 /// Enough for a drain, a clock that was put back, and a queue of long attempts.
-const PATIENCE: Span = Span::seconds(300);
+const RECOVERY_LIMIT: Span = Span::seconds(300);
 
 #[derive(Clone, Copy, Debug)]
-enum Kind {
+enum FaultKind {
     Kill,
     CutOff,
     Drain,
-    Storm,
+    BadNetwork,
     Depose,
-    Strand,
+    IsolateLeader,
     Blackout,
     /// The leader's clock, within what the clock guard lets pass.
     Skew,
@@ -38,7 +38,7 @@ struct Trial {
     history: History,
     pending: Vec<Pending>,
     /// The faults in force, with their places in the history.
-    open: Vec<(Kind, usize)>,
+    open: Vec<(FaultKind, usize)>,
     /// Applies the same log, and never goes through a snapshot.
     replica: Option<State>,
     log: Vec<Command>,
@@ -53,7 +53,7 @@ pub fn run_with_log(seed: u64, logged: bool) -> (History, Vec<Command>) {
     let replayed = crate::seeds(2).count() == 1;
     let mut trial = Trial::new(seed, logged || replayed);
     trial.ask_all(trial.workload.opening());
-    trial.make_trouble();
+    trial.run_with_faults();
     trial.heal();
     trial.compare_replicas();
     if replayed {
@@ -73,8 +73,8 @@ impl Trial {
         let mut random = Random(seed);
         let mut world = World::empty(simulation::at("09:00:00") + random.span(Span::seconds(60)));
         world.random = Random(random.below(u64::MAX));
-        world.vigilant = random.chance(5);
-        world.behaviour = Box::new(move |grant| behave(seed, grant));
+        world.check_invariants = random.chance(5);
+        world.behaviour = Box::new(move |grant| attempt_behaviour(seed, grant));
         let replica = (random.chance(20) | logged).then(State::default);
         world.applied = replica.is_some().then(Vec::new);
         let slots = [4, 1024, 1024][(seed % 3) as usize];
@@ -114,27 +114,38 @@ impl Trial {
     }
 
     /// Each seed has only some kinds of fault, so that no kind always hides another.
-    fn make_trouble(&mut self) {
-        use Kind::*;
+    fn run_with_faults(&mut self) {
+        use FaultKind::*;
         let mut kinds = vec![
-            Kill, CutOff, CutOff, Drain, Storm, Depose, Strand, Blackout, Skew,
+            Kill,
+            CutOff,
+            CutOff,
+            Drain,
+            BadNetwork,
+            Depose,
+            IsolateLeader,
+            Blackout,
+            Skew,
         ];
         kinds.retain(|_| self.random.chance(60));
         kinds.extend(self.random.chance(5).then_some(Jump));
-        let (end, busy) = (self.world.time + TROUBLE, self.random.pick(&[10, 60, 90]));
+        let (end, busy) = (
+            self.world.time + FAULT_PHASE,
+            self.random.pick(&[10, 60, 90]),
+        );
         while self.world.time < end {
             // Some steps are shorter than a commit, so that faults strike in the middle of one.
             let longest = Span(self.random.pick(&[4, 400, 800]));
             let step = self.random.span(longest);
             self.advance(step);
-            self.mend(self.world.time);
+            self.end_faults(self.world.time);
             if self.random.chance(busy) {
                 let (job, ask) = self.workload.next(self.world.time);
                 self.ask(job, ask);
             }
             if !kinds.is_empty() && self.random.chance(12) {
                 let kind = self.random.pick(&kinds);
-                self.strike(kind);
+                self.inject_fault(kind);
             }
         }
     }
@@ -156,7 +167,7 @@ impl Trial {
         {
             let spec = Arc::make_mut(spec);
             spec.action = Arc::new(Action::Http(Http {
-                url: words(&spec.action).join(" "),
+                url: arguments(&spec.action).join(" "),
                 method: "POST".into(),
                 headers: Default::default(),
                 body: None,
@@ -182,7 +193,7 @@ impl Trial {
         self.history.calls.push(call);
     }
 
-    fn strike(&mut self, kind: Kind) {
+    fn inject_fault(&mut self, kind: FaultKind) {
         let (world, random) = (&mut self.world, &mut self.random);
         let (worker, _) = random.pick(&self.workers);
         let longest = Span(random.pick(&[300, 3000, 8000]));
@@ -191,38 +202,43 @@ impl Trial {
             detail: String::new(),
             from: world.time,
             to: world.time + random.span(longest),
-            only: matches!(kind, Kind::Kill | Kind::CutOff | Kind::Drain).then(|| worker.clone()),
+            only: matches!(kind, FaultKind::Kill | FaultKind::CutOff | FaultKind::Drain)
+                .then(|| worker.clone()),
             skew: 0,
         };
         let surviving = random.below(4) as usize;
         match kind {
-            Kind::Kill => world.kill(&worker),
-            Kind::CutOff => world.cut_off(&worker, true),
-            Kind::Drain => world.drain(&worker),
-            Kind::Storm => {
-                world.weather = Weather {
+            FaultKind::Kill => world.kill(&worker),
+            FaultKind::CutOff => world.cut_off(&worker, true),
+            FaultKind::Drain => world.drain(&worker),
+            FaultKind::BadNetwork => {
+                world.conditions = Conditions {
                     lost_percent: random.pick(&[0, 5, 30]),
                     repeated_percent: random.pick(&[0, 30]),
                     longest_delay: Span(random.pick(&[2, 50, 600])),
                     longest_commit: Span(random.pick(&[2, 50, 600])),
                 }
             }
-            Kind::Depose => world.depose(surviving),
-            Kind::Strand => {
-                world.strand(surviving, vec![worker], fault.to - fault.from);
+            FaultKind::Depose => world.depose(surviving),
+            FaultKind::IsolateLeader => {
+                world.isolate_leader(surviving, vec![worker], fault.to - fault.from);
                 world.elect();
             }
-            Kind::Blackout => {
+            FaultKind::Blackout => {
                 self.workers.iter().for_each(|(name, _)| world.kill(name));
                 world.depose(surviving);
             }
-            Kind::Skew | Kind::Jump => {
-                let most = if let Kind::Skew = kind { 1000 } else { 20_000 };
+            FaultKind::Skew | FaultKind::Jump => {
+                let most = if let FaultKind::Skew = kind {
+                    1000
+                } else {
+                    20_000
+                };
                 fault.skew = random.below(2 * most + 1) as i64 - most as i64;
                 self.set_clock(fault.skew);
             }
         }
-        if matches!(kind, Kind::Depose | Kind::Blackout) && self.replica.is_some() {
+        if matches!(kind, FaultKind::Depose | FaultKind::Blackout) && self.replica.is_some() {
             self.world.reload();
         }
         self.open.push((kind, self.history.faults.len()));
@@ -239,7 +255,7 @@ impl Trial {
     }
 
     /// Ends the faults that were to end by then.
-    fn mend(&mut self, time: Time) {
+    fn end_faults(&mut self, time: Time) {
         let faults = &mut self.history.faults;
         let over = self.open.extract_if(.., |(_, at)| faults[*at].to <= time);
         for (kind, place) in over.collect::<Vec<_>>() {
@@ -247,16 +263,19 @@ impl Trial {
             fault.to = fault.to.max(self.world.time);
             let worker = fault.only.clone().unwrap_or_default();
             match kind {
-                Kind::CutOff => self.world.cut_off(&worker, false),
-                Kind::Storm => self.world.weather = Weather::CALM,
-                Kind::Skew | Kind::Jump => self.set_clock(0),
-                Kind::Drain | Kind::Kill => self.world.kill(&worker),
-                Kind::Depose | Kind::Strand | Kind::Blackout => {}
+                FaultKind::CutOff => self.world.cut_off(&worker, false),
+                FaultKind::BadNetwork => self.world.conditions = Conditions::HEALTHY,
+                FaultKind::Skew | FaultKind::Jump => self.set_clock(0),
+                FaultKind::Drain | FaultKind::Kill => self.world.kill(&worker),
+                FaultKind::Depose | FaultKind::IsolateLeader | FaultKind::Blackout => {}
             }
-            if matches!(kind, Kind::Depose | Kind::Blackout) {
+            if matches!(kind, FaultKind::Depose | FaultKind::Blackout) {
                 self.world.elect();
             }
-            if matches!(kind, Kind::Drain | Kind::Kill | Kind::Blackout) {
+            if matches!(
+                kind,
+                FaultKind::Drain | FaultKind::Kill | FaultKind::Blackout
+            ) {
                 for (name, profile) in &self.workers {
                     if !self.world.hosts.contains_key(name) {
                         self.world.start_with(name, profile.clone());
@@ -267,7 +286,7 @@ impl Trial {
     }
 
     fn heal(&mut self) {
-        self.mend(Time::MAX);
+        self.end_faults(Time::MAX);
         self.ask_all(self.workload.closing());
         self.world.behaviour = Box::new(|_| (Span(10), Verdict::Succeeded));
         self.history.healed = self.world.time;
@@ -279,9 +298,9 @@ impl Trial {
             let (world, history) = (&self.world, &mut self.history);
             let runs = |job: Name| clients::runs(&world.state, &job);
             history.runs = self.workload.names().flat_map(runs).collect();
-            let witnessed = |each| witness(each, world.time);
-            history.executions = world.executions.iter().map(witnessed).collect();
-            if checker::has_recovered(history) || world.time > history.healed + PATIENCE {
+            let convert = |each| to_checker_execution(each, world.time);
+            history.executions = world.executions.iter().map(convert).collect();
+            if checker::has_recovered(history) || world.time > history.healed + RECOVERY_LIMIT {
                 return history.mishaps.extend(world.state.check().err());
             }
         }
@@ -307,20 +326,20 @@ impl Trial {
 }
 
 /// What the workload has written into an action about how it is to behave.
-fn words(action: &Action) -> Vec<&str> {
+fn arguments(action: &Action) -> Vec<&str> {
     match action {
         Action::Http(http) => http.url.split(' ').collect(),
         Action::Process(Process {
-            program: Program::Command(words),
+            program: Program::Command(arguments),
             ..
-        }) => words.iter().map(String::as_str).collect(),
+        }) => arguments.iter().map(String::as_str).collect(),
         _ => unreachable!("the workload has only commands and calls"),
     }
 }
 
-fn behave(seed: u64, grant: &Grant) -> (Span, Verdict) {
-    let words = words(&grant.action);
-    let number = |place: usize| words[place].parse().unwrap();
+fn attempt_behaviour(seed: u64, grant: &Grant) -> (Span, Verdict) {
+    let arguments = arguments(&grant.action);
+    let number = |place: usize| arguments[place].parse().unwrap();
     let mut random = Random(seed << 20 | grant.fence.0);
     // Most are quick, so that a queue which the long ones build up drains again.
     let longest = if random.chance(25) { number(0) } else { 50 };
@@ -331,7 +350,7 @@ fn behave(seed: u64, grant: &Grant) -> (Span, Verdict) {
     (random.span(Span(longest)), verdict)
 }
 
-fn witness(execution: &simulation::Execution, now: Time) -> Execution {
+fn to_checker_execution(execution: &simulation::Execution, now: Time) -> Execution {
     let grant = &execution.grant;
     Execution {
         job: grant.job.name.clone(),

@@ -1,4 +1,23 @@
-//! Who has been heard from in this term, what waits to be told to them, and when silence counts.
+//! Which workers are alive, and what each is told at its next poll.
+//!
+//! The longer a worker is silent, the more the leader concludes. Any poll or update undoes it.
+//!
+//! | Silence | The leader | Where |
+//! |---|---|---|
+//! | [`RESPONSE_TIMEOUT`] after an offer, or [`SUSPECT_AFTER`] | suspects it, and places no shards on it | in memory |
+//! | [`DOWN_AFTER`] | records that it is down | `Decision::Silent` |
+//! | the lease of one of its attempts | gives that attempt up as lost | `Decision::Silent` |
+//! | [`FORGET_AFTER`] | forgets it, if it is an application's instance | `Decision::Forget` |
+//!
+//! Suspicion can be quick because it is harmless: it moves only shards that nobody has claimed.
+//! `Silent` is not harmless, since it lets another attempt start. Two rules keep it from ending a
+//! lease that the worker still believes in:
+//!
+//! - Silence counts only while this leader was listening: from the start of its term, and afresh
+//!   after the leader itself has stalled.
+//! - Once `Silent` has been decided, the worker's next poll must commit a `Join` before it is
+//!   answered. If the `Join` is applied first, it raises the worker's count of contacts, and the
+//!   engine ignores the decision. If it is applied second, the answer reflects the loss.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -7,49 +26,42 @@ use quorate_engine::{Decision, State, Worker};
 use quorate_model::{Span, Spec, Ticket, Time, WorkerId, limits};
 use quorate_protocol::{Caller, LONGEST_WAIT, Offer, Poll, Work, WorkerRejection};
 
-use super::placement::{Need, Pool, Seat};
+use crate::placement::{Candidates, CandidatesKey, ShardToPlace};
 
 /// How long a new leader waits for the workers that were up, before it places without them.
 /// Otherwise the first to call would get everything.
-const SETTLING: Span = Span(150);
+const WARM_UP: Span = Span(150);
 /// A live worker polls again well within this, so one that has not gets no more shards.
-const QUIET: Span = Span(LONGEST_WAIT.0 * 2);
+const SUSPECT_AFTER: Span = Span(LONGEST_WAIT.0 * 2);
 /// After this, the cluster records that the worker is down.
-const ABSENT: Span = Span::seconds(2);
+const DOWN_AFTER: Span = Span::seconds(2);
 /// An application's instance that stays down this long is forgotten.
-const FORGOTTEN: Span = Span::hours(1);
-const SWEEP: Span = Span(100);
+const FORGET_AFTER: Span = Span::hours(1);
+const SWEEP_INTERVAL: Span = Span(100);
 /// A live worker that was handed offers calls again well within this.
-pub(super) const PATIENCE: Span = Span(200);
-/// It gets a millisecond more for each so many offers, so that load is not taken for death.
+pub(crate) const RESPONSE_TIMEOUT: Span = Span(200);
+/// The timeout grows by a millisecond for this many offers, so that a busy worker is not suspected.
 const OFFERS_PER_MILLISECOND: u64 = 5;
 
-#[derive(Debug, PartialEq)]
-pub enum Admission {
-    Known(WorkerId),
-    /// A `Join` must be committed before the poll is answered.
-    MustJoin,
-    Refused(WorkerRejection),
-}
-
 /// All times here are on the steady clock.
-pub(super) struct Roster {
+pub(crate) struct Liveness {
     /// Silence is counted from no earlier than this.
     listening_since: Time,
-    settled: bool,
+    warmed_up: bool,
     contacts: BTreeMap<WorkerId, Contact>,
-    /// A verdict on their silence was decided at this count of contacts. Their leases are not renewed
-    /// until a later contact is in the log, which either voids the verdict or follows it.
-    doubted: BTreeMap<WorkerId, u64>,
-    verdicts: BTreeMap<WorkerId, Decision>,
+    /// The workers for which `Silent` was decided, each with its count of contacts at the time.
+    judged_silent: BTreeMap<WorkerId, u64>,
+    /// What the next batch says about each worker, unless the worker calls first.
+    decisions: BTreeMap<WorkerId, Decision>,
     next_sweep: Time,
-    pools: BTreeMap<Need, Arc<Pool>>,
-    /// Rises whenever a pool may have changed.
+    candidates: BTreeMap<CandidatesKey, Arc<Candidates>>,
+    /// Rises whenever any job's candidates may have changed.
     version: u64,
     /// What the state's versions were when last looked at.
     workers_seen: u64,
     stops_seen: u64,
-    woken: BTreeSet<WorkerId>,
+    /// The workers that were made an offer since the last tick.
+    with_news: BTreeSet<WorkerId>,
 }
 
 #[derive(Default)]
@@ -57,7 +69,7 @@ struct Contact {
     incarnation: u64,
     heard: Time,
     updated: Time,
-    /// The leader holds a poll of its, so any delay is the leader's.
+    /// The leader holds one of its polls, so a delay is not the worker's fault.
     polling: bool,
     /// It has offers to answer, and is suspect if it has not called by then.
     expected_by: Option<Time>,
@@ -68,71 +80,80 @@ struct Contact {
     placed: usize,
     offers: VecDeque<Ticket>,
     timer_offers: VecDeque<Ticket>,
-    stops_told: Vec<Ticket>,
+    stops_sent: Vec<Ticket>,
 }
 
-impl Roster {
-    pub fn new(now: Time) -> Roster {
-        Roster {
+impl Liveness {
+    pub(crate) fn new(now: Time) -> Liveness {
+        Liveness {
             listening_since: now,
-            settled: false,
+            warmed_up: false,
             contacts: BTreeMap::new(),
-            doubted: BTreeMap::new(),
-            verdicts: BTreeMap::new(),
+            judged_silent: BTreeMap::new(),
+            decisions: BTreeMap::new(),
             next_sweep: now,
-            pools: BTreeMap::new(),
+            candidates: BTreeMap::new(),
             version: 0,
             workers_seen: 0,
             stops_seen: 0,
-            woken: BTreeSet::new(),
+            with_news: BTreeSet::new(),
         }
     }
 
-    pub fn admit(&mut self, state: &State, poll: &Poll, now: Time) -> Admission {
+    /// `Ok(None)` if a `Join` must be committed before the poll is answered.
+    pub(crate) fn admit(
+        &mut self,
+        state: &State,
+        poll: &Poll,
+        now: Time,
+    ) -> Result<Option<WorkerId>, WorkerRejection> {
         let Some(known) = state.worker_named(&poll.caller.worker) else {
-            return Admission::MustJoin;
+            return Ok(None);
         };
         if !state.may_take_name(known, &poll.profile) {
-            return Admission::Refused(WorkerRejection::NotYours);
+            return Err(WorkerRejection::NotYours);
         }
         if known.has_ended(poll.caller.incarnation) {
-            return Admission::Refused(WorkerRejection::Replaced);
+            return Err(WorkerRejection::Replaced);
         }
         if known.incarnation != poll.caller.incarnation {
             // A new process voids the holds of the last, so that one must really be gone. A node
             // proves it by locking its data folder; for any other, only silence can.
-            let alive = known.is_present() && now - self.last_heard(known.id) < QUIET;
+            let alive = known.is_present() && now - self.last_heard(known.id) < SUSPECT_AFTER;
             let taken = !poll.profile.node && (alive || known.profile.node);
             return if taken {
-                Admission::Refused(WorkerRejection::NameTaken)
+                Err(WorkerRejection::NameTaken)
             } else {
-                Admission::MustJoin
+                Ok(None)
             };
         }
-        self.hear(known, now).polling = true;
+        self.record_contact(known, now).polling = true;
         let changed = known.profile != poll.profile
             || (poll.draining != known.draining
                 && (poll.draining || poll.profile.may_stop_draining()));
-        if changed || !known.is_present() || self.doubted.get(&known.id) == Some(&known.contacts) {
-            return Admission::MustJoin;
+        if changed
+            || !known.is_present()
+            || self.judged_silent.get(&known.id) == Some(&known.contacts)
+        {
+            return Ok(None);
         }
-        Admission::Known(known.id)
+        Ok(Some(known.id))
     }
 
-    pub fn joined(&mut self, state: &State, caller: &Caller, now: Time) -> Option<WorkerId> {
+    pub(crate) fn joined(&mut self, state: &State, caller: &Caller, now: Time) -> Option<WorkerId> {
         let worker = current(state, caller)?;
-        self.hear(worker, now).polling = true;
+        self.record_contact(worker, now).polling = true;
         Some(worker.id)
     }
 
-    pub fn heard_update(&mut self, state: &State, caller: &Caller, now: Time) {
+    pub(crate) fn record_update(&mut self, state: &State, caller: &Caller, now: Time) {
         if let Some(worker) = current(state, caller) {
-            let contact = self.hear(worker, now);
+            let contact = self.record_contact(worker, now);
             (contact.placed, contact.updated) = (0, now);
         }
     }
 
-    fn hear(&mut self, worker: &Worker, now: Time) -> &mut Contact {
+    fn record_contact(&mut self, worker: &Worker, now: Time) -> &mut Contact {
         let known = self
             .contacts
             .get(&worker.id)
@@ -145,9 +166,9 @@ impl Roster {
                     ..Contact::default()
                 },
             );
-            self.pools_changed();
+            self.candidates_changed();
         }
-        self.verdicts.remove(&worker.id);
+        self.decisions.remove(&worker.id);
         let contact = self.contacts.entry(worker.id).or_default();
         (contact.heard, contact.expected_by) = (now, None);
         contact
@@ -169,71 +190,73 @@ impl Roster {
             .filter(|contact| !contact.suspect)
         {
             (contact.suspect, contact.expected_by) = (true, None);
-            self.pools_changed();
+            self.candidates_changed();
         }
     }
 
     /// Whether it has claimed or reported something lately.
-    pub fn is_getting_on(&self, id: WorkerId, now: Time) -> bool {
+    pub(crate) fn updated_recently(&self, id: WorkerId, now: Time) -> bool {
         self.contacts
             .get(&id)
-            .is_some_and(|contact| now - contact.updated < SWEEP)
+            .is_some_and(|contact| now - contact.updated < SWEEP_INTERVAL)
     }
 
-    /// Its earlier offers have yet to reach it, so repeating them would only lengthen the line.
-    pub fn is_backed_up(&self, id: WorkerId) -> bool {
+    /// Its earlier offers have yet to reach it, so repeating them would only lengthen its queue.
+    pub(crate) fn is_backed_up(&self, id: WorkerId) -> bool {
         self.contacts
             .get(&id)
             .is_some_and(|contact| contact.backed_up)
     }
 
     /// More offers wait for it than one answer holds.
-    pub fn has_long_line(&self, id: WorkerId) -> bool {
+    pub(crate) fn has_long_queue(&self, id: WorkerId) -> bool {
         self.contacts
             .get(&id)
             .is_some_and(|contact| contact.offers.len() > limits::WORKER_BATCH)
     }
 
-    fn pools_changed(&mut self) {
-        self.pools.clear();
+    fn candidates_changed(&mut self) {
+        self.candidates.clear();
         self.version += 1;
     }
 
-    pub fn version(&self) -> u64 {
+    pub(crate) fn version(&self) -> u64 {
         self.version
     }
 
-    pub fn is_settled(&self) -> bool {
-        self.settled
+    pub(crate) fn is_warmed_up(&self) -> bool {
+        self.warmed_up
     }
 
-    pub fn next_sweep(&self) -> Time {
+    pub(crate) fn next_sweep(&self) -> Time {
         self.next_sweep
     }
 
     /// Catches up with the state and the time.
-    pub fn refresh(&mut self, state: &State, now: Time) {
+    pub(crate) fn refresh(&mut self, state: &State, now: Time) {
         if std::mem::replace(&mut self.workers_seen, state.workers_version()) != self.workers_seen {
             self.contacts.retain(|id, _| state.worker(*id).is_some());
-            self.doubted.retain(|id, _| state.worker(*id).is_some());
-            self.pools_changed();
+            self.judged_silent
+                .retain(|id, _| state.worker(*id).is_some());
+            self.candidates_changed();
         }
         if now >= self.next_sweep {
             self.sweep(state, now);
         }
-        if !self.settled {
+        if !self.warmed_up {
             let heard = |worker: &Worker| {
                 !worker.is_present() || worker.draining || self.contacts.contains_key(&worker.id)
             };
-            if now - self.listening_since >= SETTLING || state.workers().all(heard) {
-                self.settled = true;
-                self.pools_changed();
+            if now - self.listening_since >= WARM_UP || state.workers().all(heard) {
+                self.warmed_up = true;
+                self.candidates_changed();
             } else {
-                self.next_sweep = self.next_sweep.min(self.listening_since + SETTLING);
+                self.next_sweep = self.next_sweep.min(self.listening_since + WARM_UP);
             }
         }
     }
 
+    /// Acts on each worker's silence, and works out when the next limit will be reached.
     fn sweep(&mut self, state: &State, now: Time) {
         // If the leader itself was held up, the workers had nobody to talk to.
         if now - self.next_sweep > LONGEST_WAIT {
@@ -252,8 +275,10 @@ impl Roster {
             }
             let heard = self.last_heard(worker.id);
             let silence = now - heard;
-            if silence < QUIET {
-                self.next_sweep = self.next_sweep.min((heard + QUIET).max(now + SWEEP));
+            if silence < SUSPECT_AFTER {
+                self.next_sweep = self
+                    .next_sweep
+                    .min((heard + SUSPECT_AFTER).max(now + SWEEP_INTERVAL));
                 continue;
             }
             self.suspect(worker.id);
@@ -262,25 +287,31 @@ impl Roster {
                 .values()
                 .filter(|claim| !claim.timed_out)
                 .map(|claim| claim.lease);
-            match leases.chain(worker.is_present().then_some(ABSENT)).min() {
+            match leases
+                .chain(worker.is_present().then_some(DOWN_AFTER))
+                .min()
+            {
                 Some(limit) if silence >= limit => {
-                    self.doubted.insert(worker.id, worker.contacts);
-                    let verdict = Decision::Silent {
+                    self.judged_silent.insert(worker.id, worker.contacts);
+                    let decision = Decision::Silent {
                         worker: worker.id,
                         contacts: worker.contacts,
                         silence,
                     };
-                    self.verdicts.insert(worker.id, verdict);
+                    self.decisions.insert(worker.id, decision);
                 }
                 Some(limit) => {
-                    self.next_sweep = self.next_sweep.min((heard + limit).max(now + SWEEP))
+                    self.next_sweep = self
+                        .next_sweep
+                        .min((heard + limit).max(now + SWEEP_INTERVAL))
                 }
                 None => {
                     let long_gone = worker
                         .absent_since
-                        .is_some_and(|since| state.now() - since >= FORGOTTEN);
+                        .is_some_and(|since| state.now() - since >= FORGET_AFTER);
                     if long_gone && worker.is_gone() && worker.profile.group.is_some() {
-                        self.verdicts.insert(worker.id, Decision::Forget(worker.id));
+                        self.decisions
+                            .insert(worker.id, Decision::Forget(worker.id));
                     }
                 }
             }
@@ -290,41 +321,43 @@ impl Roster {
             .for_each(|contact| contact.placed = 0);
     }
 
-    pub fn take_verdicts(&mut self) -> Vec<Decision> {
-        std::mem::take(&mut self.verdicts).into_values().collect()
+    pub(crate) fn take_decisions(&mut self) -> Vec<Decision> {
+        std::mem::take(&mut self.decisions).into_values().collect()
     }
 
-    pub fn pool(&mut self, state: &State, spec: &Spec) -> Arc<Pool> {
+    pub(crate) fn candidates(&mut self, state: &State, spec: &Spec) -> Arc<Candidates> {
         let contacts = &self.contacts;
         let alive = |worker: &&Worker| {
             contacts.get(&worker.id).is_some_and(|contact| {
                 contact.incarnation == worker.incarnation && !contact.suspect
             })
         };
-        self.pools
-            .entry(Need::of(spec))
-            .or_insert_with(|| Arc::new(Pool::of(state.workers().filter(alive), spec)))
+        self.candidates
+            .entry(CandidatesKey::of(spec))
+            .or_insert_with(|| Arc::new(Candidates::of(state.workers().filter(alive), spec)))
             .clone()
     }
 
     /// Chooses a worker among those whose id and load fit, and counts the shard against it.
-    pub fn place(
+    pub(crate) fn place(
         &mut self,
         state: &State,
-        pool: &Pool,
-        seat: Seat<'_>,
+        candidates: &Candidates,
+        shard: ShardToPlace<'_>,
         fits: impl Fn((WorkerId, usize)) -> bool,
     ) -> Option<WorkerId> {
         let load = |id| {
             state.worker(id).map_or(0, |worker| worker.claims.len())
                 + self.contacts.get(&id).map_or(0, |contact| contact.placed)
         };
-        let id = pool.choose(seat, load, |id| fits((id, load(id))))?;
+        let id = candidates.choose(shard, load, |id| fits((id, load(id))))?;
         self.contacts.get_mut(&id)?.placed += 1;
         Some(id)
     }
 
-    pub fn offer(&mut self, id: WorkerId, offer: Offer, now: Time) {
+    /// Queues an offer for the worker's next answer. Scheduled runs go ahead of timers, so that a
+    /// burst of timers does not delay them.
+    pub(crate) fn offer(&mut self, id: WorkerId, offer: Offer, now: Time) {
         if let Some(contact) = self.contacts.get_mut(&id) {
             let queue = if offer.timer {
                 &mut contact.timer_offers
@@ -332,40 +365,40 @@ impl Roster {
                 &mut contact.offers
             };
             queue.push_back(offer.ticket);
-            self.woken.insert(id);
+            self.with_news.insert(id);
             if !contact.polling {
                 self.next_sweep = self
                     .next_sweep
-                    .min(*contact.expected_by.get_or_insert(now + PATIENCE));
+                    .min(*contact.expected_by.get_or_insert(now + RESPONSE_TIMEOUT));
             }
         }
     }
 
-    pub fn take_woken(&mut self, state: &State) -> Vec<WorkerId> {
-        let mut woken = std::mem::take(&mut self.woken);
+    pub(crate) fn take_workers_with_news(&mut self, state: &State) -> Vec<WorkerId> {
+        let mut with_news = std::mem::take(&mut self.with_news);
         if std::mem::replace(&mut self.stops_seen, state.stops_version()) != self.stops_seen {
-            woken.extend(self.contacts.keys().filter(|id| self.has_news(state, **id)));
+            with_news.extend(self.contacts.keys().filter(|id| self.has_news(state, **id)));
         }
-        woken.into_iter().collect()
+        with_news.into_iter().collect()
     }
 
-    pub fn has_news(&self, state: &State, id: WorkerId) -> bool {
+    pub(crate) fn has_news(&self, state: &State, id: WorkerId) -> bool {
         self.contacts
             .get(&id)
             .zip(state.worker(id))
             .is_some_and(|(contact, worker)| {
-                let untold = |ticket| contact.stops_told.binary_search(ticket).is_err();
+                let unsent = |ticket| contact.stops_sent.binary_search(ticket).is_err();
                 !contact.offers.is_empty()
                     || !contact.timer_offers.is_empty()
-                    || worker.stops.iter().any(untold)
+                    || worker.stops.iter().any(unsent)
             })
     }
 
-    pub fn take_work(&mut self, state: &State, id: WorkerId, now: Time) -> Work {
+    pub(crate) fn take_work(&mut self, state: &State, id: WorkerId, now: Time) -> Work {
         let Some((contact, worker)) = self.contacts.get_mut(&id).zip(state.worker(id)) else {
             return Work::default();
         };
-        contact.stops_told = worker.stops.iter().copied().collect();
+        contact.stops_sent = worker.stops.iter().copied().collect();
         let next = || {
             let scheduled = contact.offers.pop_front().map(|ticket| Offer {
                 ticket,
@@ -383,17 +416,18 @@ impl Roster {
             .collect();
         (contact.polling, contact.backed_up) = (false, offers.len() == limits::WORKER_BATCH);
         if !offers.is_empty() {
-            let by = now + PATIENCE + Span(offers.len() as u64 / OFFERS_PER_MILLISECOND);
+            let by = now + RESPONSE_TIMEOUT + Span(offers.len() as u64 / OFFERS_PER_MILLISECOND);
             (contact.expected_by, self.next_sweep) = (Some(by), self.next_sweep.min(by));
         }
         Work {
             offers,
-            stops: contact.stops_told.clone(),
+            stops: contact.stops_sent.clone(),
             clock: None,
         }
     }
 }
 
+/// The caller's record, unless another process has taken its name.
 fn current<'a>(state: &'a State, caller: &Caller) -> Option<&'a Worker> {
     state
         .worker_named(&caller.worker)

@@ -1,23 +1,21 @@
 //! The leader's answers to users' requests and to workers.
 
-use std::collections::HashSet;
-
 use quorate_engine::{Answer, Command, CommandKind, Refusal, Reply, Request};
 use quorate_model::{Name, Span};
-use quorate_planner::Admission;
-use quorate_protocol::{CLAIM_LEAD, Grant, LONGEST_WAIT, Poll, Update, Work, WorkerRejection};
+use quorate_planner::{AcceptedPoll, Admission, FiringChange};
+use quorate_protocol::{Grant, Poll, Update, Work, WorkerRejection};
 use quorate_raft::{IncomingRequest, MembershipError, WriteError, codec};
 use serde::Serialize;
 use tokio::sync::oneshot;
 use tracing::info;
 
-use super::term::LeaderTerm;
+use super::term::{LeaderTerm, wake};
 use crate::server::cluster::PeerRequest;
 
 impl LeaderTerm {
-    pub async fn answer(&self, ask: PeerRequest, call: IncomingRequest) {
+    pub(super) async fn answer(&self, request: PeerRequest, call: IncomingRequest) {
         let replica = self.cluster.replica();
-        match ask {
+        match request {
             PeerRequest::Request { by, request } => respond(call, self.request(by, request).await),
             PeerRequest::Poll(poll) => respond(call, self.poll(poll).await),
             PeerRequest::Update(update) => respond(call, self.update(update).await),
@@ -50,75 +48,61 @@ impl LeaderTerm {
         }
     }
 
-    /// A pause or an edit cannot hold back a call that has been claimed early. So it counts as made
-    /// once that call's time has come, and is not answered before.
     async fn write_request(&self, by: Name, request: Request) -> Result<Reply, WriteError> {
-        let affects_next_firing = request.affects_next_firing();
-        let step = CommandKind::Request { by, request };
-        if !affects_next_firing {
-            return self.write(step).await;
-        }
-        let now = self.at_desk(|desk, _, now| now.wall + desk.planner.claimed_ahead(now))?;
+        let change = FiringChange::of(&request);
+        let kind = CommandKind::Request { by, request };
+        let Some(change) = change else {
+            return self.write(kind).await;
+        };
+        let now = self.with_planner(|planner, _, now| planner.effective_time(change, now))?;
         let reply = self
             .cluster
-            .commit(&self.term, &Command { now, kind: step })
+            .commit(&self.term, &Command { now, kind })
             .await?;
-        // More may have been claimed while it was being committed.
-        let ahead = self.at_desk(|desk, _, now| desk.planner.claimed_ahead(now));
-        let ahead = ahead.unwrap_or(CLAIM_LEAD);
-        if ahead > Span::ZERO {
-            tokio::time::sleep(ahead.duration()).await;
+        let delay = self.with_planner(|planner, _, now| planner.answer_delay(change, now));
+        let delay = delay.unwrap_or(FiringChange::LONGEST_DELAY);
+        if delay > Span::ZERO {
+            tokio::time::sleep(delay.duration()).await;
         }
         Ok(reply)
     }
 
+    async fn admit(
+        &self,
+        poll: &Poll,
+    ) -> Result<Result<AcceptedPoll, WorkerRejection>, WriteError> {
+        match self.with_planner(|planner, state, now| planner.poll_arrived(state, poll, now))? {
+            Admission::Accepted(accepted) => Ok(Ok(accepted)),
+            Admission::Refused(rejection) => Ok(Err(rejection)),
+            Admission::MustJoin(join) => {
+                let reply = self.write(join).await?;
+                if !matches!(reply, Reply::Worker(Err(_))) {
+                    let status = if poll.draining { "draining" } else { "up" };
+                    info!("worker {} is {status}", poll.caller.worker);
+                }
+                self.with_planner(|planner, state, now| {
+                    planner.join_applied(state, poll, reply, now)
+                })
+            }
+        }
+    }
+
     pub async fn poll(&self, poll: Poll) -> Result<Result<Work, WorkerRejection>, WriteError> {
-        let worker = match self.at_desk(|desk, state, now| desk.planner.admit(state, &poll, now))? {
-            Admission::Known(worker) => worker,
-            Admission::Refused(rejection) => return Ok(Err(rejection)),
-            Admission::MustJoin => {
-                let Poll {
-                    caller,
-                    profile,
-                    draining,
-                    ..
-                } = poll.clone();
-                if let Reply::Worker(Err(rejection)) = self
-                    .write(CommandKind::Join {
-                        caller,
-                        profile,
-                        draining,
-                    })
-                    .await?
-                {
-                    return Ok(Err(rejection));
-                }
-                info!(
-                    "worker {} is {}",
-                    poll.caller.worker,
-                    if draining { "draining" } else { "up" }
-                );
-                match self
-                    .at_desk(|desk, state, now| desk.planner.joined(state, &poll.caller, now))?
-                {
-                    Some(worker) => worker,
-                    None => return Ok(Err(WorkerRejection::Replaced)),
-                }
-            }
+        let AcceptedPoll { worker, wait } = match self.admit(&poll).await? {
+            Ok(accepted) => accepted,
+            Err(rejection) => return Ok(Err(rejection)),
         };
-        let (sender, woken) = oneshot::channel();
-        self.at_desk(|desk, state, _| {
-            if desk.planner.has_news(state, worker) {
-                desk.polls.remove(&worker);
-                sender.send(()).ok();
-            } else {
-                desk.polls.insert(worker, sender);
-            }
-        })?;
-        self.news.notify_one();
+        let (waker, woken) = oneshot::channel();
+        let held =
+            self.with_planner(|planner, state, _| planner.hold_poll(state, worker, waker))?;
+        drop(held.superseded);
+        if let Some(ready) = held.ready {
+            wake(ready);
+        }
+        self.tick_needed.notify_one();
         // The answer renews the worker's lease, so it needs proof that this node still led after
         // the poll arrived. Getting that now keeps it out of the way of the next offer.
-        let wait = tokio::time::timeout(poll.wait.min(LONGEST_WAIT).duration(), woken);
+        let wait = tokio::time::timeout(wait.duration(), woken);
         match self
             .over
             .run_until_cancelled(async { tokio::join!(self.term.confirm(), wait) })
@@ -127,7 +111,7 @@ impl LeaderTerm {
             Some((Ok(()), Ok(Err(_superseded)))) => Ok(Ok(Work::default())),
             Some((Ok(()), _)) => {
                 let work =
-                    self.at_desk(|desk, state, now| desk.planner.take_work(state, worker, now))?;
+                    self.with_planner(|planner, state, now| planner.take_work(state, worker, now))?;
                 let clock = std::time::UNIX_EPOCH.elapsed().ok();
                 Ok(Ok(Work { clock, ..work }))
             }
@@ -139,27 +123,21 @@ impl LeaderTerm {
         &self,
         mut update: Update,
     ) -> Result<Result<Vec<Grant>, WorkerRejection>, WriteError> {
-        self.at_desk(|desk, state, now| desk.planner.heard(state, &mut update, now))?;
-        let claims = update.claims.clone();
+        let claims = self
+            .with_planner(|planner, state, now| planner.update_arrived(state, &mut update, now))?;
         let Reply::Worker(answer) = self.write(CommandKind::Update(update)).await? else {
             return Err(WriteError::Unknown);
         };
-        if let Ok(grants) = &answer
-            && grants.len() < claims.len()
-        {
-            let granted: HashSet<_> = grants.iter().map(|grant| grant.ticket).collect();
-            let refused = claims
-                .into_iter()
-                .filter(|ticket| !granted.contains(ticket));
-            self.at_desk(|desk, _, now| desk.planner.refused(refused, now))
+        if let Some(refused) = claims.refused(&answer) {
+            self.with_planner(|planner, _, now| planner.claims_refused(refused, now))
                 .ok();
-            self.news.notify_one();
+            self.tick_needed.notify_one();
         }
         Ok(answer)
     }
 }
 
-/// A call that is dropped tells its asker that the outcome is unknown.
+/// A call that is dropped tells the caller that the outcome is unknown.
 fn respond(call: IncomingRequest, answer: Result<impl Serialize, WriteError>) {
     match answer {
         Ok(answer) => call.answer(codec::encode(&answer).into()),

@@ -4,16 +4,18 @@ use std::sync::Arc;
 
 use WhyCode::*;
 use quorate_api::document::{CalendarDoc, Defaults, JobDoc};
+use quorate_api::wire::WhyCode;
 use quorate_engine::{
-    Apply, Command, CommandKind, Condition, CursorPosition, Decision, JobRequest, Put, Reply,
-    Request,
+    Apply, Command, CommandKind, Condition, CursorPosition, Decision, Job, JobRequest, Put, Reply,
+    Request, State,
 };
-use quorate_model::{Code, Key, Outcome, Profile, Reason, Span, Spec, Ticket, Timer, Verdict};
+use quorate_model::{
+    Code, Key, Outcome, Profile, Reason, Span, Spec, Ticket, Time, Timer, Verdict,
+};
+use quorate_planner::explain::*;
 use quorate_protocol::{Caller, Update};
 use quorate_schedule::Schedule;
 use serde_json::{Value, json};
-
-use super::*;
 
 /// A cluster in January 2027, whose 4th is a Monday. Its jobs are in Shanghai.
 struct World {
@@ -57,7 +59,7 @@ impl World {
             now: time("04 12:00"),
             sequence: 0,
         };
-        world.step(CommandKind::Begin {
+        world.apply(CommandKind::Begin {
             leader: "n1".into(),
         });
         let profile = Arc::new(Profile {
@@ -65,7 +67,7 @@ impl World {
             slots: 10,
             ..Profile::default()
         });
-        world.step(CommandKind::Join {
+        world.apply(CommandKind::Join {
             caller: caller(),
             profile,
             draining: false,
@@ -85,10 +87,10 @@ impl World {
         self
     }
 
-    fn step(&mut self, step: CommandKind) -> &mut World {
+    fn apply(&mut self, kind: CommandKind) -> &mut World {
         let (reply, _) = self.state.apply(Command {
             now: self.now,
-            kind: step,
+            kind,
         });
         assert!(
             !matches!(reply, Reply::Request(Err(_)) | Reply::Worker(Err(_))),
@@ -98,16 +100,16 @@ impl World {
     }
 
     fn request(&mut self, request: Request) -> &mut World {
-        self.step(CommandKind::Request {
+        self.apply(CommandKind::Request {
             by: "ada".into(),
             request,
         })
     }
 
-    fn order(&mut self, order: JobRequest) -> &mut World {
+    fn job_request(&mut self, job_request: JobRequest) -> &mut World {
         self.request(Request::Job {
             job: key("settle"),
-            request: order,
+            request: job_request,
         })
     }
 
@@ -156,7 +158,7 @@ impl World {
             to,
             missed,
         };
-        self.step(CommandKind::Plan(vec![decision]))
+        self.apply(CommandKind::Plan(vec![decision]))
     }
 
     /// Gives the job's next due time.
@@ -179,7 +181,7 @@ impl World {
             .find(|worker| worker.serves(job.spec()))
             .map(|worker| worker.id);
         let (workers, next) = ([worker].into_iter().collect(), self.after(due));
-        self.step(CommandKind::Plan(vec![Decision::Fire {
+        self.apply(CommandKind::Plan(vec![Decision::Fire {
             job: job.id(),
             revision: job.definition().revision(),
             due,
@@ -190,7 +192,7 @@ impl World {
     }
 
     fn wake(&mut self) -> &mut World {
-        self.step(CommandKind::Plan(vec![Decision::Wake(
+        self.apply(CommandKind::Plan(vec![Decision::Wake(
             self.job("settle").id(),
         )]))
     }
@@ -207,7 +209,7 @@ impl World {
     fn update(&mut self, claims: Vec<Ticket>, reports: Vec<(Ticket, Outcome)>) -> &mut World {
         self.sequence += 1;
         let (caller, sequence) = (caller(), self.sequence);
-        self.step(CommandKind::Update(Update {
+        self.apply(CommandKind::Update(Update {
             caller,
             sequence,
             reports,
@@ -222,7 +224,7 @@ impl World {
             self.ticket(),
             self.state.worker_named("w1").map(|worker| worker.id),
         );
-        self.step(CommandKind::Plan(vec![Decision::Assign { ticket, worker }]))
+        self.apply(CommandKind::Plan(vec![Decision::Assign { ticket, worker }]))
             .update(vec![ticket], Vec::new())
     }
 
@@ -251,7 +253,7 @@ impl World {
             silence,
         };
         self.now = self.now + silence;
-        self.step(CommandKind::Plan(vec![decision]))
+        self.apply(CommandKind::Plan(vec![decision]))
     }
 
     fn ask(&self, job: &str, at: &str, quorum: bool) -> Finding<'_> {
@@ -381,7 +383,10 @@ fn a_holiday_stays_one_after_its_calendar_changes() {
 #[test]
 fn a_pause_is_named_while_it_lasts_and_after() {
     let mut world = World::new(json!({}));
-    world.at("04 18:00").order(JobRequest::Pause).at("05 12:00");
+    world
+        .at("04 18:00")
+        .job_request(JobRequest::Pause)
+        .at("05 12:00");
     assert_eq!(
         world
             .says("05 02:00", Paused, "by ada at 2027-01-04 18:00")
@@ -390,7 +395,7 @@ fn a_pause_is_named_while_it_lasts_and_after() {
         Some("ada")
     );
     world
-        .order(JobRequest::Resume {
+        .job_request(JobRequest::Resume {
             from: Some(time("07 00:00")),
         })
         .at("06 12:00");
@@ -400,7 +405,7 @@ fn a_pause_is_named_while_it_lasts_and_after() {
     world
         .fire()
         .at("07 02:00:05")
-        .order(JobRequest::Pause)
+        .job_request(JobRequest::Pause)
         .says("07 02:00", Paused, "by ada at 2027-01-07 02:00:05");
 }
 
@@ -408,9 +413,9 @@ fn a_pause_is_named_while_it_lasts_and_after() {
 fn a_backfilled_time_tells_both_stories() {
     let mut world = World::new(json!({}));
     world
-        .order(JobRequest::Pause)
+        .job_request(JobRequest::Pause)
         .at("05 12:00")
-        .order(JobRequest::Backfill {
+        .job_request(JobRequest::Backfill {
             times: vec![time("05 02:00")],
             again: false,
         });
@@ -430,7 +435,7 @@ fn a_timer_answers_for_its_instant_only_if_that_is_no_due_time() {
     let mut world = World::new(json!({"calendar": "work"}));
     let timers = ["06 02:00", "06 03:00"].map(|at| Timer::new(at, "", time(at), None, 0));
     world
-        .order(JobRequest::PutTimers(timers.into()))
+        .job_request(JobRequest::PutTimers(timers.into()))
         .at("06 12:00")
         .wake();
     world.says("06 02:00", Calendar, "");
@@ -450,7 +455,7 @@ fn the_run_that_stood_in_the_way_is_named() {
             Some(first)
         );
     }
-    // The second and third are folded into one stretch.
+    // The second and third are folded into one skipped range.
     let mut world = World::new(json!({"overlap": "skip"}));
     world
         .fire()
@@ -529,7 +534,7 @@ fn an_outage_is_told_from_when_to_when() {
         (during.code, during.outage),
         (NoQuorum, Some((time("05 01:50"), None)))
     );
-    world.at("06 02:10").step(CommandKind::Begin {
+    world.at("06 02:10").apply(CommandKind::Begin {
         leader: "n2".into(),
     });
     world.advance(
@@ -543,7 +548,7 @@ fn an_outage_is_told_from_when_to_when() {
             "from 2027-01-05 01:50:00+08:00 to 2027-01-06 02:10:00+08:00",
         );
     }
-    world.at("07 02:00:09").step(CommandKind::Begin {
+    world.at("07 02:00:09").apply(CommandKind::Begin {
         leader: "n3".into(),
     });
     world.fire().start().says(
