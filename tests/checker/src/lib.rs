@@ -6,48 +6,29 @@
 
 mod accounts;
 mod history;
+mod job_history;
 mod progress;
 mod random;
 mod register;
+mod report;
 mod starts;
-mod subject;
 mod workload;
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 pub use history::*;
+use job_history::JobHistory;
 pub use random::Random;
-use subject::Subject;
+pub use report::{Promise, Report};
 pub use workload::{Pace, Workload};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Promise {
-    Once,
-    CommittedFirst,
-    AccountedFor,
-    NoRivals,
-    NeverStuck,
-    Durable,
-    Closed,
-    Linearizable,
-    EqualReplicas,
-}
-
-#[derive(Debug, Default)]
-pub struct Report {
-    /// How many things of each kind were checked.
-    counts: BTreeMap<(Promise, &'static str), u64>,
-    pub violations: Vec<(Promise, String)>,
-}
 
 pub fn check(history: &History) -> Report {
     let mut report = Report::stuck(&history.mishaps);
-    for subject in Subject::all(history) {
-        starts::check(&subject, &mut report);
-        accounts::check(&subject, &mut report);
-        progress::check(&subject, &mut report);
-        register::check(&subject, &mut report);
+    for job in JobHistory::all(history) {
+        starts::check(&job, &mut report);
+        accounts::check(&job, &mut report);
+        progress::check(&job, &mut report);
+        register::check(&job, &mut report);
     }
     starts::check_fences(history, &mut report);
     check_intruders(history, &mut report);
@@ -58,8 +39,8 @@ pub fn check(history: &History) -> Report {
 /// Whether all that the healed cluster owes has been done, so that a trial can stop waiting.
 pub fn has_recovered(history: &History) -> bool {
     let mut report = Report::default();
-    for subject in Subject::all(history) {
-        progress::check(&subject, &mut report);
+    for job in JobHistory::all(history) {
+        progress::check(&job, &mut report);
     }
     report.violations.is_empty()
 }
@@ -86,78 +67,5 @@ fn check_replicas(history: &History, report: &mut Report) {
                 format!("{other:?} differs from {digest:?}")
             });
         }
-    }
-}
-
-impl Report {
-    pub fn stuck(complaints: impl IntoIterator<Item = impl ToString>) -> Report {
-        let each = complaints.into_iter();
-        Report {
-            violations: (each.map(|text| (Promise::NeverStuck, text.to_string()))).collect(),
-            ..Report::default()
-        }
-    }
-
-    fn expect(
-        &mut self,
-        promise: Promise,
-        unit: &'static str,
-        holds: bool,
-        complaint: impl FnOnce() -> String,
-    ) {
-        self.count(promise, unit, 1);
-        if !holds {
-            self.violations.push((promise, complaint()));
-        }
-    }
-
-    fn count(&mut self, promise: Promise, unit: &'static str, count: u64) {
-        *self.counts.entry((promise, unit)).or_default() += count;
-    }
-
-    pub fn add(&mut self, other: Report) {
-        for ((promise, unit), count) in other.counts {
-            self.count(promise, unit, count);
-        }
-        self.violations.extend(other.violations);
-    }
-
-    pub fn broken(&self, promise: Promise) -> impl Iterator<Item = &str> {
-        let own = self.violations.iter().filter(move |each| each.0 == promise);
-        own.map(|(_, complaint)| &**complaint)
-    }
-}
-
-const TITLES: [(Promise, &str); 9] = [
-    (Promise::Once, "P1 once"),
-    (Promise::CommittedFirst, "P2 committed first"),
-    (Promise::AccountedFor, "P3 accounted for"),
-    (Promise::NoRivals, "P4 no rivals"),
-    (Promise::NeverStuck, "P5 never stuck"),
-    (Promise::Durable, "P6 durable"),
-    (Promise::Closed, "P7 closed"),
-    (Promise::Linearizable, "linearizable"),
-    (Promise::EqualReplicas, "equal replicas"),
-];
-
-/// A line for each promise, and under it the first few violations.
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (promise, title) in TITLES {
-            let counts = self.counts.iter().filter(|(key, _)| key.0 == promise);
-            let counts: Vec<String> = counts
-                .map(|((_, unit), count)| format!("{count} {unit}"))
-                .collect();
-            let verdict = match self.broken(promise).count() {
-                0 if counts.is_empty() => "not tried".into(),
-                0 => "held".into(),
-                times => format!("BROKEN {times}x"),
-            };
-            writeln!(f, "{title:<19} {verdict:<11} {}", counts.join(", "))?;
-            for complaint in self.broken(promise).take(5) {
-                writeln!(f, "    {complaint}")?;
-            }
-        }
-        Ok(())
     }
 }

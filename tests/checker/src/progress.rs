@@ -2,17 +2,18 @@
 
 use quorate_model::{RunState, Trigger};
 
-use super::subject::{Subject, period};
-use super::{Ask, Promise, Report, Told};
+use crate::history::{Ask, Told};
+use crate::job_history::{JobHistory, period};
+use crate::report::{Promise, Report};
 
-pub fn check(subject: &Subject, report: &mut Report) {
-    let healed = subject.history.healed;
-    let stretches = subject.stretches();
+pub(crate) fn check(job: &JobHistory, report: &mut Report) {
+    let healed = job.history.healed;
+    let stable_periods = job.stable_periods();
     // A pause that got no answer may have landed after the last resume.
-    let Some(last) = stretches.last().filter(|last| !last.paused) else {
+    let Some(last) = stable_periods.last().filter(|last| !last.paused) else {
         return;
     };
-    for run in subject.runs.values() {
+    for run in job.runs.values() {
         if run.scheduled_at.0 <= healed {
             let finished = !matches!(run.state, RunState::Pending | RunState::Running);
             report.expect(Promise::NeverStuck, "runs finished", finished, || {
@@ -20,23 +21,23 @@ pub fn check(subject: &Subject, report: &mut Report) {
             });
         }
     }
-    if !subject.lasting {
+    if !job.never_deleted {
         return;
     }
     if period(last.spec).is_some() || matches!(last.spec.timing.trigger, Trigger::Delay(_)) {
-        let mut executions = subject.executions.iter();
+        let mut executions = job.executions.iter();
         let fired = executions.any(|each| each.is_scheduled() && each.due > healed);
         report.expect(Promise::NeverStuck, "schedules resumed", fired, || {
-            format!("{} has run no due time after {healed}", subject.name)
+            format!("{} has run no due time after {healed}", job.name)
         });
     }
-    for put in &subject.calls {
+    for put in &job.calls {
         let (Ask::PutTimer { key, at, .. }, Told::Timer { .. }) = (&put.ask, &put.told) else {
             continue;
         };
-        let mut others = subject.asked(|ask| ask.timer() == Some(key));
+        let mut others = job.asked(|ask| ask.timer() == Some(key));
         if others.all(|other| std::ptr::eq(other, *put) || other.latest() < put.sent) {
-            let mut runs = subject.runs.values();
+            let mut runs = job.runs.values();
             let fired = runs.any(|run| {
                 (run.timer.as_deref(), run.scheduled_at.0) == (Some(key), *at)
                     && run.state != RunState::Pending

@@ -3,8 +3,9 @@
 use quorate_model::{Name, Time};
 use todc_utils::{Action, History, Specification, WGLChecker};
 
-use super::subject::Subject;
-use super::{Ask, Call, Promise, Report, Told};
+use crate::history::{Ask, Call, Told};
+use crate::job_history::JobHistory;
+use crate::report::{Promise, Report};
 
 struct Register;
 
@@ -72,9 +73,9 @@ fn operations(call: &Call) -> impl Iterator<Item = (Time, Time, Operation)> {
     write.into_iter().chain(read)
 }
 
-pub fn check(subject: &Subject, report: &mut Report) {
+pub(crate) fn check(job: &JobHistory, report: &mut Report) {
     let end = Time(Time::MAX.0 - 1);
-    let all = subject.calls.iter().flat_map(|call| operations(call));
+    let all = job.calls.iter().flat_map(|call| operations(call));
     let mut events = Vec::new();
     for (process, (from, to, operation)) in all.chain([(end, end, Operation::Close)]).enumerate() {
         match operation {
@@ -94,26 +95,26 @@ pub fn check(subject: &Subject, report: &mut Report) {
         .into_iter()
         .map(|(_, process, action)| (process, action));
     if !WGLChecker::<Register>::is_linearizable(History::from_actions(actions.collect())) {
-        let complaint = format!("no order explains the calls to {}", subject.name);
+        let complaint = format!("no order explains the calls to {}", job.name);
         report.violations.push((Promise::Linearizable, complaint));
     }
-    last_write_stands(subject, report);
+    check_last_write(job, report);
 }
 
 /// The job's last definition is one that no acknowledged write came after.
-fn last_write_stands(subject: &Subject, report: &mut Report) {
-    let puts = || subject.asked(|ask| matches!(ask, Ask::Put { .. }));
+fn check_last_write(job: &JobHistory, report: &mut Report) {
+    let puts = || job.asked(|ask| matches!(ask, Ask::Put { .. }));
     let acknowledged = puts().filter(|put| put.latest() < Time::MAX);
     let Some(newest) = acknowledged.map(|put| put.sent).max() else {
         return;
     };
-    let read = subject.calls.iter().rfind(|call| {
+    let read = job.calls.iter().rfind(|call| {
         matches!(call.ask, Ask::Get) && matches!(call.told, Told::Job(_) | Told::NotFound)
     });
-    let Some(read) = read.filter(|read| read.sent >= subject.history.healed) else {
+    let Some(read) = read.filter(|read| read.sent >= job.history.healed) else {
         return;
     };
-    let mut late = subject
+    let mut late = job
         .asked(Ask::changes_job)
         .filter(|call| call.latest() >= newest);
     let stands = late.any(|call| match (&call.ask, &read.told) {
@@ -123,6 +124,6 @@ fn last_write_stands(subject: &Subject, report: &mut Report) {
         (ask, told) => matches!((ask, told), (Ask::Delete, Told::NotFound)),
     });
     report.expect(Promise::Durable, "definitions", stands, || {
-        format!("{} ended as {:?}", subject.name, read.told)
+        format!("{} ended as {:?}", job.name, read.told)
     });
 }

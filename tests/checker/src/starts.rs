@@ -5,29 +5,30 @@ use std::collections::BTreeMap;
 use quorate_api::wire::Cause;
 use quorate_model::{Overlap, RunState, Span, Time, TimerState};
 
-use super::subject::{Subject, period};
-use super::{Ask, Execution, History, Promise, Report, Told};
+use crate::history::{Ask, Execution, History, Told};
+use crate::job_history::{JobHistory, period};
+use crate::report::{Promise, Report};
 
 /// The most by which the leader's clock may differ from most others.
 const CLOCK_TOLERANCE: Span = Span::seconds(1);
 
-pub fn check(subject: &Subject, report: &mut Report) {
-    one_run_each(subject, report);
+pub(crate) fn check(job: &JobHistory, report: &mut Report) {
+    check_one_run_each(job, report);
     let mut attempts = BTreeMap::new();
-    for each in &subject.executions {
+    for each in &job.executions {
         let twin = attempts.insert((&each.run, each.shard, each.attempt), each);
         report.expect(Promise::Once, "starts", twin.is_none(), || {
             format!("{} had started before", each.name())
         });
         if each.attempt > 1 {
-            let allowed = may_start_again(subject, each);
+            let allowed = may_start_again(job, each);
             report.expect(Promise::Once, "later attempts", allowed, || {
                 format!("{} had no cause", each.name())
             });
         }
-        not_early(subject.history, each, report);
-        if subject.lasting {
-            let claim = subject.attempt(&each.run, each.shard, each.attempt);
+        check_not_early(job.history, each, report);
+        if job.never_deleted {
+            let claim = job.attempt(&each.run, each.shard, each.attempt);
             let same = claim
                 .is_some_and(|claim| (claim.fence, &*claim.worker) == (each.fence, &*each.worker));
             report.expect(Promise::CommittedFirst, "claims found", same, || {
@@ -35,56 +36,56 @@ pub fn check(subject: &Subject, report: &mut Report) {
             });
         }
     }
-    wanted(subject, report);
-    no_rivals(subject, report);
+    check_causes(job, report);
+    check_no_rivals(job, report);
 }
 
-fn one_run_each(subject: &Subject, report: &mut Report) {
+fn check_one_run_each(job: &JobHistory, report: &mut Report) {
     // Two runs of a parent may share a due time, and each hands it on.
-    let follows = subject.follows();
+    let has_parents = job.has_parents();
     // Under a clock that was put back, a new job of the same name may be due at the same time.
-    let renewed = !subject.lasting && subject.history.skew() > Span::ZERO;
-    let ran = subject.executions.iter().map(|each| {
+    let renewed = !job.never_deleted && job.history.skew() > Span::ZERO;
+    let ran = job.executions.iter().map(|each| {
         let cause = (each.due, each.timer.as_deref(), each.payload.as_deref());
         (cause, &each.run)
     });
-    let recorded = subject.runs.values().map(|run| {
+    let recorded = job.runs.values().map(|run| {
         let (timer, payload) = (run.timer.as_deref(), run.payload.as_deref());
         ((run.scheduled_at.0, timer, payload), &run.id)
     });
     let mut runs = BTreeMap::new();
     for ((due, timer, payload), id) in ran.chain(recorded) {
-        if (follows || renewed) && timer.or(payload).is_none() {
+        if (has_parents || renewed) && timer.or(payload).is_none() {
             continue;
         }
         let cause = (payload.is_none().then_some(due), timer, payload);
         let other = runs.insert(cause, id);
         if other != Some(id) {
             report.expect(Promise::Once, "runs", other.is_none(), || {
-                format!("{} has runs {other:?} and {id} for {cause:?}", subject.name)
+                format!("{} has runs {other:?} and {id} for {cause:?}", job.name)
             });
         }
     }
 }
 
-fn may_start_again(subject: &Subject, execution: &Execution) -> bool {
+fn may_start_again(job: &JobHistory, execution: &Execution) -> bool {
     let (run, shard) = (&execution.run, execution.shard);
-    if subject.reruns(run) > 0 {
+    if job.reruns(run) > 0 {
         return true;
     }
-    let failover = subject.ever(|spec| spec.failover);
-    let retries = |count: usize| subject.ever(|spec| spec.retries as usize >= count);
-    if !subject.lasting {
+    let failover = job.ever(|spec| spec.failover);
+    let retries = |count: usize| job.ever(|spec| spec.retries as usize >= count);
+    if !job.never_deleted {
         return failover || retries(execution.attempt as usize - 1);
     }
-    let earlier = (1..execution.attempt).map(|number| subject.attempt(run, shard, number));
+    let earlier = (1..execution.attempt).map(|number| job.attempt(run, shard, number));
     let states: Vec<RunState> = earlier.flatten().map(|attempt| attempt.state).collect();
     let count = |state| states.iter().filter(|each| **each == state).count();
     let (failed, lost) = (count(RunState::Failed), count(RunState::Lost));
     failed + lost + 1 == execution.attempt as usize && retries(failed) && (lost == 0 || failover)
 }
 
-fn not_early(history: &History, execution: &Execution, report: &mut Report) {
+fn check_not_early(history: &History, execution: &Execution, report: &mut Report) {
     // The claim may have been granted a while before the start.
     let faults = history.faults_between(execution.started - Span::seconds(5), execution.due);
     let ahead = faults.map(|fault| fault.skew).fold(0, i64::max);
@@ -95,32 +96,29 @@ fn not_early(history: &History, execution: &Execution, report: &mut Report) {
 }
 
 /// Nothing ran that was paused, rescheduled, moved or cancelled in time, or never asked for.
-fn wanted(subject: &Subject, report: &mut Report) {
-    let stretches = subject.stretches();
-    for each in subject.executions.iter().filter(|each| each.attempt == 1) {
+fn check_causes(job: &JobHistory, report: &mut Report) {
+    let stable_periods = job.stable_periods();
+    for each in job.executions.iter().filter(|each| each.attempt == 1) {
         let wanted = match (&each.timer, &each.payload) {
-            _ if subject.reruns(&each.run) > 0 => continue,
-            (Some(key), _) => timer_stood(subject, key, each.due),
-            (None, Some(given)) => subject
+            _ if job.reruns(&each.run) > 0 => continue,
+            (Some(key), _) => timer_was_current(job, key, each.due),
+            (None, Some(given)) => job
                 .asked(|ask| matches!(ask, Ask::Trigger { payload } if payload == given))
                 .next()
                 .is_some(),
-            (None, None) if subject.follows() => continue,
-            (None, None) => stretches
+            (None, None) if job.has_parents() => continue,
+            (None, None) => stable_periods
                 .iter()
-                .filter(|stretch| stretch.after < each.due && each.due < stretch.before)
-                .all(|stretch| {
-                    !stretch.paused && period(stretch.spec).is_none_or(|p| each.due.0 % p == 0)
+                .filter(|stable| stable.after < each.due && each.due < stable.before)
+                .all(|stable| {
+                    !stable.paused && period(stable.spec).is_none_or(|p| each.due.0 % p == 0)
                 }),
         };
         report.expect(Promise::CommittedFirst, "causes", wanted, || {
             format!("{} was not due at all", each.name())
         });
     }
-    let scheduled = subject
-        .runs
-        .values()
-        .filter(|run| run.cause == Cause::Schedule);
+    let scheduled = job.runs.values().filter(|run| run.cause == Cause::Schedule);
     let mut spans: Vec<_> = scheduled
         .map(|run| {
             (
@@ -131,34 +129,32 @@ fn wanted(subject: &Subject, report: &mut Report) {
         .collect();
     spans.sort();
     for pair in spans.windows(2).filter(|pair| pair[0].1 >= pair[1].0) {
-        let complaint = format!("{} accounts twice for a time in {pair:?}", subject.name);
+        let complaint = format!("{} accounts twice for a time in {pair:?}", job.name);
         report.violations.push((Promise::Once, complaint));
     }
 }
 
-fn timer_stood(subject: &Subject, key: &str, due: Time) -> bool {
-    let calls = || subject.asked(|ask| ask.timer().is_some_and(|own| **own == *key));
+fn timer_was_current(job: &JobHistory, key: &str, due: Time) -> bool {
+    let calls = || job.asked(|ask| ask.timer().is_some_and(|own| **own == *key));
     let Some(put) = calls().find(|call| matches!(call.ask, Ask::PutTimer { at, .. } if at == due))
     else {
         return false;
     };
     !calls().any(|call| match call.told {
         Told::Timer { at, state } if at == due => state == TimerState::Cancelled,
-        Told::Timer { .. } => {
-            call.sent > put.latest() && call.answered + subject.history.skew() < due
-        }
+        Told::Timer { .. } => call.sent > put.latest() && call.answered + job.history.skew() < due,
         _ => false,
     })
 }
 
-fn no_rivals(subject: &Subject, report: &mut Report) {
+fn check_no_rivals(job: &JobHistory, report: &mut Report) {
     // A hold that is longer than the lease ends by the cluster's clock, so it needs most clocks right.
-    if subject.history.skew() > CLOCK_TOLERANCE && subject.ever(|spec| !spec.failover) {
+    if job.history.skew() > CLOCK_TOLERANCE && job.ever(|spec| !spec.failover) {
         return;
     }
-    let overlaps = subject.ever(|spec| spec.overlap == Overlap::Allow);
+    let overlaps = job.ever(|spec| spec.overlap == Overlap::Allow);
     let mut last = BTreeMap::new();
-    for each in &subject.executions {
+    for each in &job.executions {
         let own_run = (overlaps || each.timer.is_some()).then_some(&each.run);
         // With `placement = "every"` a shard is known by its worker, which is its parameter.
         let shard = each.param.as_ref().ok_or(each.shard);
@@ -177,7 +173,7 @@ fn no_rivals(subject: &Subject, report: &mut Report) {
     }
 }
 
-pub fn check_fences(history: &History, report: &mut Report) {
+pub(crate) fn check_fences(history: &History, report: &mut Report) {
     let mut fences = BTreeMap::new();
     for each in &history.executions {
         let twin = fences.insert(each.fence, each).map(Execution::name);

@@ -7,14 +7,14 @@ use quorate_model::{
     Time, Trigger,
 };
 
-use super::{Ask, Call, Told};
 use crate::Random;
+use crate::history::{Ask, Call, Told};
 
 /// Each unanswered write doubles the search for a linear order, so a job is only read after these.
 const UNANSWERED_WRITES: u32 = 5;
 const TIMER_KEYS: u64 = 6;
 /// The job that nearly always has attempts running on most workers, and fails them over.
-const MARATHON: usize = 4;
+const LONG_RUNNING_JOB: usize = 4;
 
 /// How hard the jobs are driven.
 pub struct Pace {
@@ -159,7 +159,7 @@ impl Workload {
         );
         let period = Span::seconds(seconds);
         let work = match index {
-            MARATHON => [30_000, 0],
+            LONG_RUNNING_JOB => [30_000, 0],
             _ => [
                 random.pick(&[100, period.0, 4 * period.0]),
                 random.pick(&[0, 0, 30]),
@@ -205,7 +205,7 @@ impl Workload {
         (spec.failover, spec.lease) = (random.chance(40), lease);
         spec.concurrency = random.pick(&[1, 2, 256]);
         spec.rate = random.chance(20).then_some(3);
-        if index == MARATHON {
+        if index == LONG_RUNNING_JOB {
             (spec.timing.trigger, spec.timing.jitter) = (Trigger::Every(Span(1000)), Span::ZERO);
             (spec.shards, spec.placement, spec.overlap) = (Shards::Count(4), Spread, Skip);
             (spec.failover, spec.lease, spec.timeout) = (true, self.pace.leases[0], None);
