@@ -1,6 +1,6 @@
 //! Which workers are alive, and what each is told at its next poll.
 //!
-//! The longer a worker is silent, the more the leader concludes. Any poll or update undoes it.
+//! The longer a worker is silent, the more the leader concludes. A poll or update ends the silence.
 //!
 //! | Silence | The leader | Where |
 //! |---|---|---|
@@ -15,9 +15,9 @@
 //!
 //! - Silence counts only while this leader was listening: from the start of its term, and afresh
 //!   after the leader itself has stalled.
-//! - Once `Silent` has been decided, the worker's next poll must commit a `Join` before it is
-//!   answered. If the `Join` is applied first, it raises the worker's count of contacts, and the
-//!   engine ignores the decision. If it is applied second, the answer reflects the loss.
+//! - Once `Silent` has been decided, no poll of the worker is answered until a later contact is in
+//!   the log, for which the poll commits a `Join`. If that contact is applied first, the engine
+//!   ignores the decision. If it is applied second, the answer reflects the loss.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;

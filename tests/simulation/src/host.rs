@@ -3,53 +3,24 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use quorate_model::{Name, Outcome, Profile, Reason, Span, Ticket, Time, Verdict};
+use quorate_model::{Name, Outcome, Profile, Reason, Span, Time, Verdict};
 use quorate_protocol::session::{Answer, Command, WorkerSession};
 use quorate_protocol::{CLAIM_LEAD, Caller, Grant, Work};
 
-use super::{Body, World};
+use crate::world::{Body, Execution, Host, Process, World};
 
 /// When a worker gives up on a request.
 const DEADLINE: Span = Span::seconds(2);
 const DRAIN: Span = Span::seconds(30);
 
-pub struct Host {
-    /// Nothing that it sends arrives, and nothing reaches it.
-    pub cut_off: bool,
-    session: WorkerSession,
-    /// The requests in flight, and when they were sent.
-    poll: Option<(u64, Time)>,
-    update: Option<(u64, Time)>,
-    /// Granted, with the time at which each starts.
-    granted: Vec<(Time, Grant)>,
-    processes: BTreeMap<Ticket, Process>,
-}
-
-struct Process {
-    execution: usize,
-    ends: Time,
-    verdict: Verdict,
-}
-
-#[derive(Clone, Debug)]
-pub struct Execution {
-    pub grant: Grant,
-    pub worker: Name,
-    pub started: Time,
-    pub ended: Option<Time>,
-    /// It was not cut short.
-    pub completed: bool,
-    pub succeeded: bool,
-}
-
 impl Host {
-    pub(super) fn polled(&mut self, call: u64, answer: Answer<Work>, now: Time) {
+    pub(crate) fn polled(&mut self, call: u64, answer: Answer<Work>, now: Time) {
         if self.poll.take_if(|(open, _)| *open == call).is_some() {
             self.session.polled(answer, now);
         }
     }
 
-    pub(super) fn updated(&mut self, call: u64, answer: Answer<Vec<Grant>>, now: Time) {
+    pub(crate) fn updated(&mut self, call: u64, answer: Answer<Vec<Grant>>, now: Time) {
         if self.update.take_if(|(open, _)| *open == call).is_some() {
             self.session.updated(answer, now);
         }
@@ -107,7 +78,7 @@ impl World {
     }
 
     /// Gives the time at which a host next has something to do.
-    pub(super) fn step_hosts(&mut self) -> Option<Time> {
+    pub(crate) fn step_hosts(&mut self) -> Option<Time> {
         let mut hosts = std::mem::take(&mut self.hosts);
         let wake = hosts
             .iter_mut()

@@ -3,55 +3,11 @@
 use std::collections::BTreeMap;
 
 use quorate_engine::{Answer, Command, CommandKind, Refusal, Reply, Request};
-use quorate_model::{Name, Span, Time, WorkerId};
-use quorate_planner::{
-    AcceptedPoll, Admission, FiringChange, PendingClaims, Planner, forget_removed_nodes,
-};
+use quorate_model::{Name, Span, Time};
+use quorate_planner::{AcceptedPoll, Admission, FiringChange, Planner, forget_removed_nodes};
 use quorate_protocol::{Poll, Update, Work, WorkerRejection};
 
-use super::{Body, World};
-
-pub(super) struct Leader {
-    /// `None` until the term's first command is applied.
-    pub(super) planner: Option<Planner<PollId>>,
-    pub(super) polls: BTreeMap<PollId, OpenPoll>,
-}
-
-/// Two copies of one message are two polls, so the number of the call would not do.
-pub(super) type PollId = u64;
-
-pub(super) struct OpenPoll {
-    pub(super) worker: WorkerId,
-    pub(super) host: Name,
-    pub(super) call: u64,
-    /// When it is answered. Waking it brings this forward.
-    pub(super) until: Time,
-}
-
-pub(super) struct Entry {
-    pub(super) commits: Time,
-    command: Command,
-    origin: Origin,
-}
-
-/// Who waits for an entry to be applied.
-pub(super) enum Origin {
-    Begin,
-    Batch,
-    Join {
-        host: Name,
-        call: u64,
-        poll: Poll,
-    },
-    Update {
-        host: Name,
-        call: u64,
-        claims: PendingClaims,
-    },
-    Request(u64, Option<FiringChange>),
-    /// Its proposer no longer leads.
-    Nobody,
-}
+use crate::world::{Body, Entry, Leader, OpenPoll, Origin, World};
 
 impl World {
     pub fn has_leader(&self) -> bool {
@@ -140,7 +96,7 @@ impl World {
         self.append(Command { now, kind }, origin);
     }
 
-    pub(super) fn append(&mut self, command: Command, origin: Origin) {
+    pub(crate) fn append(&mut self, command: Command, origin: Origin) {
         let commits = self.time + self.random.span(self.conditions.longest_commit);
         self.log.push_back(Entry {
             commits,
@@ -163,7 +119,7 @@ impl World {
         reply
     }
 
-    pub(super) fn commit_due(&mut self) {
+    pub(crate) fn commit_due(&mut self) {
         while let Some(Entry {
             command, origin, ..
         }) = self.log.pop_front_if(|entry| entry.commits <= self.time)
@@ -199,7 +155,7 @@ impl World {
         }
     }
 
-    pub(super) fn receive_poll(&mut self, host: Name, call: u64, poll: Poll) {
+    pub(crate) fn receive_poll(&mut self, host: Name, call: u64, poll: Poll) {
         let now = self.now();
         let Some(Leader {
             planner: Some(planner),
@@ -245,7 +201,7 @@ impl World {
         }
     }
 
-    pub(super) fn answer_poll(
+    pub(crate) fn answer_poll(
         &mut self,
         host: &Name,
         call: u64,
@@ -254,7 +210,7 @@ impl World {
         self.send(host, call, Body::Polled(Some(answer)));
     }
 
-    pub(super) fn receive_update(&mut self, host: Name, call: u64, mut update: Update) {
+    pub(crate) fn receive_update(&mut self, host: Name, call: u64, mut update: Update) {
         let now = self.now();
         let Some(Leader {
             planner: Some(planner),
@@ -271,7 +227,7 @@ impl World {
     }
 
     /// Gives the time at which the leader next has something to do.
-    pub(super) fn step_leader(&mut self) -> Option<Time> {
+    pub(crate) fn step_leader(&mut self) -> Option<Time> {
         let (now, state) = (self.now(), &self.state);
         let Leader { planner, polls } = self.leader.as_mut()?;
         let planner = planner.as_mut()?;

@@ -7,7 +7,7 @@ use quorate_engine::{
 };
 use quorate_model::{Key, Profile, Run, RunId, Span, Time, Timer, Verdict};
 
-use super::{Execution, World};
+use crate::world::{Execution, World};
 
 /// A Monday.
 pub const DAY: &str = "2027-03-01";

@@ -1,27 +1,11 @@
 //! A leader that has lost its quorum and does not know it yet.
 
-use std::collections::BTreeMap;
-
-use quorate_engine::{CommandKind, Decision, State};
+use quorate_engine::{CommandKind, Decision};
 use quorate_model::{Name, Span, Time};
-use quorate_planner::Planner;
 
-use super::World;
-use super::leader::{OpenPoll, Origin, PollId};
+use crate::world::{Origin, StaleLeader, World};
 
 const TICK_INTERVAL: Span = Span(150);
-
-pub(super) struct StaleLeader {
-    planner: Planner<PollId>,
-    /// As it was when the quorum was lost.
-    state: State,
-    /// Their quorum checks had passed by then, so it still answers them.
-    polls: BTreeMap<PollId, OpenPoll>,
-    /// The hosts that still send to it, although it can no longer answer.
-    followers: Vec<Name>,
-    next: Time,
-    until: Time,
-}
 
 impl World {
     /// As [`World::depose`], but the leader goes on planning from its stale state for a while.
@@ -39,13 +23,13 @@ impl World {
         self.depose(surviving);
     }
 
-    pub(super) fn follows_stale_leader(&self, host: &Name) -> bool {
+    pub(crate) fn follows_stale_leader(&self, host: &Name) -> bool {
         self.stale_leader
             .as_ref()
             .is_some_and(|old| old.followers.contains(host))
     }
 
-    pub(super) fn step_stale_leader(&mut self) -> Option<Time> {
+    pub(crate) fn step_stale_leader(&mut self) -> Option<Time> {
         let now = self.now();
         let mut old = self
             .stale_leader

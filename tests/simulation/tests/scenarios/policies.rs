@@ -1,6 +1,6 @@
 //! Overlap, retries, timeouts, cancelling and re-running.
 
-use quorate_engine::{JobRequest, Refusal, Request};
+use quorate_engine::{CommandKind, Decision, JobRequest, Refusal, Request};
 use quorate_model::{Reason, RunState, Span, Verdict, limits};
 use simulation::{World, span};
 
@@ -262,7 +262,6 @@ fn triggers_past_the_jobs_room_are_refused() {
 
 #[test]
 fn allow_never_gives_overlap_as_the_reason_for_a_skip() {
-    use quorate_engine::{CommandKind, Decision};
     let job = |every| {
         let fields = format!("every = '{every}'; overlap = 'allow'; missed = 'skip'; grace = '2s'");
         simulation::table("j", &fields)
@@ -274,7 +273,7 @@ fn allow_never_gives_overlap_as_the_reason_for_a_skip() {
     world.until("09:00:10");
     world.inject_firing("j", "09:00:10", "09:00:20");
     // No shard is ready until a leader has planned the new schedule, and none does within the grace.
-    world.inject_request(quorate_engine::Request::Apply(simulation::file(&job("1m"))));
+    world.inject_request(Request::Apply(simulation::file(&job("1m"))));
     world.until("09:00:15");
     world.inject(CommandKind::Plan(vec![Decision::Wake(world.job("j").id())]));
     assert_eq!(world.history("j"), ["09:00:10 Skipped(Missed)"]);

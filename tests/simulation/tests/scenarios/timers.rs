@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use quorate_engine::{Answer, JobRequest, Refusal};
+use quorate_engine::{Answer, JobRequest, Refusal, Request};
 use quorate_model::{Profile, Reason, Span, Time, Timer, TimerState, Verdict};
 use simulation::{World, at, node, span, timer};
 
@@ -411,9 +411,7 @@ fn a_repair_recalls_retries_from_the_future_and_leaves_a_delay_alone() {
     world.elect();
     world.put("delayed", "delay = '30s'");
     world.wait("20s");
-    world
-        .request(quorate_engine::Request::RepairCursors)
-        .unwrap();
+    world.request(Request::RepairCursors).unwrap();
     world.wait("11s");
     assert_eq!(
         (fired(&world).len(), world.started("delayed").len()),
@@ -491,7 +489,6 @@ fn a_burst_is_dealt_evenly_and_in_few_commits() {
 
 #[test]
 fn the_run_of_a_cancelled_timer_cannot_be_run_again_even_if_it_never_started() {
-    use quorate_engine::Request;
     let mut world = reminders("");
     put(&mut world, [timer("k", at("09:00:00"))]);
     for worker in ["a", "b", "c"] {
