@@ -1,4 +1,4 @@
-//! The TLS roots and the settings that every `reqwest` client here starts from.
+//! The TLS roots and the settings of the client that calls a cluster.
 
 use reqwest::{Certificate, redirect};
 

@@ -2,12 +2,13 @@
 
 use std::fmt::{self, Display};
 
+use hyper::header::HeaderName;
 use quorate_protocol::Grant;
 
 pub(crate) struct Field<'a> {
     pub(crate) variable: &'static str,
     /// In lower case. It is sent in title case.
-    pub(crate) header: &'static str,
+    pub(crate) header: HeaderName,
     /// `None` where it does not apply.
     pub(crate) value: Option<Value<'a>>,
 }
@@ -19,6 +20,13 @@ pub(crate) enum Value<'a> {
     IdempotencyKey(&'a Grant),
 }
 
+/// Checks the name while compiling, and not at each call.
+macro_rules! header {
+    ($name:literal) => {
+        const { HeaderName::from_static($name) }
+    };
+}
+
 /// The payload is not among them, since an HTTP call gets it as its body.
 pub(crate) fn fields<'a>(grant: &'a Grant, worker: &'a str) -> impl Iterator<Item = Field<'a>> {
     let text = |text: &'a str| Some(Value::Text(text));
@@ -26,19 +34,19 @@ pub(crate) fn fields<'a>(grant: &'a Grant, worker: &'a str) -> impl Iterator<Ite
     let (ticket, timer) = (&grant.ticket, grant.timer.as_ref());
     #[rustfmt::skip]
     let fields = [
-        ("QUORATE_JOB", "quorate-job", text(&grant.job.name)),
-        ("QUORATE_NAMESPACE", "quorate-namespace", text(&grant.job.namespace)),
-        ("QUORATE_RUN", "quorate-run", ascii(&ticket.run)),
-        ("QUORATE_SCHEDULED_AT", "quorate-scheduled-at", ascii(&grant.due)),
-        ("QUORATE_SHARD", "quorate-shard", ascii(&ticket.shard)),
-        ("QUORATE_SHARDS", "quorate-shards", ascii(&grant.shards)),
-        ("QUORATE_SHARD_PARAM", "quorate-shard-param", grant.param.as_deref().and_then(text)),
-        ("QUORATE_ATTEMPT", "quorate-attempt", ascii(&ticket.attempt)),
-        ("QUORATE_FENCE", "quorate-fence", ascii(&grant.fence.0)),
-        ("QUORATE_WORKER", "quorate-worker", text(worker)),
-        ("QUORATE_TIMER", "quorate-timer", timer.and_then(|(key, _)| text(key))),
-        ("QUORATE_TIMER_VERSION", "quorate-timer-version", timer.and_then(|(_, version)| ascii(version))),
-        ("QUORATE_IDEMPOTENCY_KEY", "idempotency-key", Some(Value::IdempotencyKey(grant))),
+        ("QUORATE_JOB", header!("quorate-job"), text(&grant.job.name)),
+        ("QUORATE_NAMESPACE", header!("quorate-namespace"), text(&grant.job.namespace)),
+        ("QUORATE_RUN", header!("quorate-run"), ascii(&ticket.run)),
+        ("QUORATE_SCHEDULED_AT", header!("quorate-scheduled-at"), ascii(&grant.due)),
+        ("QUORATE_SHARD", header!("quorate-shard"), ascii(&ticket.shard)),
+        ("QUORATE_SHARDS", header!("quorate-shards"), ascii(&grant.shards)),
+        ("QUORATE_SHARD_PARAM", header!("quorate-shard-param"), grant.param.as_deref().and_then(text)),
+        ("QUORATE_ATTEMPT", header!("quorate-attempt"), ascii(&ticket.attempt)),
+        ("QUORATE_FENCE", header!("quorate-fence"), ascii(&grant.fence.0)),
+        ("QUORATE_WORKER", header!("quorate-worker"), text(worker)),
+        ("QUORATE_TIMER", header!("quorate-timer"), timer.and_then(|(key, _)| text(key))),
+        ("QUORATE_TIMER_VERSION", header!("quorate-timer-version"), timer.and_then(|(_, version)| ascii(version))),
+        ("QUORATE_IDEMPOTENCY_KEY", header!("idempotency-key"), Some(Value::IdempotencyKey(grant))),
     ];
     fields.into_iter().map(|(variable, header, value)| Field {
         variable,

@@ -41,8 +41,10 @@ struct HttpCall {
     deadlines: HoldDeadlines,
     cancellation: CancellationToken,
     job_request: JobRequest,
-    /// Built beforehand, so that little is left to do when its time comes. `None` once it is sent.
-    request: Option<Request>,
+    /// A call that is granted early has its request built while it waits. Any other builds it when
+    /// its turn comes, since in a burst thousands of built requests would push each other out of the
+    /// processor's cache.
+    request: Option<Box<Request>>,
     /// How many requests may have reached a server. Each redirect adds one.
     sent: usize,
     /// The status of the response that decides the verdict, which is not a redirect that is followed.
@@ -73,15 +75,15 @@ impl HttpCalls {
             deadlines,
             secrets,
         } = ready;
+        let early = (grant.opens).and_then(|opens| Some((opens, self.leader_clock.until(opens)?)));
         let built = JobRequest::new(http, &grant, &secrets).and_then(|job_request| {
-            let request = job_request.build(&grant, &attempt.worker.name)?;
-            Ok((job_request, request))
+            let request = early.map(|_| job_request.build(&grant, &attempt.worker.name));
+            Ok((job_request, request.transpose()?))
         });
         let (job_request, request) = match built {
             Ok(built) => built,
             Err(error) => return drop(tokio::spawn(attempt.fail(format!("{error:#}")))),
         };
-        let early = (grant.opens).and_then(|opens| Some((opens, self.leader_clock.until(opens)?)));
         attempt.started = attempt.started + early.map_or(Span::ZERO, |(_, wait)| wait.into());
         let call = Box::new(HttpCall {
             attempt,
@@ -89,7 +91,7 @@ impl HttpCalls {
             deadlines,
             cancellation,
             job_request,
-            request: Some(request),
+            request: request.map(Box::new),
             sent: 0,
             status: None,
         });
@@ -145,14 +147,17 @@ impl HttpCall {
         if clock::now() >= self.deadlines.end_at(self.attempt.worker.renewal.get()) {
             return Ok(false);
         }
-        let request = self.request.take().expect("a request is sent only once");
+        let request = match self.request.take() {
+            Some(request) => *request,
+            None => (self.job_request).build(&self.grant, &self.attempt.worker.name)?,
+        };
         self.sent += 1;
         let reply = connection.send(request).await;
         let head = match reply.with_context(|| format!("no answer from {}", self.origin()))? {
             Reply::Head(head) => head,
             Reply::Returned(request) => {
                 self.sent -= 1;
-                self.request = Some(request);
+                self.request = Some(Box::new(request));
                 return Ok(true);
             }
         };
@@ -160,8 +165,6 @@ impl HttpCall {
         let location = location.map(|value| String::from_utf8_lossy(value.as_bytes()));
         let followed = self.job_request.follow(head.status, location.as_deref());
         if let Ok(true) = followed {
-            let worker = &self.attempt.worker.name;
-            self.request = Some(self.job_request.build(&self.grant, worker)?);
             return Ok(true);
         }
         self.status = Some(head.status);

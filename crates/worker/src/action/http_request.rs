@@ -103,7 +103,7 @@ impl JobRequest {
                 Some(ascii) => write!(buffer, "{ascii}")?,
             }
             let value = HeaderValue::from_maybe_shared(buffer.split().freeze())?;
-            headers.insert(HeaderName::from_static(field.header), value);
+            headers.insert(field.header, value);
         }
         if let Some(content_type) = &self.content_type {
             headers.insert(CONTENT_TYPE, content_type.clone());
