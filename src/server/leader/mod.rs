@@ -14,19 +14,19 @@ mod term;
 use std::sync::Arc;
 
 use quorate_raft::IncomingRequest;
-pub use term::LeaderTerm;
+pub(super) use term::LeaderTerm;
 use tokio::sync::watch;
 
 use crate::server::cluster::{Cluster, PeerRequest};
 
 #[derive(Clone)]
-pub struct Leader {
+pub(super) struct Leader {
     cluster: Cluster,
     current: watch::Sender<Option<Arc<LeaderTerm>>>,
 }
 
 impl Leader {
-    pub fn new(cluster: Cluster) -> Leader {
+    pub(super) fn new(cluster: Cluster) -> Leader {
         Leader {
             cluster,
             current: watch::Sender::new(None),
@@ -34,7 +34,7 @@ impl Leader {
     }
 
     /// Leads whenever this node is elected. It never returns.
-    pub async fn run(&self) {
+    pub(super) async fn run(&self) {
         let mut guard = clock::ClockGuard::default();
         loop {
             let term = self.cluster.replica().lead().await;
@@ -52,12 +52,12 @@ impl Leader {
     }
 
     /// The term under way on this node, if there is one.
-    pub fn reigns(&self) -> watch::Receiver<Option<Arc<LeaderTerm>>> {
+    pub(super) fn terms(&self) -> watch::Receiver<Option<Arc<LeaderTerm>>> {
         self.current.subscribe()
     }
 
     /// Answers a call that is meant for the leader, or says that this node is not it.
-    pub async fn answer(&self, request: PeerRequest, call: IncomingRequest) {
+    pub(super) async fn answer(&self, request: PeerRequest, call: IncomingRequest) {
         let current = self.current.borrow().clone();
         match current {
             Some(term) => term.answer(request, call).await,

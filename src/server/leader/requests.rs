@@ -87,7 +87,10 @@ impl LeaderTerm {
         }
     }
 
-    pub async fn poll(&self, poll: Poll) -> Result<Result<Work, WorkerRejection>, WriteError> {
+    pub(crate) async fn poll(
+        &self,
+        poll: Poll,
+    ) -> Result<Result<Work, WorkerRejection>, WriteError> {
         let AcceptedPoll { worker, wait } = match self.admit(&poll).await? {
             Ok(accepted) => accepted,
             Err(rejection) => return Ok(Err(rejection)),
@@ -119,7 +122,7 @@ impl LeaderTerm {
         }
     }
 
-    pub async fn update(
+    pub(crate) async fn update(
         &self,
         mut update: Update,
     ) -> Result<Result<Vec<Grant>, WorkerRejection>, WriteError> {

@@ -22,7 +22,7 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// Sending wakes the task that holds the poll. Dropping tells it that the poll is superseded.
 type PollWaker = oneshot::Sender<()>;
 
-pub struct LeaderTerm {
+pub(crate) struct LeaderTerm {
     pub cluster: Cluster,
     pub term: Term<StateMachine>,
     clock: Clock,

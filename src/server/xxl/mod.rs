@@ -56,7 +56,7 @@ impl Executors {
 
     /// Runs a proxy for each executor whenever this node leads.
     pub(super) async fn run(self: Arc<Self>, leader: Leader) {
-        let mut terms = leader.reigns();
+        let mut terms = leader.terms();
         while terms.changed().await.is_ok() {
             let Some(term) = terms.borrow_and_update().clone() else {
                 continue;
