@@ -103,7 +103,8 @@ impl Nemesis<'_> {
                 }
                 let place = self.schedule.below(deck.len() as u64) as usize;
                 let (kind, both) = (deck[place], deck[place].removes_a_member());
-                if (kinds.iter()).all(|other| *other != kind && !(both && other.removes_a_member())) {
+                if (kinds.iter()).all(|other| *other != kind && !(both && other.removes_a_member()))
+                {
                     kinds.push(deck.swap_remove(place));
                 }
             }
@@ -142,7 +143,12 @@ impl Nemesis<'_> {
         self.hosts.iter().position(leads).unwrap_or(0)
     }
 
-    fn begin_fault(&mut self, kind: Kind, leader: usize, random: &mut Random) -> Result<ActiveFault> {
+    fn begin_fault(
+        &mut self,
+        kind: Kind,
+        leader: usize,
+        random: &mut Random,
+    ) -> Result<ActiveFault> {
         let founders = self.founders();
         let any = random.pick(&founders);
         let node = random.pick(&[leader, any]);
@@ -303,7 +309,10 @@ impl Nemesis<'_> {
     fn remove(&self, node: usize, through: usize) -> Result<()> {
         let path = format!("cluster/nodes/{}", self.hosts[node].name);
         let removed = || self.api.delete(self.url(through), &path);
-        ensure!(wait_until(RECOVERY_LIMIT, Span(200), removed), "{path} stayed");
+        ensure!(
+            wait_until(RECOVERY_LIMIT, Span(200), removed),
+            "{path} stayed"
+        );
         Ok(())
     }
 

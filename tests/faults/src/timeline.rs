@@ -6,7 +6,7 @@ use checker::Report;
 use quorate_model::{Span, Time};
 
 use crate::Plan;
-use crate::trial::{Record, NodeState};
+use crate::trial::{NodeState, Record};
 
 const LEFT: f64 = 90.0;
 const WIDTH: f64 = 1100.0;
@@ -134,7 +134,9 @@ impl Chart<'_> {
         for node in BTreeSet::from_iter(samples.iter().map(|sample| &sample.node)) {
             let own = samples.iter().filter(|sample| sample.node == *node);
             let bars = own.filter_map(|sample| {
-                let (_, word) = NODE_STATES.iter().find(|each| each.0 == sample.node_state)?;
+                let (_, word) = NODE_STATES
+                    .iter()
+                    .find(|each| each.0 == sample.node_state)?;
                 Some((sample.from, sample.to, *word, *word))
             });
             self.row(node, bars.collect());

@@ -111,7 +111,10 @@ pub fn run(plan: &Plan, folder: &Path) -> Result<Record> {
     let history = &mut record.history;
     history.faults.append(&mut nemesis.faults);
     history.mishaps.append(&mut nemesis.mishaps);
-    let exits = nemesis.hosts.iter_mut().filter_map(hosts::Host::unexpected_exit);
+    let exits = nemesis
+        .hosts
+        .iter_mut()
+        .filter_map(hosts::Host::unexpected_exit);
     history.mishaps.extend(exits);
     record.cut_short = outcome.err().map(|error| format!("{error:#}"));
     Ok(record)
