@@ -54,6 +54,7 @@ pub use events::{Event, EventKind, Outage};
 pub use format::FORMAT;
 pub use format::peer::{ExecutorNotice, ExecutorResult, PeerRequest};
 pub use format::snapshot::{Record, SnapshotLoader};
+pub use format::v1;
 pub use history::History;
 pub use history::changes::{Change, ChangeKind};
 pub use jobs::job::{Job, Upcoming};

@@ -6,6 +6,7 @@
 
 pub(crate) mod peer;
 pub(crate) mod snapshot;
+pub mod v1;
 
 /// The version of the stored format.
 pub const FORMAT: u16 = 1;

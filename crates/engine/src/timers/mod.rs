@@ -14,6 +14,6 @@
 //! A put under a known key can bring the timer back to `Queued` from any status; see [`requests`].
 
 pub(crate) mod admission;
-mod rate;
+pub(crate) mod rate;
 pub(crate) mod requests;
 pub(crate) mod table;

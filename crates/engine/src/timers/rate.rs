@@ -12,9 +12,9 @@ const SECOND: Span = Span::seconds(1);
 
 /// When attempts started within the last second, and how many at each time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct RateWindow(VecDeque<(Time, u32)>);
+pub(crate) struct RateWindow(VecDeque<(Time, u32)>);
 
-pub(super) struct Allowance {
+pub(crate) struct Allowance {
     /// How many more attempts may start now.
     pub starts: u32,
     /// When the oldest start leaves the window, which allows more.
@@ -22,14 +22,14 @@ pub(super) struct Allowance {
 }
 
 impl RateWindow {
-    pub(super) fn record_start(&mut self, now: Time) {
+    pub(crate) fn record_start(&mut self, now: Time) {
         match self.0.back_mut() {
             Some((time, count)) if *time >= now => *count += 1,
             _ => self.0.push_back((now, 1)),
         }
     }
 
-    pub(super) fn allowance(&mut self, rate: Option<u32>, now: Time) -> Allowance {
+    pub(crate) fn allowance(&mut self, rate: Option<u32>, now: Time) -> Allowance {
         // Starts in the future are from a clock that has been put back since.
         self.0
             .retain(|(time, _)| *time + SECOND > now && *time <= now + SECOND);
