@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
 #[derive(Clone)]
-pub struct Server {
+pub(crate) struct Server {
     pub port: u16,
     pub requests: Arc<Mutex<Vec<String>>>,
     pub accepted: Arc<AtomicUsize>,
@@ -20,7 +20,7 @@ pub struct Server {
 }
 
 #[derive(Default)]
-pub struct Reply {
+pub(crate) struct Reply {
     pub text: String,
     /// It closes the connection afterwards, without saying so.
     pub close: bool,
@@ -30,7 +30,7 @@ pub struct Reply {
     pub quorum: usize,
 }
 
-pub fn reply(status: u16, headers: &str, body: &str) -> Reply {
+pub(crate) fn reply(status: u16, headers: &str, body: &str) -> Reply {
     let length = body.len();
     Reply {
         text: format!("HTTP/1.1 {status} X\r\n{headers}Content-Length: {length}\r\n\r\n{body}"),
@@ -39,11 +39,11 @@ pub fn reply(status: u16, headers: &str, body: &str) -> Reply {
 }
 
 impl Server {
-    pub async fn plain(script: impl Fn(&str) -> Reply + Send + Sync + 'static) -> Server {
+    pub(crate) async fn plain(script: impl Fn(&str) -> Reply + Send + Sync + 'static) -> Server {
         Server::start(None, script).await
     }
 
-    pub async fn start(
+    pub(crate) async fn start(
         tls: Option<TlsAcceptor>,
         script: impl Fn(&str) -> Reply + Send + Sync + 'static,
     ) -> Server {
@@ -73,15 +73,15 @@ impl Server {
         server
     }
 
-    pub fn url(&self, path: &str) -> String {
+    pub(crate) fn url(&self, path: &str) -> String {
         format!("http://127.0.0.1:{}{path}", self.port)
     }
 
-    pub fn take(&self) -> Vec<String> {
+    pub(crate) fn take(&self) -> Vec<String> {
         std::mem::take(&mut self.requests.lock())
     }
 
-    pub async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin) -> Option<()> {
+    pub(crate) async fn serve(&self, stream: impl AsyncRead + AsyncWrite + Unpin) -> Option<()> {
         let mut stream = BufReader::new(stream);
         loop {
             let mut request = String::new();

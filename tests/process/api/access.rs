@@ -6,7 +6,7 @@ use support::{Cluster, Node, Response, Value, eventually, json};
 
 use crate::api::{Raw, column, problem, reaches, text, trigger_new};
 
-pub fn issue(node: &Node, name: &str, role: &str, namespace: Option<&str>) -> String {
+pub(crate) fn issue(node: &Node, name: &str, role: &str, namespace: Option<&str>) -> String {
     let issued = node
         .post(
             "/v1/tokens",
@@ -16,7 +16,7 @@ pub fn issue(node: &Node, name: &str, role: &str, namespace: Option<&str>) -> St
     text(&issued["token"]).into()
 }
 
-pub fn call(node: &Node, token: &str, line: &str, body: Value) -> Response {
+pub(crate) fn call(node: &Node, token: &str, line: &str, body: Value) -> Response {
     let (method, path) = line.split_once(' ').unwrap();
     node.call(
         method,

@@ -22,14 +22,14 @@ use crate::xxl::TOKEN;
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Version {
+pub(crate) enum Version {
     V2_2,
     V2_4,
     V3_3,
     V3_4,
 }
 
-pub struct Executor {
+pub(crate) struct Executor {
     app: String,
     port: Port,
     inner: Arc<Inner>,
@@ -45,7 +45,7 @@ struct Inner {
 }
 
 /// Posts as an executor does, and gives the envelope.
-pub fn call(url: &str, token: &str, body: &Value) -> Value {
+pub(crate) fn call(url: &str, token: &str, body: &Value) -> Value {
     RUNTIME.block_on(send(url, token, body)).unwrap()
 }
 
@@ -59,7 +59,7 @@ async fn send(url: &str, token: &str, body: &Value) -> reqwest::Result<Value> {
 }
 
 impl Executor {
-    pub fn start(app: &str, version: Version, admin: String) -> Executor {
+    pub(crate) fn start(app: &str, version: Version, admin: String) -> Executor {
         let inner = Inner {
             version,
             admin: Mutex::new(admin),
@@ -76,7 +76,7 @@ impl Executor {
         executor
     }
 
-    pub fn listen(&mut self) {
+    pub(crate) fn listen(&mut self) {
         let listener = tokio::net::TcpListener::bind(self.port.address());
         let listener = RUNTIME.block_on(listener).unwrap();
         let router = Router::new().route("/{name}", post(answer));
@@ -87,7 +87,7 @@ impl Executor {
     }
 
     /// Closes its port and forgets what it was running, without a word to the admin.
-    pub fn crash(&mut self) {
+    pub(crate) fn crash(&mut self) {
         if let Some((stop, server)) = self.server.take() {
             stop.cancel();
             RUNTIME.block_on(server).unwrap();
@@ -95,26 +95,26 @@ impl Executor {
         self.inner.running.lock().clear();
     }
 
-    pub fn address(&self) -> String {
+    pub(crate) fn address(&self) -> String {
         format!("http://{}/", self.port.address())
     }
 
     /// As a worker.
-    pub fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         format!("{}@{}", self.app, self.port.address())
     }
 
-    pub fn use_admin(&self, admin: String) {
+    pub(crate) fn use_admin(&self, admin: String) {
         *self.inner.admin.lock() = admin;
     }
 
     #[track_caller]
-    pub fn register(&self) {
+    pub(crate) fn register(&self) {
         self.tell("registry");
     }
 
     #[track_caller]
-    pub fn tell(&self, name: &str) {
+    pub(crate) fn tell(&self, name: &str) {
         let body = json!({
             "registryGroup": "EXECUTOR",
             "registryKey": self.app,
@@ -127,7 +127,7 @@ impl Executor {
     }
 
     /// The bodies of the calls with this name.
-    pub fn got(&self, name: &str) -> Vec<Value> {
+    pub(crate) fn got(&self, name: &str) -> Vec<Value> {
         let calls = self.inner.calls.lock();
         let named = calls.iter().filter(|(each, _)| each == name);
         named.map(|(_, body)| body.clone()).collect()
@@ -135,12 +135,12 @@ impl Executor {
 
     /// The body of its `/run` with this number, from 1.
     #[track_caller]
-    pub fn await_run(&self, number: usize) -> Value {
+    pub(crate) fn await_run(&self, number: usize) -> Value {
         eventually("a /run", || self.got("run").get(number - 1).cloned())
     }
 
     /// Calls back once, and gives the answer.
-    pub fn finish(&self, run: &Value, code: u32) -> Value {
+    pub(crate) fn finish(&self, run: &Value, code: u32) -> Value {
         let job = run["jobId"].as_u64().unwrap();
         self.inner.running.lock().remove(&job);
         let log_id = run["logId"].as_u64().unwrap();
