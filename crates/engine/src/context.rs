@@ -3,12 +3,14 @@
 use quorate_model::{Fence, Key, Time};
 
 use crate::effects::Effect;
+use crate::store::Store;
 use crate::workers::Workers;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct ApplyContext {
     /// The time of the command being applied, or of the last one.
     pub now: Time,
+    pub store: Store,
     pub workers: Workers,
     pub last_fence: Fence,
     /// The jobs and due times of successes that have yet to reach those jobs' children. It is empty

@@ -19,8 +19,6 @@ use crate::definition::Definition;
 
 /// A firing is committed this early, which leaves only the claim between the due time and the start.
 pub const LOOKAHEAD: Span = Span(250);
-/// History keeps runs that are at least this far apart in preference to a busy job's.
-pub(crate) const SPARSE_GAP: Span = Span::hours(12);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cursor {
@@ -84,10 +82,6 @@ impl Cursor {
     /// Whether a due time has come and has not been accounted for.
     pub(crate) fn is_behind(&self, now: Time) -> bool {
         self.next_due().is_some_and(|due| due <= now)
-    }
-
-    pub(crate) fn follows_long_gap(&self, due: Time) -> bool {
-        self.last_due.is_none_or(|last| due - last >= SPARSE_GAP)
     }
 
     pub(crate) fn move_to(&mut self, position: CursorPosition) {

@@ -69,13 +69,13 @@ impl Definition {
         self.paused().is_some_and(|pause| &*pause.by == RESTORE)
     }
 
-    /// Whether a job file has ever held it, which lets a later `--prune` delete it.
+    /// Whether a job file has held it.
     pub fn is_from_file(&self) -> bool {
         self.from_file
     }
 
-    /// Users no longer see a deleted job. It stays until its attempts end, so that a new job of the
-    /// same name cannot start their rivals.
+    /// A deleted job keeps its name until its attempts end, so that a new job of the same name
+    /// cannot start their rivals.
     pub(crate) fn is_deleted(&self) -> bool {
         self.deleted
     }
@@ -112,6 +112,15 @@ impl Definition {
 
     pub(crate) fn mark_from_file(&mut self) {
         self.from_file = true;
+    }
+
+    pub(crate) fn set_id(&mut self, id: JobId) {
+        self.id = id;
+    }
+
+    pub(crate) fn undelete(&mut self) {
+        self.deleted = false;
+        self.revise();
     }
 
     pub(crate) fn delete(&mut self) {

@@ -96,7 +96,10 @@ impl EventKind {
             Effect::LeaderElected(name) => EventKind::LeaderElected {
                 leader: name.clone(),
             },
-            Effect::ShardStarted { .. } | Effect::AlertRaised { .. } => return None,
+            Effect::ShardStarted { .. }
+            | Effect::AlertRaised { .. }
+            | Effect::RunReopened { .. }
+            | Effect::Audited(_) => return None,
         })
     }
 }

@@ -100,8 +100,13 @@ impl State {
         {
             return Err(format!("two attempts could run at once in lane {lane}"));
         }
-        let orphan = job.timers.entries().find(|(_, status)| {
-            matches!(status, Status::Offered(number) if job.run(*number).is_none_or(|run| run.verdict().is_some()))
+        let timers = || job.timers.entries(self.store(), "", None);
+        let queued = timers().filter(|(_, status)| *status == Status::Queued);
+        if queued.count() as u64 != job.timers.queued() {
+            return Err("its timers by key and by time differ".into());
+        }
+        let orphan = timers().find(|(_, status)| {
+            matches!(status, Status::Offered(number) if self.runs(job).get(*number).is_none_or(|run| run.verdict().is_some()))
         });
         match orphan {
             Some((timer, _)) => Err(format!(

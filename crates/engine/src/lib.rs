@@ -12,22 +12,26 @@
 //! | Module | Holds |
 //! |---|---|
 //! | `apply` | What each command does to the state as a whole |
-//! | `query`, `format` | Reading the state, and its snapshots |
+//! | `deleted`, `upkeep` | Deleted jobs, and the expiry of whatever is old |
+//! | `query`, `format` | Reading the state; its snapshots, and those of earlier formats |
 //! | `jobs` | A [`Job`], which joins the five parts below, and the indexes over all jobs |
 //! | `definition`, `cursor`, `runs`, `timers`, `history` | The parts of a job, each with its own rules |
-//! | `workers`, `alerts`, `events`, `tokens`, `declarations` | What is not part of any one job |
+//! | `workers`, `alerts`, `events`, `audit`, `totals`, `tokens`, `declarations` | What is not part of any one job |
+//! | `store` | The rows of all that is too large for memory |
 //!
 //! Every change to a job ends in `Job::settle`, which applies all of its policies. A new policy
 //! belongs there, so that it holds whichever command or leader led to it.
 
 mod alerts;
 mod apply;
+mod audit;
 mod command;
 mod context;
 mod cursor;
 mod deadline;
 mod declarations;
 mod definition;
+mod deleted;
 mod effects;
 mod events;
 mod format;
@@ -42,14 +46,18 @@ mod state;
 mod store;
 mod timers;
 mod tokens;
+mod totals;
+mod upkeep;
 mod workers;
 
 pub use alerts::outbox::{AlertMessage, DeliveryReport};
+pub use audit::{AuditEntry, AuditFilter, Target};
 pub use command::reply::{Answer, Applied, DeclareResult, PutResult, Reply};
 pub use command::request::{Apply, Condition, Declare, JobRequest, Put, Request};
 pub use command::{Command, CommandKind, Decision};
 pub use cursor::{Cursor, CursorPosition, LOOKAHEAD};
 pub use definition::{Attribution, Definition};
+pub use deleted::DeletedJob;
 pub use effects::{Effect, TimedCause};
 pub use events::{Event, EventKind, Outage};
 pub use format::FORMAT;
@@ -57,15 +65,18 @@ pub use format::peer::{ExecutorNotice, ExecutorResult, PeerRequest};
 pub use format::snapshot::{Record, SnapshotLoader};
 pub use format::v1;
 pub use history::History;
-pub use history::changes::{Change, ChangeKind};
+pub use history::changes::{Change, ChangeKind, ChangeLog};
 pub use jobs::job::{Job, Upcoming};
+pub use jobs::runs::{RunFilter, Runs};
 pub use metrics::counters::{Counters, Histogram};
 pub use metrics::gauges::Gauges;
 pub use refusal::Refusal;
 pub use runs::holds::HeldAttempt;
 pub use runs::live::LiveRuns;
 pub use state::State;
+pub use store::journal::Place;
 pub use store::{Base, ByteView, MemoryBase, Order, Row, Space, Store};
 pub use timers::table::{TimerView, Timers};
 pub use tokens::IssuedToken;
+pub use totals::{Period, SkippedTimes, Tally};
 pub use workers::{Claim, Worker};

@@ -1,15 +1,18 @@
 //! Reading the state. Lists are iterators in a stable order, from a point, so that callers can page.
 
+use std::borrow::Cow;
 use std::ops::Bound;
 use std::sync::Arc;
 
 use quorate_model::{
-    Calendar, Destination, JobId, Key, Name, Run, RunId, SignIn, Spec, Time, WorkerId,
+    Calendar, Destination, JobId, Key, Name, Namespace, Run, RunId, SignIn, Span, Spec, Time,
+    WorkerId, limits,
 };
 
 use crate::effects::TimedCause;
 use crate::events::{Event, Outage};
 use crate::jobs::job::Job;
+use crate::jobs::runs::Runs;
 use crate::metrics::gauges::Gauges;
 use crate::state::State;
 use crate::tokens::IssuedToken;
@@ -21,7 +24,7 @@ impl State {
         self.context.now
     }
 
-    /// This also finds a job that was deleted while its attempts still run.
+    /// This may also find a deleted job, and does while its attempts still run.
     pub fn job(&self, id: JobId) -> Option<&Job> {
         self.jobs.get(&id).map(|job| &**job)
     }
@@ -32,7 +35,7 @@ impl State {
     }
 
     pub fn job_count(&self) -> usize {
-        self.jobs.len()
+        self.names.len()
     }
 
     /// The jobs of one namespace or of all, in the order of their keys, past `after`.
@@ -65,9 +68,30 @@ impl State {
             .map(|(_, id)| *id)
     }
 
-    pub fn run(&self, id: RunId) -> Option<(&Job, &Run)> {
+    pub fn runs<'a>(&'a self, job: &'a Job) -> Runs<'a> {
+        job.runs(self.store())
+    }
+
+    /// Of a deleted job, this finds only the runs that are still going.
+    pub fn run(&self, id: RunId) -> Option<(&Job, Cow<'_, Run>)> {
         let job = self.job(id.job)?;
-        Some((job, job.run(id.number)?))
+        let run = match job.definition.is_deleted() {
+            true => Cow::Borrowed(job.live.get(id.number)?),
+            false => self.runs(job).get(id.number)?,
+        };
+        Some((job, run))
+    }
+
+    /// The namespaces that have settings, by name. `*` stands for all that do not say otherwise.
+    pub fn namespaces(&self) -> impl Iterator<Item = (&Name, &Namespace)> {
+        self.namespaces.iter()
+    }
+
+    /// How long a namespace's finished runs are kept.
+    pub fn keep(&self, namespace: &str) -> Span {
+        let stated = [namespace, Namespace::ALL].into_iter();
+        let mut stated = stated.filter_map(|name| self.namespaces.get(name)?.keep);
+        stated.next().unwrap_or(limits::DEFAULT_KEEP)
     }
 
     pub fn calendar(&self, key: &Key) -> Option<&Arc<Calendar>> {
@@ -170,11 +194,12 @@ impl State {
         self.tokens.has_signed_out(token, sign_in)
     }
 
-    /// What history and pending timers weigh, in that order.
-    pub fn weights(&self) -> (u64, u64) {
-        (
-            self.indexes.history_bytes.iter().sum(),
-            self.indexes.timer_bytes,
-        )
+    /// How many bytes the archive holds, of those that count against its budget.
+    pub fn history_bytes(&self) -> u64 {
+        self.indexes.history_bytes
+    }
+
+    pub fn history_budget(&self) -> u64 {
+        self.upkeep.history_budget
     }
 }

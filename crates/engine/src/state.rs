@@ -3,18 +3,24 @@
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
-use quorate_model::{Calendar, JobId, Key, Spec};
+use quorate_model::{Calendar, JobId, Key, Name, Namespace, Spec};
 
 use crate::alerts::outbox::Outbox;
+use crate::audit::AuditLog;
 use crate::context::ApplyContext;
 use crate::declarations::Declarations;
+use crate::deleted::DeletedJobs;
 use crate::events::EventLog;
 use crate::jobs::indexes::{IndexEntries, Indexes};
 use crate::jobs::job::Job;
+use crate::store::Store;
 use crate::tokens::Tokens;
+use crate::totals::Totals;
+use crate::upkeep::Upkeep;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
+    /// A deleted job stays here while an attempt of it may be running, or its history is large.
     pub(crate) jobs: OrdMap<JobId, Arc<Job>>,
     /// A deleted job keeps its name until its last attempt has ended.
     pub(crate) names: OrdMap<Key, JobId>,
@@ -23,23 +29,32 @@ pub struct State {
     pub(crate) last_job: JobId,
     pub(crate) indexes: Indexes,
     pub(crate) calendars: OrdMap<Key, Arc<Calendar>>,
+    pub(crate) namespaces: OrdMap<Name, Namespace>,
     pub(crate) tokens: Tokens,
     pub(crate) declarations: Declarations,
     pub(crate) events: EventLog,
     pub(crate) outbox: Outbox,
+    pub(crate) deleted: DeletedJobs,
+    pub(crate) audit: AuditLog,
+    pub(crate) totals: Totals,
+    pub(crate) upkeep: Upkeep,
     pub(crate) context: ApplyContext,
 }
 
 impl State {
-    /// An empty state with a small history, so that a test can fill it.
-    pub fn with_history_budget(bytes: u64) -> State {
-        let mut state = State::default();
-        state.indexes.history_budget = bytes;
-        state
+    pub fn store(&self) -> &Store {
+        &self.context.store
+    }
+
+    /// For a driver's checkpoints, and for giving a loaded state its rows.
+    pub fn store_mut(&mut self) -> &mut Store {
+        &mut self.context.store
     }
 
     pub(crate) fn insert_job(&mut self, job: Job) {
-        self.names.insert(job.spec().key.clone(), job.id());
+        if !job.has_ended() {
+            self.names.insert(job.spec().key.clone(), job.id());
+        }
         self.indexes
             .update(job.id(), IndexEntries::default(), IndexEntries::of(&job));
         self.jobs.insert(job.id(), Arc::new(job));
@@ -66,29 +81,26 @@ impl State {
         id: JobId,
         change: impl FnOnce(&mut Job, &mut ApplyContext) -> R,
     ) -> Option<R> {
-        self.change_job_then(id, change, |_, _, _| {})
-    }
-
-    /// `afterwards` sees the job settled, the indexes as they were, and the job's entries in them.
-    pub(crate) fn change_job_then<R>(
-        &mut self,
-        id: JobId,
-        change: impl FnOnce(&mut Job, &mut ApplyContext) -> R,
-        afterwards: fn(&mut Job, &Indexes, &IndexEntries),
-    ) -> Option<R> {
         let job = Arc::make_mut(self.jobs.get_mut(&id)?);
         let before = IndexEntries::of(job);
         let result = change(job, &mut self.context);
         job.settle(&mut self.context);
-        afterwards(job, &self.indexes, &before);
         job.ready_sequence = (job.live.has_ready_shard()).then(|| self.indexes.next_sequence());
-        if job.can_be_dropped() {
-            self.names.remove(&job.spec().key);
-            self.jobs.remove(&id);
-            self.indexes.update(id, before, IndexEntries::default());
-        } else {
-            self.indexes.update(id, before, IndexEntries::of(job));
+        self.indexes.update(id, before, IndexEntries::of(job));
+        if job.has_ended() {
+            self.put_away(id);
         }
         Some(result)
+    }
+
+    pub(crate) fn remove_job(&mut self, id: JobId) -> Option<Job> {
+        let job = Arc::unwrap_or_clone(self.jobs.remove(&id)?);
+        (self.indexes).update(id, IndexEntries::of(&job), IndexEntries::default());
+        Some(job)
+    }
+
+    pub(crate) fn next_job_id(&mut self) -> JobId {
+        self.last_job.0 += 1;
+        self.last_job
     }
 }

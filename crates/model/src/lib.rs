@@ -13,6 +13,7 @@ mod host;
 mod job;
 pub mod limits;
 mod name;
+mod namespace;
 mod run;
 mod secret;
 mod time;
@@ -29,6 +30,7 @@ pub use hash::stable_hash;
 pub use host::{host_ip, is_loopback};
 pub use job::{Dialect, Missed, Overlap, Placement, Shards, Spec, Timing, Trigger};
 pub use name::{DEFAULT_NAMESPACE, JobId, Key, Name};
+pub use namespace::Namespace;
 pub use run::{
     Attempt, Cause, Code, Fence, Manual, Outcome, Phase, Reason, Run, RunId, RunState, Shard,
     SkippedRange, Ticket, Verdict,

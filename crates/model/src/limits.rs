@@ -65,6 +65,8 @@ pub const SHORTEST_LEASE: Span = Span::seconds(1);
 pub const LONGEST_BACKOFF: Span = Span::hours(1);
 pub const CALENDARS: usize = 1000;
 pub const CALENDAR_DAYS: usize = 20_000;
+/// That have settings.
+pub const NAMESPACES: usize = 10_000;
 
 // Secrets.
 
@@ -96,14 +98,16 @@ pub const IDEMPOTENCY_KEY_BYTES: usize = 256;
 // Timers.
 
 pub const TIMER_KEY_BYTES: usize = 256;
-/// Of all pending timers together, by `Timer::weight`.
-pub const TIMER_BYTES: u64 = 4096 * MIB as u64;
+/// Pending in a cluster. The disk is mostly the tighter bound.
+pub const TIMERS: u64 = 1_000_000_000;
+/// How long spent timers, cancels, idempotency keys and deleted jobs are remembered, at least.
+pub const REMEMBERED: Span = Span::days(30);
 /// Of one row in a file for `quorate timer load`.
 pub const TIMER_ROW_BYTES: usize = MIB;
 pub const CONCURRENCY: u32 = 10_000;
 pub const RATE: u32 = 1_000_000;
 /// Timers that one log entry cancels, replays or expires for a job, so that apply never stalls.
-pub const TIMERS_PER_STEP: usize = 5000;
+pub const TIMERS_PER_STEP: usize = 2000;
 
 // Workers.
 
@@ -152,11 +156,18 @@ pub const OUTPUT_END_BYTES: usize = 256 * KIB;
 pub const OUTPUT_CHUNK_BYTES: u64 = MIB as u64;
 /// Of all output kept on one worker. The oldest goes first.
 pub const OUTPUT_STORE_BYTES: u64 = 1024 * MIB as u64;
-/// Of finished runs, spent timers and changes, by their weights.
-pub const HISTORY_BYTES: u64 = 64 * MIB as u64;
-/// Runs of a job that fires about daily or less, which no busy job can push out.
-pub const SPARSE_RUNS: usize = 64;
-pub const CHANGES_PER_JOB: usize = 200;
+/// Of the tails in one run as the API shows it. The logs route has each of the others.
+pub const RUN_OUTPUT_BYTES: usize = 4 * MIB;
+/// Of finished runs and their output, unless the node file says otherwise.
+pub const DEFAULT_HISTORY_BYTES: u64 = 10 * 1024 * MIB as u64;
+/// How long finished runs are kept, unless their namespace says otherwise.
+pub const DEFAULT_KEEP: Span = Span::days(90);
+pub const SHORTEST_KEEP: Span = Span::hours(1);
+pub const AUDIT_KEEP: Span = Span::days(400);
+/// A job's latest edits, pauses and the like, which are kept however old they are.
+pub const LASTING_REVISIONS: usize = 200;
+/// Rows that one log entry reads or removes to expire what is old.
+pub const UPKEEP_ROWS: usize = 2000;
 pub const EVENTS: usize = 20_000;
 pub const OUTAGES: usize = 1000;
 

@@ -49,7 +49,7 @@ pub struct Run {
     /// A skipped range has none.
     pub shards: SmallVec<[Shard; 1]>,
     pub skipped_range: Option<Box<SkippedRange>>,
-    /// The job runs about daily or less, so history keeps this run before any busy job's.
+    /// Only the rules of format 1 set or read this. They evicted such a run after a busy job's.
     pub sparse: bool,
     /// Its success has counted towards the job's children, and must not count again.
     pub counted: bool,
@@ -315,8 +315,8 @@ impl Run {
         }
     }
 
-    /// About how much memory it takes. This uses constants and not `size_of`, since it decides what
-    /// history evicts, and all replicas must agree on that.
+    /// About how much memory it takes. This uses constants and not `size_of`, since in format 1 it
+    /// decided what history evicted, and a log of that format must replay the same.
     pub fn weight(&self) -> u64 {
         let text = |text: Option<&str>| text.map_or(0, str::len) as u64;
         let attempts = self

@@ -23,6 +23,8 @@ use crate::liveness::Liveness;
 const BATCH_LIMIT: usize = 2048;
 /// An idle leader commits an empty batch this often, so that the start of an outage is known.
 const HEARTBEAT_INTERVAL: Span = Span::seconds(5);
+/// Between two steps of upkeep, so that it takes only a small share of apply's time.
+const UPKEEP_INTERVAL: Span = Span(20);
 
 /// The leader's decisions for one term. `P` is the driver's handle on an open poll.
 pub struct Planner<P> {
@@ -33,6 +35,8 @@ pub struct Planner<P> {
     polls: BTreeMap<WorkerId, P>,
     /// Each batch is planned from the state that the last one left, so only one is in flight.
     batch_in_flight: bool,
+    /// By the steady clock.
+    next_upkeep: Time,
 }
 
 pub enum Admission {
@@ -84,6 +88,7 @@ impl<P> Planner<P> {
             dispatch: Dispatch::new(now.wall),
             polls: BTreeMap::new(),
             batch_in_flight: false,
+            next_upkeep: now.steady,
         }
     }
 
@@ -210,6 +215,10 @@ impl<P> Planner<P> {
             let liveness = &mut self.liveness;
             (self.firing).plan(state, liveness, now.wall, BATCH_LIMIT, &mut decisions);
         }
+        if state.needs_upkeep() && now.steady >= self.next_upkeep {
+            self.next_upkeep = now.steady + UPKEEP_INTERVAL;
+            decisions.push(Decision::Upkeep);
+        }
         (!decisions.is_empty() || now.wall - state.now() >= HEARTBEAT_INTERVAL).then_some(decisions)
     }
 
@@ -219,7 +228,13 @@ impl<P> Planner<P> {
         let can_fire = !self.batch_in_flight && self.liveness.is_warmed_up();
         let due = state.due().next().filter(|_| can_fire);
         let until_due = due.map(|(time, _)| time - now.wall);
-        (until_recheck.into_iter().chain(until_due)).fold(until_sweep, Span::min)
+        let until_upkeep =
+            (!self.batch_in_flight && state.needs_upkeep()).then(|| self.next_upkeep - now.steady);
+        (until_recheck
+            .into_iter()
+            .chain(until_due)
+            .chain(until_upkeep))
+        .fold(until_sweep, Span::min)
     }
 }
 
@@ -261,7 +276,10 @@ pub fn forget_removed_nodes(state: &State, is_member: impl Fn(&str) -> bool) -> 
 }
 
 fn assignee(state: &State, ticket: Ticket) -> Option<WorkerId> {
-    let (_, run) = state.run(ticket.run)?;
+    let run = state
+        .job(ticket.run.job)?
+        .live_runs()
+        .get(ticket.run.number)?;
     match run.shards.get(ticket.shard as usize)?.phase {
         Phase::Waiting { worker, .. } => worker,
         _ => None,

@@ -1,5 +1,7 @@
 //! The state's records as the API shows them.
 
+use std::borrow::Cow;
+
 use quorate_api::wire::{self, Stamp, WorkerState};
 use quorate_engine::{Attribution, Event, EventKind, Job, State, TimerView, Worker};
 use quorate_model::{
@@ -11,7 +13,16 @@ pub fn run_of(state: &State, job: &Job, record: &Run) -> wire::Run {
     run(state, job.run_id(record), &job.spec().key, record)
 }
 
+/// The run with the ends of its attempts' output, which the state keeps apart from it.
+pub fn with_output<'a>(state: &State, id: RunId, run: &'a Run) -> Cow<'a, Run> {
+    match state.job(id.job) {
+        Some(job) => state.runs(job).with_output(Cow::Borrowed(run)),
+        None => Cow::Borrowed(run),
+    }
+}
+
 pub fn run(state: &State, id: RunId, job: &Key, run: &Run) -> wire::Run {
+    let run = &*with_output(state, id, run);
     let (cause, by) = match &run.cause {
         Cause::Schedule => (wire::Cause::Schedule, None),
         Cause::After => (wire::Cause::After, None),

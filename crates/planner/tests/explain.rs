@@ -49,13 +49,9 @@ fn caller() -> Caller {
 
 impl World {
     /// With one worker, and job `settle` due daily at 02:00 unless `fields` say otherwise.
-    fn new(fields: Value) -> World {
-        World::in_state(State::default(), fields)
-    }
-
-    fn in_state(state: State, mut fields: Value) -> World {
+    fn new(mut fields: Value) -> World {
         let mut world = World {
-            state,
+            state: State::default(),
             now: time("04 12:00"),
             sequence: 0,
         };
@@ -256,7 +252,7 @@ impl World {
         self.apply(CommandKind::Plan(vec![decision]))
     }
 
-    fn ask(&self, job: &str, at: &str, quorum: bool) -> Finding<'_> {
+    fn ask(&self, job: &str, at: &str, quorum: bool) -> Finding {
         explain(Question {
             state: &self.state,
             job: self.job(job),
@@ -267,7 +263,7 @@ impl World {
     }
 
     #[track_caller]
-    fn says_of(&self, job: &str, at: &str, code: WhyCode, words: &str) -> Finding<'_> {
+    fn says_of(&self, job: &str, at: &str, code: WhyCode, words: &str) -> Finding {
         let finding = self.ask(job, at, true);
         assert!(
             finding.code == code && finding.answer.contains(words),
@@ -279,7 +275,7 @@ impl World {
     }
 
     #[track_caller]
-    fn says(&self, at: &str, code: WhyCode, words: &str) -> Finding<'_> {
+    fn says(&self, at: &str, code: WhyCode, words: &str) -> Finding {
         self.says_of("settle", at, code, words)
     }
 }
@@ -608,13 +604,12 @@ fn a_broken_schedule_is_not_called_pending() {
 
 #[test]
 fn what_history_dropped_is_not_guessed() {
-    let mut world = World::in_state(
-        State::with_history_budget(2000),
-        json!({"cron": "* * * * *"}),
-    );
+    let mut world = World::new(json!({"cron": "* * * * *"}));
+    world.request(Request::SetHistoryBytes(0));
     for _ in 0..50 {
         world.fire().start().exit(0);
     }
+    world.apply(CommandKind::Plan(vec![Decision::Upkeep]));
     world.says("04 12:01", HistoryExpired, "complete only after");
     world.says("04 12:50", Ran, "");
 }

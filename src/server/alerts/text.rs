@@ -51,9 +51,11 @@ pub(super) fn notification(
     console: &str,
 ) -> Option<wire::Notification> {
     let first = message.alerts.first()?;
-    let record = state.run(first.run).map(|(_, run)| run);
+    let record = (state.run(first.run)).map(|(job, run)| state.runs(job).with_output(run));
     // It may have been dropped, folded into an earlier stretch, or run again since.
-    let record = record.filter(|run| run.number == first.run.number);
+    let record = record
+        .as_deref()
+        .filter(|run| run.number == first.run.number);
     let bare = Run::bare(first.run.number, first.due, first.raised);
     let mut run = view::run(state, first.run, &first.job, record.unwrap_or(&bare));
     if record.is_some_and(|record| record.weight() > limits::ALERT_RUN_BYTES) {

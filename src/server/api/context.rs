@@ -1,6 +1,7 @@
 //! What a handler knows of an authorized request, and its way to the state.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use axum::{Extension, Json};
@@ -111,7 +112,7 @@ impl RequestContext {
     }
 
     /// A run outside the token's namespace is reported as not found, which hides that it exists.
-    pub(super) fn run<'a>(&self, state: &'a State, id: &str) -> Result<(&'a Job, &'a Run)> {
+    pub(super) fn run<'a>(&self, state: &'a State, id: &str) -> Result<(&'a Job, Cow<'a, Run>)> {
         let id: RunId = id.parse().map_err(Error::not_found)?;
         let found = state
             .run(id)

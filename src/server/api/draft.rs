@@ -215,7 +215,7 @@ impl Draft {
         let pruned = applied
             .pruned
             .iter()
-            .map(|key| job(key, Effect::Deleted, (None, None)));
+            .map(|(key, _)| job(key, Effect::Deleted, (None, None)));
         let calendars = self
             .apply
             .calendars

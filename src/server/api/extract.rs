@@ -100,6 +100,11 @@ impl Query {
 }
 
 impl<T: PartialEq> States<T> {
+    /// Empty if the query names none.
+    pub(super) fn into_list(self) -> Vec<T> {
+        self.0.unwrap_or_default()
+    }
+
     pub(super) fn admit(&self, state: T) -> bool {
         self.any(|wanted| *wanted == state)
     }

@@ -46,11 +46,9 @@ struct Upload {
     last_part_at: Instant,
 }
 
-pub(super) fn attempt_of(state: &State, ticket: Ticket) -> Option<&Attempt> {
-    let shard = state.run(ticket.run)?.1.shards.get(ticket.shard as usize)?;
-    shard
-        .attempts
-        .get((ticket.attempt as usize).checked_sub(1)?)
+pub(super) fn attempt_of(state: &State, ticket: Ticket) -> Option<Attempt> {
+    let ((job, run), index) = (state.run(ticket.run)?, ticket.attempt.checked_sub(1)?);
+    (state.runs(job)).attempt(&run, ticket.shard as usize, index as usize)
 }
 
 impl Uploads {

@@ -70,7 +70,7 @@ fn contents(saved: &SavedState<StateMachine>, now: Time) -> Contents {
         cluster: saved.cluster.clone(),
         time: state.now(),
         jobs: jobs().count(),
-        timers: jobs().map(|job| job.timers().waiting_by(Time::MAX)).sum(),
+        timers: jobs().map(|job| job.timers().waiting() as usize).sum(),
         position: (saved.term, saved.index),
         uncertain_jobs: jobs()
             .filter_map(|job| uncertain_job(state, job, now))
@@ -90,7 +90,7 @@ fn uncertain_job(state: &State, job: &Job, now: Time) -> Option<UncertainJob> {
         .and_then(|first| Some((first, 1 + schedule()?.count(first, now))));
     let (unfinished_runs, timers) = (
         job.live_runs().len() + job.backfill().len(),
-        job.timers().waiting_by(now),
+        job.timers().waiting_by(state.store(), now) as usize,
     );
     (due.is_some() || unfinished_runs + timers > 0).then(|| UncertainJob {
         job: job.spec().key.clone(),

@@ -65,8 +65,10 @@ impl AttemptWatch {
         now: Time,
     ) -> Option<AttemptWatch> {
         let job = state.job(ticket.run.job)?;
-        let run = job.run(ticket.run.number);
-        let attempt = run.and_then(|run| run.attempts().find(|each| each.fence == claim.fence));
+        let run = state.runs(job).get(ticket.run.number);
+        let attempt = run
+            .as_ref()
+            .and_then(|run| run.attempts().find(|each| each.fence == claim.fence));
         let id = (job.spec().action.handler()).map_or(0, |handler| handler.xxl_id(job.id()));
         let started = attempt.map_or(now, |attempt| attempt.started);
         Some(AttemptWatch::new(

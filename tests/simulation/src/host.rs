@@ -194,8 +194,8 @@ impl World {
                 verdict: process.verdict,
                 code: None,
                 elapsed: now - execution.started,
-                tail: "done".into(),
-                output_bytes: 4,
+                tail: self.output.as_str().into(),
+                output_bytes: self.output.len() as u64,
             };
             host.session.finished(ticket, Some(outcome));
         }

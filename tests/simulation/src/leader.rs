@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use quorate_engine::{Answer, Command, CommandKind, Refusal, Reply, Request};
+use quorate_engine::{Answer, Command, CommandKind, Effect, Refusal, Reply, Request};
 use quorate_model::{Name, Span, Time};
 use quorate_planner::{AcceptedPoll, Admission, FiringChange, Planner, forget_removed_nodes};
 use quorate_protocol::{Poll, Update, Work, WorkerRejection};
@@ -111,6 +111,12 @@ impl World {
             .for_each(|applied| applied.push(command.clone()));
         let (reply, effects) = self.state.apply(command);
         self.counters.count(&effects);
+        for effect in effects {
+            if let (Effect::RunFinished { run, .. }, Some(finished)) = (effect, &mut self.finished)
+            {
+                finished.push(run);
+            }
+        }
         if self.check_invariants {
             self.state
                 .check()

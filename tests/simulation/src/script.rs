@@ -1,9 +1,11 @@
 //! The helpers that scenarios are written with.
 
+use std::borrow::Cow;
+
 use quorate_api::document::{Defaults, JobFile};
 use quorate_engine::{
-    AlertMessage, Answer, Apply, CommandKind, Condition, CursorPosition, Decision, DeliveryReport,
-    Job, JobRequest, Put, Refusal, Reply, Request,
+    AlertMessage, Answer, Apply, Change, CommandKind, Condition, CursorPosition, Decision,
+    DeliveryReport, Job, JobRequest, Put, Refusal, Reply, Request, TimerView,
 };
 use quorate_model::{Key, Profile, Run, RunId, Span, Time, Timer, Verdict};
 
@@ -62,8 +64,8 @@ pub fn file(text: &str) -> Apply {
         calendars: calendars
             .map(|(key, calendar)| (key, calendar.into()))
             .collect(),
-        from_file: true,
-        prune: Vec::new(),
+        set: Some("jobs.toml".into()),
+        ..Apply::default()
     }
 }
 
@@ -111,6 +113,27 @@ impl World {
         self.reload();
         self.elect();
         names.iter().for_each(|name| self.start(name));
+    }
+
+    /// Lets a long time pass with nothing but upkeep, as it would on a cluster with nothing due.
+    pub fn age(&mut self, length: Span) {
+        let (names, end) = (
+            Vec::from_iter(self.hosts.keys().cloned()),
+            self.time + length,
+        );
+        names.iter().for_each(|name| self.kill(name));
+        self.depose(0);
+        while self.time < end {
+            self.run_until(end.min(self.time + span("30m")));
+            self.inject(CommandKind::Plan(Vec::new()));
+            while self.state.needs_upkeep() {
+                self.inject(CommandKind::Plan(vec![Decision::Upkeep]));
+            }
+        }
+        self.reload();
+        self.elect();
+        names.iter().for_each(|name| self.start(name));
+        self.wait("3s");
     }
 
     pub fn attempts_take(&mut self, length: &str) {
@@ -211,14 +234,34 @@ impl World {
         self.state.job_named(&key(name)).expect("the job")
     }
 
-    pub fn run(&self, id: RunId) -> &Run {
-        self.state.run(id).expect("the run").1
+    pub fn run(&self, id: RunId) -> Run {
+        self.state.run(id).expect("the run").1.into_owned()
+    }
+
+    /// Newest first.
+    pub fn runs(&self, name: &str) -> impl Iterator<Item = Run> {
+        (self.state.runs(self.job(name)).all()).map(Cow::into_owned)
+    }
+
+    pub fn timer(&self, name: &str, key: &str) -> Option<TimerView> {
+        (self.job(name).timers()).get(self.state.store(), key, self.now().wall)
+    }
+
+    /// Oldest first.
+    pub fn changes(&self, name: &str) -> Vec<Change> {
+        let changes = (self.job(name).history().changes()).before(self.state.store(), None);
+        Vec::from_iter(changes)
+            .into_iter()
+            .rev()
+            .map(|(_, change)| change)
+            .collect()
     }
 
     pub fn last_run(&self, name: &str) -> RunId {
         let job = self.job(name);
         job.run_id(
-            job.runs_before(u64::MAX)
+            &self
+                .runs(name)
                 .find(|run| run.opens <= self.time)
                 .expect("a run"),
         )
@@ -226,9 +269,8 @@ impl World {
 
     /// The job's runs that are due, oldest first, such as `09:00:00..09:05:00 x6 Skipped(Missed)`.
     pub fn history(&self, name: &str) -> Vec<String> {
-        let mut runs: Vec<&Run> = self
-            .job(name)
-            .runs_before(u64::MAX)
+        let mut runs: Vec<Run> = self
+            .runs(name)
             .filter(|run| run.opens <= self.now().wall)
             .collect();
         runs.sort_by_key(|run| (run.due, run.number));
@@ -257,7 +299,7 @@ impl World {
                 skipped_range.unwrap_or_default()
             )
         };
-        runs.into_iter().map(line).collect()
+        runs.iter().map(line).collect()
     }
 
     pub fn executions_of(&self, name: &str) -> Vec<&Execution> {

@@ -1,10 +1,13 @@
 //! Everything that exists in a simulation. The other modules make it move.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
 use checker::Random;
-use quorate_engine::{Answer, Command, Counters, Refusal, SnapshotLoader, State};
-use quorate_model::{Name, Span, Ticket, Time, Verdict, WorkerId};
+use quorate_engine::{
+    Answer, Command, Counters, MemoryBase, Refusal, SnapshotLoader, State, Store,
+};
+use quorate_model::{Name, Run, Span, Ticket, Time, Verdict, WorkerId};
 use quorate_planner::{FiringChange, Now, PendingClaims, Planner};
 use quorate_protocol::session::{Answer as Answered, WorkerSession};
 use quorate_protocol::{Grant, Poll, Update, Work};
@@ -22,6 +25,8 @@ pub struct World {
     pub conditions: Conditions,
     pub random: Random,
     pub behaviour: Behaviour,
+    /// What every attempt prints.
+    pub output: String,
     pub hosts: BTreeMap<Name, Host>,
     /// What workers really ran, in the order in which it started.
     pub executions: Vec<Execution>,
@@ -29,6 +34,8 @@ pub struct World {
     pub check_invariants: bool,
     /// If set, every command that is applied is added to it.
     pub applied: Option<Vec<Command>>,
+    /// If set, every run that finishes is added to it.
+    pub finished: Option<Vec<Arc<Run>>>,
     /// Of all commands so far.
     pub counters: Counters,
     pub(crate) leader: Option<Leader>,
@@ -175,6 +182,8 @@ impl World {
             executions: Vec::new(),
             check_invariants: true,
             applied: None,
+            finished: None,
+            output: "done".into(),
             counters: Counters::default(),
             leader: None,
             stale_leader: None,
@@ -202,11 +211,11 @@ impl World {
             .state
             .records()
             .find_map(|record| loader.add(codec::decode(&codec::encode(&record)).unwrap()));
-        assert!(
-            loaded.as_ref() == Some(&self.state),
-            "the snapshot differs from the state"
-        );
-        self.state = loaded.unwrap();
+        let mut loaded = loaded.unwrap();
+        let rows = MemoryBase::from_iter(self.state.store().rows());
+        *loaded.store_mut() = Store::on(Arc::new(rows));
+        assert!(loaded == self.state, "the snapshot differs from the state");
+        self.state = loaded;
     }
 
     pub(crate) fn number(&mut self) -> u64 {
@@ -242,5 +251,11 @@ impl World {
 /// The same for states whose snapshots are equal.
 pub fn digest(state: &State) -> String {
     let records = Vec::from_iter(state.records().flat_map(|record| codec::encode(&record)));
-    format!("{:016x}", quorate_model::stable_hash(&[&records]))
+    let rows = Vec::from_iter(
+        state
+            .store()
+            .rows()
+            .flat_map(|(key, value)| [&*key, &*value].concat()),
+    );
+    format!("{:016x}", quorate_model::stable_hash(&[&records, &rows]))
 }

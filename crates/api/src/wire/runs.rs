@@ -97,3 +97,12 @@ pub struct Late {
     pub reason: Option<Reason>,
     pub finished_at: Stamp,
 }
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct RunPage {
+    pub items: Vec<Run>,
+    /// The `?cursor=` of the next page, or null on the last.
+    pub next: Option<String>,
+    /// Null if history holds every run that was asked for. Otherwise some that were due before this are gone.
+    pub complete_since: Option<Stamp>,
+}

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use quorate_model::{JobId, Key, Name, Spec, Time, Trigger, limits};
+use quorate_model::{JobId, Key, Name, Namespace, Spec, Time, Trigger, limits};
 
+use crate::audit::Target;
 use crate::command::reply::{Applied, PutResult};
 use crate::command::request::{Apply, Condition, Put};
 use crate::jobs::job::Job;
@@ -28,7 +29,9 @@ impl State {
         let pruned: BTreeSet<&Key> = (namespaces
             .into_iter()
             .flat_map(|namespace| self.jobs_in(Some(namespace), None)))
-        .filter(|job| job.definition.is_from_file() && !incoming.contains_key(&job.spec().key))
+        .filter(|job| {
+            job.set.is_some() && job.set == apply.set && !incoming.contains_key(&job.spec().key)
+        })
         .map(|job| &job.spec().key)
         .collect();
         let proposed = ProposedJobs {
@@ -70,7 +73,12 @@ impl State {
                         Some(_) => PutResult::Updated,
                     }),
             );
-        applied.pruned = proposed.pruned.into_iter().cloned().collect();
+        applied.namespaces = self.namespace_results(&apply.namespaces)?;
+        let pruned = proposed
+            .pruned
+            .into_iter()
+            .filter_map(|key| self.job_named(key));
+        (applied.pruned).extend(pruned.map(|job| (job.spec().key.clone(), job.pending_timers())));
 
         let created = |results: &[PutResult]| {
             results
@@ -78,7 +86,7 @@ impl State {
                 .filter(|result| **result == PutResult::Created)
                 .count()
         };
-        if self.jobs.len() + created(&applied.jobs) > limits::JOBS + applied.pruned.len() {
+        if self.names.len() + created(&applied.jobs) > limits::JOBS + applied.pruned.len() {
             return Err(Refusal::TooLarge(format!(
                 "a cluster holds at most {} jobs",
                 limits::JOBS
@@ -91,6 +99,53 @@ impl State {
             )));
         }
         Ok(applied)
+    }
+
+    fn namespace_results(
+        &self,
+        namespaces: &[(Name, Namespace)],
+    ) -> Result<Vec<PutResult>, Refusal> {
+        let results = namespaces
+            .iter()
+            .map(|(name, settings)| match self.namespaces.get(name) {
+                old if old.unwrap_or(&Namespace::default()) == settings => PutResult::Unchanged,
+                Some(_) => PutResult::Updated,
+                None => PutResult::Created,
+            });
+        let results = Vec::from_iter(results);
+        let created = results
+            .iter()
+            .filter(|result| **result == PutResult::Created);
+        if self.namespaces.len() + created.count() > limits::NAMESPACES {
+            return Err(Refusal::TooLarge(format!(
+                "at most {} namespaces can have settings",
+                limits::NAMESPACES
+            )));
+        }
+        Ok(results)
+    }
+
+    /// Refuses to bring back a job whose calendar or parents have gone, or that would close a cycle.
+    pub(crate) fn check_references(&self, spec: &Arc<Spec>) -> Result<(), Refusal> {
+        let put = Put {
+            spec: spec.clone(),
+            paused: None,
+            condition: Condition::Absent,
+        };
+        let apply = Apply {
+            jobs: vec![put],
+            ..Apply::default()
+        };
+        // A job that has had its one time may come back for its history's sake.
+        self.preview(&apply, Time::MIN).map(drop)
+    }
+
+    fn audit_put(&mut self, by: &Name, result: PutResult, target: Target) {
+        match result {
+            PutResult::Created => self.record_audit(by, "created", target, None),
+            PutResult::Updated => self.record_audit(by, "edited", target, None),
+            PutResult::Unchanged => {}
+        }
     }
 
     fn put_result(&self, index: usize, put: &Put, now: Time) -> Result<PutResult, Refusal> {
@@ -123,7 +178,15 @@ impl State {
 
     pub(super) fn apply_jobs(&mut self, by: &Name, apply: Apply) -> Result<Applied, Refusal> {
         let applied = self.preview(&apply, self.context.now)?;
+        for ((name, settings), result) in apply.namespaces.into_iter().zip(&applied.namespaces) {
+            self.audit_put(by, *result, Target::Namespace(name.clone()));
+            match settings == Namespace::default() {
+                true => self.namespaces.remove(&name),
+                false => self.namespaces.insert(name, settings),
+            };
+        }
         for ((key, calendar), result) in apply.calendars.into_iter().zip(&applied.calendars) {
+            self.audit_put(by, *result, Target::Calendar(key.clone()));
             if *result == PutResult::Updated {
                 for id in self
                     .jobs_using(&key)
@@ -138,17 +201,15 @@ impl State {
         for (put, result) in apply.jobs.into_iter().zip(&applied.jobs) {
             let id = self.id_for(&put.spec);
             if *result == PutResult::Unchanged
-                && (!apply.from_file
-                    || self
-                        .job(id)
-                        .is_some_and(|job| job.definition.is_from_file()))
+                && (apply.set.is_none() || self.job(id).is_some_and(|job| job.set == apply.set))
             {
                 continue;
             }
             self.unlink_from_parents(id);
             self.link_to_parents(id, &put.spec);
             self.change_job(id, |job, context| {
-                if apply.from_file {
+                if apply.set.is_some() {
+                    job.set = apply.set.clone();
                     job.definition.mark_from_file();
                 }
                 match result {
@@ -157,7 +218,7 @@ impl State {
                 }
             });
         }
-        for key in &applied.pruned {
+        for (key, _) in &applied.pruned {
             self.delete_unchecked(key, by);
         }
         Ok(applied)
@@ -165,12 +226,13 @@ impl State {
 
     /// The id that the job's name has, or a new one if the name is free.
     fn id_for(&mut self, spec: &Arc<Spec>) -> JobId {
-        if let Some(id) = self.names.get(&spec.key) {
-            return *id;
+        if let Some(id) = self.names.get(&spec.key).copied() {
+            self.set_apart_if_deleted(id);
+            return id;
         }
-        self.last_job.0 += 1;
-        self.insert_job(Job::new(self.last_job, spec.clone(), self.now()));
-        self.last_job
+        let id = self.next_job_id();
+        self.insert_job(Job::new(id, spec.clone(), self.now()));
+        id
     }
 
     pub(super) fn delete_job(
@@ -190,11 +252,11 @@ impl State {
     fn delete_unchecked(&mut self, key: &Key, by: &Name) {
         if let Some(id) = self.names.get(key).copied() {
             self.unlink_from_parents(id);
-            self.change_job(id, |job, context| job.delete(by, context));
+            self.delete(id, by);
         }
     }
 
-    pub(super) fn delete_calendar(&mut self, key: &Key) -> Result<(), Refusal> {
+    pub(super) fn delete_calendar(&mut self, key: &Key, by: &Name) -> Result<(), Refusal> {
         if let Some(job) = self.jobs_using(key).next() {
             return Err(Refusal::Conflict(format!(
                 "job \"{}\" still uses calendar \"{key}\"",
@@ -202,7 +264,10 @@ impl State {
             )));
         }
         match self.calendars.remove(key) {
-            Some(_) => Ok(()),
+            Some(_) => {
+                self.record_audit(by, "deleted", Target::Calendar(key.clone()), None);
+                Ok(())
+            }
             None => Err(Refusal::NotFound(format!(
                 "there is no calendar named \"{key}\""
             ))),

@@ -21,8 +21,15 @@ impl State {
             self.check_stored_job(&put.spec.key, "replace")?;
         }
         let applied = self.preview(&self.with_stored_notify(apply)?, now)?;
-        for key in &applied.pruned {
+        for (key, _) in &applied.pruned {
             self.check_stored_job(key, "prune")?;
+        }
+        if let Some(((name, _), _)) = (apply.namespaces.iter().zip(&applied.namespaces))
+            .find(|(_, result)| **result != PutResult::Unchanged)
+        {
+            return Err(Refusal::Forbidden(format!(
+                "only an admin token can change the settings of namespace \"{name}\""
+            )));
         }
         // A calendar decides when jobs of any kind run.
         for (key, calendar) in &apply.calendars {
@@ -197,7 +204,7 @@ impl State {
     }
 }
 
-fn check_open_to_applications(spec: &Spec, verb: &str) -> Result<(), Refusal> {
+pub(crate) fn check_open_to_applications(spec: &Spec, verb: &str) -> Result<(), Refusal> {
     match spec.why_admin_only() {
         Some(why) => Err(Refusal::Forbidden(format!(
             "only an admin token can {verb} job \"{}\", {why}",

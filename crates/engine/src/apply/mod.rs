@@ -4,19 +4,16 @@
 //! themselves. A request that is refused has changed nothing.
 
 mod definitions;
-mod handler_jobs;
+pub(crate) mod handler_jobs;
 mod recovery;
 mod requests;
 mod workers;
-
-use std::sync::Arc;
 
 use quorate_model::JobId;
 
 use crate::command::reply::Reply;
 use crate::command::{Command, CommandKind, Decision};
 use crate::effects::Effect;
-use crate::jobs::indexes::{IndexEntries, evict};
 use crate::state::State;
 
 impl State {
@@ -24,6 +21,7 @@ impl State {
     pub fn apply(&mut self, command: Command) -> (Reply, Vec<Effect>) {
         let now = command.now;
         let last_command = std::mem::replace(&mut self.context.now, now);
+        self.upkeep.advance_clock(last_command, now);
         let reply = match command.kind {
             CommandKind::Begin { leader } => {
                 self.events.record_gap(last_command, now);
@@ -44,17 +42,23 @@ impl State {
             CommandKind::Request { by, request } => Reply::Request(self.request(&by, request)),
         };
         self.fire_children();
-        self.trim_history();
 
-        let effects = std::mem::take(&mut self.context.effects);
+        (reply, self.record_effects())
+    }
+
+    /// Feeds what a command did to the parts of the state that follow from it, and gives it.
+    pub(crate) fn record_effects(&mut self) -> Vec<Effect> {
+        let (now, effects) = (self.now(), std::mem::take(&mut self.context.effects));
         self.events.record(now, &effects);
+        self.audit.record(&mut self.context.store, &effects);
+        self.totals.record(&mut self.context.store, now, &effects);
         for effect in &effects {
             if let Effect::AlertRaised { destination, alert } = effect {
                 self.outbox.raise(destination, alert.clone());
             }
         }
         self.outbox.forget_idle(now);
-        (reply, effects)
+        effects
     }
 
     fn apply_decisions(&mut self, decisions: &[Decision]) {
@@ -67,6 +71,7 @@ impl State {
                     silence,
                 } => self.worker_silent(worker, contacts, silence),
                 Decision::Forget(worker) => self.forget_worker_if_gone(worker),
+                Decision::Upkeep => self.upkeep_step(),
                 ref first => {
                     let Some(id) = first.job() else { continue };
                     self.change_job(id, |job, context| {
@@ -90,17 +95,6 @@ impl State {
                     });
                 }
             }
-        }
-    }
-
-    /// Evicts from whichever job holds the most, until history is within its budget.
-    fn trim_history(&mut self) {
-        while let Some((tier, _, id)) = self.indexes.next_to_evict(self.indexes.history_bytes)
-            && let Some(job) = self.jobs.get_mut(&id).map(Arc::make_mut)
-        {
-            let before = IndexEntries::of(job);
-            evict(job, tier);
-            self.indexes.update(id, before, IndexEntries::of(job));
         }
     }
 }

@@ -3,6 +3,8 @@
 use quorate_model::{Fence, JobId, Name, Time};
 
 use crate::alerts::outbox::Outbox;
+use crate::audit::Target;
+use crate::definition::RESTORE;
 use crate::state::State;
 
 /// No cluster issues this many fences, ids or events in a millisecond. So the time of a restore
@@ -15,6 +17,8 @@ impl State {
     pub fn restore(&mut self, now: Time) {
         let millis = now.max(self.now()).0.unsigned_abs();
         let floor = millis.saturating_mul(ISSUED_PER_MILLISECOND);
+        self.totals.incomplete_through = Some(now);
+        self.deleted.restored = Some((now, floor));
         let saved = std::mem::replace(&mut self.context.now, now);
         self.events.record_gap(saved, now);
         self.events.restart_from(floor);
@@ -34,8 +38,8 @@ impl State {
         for id in self.job_ids() {
             self.change_job(id, |job, context| job.restore(floor, context));
         }
-        self.events
-            .record(now, &std::mem::take(&mut self.context.effects));
+        self.record_audit(&RESTORE.into(), "restored", Target::Cluster, None);
+        self.record_effects();
         // No alert is kept. The old cluster sent them, or their runs may well have succeeded there.
         self.outbox = Outbox::default();
     }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use quorate_model::{Key, Manual, Name, RunId, Timer, limits};
+use quorate_model::{ADMIN, Key, Manual, Name, RunId, Timer, limits};
 
+use crate::audit::Target;
 use crate::command::reply::Answer;
 use crate::command::request::{JobRequest, Request};
 use crate::context::ApplyContext;
@@ -26,15 +27,35 @@ impl State {
             Request::Rerun { run, shard } => {
                 self.change_run(run, |job, context| job.rerun(run, shard, by, context))
             }
-            Request::DeleteCalendar(key) => self.delete_calendar(&key).map(done),
-            Request::ForgetWorker(name) => self.forget_worker(&name).map(done),
+            Request::DeleteCalendar(key) => self.delete_calendar(&key, by).map(done),
+            Request::ForgetWorker(name) => {
+                self.forget_worker(&name)?;
+                Ok(self.audited(by, "forgotten", Target::Worker(name)))
+            }
             Request::RepairCursors => Ok(Answer::Count(self.repair_cursors(by))),
             Request::ResumeRestored => Ok(Answer::Count(self.resume_restored(by))),
-            Request::IssueToken(token) => self.tokens.issue(token, by, now).map(done),
-            Request::RevokeToken(name) => self.tokens.revoke(&name).map(done),
+            Request::IssueToken(token)
+                if self
+                    .tokens
+                    .named(&token.name)
+                    .is_some_and(|old| old.token == token) =>
+            {
+                Ok(Answer::Done)
+            }
+            Request::IssueToken(token) => {
+                let target = Target::Token(token.name.clone());
+                self.tokens.issue(token, by, now)?;
+                Ok(self.audited(by, "created", target))
+            }
+            Request::RevokeToken(name) => {
+                self.tokens.revoke(&name)?;
+                Ok(self.audited(by, "revoked", Target::Token(name)))
+            }
             Request::SignOut { token, session } => {
                 self.tokens.sign_out(token, session, now);
-                Ok(Answer::Done)
+                let issued = self.tokens.with_digest(&token);
+                let name = issued.map_or(ADMIN.into(), |issued| issued.token.name.clone());
+                Ok(self.audited(by, "signed_out", Target::Token(name)))
             }
             Request::ApplyHandlers(apply) => self.apply_handlers(by, apply).map(Answer::Applied),
             Request::DeleteHandlerJob { job, condition } => {
@@ -53,6 +74,31 @@ impl State {
                 true => Answer::Done,
                 false => Answer::GivenUp,
             }),
+            Request::Undelete {
+                job,
+                id,
+                handlers_only,
+            } => self.undelete(&job, id, handlers_only, by).map(done),
+            Request::Audit { action, target } => Ok(self.audited(by, &action, target)),
+            Request::SetHistoryBytes(bytes) => {
+                self.upkeep.history_budget = bytes;
+                let detail = format!("history_bytes = {bytes}");
+                self.record_audit(by, "edited", Target::Cluster, Some(detail));
+                Ok(Answer::Done)
+            }
+        }
+    }
+
+    fn audited(&mut self, by: &Name, action: &str, target: Target) -> Answer {
+        self.record_audit(by, action, target, None);
+        Answer::Done
+    }
+
+    /// A bulk request goes in steps, and each step that changed something has an entry.
+    fn audit_timers(&mut self, by: &Name, action: &str, job: &Key, prefix: &str, count: u64) {
+        if count > 0 {
+            let detail = format!("{count} with prefix {prefix:?}");
+            self.record_audit(by, action, Target::Job(job.clone()), Some(detail));
         }
     }
 
@@ -63,7 +109,6 @@ impl State {
         by: &Name,
     ) -> Result<Answer, Refusal> {
         self.job_named(key).ok_or_else(|| Refusal::no_job(key))?;
-        let now = self.context.now;
         match request {
             JobRequest::Delete(condition) => {
                 self.delete_job(key, condition, by).map(|()| Answer::Done)
@@ -86,7 +131,11 @@ impl State {
                     idempotency_key,
                 };
                 let run = self.change_named(key, |job, context| job.trigger(manual, context))??;
-                self.run_answer(run)
+                self.run_answer(run).map_err(|_| {
+                    Refusal::Conflict(format!(
+                        "that key made run {run}, which history no longer holds"
+                    ))
+                })
             }
             JobRequest::Release { shard } => self
                 .change_named(key, |job, context| job.release(shard, by, context))
@@ -100,9 +149,9 @@ impl State {
                 .change_named(key, |job, context| job.cancel_backfill(by, context))
                 .map(Answer::Count),
             JobRequest::PutTimers(timers) => {
-                self.check_timer_bytes(&timers)?;
+                self.check_timer_count(&timers)?;
                 let (counts, last) =
-                    self.change_named(key, |job, _| job.timer_requests(now).put(timers))?;
+                    self.change_named(key, |job, context| job.timer_requests(context).put(timers))?;
                 let PutCounts {
                     created,
                     updated,
@@ -119,33 +168,36 @@ impl State {
                 key: timer,
                 version,
             } => {
-                self.change_named(key, |job, _| {
-                    job.timer_requests(now).cancel(&timer, version)
+                self.change_named(key, |job, context| {
+                    job.timer_requests(context).cancel(&timer, version)
                 })?
                 .map(Answer::Timer)
                 .ok_or_else(|| Refusal::NotFound(format!("job \"{key}\" has no timer \"{timer}\"")))
             }
-            JobRequest::CancelTimers { prefix, after } => self.change_named(key, |job, _| {
-                let (count, resume) = job
-                    .timer_requests(now)
-                    .cancel_prefix(&prefix, after.as_deref());
-                Answer::Progress { count, resume }
-            }),
-            JobRequest::ReplayTimers { prefix, before } => self.change_named(key, |job, _| {
-                let (count, resume) = job
-                    .timer_requests(now)
-                    .replay(&prefix, before.unwrap_or(u64::MAX));
-                Answer::Replayed { count, resume }
-            }),
+            JobRequest::CancelTimers { prefix, after } => {
+                let (count, resume) = self.change_named(key, |job, context| {
+                    job.timer_requests(context)
+                        .cancel_prefix(&prefix, after.as_deref())
+                })?;
+                self.audit_timers(by, "timers_cancelled", key, &prefix, count);
+                Ok(Answer::Progress { count, resume })
+            }
+            JobRequest::ReplayTimers { prefix, before } => {
+                let (count, resume) = self.change_named(key, |job, context| {
+                    job.timer_requests(context)
+                        .replay(&prefix, before.unwrap_or(u64::MAX))
+                })?;
+                self.audit_timers(by, "timers_replayed", key, &prefix, count);
+                Ok(Answer::Replayed { count, resume })
+            }
         }
     }
 
-    fn check_timer_bytes(&self, timers: &[Timer]) -> Result<(), Refusal> {
-        let added: u64 = timers.iter().map(Timer::weight).sum();
-        if self.indexes.timer_bytes + added > limits::TIMER_BYTES {
-            let most = limits::TIMER_BYTES >> 20;
+    fn check_timer_count(&self, timers: &[Timer]) -> Result<(), Refusal> {
+        if self.indexes.gauges.timers + timers.len() as u64 > limits::TIMERS {
+            let most = limits::TIMERS;
             return Err(Refusal::TooLarge(format!(
-                "a cluster holds at most {most} MiB of pending timers"
+                "a cluster holds at most {most} pending timers"
             )));
         }
         Ok(())
@@ -175,9 +227,9 @@ impl State {
     fn run_answer(&self, id: RunId) -> Result<Answer, Refusal> {
         let (job, run) = self.run(id).ok_or_else(|| Refusal::no_run(id))?;
         Ok(Answer::Run {
-            id: job.run_id(run),
+            id: job.run_id(&run),
             job: job.spec().key.clone(),
-            run: Arc::new(run.clone()),
+            run: Arc::new(run.into_owned()),
         })
     }
 }

@@ -12,9 +12,9 @@ use std::sync::Arc;
 use quorate_model::{ADMIN, Name, Outcome, Profile, Span, Ticket, Time, WorkerId, limits};
 use quorate_protocol::{Caller, Grant, Update, WorkerRejection};
 
+use crate::audit::Target;
 use crate::context::ApplyContext;
 use crate::effects::Effect;
-use crate::jobs::indexes::evict_if_largest;
 use crate::jobs::job::Job;
 use crate::refusal::Refusal;
 use crate::state::State;
@@ -54,7 +54,13 @@ impl State {
             None if self.context.workers.len() >= limits::WORKERS => {
                 return Err(WorkerRejection::Full);
             }
-            None => self.context.workers.register(caller, profile.clone(), now),
+            None => {
+                if profile.node {
+                    let name = &caller.worker;
+                    self.record_audit(name, "joined", Target::Node(name.clone()), None);
+                }
+                self.context.workers.register(caller, profile.clone(), now)
+            }
         };
         if let Some(worker) = self.context.workers.get_mut(id) {
             // A late poll from before a drain must not seem to call it off.
@@ -134,7 +140,7 @@ impl State {
                     job.report(ticket, worker, outcome, context);
                 }
             };
-            self.change_job_then(id, report, evict_if_largest);
+            self.change_job(id, report);
             // If the job is gone, its reports have not been read.
             group.for_each(drop);
         }

@@ -76,6 +76,8 @@ pub enum Decision {
     },
     /// An application's worker has been gone for long.
     Forget(WorkerId),
+    /// Takes one bounded step of expiring what is old, or of making room in the archive.
+    Upkeep,
 }
 
 impl Decision {
@@ -85,7 +87,7 @@ impl Decision {
                 Some(*job)
             }
             Decision::Assign { ticket, .. } => Some(ticket.run.job),
-            Decision::Silent { .. } | Decision::Forget(_) => None,
+            Decision::Silent { .. } | Decision::Forget(_) | Decision::Upkeep => None,
         }
     }
 }

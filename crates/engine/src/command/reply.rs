@@ -56,7 +56,9 @@ pub struct Applied {
     /// In the order of the request.
     pub jobs: Vec<PutResult>,
     pub calendars: Vec<PutResult>,
-    pub pruned: Vec<Key>,
+    pub namespaces: Vec<PutResult>,
+    /// Each with the count of its pending timers.
+    pub pruned: Vec<(Key, u64)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use quorate_model::{Calendar, Destination, Key, Name, RunId, SignIn, Spec, Time, Timer, Token};
+use quorate_model::{
+    Calendar, Destination, JobId, Key, Name, Namespace, RunId, SignIn, Spec, Time, Timer, Token,
+};
 use quorate_protocol::Caller;
 use serde::{Deserialize, Serialize};
 
 use crate::alerts::outbox::DeliveryReport;
+use crate::audit::Target;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
@@ -58,16 +61,31 @@ pub enum Request {
     },
     /// Answers `Done`, or `GivenUp`.
     AlertSent(DeliveryReport),
+    /// Brings back the deleted job with that id, or else the last that had the name.
+    Undelete {
+        job: Key,
+        id: Option<JobId>,
+        /// The caller may manage only handler jobs.
+        handlers_only: bool,
+    },
+    /// Adds to the audit log something that was done outside the state, such as a sign-in.
+    Audit {
+        action: Name,
+        target: Target,
+    },
+    /// Sets the most that the archive may hold.
+    SetHistoryBytes(u64),
 }
 
-/// Creates and changes jobs and calendars, all or none.
+/// Creates and changes jobs, calendars and namespaces' settings, all or none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Apply {
     pub jobs: Vec<Put>,
     pub calendars: Vec<(Key, Arc<Calendar>)>,
-    /// Marks the jobs as a file's, so that a later prune may delete them.
-    pub from_file: bool,
-    /// Deletes the other jobs that came from a file, in these namespaces.
+    pub namespaces: Vec<(Name, Namespace)>,
+    /// Marks the jobs as a file's, and as members of this set.
+    pub set: Option<Name>,
+    /// Deletes the set's other jobs, in these namespaces.
     pub prune: Vec<Name>,
 }
 
@@ -115,7 +133,8 @@ pub enum JobRequest {
     CancelBackfill,
     /// Answers `Timers`.
     PutTimers(Vec<Timer>),
-    /// A `version` older than the timer's changes nothing. Answers `Timer`.
+    /// A `version` older than the timer's changes nothing. With a version, an unknown key is
+    /// remembered as cancelled. Answers `Timer`.
     CancelTimer {
         key: Name,
         version: Option<u64>,
@@ -125,7 +144,7 @@ pub enum JobRequest {
         prefix: Name,
         after: Option<Name>,
     },
-    /// Runs again the failed and lost timer runs that history holds, among the numbers below
+    /// Runs again the failed and lost timer runs of the last 30 days, among the numbers below
     /// `before`. Answers `Replayed`; the caller repeats it from `resume` until there is none.
     ReplayTimers {
         prefix: Name,

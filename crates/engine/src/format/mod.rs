@@ -9,4 +9,4 @@ pub(crate) mod snapshot;
 pub mod v1;
 
 /// The version of the stored format.
-pub const FORMAT: u16 = 1;
+pub const FORMAT: u16 = 2;

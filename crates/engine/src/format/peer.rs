@@ -1,4 +1,4 @@
-//! What nodes ask of each other. Nodes of two versions must understand it, so variants go last.
+//! What nodes ask of each other. All releases of one format must understand it, so variants go last.
 
 use quorate_model::{Fence, Name, RunId};
 use quorate_protocol::{Poll, Update};

@@ -1,22 +1,27 @@
-//! The state as a stream of small records, so that neither writing nor reading it holds a second copy.
+//! The state's memory as a stream of small records, so that neither writing nor reading it holds a
+//! second copy. The driver saves the rows of the store beside them.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use quorate_model::{Calendar, Destination, Fence, JobId, Key, Run, Time, Timer, WorkerId};
+use quorate_model::{
+    Calendar, Destination, Fence, JobId, Key, Name, Namespace, Run, Time, WorkerId,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::alerts::outbox::AlertQueue;
+use crate::audit::AuditLog;
 use crate::declarations::Declaration;
+use crate::deleted::DeletedJobs;
 use crate::events::{Event, EventLog};
-use crate::history::changes::Change;
 use crate::jobs::job::Job;
 use crate::state::State;
-use crate::timers::table::Status;
 use crate::tokens::{IssuedToken, SignOuts};
+use crate::totals::Totals;
+use crate::upkeep::Upkeep;
 use crate::workers::Worker;
 
-/// Runs, timers and changes belong to the job before them. Variants are only ever added last.
+/// Runs belong to the job before them. Variants are only ever added last.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Record<'a>(Part<'a>);
@@ -30,11 +35,7 @@ enum Part<'a> {
     Event(Cow<'a, Event>),
     Job(Arc<Job>),
     LiveRun(Cow<'a, Run>),
-    ParkedRun(Cow<'a, Run>),
-    FinishedRun(Cow<'a, Run>),
-    Timer(Cow<'a, Timer>, Status),
-    SpentTimer(Cow<'a, Timer>),
-    Change(Cow<'a, Change>),
+    Namespace(Name, Namespace),
     Token(Cow<'a, IssuedToken>),
     SignOuts([u8; 32], Cow<'a, SignOuts>),
     Declaration(Cow<'a, Key>, Cow<'a, Declaration>),
@@ -50,8 +51,11 @@ struct Header {
     last_ready_sequence: u64,
     workers_version: u64,
     stops_version: u64,
-    history_budget: u64,
     events: EventLog,
+    deleted: DeletedJobs,
+    audit: AuditLog,
+    totals: Totals,
+    upkeep: Upkeep,
 }
 
 impl State {
@@ -67,8 +71,11 @@ impl State {
             last_ready_sequence: self.indexes.last_sequence,
             workers_version: workers.version,
             stops_version: workers.stops_version,
-            history_budget: self.indexes.history_budget,
             events: self.events.clone(),
+            deleted: self.deleted.clone(),
+            audit: self.audit.clone(),
+            totals: self.totals.clone(),
+            upkeep: self.upkeep.clone(),
         };
         let calendars = (self.calendars.iter())
             .map(|(key, days)| Part::Calendar(Borrowed(key), Borrowed(days)));
@@ -80,6 +87,10 @@ impl State {
             (self.outbox.queues()).map(|(to, queue)| Part::Alerts(to.clone(), queue.clone()));
         std::iter::once(Part::Header(Box::new(header)))
             .chain(calendars)
+            .chain(
+                self.namespaces()
+                    .map(|(name, settings)| Part::Namespace(name.clone(), settings.clone())),
+            )
             .chain(workers.in_id_order().map(Borrowed).map(Part::Worker))
             .chain(self.events.iter().map(Borrowed).map(Part::Event))
             .chain(self.tokens.iter().map(Borrowed).map(Part::Token))
@@ -93,36 +104,15 @@ impl State {
 }
 
 fn parts_of(job: &Arc<Job>) -> impl Iterator<Item = Part<'_>> {
-    use Cow::Borrowed;
-    let (timers, history) = (&job.timers, &job.history);
-    let finished = history.runs().flat_map(|runs| runs.values());
-    std::iter::once(Part::Job(job.clone()))
-        .chain(job.live.iter().map(Borrowed).map(Part::LiveRun))
-        .chain(
-            timers
-                .parked()
-                .values()
-                .map(|run| Part::ParkedRun(Borrowed(run))),
-        )
-        .chain(finished.map(|run| Part::FinishedRun(Borrowed(run))))
-        .chain(
-            timers
-                .entries()
-                .map(|(timer, status)| Part::Timer(Borrowed(timer), status)),
-        )
-        .chain(
-            history
-                .spent_timers()
-                .map(|timer| Part::SpentTimer(Borrowed(timer))),
-        )
-        .chain(history.changes().iter().map(Borrowed).map(Part::Change))
+    let runs = job.live.iter().map(Cow::Borrowed).map(Part::LiveRun);
+    std::iter::once(Part::Job(job.clone())).chain(runs)
 }
 
-/// Builds a state from records that were decoded.
+/// Builds a state from records that were decoded. Its store is empty until the driver sets it.
 #[derive(Default)]
 pub struct SnapshotLoader {
     state: State,
-    /// The job whose runs, timers and changes are being read.
+    /// The job whose runs are being read.
     job: Option<Job>,
 }
 
@@ -143,8 +133,11 @@ impl SnapshotLoader {
                 state.indexes.last_sequence = header.last_ready_sequence;
                 state.context.workers.version = header.workers_version;
                 state.context.workers.stops_version = header.stops_version;
-                state.indexes.history_budget = header.history_budget;
                 state.events = header.events;
+                state.deleted = header.deleted;
+                state.audit = header.audit;
+                state.totals = header.totals;
+                state.upkeep = header.upkeep;
             }
             (Part::Calendar(key, days), _) => {
                 state
@@ -168,21 +161,7 @@ impl SnapshotLoader {
                 self.job = Some(Arc::unwrap_or_clone(job));
             }
             (Part::LiveRun(run), Some(job)) => job.live.insert(run.into_owned()),
-            (Part::ParkedRun(run), Some(job)) => job.timers.park(run.into_owned()),
-            (Part::FinishedRun(run), Some(job)) => {
-                job.history.insert_run(Arc::new(run.into_owned()))
-            }
-            (Part::Timer(timer, status), Some(job)) => {
-                job.timers.insert(Arc::new(timer.into_owned()), status)
-            }
-            (Part::SpentTimer(timer), Some(job)) => {
-                // The table mostly holds the same timer, and then the two share it, as they did before.
-                let shared = job.timers.entry(timer.key()).map(|(kept, _)| kept.clone());
-                let shared = shared.filter(|kept| **kept == *timer);
-                job.history
-                    .add_spent_timer(shared.unwrap_or_else(|| Arc::new(timer.into_owned())));
-            }
-            (Part::Change(change), Some(job)) => job.history.add_change(change.into_owned()),
+            (Part::Namespace(name, settings), _) => drop(state.namespaces.insert(name, settings)),
             (_, None) => {}
         }
         None

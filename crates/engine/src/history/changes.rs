@@ -2,8 +2,13 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use quorate_model::{Name, RunId, Spec, Time, limits};
 use serde::{Deserialize, Serialize};
+
+use crate::store::journal::{Journal, Place};
+use crate::store::key::{OwnerId, Table};
+use crate::store::{Order, Row, Store, decode};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {
@@ -45,66 +50,137 @@ pub enum ChangeKind {
     BackfillCancelled {
         count: u64,
     },
+    Undeleted,
 }
 
-/// A job's latest changes, oldest first. Snapshots hold them as records of their own.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct ChangeLog {
-    #[serde(skip)]
-    changes: Vec<Change>,
-    /// The weight of all but the newest, which is never evicted.
-    #[serde(skip)]
-    evictable_bytes: u64,
-    evicted_through: Option<Time>,
+/// A job's changes. Those that gave it a new revision are in a journal of their own, so that a flood
+/// of triggers does not slow the search for what the job was at some time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChangeLog {
+    owner: OwnerId,
+    last: Place,
+    revisions: Journal,
+    acts: Journal,
+    expired_through: Option<Time>,
+    last_resumed: Option<Time>,
+    /// The first and the last due time of all backfills.
+    backfilled: Option<(Time, Time)>,
 }
 
 impl ChangeLog {
-    pub(super) fn all(&self) -> &[Change] {
-        &self.changes
-    }
-
-    pub(super) fn evictable_bytes(&self) -> u64 {
-        self.evictable_bytes
-    }
-
-    pub(super) fn evicted_through(&self) -> Option<Time> {
-        self.evicted_through
-    }
-
-    pub(super) fn push(&mut self, change: Change) {
-        self.evictable_bytes += self.changes.last().map_or(0, Change::weight);
-        // Most jobs have one change, and there may be a million jobs.
-        self.changes.reserve_exact(1);
-        self.changes.push(change);
-        if self.changes.len() > limits::CHANGES_PER_JOB {
-            self.evict();
+    pub(super) fn new(owner: OwnerId, expired_through: Option<Time>) -> ChangeLog {
+        ChangeLog {
+            owner,
+            last: Place::default(),
+            revisions: Journal::default(),
+            acts: Journal::default(),
+            expired_through,
+            last_resumed: None,
+            backfilled: None,
         }
     }
 
-    /// A flood of triggers must not push out the edits, so what left the job as it was goes first.
-    pub(super) fn evict(&mut self) {
-        let [older @ .., _newest] = &self.changes[..] else {
-            return;
+    /// The edits, pauses and the like that were made at that time or later.
+    pub fn revisions<'a>(
+        &self,
+        store: &'a Store,
+        since: Time,
+        order: Order,
+    ) -> impl Iterator<Item = Change> + use<'a> {
+        let table = Table::Revisions.of(self.owner);
+        changes_since(
+            self.revisions.scan(store, &table, (since, None), order),
+            since,
+        )
+    }
+
+    /// The triggers, cancels and the like that were made at that time or later, oldest first.
+    pub fn acts<'a>(
+        &self,
+        store: &'a Store,
+        since: Time,
+    ) -> impl Iterator<Item = Change> + use<'a> {
+        let table = Table::Acts.of(self.owner);
+        changes_since(
+            self.acts
+                .scan(store, &table, (since, None), Order::Ascending),
+            since,
+        )
+    }
+
+    /// Changes of both kinds, newest first.
+    pub fn before<'a>(
+        &self,
+        store: &'a Store,
+        place: Option<Place>,
+    ) -> impl Iterator<Item = (Place, Change)> + use<'a> {
+        let journals = [(self.revisions, Table::Revisions), (self.acts, Table::Acts)];
+        let [revisions, acts] = journals.map(|(journal, table)| {
+            let rows = journal.scan(
+                store,
+                &table.of(self.owner),
+                (Time::MIN, place),
+                Order::Descending,
+            );
+            rows.map(|(key, value)| (Place::of(&key), decode(&value)))
+        });
+        revisions.merge_by(acts, |a, b| a.0 > b.0)
+    }
+
+    /// An edit, pause or resume that was made no later than this may have expired.
+    pub fn expired_through(&self) -> Option<Time> {
+        self.expired_through
+    }
+
+    pub(crate) fn last_resumed(&self) -> Option<Time> {
+        self.last_resumed
+    }
+
+    pub(crate) fn may_have_backfilled(&self, due: Time) -> bool {
+        (self.backfilled).is_some_and(|(from, through)| (from..=through).contains(&due))
+    }
+
+    pub(crate) fn push(&mut self, store: &mut Store, change: &Change) {
+        match change.kind {
+            ChangeKind::Resumed { .. } => self.last_resumed = Some(change.at),
+            ChangeKind::Backfilled { from, through, .. } => {
+                let (first, last) = self.backfilled.unwrap_or((from, through));
+                self.backfilled = Some((first.min(from), last.max(through)));
+            }
+            _ => {}
+        }
+        let (journal, table) = match change.kind.revises() {
+            true => (&mut self.revisions, Table::Revisions),
+            false => (&mut self.acts, Table::Acts),
         };
-        let unrevised = older.iter().position(|change| !change.kind.revises());
-        let change = self.changes.remove(unrevised.unwrap_or(0));
-        self.evictable_bytes -= change.weight();
-        if change.kind.revises() {
-            self.evicted_through = Some(change.at);
+        journal.append(
+            store,
+            table.of(self.owner),
+            self.last.advance(change.at),
+            change,
+        );
+    }
+
+    /// The latest revisions stay however old they are, since they say how the job came to be as it is.
+    pub(super) fn expire(&mut self, store: &mut Store, before: Time, budget: &mut usize) {
+        let table = Table::Acts.of(self.owner);
+        *budget -= self.acts.expire(store, &table, before, *budget).len();
+        let spare = (self.revisions.len() as usize).saturating_sub(limits::LASTING_REVISIONS);
+        if spare > 0 {
+            let table = Table::Revisions.of(self.owner);
+            let expired = self
+                .revisions
+                .expire(store, &table, before, spare.min(*budget));
+            *budget -= expired.len();
+            let newest = expired.last().map(|(key, _)| Place::of(key).time);
+            self.expired_through = self.expired_through.max(newest);
         }
     }
 }
 
-impl Change {
-    fn weight(&self) -> u64 {
-        let before = match &self.kind {
-            ChangeKind::Edited { before } => {
-                512 + before.action.size() + 32 * before.shards.count() as usize
-            }
-            _ => 0,
-        };
-        (96 + self.by.len() + before) as u64
-    }
+fn changes_since(rows: impl Iterator<Item = Row>, since: Time) -> impl Iterator<Item = Change> {
+    let changes = rows.map(|(_, value)| decode::<Change>(&value));
+    changes.filter(move |change| change.at >= since)
 }
 
 impl ChangeKind {
@@ -124,6 +200,7 @@ impl ChangeKind {
             ChangeKind::Released { .. } => "released",
             ChangeKind::Backfilled { .. } => "backfilled",
             ChangeKind::BackfillCancelled { .. } => "backfill_cancelled",
+            ChangeKind::Undeleted => "undeleted",
         }
     }
 
@@ -137,6 +214,7 @@ impl ChangeKind {
                 | Paused
                 | Resumed { .. }
                 | Deleted
+                | Undeleted
                 | CalendarChanged
                 | CursorRepaired
         )

@@ -106,8 +106,12 @@ impl Job {
             });
         }
         if let Some(timer) = run.timer() {
-            self.timers
-                .attempt_started(timer, run.number, spec.rate.map(|_| now));
+            if !run.has_started() {
+                (self.timers).attempt_started(&mut context.store, timer, run.number, now);
+            }
+            if spec.rate.is_some() {
+                self.timers.count_start(now);
+            }
         }
 
         let fence = context.next_fence();
@@ -115,7 +119,7 @@ impl Job {
         context.workers.add_claim(id, ticket, claim);
         let shard = self.live.shard_mut(ticket)?;
         shard.phase = Phase::Running { stop: None };
-        // Most shards have one attempt, and history keeps the vector as it is.
+        // Most shards have one attempt.
         shard.attempts.reserve_exact(1);
         shard.attempts.push(Attempt {
             worker,
@@ -131,12 +135,13 @@ impl Job {
         &mut self,
         ticket: Ticket,
         worker: WorkerId,
-        outcome: Outcome,
+        mut outcome: Outcome,
         context: &mut ApplyContext,
     ) {
         if context.workers.drop_claim(worker, ticket)
             && let Some(shard) = self.live.running_shard(ticket)
         {
+            (self.history.output).take_from(&mut context.store, ticket, &mut outcome, context.now);
             return finish_attempt(
                 shard,
                 outcome.verdict,
@@ -147,12 +152,18 @@ impl Job {
         }
         self.holds.remove(ticket, worker);
         if let Some(worker) = context.workers.get(worker) {
-            self.record_late_result(ticket, &worker.name, outcome);
+            self.record_late_result(ticket, &worker.name.clone(), outcome, context);
         }
     }
 
     /// An attempt that was given up as lost stays lost, but its result is worth seeing.
-    fn record_late_result(&mut self, ticket: Ticket, worker: &str, outcome: Outcome) {
+    fn record_late_result(
+        &mut self,
+        ticket: Ticket,
+        worker: &str,
+        mut outcome: Outcome,
+        context: &mut ApplyContext,
+    ) {
         let (shard, attempt) = (
             ticket.shard as usize,
             (ticket.attempt as usize).wrapping_sub(1),
@@ -162,10 +173,12 @@ impl Job {
                 && attempt.outcome.is_none()
                 && matches!(attempt.verdict, Some((Verdict::Lost(_), _)))
         };
-        let recorded = (self.run(ticket.run.number))
-            .and_then(|run| run.shards.get(shard)?.attempts.get(attempt));
+        let store = &mut context.store;
+        let run = self.runs(store).get(ticket.run.number);
+        let recorded = (run.as_ref()).and_then(|run| run.shards.get(shard)?.attempts.get(attempt));
         if recorded.is_some_and(awaits_result) {
-            self.amend_run(ticket.run.number, |run| {
+            (self.history.output).take_from(store, ticket, &mut outcome, context.now);
+            self.amend_run(store, ticket.run.number, |run| {
                 run.shards[shard].attempts[attempt].outcome = Some(outcome);
             });
         }

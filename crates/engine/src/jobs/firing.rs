@@ -7,13 +7,9 @@ use quorate_model::{
 use super::job::Job;
 use crate::command::Decision;
 use crate::context::ApplyContext;
-use crate::cursor::{CursorPosition, SPARSE_GAP};
-use crate::history::changes::{Change, ChangeKind};
+use crate::cursor::CursorPosition;
 use crate::runs::shard::{finish_waiting, is_automatic, is_fresh, is_untouched, waiting};
-
-/// A skipped range is kept as a sparse run is if its due times lie this far apart on average. It is
-/// half of `SPARSE_GAP`, since a range of two times spans only one gap.
-const SPARSE_RANGE_GAP: Span = Span(SPARSE_GAP.0 / 2);
+use crate::store::Store;
 
 impl Job {
     /// A decision counts only if the revision and the cursor are still those that it was planned
@@ -49,7 +45,10 @@ impl Job {
             }
             Decision::Assign { ticket, worker } => self.assign(*ticket, *worker),
             // Settling, which follows every change, is all that a wake asks for.
-            Decision::Wake(_) | Decision::Silent { .. } | Decision::Forget(_) => {}
+            Decision::Wake(_)
+            | Decision::Silent { .. }
+            | Decision::Forget(_)
+            | Decision::Upkeep => {}
         }
     }
 
@@ -61,17 +60,12 @@ impl Job {
         workers: &[Option<WorkerId>],
         context: &mut ApplyContext,
     ) {
-        let sparse = match next {
-            CursorPosition::Next(next) => next - due >= SPARSE_GAP,
-            _ => self.cursor.follows_long_gap(due),
-        };
         self.cursor.move_to(next);
         self.cursor.set_last_due(due);
-        if self.cursor.was_requested(due) && self.was_backfilled(due) {
+        if self.cursor.was_requested(due) && self.was_backfilled(&context.store, due) {
             return;
         }
         let mut run = self.new_run(due, Cause::Schedule, due + self.spec().offset(), context);
-        run.sparse = sparse;
         let from = match start_delay {
             Span::ZERO => run.opens,
             delay => run.opens.max(context.now + delay),
@@ -82,15 +76,10 @@ impl Job {
         self.open_automatic_run(run, context);
     }
 
-    fn was_backfilled(&self, due: Time) -> bool {
-        let covers = |change: &Change| match change.kind {
-            ChangeKind::Backfilled { from, through, .. } => (from..=through).contains(&due),
-            _ => false,
-        };
-        // The short list of changes rules out most times before the runs are searched.
+    fn was_backfilled(&self, store: &Store, due: Time) -> bool {
         self.backfill.contains_key(&due)
-            || (self.history.changes().iter().any(covers)
-                && !self.runs_for(&[due].into()).is_empty())
+            || (self.history.changes.may_have_backfilled(due)
+                && !self.runs(store).for_times(&[due].into()).is_empty())
     }
 
     fn assign(&mut self, ticket: Ticket, to: Option<WorkerId>) {
@@ -122,8 +111,7 @@ impl Job {
         {
             return;
         }
-        let mut run = self.new_run(due, Cause::After, context.now, context);
-        run.sparse = self.cursor.follows_long_gap(due);
+        let run = self.new_run(due, Cause::After, context.now, context);
         if self.cursor.last_due() < Some(due) {
             self.cursor.set_last_due(due);
         }
@@ -152,8 +140,10 @@ impl Job {
         // The cursor must not go back past a run that was cancelled or, if clocks were put back, started.
         let touched =
             (self.live.iter()).filter(|run| run.cause == Cause::Schedule && !is_untouched(run));
-        let touched = touched.chain(self.history.newest_scheduled());
-        let floor = touched.map(Run::through).max().unwrap_or(Time::MIN);
+        let touched = touched
+            .map(Run::through)
+            .chain(self.history.last_scheduled());
+        let floor = touched.max().unwrap_or(Time::MIN);
         let early = self.live.extract(|run| {
             run.cause == Cause::Schedule && run.opens > now && run.due > floor && is_untouched(run)
         });
@@ -185,9 +175,6 @@ impl Job {
             return;
         };
         let mut run = self.live.new_empty_run(&self.definition, due, context.now);
-        run.sparse = count
-            .is_some_and(|count| (through - due).0 / count.max(1) >= SPARSE_RANGE_GAP.0)
-            || (through == due && self.cursor.follows_long_gap(due));
         run.skipped_range = Some(Box::new(SkippedRange {
             through,
             count,

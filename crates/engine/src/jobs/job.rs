@@ -1,17 +1,17 @@
 //! One job: its parts, how they are read, and the settling that follows every change.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::iter::Peekable;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use quorate_model::{Cause, JobId, Name, Run, RunId, Span, Spec, Time, Verdict};
 use serde::{Deserialize, Serialize};
 
+use super::runs::Runs;
 use crate::alerts::rules::AlertState;
 use crate::context::ApplyContext;
 use crate::cursor::{Cursor, CursorPosition, LOOKAHEAD};
 use crate::deadline::Deadline;
-use crate::definition::Definition;
+use crate::definition::{Attribution, Definition};
 use crate::effects::{Effect, TimedCause};
 use crate::history::History;
 use crate::history::changes::{Change, ChangeKind};
@@ -19,6 +19,8 @@ use crate::runs::attempts::claim_lead;
 use crate::runs::holds::{HeldAttempt, Holds};
 use crate::runs::live::LiveRuns;
 use crate::runs::overlap::apply_overlap_policy;
+use crate::store::Store;
+use crate::store::key::OwnerId;
 use crate::timers::admission::apply_timer_policies;
 use crate::timers::requests::TimerRequests;
 use crate::timers::table::Timers;
@@ -28,15 +30,18 @@ pub struct Job {
     pub(crate) definition: Definition,
     pub(crate) cursor: Cursor,
     pub(crate) live: LiveRuns,
-    pub(super) holds: Holds,
-    pub(super) parents_done: BTreeMap<Name, Time>,
-    pub(super) backfill: BTreeMap<Time, Name>,
-    pub(super) deadline: Deadline,
+    pub(crate) holds: Holds,
+    pub(crate) parents_done: BTreeMap<Name, Time>,
+    pub(crate) backfill: BTreeMap<Time, Name>,
+    pub(crate) deadline: Deadline,
     /// Its place in the index of jobs that have a shard to offer, if it has one.
     pub(crate) ready_sequence: Option<u64>,
-    pub(super) alerts: AlertState,
+    pub(crate) alerts: AlertState,
     pub(crate) history: History,
     pub(crate) timers: Timers,
+    /// The set under which a job file last applied it. Only a prune of that set deletes it.
+    pub(crate) set: Option<Name>,
+    pub(crate) deletion: Option<Attribution>,
 }
 
 /// When a job is next due.
@@ -76,6 +81,19 @@ impl Job {
 
     pub fn history(&self) -> &History {
         &self.history
+    }
+
+    pub fn set(&self) -> Option<&Name> {
+        self.set.as_ref()
+    }
+
+    /// The timers that no worker has claimed yet.
+    pub fn pending_timers(&self) -> u64 {
+        let offered = self
+            .live
+            .iter()
+            .filter(|run| run.timer().is_some() && !run.has_started());
+        self.timers.queued() + offered.count() as u64
     }
 
     pub fn holds(&self) -> &[HeldAttempt] {
@@ -130,41 +148,8 @@ impl Job {
         }
     }
 
-    /// The run with that number, or the skipped range that it was merged into.
-    pub fn run(&self, number: u64) -> Option<&Run> {
-        self.live.get(number).or_else(|| {
-            let parked = self.timers.parked().get(&number);
-            Some(parked.or_else(|| self.history.run(number))?)
-        })
-    }
-
-    /// The runs with lower numbers, finished or not, newest first.
-    pub fn runs_before(&self, number: u64) -> impl Iterator<Item = &Run> {
-        type Source<'a> = Box<dyn Iterator<Item = &'a Run> + 'a>;
-        let kept = (self.history.runs().chain([self.timers.parked()]))
-            .map(|runs| Box::new(runs.range(..number).rev().map(|(_, run)| &**run)) as Source<'_>);
-        let live: Source<'_> = Box::new(self.live.before(number));
-        let mut sources: Vec<Peekable<Source<'_>>> =
-            kept.chain([live]).map(Iterator::peekable).collect();
-        std::iter::from_fn(move || {
-            let heads =
-                (sources.iter_mut()).filter_map(|source| Some((source.peek()?.number, source)));
-            heads.max_by_key(|(number, _)| *number)?.1.next()
-        })
-    }
-
-    /// The newest run of each of these due times that has started or still may.
-    pub fn runs_for(&self, times: &BTreeSet<Time>) -> BTreeMap<Time, &Run> {
-        let mut found = BTreeMap::new();
-        for run in self.runs_before(u64::MAX) {
-            if !matches!(run.cause, Cause::Manual(_) | Cause::Timer(_))
-                && times.contains(&run.due)
-                && (run.has_started() || run.verdict().is_none())
-            {
-                found.entry(run.due).or_insert(run);
-            }
-        }
-        found
+    pub(crate) fn runs<'a>(&'a self, store: &'a Store) -> Runs<'a> {
+        Runs::new(self, store)
     }
 
     /// When the planner must next look at the job.
@@ -192,17 +177,15 @@ impl Job {
 
     /// A pause and a `rate` hold timers back on purpose, so that wait is not lateness either.
     pub(super) fn expected_timer_start(&self, at: Time) -> Option<Time> {
-        if self.definition.is_paused() || self.spec().rate.is_some() {
+        if self.definition.is_paused() || self.definition.is_deleted() || self.spec().rate.is_some()
+        {
             return None;
         }
-        let resumed = (self.history.changes().iter().rev())
-            .take_while(|change| change.at > at)
-            .find(|change| matches!(change.kind, ChangeKind::Resumed { .. }));
-        Some(resumed.map_or(at, |change| change.at))
+        self.history.changes.last_resumed().max(Some(at))
     }
 
     /// It has been deleted, and nothing of it can still be running.
-    pub(crate) fn can_be_dropped(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         self.definition.is_deleted() && self.live.is_empty() && self.holds().is_empty()
     }
 }
@@ -220,8 +203,10 @@ impl Job {
             deadline: Deadline::default(),
             ready_sequence: None,
             alerts: AlertState::default(),
-            history: History::default(),
-            timers: Timers::default(),
+            history: History::new(OwnerId(id.0)),
+            timers: Timers::new(OwnerId(id.0)),
+            set: None,
+            deletion: None,
         }
     }
 
@@ -254,6 +239,7 @@ impl Job {
                 break;
             }
         }
+        self.history.pack(&mut context.store, &self.live);
         self.alerts.check_late(
             &self.definition,
             &mut self.live,
@@ -303,8 +289,8 @@ impl Job {
     /// Moves a finished run into history, and tells those who wait for it: alerts, children and its timer.
     pub(super) fn retire(&mut self, mut run: Run, context: &mut ApplyContext) {
         let Some(verdict) = run.verdict() else { return };
-        let kept = !self.definition.is_deleted();
-        if kept && verdict == Verdict::Succeeded && !run.counted {
+        let exists = !self.definition.is_deleted();
+        if exists && verdict == Verdict::Succeeded && !run.counted {
             run.counted = true;
             context.successes.push((self.spec().key.clone(), run.due));
         }
@@ -315,37 +301,41 @@ impl Job {
             run: run.clone(),
             verdict,
         });
-        if !kept {
-            return;
+        if exists {
+            (self.alerts).run_finished(&self.definition, &run, verdict, context);
         }
-        self.alerts
-            .run_finished(&self.definition, &run, verdict, context);
-        if let Some(timer) = run.timer() {
-            self.timers.run_finished(timer, run.number, verdict);
-            self.history.add_spent_timer(timer.clone());
-        }
-        self.history.add_run(run);
+        (self.timers).run_finished(&mut context.store, &run, verdict, context.now);
+        self.history.add_run(&mut context.store, run);
     }
 
     /// Changes a run wherever it is kept.
-    pub(super) fn amend_run(&mut self, number: u64, amend: impl FnOnce(&mut Run)) {
+    pub(super) fn amend_run(
+        &mut self,
+        store: &mut Store,
+        number: u64,
+        amend: impl FnOnce(&mut Run),
+    ) {
         if let Some(run) = self.live.get_mut(number) {
             amend(run);
-        } else if let Some(mut run) = self.timers.unpark(number) {
+        } else if let Some(mut run) = self.timers.unpark(store, number) {
             amend(&mut run);
-            self.timers.park(run);
-        } else if let Some(mut run) = self.history.take_run(number) {
+            self.timers.park(store, &run);
+        } else if let Some(mut run) = self.history.take_run(store, number) {
             amend(&mut run);
-            self.history.add_run(Arc::new(run));
+            self.history.add_run(store, Arc::new(run));
         }
     }
 
-    pub(crate) fn timer_requests(&mut self, now: Time) -> TimerRequests<'_> {
+    pub(crate) fn timer_requests<'a>(
+        &'a mut self,
+        context: &'a mut ApplyContext,
+    ) -> TimerRequests<'a> {
         TimerRequests {
+            job: &self.definition.spec().key,
             timers: &mut self.timers,
             live: &mut self.live,
             history: &mut self.history,
-            now,
+            context,
         }
     }
 
@@ -361,7 +351,7 @@ impl Job {
             revision: self.definition.revision(),
             kind,
         };
-        self.history.add_change(change.clone());
+        self.history.changes.push(&mut context.store, &change);
         let job = self.spec().key.clone();
         context.effects.push(Effect::JobChanged { job, change });
     }

@@ -9,9 +9,11 @@
 //! | `firing` | The planner or a parent makes a run due |
 //! | `claims` | A worker claims, reports or loses an attempt |
 //! | `requests` | A person edits or pauses it, or acts on its runs |
+//! | `runs` | Someone reads its runs |
 
 mod claims;
 mod firing;
 pub(crate) mod indexes;
 pub(crate) mod job;
 mod requests;
+pub(crate) mod runs;

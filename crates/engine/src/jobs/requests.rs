@@ -4,25 +4,27 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use quorate_model::{
-    Cause, Manual, Name, Phase, Reason, Run, RunId, Time, Trigger, Verdict, limits,
+    Cause, Manual, Name, Phase, Reason, Run, RunId, RunState, Time, Trigger, Verdict, limits,
 };
 
 use super::job::Job;
+use super::runs::RunFilter;
 use crate::command::request::Put;
 use crate::context::ApplyContext;
 use crate::cursor::{CursorPosition, LOOKAHEAD};
-use crate::definition::RESTORE;
-use crate::history::History;
+use crate::definition::{Attribution, RESTORE};
+use crate::effects::Effect;
 use crate::history::changes::ChangeKind;
 use crate::refusal::Refusal;
 use crate::runs::shard::{finish_waiting, is_waiting, last_verdict_or_skip, reopen, stop};
-use crate::timers::table::Timers;
+use crate::store::{Order, Store};
 
 /// Changes to the definition. Most begin by withdrawing the firings that were committed early, so
 /// that the change holds for every due time that has not come.
 impl Job {
     pub(crate) fn create(&mut self, put: Put, by: &Name, context: &mut ApplyContext) {
         self.definition.create(put.spec, context.now);
+        self.deletion = None;
         self.record_change(by, ChangeKind::Created, context);
         if put.paused == Some(true) {
             self.definition.set_paused(by, context.now);
@@ -96,18 +98,28 @@ impl Job {
         self.record_revision(by, ChangeKind::CalendarChanged, context);
     }
 
-    /// Attempts that are running go on, and the job is dropped when the last of them has ended.
+    /// Attempts that are running go on. Its timers and its history stay, for an undelete.
     pub(crate) fn delete(&mut self, by: &Name, context: &mut ApplyContext) {
         self.withdraw_early_firings(context.now);
         self.definition.delete();
+        let (by_name, at) = (by.clone(), context.now);
+        (self.set, self.deletion) = (None, Some(Attribution { by: by_name, at }));
         self.record_change(by, ChangeKind::Deleted, context);
-        self.cursor.move_to(CursorPosition::Idle);
-        (self.history, self.timers) = (History::default(), Timers::default());
+        self.stop_schedule(Reason::JobChanged, context);
         self.backfill.clear();
         self.parents_done.clear();
+        self.timer_requests(context).set_aside();
         for run in self.live.iter_mut() {
             finish_waiting(run, Verdict::Cancelled(Reason::JobChanged));
         }
+    }
+
+    /// It comes back paused, so that nothing fires before someone has looked at it.
+    pub(crate) fn undelete(&mut self, by: &Name, context: &mut ApplyContext) {
+        self.definition.undelete();
+        self.deletion = None;
+        self.record_change(by, ChangeKind::Undeleted, context);
+        self.pause(by, context);
     }
 
     fn record_revision(&mut self, by: &Name, kind: ChangeKind, context: &mut ApplyContext) {
@@ -124,10 +136,8 @@ impl Job {
         manual: Manual,
         context: &mut ApplyContext,
     ) -> Result<RunId, Refusal> {
-        let key = &manual.idempotency_key;
-        let has_key = |run: &&Run| matches!(&run.cause, Cause::Manual(other) if other.idempotency_key == *key);
-        let earlier = self.live.iter().find(has_key).map(|run| run.number);
-        if let Some(number) = earlier.or_else(|| self.history.triggered_with(key)) {
+        let key = manual.idempotency_key.clone();
+        if let Some(number) = self.history.trigger_keys.get(&context.store, &key) {
             return Ok(RunId {
                 job: self.id(),
                 number,
@@ -138,6 +148,7 @@ impl Job {
         let run = self.new_run(now, Cause::Manual(Arc::new(manual)), now, context);
         let id = self.run_id(&run);
         self.live.insert(run);
+        (self.history.trigger_keys).insert(&mut context.store, &key, id.number, now);
         self.record_change(&by, ChangeKind::Triggered(id), context);
         Ok(id)
     }
@@ -156,7 +167,7 @@ impl Job {
         for held in self.holds().iter().filter(|held| held.ticket.run == id) {
             context.workers.request_stop(held.worker, held.ticket);
         }
-        if let Some(run) = self.timers.unpark(id.number) {
+        if let Some(run) = self.timers.unpark(&mut context.store, id.number) {
             self.live.insert(run);
         }
         let Some(run) = self.live.get_mut(id.number) else {
@@ -180,8 +191,11 @@ impl Job {
         by: &Name,
         context: &mut ApplyContext,
     ) -> Result<(), Refusal> {
-        let mut run = self.check_rerun(id, shard, context.now)?.clone();
-        let was_finished = run.verdict().is_some();
+        let mut run = self.check_rerun(id, shard, context)?;
+        let finished = run
+            .verdict()
+            .map(|_| Effect::reopened(&self.spec().key, &run));
+        let was_finished = finished.is_some();
         if !reopen(&mut run, shard, context.now) {
             return Ok(());
         }
@@ -189,20 +203,31 @@ impl Job {
             self.check_capacity()?;
             run.opens = context.now;
         }
-        self.live.remove(id.number);
-        self.timers.unpark(id.number);
-        self.history.take_run(id.number);
+        context.effects.extend(finished);
+        let store = &mut context.store;
+        if was_finished {
+            self.history.take_run(store, id.number);
+        } else if self.live.remove(id.number).is_none() {
+            self.timers.unpark(store, id.number);
+        }
         match run.timer() {
             // A timer's run waits for room under `concurrency` like any other.
-            Some(_) if was_finished => self.timers.park(run),
+            Some(_) if was_finished => self.timers.park(store, &run),
             _ => self.live.insert(run),
         }
         self.record_change(by, ChangeKind::Rerun { run: id, shard }, context);
         Ok(())
     }
 
-    fn check_rerun(&self, id: RunId, shard: Option<u32>, now: Time) -> Result<&Run, Refusal> {
-        let run = self.run(id.number).ok_or_else(|| Refusal::no_run(id))?;
+    fn check_rerun(
+        &self,
+        id: RunId,
+        shard: Option<u32>,
+        context: &ApplyContext,
+    ) -> Result<Run, Refusal> {
+        let (store, now) = (&context.store, context.now);
+        let run = self.runs(store).get(id.number);
+        let run = run.ok_or_else(|| Refusal::no_run(id))?.into_owned();
         if run.skipped_range.is_some() {
             return Err(Refusal::Conflict(format!(
                 "run {id} stands for due times that were skipped; backfill them instead"
@@ -219,7 +244,7 @@ impl Job {
                 "the timer of run {id} has expired; put it again with a new time"
             )));
         }
-        if (run.timer()).is_some_and(|timer| !self.timers.still_wants(timer, run.number)) {
+        if (run.timer()).is_some_and(|timer| !self.timers.still_wants(store, timer, run.number)) {
             return Err(Refusal::Conflict(format!(
                 "the timer of run {id} has been moved or cancelled since"
             )));
@@ -261,7 +286,7 @@ impl Job {
             *time <= context.now && *time < cursor && !self.backfill.contains_key(time)
         };
         let mut times: BTreeSet<Time> = times.into_iter().filter(is_open).collect();
-        for (time, run) in self.runs_for(&times) {
+        for (time, run) in self.runs(&context.store).for_times(&times) {
             if !again || run.verdict().is_none() {
                 times.remove(&time);
             }
@@ -305,7 +330,7 @@ impl Job {
     /// planned afresh.
     pub(crate) fn repair_cursor(&mut self, by: &Name, context: &mut ApplyContext) -> bool {
         let now = context.now;
-        self.rebase_future_waits(now);
+        self.rebase_future_waits(&mut context.store, now);
         let fired_ahead = (self.cursor.last_due()).is_some_and(|last| last > now + LOOKAHEAD);
         let planned_ahead = match (self.cursor.position(), &self.spec().timing.trigger) {
             (CursorPosition::Next(due), Trigger::Delay(delay)) => due > now + *delay,
@@ -333,12 +358,16 @@ impl Job {
     }
 
     /// Holds and retries that count from an attempt which started in the future count from now.
-    fn rebase_future_waits(&mut self, now: Time) {
+    fn rebase_future_waits(&mut self, store: &mut Store, now: Time) {
         self.holds.rebase_future(now);
-        let runs = (self.live.iter()).chain(self.timers.parked().values().map(|run| &**run));
+        let started = RunFilter {
+            states: vec![RunState::Running],
+            ..RunFilter::ALL
+        };
+        let runs = self.runs(store).by_due(started, Order::Descending);
         let ahead = runs.filter(|run| run.attempts().any(|attempt| attempt.started > now));
         for number in Vec::from_iter(ahead.map(|run| run.number)) {
-            self.amend_run(number, |run| {
+            self.amend_run(store, number, |run| {
                 for shard in &mut run.shards {
                     if let Phase::Waiting { from, .. } = &mut shard.phase {
                         *from = now;

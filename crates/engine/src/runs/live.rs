@@ -42,6 +42,11 @@ impl LiveRuns {
         self.last_number
     }
 
+    /// The lowest number of an unfinished run, or the highest possible if there is none.
+    pub(crate) fn first_number(&self) -> u64 {
+        self.index.first().map_or(u64::MAX, |(number, _)| *number)
+    }
+
     pub fn len(&self) -> usize {
         self.runs.len()
     }
@@ -78,7 +83,7 @@ impl LiveRuns {
         shards.any(|shard| matches!(shard.phase, Phase::Waiting { ready: true, .. }))
     }
 
-    pub(crate) fn get(&self, number: u64) -> Option<&Run> {
+    pub fn get(&self, number: u64) -> Option<&Run> {
         self.runs.get(self.position(number)?)
     }
 
@@ -213,6 +218,14 @@ impl LiveRuns {
         Run {
             revision: definition.revision(),
             ..Run::bare(self.last_number, due, now)
+        }
+    }
+
+    /// No runs, but numbers that go on from these.
+    pub(crate) fn emptied(&self) -> LiveRuns {
+        LiveRuns {
+            last_number: self.last_number,
+            ..LiveRuns::new()
         }
     }
 

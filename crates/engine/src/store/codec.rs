@@ -4,9 +4,6 @@ use bincode::config::standard;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// The disk checks each block against its checksum, so only a bug can make a row unreadable.
-const SOUND: &str = "a row holds what was written to it";
-
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(128);
     encode_onto(value, &mut bytes);
@@ -18,18 +15,8 @@ pub(crate) fn encode_onto(value: &impl Serialize, bytes: &mut Vec<u8>) {
         .expect("stored types use only serde features that bincode has");
 }
 
+/// The disk checks each block against its checksum, so only a bug can make a row unreadable.
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> T {
     let decoded = bincode::serde::decode_from_slice(bytes, standard());
-    decoded.expect(SOUND).0
-}
-
-/// Values that were encoded one after another.
-pub(crate) fn decode_all<T: DeserializeOwned>(mut bytes: &[u8]) -> impl Iterator<Item = T> {
-    std::iter::from_fn(move || {
-        (!bytes.is_empty()).then(|| {
-            let (value, used) = bincode::serde::decode_from_slice(bytes, standard()).expect(SOUND);
-            bytes = &bytes[used..];
-            value
-        })
-    })
+    decoded.expect("a row holds what was written to it").0
 }

@@ -26,48 +26,55 @@ pub(crate) enum Table {
     Timers = 0x01,
     /// Owner, idempotency key: the run that a trigger made.
     IdempotencyKeys,
-    /// Owner, run number: a timer's run that waits for a retry or a replay.
-    ParkedRuns,
     /// Job id: a deleted job that has left memory.
     DeletedJobs,
     /// Namespace, name, time of deletion, job id: what a list of deleted jobs shows.
     DeletedNames,
+    /// Period, time, namespace: how the runs that opened then ended, and how late they were.
+    Totals,
 
     /// Owner, due time, timer key: a timer that has no run yet, with its payload.
     TimerQueue = 0x41,
     /// Owner, time, run number: when each parked run is next looked at.
     RetryQueue,
-    /// Time of deletion, job id: nothing. Deleted jobs are purged in this order.
+    /// No owner, time of deletion, job id: nothing. Deleted jobs are purged in this order.
     PurgeQueue,
 
     /// Owner, last run number: successes, packed.
     Blocks = 0x81,
     /// Owner, due time, run number: nothing. It marks where in the blocks a time is.
     BlockMarks,
-    /// Owner, state, last run number: a finished run that is in no block.
+    /// Owner, series, last run number: a run that is neither live nor in a block.
     SingleRuns,
-    /// Owner, state, due time, last run number: nothing. It finds single runs by time.
+    /// Owner, series, due time, last run number: nothing. It finds single runs by time.
     SingleRunTimes,
     /// Owner, run number, shard, attempt: the end of an attempt's output.
     Output,
-    /// Owner, sequence number: a change that gave the job a new revision.
+    /// Owner, time, sequence number: a change that gave the job a new revision.
     Revisions,
-    /// Owner, sequence number: any other act on the job.
+    /// Owner, time, sequence number: any other act on the job.
     Acts,
-    /// Minute, namespace: how many runs opened then, how they ended, and how late they were.
-    Totals,
-    /// Sequence number: an entry of the audit log.
+    /// No owner, time, sequence number: an entry of the audit log.
     Audit,
-    /// Namespace, job name, sequence number: nothing. It finds a job's entries.
+    /// Namespace, job name, time, sequence number: nothing. It finds a job's entries.
     AuditByJob,
 }
 
-/// The tables whose keys begin with an owner.
-pub(crate) const OWNED_TABLES: [Table; 12] = {
+/// The tables that hold a job's rows, in the order of their keys.
+pub(crate) const OWNED_TABLES: [Table; 11] = {
     use Table::*;
     [
-        Timers, IdempotencyKeys, ParkedRuns, TimerQueue, RetryQueue, Blocks, BlockMarks,
-        SingleRuns, SingleRunTimes, Output, Revisions, Acts,
+        Timers,
+        IdempotencyKeys,
+        TimerQueue,
+        RetryQueue,
+        Blocks,
+        BlockMarks,
+        SingleRuns,
+        SingleRunTimes,
+        Output,
+        Revisions,
+        Acts,
     ]
 };
 
@@ -76,8 +83,13 @@ pub(crate) const OWNED_TABLES: [Table; 12] = {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct OwnerId(pub u64);
 
+impl OwnerId {
+    /// For rows of the cluster as a whole. No job has it.
+    pub(crate) const NONE: OwnerId = OwnerId(0);
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct RowKey(SmallVec<[u8; 48]>);
+pub(crate) struct RowKey(SmallVec<[u8; 64]>);
 
 /// The keys from `start` up to but without `end`.
 #[derive(Clone, Debug)]
@@ -142,7 +154,7 @@ impl RowKey {
         self.name(&job.namespace).name(&job.name)
     }
 
-    /// The first key after this one.
+    /// The least key that is greater than this one.
     pub(crate) fn successor(self) -> RowKey {
         self.bytes(&[0])
     }

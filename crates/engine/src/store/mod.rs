@@ -11,16 +11,18 @@
 //! None of these changes what is read, so each node takes its checkpoints when it likes.
 
 mod codec;
+pub(crate) mod journal;
 pub(crate) mod key;
 mod merge;
 pub(crate) mod queue;
+pub(crate) mod sweep;
 
 use std::fmt;
 use std::ops::Bound;
 use std::sync::Arc;
 
 pub use byteview::ByteView;
-pub(crate) use codec::{decode, decode_all, encode, encode_onto};
+pub(crate) use codec::{decode, encode, encode_onto};
 use imbl::OrdMap;
 pub use key::Space;
 use key::{RowKey, RowRange};
@@ -40,8 +42,12 @@ pub trait Base: Send + Sync {
     fn get(&self, key: &[u8]) -> Option<ByteView>;
 
     /// The rows from `start` up to but without `end`. All of them lie in the space of `start`.
-    fn range<'a>(&'a self, start: &[u8], end: &[u8], order: Order)
-    -> Box<dyn Iterator<Item = Row> + 'a>;
+    fn range<'a>(
+        &'a self,
+        start: &[u8],
+        end: &[u8],
+        order: Order,
+    ) -> Box<dyn Iterator<Item = Row> + 'a>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -93,9 +99,9 @@ impl Store {
 
     /// What differs from the base, in the order of the keys. `None` is a row that was removed.
     pub fn changes(&self) -> impl Iterator<Item = (ByteView, Option<ByteView>)> {
-        let sources = self.layers().map(|layer| -> Source<'_> {
-            Box::new(layer.rows.iter().map(as_change))
-        });
+        let sources = self
+            .layers()
+            .map(|layer| -> Source<'_> { Box::new(layer.rows.iter().map(as_change)) });
         merge(sources.collect(), Order::Ascending)
     }
 
@@ -147,30 +153,37 @@ impl Store {
         self.open.set((**key).into(), Some(value.into()), false);
     }
 
-    /// Gives the size of the row.
-    pub(crate) fn put(&mut self, key: &RowKey, value: &impl Serialize) -> u64 {
-        let value = encode(value);
-        self.put_bytes(key, &value);
-        (key.len() + value.len()) as u64
+    pub(crate) fn put(&mut self, key: &RowKey, value: &impl Serialize) {
+        self.put_bytes(key, &encode(value));
     }
 
     /// As [`Store::put`], for a key that has no row. If it is removed before the next checkpoint,
-    /// it never reaches the disk.
-    pub(crate) fn put_new(&mut self, key: &RowKey, value: &impl Serialize) {
-        (self.open).set((**key).into(), Some(encode(value).into()), true);
+    /// it never reaches the disk. Gives the size of the row.
+    pub(crate) fn put_new(&mut self, key: &RowKey, value: &impl Serialize) -> u64 {
+        let value = encode(value);
+        let bytes = key.len() + value.len();
+        self.open.set((**key).into(), Some(value.into()), true);
+        bytes as u64
     }
 
     pub(crate) fn remove(&mut self, key: &[u8]) {
         self.open.set(key.into(), None, false);
     }
 
-    pub(crate) fn scan(&self, range: RowRange, order: Order) -> impl Iterator<Item = Row> + use<'_> {
+    pub(crate) fn scan(
+        &self,
+        range: RowRange,
+        order: Order,
+    ) -> impl Iterator<Item = Row> + use<'_> {
         let RowRange { start, end } = range;
         let mut sources: Vec<Source<'_>> = Vec::new();
         if start < end {
             let (first, past) = (ByteView::from(&*start), ByteView::from(&*end));
             for layer in self.layers() {
-                let bounds = (Bound::Included(first.clone()), Bound::Excluded(past.clone()));
+                let bounds = (
+                    Bound::Included(first.clone()),
+                    Bound::Excluded(past.clone()),
+                );
                 let rows = layer.rows.range::<_, ByteView>(bounds).map(as_change);
                 sources.push(in_order(rows, order));
             }
@@ -192,11 +205,17 @@ impl Store {
     }
 }
 
+/// The bytes of a row's key and value together.
+pub(crate) fn size_of((key, value): &Row) -> u64 {
+    (key.len() + value.len()) as u64
+}
+
 impl Layer {
     fn set(&mut self, key: ByteView, value: Option<ByteView>, is_new: bool) {
         use imbl::ordmap::Entry;
         let key_bytes = ROW_OVERHEAD_BYTES + key.len() as u64;
-        let size = |value: &Option<ByteView>| key_bytes + value.as_ref().map_or(0, |v| v.len() as u64);
+        let size =
+            |value: &Option<ByteView>| key_bytes + value.as_ref().map_or(0, |v| v.len() as u64);
         self.bytes += size(&value);
         match self.rows.entry(key) {
             Entry::Vacant(place) => drop(place.insert(Change { value, is_new })),

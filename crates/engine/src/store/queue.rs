@@ -50,7 +50,8 @@ impl Queue {
         } else if time > self.latest {
             let last = std::mem::replace(&mut self.latest, time);
             self.add_gap(last, time);
-        } else if let Some(index) = (self.gaps.iter()).position(|gap| gap.0 < time && time < gap.1) {
+        } else if let Some(index) = (self.gaps.iter()).position(|gap| gap.0 < time && time < gap.1)
+        {
             let (from, to) = self.gaps.remove(index);
             self.add_gap(from, time);
             self.add_gap(time, to);
@@ -119,7 +120,9 @@ impl Queue {
         self.gaps.insert(place, (from, to));
         if self.gaps.len() > REMEMBERED_GAPS {
             let lengths = self.gaps.iter().map(|gap| gap.1 - gap.0).zip(0..);
-            lengths.min().map(|(_, shortest)| self.gaps.remove(shortest));
+            lengths
+                .min()
+                .map(|(_, shortest)| self.gaps.remove(shortest));
         }
     }
 }

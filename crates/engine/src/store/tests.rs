@@ -63,7 +63,7 @@ fn queued(time: i64, number: u64) -> RowKey {
 fn a_queue_gives_its_rows_in_order_whatever_gaps_it_knows() {
     for seed in 0..100 {
         let (mut below, mut store) = (random(seed), Store::default());
-        let (mut queue, mut model) = (Queue::default(), BTreeSet::new());
+        let (mut queue, mut model) = (Queue::default(), BTreeSet::<RowKey>::new());
         for _ in 0..300 {
             let key = queued((below(60) as i64 - 5) * 7000, below(2));
             match below(10) {
@@ -72,10 +72,18 @@ fn a_queue_gives_its_rows_in_order_whatever_gaps_it_knows() {
                     let taken = queue.take_while(&mut store, |(row, _)| **row < *key);
                     let kept = model.split_off(&key);
                     let expected = std::mem::replace(&mut model, kept);
-                    assert!(taken.iter().map(|row| &*row.0).eq(expected.iter().map(|key| &**key)));
+                    assert!(
+                        taken
+                            .iter()
+                            .map(|row| &*row.0)
+                            .eq(expected.iter().map(|key| &**key))
+                    );
                 }
                 _ if model.remove(&key) => queue.remove(&mut store, &key),
-                _ => drop((model.insert(key.clone()), queue.insert(&mut store, key, &()))),
+                _ => drop((
+                    model.insert(key.clone()),
+                    queue.insert(&mut store, key, &()),
+                )),
             }
             let rows = Vec::from_iter(queue.rows(&store).map(|row| RowKey::from(&*row.0)));
             assert!(rows.iter().eq(&model), "seed {seed}");
@@ -93,7 +101,12 @@ impl Base for Counting {
         self.0.get(key)
     }
 
-    fn range<'a>(&'a self, start: &[u8], end: &[u8], order: Order) -> Box<dyn Iterator<Item = Row> + 'a> {
+    fn range<'a>(
+        &'a self,
+        start: &[u8],
+        end: &[u8],
+        order: Order,
+    ) -> Box<dyn Iterator<Item = Row> + 'a> {
         let rows = self.0.range(start, end, order);
         Box::new(rows.inspect(|_| drop(self.1.fetch_add(1, Ordering::Relaxed))))
     }
@@ -108,7 +121,9 @@ fn near_rows_come_and_go_without_a_scan_of_cancelled_ones() {
     store.begin_checkpoint();
     let base = Counting(MemoryBase::from_iter(store.rows()), Arc::clone(&read));
     store.finish_checkpoint(Arc::new(base));
-    (0..1000).rev().for_each(|number| queue.remove(&mut store, &queued(HOUR, number)));
+    (0..1000)
+        .rev()
+        .for_each(|number| queue.remove(&mut store, &queued(HOUR, number)));
 
     read.store(0, Ordering::Relaxed);
     for time in 0..50 {

@@ -1,14 +1,14 @@
 //! `concurrency`, `rate` and `expires`: which timers get a run, and which of those may start.
 
-use quorate_model::{Cause, Phase, Reason, Run, Shard, Span, Verdict, limits};
+use quorate_model::{Cause, Phase, Reason, Run, Shard, Span, Time, Timer, Verdict, limits};
 
-use super::table::{NextTimer, Timers, resumes_at};
+use super::table::{NextTimer, Status, Timers, last_first_start, resumes_at};
 use crate::context::ApplyContext;
 use crate::deadline::Deadline;
 use crate::definition::Definition;
 use crate::runs::holds::Holds;
 use crate::runs::live::LiveRuns;
-use crate::runs::shard::{is_running, is_waiting, verdict_if_worker_gone};
+use crate::runs::shard::{is_fresh, is_running, is_waiting, verdict_if_worker_gone};
 
 /// Brings the timers' runs up to date, and lowers `deadline` to the next time at which they could
 /// change by themselves. Gives the runs that expired before they had a turn, which never were live.
@@ -18,9 +18,9 @@ pub(crate) fn apply_timer_policies(
     holds: &Holds,
     definition: &Definition,
     deadline: &mut Deadline,
-    context: &ApplyContext,
+    context: &mut ApplyContext,
 ) -> Vec<Run> {
-    if live.iter().all(|run| run.timer().is_none()) && timers.next().is_none() {
+    if live.iter().all(|run| run.timer().is_none()) && timers.next_time().is_none() {
         return Vec::new();
     }
     cancel_unwanted_retries(timers, live);
@@ -31,9 +31,9 @@ pub(crate) fn apply_timer_policies(
             && resumes_at(run) > context.now
     };
     for run in live.extract(waits_for_later) {
-        timers.park(run);
+        timers.park(&mut context.store, &run);
     }
-    let expired = match definition.is_paused() {
+    let expired = match definition.is_paused() || definition.is_deleted() {
         true => Vec::new(),
         false => admit_due(timers, live, definition, deadline, context),
     };
@@ -45,9 +45,7 @@ pub(crate) fn apply_timer_policies(
 fn cancel_unwanted_retries(timers: &Timers, live: &mut LiveRuns) {
     let awaits_retry = |shard: &Shard| is_waiting(shard) && !shard.attempts.is_empty();
     for run in live.iter_mut() {
-        if run.shards.iter().any(awaits_retry)
-            && (run.timer()).is_some_and(|timer| !timers.still_wants(timer, run.number))
-        {
+        if !timers.wants_live(run.number) {
             for shard in run.shards.iter_mut().filter(|shard| awaits_retry(shard)) {
                 shard.phase = Phase::Finished(Verdict::Cancelled(Reason::TimerChanged));
             }
@@ -62,41 +60,52 @@ fn admit_due(
     live: &mut LiveRuns,
     definition: &Definition,
     deadline: &mut Deadline,
-    context: &ApplyContext,
+    context: &mut ApplyContext,
 ) -> Vec<Run> {
     let (now, spec) = (context.now, definition.spec());
     let mut admitted = live.iter().filter(|run| run.timer().is_some()).count();
     let mut expired = Vec::new();
-    while admitted < live.within_shard_limit(spec, spec.concurrency as usize)
-        && let Some((time, next)) = timers.next()
+    while let room @ 1.. =
+        (live.within_shard_limit(spec, spec.concurrency as usize)).saturating_sub(admitted)
+        && let Some(time) = timers.next_time()
     {
-        if time > now || expired.len() == limits::TIMERS_PER_STEP {
+        if time > now || expired.len() >= limits::TIMERS_PER_STEP {
             deadline.lower_to(time);
             break;
         }
-        let mut run = match next {
-            NextTimer::Queued(timer) => {
-                let run = live.new_run(definition, timer.at, Cause::Timer(timer), now, context);
-                timers.offer_first(run.number);
-                run
+        for next in timers.take_due(&mut context.store, now, room) {
+            let mut run = match next {
+                NextTimer::Queued(timer) => {
+                    let run = live.new_run(
+                        definition,
+                        timer.at,
+                        Cause::Timer(timer.clone()),
+                        now,
+                        context,
+                    );
+                    timers.set(&mut context.store, &timer, Status::Offered(run.number), now);
+                    run
+                }
+                NextTimer::Parked(run) => run,
+            };
+            let is_late = |timer: &Timer| {
+                run.shards
+                    .iter()
+                    .all(|shard| now > last_start(timer, shard))
+            };
+            if run.timer().is_some_and(|timer| is_late(timer)) {
+                for shard in run
+                    .shards
+                    .iter_mut()
+                    .filter(|shard| shard.verdict().is_none())
+                {
+                    shard.phase = Phase::Finished(expiry_verdict(shard));
+                }
+                expired.push(run);
+            } else {
+                live.insert(run);
+                admitted += 1;
             }
-            NextTimer::Parked(number) => match timers.unpark(number) {
-                Some(run) => run,
-                None => break,
-            },
-        };
-        if run.timer().is_some_and(|timer| timer.has_expired(now)) {
-            for shard in run
-                .shards
-                .iter_mut()
-                .filter(|shard| shard.verdict().is_none())
-            {
-                shard.phase = Phase::Finished(expiry_verdict(shard));
-            }
-            expired.push(run);
-        } else {
-            live.insert(run);
-            admitted += 1;
         }
     }
     expired
@@ -121,7 +130,8 @@ fn mark_ready(
             let Phase::Waiting { worker, from, .. } = shard.phase else {
                 continue;
             };
-            let verdict = (timer.has_expired(now).then(|| expiry_verdict(shard)))
+            let last_start = last_start(timer, shard);
+            let verdict = ((now > last_start).then(|| expiry_verdict(shard)))
                 .or_else(|| verdict_if_worker_gone(shard, spec, context, deadline));
             if let Some(verdict) = verdict {
                 shard.phase = Phase::Finished(verdict);
@@ -138,7 +148,7 @@ fn mark_ready(
                 ready,
             };
             let changes = [
-                timer.expires().map(|expires| expires + Span(1)),
+                (last_start < Time::MAX).then(|| last_start + Span(1)),
                 (from > now).then_some(from),
                 allowance.refill.filter(|_| may_start && !ready),
             ];
@@ -146,6 +156,13 @@ fn mark_ready(
                 deadline.lower_to(time);
             }
         }
+    }
+}
+
+fn last_start(timer: &Timer, shard: &Shard) -> Time {
+    match is_fresh(shard) {
+        true => last_first_start(timer),
+        false => timer.expires().unwrap_or(Time::MAX),
     }
 }
 

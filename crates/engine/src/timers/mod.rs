@@ -2,7 +2,7 @@
 //!
 //! A timer gets a run only when it is due and the job has room under `concurrency`. It stays pending
 //! until an attempt of that run is claimed, so whether a cancel or a firing wins is decided by their
-//! order in the log. A spent timer stays, to answer for its key, until history evicts it.
+//! order in the log. A spent timer stays for 30 days, to answer for its key.
 //!
 //! ```text
 //!   put           due, and there is room             claim           cancel

@@ -8,22 +8,29 @@
 //! | pending | differs from it in any way |
 //! | cancelled | has a higher version, or has no version and another time |
 //! | fired or expired | has another time |
+//!
+//! For a spent timer, another time is one that is a second or more away. Databases drop fractions
+//! of a second, so a service that reloads its timers would otherwise send each one again.
 
-use std::sync::Arc;
+use itertools::Itertools;
+use quorate_model::{Key, Name, Run, Span, Time, Timer, TimerState, limits};
 
-use quorate_model::{Name, Run, Time, Timer, TimerState, limits};
-
-use super::table::{Status, TimerView, Timers};
+use super::table::{Status, TimerView, Timers, view};
+use crate::context::ApplyContext;
+use crate::effects::Effect;
 use crate::history::History;
 use crate::runs::live::LiveRuns;
-use crate::runs::shard::reopen;
+use crate::runs::shard::{is_running, reopen};
+
+const SAME_TIME: Span = Span::seconds(1);
 
 /// The parts of a job that a request about timers may change.
 pub(crate) struct TimerRequests<'a> {
+    pub job: &'a Key,
     pub timers: &'a mut Timers,
     pub live: &'a mut LiveRuns,
     pub history: &'a mut History,
-    pub now: Time,
+    pub context: &'a mut ApplyContext,
 }
 
 #[derive(Default)]
@@ -32,6 +39,8 @@ pub(crate) struct PutCounts {
     pub updated: u64,
     pub unchanged: u64,
 }
+
+type Entry = (Timer, Status);
 
 impl TimerRequests<'_> {
     /// Also gives the request's last timer, as it now stands.
@@ -43,94 +52,98 @@ impl TimerRequests<'_> {
         for timer in timers {
             self.put_one(timer, &mut counts);
         }
-        (
-            counts,
-            last_key.and_then(|key| self.timers.get(&key, self.now)),
-        )
+        (counts, last_key.and_then(|key| self.get(&key)))
     }
 
     fn put_one(&mut self, mut timer: Timer, counts: &mut PutCounts) {
-        let Some((old, status)) = self.timers.entry(timer.key()) else {
-            self.timers.insert(Arc::new(timer), Status::Queued);
+        let Some(entry) = self.timers.entry(&self.context.store, timer.key()) else {
+            self.set(&timer, Status::Queued);
             counts.created += 1;
             return;
         };
+        let (old, status) = &entry;
         let versioned = timer.version > 0;
         if versioned && timer.version < old.version {
             counts.unchanged += 1;
             return;
         }
-        let (newer, moved) = (timer.version > old.version, timer.at != old.at);
+        let newer = timer.version > old.version;
+        let moved = (timer.at - old.at).max(old.at - timer.at) >= SAME_TIME;
         timer.version = timer.version.max(old.version);
         let queue_again = match status {
-            Status::Queued | Status::Offered(_) => **old != timer,
+            Status::Queued | Status::Offered(_) => *old != timer,
             Status::Cancelled => newer || (moved && !versioned),
             Status::Fired(_) | Status::Expired(_) | Status::Recalled(_) => moved,
         };
         if queue_again {
-            self.replace(Arc::new(timer), Status::Queued);
+            self.replace(&entry, &timer, Status::Queued);
             counts.updated += 1;
         } else {
-            self.raise_version(timer.key(), timer.version);
+            self.raise_version(entry, timer.version);
             counts.unchanged += 1;
         }
     }
 
-    /// A spent timer stays spent, but must now stand against every version up to this one.
-    fn raise_version(&mut self, key: &str, version: u64) {
-        if let Some((old, status)) = self.timers.entry(key)
-            && old.version < version
-            && !status.is_pending()
-        {
-            let raised = Timer::new(key, old.payload(), old.at, old.expires(), version);
-            self.replace(Arc::new(raised), status);
+    /// A timer that will not fire again stays as it is, but must now stand against every version up
+    /// to this one.
+    fn raise_version(&mut self, (mut timer, status): Entry, version: u64) {
+        if timer.version < version {
+            if status == Status::Queued {
+                self.timers.dequeue(&mut self.context.store, &timer);
+            }
+            timer.version = version;
+            self.set(&timer, status);
         }
     }
 
     /// Takes the place of the timer with that key, and withdraws its run if none has claimed it.
-    fn replace(&mut self, timer: Arc<Timer>, status: Status) {
-        match self.timers.entry(timer.key()) {
-            Some((_, Status::Offered(number))) => {
+    fn replace(&mut self, (old, old_status): &Entry, timer: &Timer, status: Status) {
+        let store = &mut self.context.store;
+        match *old_status {
+            Status::Queued => self.timers.dequeue(store, old),
+            Status::Offered(number) => {
                 self.live.remove(number);
-                self.timers.unpark(number);
+                self.timers.unpark(store, number);
             }
             // Settling ends the retries that are no longer wanted, but it does not look at parked runs.
-            Some((_, Status::Fired(number))) => {
-                if let Some(run) = self.timers.unpark(number) {
+            Status::Fired(number) => {
+                if let Some(run) = self.timers.unpark(store, number) {
                     self.live.insert(run);
                 }
+                if self.live.get(number).is_some() {
+                    self.timers.mark_unwanted(number);
+                }
             }
-            _ => {}
+            Status::Cancelled | Status::Expired(_) | Status::Recalled(_) => {}
         }
-        self.timers.remove(timer.key());
-        self.timers.insert(timer, status);
+        self.set(timer, status);
     }
 
-    /// Gives the timer as it now stands, or `None` if the key is unknown.
+    /// Gives the timer as it now stands. A cancel with a version may have overtaken its put, so it is
+    /// remembered even if the key is unknown. Without one, an unknown key gives `None`.
     pub(crate) fn cancel(&mut self, key: &str, version: Option<u64>) -> Option<TimerView> {
-        let mut view = self.timers.get(key, self.now)?;
-        if version.is_none_or(|version| version >= view.timer.version) {
-            if let Some(version) = version {
-                Arc::make_mut(&mut view.timer).version = version;
+        match self.timers.entry(&self.context.store, key) {
+            Some(entry) if version.is_some_and(|version| version < entry.0.version) => {}
+            Some(entry) => drop(self.withdraw(entry, version.unwrap_or(0))),
+            None => {
+                let cancelled = Timer::new(key, "", self.context.now, None, version?);
+                self.set(&cancelled, Status::Cancelled);
             }
-            view.state = self.withdraw(&view);
         }
-        Some(view)
+        self.get(key)
     }
 
-    /// Cancels a pending timer, or stops the retries of one that has fired. Gives its state then.
-    fn withdraw(&mut self, view: &TimerView) -> TimerState {
-        let timer = view.timer.clone();
-        match (view.state, view.run) {
-            (TimerState::Pending, _) => {
-                self.replace(timer.clone(), Status::Cancelled);
-                self.history.add_spent_timer(timer);
-                return TimerState::Cancelled;
-            }
-            (TimerState::Fired, Some(number)) => self.replace(timer, Status::Recalled(number)),
-            _ => self.raise_version(timer.key(), timer.version),
+    /// Cancels a pending timer, and gives whether it was one. A timer that has fired loses its retries.
+    fn withdraw(&mut self, entry: Entry, version: u64) -> bool {
+        let mut timer = entry.0.clone();
+        timer.version = timer.version.max(version);
+        let state = view(timer.clone(), entry.1, self.context.now).state;
+        match (state, entry.1) {
+            (TimerState::Pending, _) => self.replace(&entry, &timer, Status::Cancelled),
+            (_, Status::Fired(number)) => self.replace(&entry, &timer, Status::Recalled(number)),
+            _ => self.raise_version(entry, version),
         }
-        view.state
+        state == TimerState::Pending
     }
 
     /// Takes one bounded step. Gives how many it cancelled, and the key to go on from if there may be more.
@@ -139,33 +152,78 @@ impl TimerRequests<'_> {
         prefix: &str,
         after: Option<&str>,
     ) -> (u64, Option<Name>) {
-        let listed = self.timers.list(prefix, after, self.now);
-        let step: Vec<TimerView> = listed.take(limits::TIMERS_PER_STEP).collect();
-        let resume = (step.get(limits::TIMERS_PER_STEP - 1)).map(|view| view.timer.key().into());
-        let cancelled = step.iter().filter(|view| view.state != self.withdraw(view));
-        (cancelled.count() as u64, resume)
+        let entries = self.timers.entries(&self.context.store, prefix, after);
+        let mut step = Vec::from_iter(entries.take(limits::TIMERS_PER_STEP));
+        let resume = (step.get(limits::TIMERS_PER_STEP - 1)).map(|(timer, _)| timer.key().into());
+        // Each removal of the queue's first timer costs a seek for the next, so that one goes last.
+        step.sort_by_key(|(timer, _)| timer.at);
+        let cancelled = step.into_iter().rev().map(|entry| self.withdraw(entry, 0));
+        (cancelled.map(u64::from).sum(), resume)
     }
 
     /// Takes one bounded step back through the failed and lost runs. Gives how many will run again,
     /// and the number to go on from if there may be more.
     pub(crate) fn replay(&mut self, prefix: &str, before: u64) -> (u64, Option<u64>) {
-        let failures = self.history.failures_before(before);
-        let step: Vec<&Run> = failures.take(limits::TIMERS_PER_STEP).collect();
+        let ApplyContext {
+            store,
+            effects,
+            now,
+            ..
+        } = self.context;
+        let failures = (self.history.singles().iter())
+            .filter(|runs| runs.series().is_replayable())
+            .map(|runs| runs.before(store, before))
+            .kmerge_by(|a, b| a.number > b.number);
+        let step = Vec::from_iter(failures.take(limits::TIMERS_PER_STEP));
         let resume = step.get(limits::TIMERS_PER_STEP - 1).map(|run| run.number);
-        let wanted = |run: &&Run| {
-            run.timer().is_some_and(|timer| {
+        let mut count = 0;
+        for mut run in step {
+            let is_recent = |ended: Time| *now - ended <= limits::REMEMBERED;
+            let wanted = run.timer().is_some_and(|timer| {
                 timer.key().starts_with(prefix)
-                    && !timer.has_expired(self.now)
-                    && self.timers.still_wants(timer, run.number)
-            })
-        };
-        let numbers = Vec::from_iter(step.into_iter().filter(wanted).map(|run| run.number));
-        for number in &numbers {
-            if let Some(mut run) = self.history.take_run(*number) {
-                reopen(&mut run, None, self.now);
-                self.timers.park(run);
+                    && !timer.has_expired(*now)
+                    && run.finished_at().is_some_and(is_recent)
+                    && self.timers.still_wants(store, timer, run.number)
+            });
+            if wanted {
+                self.history.take_run(store, run.number);
+                effects.push(Effect::reopened(self.job, &run));
+                reopen(&mut run, None, *now);
+                self.timers.park(store, &run);
+                count += 1;
             }
         }
-        (numbers.len() as u64, resume)
+        (count, resume)
+    }
+
+    /// Takes the timers' runs that have nothing running out of `live`, so that they wait in the
+    /// store as they would have if the job had been paused sooner.
+    pub(crate) fn set_aside(&mut self) {
+        let is_idle = |run: &Run| run.timer().is_some() && !run.shards.iter().any(is_running);
+        let numbers = self
+            .live
+            .iter()
+            .filter(|run| is_idle(run) && self.timers.wants_live(run.number));
+        for number in Vec::from_iter(numbers.map(|run| run.number)) {
+            let Some(run) = self.live.remove(number) else {
+                continue;
+            };
+            let entry =
+                (run.timer()).and_then(|timer| self.timers.entry(&self.context.store, timer.key()));
+            match entry {
+                Some((timer, Status::Offered(offered))) if offered == number => {
+                    self.set(&timer, Status::Queued)
+                }
+                _ => self.timers.park(&mut self.context.store, &run),
+            }
+        }
+    }
+
+    fn get(&self, key: &str) -> Option<TimerView> {
+        self.timers.get(&self.context.store, key, self.context.now)
+    }
+
+    fn set(&mut self, timer: &Timer, status: Status) {
+        (self.timers).set(&mut self.context.store, timer, status, self.context.now);
     }
 }

@@ -1,33 +1,34 @@
-//! A job's timers, indexed by key and by time, and the timers' runs that wait for a later attempt.
+//! A job's timers in the store, by key and by due time, and their runs that wait for a later attempt.
+//!
+//! A queued timer's payload is in the queue, so that a burst of timers is one read in order. It moves
+//! to the row by key when the timer leaves the queue.
 
-use std::borrow::Borrow;
-use std::cmp::Ordering;
-use std::ops::Bound;
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use imbl::{OrdMap, OrdSet};
-use quorate_model::{Phase, Reason, Run, Span, Time, Timer, TimerState, Verdict};
+use quorate_model::{Phase, Reason, Run, Span, Time, Timer, TimerState, Verdict, limits};
 use serde::{Deserialize, Serialize};
 
 use super::rate::{Allowance, RateWindow};
+use crate::history::singles::{Series, SingleRuns};
+use crate::store::key::{OWNER_BYTES, OwnerId, RowKey, Table, last_number, text_from};
+use crate::store::queue::{Queue, time_of};
+use crate::store::sweep::Sweep;
+use crate::store::{Order, Row, Store, decode};
 
-/// Snapshots hold the timers and the parked runs as records of their own.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Timers {
-    #[serde(skip)]
-    by_key: OrdMap<ByKey, PackedStatus>,
-    /// The timers that have no run yet, by their due times.
-    #[serde(skip)]
-    queue: OrdSet<(Time, ByKey)>,
+    owner: OwnerId,
+    /// The timers that have no run yet.
+    queue: Queue,
     /// Runs that wait for a retry or a replay. They take no room under `concurrency`, and settling
     /// does not look at them, so a million may wait while a service is down.
-    #[serde(skip)]
-    parked: OrdMap<u64, Arc<Run>>,
-    #[serde(skip)]
-    parked_until: OrdSet<(Time, u64)>,
-    /// The weight of the queue and the parked runs.
-    #[serde(skip)]
-    bytes: u64,
+    parked: SingleRuns,
+    retries: Queue,
+    /// The live runs whose timers were moved or cancelled after they fired.
+    unwanted: BTreeSet<u64>,
+    spent: Sweep,
     rate_window: RateWindow,
 }
 
@@ -53,182 +54,293 @@ pub struct TimerView {
     pub run: Option<u64>,
 }
 
-/// A `Status` in eight bytes rather than sixteen, since there may be millions: its number, and three bits for its kind.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct PackedStatus(u64);
+/// A timer's row by key.
+#[derive(Serialize, Deserialize)]
+struct KeyRow<'a> {
+    /// `None` while it is pending.
+    kept_until: Option<Time>,
+    status: Status,
+    at: Time,
+    /// `None` while it is queued.
+    details: Option<Details<'a>>,
+}
+
+/// The rest of a timer, after its key and its due time.
+#[derive(Serialize, Deserialize)]
+struct Details<'a> {
+    expires: Option<Time>,
+    version: u64,
+    payload: Cow<'a, str>,
+}
 
 /// What is next in line for room under `concurrency`.
 pub(crate) enum NextTimer {
     Queued(Arc<Timer>),
-    Parked(u64),
+    Parked(Run),
 }
 
-/// A timer that compares as its key, so that the maps need no copy of it.
-#[derive(Clone, Debug)]
-struct ByKey(Arc<Timer>);
-
+/// Reading.
 impl Timers {
-    pub fn get(&self, key: &str, now: Time) -> Option<TimerView> {
-        self.entry(key)
-            .map(|(timer, status)| view(timer, status, now))
+    pub fn get(&self, store: &Store, key: &str, now: Time) -> Option<TimerView> {
+        (self.entry(store, key)).map(|(timer, status)| view(timer, status, now))
     }
 
     /// The timers whose keys start with `prefix`, in the order of their keys, past `after`.
     pub fn list<'a>(
         &'a self,
-        prefix: &'a str,
-        after: Option<&'a str>,
+        store: &'a Store,
+        prefix: &str,
+        after: Option<&str>,
         now: Time,
-    ) -> impl Iterator<Item = TimerView> + 'a {
-        let start = match after {
-            Some(after) if after >= prefix => Bound::Excluded(after),
-            _ => Bound::Included(prefix),
-        };
-        self.by_key
-            .range::<_, str>((start, Bound::Unbounded))
-            .take_while(move |(entry, _)| entry.0.key().starts_with(prefix))
-            .map(move |(entry, status)| view(&entry.0, status.get(), now))
+    ) -> impl Iterator<Item = TimerView> + use<'a> {
+        (self.entries(store, prefix, after)).map(move |(timer, status)| view(timer, status, now))
     }
 
     /// How many timers have no run yet.
-    pub fn queued(&self) -> usize {
+    pub fn queued(&self) -> u64 {
         self.queue.len()
+    }
+
+    /// How many timers have no run yet, or a run that waits for a retry.
+    pub fn waiting(&self) -> u64 {
+        self.queue.len() + self.retries.len()
+    }
+
+    /// How many of those are due by then. It reads each of them.
+    pub fn waiting_by(&self, store: &Store, time: Time) -> u64 {
+        let due = |queue: &Queue| {
+            queue
+                .rows(store)
+                .take_while(|(key, _)| time_of(key) <= time)
+                .count()
+        };
+        (due(&self.queue) + due(&self.retries)) as u64
     }
 
     /// When the earliest timer that has no run is due.
     pub(crate) fn first_queued(&self) -> Option<Time> {
-        self.queue.get_min().map(|(at, _)| *at)
+        self.queue.first_time()
     }
 
-    /// How many timers, and runs that wait for a retry, are due by then.
-    pub fn waiting_by(&self, time: Time) -> usize {
-        self.queue.iter().take_while(|(at, _)| *at <= time).count()
-            + self.parked_until.range(..=(time, u64::MAX)).count()
+    /// When the next timer or parked run wants room.
+    pub(crate) fn next_time(&self) -> Option<Time> {
+        let firsts = [self.queue.first_time(), self.retries.first_time()];
+        firsts.into_iter().flatten().min()
     }
 
-    pub(crate) fn bytes(&self) -> u64 {
-        self.bytes
+    pub(crate) fn parked(&self) -> &SingleRuns {
+        &self.parked
     }
 
-    pub(crate) fn entries(&self) -> impl Iterator<Item = (&Arc<Timer>, Status)> {
-        self.by_key
-            .iter()
-            .map(|(entry, status)| (&entry.0, status.get()))
-    }
-
-    pub(crate) fn entry(&self, key: &str) -> Option<(&Arc<Timer>, Status)> {
-        self.by_key
-            .get_key_value(key)
-            .map(|(entry, status)| (&entry.0, status.get()))
-    }
-
-    /// Adds a timer whose key is free.
-    pub(crate) fn insert(&mut self, timer: Arc<Timer>, status: Status) {
-        if status == Status::Queued {
-            self.bytes += timer.weight();
-            self.queue.insert((timer.at, ByKey(timer.clone())));
+    pub(crate) fn entries<'a>(
+        &'a self,
+        store: &'a Store,
+        prefix: &str,
+        after: Option<&str>,
+    ) -> impl Iterator<Item = (Timer, Status)> + use<'a> {
+        let mut range = self.key(prefix).all();
+        if let Some(after) = after {
+            range = range.from(self.key(after).successor());
         }
-        self.by_key.insert(ByKey(timer), status.into());
+        let rows = store.scan(range, Order::Ascending);
+        rows.filter_map(|(key, row)| self.read(store, text_from(&key, OWNER_BYTES), &row))
     }
 
-    pub(crate) fn remove(&mut self, key: &str) {
-        if let Some((entry, status)) = self.by_key.remove_with_key(key)
-            && status.get() == Status::Queued
-        {
-            self.bytes -= entry.0.weight();
-            self.queue.remove(&(entry.0.at, entry));
+    pub(crate) fn entry(&self, store: &Store, key: &str) -> Option<(Timer, Status)> {
+        self.read(store, key, &store.get_bytes(&self.key(key))?)
+    }
+
+    /// Whether the run's timer has not been moved or cancelled since it fired.
+    pub(crate) fn still_wants(&self, store: &Store, timer: &Timer, number: u64) -> bool {
+        self.entry(store, timer.key()).is_none_or(|(_, status)| {
+            matches!(status, Status::Offered(run) | Status::Fired(run) | Status::Expired(run) if run == number)
+        })
+    }
+
+    /// The same for a live run, without a read.
+    pub(super) fn wants_live(&self, number: u64) -> bool {
+        !self.unwanted.contains(&number)
+    }
+
+    fn read(&self, store: &Store, key: &str, row: &[u8]) -> Option<(Timer, Status)> {
+        let KeyRow {
+            status,
+            at,
+            details,
+            ..
+        } = decode(row);
+        let details = details.or_else(|| store.get(&self.queue_key(at, key)))?;
+        Some((details.into_timer(key, at), status))
+    }
+
+    fn key(&self, key: &str) -> RowKey {
+        Table::Timers.of(self.owner).text(key)
+    }
+
+    fn queue_key(&self, at: Time, key: &str) -> RowKey {
+        Table::TimerQueue.of(self.owner).time(at).text(key)
+    }
+
+    fn retry_key(&self, run: &Run) -> RowKey {
+        (Table::RetryQueue.of(self.owner).time(resumes_at(run))).number(run.number)
+    }
+}
+
+/// Changing.
+impl Timers {
+    pub(crate) fn new(owner: OwnerId) -> Timers {
+        Timers::with_rate_window(owner, RateWindow::default())
+    }
+
+    pub(crate) fn with_rate_window(owner: OwnerId, rate_window: RateWindow) -> Timers {
+        Timers {
+            owner,
+            queue: Queue::default(),
+            parked: SingleRuns::new(owner, Series::Parked),
+            retries: Queue::default(),
+            unwanted: BTreeSet::new(),
+            spent: Sweep::default(),
+            rate_window,
         }
     }
 
-    pub(crate) fn next(&self) -> Option<(Time, NextTimer)> {
-        let timer = self
-            .queue
-            .get_min()
-            .map(|(at, entry)| (*at, NextTimer::Queued(entry.0.clone())));
-        let parked = self
-            .parked_until
-            .get_min()
-            .map(|(until, number)| (*until, NextTimer::Parked(*number)));
-        timer
+    /// Writes a timer whose key is not in the queue. A spent one is remembered from now, or from its
+    /// due time if that is later, so that a put which is repeated is either known or too old to fire.
+    pub(crate) fn set(&mut self, store: &mut Store, timer: &Timer, status: Status, now: Time) {
+        let mut details = Some(Details::of(timer));
+        if let Some(details) = details.take_if(|_| status == Status::Queued) {
+            self.queue
+                .insert(store, self.queue_key(timer.at, timer.key()), &details);
+        }
+        let kept_until = (!status.is_pending()).then(|| now.max(timer.at) + limits::REMEMBERED);
+        kept_until
             .into_iter()
-            .chain(parked)
-            .min_by_key(|(time, _)| *time)
+            .for_each(|time| self.spent.note(time));
+        let row = KeyRow {
+            kept_until,
+            status,
+            at: timer.at,
+            details,
+        };
+        store.put(&self.key(timer.key()), &row);
     }
 
-    /// The first of the queue has been given a run.
-    pub(crate) fn offer_first(&mut self, number: u64) {
-        if let Some((_, entry)) = self.queue.remove_min() {
-            self.bytes -= entry.0.weight();
-            if let Some(status) = self.by_key.get_mut(entry.0.key()) {
-                *status = Status::Offered(number).into();
-            }
-        }
+    /// Takes a queued timer out of the queue. The caller then sets its key anew.
+    pub(super) fn dequeue(&mut self, store: &mut Store, timer: &Timer) {
+        self.queue
+            .remove(store, &self.queue_key(timer.at, timer.key()));
     }
 
-    /// An attempt of the timer's run was claimed. `counted_at` is set if the job has a rate.
-    pub(crate) fn attempt_started(&mut self, timer: &Timer, number: u64, counted_at: Option<Time>) {
-        if let Some(status) = self.by_key.get_mut(timer.key())
-            && matches!(status.get(), Status::Offered(run) | Status::Expired(run) if run == number)
+    /// Takes at most `most` of the timers and parked runs that are due, oldest first. The caller
+    /// gives each timer a run, and sets it as offered.
+    pub(super) fn take_due(&mut self, store: &mut Store, now: Time, most: usize) -> Vec<NextTimer> {
+        let (timer, retry) = (self.queue.first_time(), self.retries.first_time());
+        let timers_first = retry.is_none() || (timer.is_some() && timer <= retry);
+        let (queue, other) = match timers_first {
+            true => (&mut self.queue, retry),
+            false => (&mut self.retries, timer),
+        };
+        let (through, mut count) = (other.map_or(now, |other| other.min(now)), 0..most);
+        let is_next = |(key, _): &Row| time_of(key) <= through && count.next().is_some();
+        let taken = queue.take_while(store, is_next).into_iter();
+        taken
+            .filter_map(|(key, value)| match timers_first {
+                true => {
+                    let name = text_from(&key, OWNER_BYTES + size_of::<Time>());
+                    let timer = decode::<Details>(&value).into_timer(name, time_of(&key));
+                    Some(NextTimer::Queued(Arc::new(timer)))
+                }
+                false => self
+                    .parked
+                    .remove(store, last_number(&key))
+                    .map(NextTimer::Parked),
+            })
+            .collect()
+    }
+
+    /// An attempt of the timer's run was claimed.
+    pub(crate) fn attempt_started(
+        &mut self,
+        store: &mut Store,
+        timer: &Timer,
+        number: u64,
+        now: Time,
+    ) {
+        if let Some((timer, Status::Offered(run) | Status::Expired(run))) =
+            self.entry(store, timer.key())
+            && run == number
         {
-            *status = Status::Fired(number).into();
+            self.set(store, &timer, Status::Fired(number), now);
         }
-        if let Some(now) = counted_at {
-            self.rate_window.record_start(now);
-        }
+    }
+
+    /// Counts an attempt against the job's `rate`.
+    pub(crate) fn count_start(&mut self, now: Time) {
+        self.rate_window.record_start(now);
     }
 
     pub(super) fn allowance(&mut self, rate: Option<u32>, now: Time) -> Allowance {
         self.rate_window.allowance(rate, now)
     }
 
+    /// The timer of this live run has been moved or cancelled since it fired.
+    pub(crate) fn mark_unwanted(&mut self, number: u64) {
+        self.unwanted.insert(number);
+    }
+
     /// A timer whose run ends without ever having been claimed takes its status from the verdict.
-    pub(crate) fn run_finished(&mut self, timer: &Timer, number: u64, verdict: Verdict) {
-        if let Some(status) = self
-            .by_key
-            .get_mut(timer.key())
-            .filter(|status| status.get() == Status::Offered(number))
-        {
-            *status = match verdict {
-                Verdict::Cancelled(_) => Status::Cancelled,
-                Verdict::Skipped(Reason::Expired) => Status::Expired(number),
-                _ => Status::Fired(number),
-            }
-            .into();
+    /// One whose run failed is remembered from now, for as long as a replay can take it.
+    pub(crate) fn run_finished(
+        &mut self,
+        store: &mut Store,
+        run: &Run,
+        verdict: Verdict,
+        now: Time,
+    ) {
+        self.unwanted.remove(&run.number);
+        let timer = run.timer().filter(|_| verdict != Verdict::Succeeded);
+        let Some((timer, status)) = timer.and_then(|timer| self.entry(store, timer.key())) else {
+            return;
+        };
+        let status = match (status, verdict) {
+            (Status::Offered(number) | Status::Fired(number), _) if number != run.number => return,
+            (Status::Offered(_), Verdict::Cancelled(_)) => Status::Cancelled,
+            (Status::Offered(number), Verdict::Skipped(Reason::Expired)) => Status::Expired(number),
+            (Status::Offered(number) | Status::Fired(number), _) => Status::Fired(number),
+            _ => return,
+        };
+        self.set(store, &timer, status, now);
+    }
+
+    pub(crate) fn park(&mut self, store: &mut Store, run: &Run) {
+        self.retries.insert(store, self.retry_key(run), &());
+        self.parked.insert(store, run);
+    }
+
+    pub(crate) fn unpark(&mut self, store: &mut Store, number: u64) -> Option<Run> {
+        let run = self.parked.remove(store, number)?;
+        self.retries.remove(store, &self.retry_key(&run));
+        Some(run)
+    }
+
+    /// Forgets the spent timers whose time is up. All have gone if some of the budget is left.
+    pub(crate) fn expire(&mut self, store: &mut Store, now: Time, budget: &mut usize) {
+        // The time comes first in the row, so the rest need not be decoded.
+        (self.spent).step(store, Table::Timers.of(self.owner), now, budget, decode);
+    }
+}
+
+impl<'a> Details<'a> {
+    fn of(timer: &'a Timer) -> Details<'a> {
+        Details {
+            expires: timer.expires(),
+            version: timer.version,
+            payload: timer.payload().into(),
         }
     }
 
-    /// Whether the run's timer has not been moved or cancelled since it fired.
-    pub(crate) fn still_wants(&self, timer: &Timer, number: u64) -> bool {
-        self.entry(timer.key()).is_none_or(|(_, status)| {
-            matches!(status, Status::Offered(run) | Status::Fired(run) | Status::Expired(run) if run == number)
-        })
-    }
-
-    /// History has evicted this spent timer. Its key may have been put again since.
-    pub(crate) fn forget_spent(&mut self, spent: &Timer) {
-        if self
-            .entry(spent.key())
-            .is_some_and(|(timer, status)| timer.at == spent.at && !status.is_pending())
-        {
-            self.remove(spent.key());
-        }
-    }
-
-    pub(crate) fn parked(&self) -> &OrdMap<u64, Arc<Run>> {
-        &self.parked
-    }
-
-    pub(crate) fn park(&mut self, run: Run) {
-        self.bytes += run.weight();
-        self.parked_until.insert((resumes_at(&run), run.number));
-        self.parked.insert(run.number, Arc::new(run));
-    }
-
-    pub(crate) fn unpark(&mut self, number: u64) -> Option<Run> {
-        let run = self.parked.remove(&number)?;
-        self.bytes -= run.weight();
-        self.parked_until.remove(&(resumes_at(&run), number));
-        Some(Arc::unwrap_or_clone(run))
+    fn into_timer(self, key: &str, at: Time) -> Timer {
+        Timer::new(key, &self.payload, at, self.expires, self.version)
     }
 }
 
@@ -245,43 +357,22 @@ pub(crate) fn resumes_at(run: &Run) -> Time {
     retries.chain(expiry).min().unwrap_or(Time::MIN)
 }
 
+/// The last instant at which a timer may have its first attempt. One that is due longer ago than
+/// spent timers are remembered may be the repeat of a forgotten one, so it never fires.
+pub(crate) fn last_first_start(timer: &Timer) -> Time {
+    (timer.at + limits::REMEMBERED).min(timer.expires().unwrap_or(Time::MAX))
+}
+
 impl Status {
     pub(crate) fn is_pending(self) -> bool {
         matches!(self, Status::Queued | Status::Offered(_))
     }
 }
 
-impl From<Status> for PackedStatus {
-    fn from(status: Status) -> PackedStatus {
-        let (kind, number) = match status {
-            Status::Queued => (0, 0),
-            Status::Offered(number) => (1, number),
-            Status::Fired(number) => (2, number),
-            Status::Cancelled => (3, 0),
-            Status::Expired(number) => (4, number),
-            Status::Recalled(number) => (5, number),
-        };
-        PackedStatus(number << 3 | kind)
-    }
-}
-
-impl PackedStatus {
-    fn get(self) -> Status {
-        match (self.0 & 7, self.0 >> 3) {
-            (0, _) => Status::Queued,
-            (1, number) => Status::Offered(number),
-            (2, number) => Status::Fired(number),
-            (3, _) => Status::Cancelled,
-            (4, number) => Status::Expired(number),
-            (_, number) => Status::Recalled(number),
-        }
-    }
-}
-
-fn view(timer: &Arc<Timer>, status: Status, now: Time) -> TimerView {
+pub(super) fn view(timer: Timer, status: Status, now: Time) -> TimerView {
     let (state, run) = match status {
         // It is recorded as expired when its turn comes, but it can never start again.
-        Status::Queued | Status::Offered(_) if timer.has_expired(now) => {
+        Status::Queued | Status::Offered(_) if now > last_first_start(&timer) => {
             (TimerState::Expired, None)
         }
         Status::Queued | Status::Offered(_) => (TimerState::Pending, None),
@@ -289,35 +380,6 @@ fn view(timer: &Arc<Timer>, status: Status, now: Time) -> TimerView {
         Status::Cancelled => (TimerState::Cancelled, None),
         Status::Expired(run) => (TimerState::Expired, Some(run)),
     };
-    TimerView {
-        timer: timer.clone(),
-        state,
-        run,
-    }
+    let timer = Arc::new(timer);
+    TimerView { timer, state, run }
 }
-
-impl Borrow<str> for ByKey {
-    fn borrow(&self) -> &str {
-        self.0.key()
-    }
-}
-
-impl Ord for ByKey {
-    fn cmp(&self, other: &ByKey) -> Ordering {
-        self.0.key().cmp(other.0.key())
-    }
-}
-
-impl PartialOrd for ByKey {
-    fn partial_cmp(&self, other: &ByKey) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for ByKey {
-    fn eq(&self, other: &ByKey) -> bool {
-        self.0.key() == other.0.key()
-    }
-}
-
-impl Eq for ByKey {}

@@ -1,16 +1,15 @@
 //! A time that has no run of its own.
 
 use quorate_api::wire::{WhyCode, variant_name};
-use quorate_engine::{Change, ChangeKind, CursorPosition};
-use quorate_model::{Name, Run, RunState, Time, Trigger};
+use quorate_engine::{Change, ChangeKind, CursorPosition, Order, RunFilter};
+use quorate_model::{Name, Run, RunState, Span, Time, Trigger};
 use quorate_schedule::Schedule;
 
 use super::inquiry::{Finding, Inquiry, is_automatic};
-use super::past::since;
 
-impl<'a> Inquiry<'a> {
+impl Inquiry<'_> {
     /// `skipped_range` is a record of skipped times that spans this one, due or not.
-    pub(super) fn explain_absence(&self, skipped_range: Option<&'a Run>) -> Finding<'a> {
+    pub(super) fn explain_absence(&self, skipped_range: Option<&Run>) -> Finding {
         let (at, timing) = (self.at, &self.past.spec.timing);
         if at <= self.job.definition().created() && skipped_range.is_none() {
             let answer = format!(
@@ -73,8 +72,8 @@ impl<'a> Inquiry<'a> {
     }
 
     /// Why this is no due time, if it is none.
-    fn off_schedule(&self, skipped_range: Option<&Run>) -> Option<Finding<'a>> {
-        let (at, spec) = (self.at, self.past.spec);
+    fn off_schedule(&self, skipped_range: Option<&Run>) -> Option<Finding> {
+        let (at, spec) = (self.at, &self.past.spec);
         let Ok(any_day) = Schedule::new(&spec.timing, None) else {
             return Some(self.broken());
         };
@@ -110,7 +109,7 @@ impl<'a> Inquiry<'a> {
     }
 
     /// A due time that the cluster holds no record of.
-    fn unfired(&self, planned: Time) -> Finding<'a> {
+    fn unfired(&self, planned: Time) -> Finding {
         let at = self.at;
         if let Some(paused) = self.paused(at) {
             return paused;
@@ -140,7 +139,7 @@ impl<'a> Inquiry<'a> {
         }
         // An earlier calendar is not kept, but nothing else leaves a due time without a record.
         let calendar = self.past.spec.timing.calendar.as_ref();
-        let unkept = self.state.calendar_of(self.past.spec).is_none();
+        let unkept = self.state.calendar_of(&self.past.spec).is_none();
         match calendar.filter(|_| unkept || self.calendar_edit().is_some()) {
             Some(calendar) => {
                 let answer = format!(
@@ -156,34 +155,35 @@ impl<'a> Inquiry<'a> {
         }
     }
 
-    fn awaited_parents(&self, parents: &[Name]) -> Finding<'a> {
+    fn awaited_parents(&self, parents: &[Name]) -> Finding {
         if let Some(forgotten) = self.if_forgotten() {
             return forgotten;
         }
         let (previous, next) = self.nearest_runs();
-        let since_last = |run: &&Run| previous < Some(run.through()) && run.due <= self.at;
+        let since_last =
+            RunFilter::between(previous.map_or(Time::MIN, |due| due + Span(1)), self.at);
+        let succeeded = RunFilter {
+            states: vec![RunState::Succeeded],
+            ..since_last.clone()
+        };
         // Each parent with no success since the job last fired, and its latest run in that time.
         let mut awaited = Vec::new();
         for name in parents {
             let parent = self.state.job_named(&self.job.spec().key.sibling(name));
-            let runs = || {
-                parent
-                    .into_iter()
-                    .flat_map(|job| job.runs_before(u64::MAX))
-                    .filter(since_last)
+            let latest = |filter: &RunFilter| {
+                let run = (self.state.runs(parent?))
+                    .by_due(filter.clone(), Order::Descending)
+                    .next()?;
+                Some((parent?.run_id(&run), run))
             };
-            if !runs().any(|run| run.state() == RunState::Succeeded) {
-                let latest = parent.zip(runs().max_by_key(|run| (run.due, run.number)));
-                awaited.push((
-                    name.clone(),
-                    latest.map(|(job, run)| (job.run_id(run), run)),
-                ));
+            if latest(&succeeded).is_none() {
+                awaited.push((name.clone(), latest(&since_last)));
             }
         }
         let with_runs = || {
             awaited
                 .iter()
-                .filter_map(|(name, run)| Some((name, (*run)?)))
+                .filter_map(|(name, run)| Some((name, run.as_ref()?)))
         };
         let failed = with_runs().find(|(_, (_, run))| run.verdict().is_some());
         let names: Vec<Name> = awaited.iter().map(|(name, _)| name.clone()).collect();
@@ -208,7 +208,7 @@ impl<'a> Inquiry<'a> {
                 self.finding(WhyCode::ParentPending, answer)
             }
         };
-        let blocked_by = failed.or(with_runs().next()).map(|(_, (id, _))| id);
+        let blocked_by = failed.or(with_runs().next()).map(|(_, (id, _))| *id);
         Finding {
             parents: names,
             blocked_by,
@@ -220,24 +220,17 @@ impl<'a> Inquiry<'a> {
 
     /// The due times on either side, as history has them.
     fn nearest_runs(&self) -> (Option<Time>, Option<Time>) {
-        let times = || {
-            self.job
-                .runs_before(u64::MAX)
-                .filter(|run| is_automatic(run))
-                .map(|run| run.due)
+        let nearest = |since, until, order| {
+            let mut runs = self.runs().by_due(RunFilter::between(since, until), order);
+            runs.find(|run| is_automatic(run)).map(|run| run.due)
         };
         (
-            times().filter(|due| *due < self.at).max(),
-            times().filter(|due| *due > self.at).min(),
+            nearest(Time::MIN, self.at - Span(1), Order::Descending),
+            nearest(self.at + Span(1), Time::MAX, Order::Ascending),
         )
     }
 
-    fn not_scheduled(
-        &self,
-        detail: &str,
-        previous: Option<Time>,
-        next: Option<Time>,
-    ) -> Finding<'a> {
+    fn not_scheduled(&self, detail: &str, previous: Option<Time>, next: Option<Time>) -> Finding {
         let answer = format!(
             "{} is not a scheduled time{detail}.{}",
             self.local(self.at),
@@ -260,19 +253,20 @@ impl<'a> Inquiry<'a> {
             .collect()
     }
 
-    fn calendar_edit(&self) -> Option<&'a Change> {
-        since(self.job, self.at).find(|change| change.kind == ChangeKind::CalendarChanged)
+    fn calendar_edit(&self) -> Option<Change> {
+        self.revisions_since(self.at)
+            .find(|change| change.kind == ChangeKind::CalendarChanged)
     }
 
-    fn if_forgotten(&self) -> Option<Finding<'a>> {
-        (self.job.history().runs_evicted_through() >= Some(self.at)).then(|| self.forgotten())
+    fn if_forgotten(&self) -> Option<Finding> {
+        (self.job.history().incomplete_through() >= Some(self.at)).then(|| self.forgotten())
     }
 
-    fn forgotten(&self) -> Finding<'a> {
+    fn forgotten(&self) -> Finding {
         let history = &self.job.history();
         let through = history
-            .runs_evicted_through()
-            .max(history.changes_evicted_through())
+            .incomplete_through()
+            .max(history.changes().expired_through())
             .unwrap_or(self.at);
         let answer = format!(
             "History no longer holds it: this job's is complete only after {}.",
@@ -281,7 +275,7 @@ impl<'a> Inquiry<'a> {
         self.finding(WhyCode::HistoryExpired, answer)
     }
 
-    fn broken(&self) -> Finding<'a> {
+    fn broken(&self) -> Finding {
         let answer = "The leader cannot evaluate the job's schedule. Correct the job or its calendar, and apply it again.";
         self.finding(WhyCode::Broken, answer.into())
     }

@@ -2,13 +2,13 @@
 
 use jiff::tz::TimeZone;
 use quorate_api::wire::WhyCode;
-use quorate_engine::{Job, State};
+use quorate_engine::{Change, Job, Order, Runs, State};
 use quorate_model::{Cause, Name, Run, RunId, Time};
 
 use super::past::{PastDefinition, pause_at};
 
 #[derive(Clone, Debug)]
-pub struct Finding<'a> {
+pub struct Finding {
     pub code: WhyCode,
     /// For a person, with times in the job's zone.
     pub answer: String,
@@ -17,7 +17,7 @@ pub struct Finding<'a> {
     pub revision: Option<u64>,
     /// When it was to start, if it is a due time.
     pub planned: Option<Time>,
-    pub run: Option<&'a Run>,
+    pub run: Option<Run>,
     pub by: Option<Name>,
     pub blocked_by: Option<RunId>,
     pub parents: Vec<Name>,
@@ -34,7 +34,7 @@ pub(super) struct Inquiry<'a> {
     pub(super) at: Time,
     pub(super) now: Time,
     pub(super) quorum: bool,
-    pub(super) past: PastDefinition<'a>,
+    pub(super) past: PastDefinition,
     pub(super) zone: TimeZone,
 }
 
@@ -42,8 +42,8 @@ pub(super) fn is_automatic(run: &Run) -> bool {
     matches!(run.cause, Cause::Schedule | Cause::After)
 }
 
-impl<'a> Inquiry<'a> {
-    pub(super) fn finding(&self, code: WhyCode, answer: String) -> Finding<'a> {
+impl Inquiry<'_> {
+    pub(super) fn finding(&self, code: WhyCode, answer: String) -> Finding {
         Finding {
             code,
             answer,
@@ -60,6 +60,16 @@ impl<'a> Inquiry<'a> {
         }
     }
 
+    pub(super) fn runs(&self) -> Runs<'_> {
+        self.state.runs(self.job)
+    }
+
+    /// Oldest first.
+    pub(super) fn revisions_since(&self, time: Time) -> impl Iterator<Item = Change> {
+        let changes = self.job.history().changes();
+        changes.revisions(self.state.store(), time, Order::Ascending)
+    }
+
     /// A time as a person in the job's zone reads it.
     pub(super) fn local(&self, time: Time) -> String {
         let format = if time.0 % 1000 == 0 {
@@ -73,7 +83,7 @@ impl<'a> Inquiry<'a> {
             .to_string()
     }
 
-    pub(super) fn not_due_yet(&self, planned: Time) -> Finding<'a> {
+    pub(super) fn not_due_yet(&self, planned: Time) -> Finding {
         let answer = format!(
             "It is not due yet: it starts at {}, in {}.",
             self.local(planned),
@@ -83,7 +93,7 @@ impl<'a> Inquiry<'a> {
     }
 
     /// The cluster has not got to a due time, and this node sees no quorum.
-    pub(super) fn still_no_quorum(&self) -> Finding<'a> {
+    pub(super) fn still_no_quorum(&self) -> Finding {
         let since = self.state.now();
         let answer = format!(
             "This node has had no quorum since {}, and nothing fires without one.",
@@ -95,8 +105,8 @@ impl<'a> Inquiry<'a> {
         }
     }
 
-    pub(super) fn paused(&self, at: Time) -> Option<Finding<'a>> {
-        let (answer, by) = match pause_at(self.job, at)? {
+    pub(super) fn paused(&self, at: Time) -> Option<Finding> {
+        let (answer, by) = match pause_at(self.state, self.job, at)? {
             Some(attribution) => (
                 format!(
                     "The job was paused, by {} at {}.",

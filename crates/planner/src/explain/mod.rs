@@ -12,12 +12,12 @@ mod record;
 mod warnings;
 
 pub use inquiry::Finding;
-use inquiry::{Inquiry, is_automatic};
+use inquiry::Inquiry;
 use jiff::tz::TimeZone;
 pub use moment::{instant, moment};
 use past::PastDefinition;
 use quorate_api::wire::WhyCode;
-use quorate_engine::{Job, State};
+use quorate_engine::{Job, Order, RunFilter, State};
 use quorate_model::{Cause, Run, Time};
 pub use warnings::{no_worker, warnings};
 
@@ -31,7 +31,7 @@ pub struct Question<'a> {
     pub quorum: bool,
 }
 
-pub fn explain(question: Question<'_>) -> Finding<'_> {
+pub fn explain(question: Question<'_>) -> Finding {
     let Question {
         state,
         job,
@@ -39,7 +39,7 @@ pub fn explain(question: Question<'_>) -> Finding<'_> {
         now,
         quorum,
     } = question;
-    let past = PastDefinition::of(job, at);
+    let past = PastDefinition::of(state, job, at);
     let zone = quorate_schedule::zone(&past.spec.timing.timezone).unwrap_or(TimeZone::UTC);
     let inquiry = Inquiry {
         state,
@@ -51,18 +51,22 @@ pub fn explain(question: Question<'_>) -> Finding<'_> {
         zone,
     };
 
-    let records: Vec<&Run> = job
-        .runs_before(u64::MAX)
-        .filter(|run| (run.due..=run.through()).contains(&at))
-        .collect();
-    let record = |wanted: fn(&Run) -> bool| records.iter().copied().find(|run| wanted(run));
-    let own = record(is_automatic);
+    // Of the runs at that time, the newest of each kind. A million timers may share one instant.
+    let (mut own, mut backfilled, mut other) = (None, None, None);
+    for run in (state.runs(job)).by_due(RunFilter::between(at, at), Order::Descending) {
+        match run.cause {
+            Cause::Schedule | Cause::After => own.get_or_insert(run),
+            Cause::Backfill { .. } => backfilled.get_or_insert(run),
+            Cause::Manual(_) | Cause::Timer(_) => other.get_or_insert(run),
+        };
+    }
+    let own = own.as_deref();
     let finding = match own {
         Some(run) if run.due == at => inquiry.explain_run(run),
         skipped_range => inquiry.explain_absence(skipped_range),
     };
     if !own.is_some_and(Run::has_started)
-        && let Some(run) = record(|run| matches!(run.cause, Cause::Backfill { .. }))
+        && let Some(run) = &backfilled
         && let Cause::Backfill { by } = &run.cause
     {
         let later = inquiry.explain_run(run);
@@ -73,10 +77,8 @@ pub fn explain(question: Question<'_>) -> Finding<'_> {
         return Finding { answer, ..later };
     }
     // A timer or a trigger that shares the instant of a due time says nothing about that due time.
-    match (finding.code, records.first()) {
-        (WhyCode::NotScheduled | WhyCode::NotCreated, Some(run)) if !is_automatic(run) => {
-            inquiry.explain_run(run)
-        }
+    match (finding.code, other) {
+        (WhyCode::NotScheduled | WhyCode::NotCreated, Some(run)) => inquiry.explain_run(&run),
         _ => finding,
     }
 }
@@ -85,11 +87,7 @@ pub fn explain(question: Question<'_>) -> Finding<'_> {
 pub fn latest_due(state: &State, job: &Job, now: Time) -> Time {
     let by_schedule =
         quorate_schedule::Schedule::new(&job.spec().timing, state.calendar_of(job.spec())).ok();
-    let by_history = || {
-        job.runs_before(u64::MAX)
-            .map(Run::through)
-            .find(|due| *due <= now)
-    };
+    let by_history = || (state.runs(job).all().map(|run| run.through())).find(|due| *due <= now);
     by_schedule
         .and_then(|schedule| schedule.previous(now))
         .or_else(by_history)

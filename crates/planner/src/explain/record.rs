@@ -1,15 +1,17 @@
 //! What a run, or a skipped range, says of a due time.
 
 use quorate_api::wire::{WhyCode, variant_name};
-use quorate_engine::{ChangeKind, Outage};
+use quorate_engine::{ChangeKind, Outage, RunFilter};
 use quorate_model::{Cause, Code, Overlap, Reason, Run, RunState, Span, Time, Verdict};
 
 use super::inquiry::{Finding, Inquiry};
-use super::past::since;
 use super::warnings::no_worker;
 
-impl<'a> Inquiry<'a> {
-    pub(super) fn explain_run(&self, run: &'a Run) -> Finding<'a> {
+/// How many runs or acts are read in search of a cause, which is nearly always among the first few.
+const SEARCHED: usize = 10_000;
+
+impl Inquiry<'_> {
+    pub(super) fn explain_run(&self, run: &Run) -> Finding {
         let planned = match run.cause {
             Cause::Schedule => self.at + self.past.spec.offset(),
             Cause::Timer(_) => run.due,
@@ -23,7 +25,7 @@ impl<'a> Inquiry<'a> {
             (_, None) => self.waiting(run, planned),
         };
         Finding {
-            run: Some(run),
+            run: Some(run.clone()),
             planned: Some(planned),
             revision: Some(run.revision),
             ..finding
@@ -36,7 +38,7 @@ impl<'a> Inquiry<'a> {
         verdict: Option<Verdict>,
         planned: Time,
         started: Time,
-    ) -> Finding<'a> {
+    ) -> Finding {
         let outage = self
             .outage_over(planned)
             .filter(|outage| started >= outage.to);
@@ -75,7 +77,7 @@ impl<'a> Inquiry<'a> {
         }
     }
 
-    fn lost(&self, run: &Run) -> Finding<'a> {
+    fn lost(&self, run: &Run) -> Finding {
         let lost = run
             .shards
             .iter()
@@ -102,11 +104,14 @@ impl<'a> Inquiry<'a> {
         )
     }
 
-    fn cancelled(&self, run: &Run, reason: Reason, planned: Time) -> Finding<'a> {
+    fn cancelled(&self, run: &Run, reason: Reason, planned: Time) -> Finding {
         let id = self.job.run_id(run);
-        let mut changes = since(self.job, run.committed).rev();
-        let cancellation = changes.find(|change| change.kind == ChangeKind::Cancelled(id));
-        let answer = match (reason, cancellation) {
+        let acts = (self.job.history().changes()).acts(self.state.store(), run.committed);
+        let acts = acts
+            .take(SEARCHED)
+            .filter(|change| change.kind == ChangeKind::Cancelled(id));
+        let cancellation = acts.last();
+        let answer = match (reason, &cancellation) {
             (Reason::JobChanged, _) => return self.job_changed(planned),
             (Reason::TimerChanged, _) => {
                 format!("Run {id} made no more attempts, since its timer was moved or cancelled.")
@@ -127,7 +132,7 @@ impl<'a> Inquiry<'a> {
         }
     }
 
-    fn skipped(&self, run: &'a Run, reason: Reason, planned: Time) -> Finding<'a> {
+    fn skipped(&self, run: &Run, reason: Reason, planned: Time) -> Finding {
         let grace = self.past.spec.grace;
         let outage = self
             .outage_over(planned + grace)
@@ -144,8 +149,9 @@ impl<'a> Inquiry<'a> {
                 self.finding(WhyCode::NoWorker, answer)
             }
             (Reason::Paused, _) => {
-                let pause =
-                    since(self.job, planned).find(|change| change.kind == ChangeKind::Paused);
+                let pause = self
+                    .revisions_since(planned)
+                    .find(|change| change.kind == ChangeKind::Paused);
                 let paused = self
                     .paused(run.committed.min(planned))
                     .or_else(|| self.paused(pause?.at + Span(1)));
@@ -198,10 +204,10 @@ impl<'a> Inquiry<'a> {
         finding
     }
 
-    fn overlapped(&self, run: &Run, planned: Time) -> Finding<'a> {
+    fn overlapped(&self, run: &Run, planned: Time) -> Finding {
         let earlier = || {
-            self.job
-                .runs_before(run.number)
+            (self.runs().before(run.number, RunFilter::ALL))
+                .take(SEARCHED)
                 .filter(|run| run.timer().is_none() && run.has_started())
         };
         let going =
@@ -210,7 +216,7 @@ impl<'a> Inquiry<'a> {
             run.attempts()
                 .any(|attempt| attempt.state() == RunState::Lost)
         });
-        let blocked_by = going.or(lost).map(|run| self.job.run_id(run));
+        let blocked_by = (going.as_ref().or(lost.as_ref())).map(|run| self.job.run_id(run));
         let policy = variant_name(self.past.spec.overlap);
         let (code, cause) = match blocked_by {
             Some(id) if going.is_some() => (WhyCode::Overlap, format!("run {id} was still going")),
@@ -229,7 +235,7 @@ impl<'a> Inquiry<'a> {
         }
     }
 
-    fn waiting(&self, run: &Run, planned: Time) -> Finding<'a> {
+    fn waiting(&self, run: &Run, planned: Time) -> Finding {
         let (job, spec) = (self.job, self.job.spec());
         if planned > self.now {
             return self.not_due_yet(planned);
@@ -279,14 +285,21 @@ impl<'a> Inquiry<'a> {
         }
     }
 
-    pub(super) fn job_changed(&self, planned: Time) -> Finding<'a> {
-        let change = since(self.job, planned.min(self.at)).find(|change| change.kind.revises());
-        let detail =
-            change.map(|change| format!(", by {} at {},", change.by, self.local(change.at)));
-        let answer = format!(
-            "The job was changed{} before this could start.",
-            detail.unwrap_or_default()
-        );
+    pub(super) fn job_changed(&self, planned: Time) -> Finding {
+        let change = self.revisions_since(planned.min(self.at)).next();
+        let answer = match &change {
+            Some(change) if change.kind == ChangeKind::Undeleted => format!(
+                "The job was deleted then. It was brought back by {} at {}.",
+                change.by,
+                self.local(change.at)
+            ),
+            Some(change) => format!(
+                "The job was changed, by {} at {}, before this could start.",
+                change.by,
+                self.local(change.at)
+            ),
+            None => "The job was changed before this could start.".into(),
+        };
         Finding {
             by: change.map(|change| change.by.clone()),
             ..self.finding(WhyCode::JobChanged, answer)

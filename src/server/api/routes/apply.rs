@@ -27,7 +27,7 @@ pub(super) async fn apply_file(Extension(context): Authorized, body: Body) -> Re
             let file: wire::Apply = body.json()?;
             let mut draft = Draft::new(context, state, file.jobs, file.calendars, "jobs")?;
             let apply = &mut draft.apply;
-            apply.from_file = true;
+            apply.set = Some("".into());
             if file.prune {
                 // A file with no jobs left prunes only a namespace that the call names.
                 let named = context

@@ -159,10 +159,10 @@ fn plan_backfill(
     now: Time,
 ) -> Result<Vec<BackfillTime>> {
     let times = due_times(state, job, asked, now)?;
-    let runs = job.runs_for(&times);
+    let runs = state.runs(job).for_times(&times);
     // A skipped range proves that its times did not run when due. But a backfill may have run them
     // since, and history may have evicted that run.
-    let unknown = |time: Time| job.history().runs_evicted_through() >= Some(time);
+    let unknown = |time: Time| job.history().incomplete_through() >= Some(time);
     let plan = times.iter().map(|&time| {
         let run = runs.get(&time);
         let past = match run {

@@ -5,7 +5,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use quorate_api::document::JobDoc;
 use quorate_api::wire::{self, JobStatus, LastRun, Page, Placed, ProblemCode, Stamp};
-use quorate_engine::{ChangeKind, Job, State, Upcoming};
+use quorate_engine::{ChangeKind, Job, Order, State, Upcoming};
 use quorate_model::{Key, Name, Run, RunState, Span, Time, Trigger, Verdict};
 use quorate_planner as planner;
 use quorate_planner::{explain, view};
@@ -98,11 +98,10 @@ fn job_body(context: &RequestContext, state: &State, job: &Job) -> wire::Job {
     let count = |counts: &dyn Fn(&Run) -> bool| {
         job.live_runs().iter().filter(|run| counts(run)).count() as u64
     };
-    let last_run = job
-        .runs_before(u64::MAX)
+    let last_run = (state.runs(job).all())
         .find(|run| run.verdict().is_some())
         .map(|run| LastRun {
-            id: job.run_id(run).to_string(),
+            id: job.run_id(&run).to_string(),
             state: run.state(),
             reason: run.verdict().and_then(Verdict::reason),
             scheduled_at: Stamp(run.through()),
@@ -134,8 +133,7 @@ fn job_body(context: &RequestContext, state: &State, job: &Job) -> wire::Job {
             last_run,
             running: count(&|run| run.state() == RunState::Running),
             waiting: count(&|run| !run.has_started() && run.opens <= now),
-            pending_timers: job.timers().queued() as u64
-                + count(&|run| run.timer().is_some() && !run.has_started()),
+            pending_timers: job.pending_timers(),
             paused_by: job
                 .definition()
                 .paused()
@@ -211,21 +209,10 @@ pub(super) async fn list_changes(
 ) -> Reply<Page<wire::Change>> {
     context
         .read(move |context, state| {
-            // A change's place is its revision, its time, and its turn in that instant. Old changes
-            // are dropped from the middle, which would shift a plain index.
             let changes = context.job(state, &name)?.history().changes();
-            let instants = changes.chunk_by(|a, b| (a.revision, a.at) == (b.revision, b.at));
-            let placed = instants.flat_map(|same| {
-                same.iter()
-                    .enumerate()
-                    .map(|(turn, change)| ((change.revision, change.at, turn), change))
-            });
-            let before = context.cursor::<(u64, Time, usize)>()?;
-            let older = placed
-                .rev()
-                .filter(|(place, _)| before.is_none_or(|before| *place < before));
+            let older = changes.before(state.store(), context.cursor()?);
             context.page(older, |(place, change)| {
-                (place, 0, redact::change(&context.principal, change))
+                (place, 0, redact::change(&context.principal, &change))
             })
         })
         .await
@@ -259,10 +246,12 @@ pub(super) async fn get_why(
                 now,
                 quorum,
             });
-            let mut changes = job.history().changes().iter();
-            let last_edit = changes.rfind(|change| {
-                matches!(change.kind, ChangeKind::Created | ChangeKind::Edited { .. })
-            });
+            let changes = job.history().changes();
+            let last_edit =
+                (changes.revisions(state.store(), Time::MIN, Order::Descending)).find(|change| {
+                    matches!(change.kind, ChangeKind::Created | ChangeKind::Edited { .. })
+                });
+            let run = finding.run.as_ref();
             Ok(Json(wire::Why {
                 namespace: job.spec().key.namespace.to_string(),
                 job: name,
@@ -272,10 +261,10 @@ pub(super) async fn get_why(
                 answer: finding.answer,
                 revision: finding.revision,
                 planned_at: finding.planned.map(Stamp),
-                committed_at: finding.run.map(|run| Stamp(run.committed)),
-                started_at: finding.run.and_then(Run::started_at).map(Stamp),
-                finished_at: finding.run.and_then(Run::finished_at).map(Stamp),
-                run: finding.run.map(|run| view::run_of(state, job, run)),
+                committed_at: run.map(|run| Stamp(run.committed)),
+                started_at: run.and_then(Run::started_at).map(Stamp),
+                finished_at: run.and_then(Run::finished_at).map(Stamp),
+                run: run.map(|run| view::run_of(state, job, run)),
                 by: view::text(&finding.by),
                 blocked_by: finding.blocked_by.map(|id| id.to_string()),
                 parents: finding.parents.iter().map(Name::to_string).collect(),
@@ -285,7 +274,7 @@ pub(super) async fn get_why(
                     from: Stamp(from),
                     to: to.map(Stamp),
                 }),
-                last_edit: last_edit.map(|change| redact::change(&context.principal, change)),
+                last_edit: last_edit.map(|change| redact::change(&context.principal, &change)),
             }))
         })
         .await

@@ -93,11 +93,11 @@ pub(super) async fn get_logs(
 impl OutputReader {
     /// The attempt and its number. `None` if it is followed, and has yet to start.
     fn find(&self, state: &State) -> Result<Option<(usize, Attempt)>> {
-        let (_, run) = self.context.run(state, &self.run)?;
+        let (job, run) = self.context.run(state, &self.run)?;
         let shard = run
             .shards
             .get(self.shard)
-            .ok_or_else(|| self.no_shard(run))?;
+            .ok_or_else(|| self.no_shard(&run))?;
         let made = shard.attempts.len();
         let waits = self.follow && shard.state() == quorate_model::RunState::Pending;
         let number = self
@@ -107,8 +107,8 @@ impl OutputReader {
             } else {
                 made
             });
-        match shard.attempts.get(number.wrapping_sub(1)) {
-            Some(attempt) => Ok(Some((number, attempt.clone()))),
+        match (state.runs(job)).attempt(&run, self.shard, number.wrapping_sub(1)) {
+            Some(attempt) => Ok(Some((number, attempt))),
             None if waits && number == made + 1 => Ok(None),
             None => {
                 let (id, index, state) = (&self.run, self.shard, wire::variant_name(shard.state()));

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use axum::{Extension, Json};
 use quorate_api::wire::{JobCounts, Lateness, Overview, Stamp, Step};
-use quorate_engine::{Job, Upcoming};
-use quorate_model::{Cause, Run, RunState, Span, Time, limits};
+use quorate_engine::{Job, Period, SkippedTimes, State, Tally, Upcoming};
+use quorate_model::{Span, Time, limits};
 
 use super::summary::Health;
 use crate::server::api::context::{Authorized, Reply};
@@ -33,11 +33,13 @@ pub(super) async fn get_overview(Extension(context): Authorized) -> Reply<Overvi
             }
             let (mut counts, mut series) = (JobCounts::default(), Series::new(now, window));
             let (mut troubled, mut upcoming) = (BTreeMap::new(), BTreeMap::new());
-            for job in state.jobs_in(context.namespaces_or_all()?.as_ref(), None) {
-                let health = Health::of(job, now);
+            let namespace = context.namespaces_or_all()?;
+            series.add_finished(state, namespace.as_deref());
+            for job in state.jobs_in(namespace.as_ref(), None) {
+                let health = Health::of(state, job, now);
                 health.add_to(&mut counts);
-                series.add(job);
-                if let Some(symptom) = health.symptom {
+                series.add_unfinished(job);
+                if let Some(symptom) = &health.symptom {
                     let place = (symptom.trouble, Reverse(symptom.at), job.id());
                     keep_first(&mut troubled, TROUBLED, place, job);
                 }
@@ -45,14 +47,17 @@ pub(super) async fn get_overview(Extension(context): Authorized) -> Reply<Overvi
                     keep_first(&mut upcoming, UPCOMING, (due, job.id()), job);
                 }
             }
-            let summary = |job| Health::of(job, now).summary(state, now);
+            let summary = |job| Health::of(state, job, now).summary(state, now);
             Ok(Json(Overview {
                 now: Stamp(now),
                 counts,
                 troubled: troubled.into_values().map(summary).collect(),
                 upcoming: upcoming.into_values().map(summary).collect(),
                 step_ms: series.step.0,
-                incomplete_through: series.dropped.filter(|at| *at >= series.from).map(Stamp),
+                incomplete_through: state
+                    .totals_incomplete_through()
+                    .filter(|at| *at >= series.from)
+                    .map(Stamp),
                 series: series.finish(),
             }))
         })
@@ -70,89 +75,98 @@ struct Series {
     from: Time,
     now: Time,
     step: Span,
-    /// Each with how late its scheduled runs started.
-    steps: Vec<(Step, Vec<u64>)>,
-    dropped: Option<Time>,
+    period: Period,
+    /// Each with its count of unfinished runs.
+    steps: Vec<(Tally, u64)>,
 }
 
 impl Series {
-    /// Steps start at multiples of their length, so that a chart holds still between two calls.
+    /// A step is a whole number of the totals' periods. Steps start at multiples of their length, so
+    /// that a chart holds still between two calls.
     fn new(now: Time, window: Span) -> Series {
-        let step = Span(window.0 / STEPS);
-        let from = now - Span(now.0.unsigned_abs() % step.0 + (STEPS - 1) * step.0);
-        let empty = |index| Step {
-            from: Stamp(from + Span(index * step.0)),
-            succeeded: 0,
-            failed: 0,
-            skipped: 0,
-            unfinished: 0,
-            lateness: None,
-        };
+        let step = window.0 / STEPS;
+        let fits = |period: &Period| step.is_multiple_of(period.length().0);
+        let is_kept = |period: &Period| window + window <= period.keep() || *period == Period::Hour;
+        let kept = Period::ALL.into_iter().filter(is_kept);
+        let period = (kept.clone().rfind(fits).or(kept.min())).unwrap_or(Period::Hour);
+        let step = Span(step.next_multiple_of(period.length().0));
+        let count = window.0.div_ceil(step.0).min(STEPS);
         Series {
-            from,
+            from: now - Span(now.0.unsigned_abs() % step.0 + (count - 1) * step.0),
             now,
             step,
-            steps: (0..STEPS).map(|index| (empty(index), Vec::new())).collect(),
-            dropped: None,
+            period,
+            steps: vec![Default::default(); count as usize],
         }
     }
 
-    fn add(&mut self, job: &Job) {
-        self.dropped = self.dropped.max(job.history().runs_evicted_through());
-        // Runs are numbered as they are committed, and jitter opens one that much later.
-        let earliest = self.from - job.spec().timing.jitter - self.step;
-        let runs = job.runs_before(u64::MAX);
-        for run in runs.take_while(|run| run.committed.max(run.through()) >= earliest) {
-            match &run.skipped_range {
-                Some(skipped_range) => self.spread(
-                    run.due,
-                    skipped_range.through,
-                    skipped_range.count.unwrap_or(1),
-                ),
-                None if (self.from..=self.now).contains(&run.opens) => self.count(run),
-                None => {}
+    fn add_finished(&mut self, state: &State, namespace: Option<&str>) {
+        for (time, tally) in state.totals(self.period, self.from, namespace) {
+            if let Some((step, _)) = self.step_at(time) {
+                step.add(&tally);
+            }
+        }
+        for times in state.skipped_times(self.from, namespace) {
+            self.spread(times);
+        }
+    }
+
+    fn add_unfinished(&mut self, job: &Job) {
+        for run in job.live_runs() {
+            if let Some((step, unfinished)) = self.step_at(run.opens) {
+                step.count(run, 1);
+                *unfinished += 1;
             }
         }
     }
 
-    fn count(&mut self, run: &Run) {
-        let (step, lateness) = &mut self.steps[((run.opens - self.from).0 / self.step.0) as usize];
-        *match run.state() {
-            RunState::Succeeded => &mut step.succeeded,
-            RunState::Failed | RunState::Lost => &mut step.failed,
-            RunState::Skipped | RunState::Cancelled => &mut step.skipped,
-            RunState::Pending | RunState::Running => &mut step.unfinished,
-        } += 1;
-        if run.cause == Cause::Schedule {
-            lateness.extend(run.started_at().map(|started| (started - run.opens).0));
-        }
+    fn step_at(&mut self, time: Time) -> Option<&mut (Tally, u64)> {
+        let index = (self.from..=self.now)
+            .contains(&time)
+            .then(|| (time - self.from).0 / self.step.0);
+        self.steps.get_mut(index? as usize)
     }
 
     /// A skipped range keeps only its ends, so its due times are taken to lie evenly between them.
-    fn spread(&mut self, first: Time, last: Time, count: u64) {
+    fn spread(
+        &mut self,
+        SkippedTimes {
+            first,
+            last,
+            count,
+            jobs,
+        }: SkippedTimes,
+    ) {
         let before = |time: Time| match time {
             _ if time <= first => 0,
             _ if time > last => count,
             _ => (u128::from((time - first).0) * u128::from(count.saturating_sub(1)))
                 .div_ceil(u128::from((last - first).0)) as u64,
         };
-        for (step, _) in &mut self.steps {
-            step.skipped += before(step.from.0 + self.step) - before(step.from.0);
+        for (from, (step, _)) in self.starts().zip(&mut self.steps) {
+            step.skipped += (jobs * (before(from + self.step) - before(from))) as i64;
         }
     }
 
+    fn starts(&self) -> impl Iterator<Item = Time> + use<> {
+        let (from, step) = (self.from, self.step);
+        (0..).map(move |index| from + Span(index * step.0))
+    }
+
     fn finish(self) -> Vec<Step> {
-        let summed = |(step, mut lateness): (Step, Vec<u64>)| {
-            lateness.sort_unstable();
-            Step {
-                lateness: lateness.last().map(|worst| Lateness {
-                    median_ms: lateness[(lateness.len() - 1) / 2],
-                    worst_ms: *worst,
-                }),
-                ..step
-            }
+        let shown = |count: i64| count.max(0) as u64;
+        let step = |(from, (tally, unfinished)): (Time, (Tally, u64))| Step {
+            from: Stamp(from),
+            succeeded: shown(tally.succeeded),
+            failed: shown(tally.failed),
+            skipped: shown(tally.skipped),
+            unfinished,
+            lateness: tally.lateness().map(|(median, worst)| Lateness {
+                median_ms: median.0,
+                worst_ms: worst.0,
+            }),
         };
-        self.steps.into_iter().map(summed).collect()
+        self.starts().zip(self.steps).map(step).collect()
     }
 }
 
@@ -162,7 +176,13 @@ mod tests {
 
     fn skipped(first: i64, last: i64, count: u64) -> Vec<u64> {
         let mut series = Series::new(Time(119_500), Span::seconds(60));
-        series.spread(Time(first), Time(last), count);
+        let (first, last) = (Time(first), Time(last));
+        series.spread(SkippedTimes {
+            first,
+            last,
+            count,
+            jobs: 1,
+        });
         series.finish().iter().map(|step| step.skipped).collect()
     }
 

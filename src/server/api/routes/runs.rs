@@ -1,14 +1,15 @@
 //! Listing runs, and cancelling and re-running one.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use quorate_api::wire::{self, Page, Stamp};
-use quorate_engine::{Refusal, State};
-use quorate_model::{Run, RunId, RunState, Time, Verdict};
+use quorate_api::wire::{self, Page, RunPage, Stamp};
+use quorate_engine::{Job, Order, Refusal, RunFilter, State};
+use quorate_model::{Run, RunId, RunState, Span, Time, Verdict};
 use quorate_planner::view;
 use utoipa::IntoParams;
 
@@ -32,65 +33,132 @@ pub(super) struct Filter {
 }
 
 impl Filter {
-    fn of(context: &RequestContext) -> Result<Filter> {
-        Ok(Filter {
+    fn of(context: &RequestContext) -> Result<RunFilter> {
+        let Filter {
+            state,
+            since,
+            until,
+        } = Filter {
             state: context.query.states()?,
             since: context.query.time("since")?.unwrap_or(Time::MIN),
             until: context.query.time("until")?.unwrap_or(Time::MAX),
+        };
+        let states = state.into_list();
+        Ok(RunFilter {
+            states,
+            since,
+            until,
         })
     }
+}
 
-    fn admits(&self, run: &Run) -> bool {
-        run.through() >= self.since && run.due <= self.until && self.state.admit(run.state())
+/// A run's place in the list of all jobs' runs.
+type Place = (Time, RunId);
+
+/// `gone_through` is the latest due time of which a listed job may have lost a run.
+fn run_page(
+    Json(page): Json<Page<wire::Run>>,
+    gone_through: Option<Time>,
+    since: Time,
+) -> Json<RunPage> {
+    let gone_through = gone_through.filter(|time| *time >= since);
+    Json(RunPage {
+        items: page.items,
+        next: page.next,
+        complete_since: gone_through.map(|time| Stamp(time + Span(1))),
+    })
+}
+
+/// A run's rough size, and its body.
+fn show(state: &State, job: &Job, run: Cow<'_, Run>) -> (u64, wire::Run) {
+    let run = state.runs(job).with_output(run);
+    (run.weight(), view::run_of(state, job, &run))
+}
+
+/// The latest `count` runs of these jobs before a place. The jobs are read in the order of their
+/// latest runs, so that those which have none in the page are not read at all.
+fn latest_runs<'a>(
+    state: &'a State,
+    jobs: &[&'a Job],
+    mut filter: RunFilter,
+    before: Option<Place>,
+    count: usize,
+) -> BTreeMap<Reverse<Place>, (&'a Job, Cow<'a, Run>)> {
+    filter.until = before.map_or(filter.until, |(due, _)| due.min(filter.until));
+    let bound = |job: &'a Job| {
+        let last = RunId {
+            job: job.id(),
+            number: u64::MAX,
+        };
+        Some(((state.runs(job).latest_due(&filter)?, last), job))
+    };
+    let mut jobs = Vec::from_iter(jobs.iter().copied().filter_map(bound));
+    jobs.sort_unstable_by_key(|(bound, _)| Reverse(*bound));
+    let mut latest = BTreeMap::new();
+    let is_too_old = |latest: &BTreeMap<Reverse<Place>, _>, place: Place| {
+        latest.len() == count
+            && latest
+                .last_key_value()
+                .is_some_and(|(last, _)| place < last.0)
+    };
+    for (bound, job) in jobs {
+        if is_too_old(&latest, bound) {
+            break;
+        }
+        for run in state.runs(job).by_due(filter.clone(), Order::Descending) {
+            let place = (run.due, job.run_id(&run));
+            if is_too_old(&latest, place) {
+                break;
+            }
+            if before.is_none_or(|before| place < before) {
+                latest.insert(Reverse(place), (job, run));
+            }
+            if latest.len() > count {
+                latest.pop_last();
+            }
+        }
     }
+    latest
 }
 
 /// A job's runs, newest first
 #[utoipa::path(get, path = "/v1/jobs/{name}/runs", tag = "runs", params(("name" = String, Path), Filter),
-    responses((status = 200, body = Page<wire::Run>)))]
+    responses((status = 200, body = RunPage)))]
 pub(super) async fn list_job_runs(
     Extension(context): Authorized,
     Path(name): Path<String>,
-) -> Reply<Page<wire::Run>> {
+) -> Reply<RunPage> {
     context
         .read(move |context, state| {
             let (job, filter) = (context.job(state, &name)?, Filter::of(context)?);
-            let runs = job
-                .runs_before(context.cursor()?.unwrap_or(u64::MAX))
-                .filter(|run| filter.admits(run));
-            context.page(runs, |run| {
-                (run.number, run.weight(), view::run_of(state, job, run))
-            })
+            let (since, before) = (filter.since, context.cursor()?.unwrap_or(u64::MAX));
+            let page = context.page(state.runs(job).before(before, filter), |run| {
+                let (number, (size, body)) = (run.number, show(state, job, run));
+                (number, size, body)
+            })?;
+            Ok(run_page(page, job.history().incomplete_through(), since))
         })
         .await
 }
 
 /// The runs of all a namespace's jobs, latest due time first
-#[utoipa::path(get, path = "/v1/runs", tag = "runs", params(Filter), responses((status = 200, body = Page<wire::Run>)))]
-pub(super) async fn list_runs(Extension(context): Authorized) -> Reply<Page<wire::Run>> {
+#[utoipa::path(get, path = "/v1/runs", tag = "runs", params(Filter), responses((status = 200, body = RunPage)))]
+pub(super) async fn list_runs(Extension(context): Authorized) -> Reply<RunPage> {
     context
         .read(|context, state| {
-            let (filter, limit, before) = (
-                Filter::of(context)?,
-                context.limit()?,
-                context.cursor::<(Time, RunId)>()?,
-            );
+            let (filter, before) = (Filter::of(context)?, context.cursor()?);
+            let jobs = Vec::from_iter(state.jobs_in(context.namespaces()?.as_ref(), None));
+            let gone_through = jobs
+                .iter()
+                .filter_map(|job| job.history().incomplete_through());
+            let (gone_through, since) = (gone_through.max(), filter.since);
             // One more than a page, which tells whether there is another.
-            let mut latest = BTreeMap::new();
-            for job in state.jobs_in(context.namespaces()?.as_ref(), None) {
-                for run in job.runs_before(u64::MAX).filter(|run| filter.admits(run)) {
-                    let place = (run.due, job.run_id(run));
-                    if before.is_none_or(|before| place < before) {
-                        latest.insert(Reverse(place), (job, run));
-                    }
-                    if latest.len() > limit + 1 {
-                        latest.pop_last();
-                    }
-                }
-            }
-            context.page(latest.into_iter(), |(Reverse(place), (job, run))| {
-                (place, run.weight(), view::run_of(state, job, run))
-            })
+            let latest = latest_runs(state, &jobs, filter, before, context.limit()? + 1);
+            let page = context.page(latest.into_iter(), |(Reverse(place), (job, run))| {
+                let (size, body) = show(state, job, run);
+                (place, size, body)
+            })?;
+            Ok(run_page(page, gone_through, since))
         })
         .await
 }
@@ -105,7 +173,7 @@ pub(super) async fn get_run(
         .read(move |context, state| {
             context
                 .run(state, &id)
-                .map(|(job, run)| Json(view::run_of(state, job, run)))
+                .map(|(job, run)| Json(view::run_of(state, job, &run)))
         })
         .await
 }
@@ -143,7 +211,7 @@ pub(super) async fn rerun_run(
                 Refusal::Conflict(format!("that shard of run {id} succeeded; {advice}")).into(),
             );
         }
-        Ok(job.run_id(run))
+        Ok(job.run_id(&run))
     };
     let run = context.read(check).await?;
     let run = context.write(write::rerun(run, shard)).await?;
@@ -153,7 +221,7 @@ pub(super) async fn rerun_run(
 /// A run never changes its namespace, so what is checked here still holds at the write.
 async fn accessible_run(context: &Arc<RequestContext>, id: String) -> Result<RunId> {
     context
-        .read(move |context, state| context.run(state, &id).map(|(job, run)| job.run_id(run)))
+        .read(move |context, state| context.run(state, &id).map(|(job, run)| job.run_id(&run)))
         .await
 }
 

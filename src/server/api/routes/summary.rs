@@ -22,15 +22,14 @@ const LATE: Span = Span::seconds(5);
 /// How a job is doing, found without building anything that a list would throw away.
 pub(super) struct Health<'a> {
     pub job: &'a Job,
-    pub symptom: Option<Symptom<'a>>,
+    pub symptom: Option<Symptom>,
     running: bool,
 }
 
-#[derive(Clone, Copy)]
-pub(super) struct Symptom<'a> {
+pub(super) struct Symptom {
     pub trouble: Trouble,
     pub at: Option<Time>,
-    run: Option<&'a Run>,
+    run: Option<RunSummary>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -44,16 +43,16 @@ enum StateFilter {
 }
 
 impl<'a> Health<'a> {
-    pub(super) fn of(job: &'a Job, now: Time) -> Health<'a> {
+    pub(super) fn of(state: &State, job: &'a Job, now: Time) -> Health<'a> {
         Health {
             job,
-            symptom: symptom(job, now),
+            symptom: symptom(state, job, now),
             running: job.live_runs().iter().any(Run::has_started),
         }
     }
 
     fn is(&self, filter: StateFilter) -> bool {
-        let trouble = self.symptom.map(|symptom| symptom.trouble);
+        let trouble = self.symptom.as_ref().map(|symptom| symptom.trouble);
         match filter {
             StateFilter::Failing => trouble == Some(Trouble::Failing),
             StateFilter::Late => trouble == Some(Trouble::Late),
@@ -74,7 +73,7 @@ impl<'a> Health<'a> {
 
     pub(super) fn summary(&self, state: &State, now: Time) -> JobSummary {
         let (job, spec) = (self.job, self.job.spec());
-        let recent = job.runs_before(u64::MAX).filter(|run| run.opens <= now);
+        let recent = state.runs(job).all().filter(|run| run.opens <= now);
         let mut summary = JobSummary {
             namespace: spec.key.namespace.to_string(),
             name: spec.key.name.to_string(),
@@ -88,14 +87,16 @@ impl<'a> Health<'a> {
             paused: job.definition().paused().is_some(),
             running: self.running,
             next_at: jobs::next_at(state, job, now).map(Stamp),
-            trouble: self.symptom.map(|symptom| symptom.trouble),
-            trouble_run: self
+            trouble: self.symptom.as_ref().map(|symptom| symptom.trouble),
+            trouble_run: (self.symptom.as_ref()).and_then(|symptom| symptom.run.clone()),
+            trouble_at: self
                 .symptom
-                .and_then(|symptom| Some(run_summary(job, symptom.run?))),
-            trouble_at: self.symptom.and_then(|symptom| symptom.at).map(Stamp),
+                .as_ref()
+                .and_then(|symptom| symptom.at)
+                .map(Stamp),
             recent: (recent
                 .take(limits::RECENT_RUNS)
-                .map(|run| run_summary(job, run)))
+                .map(|run| run_summary(job, &run)))
             .collect(),
         };
         match &spec.timing.trigger {
@@ -109,7 +110,7 @@ impl<'a> Health<'a> {
     }
 }
 
-fn symptom(job: &Job, now: Time) -> Option<Symptom<'_>> {
+fn symptom(state: &State, job: &Job, now: Time) -> Option<Symptom> {
     let bare = |trouble, at| Symptom {
         trouble,
         at,
@@ -118,19 +119,20 @@ fn symptom(job: &Job, now: Time) -> Option<Symptom<'_>> {
     if job.cursor().position().is_broken() {
         return Some(bare(Trouble::Failing, None));
     }
-    let finished = job
-        .runs_before(u64::MAX)
-        .filter(|run| run.verdict().is_some());
+    let finished = (state.runs(job).all()).filter(|run| run.verdict().is_some());
     let mut finished = finished.take(limits::RECENT_RUNS).peekable();
-    let newest = finished.peek().copied();
+    let skipped = finished
+        .peek()
+        .filter(|run| run.state() == RunState::Skipped)
+        .cloned();
     let failed = finished
         .find(|run| !matches!(run.state(), RunState::Skipped | RunState::Cancelled))
         .filter(|run| run.state() != RunState::Succeeded);
     let active = job.definition().paused().is_none();
     let waiting = job.live_runs().iter().find(|run| !run.has_started());
     let waiting = waiting.filter(|run| active && run.opens + LATE < now);
-    let skipped = newest.filter(|run| active && run.state() == RunState::Skipped);
-    let (trouble, run) = match (failed, waiting, job.cursor().position()) {
+    let skipped = skipped.as_deref().filter(|_| active);
+    let (trouble, run) = match (failed.as_deref(), waiting, job.cursor().position()) {
         (Some(run), ..) => (Trouble::Failing, run),
         (_, Some(run), _) => (Trouble::Late, run),
         (.., CursorPosition::Next(due)) if job.fire_at(due) + LATE < now => {
@@ -141,7 +143,7 @@ fn symptom(job: &Job, now: Time) -> Option<Symptom<'_>> {
     Some(Symptom {
         trouble,
         at: Some(run.through()),
-        run: Some(run),
+        run: Some(run_summary(job, run)),
     })
 }
 
@@ -170,7 +172,7 @@ pub(super) async fn list_summaries(Extension(context): Authorized) -> Reply<JobS
             let (mut counts, mut listed) = (JobCounts::default(), Vec::new());
             let all = state.jobs_in(context.namespaces()?.as_ref(), None);
             for job in all.filter(|job| jobs::mentions(job, search.as_deref())) {
-                let health = Health::of(job, now);
+                let health = Health::of(state, job, now);
                 health.add_to(&mut counts);
                 // One more than a page, which tells whether there is another.
                 if listed.len() <= limit
@@ -243,7 +245,7 @@ pub(super) async fn get_graph(
                     after: parents.iter().map(Name::to_string).collect(),
                     exists: job.is_some(),
                     last_run: job
-                        .and_then(|job| Some(run_summary(job, job.runs_before(u64::MAX).next()?))),
+                        .and_then(|job| Some(run_summary(job, &*state.runs(job).all().next()?))),
                 });
             }
             Ok(Json(Graph {

@@ -36,6 +36,7 @@ pub(super) async fn list_timers(
                 context.cursor::<String>()?,
             );
             let timers = job.timers().list(
+                state.store(),
                 context.query.text("prefix").unwrap_or_default(),
                 after.as_deref(),
                 wall_clock(),
@@ -65,7 +66,9 @@ pub(super) async fn get_timer(
                 || Error::not_found(format!("job \"{}\" has no timer \"{key}\"", job.spec().key));
             Ok(Json(view::timer(
                 job.id(),
-                &job.timers().get(&key, wall_clock()).ok_or_else(unknown)?,
+                &job.timers()
+                    .get(state.store(), &key, wall_clock())
+                    .ok_or_else(unknown)?,
             )))
         })
         .await
@@ -212,7 +215,7 @@ pub(super) async fn cancel_timers(
     }
 }
 
-/// Run again the failed and lost timer runs that history holds
+/// Run again the failed and lost timer runs of the last 30 days
 #[utoipa::path(post, path = "/v1/jobs/{name}/replay", tag = "timers", params(("name" = String, Path)), request_body = Option<Replay>,
     responses((status = 200, body = Count)))]
 pub(super) async fn replay_timers(

@@ -114,7 +114,7 @@ fn prune_touches_only_jobs_from_a_file_in_its_namespaces() {
         .unwrap();
     world
         .request(Request::Apply(Apply {
-            from_file: false,
+            set: None,
             ..file(&table("by-api", ""))
         }))
         .unwrap();
@@ -125,7 +125,7 @@ fn prune_touches_only_jobs_from_a_file_in_its_namespaces() {
     let Ok(Answer::Applied(applied)) = world.request(Request::Apply(pruning)) else {
         panic!()
     };
-    assert_eq!(applied.pruned, [key("old")]);
+    assert_eq!(applied.pruned, [(key("old"), 0)]);
     let names: Vec<String> = world
         .state
         .jobs_in(None, None)

@@ -1,261 +1,190 @@
-//! A log and a snapshot of each stored format must still open, whole, and mean what they meant.
+//! What a released format stored is all there after the upgrade, and the cluster goes on from it.
 //!
-//! The files of a released format are never rewritten. A new format gets files of its own, from a
-//! run of these tests with `QUORATE_WRITE_GOLDEN=1`.
+//! `tests/data/README.md` says what the golden files hold.
 
-use std::fs;
-use std::path::PathBuf;
+use std::path::Path;
 
-use quorate_engine::{Command, Condition, JobRequest, Record, Request, SnapshotLoader, State};
-use quorate_model::{Reason, Span, Timer, Verdict};
+use quorate_engine::{Answer, AuditFilter, JobRequest, Request, State, v1};
+use quorate_model::{JobId, Reason, RunState, Time, Timer, TimerState, Verdict};
 use quorate_raft::codec;
 use simulation::{World, at, key, timer};
 
-const JOBS: &str = r#"
-[[calendar]]
-name = "work"
-weekdays = ["mon-fri"]
-remove = [2027-03-02]
-add = [2027-03-06]
-
-[[job]]
-name = "对账"
-description = "Settles the day"
-cron = "0 0 17 * * ?"
-timezone = "Asia/Shanghai"
-calendar = "work"
-shards = ["Beijing", "Shanghai"]
-shell = "./settle"
-env = { MODE = "full", KEY = { secret = "key" } }
-dir = "/srv"
-user = "batch"
-stdin = "go"
-per_worker = 1
-retries = 1
-timeout = "1h"
-failover = true
-notify = [
-    { url = "http://localhost/hook", on = ["failed", "succeeded", "late"], finish_within = "1s" },
-    { url = { secret = "robot" }, format = "feishu", sign = "key" },
-    { url = "smtp://localhost", from = "a@example.com", to = "b@example.com", on = "succeeded" },
-]
-
-[[job]]
-name = "report"
-after = ["对账"]
-command = ["report", "--all"]
-placement = "every"
-
-[[job]]
-name = "slow"
-every = "10s"
-jitter = "1s"
-start = "2027-03-01T09:00:00Z"
-end = "2027-04-01T00:00:00Z"
-http = { url = "http://localhost/slow", method = "PUT", headers = { A = "b" }, body = "{}" }
-placement = "oldest"
-overlap = "skip"
-missed = "skip"
-
-[[job]]
-name = "remind"
-http = { url = "http://localhost/remind" }
-placement = "hash"
-retries = 1
-backoff = "1h"
-concurrency = 2
-rate = 100
-
-[[job]]
-name = "poll"
-delay = "20s"
-handler = { group = "app", name = "poll", param = "p" }
-selector = { zone = "x" }
-placement = "least-busy"
-
-[[job]]
-name = "once"
-at = "2027-03-01T09:00:05Z"
-shell = "true"
-"#;
-
-/// Leads to a state with every kind of record in it.
-fn story() -> World {
-    let mut world = World::empty(at("08:59:55"));
-    world.applied = Some(Vec::new());
-    ["a", "b"].iter().for_each(|name| world.start(name));
-    world.behaviour = Box::new(|grant| {
-        match (
-            &*grant.job.name,
-            grant.timer.as_ref().map(|(key, _)| &**key),
-        ) {
-            ("slow", _) => (Span::seconds(200), Verdict::Succeeded),
-            ("once", _) | (_, Some("bad")) => (Span(10), Verdict::Failed(Reason::Exit)),
-            _ => (Span(10), Verdict::Succeeded),
-        }
-    });
-    world.apply_file(JOBS).unwrap();
-    let now = at("09:00:00");
-    let timers = vec![
-        timer("good", now),
-        timer("bad", now),
-        timer("gone", now),
-        Timer::new("later", "payload", at("12:00:00"), Some(at("13:00:00")), 7),
-    ];
-    world.job_request("remind", JobRequest::PutTimers(timers));
-    world.job_request(
-        "remind",
-        JobRequest::CancelTimer {
-            key: "gone".into(),
-            version: Some(1),
-        },
-    );
-    world.until("09:00:06");
-    world
-        .request(Request::Rerun {
-            run: world.last_run("once"),
-            shard: Some(0),
-        })
-        .unwrap();
-    let waiting = world.trigger("poll");
-    world.request(Request::Cancel(waiting)).unwrap();
-    world.job_request(
-        "once",
-        JobRequest::Trigger {
-            payload: Some("again".into()),
-            idempotency_key: "key".into(),
-        },
-    );
-    world.job_request(
-        "对账",
-        JobRequest::Backfill {
-            times: vec![at("2027-02-26T09:00:00Z")],
-            again: true,
-        },
-    );
-    for request in [
-        JobRequest::Pause,
-        JobRequest::Resume { from: Some(now) },
-        JobRequest::CancelBackfill,
-        JobRequest::Release { shard: Some(0) },
-        JobRequest::CancelTimers {
-            prefix: "x".into(),
-            after: Some("x1".into()),
-        },
-        JobRequest::ReplayTimers {
-            prefix: "x".into(),
-            before: Some(9),
-        },
-    ] {
-        world.job_request("remind", request);
-    }
-    world
-        .apply_file(&JOBS.replace("rate = 100", "rate = 50"))
-        .unwrap();
-    world
-        .try_job_request("once", JobRequest::Delete(Condition::Revision(99)))
-        .unwrap_err();
-    world
-        .request(Request::DeleteCalendar(key("work")))
-        .unwrap_err();
-    world
-        .request(Request::ForgetWorker("a".into()))
-        .unwrap_err();
-    world.request(Request::RepairCursors).unwrap();
-    world.deliver_alert(None).unwrap();
-    world.wait("2s");
-    world.deliver_alert(Some("refused")).unwrap();
-    world.outage_until(at("09:01:00"));
-    world.until("09:01:12");
-    world.kill(&world.executions_of("slow").last().unwrap().worker.clone());
-    world.until("09:01:25");
-    world
-}
-
-fn path(name: &str) -> PathBuf {
-    [
-        env!("CARGO_MANIFEST_DIR"),
-        "..",
-        "data",
-        &format!("format-{}", quorate_engine::FORMAT),
-        name,
-    ]
-    .iter()
-    .collect()
-}
-
-/// One record a line, in hex, so that a change shows in a diff.
-fn golden(name: &str, records: impl Iterator<Item = Vec<u8>>) -> Vec<Vec<u8>> {
-    if std::env::var_os("QUORATE_WRITE_GOLDEN").is_some() {
-        fs::create_dir_all(path("")).unwrap();
-        fs::write(
-            path(name),
-            records
-                .map(|record| hex::encode(record) + "\n")
-                .collect::<String>(),
-        )
-        .unwrap();
-    }
-    fs::read_to_string(path(name))
-        .unwrap()
-        .lines()
+fn lines(name: &str) -> Vec<Vec<u8>> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../data/format-1");
+    let text = std::fs::read_to_string(folder.join(format!("{name}.hex"))).unwrap();
+    text.lines()
         .map(|line| hex::decode(line).unwrap())
         .collect()
 }
 
-#[test]
-fn the_stored_log_replays_to_the_stored_snapshot() {
-    let world = story();
-    let log = golden("log.hex", world.applied.iter().flatten().map(codec::encode));
-    let snapshot = golden(
-        "snapshot.hex",
-        world.state.records().map(|record| codec::encode(&record)),
-    );
+fn load(name: &str) -> v1::State {
+    let mut loader = v1::SnapshotLoader::default();
+    let mut records = lines(name).into_iter();
+    (records.find_map(|bytes| loader.add(codec::decode(&bytes).unwrap()))).unwrap()
+}
 
-    let mut replayed = State::default();
-    for bytes in &log {
-        let command: Command = codec::decode(bytes).unwrap();
-        assert_eq!(codec::encode(&command), *bytes);
-        replayed.apply(command);
-    }
-    let mut loader = SnapshotLoader::default();
-    let loaded = snapshot
-        .iter()
-        .find_map(|bytes| loader.add(codec::decode::<Record>(bytes).unwrap()))
-        .unwrap();
-    assert!(loaded == replayed, "the snapshot and the log disagree");
-    assert_eq!(
-        loaded
-            .records()
-            .map(|record| codec::encode(&record))
-            .collect::<Vec<_>>(),
-        snapshot
-    );
+/// A cluster whose leader has just upgraded that snapshot, and has no workers yet.
+fn upgraded(name: &str) -> World {
+    let state: State = load(name).upgrade();
+    state.check().unwrap();
+    let mut world = World::empty(state.now());
+    world.state = state;
+    world.reload();
+    world
+}
 
-    // Bytes can decode and yet mean something else, if variants or fields change places.
-    for job in world.state.jobs_in(None, None) {
-        assert_eq!(
-            loaded.job_named(&job.spec().key).map(|job| job.spec()),
-            Some(job.spec())
-        );
-    }
-    let job = |name| loaded.job_named(&key(name)).unwrap();
-    let verdicts = |name| {
-        job(name)
-            .runs_before(u64::MAX)
-            .map(|run| run.verdict())
-            .collect::<Vec<_>>()
+fn numbers(world: &World, job: &str) -> Vec<u64> {
+    let mut numbers = Vec::from_iter(world.runs(job).map(|run| run.number));
+    numbers.reverse();
+    numbers
+}
+
+fn trigger_with(world: &mut World, job: &str, key: &str) -> u64 {
+    let request = JobRequest::Trigger {
+        payload: None,
+        idempotency_key: key.into(),
     };
+    match world.job_request(job, request) {
+        Answer::Run { id, .. } => id.number,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
+fn a_replayed_log_upgrades_to_the_same_state_as_its_snapshot() {
+    for (start, log, end) in [
+        (None, "log", "snapshot"),
+        (None, "everything.log", "everything.snapshot"),
+        (
+            Some("forgetting.start"),
+            "forgetting.log",
+            "forgetting.snapshot",
+        ),
+        (Some("restored.start"), "restored.log", "restored.snapshot"),
+    ] {
+        let mut replayed = start.map(load).unwrap_or_default();
+        for bytes in lines(log) {
+            replayed.apply(codec::decode(&bytes).unwrap());
+        }
+        assert!(replayed.upgrade() == load(end).upgrade(), "{log}");
+    }
+}
+
+#[test]
+fn the_first_golden_files_mean_what_they_meant() {
+    let world = upgraded("snapshot");
+    let verdicts = |name| Vec::from_iter(world.runs(name).map(|run| run.verdict()));
     assert_eq!(verdicts("report"), [Some(Verdict::Succeeded); 2]);
     assert!(verdicts("slow").contains(&Some(Verdict::Lost(Reason::WorkerLost))));
     assert!(verdicts("slow").contains(&Some(Verdict::Skipped(Reason::Missed))));
     assert_eq!(
-        job("remind")
-            .timers()
-            .get("later", at("09:02:00"))
-            .unwrap()
-            .timer
-            .payload(),
+        world.timer("remind", "later").unwrap().timer.payload(),
         "payload"
     );
+
+    // Bytes can decode and yet mean something else, if variants or fields change places.
+    let jobs = simulation::file(include_str!("../../../data/format-1/jobs.toml")).jobs;
+    assert_eq!(jobs.len(), world.state.job_count());
+    for put in jobs {
+        assert_eq!(world.job(&put.spec.key.name).spec(), &put.spec);
+    }
+}
+
+#[test]
+fn every_kind_of_record_is_there_after_the_upgrade() {
+    let mut world = upgraded("everything.snapshot");
+    assert_eq!(numbers(&world, "daily"), Vec::from_iter(1..=71));
+    assert_eq!(numbers(&world, "remind"), Vec::from_iter(1..=7));
+    assert!(world.history("skipper")[0].ends_with("x71 Skipped(Missed)"));
+    assert_eq!(world.job("slow").holds().len(), 1);
+    assert_eq!(world.job("refill").backfill().len(), 3);
+    assert_eq!(world.job("audit").parents_done().len(), 1);
+    assert_eq!(world.changes("restless").len(), 200);
+    assert_eq!(world.state.tokens().count(), 5);
+    assert_eq!(world.state.alerts_due().count(), 6);
+    for (keys, state) in [
+        (&["later", "batch-1", "moved"][..], TimerState::Pending),
+        (
+            &["good", "last", "busy", "bad", "bad-recalled"],
+            TimerState::Fired,
+        ),
+        (&["gone", "batch-2"], TimerState::Cancelled),
+        (&["stale"], TimerState::Expired),
+    ] {
+        for key in keys {
+            assert_eq!(world.timer("remind", key).unwrap().state, state, "{key}");
+        }
+    }
+    let filter = AuditFilter {
+        job: Some(key("remind")),
+        since: Time::MIN,
+        before: None,
+    };
+    assert_eq!(
+        &*world.state.audit(filter).last().unwrap().1.action,
+        "created"
+    );
+    let deleted = Vec::from_iter(world.state.deleted_jobs(None, None).map(|job| job.id));
+    assert_eq!(deleted, [JobId(16)]);
+    assert_eq!(trigger_with(&mut world, "slow", "cancelled"), 3);
+    assert_eq!(trigger_with(&mut world, "slow", "waiting"), 4);
+
+    world.start("new");
+    world.outage_until(at("12:00:00"));
+    world.wait("1m");
+    let timers = world.executions_of("remind").into_iter();
+    let mut fired =
+        Vec::from_iter(timers.map(|each| each.grant.timer.clone().unwrap().0.to_string()));
+    fired.sort();
+    assert_eq!(fired, ["bad", "batch-1", "later", "moved"]);
+}
+
+#[test]
+fn what_format_1_had_evicted_is_said_to_be_gone_and_the_rest_is_kept() {
+    let mut world = upgraded("forgetting.snapshot");
+    assert_eq!(numbers(&world, "remind"), [69, 75, 76, 77]);
+    assert_eq!(
+        world.job("remind").history().incomplete_through(),
+        Some(at("09:00:04"))
+    );
+    assert_eq!(trigger_with(&mut world, "manual", "reused"), 17);
+
+    // Its run was kept and the timer itself was not.
+    let due = world.runs("remind").last().unwrap().due;
+    let repeats = vec![
+        timer("bad-07", due),
+        Timer::new("stays-off", "", at("12:00:00"), None, 1),
+    ];
+    let answer = world.job_request("remind", JobRequest::PutTimers(repeats));
+    assert!(
+        matches!(answer, Answer::Timers { unchanged: 2, .. }),
+        "{answer:?}"
+    );
+
+    world.start("a");
+    let replay = JobRequest::ReplayTimers {
+        prefix: "".into(),
+        before: None,
+    };
+    assert!(matches!(
+        world.job_request("remind", replay),
+        Answer::Replayed { count: 2, .. }
+    ));
+    world.wait("5s");
+    assert!(
+        world
+            .runs("remind")
+            .all(|run| run.state() == RunState::Succeeded)
+    );
+}
+
+#[test]
+fn no_prune_takes_an_upgraded_job_until_a_file_has_applied_it() {
+    let mut world = upgraded("snapshot");
+    let prune = quorate_engine::Apply {
+        prune: vec!["default".into()],
+        ..simulation::file(&simulation::table("other", ""))
+    };
+    world.request(Request::Apply(prune)).unwrap();
+    assert_eq!(world.state.job_count(), 7);
 }

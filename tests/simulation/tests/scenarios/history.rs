@@ -1,23 +1,23 @@
 //! History stays within its budget, and what matters stays longest.
 
-use quorate_engine::{ChangeKind, JobRequest, State};
-use quorate_model::{Reason, RunState, Span, Verdict, limits};
+use quorate_engine::{ChangeKind, JobRequest, Request};
+use quorate_model::{Reason, RunState, Span, Verdict};
 use simulation::{World, at, span, table};
 
-const BUDGET: u64 = 40_000;
+const BUDGET: u64 = 6000;
 
 fn small() -> World {
     let mut world = World::empty(at("08:59:57"));
-    world.state = State::with_history_budget(BUDGET);
+    world.request(Request::SetHistoryBytes(BUDGET)).unwrap();
     world.start("a");
     world
 }
 
 fn assert_within_budget(world: &World) {
     assert!(
-        world.state.weights().0 <= BUDGET,
+        world.state.history_bytes() <= BUDGET,
         "{:?}",
-        world.state.weights()
+        world.state.history_bytes()
     );
 }
 
@@ -68,13 +68,7 @@ fn a_daily_job_keeps_a_month_beside_busy_ones() {
             .count(),
         35
     );
-    assert!(
-        world
-            .job("busy0")
-            .history()
-            .runs_evicted_through()
-            .is_some()
-    );
+    assert!(world.job("busy0").history().incomplete_through().is_some());
 }
 
 #[test]
@@ -92,13 +86,7 @@ fn failures_outlive_successes() {
     });
     world.put("j", "every = '100ms'");
     world.wait("100s");
-    let count = |state| {
-        world
-            .job("j")
-            .runs_before(u64::MAX)
-            .filter(|run| run.state() == state)
-            .count()
-    };
+    let count = |state| world.runs("j").filter(|run| run.state() == state).count();
     assert_eq!(count(RunState::Failed), 10);
     assert!((50..150).contains(&count(RunState::Succeeded)));
 }
@@ -126,7 +114,7 @@ fn three_days_without_workers_leave_little_waiting() {
 }
 
 #[test]
-fn deleted_jobs_leave_nothing_behind() {
+fn deleted_jobs_leave_nothing_in_memory() {
     let mut world = World::at("09:00:00");
     world.check_invariants = false;
     for round in 0..3 {
@@ -145,6 +133,7 @@ fn deleted_jobs_leave_nothing_behind() {
     }
     let nothing = quorate_engine::Apply {
         prune: vec!["default".into()],
+        set: Some("jobs.toml".into()),
         ..Default::default()
     };
     world
@@ -154,10 +143,10 @@ fn deleted_jobs_leave_nothing_behind() {
     assert_eq!(
         (
             world.state.job_count(),
-            world.state.weights(),
+            world.state.history_bytes(),
             world.state.due().count()
         ),
-        (0, (0, 0), 0)
+        (0, 0, 0)
     );
 }
 
@@ -170,7 +159,7 @@ fn who_edited_and_paused_outlives_a_flood_of_triggers() {
     for _ in 0..300 {
         world.trigger("j");
     }
-    let changes = world.job("j").history().changes();
+    let changes = world.changes("j");
     let words: Vec<_> = changes[..4]
         .iter()
         .map(|change| (change.kind.label(), &*change.by, change.revision))
@@ -185,7 +174,7 @@ fn who_edited_and_paused_outlives_a_flood_of_triggers() {
         ]
     );
     assert!(matches!(&changes[1].kind, ChangeKind::Edited { before } if before.retries == 0));
-    assert_eq!(changes.len(), limits::CHANGES_PER_JOB);
+    assert_eq!(changes.len(), 303);
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! What the cluster does, step by step, on a manual clock.
 
 mod alerts;
+mod archive;
 mod catch_up;
 mod clocks;
+mod deleted;
 mod duplicates;
 mod early;
 mod editing;
@@ -10,6 +12,7 @@ mod format;
 mod history;
 mod metrics;
 mod policies;
+mod remembering;
 mod shards;
 mod stuck;
 mod timers;

@@ -47,7 +47,7 @@ fn cancel(world: &mut World, key: &str, version: Option<u64>) -> TimerState {
 }
 
 fn state_of(world: &World, key: &str) -> TimerState {
-    world.job("j").timers().get(key, world.time).unwrap().state
+    world.timer("j", key).unwrap().state
 }
 
 fn fired(world: &World) -> Vec<&str> {
@@ -62,7 +62,7 @@ fn fired(world: &World) -> Vec<&str> {
 fn a_moved_timer_runs_only_at_its_new_time_and_leaks_nothing() {
     let mut world = reminders("");
     assert_eq!(put(&mut world, [timer("m", at("09:00:00"))]), [1, 0, 0]);
-    let weights = world.state.weights();
+    let rows = world.state.store().rows().count();
     for second in 1..=20 {
         assert_eq!(
             put(
@@ -72,7 +72,7 @@ fn a_moved_timer_runs_only_at_its_new_time_and_leaks_nothing() {
             [0, 1, 0]
         );
     }
-    assert_eq!(world.state.weights(), weights);
+    assert_eq!(world.state.store().rows().count(), rows);
     world.until("09:01:00");
     assert_eq!(world.started("j"), ["09:00:20"]);
     assert!(world.executions[0].started - at("09:00:20") < span("20ms"));
@@ -200,11 +200,7 @@ fn rate_is_never_passed_in_any_second_and_is_nearly_reached() {
         world.elect();
         world.until("09:00:05.9");
         assert_eq!(world.executions.len(), rate * 5, "rate {rate}");
-        let mut starts: Vec<Time> = world
-            .job("j")
-            .runs_before(u64::MAX)
-            .filter_map(|run| run.started_at())
-            .collect();
+        let mut starts: Vec<Time> = world.runs("j").filter_map(|run| run.started_at()).collect();
         starts.sort();
         assert!(
             starts
@@ -380,7 +376,7 @@ fn listing_pages_by_key_within_a_prefix() {
         world
             .job("j")
             .timers()
-            .list("b/", after, world.time)
+            .list(world.state.store(), "b/", after, world.time)
             .map(|view| view.timer.key().to_owned())
             .collect::<Vec<_>>()
     };

@@ -72,8 +72,8 @@ impl Pending {
 
 pub fn runs<'a>(state: &'a State, job: &str) -> impl Iterator<Item = wire::Run> + use<'a> {
     state.job_named(&key(job)).into_iter().flat_map(|job| {
-        let runs = job.runs_before(u64::MAX);
-        runs.map(|run| view::run_of(state, job, run))
+        let runs = state.runs(job).all();
+        runs.map(|run| view::run_of(state, job, &run))
     })
 }
 

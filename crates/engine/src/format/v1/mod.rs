@@ -11,6 +11,7 @@
 //! | File | Holds |
 //! |---|---|
 //! | `command`, `snapshot`, `limits` | The stored types, and the bounds that the rules read |
+//! | `upgrade` | The conversion to the present format |
 //! | `state`, `budget` | The state, the one way in which a job is changed, and which job evicts |
 //! | `apply`, `definitions`, `handler_jobs`, `workers` | What each command does to the state as a whole |
 //! | `job`, `firing`, `claims`, `requests` | What it does to one job |
@@ -40,6 +41,7 @@ mod snapshot;
 mod state;
 mod timer_requests;
 mod timers;
+mod upgrade;
 mod workers;
 
 pub use command::Command;

@@ -1,0 +1,123 @@
+//! What a job's history gives up, and when.
+//!
+//! Runs, output and changes expire once they are older than their namespace's `keep`. All jobs also
+//! share one budget of bytes. Past it, the job that holds the most gives up its output, then its
+//! oldest successes, then its skips and cancels, and last its failures. So a busy job cannot push
+//! out a quiet one.
+//!
+//! Neither touches what a promise rests on: idempotency keys, and the timers that a replay takes.
+
+use quorate_model::{Run, Span, Time, limits};
+
+use super::History;
+use super::singles::{Series, SingleRuns};
+use crate::store::Store;
+
+/// A job that is short of room keeps this much of its newest output until its runs have gone.
+const LAST_OUTPUT_BYTES: u64 = 64 << 10;
+/// A row counts against a step's budget once for each this many of its bytes.
+const BYTES_PER_ROW: u64 = 512;
+const TRIMMED_IN_ORDER: [Series; 6] = {
+    use Series::*;
+    [Succeeded, SkippedTimes, Skipped, Cancelled, Failed, Lost]
+};
+
+/// What one step has removed so far, and how much more it may.
+pub(super) struct Evicted {
+    rows_left: usize,
+    bytes_left: u64,
+    /// The latest due time of a run that went.
+    through: Option<Time>,
+}
+
+impl Evicted {
+    fn at_most(rows_left: usize, bytes_left: u64) -> Evicted {
+        Evicted {
+            rows_left,
+            bytes_left,
+            through: None,
+        }
+    }
+
+    pub(super) fn is_done(&self) -> bool {
+        self.rows_left == 0 || self.bytes_left == 0
+    }
+
+    pub(super) fn add(&mut self, bytes: u64, through: Option<Time>) {
+        self.rows_left = (self.rows_left).saturating_sub(1 + (bytes / BYTES_PER_ROW) as usize);
+        self.bytes_left = self.bytes_left.saturating_sub(bytes);
+        self.through = self.through.max(through);
+    }
+}
+
+/// The last time at which anything happened to a run, which is what its age counts from.
+pub(super) fn age_of(run: &Run) -> Time {
+    let ended = run.finished_at().unwrap_or(run.opens);
+    ended.max(run.committed).max(run.through())
+}
+
+impl History {
+    /// What counts against the budget. All of it can be given up.
+    pub(crate) fn bytes(&self) -> u64 {
+        let singles = self
+            .singles
+            .iter()
+            .filter(|runs| !runs.series().is_replayable());
+        self.output.bytes() + self.blocks.bytes() + singles.map(SingleRuns::bytes).sum::<u64>()
+    }
+
+    /// Its bytes on a logarithmic scale, with eight steps to a doubling, so that the index of jobs
+    /// by size seldom changes. It is `None` if there is nothing to give up.
+    pub(crate) fn size_rank(bytes: u64) -> Option<u32> {
+        let magnitude = bytes.checked_ilog2()?;
+        Some(magnitude * 8 + (bytes >> magnitude.saturating_sub(3)) as u32 % 8)
+    }
+
+    /// Gives up about a sixteenth of what it holds, or as much as `budget` rows allow.
+    pub(crate) fn trim(&mut self, store: &mut Store, budget: &mut usize) {
+        let (share, spare_output) = (
+            self.bytes().div_ceil(16),
+            self.output.bytes().saturating_sub(LAST_OUTPUT_BYTES),
+        );
+        let mut evicted = Evicted::at_most(*budget, share);
+        if spare_output > 0 {
+            evicted.bytes_left = share.min(spare_output);
+        } else {
+            self.blocks.trim(store, &mut evicted);
+            for series in TRIMMED_IN_ORDER {
+                for runs in self
+                    .singles
+                    .iter_mut()
+                    .filter(|runs| runs.series() == series)
+                {
+                    runs.evict(store, (Time::MAX, None), &mut evicted);
+                }
+            }
+        }
+        self.output.evict(store, Time::MAX, &mut evicted);
+        self.finish_step(evicted, budget);
+    }
+
+    /// Removes what is older than `keep`. All of that has gone if some of the budget is left.
+    pub(crate) fn expire(&mut self, store: &mut Store, now: Time, keep: Span, budget: &mut usize) {
+        let mut evicted = Evicted::at_most(*budget, u64::MAX);
+        self.output.evict(store, now - keep, &mut evicted);
+        (self.blocks).expire(store, (now - keep, self.newest), &mut evicted);
+        for runs in &mut self.singles {
+            let keep = match runs.series().is_replayable() {
+                true => keep.max(limits::REMEMBERED),
+                false => keep,
+            };
+            runs.evict(store, (now - keep, Some(self.newest)), &mut evicted);
+        }
+        self.finish_step(evicted, budget);
+        self.changes.expire(store, now - keep, budget);
+        self.trigger_keys.expire(store, now, budget);
+    }
+
+    fn finish_step(&mut self, evicted: Evicted, budget: &mut usize) {
+        self.singles.retain(|runs| !runs.is_empty());
+        self.incomplete_through = self.incomplete_through.max(evicted.through);
+        *budget = evicted.rows_left;
+    }
+}

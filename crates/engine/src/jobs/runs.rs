@@ -1,0 +1,301 @@
+//! All of a job's runs as one list, wherever each is kept: live, parked, or in history.
+//!
+//! Each of those places knows a bound on its numbers and due times without reading the store. So a
+//! list reads a place only once it has got that far, and the newest runs mostly cost no read at all.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::iter::Peekable;
+
+use quorate_model::{Attempt, Cause, Run, RunId, RunState, Span, Ticket, Time, limits};
+
+use super::job::Job;
+use crate::history::singles::SingleRuns;
+use crate::store::{Order, Store};
+
+/// Runs are numbered as they are committed, and none is due much after that. This allows for clocks
+/// that were put back.
+const CLOCK_SLACK: Span = Span::hours(1);
+/// After this many runs in a row that a search has no use for, a new seek is cheaper than reading on.
+const SKIPS_BEFORE_SEEK: usize = 100;
+
+/// A job's runs.
+#[derive(Clone, Copy)]
+pub struct Runs<'a> {
+    job: &'a Job,
+    store: &'a Store,
+}
+
+/// Which runs a list has. Both times are inclusive, and a skipped range counts if any of it is between.
+#[derive(Clone, Debug)]
+pub struct RunFilter {
+    /// Empty for all.
+    pub states: Vec<RunState>,
+    pub since: Time,
+    pub until: Time,
+}
+
+type RunIter<'a> = Box<dyn Iterator<Item = Cow<'a, Run>> + 'a>;
+
+/// One place's runs in the order of a list, highest rank first.
+struct Source<'a> {
+    /// No run of it ranks higher.
+    bound: Rank,
+    runs: Peekable<RunIter<'a>>,
+}
+
+type Rank = (i64, u64);
+
+impl RunFilter {
+    pub const ALL: RunFilter = RunFilter::between(Time::MIN, Time::MAX);
+
+    pub const fn between(since: Time, until: Time) -> RunFilter {
+        let states = Vec::new();
+        RunFilter {
+            states,
+            since,
+            until,
+        }
+    }
+
+    fn admits(&self, run: &Run) -> bool {
+        run.through() >= self.since && run.due <= self.until && self.admits_any(&[run.state()])
+    }
+
+    fn admits_any(&self, states: &[RunState]) -> bool {
+        self.states.is_empty() || states.iter().any(|state| self.states.contains(state))
+    }
+}
+
+impl<'a> Runs<'a> {
+    pub(crate) fn new(job: &'a Job, store: &'a Store) -> Runs<'a> {
+        Runs { job, store }
+    }
+
+    /// The run with that number, or the skipped range that it was merged into.
+    pub fn get(self, number: u64) -> Option<Cow<'a, Run>> {
+        let Runs { job, store } = self;
+        let parked = || job.timers.parked().get(store, number).map(Cow::Owned);
+        let live = job.live.get(number).map(Cow::Borrowed);
+        live.or_else(parked)
+            .or_else(|| job.history.run(store, number))
+    }
+
+    /// Finished or not, newest first.
+    pub fn all(self) -> impl Iterator<Item = Cow<'a, Run>> {
+        self.before(u64::MAX, RunFilter::ALL)
+    }
+
+    /// The runs with lower numbers, newest first.
+    pub fn before(self, number: u64, filter: RunFilter) -> impl Iterator<Item = Cow<'a, Run>> {
+        let (Runs { job, store }, RunFilter { since, until, .. }) = (self, &filter);
+        let (since, until) = (*since, *until);
+        let unpacked = job.history.unpacked().iter().rev().map(|run| &**run);
+        let unpacked = unpacked.skip_while(move |run| run.number >= number);
+        let mut sources = vec![
+            Source::in_memory(job.live.before(number)),
+            Source::in_memory(unpacked),
+        ];
+        let blocks = job.history.blocks();
+        if self.may_have_packed(&filter) {
+            sources.push(Source::stored((0, blocks.highest_number()), move || {
+                let runs = blocks.before(store, number.min(blocks.number_after(store, until)));
+                runs.take_while(move |run| run.due >= since)
+            }));
+        }
+        sources.extend(self.singles(&filter).map(|singles| {
+            Source::stored((0, singles.highest_number()), move || {
+                let may_be_due =
+                    move |run: &Run| run.committed.max(run.through()) + CLOCK_SLACK >= since;
+                singles.before(store, number).take_while(may_be_due)
+            })
+        }));
+        merge(sources, |run| (0, run.number)).filter(move |run| filter.admits(run))
+    }
+
+    /// In the order of their due times, and then of their numbers. An ascending list leaves out a
+    /// skipped range that began before `since`.
+    pub fn by_due(self, filter: RunFilter, order: Order) -> impl Iterator<Item = Cow<'a, Run>> {
+        let (Runs { job, store }, since, until) = (self, filter.since, filter.until);
+        let (start, rank): (Time, fn(&Run) -> Rank) = match order {
+            Order::Descending => (until, |run| (run.due.0, run.number)),
+            Order::Ascending => (since, |run| (!run.due.0, !run.number)),
+        };
+        let bound = |latest: Time| match order {
+            Order::Descending => (latest.0, u64::MAX),
+            Order::Ascending => Source::UNBOUNDED,
+        };
+        let within = move |run: &Run| run.through() >= since && run.due <= until;
+
+        let mut in_memory = Vec::from_iter(self.in_memory().filter(|run| within(run)));
+        in_memory.sort_by_key(|run| std::cmp::Reverse(rank(run)));
+        let mut sources = vec![Source::in_memory(in_memory.into_iter())];
+        let blocks = job.history.blocks();
+        if self.may_have_packed(&filter) {
+            let runs = move || blocks.by_due(store, start, order).take_while(within);
+            sources.push(Source::stored(bound(blocks.latest_due()), runs));
+        }
+        sources.extend(self.singles(&filter).map(|singles| {
+            let runs = move || singles.by_due(store, start, order).take_while(within);
+            Source::stored(bound(singles.latest_due()), runs)
+        }));
+        merge(sources, rank).filter(move |run| filter.admits(run))
+    }
+
+    /// A time that no run of that list is due after, found without reading the store. It is `None`
+    /// only if the list is empty.
+    pub fn latest_due(self, filter: &RunFilter) -> Option<Time> {
+        let in_memory = self.in_memory().filter(|run| filter.admits(run));
+        let packed = (self.may_have_packed(filter)).then(|| self.job.history.blocks().latest_due());
+        let stored = self
+            .singles(filter)
+            .map(SingleRuns::latest_due)
+            .chain(packed);
+        let latest = in_memory.map(|run| run.due).chain(stored).max();
+        latest.map(|due| due.min(filter.until))
+    }
+
+    /// The newest run of each of these due times that has started or still may.
+    pub fn for_times(self, times: &BTreeSet<Time>) -> BTreeMap<Time, Cow<'a, Run>> {
+        let mut found = BTreeMap::new();
+        let mut resume = times.last().copied();
+        while let Some((&first, until)) = times.first().zip(resume.take()) {
+            let mut skips = 0;
+            for run in self.by_due(RunFilter::between(first, until), Order::Descending) {
+                if times.contains(&run.due) {
+                    skips = 0;
+                    if !matches!(run.cause, Cause::Manual(_) | Cause::Timer(_))
+                        && (run.has_started() || run.verdict().is_none())
+                    {
+                        found.entry(run.due).or_insert(run);
+                    }
+                } else if skips == SKIPS_BEFORE_SEEK {
+                    resume = times.range(..run.due).next_back().copied();
+                    break;
+                } else {
+                    skips += 1;
+                }
+            }
+        }
+        found
+    }
+
+    /// The run with the ends of its attempts' output in it, the latest attempts first, up to a
+    /// bound on their size.
+    pub fn with_output<'b>(self, mut run: Cow<'b, Run>) -> Cow<'b, Run> {
+        let most_attempts = run.shards.iter().map(|shard| shard.attempts.len()).max();
+        let mut room = limits::RUN_OUTPUT_BYTES;
+        for back in 1..=most_attempts.unwrap_or(0) {
+            for shard in 0..run.shards.len() {
+                let Some(index) = run.shards[shard].attempts.len().checked_sub(back) else {
+                    continue;
+                };
+                let Some(tail) = self.stored_tail(&run, shard, index) else {
+                    continue;
+                };
+                let Some(left) = room.checked_sub(tail.len()) else {
+                    return run;
+                };
+                room = left;
+                set_tail(&mut run.to_mut().shards[shard].attempts[index], tail);
+            }
+        }
+        run
+    }
+
+    /// One attempt with the end of its output in it. Both indexes count from zero.
+    pub fn attempt(self, run: &Run, shard: usize, index: usize) -> Option<Attempt> {
+        let mut attempt = run.shards.get(shard)?.attempts.get(index)?.clone();
+        if let Some(tail) = self.stored_tail(run, shard, index) {
+            set_tail(&mut attempt, tail);
+        }
+        Some(attempt)
+    }
+
+    fn stored_tail(self, run: &Run, shard: usize, index: usize) -> Option<Box<str>> {
+        let ticket = Ticket {
+            run: RunId {
+                job: self.job.id(),
+                number: run.number,
+            },
+            shard: shard as u32,
+            attempt: index as u32 + 1,
+        };
+        let outcome = run.shards[shard].attempts[index].outcome.as_ref()?;
+        self.job.history.output.get(self.store, ticket, outcome)
+    }
+
+    fn in_memory(self) -> impl Iterator<Item = &'a Run> {
+        let unpacked = self.job.history.unpacked().iter().map(|run| &**run);
+        self.job.live.iter().chain(unpacked)
+    }
+
+    fn may_have_packed(self, filter: &RunFilter) -> bool {
+        let blocks = self.job.history.blocks();
+        blocks.highest_number() > 0
+            && blocks.latest_due() >= filter.since
+            && filter.admits_any(&[RunState::Succeeded])
+    }
+
+    /// The series that may have runs of that list.
+    fn singles(self, filter: &RunFilter) -> impl Iterator<Item = &'a SingleRuns> {
+        let all = self
+            .job
+            .history
+            .singles()
+            .iter()
+            .chain([self.job.timers.parked()]);
+        all.filter(|singles| {
+            !singles.is_empty()
+                && singles.latest_due() >= filter.since
+                && filter.admits_any(singles.series().states())
+        })
+    }
+}
+
+fn set_tail(attempt: &mut Attempt, tail: Box<str>) {
+    if let Some(outcome) = &mut attempt.outcome {
+        outcome.tail = tail;
+    }
+}
+
+impl<'a> Source<'a> {
+    const UNBOUNDED: Rank = (i64::MAX, u64::MAX);
+
+    fn in_memory(runs: impl Iterator<Item = &'a Run> + 'a) -> Source<'a> {
+        let runs: RunIter<'a> = Box::new(runs.map(Cow::Borrowed));
+        Source {
+            bound: Source::UNBOUNDED,
+            runs: runs.peekable(),
+        }
+    }
+
+    fn stored<I: Iterator<Item = Run> + 'a>(
+        bound: Rank,
+        open: impl FnOnce() -> I + 'a,
+    ) -> Source<'a> {
+        let runs: RunIter<'a> = Box::new(std::iter::once_with(open).flatten().map(Cow::Owned));
+        Source {
+            bound,
+            runs: runs.peekable(),
+        }
+    }
+}
+
+/// Highest rank first. A source is read only once its bound is the highest.
+fn merge<'a>(
+    mut sources: Vec<Source<'a>>,
+    rank: fn(&Run) -> Rank,
+) -> impl Iterator<Item = Cow<'a, Run>> {
+    std::iter::from_fn(move || {
+        loop {
+            let highest = (0..sources.len()).max_by_key(|index| sources[*index].bound)?;
+            let source = &mut sources[highest];
+            match source.runs.peek().map(|run| rank(run)) {
+                Some(next) if next >= source.bound => return source.runs.next(),
+                Some(next) => source.bound = next,
+                None => drop(sources.swap_remove(highest)),
+            }
+        }
+    })
+}
