@@ -108,7 +108,7 @@ impl Base for Counting {
         order: Order,
     ) -> Box<dyn Iterator<Item = Row> + 'a> {
         let rows = self.0.range(start, end, order);
-        Box::new(rows.inspect(|_| drop(self.1.fetch_add(1, Ordering::Relaxed))))
+        Box::new(rows.inspect(|_| _ = self.1.fetch_add(1, Ordering::Relaxed)))
     }
 }
 

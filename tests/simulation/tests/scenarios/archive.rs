@@ -36,6 +36,7 @@ fn eventful(seed: u64) -> World {
         "j",
         &format!("every = '100ms'; overlap = '{overlap}'; retries = 1; backoff = '2s'"),
     );
+    world.wait("1s");
     for step in 0..60 {
         world.run_for(random.span(Span::seconds(1)));
         let run = RunId {

@@ -152,6 +152,7 @@ fn after_30_days_only_the_audit_log_remembers_it_and_after_400_nothing_does() {
     world.trigger("j");
     world.wait("10s");
     delete(&mut world, "j");
+    world.wait("1s");
     world.age(Span::days(32));
     assert!(matches!(
         undelete(&mut world, "j", None),

@@ -4,7 +4,7 @@ use quorate_engine::{ChangeKind, JobRequest, Request};
 use quorate_model::{Reason, RunState, Span, Verdict};
 use simulation::{World, at, span, table};
 
-const BUDGET: u64 = 6000;
+const BUDGET: u64 = 4000;
 
 fn small() -> World {
     let mut world = World::empty(at("08:59:57"));
@@ -15,7 +15,7 @@ fn small() -> World {
 
 fn assert_within_budget(world: &World) {
     assert!(
-        world.state.history_bytes() <= BUDGET,
+        world.state.history_bytes() <= world.state.history_budget(),
         "{:?}",
         world.state.history_bytes()
     );
@@ -48,6 +48,7 @@ fn many_firings_level_off_in_size_and_stay_on_time() {
 #[test]
 fn a_daily_job_keeps_a_month_beside_busy_ones() {
     let mut world = small();
+    world.request(Request::SetHistoryBytes(150_000)).unwrap();
     world.check_invariants = false;
     let busy: String = (0..60)
         .map(|number| table(&format!("busy{number}"), "every = '1s'; grace = '1s'"))

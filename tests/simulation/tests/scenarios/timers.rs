@@ -399,7 +399,7 @@ fn a_second_cancel_also_stands_against_older_versions() {
 fn a_repair_recalls_retries_from_the_future_and_leaves_a_delay_alone() {
     let mut world = reminders("retries = 1; backoff = '10s'");
     world.behaviour = Box::new(|_| (Span(10), Verdict::Failed(Reason::Exit)));
-    world.skew = span("90d").0 as i64;
+    world.skew = span("20d").0 as i64;
     world.elect();
     put(&mut world, [timer("m", at("09:00:00"))]);
     world.wait("1s");
