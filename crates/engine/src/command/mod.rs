@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::cursor::CursorPosition;
+use crate::format::extensible;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Command {
@@ -29,6 +30,7 @@ pub enum CommandKind {
     /// A worker has started, come back or changed.
     Join {
         caller: Caller,
+        #[serde(with = "extensible")]
         profile: Arc<Profile>,
         draining: bool,
     },

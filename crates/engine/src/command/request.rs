@@ -10,11 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::alerts::outbox::DeliveryReport;
 use crate::audit::Target;
+use crate::format::extensible;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
     /// Answers `Applied`.
-    Apply(Apply),
+    Apply(#[serde(with = "extensible")] Apply),
     /// Answers `Done`, unless the job request says otherwise.
     Job {
         job: Key,
@@ -35,10 +36,10 @@ pub enum Request {
     /// Answers `Count`.
     RepairCursors,
     /// Refused while a token that has not expired has its name.
-    IssueToken(Token),
+    IssueToken(#[serde(with = "extensible")] Token),
     RevokeToken(Name),
     /// As `Apply`, but refused if it would touch a calendar, or a job that is not a handler job.
-    ApplyHandlers(Apply),
+    ApplyHandlers(#[serde(with = "extensible")] Apply),
     /// As `JobRequest::Delete`, but refused unless it is a handler job.
     DeleteHandlerJob {
         job: Key,
@@ -52,7 +53,7 @@ pub enum Request {
     /// Resumes the jobs that a restore paused. Answers `Count`.
     ResumeRestored,
     /// Answers `Declared`.
-    Declare(Declare),
+    Declare(#[serde(with = "extensible")] Declare),
     /// A node offers to send the destination's next message. `sender` is an id for the offer, so that it
     /// can be repeated. Answers `AlertMessage`.
     TakeAlert {

@@ -5,6 +5,7 @@ use quorate_protocol::{Poll, Update};
 use serde::{Deserialize, Serialize};
 
 use crate::command::request::Request;
+use crate::format::extensible;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum PeerRequest {
@@ -15,7 +16,7 @@ pub enum PeerRequest {
     /// The rest are of the leader. Gives `Result<Answer, Refusal>`.
     Request { by: Name, request: Request },
     /// Gives `Result<Work, WorkerRejection>`.
-    Poll(Poll),
+    Poll(#[serde(with = "extensible")] Poll),
     /// Gives `Result<Vec<Grant>, WorkerRejection>`.
     Update(Update),
     /// Gives `Result<(), Refusal>`.
@@ -29,6 +30,12 @@ pub enum PeerRequest {
         run: RunId,
         fence: Fence,
         offset: u64,
+    },
+    /// Of any node. Gives whether it keeps the copy.
+    KeepOutput {
+        fence: Fence,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
     },
 }
 

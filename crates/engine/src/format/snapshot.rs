@@ -14,6 +14,7 @@ use crate::audit::AuditLog;
 use crate::declarations::Declaration;
 use crate::deleted::DeletedJobs;
 use crate::events::{Event, EventLog};
+use crate::format::extensible;
 use crate::jobs::job::Job;
 use crate::state::State;
 use crate::tokens::{IssuedToken, SignOuts};
@@ -31,12 +32,12 @@ enum Part<'a> {
     End,
     Header(Box<Header>),
     Calendar(Cow<'a, Key>, Cow<'a, Calendar>),
-    Worker(Cow<'a, Worker>),
+    Worker(#[serde(with = "extensible")] Cow<'a, Worker>),
     Event(Cow<'a, Event>),
     Job(Arc<Job>),
     LiveRun(Cow<'a, Run>),
-    Namespace(Name, Namespace),
-    Token(Cow<'a, IssuedToken>),
+    Namespace(Name, #[serde(with = "extensible")] Namespace),
+    Token(#[serde(with = "extensible")] Cow<'a, IssuedToken>),
     SignOuts([u8; 32], Cow<'a, SignOuts>),
     Declaration(Cow<'a, Key>, Cow<'a, Declaration>),
     Alerts(Arc<Destination>, Arc<AlertQueue>),

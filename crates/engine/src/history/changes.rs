@@ -6,6 +6,7 @@ use itertools::Itertools;
 use quorate_model::{Name, RunId, Spec, Time, limits};
 use serde::{Deserialize, Serialize};
 
+use crate::format::extensible;
 use crate::store::journal::{Journal, Place};
 use crate::store::key::{OwnerId, Table};
 use crate::store::{Order, Row, Store, decode};
@@ -52,6 +53,10 @@ pub enum ChangeKind {
     },
     Undeleted,
 }
+
+/// An edit holds a definition, so it is stored as a definition is.
+#[derive(Serialize, Deserialize)]
+struct ChangeRow(#[serde(with = "extensible")] Change);
 
 /// A job's changes. Those that gave it a new revision are in a journal of their own, so that a flood
 /// of triggers does not slow the search for what the job was at some time.
@@ -122,7 +127,7 @@ impl ChangeLog {
                 (Time::MIN, place),
                 Order::Descending,
             );
-            rows.map(|(key, value)| (Place::of(&key), decode(&value)))
+            rows.map(|(key, value)| (Place::of(&key), decode::<ChangeRow>(&value).0))
         });
         revisions.merge_by(acts, |a, b| a.0 > b.0)
     }
@@ -157,7 +162,7 @@ impl ChangeLog {
             store,
             table.of(self.owner),
             self.last.advance(change.at),
-            change,
+            &ChangeRow(change.clone()),
         );
     }
 
@@ -179,7 +184,7 @@ impl ChangeLog {
 }
 
 fn changes_since(rows: impl Iterator<Item = Row>, since: Time) -> impl Iterator<Item = Change> {
-    let changes = rows.map(|(_, value)| decode::<Change>(&value));
+    let changes = rows.map(|(_, value)| decode::<ChangeRow>(&value).0);
     changes.filter(move |change| change.at >= since)
 }
 

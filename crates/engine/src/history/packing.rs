@@ -25,6 +25,7 @@ pub(super) struct Position {
 pub(super) struct Block {
     /// Of the newest run that was ever added.
     last: Position,
+    #[serde(with = "serde_bytes")]
     bytes: Vec<u8>,
 }
 

@@ -13,6 +13,7 @@ use crate::cursor::{Cursor, CursorPosition, LOOKAHEAD};
 use crate::deadline::Deadline;
 use crate::definition::{Attribution, Definition};
 use crate::effects::{Effect, TimedCause};
+use crate::format::extensible;
 use crate::history::History;
 use crate::history::changes::{Change, ChangeKind};
 use crate::runs::attempts::claim_lead;
@@ -27,6 +28,7 @@ use crate::timers::table::Timers;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
+    #[serde(with = "extensible")]
     pub(crate) definition: Definition,
     pub(crate) cursor: Cursor,
     pub(crate) live: LiveRuns,
