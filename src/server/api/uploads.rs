@@ -187,7 +187,7 @@ pub(super) async fn read(cluster: &Cluster, attempt: &Attempt, offset: u64) -> O
 }
 
 /// The first copy that has bytes at `offset`. Failing that, it is finished only if all copies are.
-async fn ask_all(cluster: &Cluster, fence: Fence, offset: u64) -> Option<Chunk> {
+pub(super) async fn ask_all(cluster: &Cluster, fence: Fence, offset: u64) -> Option<Chunk> {
     let nodes = cluster.node_names();
     let asks = nodes
         .iter()

@@ -48,6 +48,21 @@ impl PeerMessage for GetOutput {
     }
 }
 
+/// Asks any node to keep a copy of an attempt's finished output. The answer is whether it does.
+pub(crate) struct KeepOutput {
+    pub fence: Fence,
+    pub bytes: Vec<u8>,
+}
+
+impl PeerMessage for KeepOutput {
+    type Answer = bool;
+
+    fn into_request(self) -> PeerRequest {
+        let KeepOutput { fence, bytes } = self;
+        PeerRequest::KeepOutput { fence, bytes }
+    }
+}
+
 /// Asks the leader to fetch an attempt's log from its XXL-JOB executor. Offsets count lines.
 pub(crate) struct GetExecutorLog {
     pub run: RunId,
@@ -129,6 +144,7 @@ impl PeerMessage for ExecutorNotice {
 pub(crate) enum Incoming {
     Status(Responder<GetStatus>),
     Output(GetOutput, Responder<GetOutput>),
+    KeepOutput(KeepOutput, Responder<KeepOutput>),
     ExecutorLog(GetExecutorLog, Responder<GetExecutorLog>),
     ExecutorNotice(ExecutorNotice, Responder<ExecutorNotice>),
     /// Any other message, which the leader's term answers.
@@ -148,6 +164,9 @@ impl Incoming {
             }
             PeerRequest::ExecutorLog { run, fence, offset } => {
                 Incoming::ExecutorLog(GetExecutorLog { run, fence, offset }, Responder::new(raw))
+            }
+            PeerRequest::KeepOutput { fence, bytes } => {
+                Incoming::KeepOutput(KeepOutput { fence, bytes }, Responder::new(raw))
             }
             PeerRequest::Executors(notice) => Incoming::ExecutorNotice(notice, Responder::new(raw)),
             request => Incoming::ForLeader(request, raw),

@@ -25,6 +25,7 @@ impl LeaderTerm {
             }
             PeerRequest::Executors(_)
             | PeerRequest::ExecutorLog { .. }
+            | PeerRequest::KeepOutput { .. }
             | PeerRequest::NodeStatus
             | PeerRequest::Output { .. } => call.decline(),
         }

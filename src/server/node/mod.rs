@@ -5,6 +5,7 @@
 //! leadership, drains its worker, finishes its alerts and requests, and closes its replica last.
 
 pub mod config;
+mod output_copies;
 pub mod recovery;
 
 use std::sync::Arc;
@@ -27,7 +28,7 @@ use tracing::{info, warn};
 
 use crate::server::alerts::AlertSender;
 use crate::server::api;
-use crate::server::cluster::peer::{GetOutput, Incoming};
+use crate::server::cluster::peer::{GetOutput, Incoming, KeepOutput};
 use crate::server::cluster::{Cluster, DEADLINE};
 use crate::server::leader::Leader;
 use crate::server::xxl::{self, Executors};
@@ -101,6 +102,10 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
         executors,
     ));
     let watching = spawn(watch_disk(cluster.clone(), outputs.clone()));
+    let copying = spawn(output_copies::copy_outputs(
+        cluster.clone(),
+        outputs.clone(),
+    ));
     let leading = spawn(async move { leader.run().await });
     let profile = Profile {
         node: true,
@@ -140,7 +145,7 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
     if let Some(xxl) = xxl {
         xxl.await.ok();
     }
-    for task in [proxying, leading, answering, watching] {
+    for task in [proxying, leading, answering, watching, copying] {
         task.abort();
     }
     replica.shutdown().await;
@@ -248,6 +253,9 @@ async fn answer_peers(
                 }
                 Some(Incoming::Output(GetOutput { fence, offset }, responder)) => {
                     responder.answer(outputs.read(fence, offset).await)
+                }
+                Some(Incoming::KeepOutput(KeepOutput { fence, bytes }, responder)) => {
+                    responder.answer(outputs.keep_copy(fence, bytes).await)
                 }
                 Some(Incoming::ExecutorNotice(notice, responder)) => {
                     executors.on_notice(notice, responder).await

@@ -134,3 +134,24 @@ fn a_node_that_is_stopped_hands_over_and_waits_for_its_command() {
     assert!(cluster[leader].wait().success());
     assert_eq!(finished(&cluster, &run)["state"], "succeeded");
 }
+
+#[test]
+fn long_output_outlives_the_node_that_ran_it() {
+    let mut cluster = Cluster::start(3);
+    cluster.apply("[[job]]\nname = 'j'\nshell = 'seq 100000'");
+    let triggered = cluster.any().post("/v1/jobs/j/trigger", json!({})).ok();
+    let run = triggered["id"].as_str().unwrap();
+    let fence = finished(&cluster, run)["shards"][0]["attempts"][0]["fence"].take();
+    let expected = String::from_iter((1..=100_000).map(|line| format!("{line}\n")));
+    eventually("two nodes have it", || {
+        let file = |node: &support::Node| node.data_dir.join(format!("output/{fence}.out"));
+        let copies = cluster
+            .live()
+            .filter_map(|node| fs::read_to_string(file(node)).ok());
+        copies.filter(|text| *text == expected).count() == 2
+    });
+    let node = node_of(&cluster, run);
+    cluster[node].kill();
+    cluster.leader();
+    assert!(cluster.cli(&["logs", run]).ok() == expected);
+}

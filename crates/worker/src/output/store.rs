@@ -12,16 +12,20 @@ use parking_lot::Mutex;
 use quorate_model::Fence;
 use quorate_model::limits::{OUTPUT_CHUNK_BYTES, OUTPUT_STORE_BYTES};
 use quorate_protocol::Chunk;
+use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 
 /// What a file costs of the budget beyond its length. This also bounds the number of files.
 const FILE_OVERHEAD: u64 = 16 * 1024;
+/// Finished files that wait for their watcher. It is not told of any more.
+const WAITING_FILES: usize = 50_000;
 
 pub struct OutputStore {
     dir: PathBuf,
     budget: u64,
     index: Mutex<Index>,
     refusing_files: AtomicBool,
+    watcher: Mutex<Option<mpsc::Sender<Fence>>>,
 }
 
 /// Names one writer's entry. A later writer for the same fence replaces the entry, and from then
@@ -104,6 +108,7 @@ impl OutputStore {
             budget,
             index,
             refusing_files: false.into(),
+            watcher: Mutex::default(),
         }))
     }
 
@@ -140,6 +145,38 @@ impl OutputStore {
             bytes,
             next,
             finished: finished && next >= length,
+        })
+    }
+
+    /// All of an output that is kept here.
+    pub async fn read_all(&self, fence: Fence) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        loop {
+            let chunk = self.read(fence, bytes.len() as u64).await?;
+            if chunk.bytes.is_empty() {
+                return Some(bytes);
+            }
+            bytes.extend(chunk.bytes);
+        }
+    }
+
+    /// Names each output that is finished with a file from now on, apart from copies.
+    pub fn watch_finished_files(&self) -> mpsc::Receiver<Fence> {
+        let (sender, finished) = mpsc::channel(WAITING_FILES);
+        *self.watcher.lock() = Some(sender);
+        finished
+    }
+
+    pub(super) fn tell_watcher(&self, fence: Fence) {
+        if let Some(watcher) = &*self.watcher.lock() {
+            watcher.try_send(fence).ok();
+        }
+    }
+
+    /// Whether this host is writing that output, or has at least this much of it in a file.
+    pub(super) fn has(&self, fence: Fence, bytes: u64) -> bool {
+        self.index.lock().entries.get(&fence).is_some_and(|entry| {
+            !entry.finished || matches!(entry.content, Content::File { length } if length >= bytes)
         })
     }
 

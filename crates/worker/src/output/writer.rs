@@ -39,6 +39,8 @@ pub struct OutputWriter {
     head_closed: bool,
     /// The attempt has finished, and the store has all of its output in memory.
     whole_in_memory: bool,
+    /// It writes what another node has finished.
+    is_copy: bool,
     /// All output passes through this before any is counted or kept.
     mask: Option<Box<Mask>>,
 }
@@ -55,8 +57,19 @@ impl OutputStore {
             stored: 0,
             head_closed: false,
             whole_in_memory: false,
+            is_copy: false,
             mask: None,
         }
+    }
+
+    /// Keeps another node's finished output just as it is. Says whether this host has it now.
+    pub async fn keep_copy(self: &Arc<Self>, fence: Fence, bytes: Vec<u8>) -> bool {
+        if self.has(fence, bytes.len() as u64) {
+            return true;
+        }
+        let mut writer = self.writer(fence);
+        writer.is_copy = true;
+        writer.append(bytes, false).await
     }
 }
 
@@ -228,5 +241,8 @@ impl Drop for OutputWriter {
     fn drop(&mut self) {
         self.store
             .close(self.id, self.file.is_some(), self.whole_in_memory);
+        if self.file.is_some() && !self.is_copy {
+            self.store.tell_watcher(self.id.fence);
+        }
     }
 }

@@ -139,8 +139,8 @@ impl OutputReader {
         })
     }
 
-    /// Reads from where the output is kept: an XXL-JOB executor, the node that ran the attempt, or
-    /// the nodes that a remote worker uploaded to.
+    /// Reads from where the output is kept: an XXL-JOB executor, the node that ran the attempt or
+    /// the one that has a copy, or the nodes that a remote worker uploaded to.
     async fn fetch(&self, attempt: &Attempt, offset: u64) -> Option<Chunk> {
         let (cluster, fence) = (&self.context.cluster, attempt.fence);
         let on_executor = cluster.peek(|state| {
@@ -157,9 +157,12 @@ impl OutputReader {
             .iter()
             .any(|node| **node == *attempt.worker)
         {
-            return cluster
-                .ask(&attempt.worker, GetOutput { fence, offset }, DEADLINE)
-                .await?;
+            return match attempt.verdict {
+                None => {
+                    (cluster.ask(&attempt.worker, GetOutput { fence, offset }, DEADLINE)).await?
+                }
+                Some(_) => uploads::ask_all(cluster, fence, offset).await,
+            };
         }
         // Whether an upload is complete depends on how the attempt stands now.
         let now = cluster.peek(|state| self.find(state)).ok().flatten();
