@@ -1,6 +1,7 @@
 //! Measures real processes with default settings. Figures are taken at a receiver, which also counts
 //! what is missing or doubled. It prints Markdown.
 
+mod archive;
 mod firing;
 mod machine;
 mod peer;
@@ -37,6 +38,9 @@ pub struct Options {
     /// Pending timers for `timers`
     #[arg(long, default_value_t = 1_000_000)]
     timers: usize,
+    /// Finished runs for `archive`
+    #[arg(long, default_value_t = 2_000_000)]
+    runs: usize,
     /// Writes the chart of `capacity` to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
@@ -54,6 +58,7 @@ enum Part {
     Capacity,
     Failover,
     Timers,
+    Archive,
     Idle,
     Workers,
     Endurance,
@@ -76,6 +81,9 @@ fn main() {
     }
     if wanted(Part::Timers) {
         scale::timers(&options);
+    }
+    if wanted(Part::Archive) {
+        archive::archive(&options);
     }
     if wanted(Part::Idle) {
         scale::idle(&options);

@@ -18,7 +18,8 @@ const BURST: usize = 200_000;
 const COMMANDS: usize = 10_000;
 const TIME_LIMIT: Duration = Duration::from_secs(600);
 
-/// 16-byte keys and 64-byte payloads, in scattered order, from two callers.
+/// 16-byte keys and 64-byte payloads, from two callers. The keys of `pending` are random, and the
+/// others are the numbers that the receiver counts.
 fn put_timers(
     quorate: &Quorate,
     job: &str,
@@ -35,8 +36,15 @@ fn put_timers(
             let scattered =
                 (start..count.min(start + BATCH)).map(|place| first + place * 7919 % count);
             let timers = scattered.map(|number| {
+                let key = match job {
+                    "pending" => format!(
+                        "{:016x}",
+                        (number as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+                    ),
+                    _ => format!("{number:016}"),
+                };
                 format!(
-                    r#"{{"key":"{number:016}","at":"{}","payload":"{payload}"}}"#,
+                    r#"{{"key":"{key}","at":"{}","payload":"{payload}"}}"#,
                     rfc3339(at(number))
                 )
             });
@@ -113,6 +121,11 @@ pub fn timers(options: &Options) {
     println!(
         "| Peak memory of a node, MB | {:.0} |",
         usage::memory(&quorate.pids(), "VmHWM")
+    );
+    let stored = usage::disk(&quorate.cluster[0].data_dir.join("store"));
+    println!(
+        "| Bytes on disk for each timer | {:.0} |",
+        stored * 1e6 / count as f64
     );
 
     // Between firings, so that no attempt is in doubt.
