@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Seek;
-use std::path::Path;
+use std::io::{self, Seek, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
 
-use crate::error::StorageError;
-use crate::machine::{Machine, UntypedMachine};
+use crate::disk_space::{DiskSpace, free_bytes};
+use crate::error::{BackupError, NoQuorum, StorageError};
+use crate::machine::{DetachedState, Machine, Origin, UntypedMachine};
 use crate::secret::random;
 use crate::shutdown::Shutdown;
 use crate::snapshot::{Header, SnapshotReader, SnapshotWriter};
 use crate::storage::disk_log::DiskLog;
-use crate::storage::folder::{Folder, SNAPSHOT, StagedFile, publish};
+use crate::storage::folder::{Folder, SNAPSHOT, StagedFile, SyncingFile, publish};
 use crate::storage::recovery::{Replay, recover};
 use crate::storage::state::AppliedState;
 use crate::types::{Cluster, ClusterId, Member, SnapshotMeta, StoredMembership, initial_log_id};
@@ -53,23 +54,62 @@ impl<M: Machine> SavedState<M> {
 }
 
 impl Backup {
-    /// Writes the state as it is now to an unlinked file in the data folder.
+    /// Writes the state as it is now to an unlinked file in the data folder, unless that would take
+    /// from the disk's reserve.
     pub(crate) async fn write(
         state: Arc<AppliedState>,
-        data_dir: &Path,
-    ) -> Result<Self, StorageError> {
-        let written = blocking(move || {
-            let (header, frozen) = state.freeze();
-            let (_unlink_on_drop, mut file) = state.stage(&header, frozen)?;
-            let bytes = file.stream_position()?;
-            file.rewind()?;
-            Ok(Self { file, bytes })
-        });
-        written.await.map_err(StorageError::at(data_dir))
+        space: DiskSpace,
+    ) -> Result<Self, BackupError> {
+        let room = space.free.saturating_sub(space.reserve);
+        if state.usage().file_bytes > room {
+            return Err(BackupError::NoRoom { room });
+        }
+        blocking(move || {
+            let (header, frozen) = state.freeze().ok_or(NoQuorum)?;
+            let write = || {
+                let (_unlink_on_drop, mut file) = StagedFile::create(state.folder())?;
+                let out = AboveReserve {
+                    file: SyncingFile::new(file.try_clone()?),
+                    folder: state.folder().to_owned(),
+                    reserve: space.reserve,
+                };
+                let stop = state.shutdown.token().clone();
+                SnapshotWriter::write(out, &header, stop, |out| frozen.save(out))?;
+                let bytes = file.stream_position()?;
+                file.rewind()?;
+                io::Result::Ok(Self { file, bytes })
+            };
+            write().map_err(|error| match error.kind() {
+                io::ErrorKind::StorageFull => BackupError::NoRoom { room },
+                _ => StorageError::at(state.folder())(error).into(),
+            })
+        })
+        .await
     }
 }
 
-/// Checks every byte of a backup file, and returns the state in it. It blocks.
+/// The machine's files may be compressed, so only writing a backup shows whether it fits.
+struct AboveReserve {
+    file: SyncingFile,
+    folder: PathBuf,
+    reserve: u64,
+}
+
+impl Write for AboveReserve {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if free_bytes(&self.folder)?.saturating_sub(self.reserve) < bytes.len() as u64 {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+/// Checks every byte of a backup file, and returns the state in it, which may go on reading the
+/// file. It blocks.
 pub fn verify<M: Machine>(path: &Path) -> Result<SavedState<M>, StorageError> {
     let machine = RwLock::new(M::default());
     let header = read_backup(path, &machine)?;
@@ -80,7 +120,7 @@ fn read_backup(path: &Path, machine: &dyn UntypedMachine) -> Result<Header, Stor
     let read = || {
         let reader = SnapshotReader::open(File::open(path)?)?;
         let header = reader.header().clone();
-        machine.load(reader)?;
+        machine.swap(&mut *machine.load(reader, Origin::Backup(path))?);
         Ok(header)
     };
     read().map_err(|error| match StorageError::at(path)(error) {
@@ -111,7 +151,7 @@ fn read_folder(data_dir: &Path, machine: Arc<dyn UntypedMachine>) -> Result<Head
         Default::default(),
     );
     recover(&state, &DiskLog::open(data_dir)?, Replay::Everything)?;
-    Ok(state.freeze().0)
+    Ok(state.header())
 }
 
 /// Makes a blank data folder into a cluster of one that holds `state`, and returns the new
@@ -126,7 +166,8 @@ pub fn seed<M: Machine>(
         data_dir,
         name,
         founding_settings,
-        &RwLock::new(state.clone()),
+        M::FORMAT,
+        &mut state.clone(),
     )
 }
 
@@ -134,7 +175,8 @@ fn seed_folder(
     data_dir: &Path,
     name: &str,
     founding_settings: &str,
-    machine: &dyn UntypedMachine,
+    format: u16,
+    state: &mut dyn DetachedState,
 ) -> Result<String, StorageError> {
     let folder = Folder::open(data_dir, name)?;
     if folder.identity.cluster.is_some() {
@@ -151,17 +193,19 @@ fn seed_folder(
     let member = Member {
         name: name.to_owned(),
         address: String::new(),
-        format: machine.format(),
+        format,
     };
     let members = BTreeMap::from([(folder.identity.id, member)]);
     let meta = SnapshotMeta {
         last_log_id: Some(first),
         last_membership: StoredMembership::new(Some(first), members.into()),
     };
-    let write = || {
-        let header = Header::new(machine.format(), &cluster, &meta);
+    let mut write = || {
+        let header = Header::new(format, &cluster, &meta);
         let (staged, file) = StagedFile::create(data_dir)?;
-        SnapshotWriter::write(file, &header, Default::default(), machine.freeze())?;
+        SnapshotWriter::write(SyncingFile::new(file), &header, Default::default(), |out| {
+            state.save_checkpoint(data_dir, out)
+        })?;
         publish(staged.path(), &data_dir.join(SNAPSHOT))
     };
     write().map_err(StorageError::at(data_dir))?;

@@ -7,7 +7,7 @@ use bincode::config::Config;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::limits::DECODE_BYTES;
+use crate::limits::{DECODE_BYTES, MAX_FRAME_BYTES};
 
 /// Bytes that are not an encoding of the expected type.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -50,8 +50,13 @@ pub(crate) fn encode_onto<T: Serialize + ?Sized>(value: &T, bytes: &mut Vec<u8>)
 
 /// The first value in `bytes`, and its length.
 pub(crate) fn decode_prefix<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, usize), CodecError> {
-    bincode::serde::decode_from_slice(bytes, config())
-        .map_err(|error| CodecError(error.to_string()))
+    // Only a snapshot's block can be larger than a frame. Its checksum has vouched for the lengths
+    // in it, and a limit would refuse a state that this program had saved.
+    let decoded = match bytes.len() > MAX_FRAME_BYTES {
+        true => bincode::serde::decode_from_slice(bytes, bincode::config::standard()),
+        false => bincode::serde::decode_from_slice(bytes, config()),
+    };
+    decoded.map_err(|error| CodecError(error.to_string()))
 }
 
 /// For `#[serde(with)]` on [`Bytes`](bytes::Bytes), which it copies whole and not byte by byte.

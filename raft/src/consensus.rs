@@ -10,7 +10,8 @@ use openraft::async_runtime::WatchReceiver;
 use tokio::sync::watch;
 
 use crate::limits::{ELECTION_TIMEOUT_MIN, HEARTBEAT_INTERVAL, LEASE};
-use crate::storage::state::{AppliedState, StateMachine};
+use crate::storage::state::AppliedState;
+use crate::storage::state_machine::StateMachine;
 use crate::types::{Metrics, NodeId, StoredMembership, TypeConfig};
 use crate::wait::until;
 
@@ -30,16 +31,17 @@ impl RunningRaft {
 }
 
 pub(crate) struct Consensus {
-    own_format: u16,
+    /// The machine format of every command that this node writes.
+    pub format: u16,
     running: OnceLock<RunningRaft>,
     /// The index of the last entry that was applied. [`AppliedState`] advances it.
     pub applied: watch::Sender<u64>,
 }
 
 impl Consensus {
-    pub(crate) fn new(own_format: u16) -> Self {
+    pub(crate) fn new(format: u16) -> Self {
         Self {
-            own_format,
+            format,
             running: OnceLock::new(),
             applied: watch::Sender::default(),
         }
@@ -63,20 +65,13 @@ impl Consensus {
         self.metrics(|metrics| member_named(&metrics.membership_config, name))?
     }
 
-    /// The newest machine format that every member reads.
-    pub(crate) fn common_format(&self) -> u16 {
-        let common = self.metrics(|metrics| {
-            let members = metrics.membership_config.nodes();
-            members.fold(self.own_format, |least, (_, member)| {
-                least.min(member.format)
-            })
-        });
-        common.unwrap_or(self.own_format)
+    /// `None` until the node is in a cluster.
+    pub(crate) fn state(&self) -> Option<&Arc<AppliedState>> {
+        Some(&self.running()?.state)
     }
 
     pub(crate) fn snapshot_bytes(&self) -> u64 {
-        self.running()
-            .map_or(0, |running| running.state.snapshot_bytes())
+        self.state().map_or(0, |state| state.snapshot_bytes())
     }
 
     pub(crate) fn applied_index(&self) -> u64 {

@@ -50,8 +50,13 @@ pub enum StorageError {
 
 impl StorageError {
     /// For `map_err`: says where an I/O error happened, and what its kind means there.
-    pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Self + '_ {
+    /// An error that knows its place already keeps it.
+    pub fn at(path: &Path) -> impl Fn(io::Error) -> Self + '_ {
         move |error| {
+            let error = match error.downcast() {
+                Ok(placed) => return placed,
+                Err(error) => error,
+            };
             let (path, cause) = (path.to_owned(), error.to_string());
             // sled puts a trail of its own source lines before the cause.
             let cause = cause.rsplit(" -> ").next().unwrap_or_default().to_owned();
@@ -68,7 +73,14 @@ impl StorageError {
     }
 }
 
-pub(crate) fn damaged(cause: impl Into<String>) -> io::Error {
+impl From<StorageError> for io::Error {
+    fn from(error: StorageError) -> Self {
+        Self::other(error)
+    }
+}
+
+/// An error that [`StorageError::at`] reports as damage.
+pub fn damaged(cause: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause.into())
 }
 
@@ -142,6 +154,12 @@ pub enum MembershipError {
 pub enum BackupError {
     #[error(transparent)]
     NoQuorum(#[from] NoQuorum),
+    #[error(
+        "a backup is written to the node's disk first, and does not fit in the {} MiB that are \
+         free beyond its reserve. Make room, or ask another node",
+        room >> 20
+    )]
+    NoRoom { room: u64 },
     #[error(transparent)]
     Storage(#[from] StorageError),
 }

@@ -14,12 +14,13 @@
 //! | `forward`, `handler` | sending a request to a member, and answering one |
 //! | `membership` | founding, joining, removal, and pings between members |
 //! | `replication`, `compaction` | sending entries and snapshots, and keeping the log short |
+//! | `transfer` | streaming a whole snapshot, at both ends |
 //! | `leadership`, `term` | who leads, and the right to write |
 //! | `net` | requests and responses over mutual TLS |
 //! | `consensus`, `local` | the openraft instance, and who this node is |
 //! | `backup`, `disk_space` | copies of the state, and the disk reserve |
 //! | `storage` | the data folder: identity, log and snapshot |
-//! | `machine`, `snapshot`, `frame` | the application's state, and its form on disk |
+//! | `machine`, `usage`, `snapshot`, `frame` | the application's state, its size, and its form on disk |
 //!
 //! The other modules are shared types and helpers.
 //!
@@ -60,7 +61,9 @@ mod snapshot;
 mod status;
 mod storage;
 mod term;
+mod transfer;
 mod types;
+mod usage;
 mod wait;
 
 pub use backup::{Backup, SavedState, read_state, seed, verify};
@@ -68,13 +71,14 @@ pub use config::Config;
 pub use disk_space::DiskSpace;
 pub use error::{
     AskError, BackupError, FatalError, MembershipError, NoQuorum, StartError, StorageError,
-    WriteError,
+    WriteError, damaged,
 };
 pub use handler::IncomingRequest;
 pub use limits::MAX_COMMAND_BYTES;
-pub use machine::Machine;
+pub use machine::{Machine, Origin};
 pub use replica::Replica;
 pub use secret::{Secret, ShortSecret};
 pub use snapshot::{SnapshotReader, SnapshotWriter};
 pub use status::{MemberStatus, Status};
 pub use term::Term;
+pub use usage::Usage;

@@ -10,7 +10,7 @@ pub const MAX_COMMAND_BYTES: usize = 16 * MIB;
 pub(crate) const MAX_REQUEST_BYTES: usize = 48 * MIB;
 /// The most members of one cluster. Every member votes, so each one slows every commit.
 pub(crate) const MAX_MEMBERS: usize = 9;
-/// The largest frame on a connection, and the largest record in a snapshot.
+/// The largest frame on a connection.
 pub(crate) const MAX_FRAME_BYTES: usize = 64 * MIB;
 /// The decoder's allocation limit. bincode counts a one-byte integer as eight bytes, so a lower
 /// limit could refuse an entry that was already committed.
@@ -25,6 +25,19 @@ pub(crate) const TAIL_BYTES: usize = 4 * MIB;
 pub(crate) const ENTRY_OVERHEAD_BYTES: usize = 256;
 /// The least log that is worth a snapshot, unless the configuration says otherwise.
 pub(crate) const SNAPSHOT_LOG_BYTES: u64 = 64 * MIB as u64;
+/// The least memory in changes that leads to a checkpoint, however short the log.
+pub(crate) const CHECKPOINT_BYTES: u64 = 32 * MIB as u64;
+/// With this many checkpoints' worth of changes in memory, the leader should hold back new data.
+pub(crate) const BACKLOG_CHECKPOINTS: u64 = 3;
+/// With this many waiting for the next checkpoint, applying waits for the one that is under way.
+pub(crate) const MAX_BACKLOG_CHECKPOINTS: u64 = 4;
+/// The most disk space that is kept free for rewriting the machine's files.
+pub(crate) const MAX_COMPACTION_BYTES: u64 = 1024 * MIB as u64;
+/// A large file is synced this often, because one huge sync at its end would stall the log's syncs.
+pub(crate) const SYNC_BYTES: usize = 4 * MIB;
+/// The largest part of a snapshot that is sent at once, and how many may wait at either end.
+pub(crate) const SNAPSHOT_PART_BYTES: usize = MIB;
+pub(crate) const QUEUED_SNAPSHOT_PARTS: usize = 4;
 /// A larger request takes a connection of its own, so that small ones do not queue behind it.
 pub(crate) const SMALL_REQUEST_BYTES: usize = 64 * 1024;
 /// How many incoming requests may wait for the application to take them.

@@ -14,7 +14,7 @@ pub(crate) struct LocalNode {
     pub id: NodeId,
     /// A random number that tells this process from another on a copy of the data folder.
     pub incarnation: u64,
-    /// The newest machine format that this program reads.
+    /// The machine format of this program. It works only with nodes of the same.
     pub format: u16,
     /// Empty while the node is blank.
     pub cluster: OnceLock<Cluster>,

@@ -38,7 +38,9 @@ use crate::storage::disk_log::DiskLog;
 use crate::storage::folder::Folder;
 use crate::storage::log::{Log, LogThread};
 use crate::storage::recovery::{Replay, recover};
-use crate::storage::state::{AppliedState, StateMachine};
+use crate::storage::state::AppliedState;
+use crate::storage::state_machine::StateMachine;
+use crate::transfer::Transfers;
 use crate::types::{Cluster, EntryRecord, Membership, Payload, initial_log_id};
 use crate::wait::{blocking, retry_while_held};
 
@@ -54,8 +56,8 @@ pub(crate) struct Node {
     pub shutdown: Shutdown,
     /// Cancelled once the port and the data folder are free.
     pub stopped: CancellationToken,
+    pub pinger: Arc<Pinger>,
     machine: Arc<dyn UntypedMachine>,
-    pinger: Arc<Pinger>,
     server: Arc<Server>,
 }
 
@@ -109,11 +111,7 @@ impl Node {
         ));
         let label = machine.founding_settings_label();
         let founding = Arc::new(Founding::new(local.clone(), transport.clone(), label));
-        let changes = Arc::new(MembershipChanges::new(
-            consensus.clone(),
-            leadership.clone(),
-            peers.clone(),
-        ));
+        let changes = Arc::new(MembershipChanges::new(leadership.clone(), peers.clone()));
         let pinger = Arc::new(Pinger {
             local: local.clone(),
             transport: transport.clone(),
@@ -233,10 +231,12 @@ impl Node {
         let (log, thread) =
             Log::start(disk, self.shutdown.clone()).map_err(FatalError::internal)?;
         *log_thread = Some(thread);
+        let transfers = Arc::new(Transfers::default());
         let network = Network {
             peers: self.peers.clone(),
             leadership: self.leadership.clone(),
-            shutdown: self.shutdown.clone(),
+            state: state.clone(),
+            transfers: transfers.clone(),
         };
         let machine = StateMachine(state.clone());
         let raft = Raft::new(self.local.id, raft_config(), network, log, machine).await;
@@ -245,12 +245,14 @@ impl Node {
             .set_running(raft.map_err(FatalError::internal)?, state);
         let applied = self.consensus.applied.subscribe();
         tokio::select! {
-            fatal = self.leadership.monitor(&running.raft) => Err(fatal),
-            () = self.pinger.ping_members(&running.raft) => Ok(()),
-            () = self.pinger.announce_while_members_missing(running) => Ok(()),
-            () = self.changes.reconcile(running) => Ok(()),
-            () = compact(&self.local, running, &self.peers, applied) => Ok(()),
+                   fatal = self.leadership.monitor(&running.raft) => Err(fatal),
+                   () = self.pinger.ping_members(&running.raft) => Ok(()),
+                   () = self.pinger.announce_while_members_missing(running) => Ok(()),
+                   () = self.changes.reconcile(running) => Ok(()),
+                   fault = compact(&self.local, running, &self.peers, &transfers, applied) => {
+        Err(fault.into())
         }
+               }
     }
 }
 

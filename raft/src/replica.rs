@@ -12,12 +12,15 @@ use tokio_util::sync::DropGuard;
 use crate::backup::Backup;
 use crate::config::Config;
 use crate::disk_space::DiskSpace;
-use crate::error::{AskError, BackupError, FatalError, MembershipError, NoQuorum, StartError};
+use crate::error::{
+    AskError, BackupError, FatalError, MembershipError, NoQuorum, StartError, StorageError,
+};
 use crate::handler::IncomingRequest;
 use crate::machine::{Machine, UntypedMachine};
 use crate::node::Node;
 use crate::status::Status;
 use crate::term::{Term, UntypedTerm};
+use crate::wait::until;
 
 /// One node's copy of the machine. It is cheap to clone, and the node stops when the last clone is
 /// dropped.
@@ -47,8 +50,8 @@ impl<M: Machine> Replica<M> {
     pub fn copy(&self) -> (M, u64) {
         let consensus = &self.untyped.node.consensus;
         let copy = || (self.read(M::clone), consensus.applied_index());
-        match consensus.running() {
-            Some(running) => running.state.with_apply_paused(copy),
+        match consensus.state() {
+            Some(state) => state.with_apply_paused(copy),
             None => (M::default(), 0),
         }
     }
@@ -74,9 +77,15 @@ impl<M: Machine> Replica<M> {
         Some(cluster.founding_settings.clone())
     }
 
-    /// The newest [`Machine::FORMAT`] that every member reads.
-    pub fn format(&self) -> u16 {
-        self.untyped.node.consensus.common_format()
+    /// Whether this node has no quorum, and some members answer in an older [`Machine::FORMAT`].
+    pub fn awaits_upgrades(&self) -> bool {
+        self.untyped.node.pinger.awaited_upgrades().is_some()
+    }
+
+    /// Waits while the machine's changes are coming faster than checkpoints write them. The leader
+    /// calls it before a write that adds data, so that memory stays bounded.
+    pub async fn checkpoints_caught_up(&self) {
+        self.untyped.checkpoints_caught_up().await;
     }
 
     /// Resolves when this node leads, and has committed and applied an entry of its term.
@@ -195,15 +204,21 @@ impl UntypedReplica {
     fn status(&self) -> Status {
         let node = &self.node;
         let leader = node.leadership.leader_name();
-        let waiting = node.founding.waiting_reason();
+        let waiting = (node.founding.waiting_reason()).or_else(|| node.pinger.awaited_upgrades());
         Status::collect(&node.local, &node.consensus, &node.peers, leader, waiting)
     }
 
     fn disk_space(&self) -> std::io::Result<DiskSpace> {
-        DiskSpace::measure(
-            &self.node.local.config,
-            self.node.consensus.snapshot_bytes(),
-        )
+        let state = self.node.consensus.state();
+        DiskSpace::measure(&self.node.local.config, state.map(Arc::as_ref))
+    }
+
+    fn checkpoints_caught_up(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            if let Some(state) = self.node.consensus.state() {
+                until(&state.usage, |usage| (!usage.has_backlog()).then_some(())).await;
+            }
+        })
     }
 
     fn remove<'a>(&'a self, name: &'a str) -> BoxFuture<'a, Result<(), MembershipError>> {
@@ -217,8 +232,11 @@ impl UntypedReplica {
     fn backup(&self, within: Duration) -> BoxFuture<'_, Result<Backup, BackupError>> {
         Box::pin(async move {
             self.read_barrier(within).await?;
-            let state = self.node.consensus.running().ok_or(NoQuorum)?.state.clone();
-            Ok(Backup::write(state, &self.node.local.config.data_dir).await?)
+            let state = self.node.consensus.state().ok_or(NoQuorum)?;
+            let space = self
+                .disk_space()
+                .map_err(StorageError::at(state.folder()))?;
+            Backup::write(state.clone(), space).await
         })
     }
 

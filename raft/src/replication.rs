@@ -11,26 +11,25 @@ use openraft::raft::{
     AppendEntriesRequest, AppendError, AppendResult, ConflictHint, SnapshotResponse,
     TransferLeaderRequest, TransferLeaderResponse, VoteRequest, VoteResponse,
 };
-use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use openraft::{LogIdOptionExt, RaftNetworkFactory, RaftNetworkV2};
 
-use crate::error::StorageError;
 use crate::leadership::Leadership;
 use crate::limits::BATCHES_IN_FLIGHT;
 use crate::net::connection::Connection;
 use crate::net::peer::{Peer, Peers};
 use crate::net::wire::{Request, Response, TrafficClass};
-use crate::shutdown::Shutdown;
-use crate::snapshot::read_checked_frame;
-use crate::storage::state::{Snapshot, SnapshotFile};
+use crate::storage::state::AppliedState;
+use crate::storage::state_machine::{Snapshot, SnapshotData};
+use crate::transfer::{OutgoingSnapshot, Transfers};
 use crate::types::{EntryRecord, Member, NodeId, TypeConfig, Vote};
-use crate::wait::blocking;
 
 type RpcResult<T> = Result<T, RPCError<TypeConfig>>;
 
 pub(crate) struct Network {
     pub peers: Arc<Peers>,
     pub leadership: Arc<Leadership>,
-    pub shutdown: Shutdown,
+    pub state: Arc<AppliedState>,
+    pub transfers: Arc<Transfers>,
 }
 
 impl Network {
@@ -38,7 +37,8 @@ impl Network {
         PeerClient {
             peer: self.peers.get_or_insert(target, member),
             leadership: self.leadership.clone(),
-            shutdown: self.shutdown.clone(),
+            state: self.state.clone(),
+            transfers: self.transfers.clone(),
             append_class,
         }
     }
@@ -61,7 +61,8 @@ impl RaftNetworkFactory<TypeConfig> for Network {
 pub(crate) struct PeerClient {
     peer: Arc<Peer>,
     leadership: Arc<Leadership>,
-    shutdown: Shutdown,
+    state: Arc<AppliedState>,
+    transfers: Arc<Transfers>,
     /// Heartbeats are appends too, but go on the control connection so that no entries delay them.
     append_class: TrafficClass,
 }
@@ -121,14 +122,17 @@ impl PeerClient {
         }
     }
 
-    /// Sends one block at a time, each checked as it is read, so that a damaged file stops this
-    /// node and not the receiver.
+    /// What is sent may be newer than `snapshot`. openraft then goes on with the entries after
+    /// `snapshot`, and the follower skips those that it has.
     async fn send_snapshot(
         &self,
         vote: Vote,
-        data: SnapshotFile,
+        snapshot: Snapshot,
     ) -> Result<Vote, Unreachable<TypeConfig>> {
-        let closed = self.shutdown.token().child_token();
+        let SnapshotData::File(file) = snapshot.snapshot else {
+            return Err(unreachable("it is not this node's snapshot"));
+        };
+        let closed = self.state.shutdown.token().child_token();
         let connection = self
             .peer
             .connect_exclusive(TrafficClass::Bulk, closed)
@@ -136,24 +140,16 @@ impl PeerClient {
         let connection = connection.map_err(unreachable)?;
         let _close = connection.closed.clone().drop_guard();
         tracing::info!("sending a snapshot to {}", self.peer.member().name);
-        let file = Arc::new(data.file);
-        loop {
-            let file = file.clone();
-            let read = blocking(move || read_checked_frame(&file)).await;
-            let (frame, last) = read.map_err(|error| {
-                unreachable(
-                    self.shutdown
-                        .fail_storage(StorageError::at(&data.path)(error)),
-                )
-            })?;
-            match connection
-                .request(Request::SnapshotPart(frame.into()))
-                .await
-            {
-                Response::Done if last => break,
+        let _hold = (self.transfers).hold_log_after(snapshot.meta.last_log_id.index().unwrap_or(0));
+        let mut outgoing = OutgoingSnapshot::start(self.state.clone(), file, vote);
+        while let Some(part) = outgoing.parts.recv().await {
+            match connection.request(Request::SnapshotPart(part)).await {
                 Response::Done => {}
                 other => return Err(unexpected(other)),
             }
+        }
+        if !outgoing.is_whole().await {
+            return Err(unreachable("the snapshot was cut short"));
         }
         match connection.request(Request::SnapshotEnd(vote)).await {
             Response::Installed(vote) => Ok(vote),
@@ -163,7 +159,7 @@ impl PeerClient {
 }
 
 impl RaftNetworkV2<TypeConfig> for PeerClient {
-    type SnapshotData = SnapshotFile;
+    type SnapshotData = SnapshotData;
 
     async fn append_entries(
         &mut self,
@@ -224,7 +220,7 @@ impl RaftNetworkV2<TypeConfig> for PeerClient {
         _: RPCOption,
     ) -> Result<SnapshotResponse<TypeConfig>, StreamingError<TypeConfig>> {
         tokio::select! {
-            sent = self.send_snapshot(vote, snapshot.snapshot) => Ok(SnapshotResponse::new(sent?)),
+            sent = self.send_snapshot(vote, snapshot) => Ok(SnapshotResponse::new(sent?)),
             closed = cancel => Err(closed.into()),
         }
     }

@@ -1,17 +1,16 @@
 //! The listening end: answers each connection's hello, and then its requests, concurrently.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use bytes::Bytes;
 use tokio::io::BufReader;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 use tokio::time::{sleep, timeout};
 
 use crate::consensus::Consensus;
-use crate::error::{FatalError, StorageError};
+use crate::error::{FatalError, MembershipError, StorageError};
 use crate::forward::Forwarder;
 use crate::handler::RequestHandler;
 use crate::limits::{ANSWER_TIMEOUT, KEEPALIVE_INTERVAL, TICK};
@@ -23,10 +22,9 @@ use crate::net::wire::{
     self, Hello, HelloReply, Introduction, Purpose, Refusal, Request, Response,
 };
 use crate::shutdown::Shutdown;
-use crate::storage::folder::StagedFile;
-use crate::storage::state::SnapshotFile;
+use crate::storage::state_machine::{Snapshot, SnapshotData};
+use crate::transfer::IncomingSnapshot;
 use crate::types::{Cluster, Vote};
-use crate::wait::blocking;
 
 pub(crate) struct Server {
     pub local: Arc<LocalNode>,
@@ -86,17 +84,29 @@ impl Server {
 
     async fn answer_hello(&self, hello: &Hello) -> Result<HelloReply, Refusal> {
         let from = &hello.from;
+        let own_name = &self.local.config.name;
+        // A cluster that counts this node as a member does so whatever its format.
+        if let Purpose::Requests {
+            cluster, id, name, ..
+        } = &hello.purpose
+            && *id != self.local.id
+            && name == own_name
+        {
+            self.checks.handle_claim(*cluster, &from.member.address);
+        }
+        let (own, its) = (self.local.format, from.member.format);
+        if own != its {
+            // Every release decodes this refusal.
+            return Err(Refusal::NotAdmitted(MembershipError::Outdated {
+                needed: own.max(its),
+                known: own.min(its),
+            }));
+        }
         match &hello.purpose {
             Purpose::Identify => {}
             Purpose::Join => return self.request_admission(from).await.map(HelloReply::Admitted),
             Purpose::Announce => self.checks.verify_member(from).await?,
-            Purpose::Requests {
-                cluster, id, name, ..
-            } => {
-                let own_name = &self.local.config.name;
-                if *id != self.local.id && name == own_name {
-                    self.checks.handle_claim(*cluster, &from.member.address);
-                }
+            Purpose::Requests { id, .. } => {
                 self.checks.verify_member(from).await?;
                 if *id != self.local.id {
                     return Err(Refusal::OtherMember(own_name.clone()));
@@ -155,8 +165,8 @@ async fn serve_connection(
 struct InboundConnection {
     server: Arc<Server>,
     from: Introduction,
-    /// The snapshot that is arriving. If the connection breaks, the partial file is deleted.
-    snapshot: Mutex<Option<(StagedFile, File)>>,
+    /// The snapshot that is arriving. If the connection breaks, what came of it is deleted.
+    snapshot: Mutex<Option<IncomingSnapshot>>,
 }
 
 impl InboundConnection {
@@ -164,9 +174,7 @@ impl InboundConnection {
         let server = self.server.clone();
         let stored = match request {
             Request::Ping => return server.checks.answer_ping(&self.from),
-            Request::SnapshotPart(bytes) => {
-                blocking(move || self.store_snapshot_part(&bytes)).await
-            }
+            Request::SnapshotPart(part) => self.load_snapshot_part(part).await,
             Request::SnapshotEnd(vote) => self.install_snapshot(vote).await,
             other => return server.handler.respond(other).await,
         };
@@ -177,25 +185,30 @@ impl InboundConnection {
         })
     }
 
-    fn store_snapshot_part(&self, bytes: &[u8]) -> io::Result<Response> {
-        let mut snapshot = self.snapshot.lock();
-        let (_, file) = match &mut *snapshot {
-            Some(begun) => begun,
-            none => none.insert(StagedFile::create(&self.server.local.config.data_dir)?),
+    async fn load_snapshot_part(&self, part: Bytes) -> io::Result<Response> {
+        let Some(state) = self.server.consensus.state() else {
+            return Ok(Response::Declined);
         };
-        file.write_all(bytes)?;
+        let mut snapshot = self.snapshot.lock().await;
+        let incoming = (snapshot.take()).unwrap_or_else(|| IncomingSnapshot::start(state.clone()));
+        if !incoming.add(part).await {
+            return incoming.finish().await.map(|_| Response::Declined);
+        }
+        *snapshot = Some(incoming);
         Ok(Response::Done)
     }
 
     async fn install_snapshot(&self, vote: Vote) -> io::Result<Response> {
-        let received = self.snapshot.lock().take();
-        let (Some((staged, file)), Some(running)) = (received, self.server.consensus.running())
-        else {
+        let incoming = self.snapshot.lock().await.take();
+        let (Some(incoming), Some(running)) = (incoming, self.server.consensus.running()) else {
             return Ok(Response::Declined);
         };
-        let path = staged.path().to_owned();
-        let snapshot = blocking(move || file.sync_all().and_then(|()| SnapshotFile::open(&path)));
-        let installed = running.raft.install_full_snapshot(vote, snapshot.await?);
+        let received = incoming.finish().await?;
+        let snapshot = Snapshot {
+            meta: received.meta.clone(),
+            snapshot: SnapshotData::Received(received),
+        };
+        let installed = running.raft.install_full_snapshot(vote, snapshot);
         let Ok(installed) = installed.await else {
             return Ok(Response::Unknown);
         };

@@ -35,7 +35,7 @@ impl Shutdown {
     /// Stops the node because of a storage fault, and returns the fault as openraft takes it.
     pub(crate) fn fail_storage(&self, error: StorageError) -> io::Error {
         self.fail(error.clone().into());
-        io::Error::other(error)
+        error.into()
     }
 
     /// Never resolves if the node was stopped on request.

@@ -17,7 +17,7 @@ pub struct Status {
     pub has_quorum: bool,
     /// In order of name.
     pub members: Vec<MemberStatus>,
-    /// What keeps this node from founding or joining.
+    /// What keeps this node from founding or joining, or whose upgrade it waits for.
     pub waiting: Option<String>,
     pub term: u64,
     /// The index of the last entry that this node knows to be committed.
@@ -38,7 +38,7 @@ pub struct MemberStatus {
     pub reachable: bool,
     /// How many entries the member lacks. Only the leader knows.
     pub lag: Option<u64>,
-    /// The newest [`Machine::FORMAT`](crate::Machine::FORMAT) that the member reads.
+    /// The member's [`Machine::FORMAT`](crate::Machine::FORMAT), as the leader last recorded it.
     pub format: u16,
 }
 

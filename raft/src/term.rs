@@ -70,7 +70,7 @@ pub(crate) struct UntypedTerm {
 impl UntypedTerm {
     fn write(&self, encoded: Vec<u8>) -> BoxFuture<'_, Result<Reply, WriteError>> {
         Box::pin(self.write_command(Command {
-            format: self.consensus.common_format(),
+            format: self.consensus.format,
             bytes: encoded.into(),
         }))
     }

@@ -41,7 +41,7 @@ pub(crate) fn initial_log_id(index: u64) -> LogId {
 /// One of the application's commands, encoded.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Command {
-    /// The newest machine format that every member could read when the command was written.
+    /// The machine format of the program that wrote it.
     pub format: u16,
     #[serde(with = "codec::blob")]
     pub bytes: Bytes,
@@ -70,7 +70,7 @@ pub(crate) struct Reply {
 pub(crate) struct Member {
     pub name: String,
     pub address: String,
-    /// The newest machine format that its program reads.
+    /// The machine format of its program.
     pub format: u16,
 }
 

@@ -9,7 +9,7 @@ use openraft::{ChangeMembers, LogIdOptionExt, Precondition};
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{sleep, timeout};
 
-use crate::consensus::{Consensus, RunningRaft, member_named};
+use crate::consensus::{RunningRaft, member_named};
 use crate::error::MembershipError;
 use crate::leadership::{Leadership, live_followers};
 use crate::limits::{ANSWER_TIMEOUT, IDLE_TICK, MAX_MEMBERS, TICK};
@@ -19,7 +19,6 @@ use crate::term::UntypedTerm;
 use crate::types::{Member, NodeId, StoredMembership};
 
 pub(crate) struct MembershipChanges {
-    consensus: Arc<Consensus>,
     leadership: Arc<Leadership>,
     peers: Arc<Peers>,
     /// Held for the whole of a change, including the checks that it depends on.
@@ -29,13 +28,8 @@ pub(crate) struct MembershipChanges {
 }
 
 impl MembershipChanges {
-    pub(crate) fn new(
-        consensus: Arc<Consensus>,
-        leadership: Arc<Leadership>,
-        peers: Arc<Peers>,
-    ) -> Self {
+    pub(crate) fn new(leadership: Arc<Leadership>, peers: Arc<Peers>) -> Self {
         Self {
-            consensus,
             leadership,
             peers,
             change_lock: Mutex::default(),
@@ -99,10 +93,6 @@ impl MembershipChanges {
     ) -> Result<u64, MembershipError> {
         let change = self.begin().await?;
         let name = member.name.clone();
-        let (known, needed) = (member.format, self.consensus.common_format());
-        if known < needed {
-            return Err(MembershipError::Outdated { needed, known });
-        }
         // A request to join that a partition held up can arrive after its node has come and gone.
         if change.current.get_node(&id).is_none() && self.ever_members.lock().contains(&id) {
             return Err(MembershipError::Removed(name));

@@ -122,8 +122,13 @@ impl Pinger {
     /// members have moved, their recorded addresses are useless, and they meet through their new
     /// lists. Never returns.
     pub(crate) async fn announce_while_members_missing(&self, running: &RunningRaft) {
-        let mut throttle = LogThrottle::default();
+        let (mut throttle, mut upgrade_throttle) = (LogThrottle::default(), LogThrottle::default());
         loop {
+            if let Some(reason) = self.awaited_upgrades()
+                && upgrade_throttle.should_log(&reason)
+            {
+                tracing::info!("waiting: {reason}");
+            }
             let membership = running.metrics(|metrics| metrics.membership_config.clone());
             let all_answer = membership
                 .nodes()
@@ -146,6 +151,14 @@ impl Pinger {
                 }
             }
             sleep(PING_INTERVAL).await;
+        }
+    }
+
+    /// Whom this node waits for, if it has no quorum and some members run an older format.
+    pub(crate) fn awaited_upgrades(&self) -> Option<String> {
+        match self.leadership.leader_name() {
+            Some(_) => None,
+            None => self.peers.awaited_upgrades(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The other members: where each is now, whether it answers, and the connections to it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -89,6 +89,20 @@ impl Peers {
             || answered.is_some_and(|at| at.elapsed() < PING_INTERVAL + ANSWER_TIMEOUT)
     }
 
+    /// Says whom this node waits for, if some members have just answered in an older format.
+    pub(crate) fn awaited_upgrades(&self) -> Option<String> {
+        let peers = Vec::from_iter(self.by_id.lock().values().cloned());
+        let older = peers.iter().filter_map(|peer| {
+            let state = peer.state.lock();
+            let is_recent = state.seen_older?.elapsed() < PING_INTERVAL + ANSWER_TIMEOUT;
+            is_recent.then(|| state.member.name.clone())
+        });
+        let names = Vec::from_iter(BTreeSet::from_iter(older)).join(", ");
+        (!names.is_empty()).then(|| {
+            format!("this node is upgraded, and carries on once a majority is. Not upgraded yet: {names}")
+        })
+    }
+
     /// Pings a member now. It is always true of this node.
     pub(crate) async fn answers_ping(&self, id: NodeId, within: Duration) -> bool {
         match self.get(id) {
@@ -105,6 +119,8 @@ struct PeerState {
     in_membership: Option<Member>,
     incarnation: Option<u64>,
     last_answer: Option<Instant>,
+    /// When it last turned out to run an older format, unless it has answered in this one since.
+    seen_older: Option<Instant>,
     /// Cancelling this closes the connection in every slot.
     connections: CancellationToken,
 }
@@ -177,9 +193,14 @@ impl Peer {
             name,
             class,
         };
-        let (stream, _) = self.transport.dial(&address, purpose).await?;
-        self.state.lock().last_answer = Some(Instant::now());
-        Ok(stream)
+        let dialled = self.transport.dial(&address, purpose).await;
+        let (mut state, now) = (self.state.lock(), Some(Instant::now()));
+        match &dialled {
+            Ok(_) => (state.last_answer, state.seen_older) = (now, None),
+            Err(DialError::OlderFormat(_)) => state.seen_older = now,
+            Err(_) => {}
+        }
+        Ok(dialled?.0)
     }
 
     /// Returns the control connection, if the peer answered on it.

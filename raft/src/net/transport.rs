@@ -1,5 +1,6 @@
 //! Opening connections in either direction, with a plain reason for each way that a dial can fail.
 
+use std::cmp::Ordering;
 use std::io;
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use super::tls::Tls;
 use super::wire::{
     self, Hello, HelloReply, Introduction, JoinState, Purpose, Refusal, TrafficClass,
 };
+use crate::error::MembershipError;
 use crate::limits::{ANSWER_TIMEOUT, CONNECT_TIMEOUT, HANDSHAKE_TIMEOUT, RESOLVE_TIMEOUT};
 use crate::local::LocalNode;
 use crate::types::NodeId;
@@ -33,6 +35,10 @@ pub(crate) enum DialError {
     WrongSecret,
     #[error("runs a version that speaks another protocol")]
     OtherProtocol,
+    #[error("runs an older version, of format {0}, and must be upgraded")]
+    OlderFormat(u16),
+    #[error("runs a newer version, of format {0}, so this node must be upgraded")]
+    NewerFormat(u16),
     #[error("is not the raft port of a node")]
     NotANode,
     #[error("cannot be reached: {0}")]
@@ -118,13 +124,33 @@ impl Transport {
             let mut stream = self.tls.connector.connect(name, socket).await?;
             let from = self.introduction();
             wire::send(&mut stream, &Hello { from, purpose }).await?;
-            match wire::receive(&mut stream).await? {
+            let reply = wire::receive(&mut stream).await?;
+            self.check_format(&reply)?;
+            match reply {
                 HelloReply::Refused(refusal) => Err(DialError::Refused(refusal)),
                 reply => Ok((stream, reply)),
             }
         };
         let replied = timeout(HANDSHAKE_TIMEOUT, handshake).await;
         replied.unwrap_or(Err(DialError::Silent))
+    }
+
+    /// The first release accepts a newer node's hello, so the dialler has to look too.
+    fn check_format(&self, reply: &HelloReply) -> Result<(), DialError> {
+        let own = self.local.format;
+        let its = match reply {
+            HelloReply::Accepted(introduction) => introduction.member.format,
+            HelloReply::Refused(Refusal::NotAdmitted(MembershipError::Outdated {
+                needed,
+                known,
+            })) => *(if *known == own { needed } else { known }),
+            _ => own,
+        };
+        match its.cmp(&own) {
+            Ordering::Less => Err(DialError::OlderFormat(its)),
+            Ordering::Equal => Ok(()),
+            Ordering::Greater => Err(DialError::NewerFormat(its)),
+        }
     }
 
     /// Asks the node at `address` who it is.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{StorageError, damaged};
 use crate::frame;
+use crate::limits::SYNC_BYTES;
 use crate::secret::random;
 use crate::types::{Cluster, NodeId};
 use crate::wait::retry_while_held;
@@ -156,6 +157,37 @@ fn remove(path: &Path) -> io::Result<()> {
 pub(crate) fn publish(staged: &Path, path: &Path) -> io::Result<()> {
     fs::rename(staged, path)?;
     File::open(path.parent().expect("it is in the data folder"))?.sync_all()
+}
+
+/// A large file that is synced as it is written. Flushing it makes all of it durable.
+pub(crate) struct SyncingFile {
+    file: File,
+    unsynced_bytes: usize,
+}
+
+impl SyncingFile {
+    pub(crate) fn new(file: File) -> Self {
+        Self {
+            file,
+            unsynced_bytes: 0,
+        }
+    }
+}
+
+impl Write for SyncingFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let length = self.file.write(bytes)?;
+        self.unsynced_bytes += length;
+        if self.unsynced_bytes >= SYNC_BYTES {
+            self.file.sync_data()?;
+            self.unsynced_bytes = 0;
+        }
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.sync_all()
+    }
 }
 
 /// The path of a file that is being written. Dropping it deletes the file, unless [`publish`] has

@@ -8,7 +8,8 @@
 //! | [`folder`] | the lock, the file names, the identity, and atomic replacement of files |
 //! | [`log`] | openraft's log interface, the newest entries in memory, and the disk thread |
 //! | [`disk_log`] | the durable log and vote, built on [`journal`] and [`sled_db`] |
-//! | [`state`] | openraft's state machine interface: applying entries, and snapshots |
+//! | [`state_machine`] | openraft's state machine interface |
+//! | [`state`] | applying entries, taking checkpoints, and installing the leader's state |
 //! | [`recovery`] | replaying the snapshot and the log at a start |
 
 pub(crate) mod disk_log;
@@ -18,5 +19,6 @@ pub(crate) mod log;
 pub(crate) mod recovery;
 mod sled_db;
 pub(crate) mod state;
+pub(crate) mod state_machine;
 #[cfg(test)]
 pub(crate) mod tests;

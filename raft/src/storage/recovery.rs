@@ -6,13 +6,15 @@ use super::disk_log::DiskLog;
 use super::state::AppliedState;
 use crate::error::{StorageError, damaged};
 use crate::limits::BATCH_BYTES;
+use crate::machine::Origin;
 use crate::types::{Membership, Payload};
 
 /// How much of the log to apply when a folder is opened.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Replay {
+    /// What a node does at its start.
     Committed,
-    /// Also the entries that this node holds but never saw committed.
+    /// Also the entries that the node holds but never saw committed. No state is written.
     Everything,
 }
 
@@ -23,13 +25,19 @@ pub(crate) fn recover(
     disk: &DiskLog,
     replay: Replay,
 ) -> Result<Membership, StorageError> {
-    state.load_snapshot()?;
+    state.load_snapshot(match replay {
+        Replay::Committed => Origin::Own(state.folder()),
+        Replay::Everything => Origin::Survivor(state.folder()),
+    })?;
     let (applied, membership) = state.position();
     let mut membership = membership.membership().clone();
     let in_log = StorageError::at(disk.path());
     if applied < disk.purged() {
         let cause = damaged("it is missing, or older than the log");
         return Err(StorageError::at(state.snapshot_path())(cause));
+    }
+    if replay == Replay::Committed {
+        state.remove_leftovers()?;
     }
     let first_unapplied = applied.next_index();
     let end = disk.last().next_index();
@@ -53,6 +61,10 @@ pub(crate) fn recover(
             }
             if replay == Replay::Everything || Some(record.id) <= disk.committed() {
                 state.apply(record)?;
+            }
+            // A follower that was catching up may have logged far more than it had applied.
+            if replay == Replay::Committed && state.usage().is_full() {
+                state.checkpoint()?;
             }
         }
     }

@@ -1,71 +1,59 @@
-//! The machine as Raft sees it: applying entries, and building and installing snapshots.
-//!
-//! The methods of [`AppliedState`] block. [`StateMachine`] adapts it to openraft, and runs them on
-//! the blocking pool so that they do not hold up Raft's thread.
+//! The machine with its place in the log: applying entries, taking checkpoints, and replacing it
+//! with the leader's. Every method that touches the machine or the disk blocks.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use futures_util::{Stream, StreamExt};
-use openraft::RaftSnapshotBuilder;
-use openraft::storage::{EntryResponder, RaftStateMachine};
-use openraft::type_config::alias;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::folder::{LOG, SNAPSHOT, StagedFile, publish};
+use super::folder::{LOG, SNAPSHOT, StagedFile, SyncingFile, publish};
 use crate::error::{StorageError, damaged};
-use crate::machine::{FrozenState, UntypedMachine};
+use crate::frame;
+use crate::machine::{DetachedState, Origin, UntypedMachine};
 use crate::shutdown::Shutdown;
 use crate::snapshot::{Header, SnapshotReader, SnapshotWriter};
-use crate::types::{
-    Cluster, EntryRecord, LogId, Payload, Reply, SnapshotMeta, StoredMembership, TypeConfig,
-};
-use crate::wait::blocking;
+use crate::types::{Cluster, EntryRecord, LogId, Payload, Reply, SnapshotMeta, StoredMembership};
+use crate::usage::Usage;
 
-/// How many entries are applied for each handoff to a blocking thread.
-const APPLY_BATCH: usize = 256;
-
-pub(crate) type Snapshot = alias::SnapshotOf<TypeConfig, SnapshotFile>;
-
-/// An open snapshot, which stays readable when a newer one takes its name.
-pub(crate) struct SnapshotFile {
-    pub path: PathBuf,
-    pub file: File,
-}
-
-impl SnapshotFile {
-    pub(crate) fn open(path: &Path) -> io::Result<Snapshot> {
-        let mut file = File::open(path)?;
-        let meta = SnapshotReader::open(file.try_clone()?)?.header().meta()?;
-        io::Seek::rewind(&mut file)?;
-        let path = path.to_owned();
-        Ok(Snapshot {
-            meta,
-            snapshot: Self { path, file },
-        })
-    }
-}
-
-/// The machine, its position in the log, and its snapshot file.
 pub(crate) struct AppliedState {
     machine: Arc<dyn UntypedMachine>,
     cluster: Cluster,
     folder: PathBuf,
     snapshot_path: PathBuf,
-    shutdown: Shutdown,
+    pub shutdown: Shutdown,
     applied: watch::Sender<u64>,
+    /// A copy of the machine's, so that Raft's thread can read it without the machine's lock.
+    pub usage: watch::Sender<Usage>,
     /// The last entry and membership that were applied. The lock is held while the machine changes,
     /// so that a copy of the machine matches its position.
     position: Mutex<SnapshotMeta>,
-    /// The last entry in the snapshot file. The lock is held while the file is replaced.
+    /// Held for the whole of a checkpoint or an install, and taken before `position`.
+    snapshot_lock: Mutex<()>,
+    /// The last entry in the snapshot file.
     published: Mutex<Option<LogId>>,
     log_bytes: AtomicU64,
     snapshot_bytes: AtomicU64,
+}
+
+/// The leader's state, loaded and with a snapshot of its own staged. Dropping it deletes its files.
+pub(crate) struct ReceivedState {
+    pub meta: SnapshotMeta,
+    /// `None` once the files may be in use.
+    state: Option<Box<dyn DetachedState>>,
+    staged: StagedFile,
+}
+
+impl Drop for ReceivedState {
+    fn drop(&mut self) {
+        if let Some(state) = &self.state {
+            state.discard();
+        }
+    }
 }
 
 impl AppliedState {
@@ -83,18 +71,24 @@ impl AppliedState {
             snapshot_path: folder.join(SNAPSHOT),
             shutdown,
             applied,
+            usage: watch::Sender::default(),
             position: Mutex::default(),
+            snapshot_lock: Mutex::default(),
             published: Mutex::default(),
             log_bytes: AtomicU64::new(0),
             snapshot_bytes: AtomicU64::new(0),
         }
     }
 
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     pub(crate) fn snapshot_path(&self) -> &Path {
         &self.snapshot_path
     }
 
-    /// How much log has been applied since the last snapshot began.
+    /// How much log has been applied since the last checkpoint began.
     pub(crate) fn log_bytes(&self) -> u64 {
         self.log_bytes.load(Relaxed)
     }
@@ -103,12 +97,25 @@ impl AppliedState {
         self.snapshot_bytes.load(Relaxed)
     }
 
+    pub(crate) fn published(&self) -> Option<LogId> {
+        *self.published.lock()
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        *self.usage.borrow()
+    }
+
     pub(crate) fn position(&self) -> (Option<LogId>, StoredMembership) {
         let position = self.position.lock();
         (position.last_log_id, position.last_membership.clone())
     }
 
     pub(crate) fn apply(&self, record: EntryRecord) -> Result<Reply, StorageError> {
+        let usage = self.usage();
+        if usage.is_full() && usage.flushing_bytes > 0 {
+            // The checkpoint that is under way must end before memory may grow further.
+            drop(self.snapshot_lock.lock());
+        }
         let in_log = |error| StorageError::at(&self.folder.join(LOG))(error);
         self.log_bytes
             .fetch_add(record.approximate_bytes() as u64, Relaxed);
@@ -123,6 +130,7 @@ impl AppliedState {
             }
         }
         position.last_log_id = Some(record.id);
+        self.usage.send_replace(self.machine.usage());
         self.applied.send_replace(record.id.index);
         Ok(reply)
     }
@@ -132,164 +140,147 @@ impl AppliedState {
         work()
     }
 
-    pub(crate) fn freeze(&self) -> (Header, FrozenState) {
-        let position = self.position.lock();
-        let header = Header::new(self.machine.format(), &self.cluster, &position);
-        (header, self.machine.freeze())
+    pub(crate) fn header(&self) -> Header {
+        self.header_at(&self.position.lock())
     }
 
-    /// Writes a frozen state to a file of its own in the data folder.
-    pub(crate) fn stage(
+    fn header_at(&self, position: &SnapshotMeta) -> Header {
+        Header::new(self.machine.format(), &self.cluster, position)
+    }
+
+    /// A copy of the state as it is now, or `None` while it is of an older format.
+    pub(crate) fn freeze(&self) -> Option<(Header, Box<dyn DetachedState>)> {
+        let position = self.position.lock();
+        (!self.usage().outdated).then(|| (self.header_at(&position), self.machine.freeze()))
+    }
+
+    /// Takes the steps that [`Machine`](crate::Machine) describes. A state of an older format takes
+    /// none, so that the release which wrote the folder can still open it.
+    pub(crate) fn checkpoint(&self) -> Result<(), StorageError> {
+        let _snapshot = self.snapshot_lock.lock();
+        let (header, mut copy) = {
+            let position = self.position.lock();
+            if self.usage().outdated {
+                return Ok(());
+            }
+            self.log_bytes.store(0, Relaxed);
+            let copy = self.machine.begin_checkpoint();
+            self.usage.send_replace(self.machine.usage());
+            (self.header_at(&position), copy)
+        };
+        let mut write = || {
+            let (staged, file) = StagedFile::create(&self.folder)?;
+            self.save_checkpoint(file, &header, &mut *copy)?;
+            self.publish(&staged, header.last_log_id)?;
+            copy.flush_checkpoint()
+        };
+        write().map_err(StorageError::at(&self.snapshot_path))?;
+        self.with_apply_paused(|| {
+            self.machine.finish_checkpoint(&*copy);
+            self.usage.send_replace(self.machine.usage());
+        });
+        Ok(())
+    }
+
+    fn save_checkpoint(
         &self,
+        file: File,
         header: &Header,
-        frozen: FrozenState,
-    ) -> io::Result<(StagedFile, File)> {
-        let (staged, file) = StagedFile::create(&self.folder)?;
-        let file = SnapshotWriter::write(file, header, self.shutdown.token().clone(), frozen)?;
-        Ok((staged, file))
+        state: &mut dyn DetachedState,
+    ) -> io::Result<()> {
+        let stop = self.shutdown.token().clone();
+        SnapshotWriter::write(SyncingFile::new(file), header, stop, |out| {
+            state.save_checkpoint(&self.folder, out)
+        })
+    }
+
+    fn publish(&self, staged: &StagedFile, last: Option<LogId>) -> io::Result<()> {
+        let bytes = staged.path().metadata()?.len();
+        publish(staged.path(), &self.snapshot_path)?;
+        self.snapshot_bytes.store(bytes, Relaxed);
+        *self.published.lock() = last;
+        Ok(())
+    }
+
+    /// `None` if the folder has no snapshot yet.
+    pub(crate) fn open_snapshot(&self) -> io::Result<Option<File>> {
+        match File::open(&self.snapshot_path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            opened => opened.map(Some),
+        }
     }
 
     /// Loads the folder's snapshot, if it has one.
-    pub(crate) fn load_snapshot(&self) -> Result<(), StorageError> {
+    pub(crate) fn load_snapshot(&self, origin: Origin) -> Result<(), StorageError> {
         let load = || {
-            if let Some(current) = self.current()? {
-                let bytes = current.snapshot.file.metadata()?.len();
-                self.snapshot_bytes.store(bytes, Relaxed);
-                *self.published.lock() = current.meta.last_log_id;
-                self.load(current.snapshot.file)?;
+            if let Some(file) = self.open_snapshot()? {
+                self.snapshot_bytes.store(file.metadata()?.len(), Relaxed);
+                let reader = SnapshotReader::open(file)?;
+                let meta = self.check_header(reader.header())?;
+                *self.published.lock() = meta.last_log_id;
+                self.swap(&mut *self.machine.load(reader, origin)?, meta);
             }
             Ok(())
         };
         load().map_err(StorageError::at(&self.snapshot_path))
     }
 
-    fn current(&self) -> io::Result<Option<Snapshot>> {
-        match SnapshotFile::open(&self.snapshot_path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            opened => opened.map(Some),
+    pub(crate) fn remove_leftovers(&self) -> Result<(), StorageError> {
+        let removed = self.machine.freeze().remove_leftovers(&self.folder);
+        removed.map_err(StorageError::at(&self.folder))
+    }
+
+    fn check_header(&self, header: &Header) -> io::Result<SnapshotMeta> {
+        match header.cluster {
+            cluster if cluster == self.cluster.id => header.meta(),
+            cluster => Err(damaged(format!("it is from another cluster, {cluster}"))),
         }
     }
 
-    fn load(&self, file: File) -> io::Result<()> {
-        let reader = SnapshotReader::open(file)?;
-        let (cluster, meta) = (reader.header().cluster, reader.header().meta()?);
-        if cluster != self.cluster.id {
-            return Err(damaged(format!("it is from another cluster, {cluster}")));
-        }
+    fn swap(&self, other: &mut dyn DetachedState, meta: SnapshotMeta) {
         let mut position = self.position.lock();
-        self.machine.load(reader)?;
+        self.machine.swap(other);
         self.log_bytes.store(0, Relaxed);
+        self.usage.send_replace(self.machine.usage());
         self.applied
             .send_replace(meta.last_log_id.map_or(0, |id| id.index));
         *position = meta;
-        Ok(())
     }
 
-    /// Makes a synced file the folder's snapshot, unless a newer one got there first.
-    fn publish(&self, staged: &Path, last: Option<LogId>) -> io::Result<()> {
-        let mut published = self.published.lock();
-        if last >= *published {
-            self.snapshot_bytes.store(staged.metadata()?.len(), Relaxed);
-            publish(staged, &self.snapshot_path)?;
-            *published = last;
-        }
-        Ok(())
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct StateMachine(pub Arc<AppliedState>);
-
-impl StateMachine {
-    /// Runs work on the snapshot file. A failure stops the node.
-    async fn with_snapshot_file<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&AppliedState) -> io::Result<T> + Send + 'static,
-    ) -> io::Result<T> {
-        let state = self.0.clone();
-        blocking(move || {
-            let result = work(&state).map_err(StorageError::at(&state.snapshot_path));
-            result.map_err(|error| state.shutdown.fail_storage(error))
-        })
-        .await
-    }
-}
-
-impl RaftStateMachine<TypeConfig> for StateMachine {
-    type SnapshotData = SnapshotFile;
-    type SnapshotBuilder = SnapshotBuilder;
-
-    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
-        Ok(self.0.position())
-    }
-
-    async fn apply<S>(&mut self, entries: S) -> io::Result<()>
-    where
-        S: Stream<Item = io::Result<EntryResponder<TypeConfig>>> + Unpin + Send,
-    {
-        let mut batches = entries.ready_chunks(APPLY_BATCH);
-        while let Some(batch) = batches.next().await {
-            let state = self.0.clone();
-            let apply = move || {
-                batch.into_iter().try_for_each(|item| {
-                    let (entry, responder) = item?;
-                    let reply = state.apply(entry.into());
-                    let reply = reply.map_err(|error| state.shutdown.fail_storage(error))?;
-                    if let Some(responder) = responder {
-                        responder.send(reply);
-                    }
-                    io::Result::Ok(())
-                })
-            };
-            blocking(apply).await?;
-        }
-        Ok(())
-    }
-
-    async fn get_snapshot_builder(&mut self) -> SnapshotBuilder {
-        self.0.log_bytes.store(0, Relaxed);
-        let state = self.0.clone();
-        SnapshotBuilder {
-            machine: self.clone(),
-            frozen: Mutex::new(Some(blocking(move || state.freeze()).await)),
-        }
-    }
-
-    async fn install_snapshot(
-        &mut self,
-        meta: &SnapshotMeta,
-        data: SnapshotFile,
-    ) -> io::Result<()> {
-        let last = meta.last_log_id;
-        self.with_snapshot_file(move |state| {
-            state.load(data.file)?;
-            state.publish(&data.path, last)
-        })
-        .await
-    }
-
-    async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
-        self.with_snapshot_file(AppliedState::current).await
-    }
-}
-
-pub(crate) struct SnapshotBuilder {
-    machine: StateMachine,
-    frozen: Mutex<Option<(Header, FrozenState)>>,
-}
-
-impl RaftSnapshotBuilder<TypeConfig> for SnapshotBuilder {
-    type SnapshotData = SnapshotFile;
-
-    async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
-        let frozen = self.frozen.get_mut().take();
-        let build = move |state: &AppliedState| {
-            let (header, frozen) = frozen.unwrap_or_else(|| state.freeze());
-            let (staged, _) = state.stage(&header, frozen)?;
-            let snapshot = SnapshotFile::open(staged.path())?;
-            state.publish(staged.path(), header.last_log_id)?;
-            Ok(snapshot)
+    /// Loads a whole snapshot as it arrives, beside the live state. This is all the slow part of
+    /// an install, and Raft goes on answering the leader meanwhile.
+    pub(crate) fn receive(&self, mut input: impl Read + 'static) -> io::Result<ReceivedState> {
+        let first = frame::wrap(&frame::read(&mut input)?);
+        let header = SnapshotReader::open(io::Cursor::new(first.clone()))?.into_header();
+        let mut input = io::Cursor::new(first).chain(input);
+        let (staged, file) = StagedFile::create(&self.folder)?;
+        let mut received = ReceivedState {
+            meta: self.check_header(&header)?,
+            state: None,
+            staged,
         };
-        self.machine.with_snapshot_file(build).await
+        let origin = Origin::Leader(&self.folder);
+        if header.format < self.machine.format() {
+            // An older state cannot be saved, so its file is kept as it came.
+            let mut file = SyncingFile::new(file);
+            io::copy(&mut input, &mut file)?;
+            io::Write::flush(&mut file)?;
+            let reader = SnapshotReader::open(File::open(received.staged.path())?)?;
+            received.state = Some(self.machine.load(reader, origin)?);
+        } else {
+            let state = self.machine.load(SnapshotReader::open(input)?, origin)?;
+            self.save_checkpoint(file, &header, &mut **received.state.insert(state))?;
+        }
+        Ok(received)
+    }
+
+    /// Makes a received state the live one. The old one's files go only once no snapshot names them.
+    pub(crate) fn install(&self, mut received: ReceivedState) -> io::Result<()> {
+        let _snapshot = self.snapshot_lock.lock();
+        let mut state = received.state.take().expect("it is installed only once");
+        self.publish(&received.staged, received.meta.last_log_id)?;
+        self.swap(&mut *state, received.meta.clone());
+        state.discard();
+        Ok(())
     }
 }

@@ -13,10 +13,11 @@ use super::folder::{Folder, Identity, LOG, SNAPSHOT, WATERMARK};
 use super::log::{Log, LogThread};
 use super::recovery::{Replay, recover};
 use super::sled_db::SledDb;
-use super::state::{AppliedState, StateMachine};
+use super::state::AppliedState;
+use super::state_machine::StateMachine;
 use crate::backup::verify;
 use crate::error::StorageError;
-use crate::machine::Machine;
+use crate::machine::{Machine, Origin};
 use crate::shutdown::Shutdown;
 use crate::snapshot::{Header, SnapshotReader, SnapshotWriter};
 use crate::types::{
@@ -44,7 +45,7 @@ impl Machine for Lines {
         self.0.iter().try_for_each(|line| out.put(line))
     }
 
-    fn load(input: &mut SnapshotReader) -> io::Result<Self> {
+    fn load(input: &mut SnapshotReader, _: Origin) -> io::Result<Self> {
         let lines = (0..input.take::<usize>()?).map(|_| input.take());
         lines.collect::<io::Result<_>>().map(Self)
     }
@@ -508,11 +509,23 @@ fn every_flip_and_tear_of_a_snapshot_is_refused() {
         for damaged in [&flipped, &bytes[..at], &[&bytes[..], &[0]].concat()] {
             fs::write(&path, damaged).unwrap();
             let (state, machine) = state(folder.path());
-            let loaded = state.load_snapshot();
+            let loaded = state.load_snapshot(Origin::Own(folder.path()));
             assert!(matches!(loaded, Err(StorageError::Damaged { .. })), "{at}");
             assert_eq!(*machine.read(), Lines::default());
         }
     }
+}
+
+#[test]
+fn a_record_larger_than_any_frame_is_saved_and_loaded() {
+    let folder = tempdir().unwrap();
+    let path = folder.path().join(SNAPSHOT);
+    let state = Lines(vec![
+        "a".repeat(crate::limits::MAX_FRAME_BYTES + 1),
+        "b".into(),
+    ]);
+    write_snapshot(&path, 1, &state);
+    assert!(verify::<Lines>(&path).unwrap().state == state);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Growing, shrinking, moving, and the nodes that must be turned away.
 
-use quorate_raft::{Config, FatalError, MembershipError, Replica};
+use quorate_raft::{Config, FatalError, MembershipError};
 
 use crate::support::*;
 
@@ -179,39 +179,4 @@ async fn a_wiped_lone_founder_does_not_become_a_second_cluster() {
     until_all_vote(&others, 3).await;
     assert_eq!(read(&others[2]).await, ["a"]);
     stop(&others).await;
-}
-
-#[tokio::test]
-async fn a_newer_format_is_used_only_once_every_member_reads_it() {
-    let network = TestNetwork::new();
-    let old = network.three().await;
-    let mut new = Vec::new();
-    for host in 1..=3 {
-        old[host as usize - 1].shutdown().await;
-        let config = network.config(host, &[1, 2, 3]);
-        let (node, _) = Replica::<Lines<2>>::start(config).await.unwrap();
-        node.read_barrier(TEST_TIMEOUT).await.unwrap();
-        if host == 1 {
-            let hand_over = async || old[1 + leader(&old[1..]).await].transfer(Some("n1")).await;
-            or_time_out(async {
-                while node.status().leader.as_deref() != Some("n1") && hand_over().await.is_err() {}
-            })
-            .await;
-            or_time_out(node.lead())
-                .await
-                .write(&"a".into())
-                .await
-                .unwrap();
-            assert_eq!(node.format(), 1);
-            assert_eq!(read(&old[2]).await, ["a"]);
-        }
-        new.push(node);
-    }
-    or_time_out(new[0].applied().wait_for(|_| new[0].format() == 2))
-        .await
-        .unwrap();
-    let outdated = network.start(4, &[1]).await;
-    waiting_for(&outdated, "uses format 2").await;
-    outdated.shutdown().await;
-    futures_util::future::join_all(new.iter().map(Replica::shutdown)).await;
 }

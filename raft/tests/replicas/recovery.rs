@@ -1,12 +1,19 @@
 //! Snapshots, restarts, backups, and new clusters from old state.
 
 use std::fs::{self, File};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use quorate_raft::{Config, FatalError, StartError, StorageError, read_state, seed, verify};
+use quorate_raft::{
+    Config, Machine, Origin, Replica, SnapshotReader, SnapshotWriter, StartError, StorageError,
+    read_state, seed, verify,
+};
+use tokio::sync::Mutex;
 
 use crate::support::*;
 
-fn frequent_snapshots(network: &TestNetwork, host: u8) -> Config {
+pub fn frequent_snapshots(network: &TestNetwork, host: u8) -> Config {
     Config {
         snapshot_log_bytes: Some(100_000),
         ..network.config(host, &[1, 2, 3])
@@ -14,7 +21,7 @@ fn frequent_snapshots(network: &TestNetwork, host: u8) -> Config {
 }
 
 /// Stops the third node, and writes until the others have purged what it lacks.
-async fn leave_the_third_behind(network: &TestNetwork) -> (Vec<Node>, Vec<String>) {
+pub async fn leave_the_third_behind(network: &TestNetwork) -> (Vec<Node>, Vec<String>) {
     let mut nodes = start_all([1, 2, 3].map(|host| frequent_snapshots(network, host))).await;
     let third = nodes.pop().unwrap();
     third.shutdown().await;
@@ -44,7 +51,7 @@ async fn a_follower_behind_the_purged_log_gets_a_snapshot_and_all_restart_from_t
 }
 
 #[tokio::test]
-async fn a_damaged_snapshot_stops_its_owner_and_reaches_nobody_else() {
+async fn a_damaged_snapshot_reaches_nobody_else_and_is_refused_at_a_start() {
     let network = TestNetwork::new();
     let (nodes, lines) = leave_the_third_behind(&network).await;
     // Restarted so that no later snapshot replaces the damaged one.
@@ -60,12 +67,8 @@ async fn a_damaged_snapshot_stops_its_owner_and_reaches_nobody_else() {
     fs::write(&path, bytes).unwrap();
 
     let third = start(frequent_snapshots(&network, 3)).await;
-    let fatal = failure(&nodes[0]).await;
-    assert!(matches!(
-        fatal,
-        FatalError::Storage(StorageError::Damaged { .. })
-    ));
     assert!(read(&third).await == lines);
+    nodes[0].shutdown().await;
     let refusal = Node::start(frequent_snapshots(&network, 1))
         .await
         .err()
@@ -75,6 +78,58 @@ async fn a_damaged_snapshot_stops_its_owner_and_reaches_nobody_else() {
         StartError::Storage(StorageError::Damaged { .. })
     ));
     stop(&[third, nodes[1].clone()]).await;
+}
+
+#[tokio::test]
+async fn a_slow_load_keeps_its_follower_alive_and_the_log_that_it_will_need() {
+    static LOADING: Mutex<()> = Mutex::const_new(());
+    static LOADS: AtomicUsize = AtomicUsize::new(0);
+
+    #[derive(Clone, Default)]
+    struct Slow(Lines);
+
+    impl Machine for Slow {
+        type Command = Arc<str>;
+        type Reply = usize;
+        const FORMAT: u16 = Lines::FORMAT;
+
+        fn apply(&mut self, line: Arc<str>) -> usize {
+            self.0.apply(line)
+        }
+
+        fn save(&self, out: &mut SnapshotWriter) -> io::Result<()> {
+            self.0.save(out)
+        }
+
+        fn load(input: &mut SnapshotReader, origin: Origin) -> io::Result<Self> {
+            LOADS.fetch_add(1, Ordering::Relaxed);
+            drop(LOADING.blocking_lock());
+            Lines::load(input, origin).map(Slow)
+        }
+    }
+
+    let network = TestNetwork::new();
+    let (nodes, mut lines) = leave_the_third_behind(&network).await;
+    lead_from_first(&nodes).await;
+    let held = LOADING.lock().await;
+    let config = frequent_snapshots(&network, 3);
+    let (third, _) = Replica::<Slow>::start(config).await.unwrap();
+    until(&nodes, |_| LOADS.load(Ordering::Relaxed) > 0).await;
+    let sent = nodes[0].status().applied;
+    for number in 40..60 {
+        lines.push(number.to_string().repeat(20_000));
+        write(&nodes[0], lines.last().unwrap()).await;
+    }
+    until(&nodes[1..], |status| status.purged > Some(sent + 5)).await;
+    assert!(nodes[0].status().purged <= Some(sent));
+    assert_eq!(third.status().leader.as_deref(), Some("n1"));
+
+    drop(held);
+    third.read_barrier(TEST_TIMEOUT).await.unwrap();
+    assert!(third.read(|slow| slow.0.0.iter().map(|line| &**line).eq(&lines)));
+    assert_eq!(LOADS.load(Ordering::Relaxed), 1);
+    third.shutdown().await;
+    stop(&nodes).await;
 }
 
 #[tokio::test]

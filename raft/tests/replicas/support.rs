@@ -6,8 +6,8 @@ use std::{fs, io};
 
 use bytes::Bytes;
 use quorate_raft::{
-    Config, FatalError, IncomingRequest, Machine, MembershipError, Replica, Secret, SnapshotReader,
-    SnapshotWriter,
+    Config, FatalError, IncomingRequest, Machine, MembershipError, Origin, Replica, Secret,
+    SnapshotReader, SnapshotWriter,
 };
 use tempfile::TempDir;
 use tokio::net::{TcpListener, TcpStream};
@@ -20,12 +20,12 @@ pub const TEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A set of lines in the order they came, so that a write is safe to repeat.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Lines<const FORMAT: u16 = 1>(pub Vec<Arc<str>>);
+pub struct Lines(pub Vec<Arc<str>>);
 
-impl<const FORMAT: u16> Machine for Lines<FORMAT> {
+impl Machine for Lines {
     type Command = Arc<str>;
     type Reply = usize;
-    const FORMAT: u16 = FORMAT;
+    const FORMAT: u16 = 1;
     const FOUNDING_SETTINGS_LABEL: &str = "time zone";
 
     fn apply(&mut self, line: Arc<str>) -> usize {
@@ -40,7 +40,7 @@ impl<const FORMAT: u16> Machine for Lines<FORMAT> {
         self.0.iter().try_for_each(|line| out.put(line))
     }
 
-    fn load(input: &mut SnapshotReader) -> io::Result<Self> {
+    fn load(input: &mut SnapshotReader, _: Origin) -> io::Result<Self> {
         let lines = (0..input.take::<usize>()?).map(|_| input.take());
         lines.collect::<io::Result<_>>().map(Self)
     }
