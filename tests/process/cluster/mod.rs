@@ -5,7 +5,9 @@ mod failover;
 mod operations;
 mod processes;
 mod restart;
+mod store;
 mod timers;
+mod upgrade;
 
 use std::collections::{BTreeMap, BTreeSet};
 

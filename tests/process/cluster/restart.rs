@@ -4,7 +4,7 @@ use support::{Cluster, Receiver, eventually, json, now};
 
 use crate::cluster::{account, between_firings, put_jobs};
 
-const SMALL_LOG: &str = "snapshot_log_bytes = 65536";
+pub(super) const SMALL_LOG: &str = "snapshot_log_bytes = 65536";
 
 /// Creates jobs one by one, through each live node in turn.
 fn create(cluster: &Cluster, names: std::ops::Range<usize>) {
@@ -118,7 +118,7 @@ fn nodes_found_a_cluster_in_any_order_and_say_whom_they_wait_for() {
 }
 
 /// The index of the first entry in a node's log.
-fn log_start(cluster: &Cluster, index: usize) -> u64 {
+pub(super) fn log_start(cluster: &Cluster, index: usize) -> u64 {
     cluster[index].get("/v1/cluster").json["nodes"][index]["log_start"]
         .as_u64()
         .unwrap_or(0)
