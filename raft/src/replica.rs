@@ -77,6 +77,15 @@ impl<M: Machine> Replica<M> {
         Some(cluster.founding_settings.clone())
     }
 
+    /// Whether the state is still of an older format. Unlike a read, it never waits for a command.
+    pub fn is_outdated(&self) -> bool {
+        let state = self.untyped.node.consensus.state();
+        match state {
+            Some(state) => state.usage().outdated,
+            None => self.read(M::usage).outdated,
+        }
+    }
+
     /// Whether this node has no quorum, and some members answer in an older [`Machine::FORMAT`].
     pub fn awaits_upgrades(&self) -> bool {
         self.untyped.node.pinger.awaited_upgrades().is_some()

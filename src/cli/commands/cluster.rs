@@ -164,6 +164,7 @@ fn quorum_summary(cluster: &wire::Cluster) -> String {
     let (node, needed) = (&cluster.node, all / 2 + 1);
     let count = format!("{up} of {} up", counted(all, "voter"));
     match (&cluster.waiting, cluster.tolerates) {
+        (Some(waiting), _) if cluster.id.is_some() => format!("{node} has no quorum: {waiting}"),
         (Some(waiting), _) => format!("{node} is not in a cluster yet: {waiting}"),
         (None, None) => format!(
             "No quorum, as {node} sees it: {count}. Nothing fires until {needed} agree on a leader."

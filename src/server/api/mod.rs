@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `listener`, `options` | accepts the connection, with TLS and time limits |
 //! | `router` | picks the route, and adds the headers that every response has |
+//! | `upgrade` | holds it back while the state is of an older format |
 //! | `access`, `cookie` | checks the token, the role, the query and the namespace |
 //! | `extract` | reads the path and the body |
 //! | `routes/` | handles it, reaching the state through `context` |
@@ -30,6 +31,7 @@ mod options;
 mod redact;
 mod router;
 mod routes;
+mod upgrade;
 mod uploads;
 
 pub(super) use listener::Server;

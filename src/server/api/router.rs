@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::access::{ApiState, authenticate};
 use super::error::Error;
 use super::routes::{self, health};
+use super::upgrade::await_conversion;
 use crate::server::auth::Authenticator;
 use crate::server::cluster::Cluster;
 use crate::server::console;
@@ -31,12 +32,13 @@ pub(super) fn router(
         .method_not_allowed_fallback(no_method);
     let closed = closed.layer(from_fn_with_state(
         ApiState {
-            cluster,
+            cluster: cluster.clone(),
             authenticator,
             stop,
         },
         authenticate,
     ));
+    let closed = closed.layer(from_fn_with_state(cluster, await_conversion));
     open.method_not_allowed_fallback(no_method)
         .merge(closed)
         .layer(map_response(add_security_headers))

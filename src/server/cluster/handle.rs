@@ -17,6 +17,9 @@ use super::write::Write;
 /// Long enough to wait out an election, and short enough to answer within five seconds.
 pub(crate) const DEADLINE: Duration = Duration::from_millis(4500);
 
+/// How long the leader holds a request for its checkpoints, before the sender has to ask again.
+const CHECKPOINT_WAIT: Duration = Duration::from_secs(1);
+
 #[derive(Clone)]
 pub(crate) struct Cluster {
     replica: Replica<StateMachine>,
@@ -83,11 +86,24 @@ impl Cluster {
     /// A copy of the state with every write that was acknowledged before this call. Drop it soon:
     /// while it lives, whatever changes is held in memory twice.
     pub(crate) async fn read(&self) -> Result<State, ClusterError> {
+        let deadline = tokio::time::Instant::now() + DEADLINE;
         self.replica
             .read_barrier(DEADLINE)
             .await
             .map_err(|_| ClusterError::NoQuorum)?;
+        // After an upgrade there is a quorum a moment before its leader's first command.
+        let mut changes = self.changes();
+        while !self.is_converted() {
+            let Ok(Ok(())) = tokio::time::timeout_at(deadline, changes.changed()).await else {
+                return Err(ClusterError::NoQuorum);
+            };
+        }
         Ok(self.local())
+    }
+
+    /// False while this node holds the state of an older release, which reads as an empty one.
+    pub(crate) fn is_converted(&self) -> bool {
+        !self.replica.is_outdated()
     }
 
     /// This node's copy, which may be behind.
@@ -97,7 +113,7 @@ impl Cluster {
 
     /// Reads this node's state without copying it. No command is applied until `look` returns.
     pub(crate) fn peek<R>(&self, look: impl FnOnce(&State) -> R) -> R {
-        self.replica.read(|machine| look(&machine.0))
+        self.replica.read(|machine| look(&machine.state))
     }
 
     /// Changes whenever this node applies a log entry.
@@ -144,12 +160,19 @@ impl Cluster {
         Ok(self.ask_leader(Submit { by, request }, within).await??)
     }
 
-    /// Refuses while this node's disk is down to the space that its log and snapshots need.
+    /// Refuses while this node's disk is down to the space that its log, snapshots and store need.
     pub(crate) fn check_room(&self) -> Result<(), Refusal> {
         let space = self.replica.disk_space().ok();
         space
             .and_then(|space| self.refusal_for(space))
             .map_or(Ok(()), Err)
+    }
+
+    /// On the leader: holds a request that adds data while checkpoints are behind, so that memory
+    /// stays bounded. The error makes its sender repeat it, for as long as the sender still waits.
+    pub(crate) async fn await_checkpoints(&self) -> Result<(), WriteError> {
+        let caught_up = tokio::time::timeout(CHECKPOINT_WAIT, self.replica.checkpoints_caught_up());
+        caught_up.await.map_err(|_| WriteError::NotLeader)
     }
 
     /// The refusal that this node gives to new jobs and timers with that much disk space, if any.
@@ -170,7 +193,9 @@ impl Cluster {
             .await
             .map_err(|error| match error {
                 BackupError::NoQuorum(_) => ClusterError::NoQuorum,
-                BackupError::Storage(error) => Refusal::DiskFull(error.to_string()).into(),
+                BackupError::NoRoom { .. } | BackupError::Storage(_) => {
+                    Refusal::DiskFull(error.to_string()).into()
+                }
             })
     }
 

@@ -18,7 +18,7 @@ pub(crate) struct Overview {
     /// `None` until this node has founded or joined a cluster.
     pub id: Option<String>,
     pub leader: Option<String>,
-    /// What keeps this node from founding or joining.
+    /// What keeps this node from founding or joining, or whose upgrade it waits for.
     pub waiting: Option<String>,
     /// In the order of their names.
     pub nodes: Vec<NodeOverview>,

@@ -35,10 +35,11 @@ impl LeaderTerm {
         by: Name,
         request: Request,
     ) -> Result<Result<Answer, Refusal>, WriteError> {
-        if request.needs_disk_space()
-            && let Err(refusal) = self.cluster.check_room()
-        {
-            return Ok(Err(refusal));
+        if request.needs_disk_space() {
+            if let Err(refusal) = self.cluster.check_room() {
+                return Ok(Err(refusal));
+            }
+            self.cluster.await_checkpoints().await?;
         }
         match self.write_request(by, request).await {
             Ok(Reply::Request(answer)) => Ok(answer),

@@ -43,7 +43,7 @@ pub fn inspect(source: &Path) -> Result<Contents> {
 pub fn restore(source: &Path, config: &Config) -> Result<(Contents, String)> {
     let (mut saved, now) = (open(source)?, wall_clock());
     let contents = contents(&saved, now);
-    saved.state.0.restore(now);
+    saved.state.state.restore(now);
     Ok((
         contents,
         quorate_raft::seed(
@@ -55,16 +55,19 @@ pub fn restore(source: &Path, config: &Config) -> Result<(Contents, String)> {
     ))
 }
 
+/// The rows stay where they are, and are read from there. Only a source of format 1, which its node
+/// held in memory too, is loaded whole.
 fn open(source: &Path) -> Result<SavedState<StateMachine>> {
-    Ok(if source.is_dir() {
-        quorate_raft::read_state(source)?
-    } else {
-        quorate_raft::verify(source)?
-    })
+    let mut saved: SavedState<StateMachine> = match source.is_dir() {
+        true => quorate_raft::read_state(source)?,
+        false => quorate_raft::verify(source)?,
+    };
+    saved.state.convert();
+    Ok(saved)
 }
 
 fn contents(saved: &SavedState<StateMachine>, now: Time) -> Contents {
-    let state = &saved.state.0;
+    let state = &saved.state.state;
     let jobs = || state.jobs_in(None, None);
     Contents {
         cluster: saved.cluster.clone(),

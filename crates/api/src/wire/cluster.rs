@@ -18,7 +18,7 @@ pub struct Cluster {
     pub has_quorum: bool,
     /// How many more voters can fail before the quorum is lost. Null if it is lost.
     pub tolerates: Option<u64>,
-    /// What keeps the node from founding or joining.
+    /// What keeps the node from founding or joining, or whose upgrade it waits for.
     pub waiting: Option<String>,
     /// The zone of jobs that name none.
     pub timezone: String,

@@ -59,11 +59,11 @@ pub(super) async fn get_cluster(Extension(context): Authorized) -> Json<wire::Cl
 pub(super) async fn get_digest(Extension(context): Authorized) -> Reply<wire::Digest> {
     context
         .compute(|context| {
-            let (state, index) = context.cluster.replica().copy();
+            let (machine, index) = context.cluster.replica().copy();
             Ok(Json(wire::Digest {
                 node: context.cluster.name().into(),
                 index,
-                digest: digest(&state.0),
+                digest: digest(&machine.state),
             }))
         })
         .await

@@ -153,11 +153,12 @@ pub fn openapi() -> spec::OpenApi {
     document
 }
 
-/// Whether this node sees a quorum
+/// Whether this node sees a quorum, or is upgraded and waits for the others
 #[utoipa::path(get, path = "/health", tag = "cluster", responses(
     (status = 200, description = "It does"), (status = 503, description = "It does not")))]
 pub(super) async fn health(State(cluster): State<Cluster>) -> Response {
-    match cluster.has_quorum() {
+    // A rollout that waited for this node to have a quorum would never upgrade the next.
+    match cluster.has_quorum() || cluster.replica().awaits_upgrades() {
         true => (StatusCode::OK, "ok\n").into_response(),
         false => Error::new(ProblemCode::NoQuorum, "no quorum").into_response(),
     }
