@@ -148,7 +148,7 @@ impl PeerClient {
                 other => return Err(unexpected(other)),
             }
         }
-        if !outgoing.is_whole().await {
+        if !outgoing.finish().await {
             return Err(unreachable("the snapshot was cut short"));
         }
         match connection.request(Request::SnapshotEnd(vote)).await {

@@ -78,8 +78,8 @@ impl OutgoingSnapshot {
         Self { parts, writer }
     }
 
-    /// Whether the parts, which must have ended, were all of it.
-    pub(crate) async fn is_whole(self) -> bool {
+    /// Says whether the parts, which must have ended, were all of it.
+    pub(crate) async fn finish(self) -> bool {
         self.writer.await.unwrap_or(false)
     }
 }
