@@ -105,10 +105,13 @@ impl AuditLog {
 
     /// All that is old has gone if some of the budget is left.
     pub(crate) fn expire(&mut self, store: &mut Store, now: Time, budget: &mut usize) {
-        for (key, value) in
-            (self.entries).expire(store, &table(), now - limits::AUDIT_KEEP, *budget)
-        {
-            *budget -= 1;
+        for (key, value) in (self.entries).expire(
+            store,
+            &table(),
+            now - limits::AUDIT_KEEP,
+            usize::MAX,
+            budget,
+        ) {
             if let Target::Job(job) = decode::<AuditEntry>(&value).target {
                 store.remove(&Place::of(&key).key(by_job(&job)));
             }

@@ -219,15 +219,12 @@ impl State {
                 return;
             };
             for table in OWNED_TABLES {
-                let rows = self
-                    .context
-                    .store
-                    .drain(table.of(owner).all().from(from.clone()), *budget);
-                if let Some((last, _)) = rows.last().filter(|_| rows.len() == *budget) {
-                    (self.deleted.purging, *budget) = (Some((owner, RowKey::from(&**last))), 0);
+                let range = table.of(owner).all().from(from.clone());
+                let rows = self.context.store.drain(range, budget);
+                if let Some((last, _)) = rows.last().filter(|_| *budget == 0) {
+                    self.deleted.purging = Some((owner, RowKey::from(&**last)));
                     return;
                 }
-                *budget -= rows.len();
             }
             *budget = budget.saturating_sub(SEEK_ROWS * OWNED_TABLES.len());
         }

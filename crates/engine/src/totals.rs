@@ -161,8 +161,7 @@ impl Totals {
             .map(Period::keep);
         for ((kind, keep), expired_before) in (0..).zip(keeps).zip(&mut self.expired_before) {
             let range = Table::Totals.key().all().from(key(kind, *expired_before));
-            let rows = store.drain(range.before(key(kind, now - keep)), *budget);
-            *budget -= rows.len();
+            let rows = store.drain(range.before(key(kind, now - keep)), budget);
             if let Some((key, _)) = rows.last() {
                 *expired_before = time_at(key, TIME_OFFSET);
             }

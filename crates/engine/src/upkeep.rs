@@ -51,7 +51,10 @@ impl Upkeep {
         if self.clock.is_none() {
             self.last_pass = now;
         }
-        self.clock = Some(self.clock.map_or(now, |clock| now.min(clock + tick)));
+        self.clock = Some(
+            self.clock
+                .map_or(now, |clock| now.clamp(clock, clock + tick)),
+        );
     }
 }
 
@@ -92,7 +95,10 @@ impl State {
     }
 
     fn continue_pass(&mut self) {
-        let (now, mut budget) = (self.upkeep.clock.unwrap_or(self.now()), limits::UPKEEP_ROWS);
+        let (now, mut budget) = (
+            (self.upkeep.clock).map_or(self.now(), |clock| clock.min(self.now())),
+            limits::UPKEEP_ROWS,
+        );
         let mut passed = *self.upkeep.passed.get_or_insert_default();
         while let Some((&id, job)) = self
             .jobs

@@ -25,7 +25,7 @@ pub(crate) struct Blocks {
     open: Block,
     /// Of the rows.
     bytes: u64,
-    /// No row ends at a lower number.
+    /// No run has a lower number.
     lowest_number: u64,
     /// The age of the first run.
     oldest: Time,
@@ -146,7 +146,7 @@ impl Blocks {
         (before, kept): (Time, u64),
         evicted: &mut Evicted,
     ) {
-        if self.oldest >= before {
+        if self.oldest >= before || self.lowest_number == kept {
             return;
         }
         let is_old = |run: &Run| age_of(run) < before && run.number != kept;
@@ -169,9 +169,10 @@ impl Blocks {
                 self.rewrite(store, &row, |run| !is_old(run));
                 evicted.add(size_of(&row), old);
             }
-            let ages = runs.iter().filter(|run| !is_old(run)).map(age_of);
-            self.oldest = ages.min().unwrap_or(before);
         }
+        let first = self.by_due(store, Time::MIN, Order::Ascending).next();
+        self.oldest = first.as_ref().map_or(Time::MAX, age_of);
+        self.lowest_number = first.map_or(self.lowest_number, |run| run.number);
     }
 
     fn remove_rows(

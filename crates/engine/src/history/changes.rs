@@ -169,14 +169,11 @@ impl ChangeLog {
     /// The latest revisions stay however old they are, since they say how the job came to be as it is.
     pub(super) fn expire(&mut self, store: &mut Store, before: Time, budget: &mut usize) {
         let table = Table::Acts.of(self.owner);
-        *budget -= self.acts.expire(store, &table, before, *budget).len();
+        self.acts.expire(store, &table, before, usize::MAX, budget);
         let spare = (self.revisions.len() as usize).saturating_sub(limits::LASTING_REVISIONS);
         if spare > 0 {
             let table = Table::Revisions.of(self.owner);
-            let expired = self
-                .revisions
-                .expire(store, &table, before, spare.min(*budget));
-            *budget -= expired.len();
+            let expired = self.revisions.expire(store, &table, before, spare, budget);
             let newest = expired.last().map(|(key, _)| Place::of(key).time);
             self.expired_through = self.expired_through.max(newest);
         }

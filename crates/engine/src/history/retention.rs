@@ -12,11 +12,10 @@ use quorate_model::{Run, Span, Time, limits};
 use super::History;
 use super::singles::{Series, SingleRuns};
 use crate::store::Store;
+use crate::store::budget::cost;
 
 /// A job that is short of room keeps this much of its newest output until its runs have gone.
 const LAST_OUTPUT_BYTES: u64 = 64 << 10;
-/// A row counts against a step's budget once for each this many of its bytes.
-const BYTES_PER_ROW: u64 = 512;
 const TRIMMED_IN_ORDER: [Series; 6] = {
     use Series::*;
     [Succeeded, SkippedTimes, Skipped, Cancelled, Failed, Lost]
@@ -44,7 +43,7 @@ impl Evicted {
     }
 
     pub(super) fn add(&mut self, bytes: u64, through: Option<Time>) {
-        self.rows_left = (self.rows_left).saturating_sub(1 + (bytes / BYTES_PER_ROW) as usize);
+        self.rows_left = (self.rows_left).saturating_sub(cost(bytes));
         self.bytes_left = self.bytes_left.saturating_sub(bytes);
         self.through = self.through.max(through);
     }

@@ -164,7 +164,7 @@ impl SingleRuns {
         (before, kept): (Time, Option<u64>),
         evicted: &mut Evicted,
     ) {
-        if self.oldest >= before {
+        if self.oldest >= before || (self.len == 1 && Some(self.numbers.1) == kept) {
             return;
         }
         let range = (self.table(Table::SingleRuns).all()).from(self.key(self.numbers.0));

@@ -3,9 +3,10 @@
 use quorate_model::Time;
 use serde::{Deserialize, Serialize};
 
+use super::budget::cost;
 use super::key::{RowKey, RowRange, last_number};
 use super::queue::time_of;
-use super::{Order, Row, Store};
+use super::{Order, Row, Store, size_of};
 
 /// Where an entry is in a journal. Places only rise, so after clocks were put back the time of a
 /// place may be later than that of its entry.
@@ -81,21 +82,23 @@ impl Journal {
         (range.into_iter()).flat_map(move |range| store.scan(range, order))
     }
 
-    /// Removes and gives up to `most` entries from before that time.
+    /// Removes and gives up to `most` entries from before that time, within the budget.
     pub(crate) fn expire(
         &mut self,
         store: &mut Store,
         table: &RowKey,
         before: Time,
         most: usize,
+        budget: &mut usize,
     ) -> Vec<Row> {
         let mut expired = Vec::new();
         if self.oldest < before {
             for row in self.scan(store, table, (Time::MIN, None), Order::Ascending) {
                 self.oldest = time_of(&row.0);
-                if self.oldest >= before || expired.len() == most {
+                if self.oldest >= before || expired.len() == most || *budget == 0 {
                     break;
                 }
+                *budget = budget.saturating_sub(cost(size_of(&row)));
                 expired.push(row);
             }
         }

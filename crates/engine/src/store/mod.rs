@@ -10,6 +10,7 @@
 //!
 //! None of these changes what is read, so each node takes its checkpoints when it likes.
 
+pub(crate) mod budget;
 mod codec;
 pub(crate) mod journal;
 pub(crate) mod key;
@@ -197,9 +198,9 @@ impl Store {
         self.scan(range, Order::Ascending).next()
     }
 
-    /// Removes the first rows of a range, at most `most` of them, and gives them.
-    pub(crate) fn drain(&mut self, range: RowRange, most: usize) -> Vec<Row> {
-        let rows = Vec::from_iter(self.scan(range, Order::Ascending).take(most));
+    /// Removes the first rows of a range, until the budget is used up, and gives them.
+    pub(crate) fn drain(&mut self, range: RowRange, budget: &mut usize) -> Vec<Row> {
+        let rows = budget::take_rows(self.scan(range, Order::Ascending), budget);
         rows.iter().for_each(|(key, _)| self.remove(key));
         rows
     }

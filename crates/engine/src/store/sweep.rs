@@ -6,6 +6,7 @@
 use quorate_model::{Span, Time};
 use serde::{Deserialize, Serialize};
 
+use super::budget::take_rows;
 use super::key::RowKey;
 use super::{Order, Store};
 
@@ -25,7 +26,7 @@ impl Sweep {
         self.earliest = Some(self.earliest.map_or(time, |known| known.min(time)));
     }
 
-    /// Reads up to `budget` rows, and takes them off it. `kept_until` gives `None` for a row that
+    /// Reads rows until the budget is used up. `kept_until` gives `None` for a row that
     /// is kept for good. The sweep is over if some of the budget is left.
     pub(crate) fn step(
         &mut self,
@@ -42,10 +43,9 @@ impl Sweep {
             None => return,
         };
         let mut rows = store.scan(table.all().from(start), Order::Ascending);
-        let step = Vec::from_iter(rows.by_ref().take(*budget));
+        let step = take_rows(rows.by_ref(), budget);
         self.resume = rows.next().map(|(key, _)| Box::new(RowKey::from(&*key)));
         drop(rows);
-        *budget -= step.len();
         for (key, value) in step {
             match kept_until(&value) {
                 Some(time) if time < now => store.remove(&key),

@@ -9,6 +9,7 @@ use crate::definition::Definition;
 use crate::runs::holds::Holds;
 use crate::runs::live::LiveRuns;
 use crate::runs::shard::{is_fresh, is_running, is_waiting, verdict_if_worker_gone};
+use crate::store::budget::cost;
 
 /// Brings the timers' runs up to date, and lowers `deadline` to the next time at which they could
 /// change by themselves. Gives the runs that expired before they had a turn, which never were live.
@@ -64,12 +65,12 @@ fn admit_due(
 ) -> Vec<Run> {
     let (now, spec) = (context.now, definition.spec());
     let mut admitted = live.iter().filter(|run| run.timer().is_some()).count();
-    let mut expired = Vec::new();
+    let (mut expired, mut budget) = (Vec::new(), limits::TIMERS_PER_STEP);
     while let room @ 1.. =
         (live.within_shard_limit(spec, spec.concurrency as usize)).saturating_sub(admitted)
         && let Some(time) = timers.next_time()
     {
-        if time > now || expired.len() >= limits::TIMERS_PER_STEP {
+        if time > now || budget == 0 {
             deadline.lower_to(time);
             break;
         }
@@ -101,6 +102,7 @@ fn admit_due(
                 {
                     shard.phase = Phase::Finished(expiry_verdict(shard));
                 }
+                budget = budget.saturating_sub(cost(run.weight()));
                 expired.push(run);
             } else {
                 live.insert(run);

@@ -21,6 +21,7 @@ use crate::effects::Effect;
 use crate::history::History;
 use crate::runs::live::LiveRuns;
 use crate::runs::shard::{is_running, reopen};
+use crate::store::budget::take_within;
 
 const SAME_TIME: Span = Span::seconds(1);
 
@@ -153,8 +154,9 @@ impl TimerRequests<'_> {
         after: Option<&str>,
     ) -> (u64, Option<Name>) {
         let entries = self.timers.entries(&self.context.store, prefix, after);
-        let mut step = Vec::from_iter(entries.take(limits::TIMERS_PER_STEP));
-        let resume = (step.get(limits::TIMERS_PER_STEP - 1)).map(|(timer, _)| timer.key().into());
+        let mut budget = limits::TIMERS_PER_STEP;
+        let mut step = take_within(entries, &mut budget, |(timer, _)| timer.weight());
+        let resume = (step.last().filter(|_| budget == 0)).map(|(timer, _)| timer.key().into());
         // Each removal of the queue's first timer costs a seek for the next, so that one goes last.
         step.sort_by_key(|(timer, _)| timer.at);
         let cancelled = step.into_iter().rev().map(|entry| self.withdraw(entry, 0));
@@ -174,8 +176,9 @@ impl TimerRequests<'_> {
             .filter(|runs| runs.series().is_replayable())
             .map(|runs| runs.before(store, before))
             .kmerge_by(|a, b| a.number > b.number);
-        let step = Vec::from_iter(failures.take(limits::TIMERS_PER_STEP));
-        let resume = step.get(limits::TIMERS_PER_STEP - 1).map(|run| run.number);
+        let mut budget = limits::TIMERS_PER_STEP;
+        let step = take_within(failures, &mut budget, Run::weight);
+        let resume = step.last().filter(|_| budget == 0).map(|run| run.number);
         let mut count = 0;
         for mut run in step {
             let is_recent = |ended: Time| *now - ended <= limits::REMEMBERED;
