@@ -27,9 +27,13 @@ pub(crate) fn read_text(path: &Path, limit: usize, verb: &str) -> Result<TextFil
     Ok(TextFile { name, text })
 }
 
+pub(crate) fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
 /// Opens a file, or standard input for `-`, and returns it with the name that messages call it.
 pub(crate) fn open(path: &Path) -> Result<(String, Box<dyn Read>)> {
-    if path == Path::new("-") {
+    if is_stdin(path) {
         return Ok(("stdin".to_owned(), Box::new(io::stdin())));
     }
     let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;

@@ -26,8 +26,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches};
 use commands::{
-    apply, backfill, backup, cluster, control, dev, events, import, init, jobs, logs, next,
-    reference, runs, timer, token, why, worker, workers,
+    apply, audit, backfill, backup, cluster, control, delete, dev, events, import, init, jobs,
+    logs, next, reference, runs, timer, token, why, worker, workers,
 };
 use connect::ClusterOptions;
 
@@ -79,10 +79,12 @@ enum Command {
     Cancel(control::Cancel),
     Rerun(control::Rerun),
     Release(control::Release),
-    Delete(control::Delete),
+    Delete(delete::Delete),
+    Undelete(delete::Undelete),
     Backfill(backfill::Backfill),
     Timer(timer::Timer),
     Events(events::Events),
+    Audit(audit::Audit),
     Workers(workers::Workers),
     Cluster(cluster::Cluster),
     Backup(backup::Backup),
@@ -149,9 +151,11 @@ impl Command {
             Command::Rerun(command) => block_on(command.run(&options.connect()?)),
             Command::Release(command) => block_on(command.run(&options.connect()?)),
             Command::Delete(command) => block_on(command.run(&options.connect()?)),
+            Command::Undelete(command) => block_on(command.run(&options.connect()?)),
             Command::Backfill(command) => block_on(command.run(&options.connect()?)),
             Command::Timer(command) => block_on(command.run(options)),
             Command::Events(command) => block_on(command.run(&options.connect()?)),
+            Command::Audit(command) => block_on(command.run(&options.connect()?)),
             Command::Workers(command) => block_on(command.run(&options.connect()?)),
             Command::Cluster(command) => block_on(command.run(&options.connect()?)),
             Command::Backup(command) => block_on(command.run(options)),

@@ -2,41 +2,48 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use quorate_api::document::{CalendarDoc, FieldError, JobFile};
-use quorate_api::wire::{self, Effect};
+use anyhow::{Context, Result, ensure};
+use quorate_api::document::{FieldError, JobFile, check_name};
+use quorate_api::wire;
 use quorate_client as client;
 use quorate_model::limits;
-use similar::algorithms::{Capture, Compact, Replace, myers};
-use similar::{ChangeTag, DiffableStr};
 
+use super::diff;
 use crate::cli::connect::{ApiClient, ClusterOptions};
 use crate::cli::input::{self, TextFile};
-use crate::cli::output::{
-    self, escape_line, full_name, job_toml, print_line, print_stderr, without_defaults,
-};
+use crate::cli::output::{self, full_name, print_stderr, without_defaults};
 
-/// Create and change the jobs and calendars in a file, all or none
+/// The set of what comes from standard input or a pipe, which have no name of their own.
+const PIPED_SET: &str = "stdin";
+
+/// Create and change the jobs, calendars and namespaces in a file, all or none
 #[derive(clap::Args)]
 #[command(
     after_help = "Applying an unchanged job changes nothing, and no change fires the past.
 
+Files of the same name share a set, whatever their folders. Give each its own --set if they hold
+jobs of the same namespace.
+
 Examples:
   quorate apply jobs.toml --dry-run
-  quorate apply jobs.toml --prune"
+  quorate apply jobs.toml --prune
+  cat billing/*.toml | quorate apply - --set billing --prune"
 )]
 pub(crate) struct Apply {
-    /// TOML with [[job]] and [[calendar]] tables; `-` is standard input
+    /// TOML with [[job]], [[calendar]] and [[namespace]] tables; `-` is standard input
     file: PathBuf,
     /// Show what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Also delete jobs that were applied from a file, are in this file's namespaces, and are not in it
+    /// Also delete the jobs of this set that are in this file's namespaces, and are not in it
     #[arg(long)]
     prune: bool,
+    /// The set that these jobs belong to from now on [default: the file's name, or stdin]
+    #[arg(long, value_name = "NAME")]
+    set: Option<String>,
 }
 
-/// Print the jobs and calendars as a job file
+/// Print the jobs, calendars and namespaces' settings as a job file
 #[derive(clap::Args)]
 #[command(after_help = "It prints every namespace, unless --namespace names one.
 
@@ -46,21 +53,22 @@ pub(crate) struct Export {}
 
 impl Apply {
     pub(crate) async fn run(self, options: &ClusterOptions) -> Result<()> {
-        let file = self.read(options)?;
+        let (file, set) = (self.read(options)?, self.set()?);
         let api = options.connect()?;
         let body = wire::Apply {
             jobs: file.jobs.clone(),
             calendars: file.calendars.clone(),
+            namespaces: file.namespaces.clone(),
+            set: Some(set.clone()),
             prune: self.prune,
             dry_run: self.dry_run,
         };
         let request = api.post(&["apply"]).json(&body);
         let applied = api.fetch(request).await;
-        let applied = applied.and_then(|answer| answer.print(print_applied));
-        for warning in applied
-            .map_err(|error| locate_in_file(error, &file))?
-            .warnings
-        {
+        let applied = applied.and_then(|answer| answer.print(diff::print_applied));
+        let applied = applied.map_err(|error| locate_in_file(error, &file))?;
+        diff::print_moves(&applied, &set);
+        for warning in applied.warnings {
             print_stderr(format!(
                 "warning: {}: {}",
                 full_name(&warning.namespace, &warning.job),
@@ -70,21 +78,38 @@ impl Apply {
         Ok(())
     }
 
+    /// The default leaves out the file's folder, which differs from one checkout to the next.
+    fn set(&self) -> Result<String> {
+        if let Some(set) = &self.set {
+            return Ok(check_name("--set", set)?.to_string());
+        }
+        let is_named = !input::is_stdin(&self.file) && self.file.is_file();
+        let name = self.file.file_name().filter(|_| is_named);
+        let name = name.map_or(PIPED_SET.into(), |name| name.to_string_lossy());
+        let set =
+            check_name("", &name).context("the file's name cannot name its set; give --set")?;
+        Ok(set.to_string())
+    }
+
     fn read(&self, options: &ClusterOptions) -> Result<JobFile> {
+        ensure!(
+            input::is_stdin(&self.file) || !self.file.is_dir(),
+            "{} is a folder; apply each of its files, or pipe them all to `quorate apply - --set NAME`",
+            self.file.display()
+        );
         let TextFile { name, text } =
             input::read_text(&self.file, limits::JOB_FILE_BYTES, "apply")?;
         let file = JobFile::parse(&text, &name)?;
-        let empty = file.jobs.is_empty() && file.calendars.is_empty();
         let prunes_namespace = self.prune && options.namespace.is_some();
         ensure!(
-            !empty || prunes_namespace,
-            "{name} has no [[job]] or [[calendar]] table"
+            !file.is_empty() || prunes_namespace,
+            "{name} has no [[job]], [[calendar]] or [[namespace]] table"
         );
         Ok(file)
     }
 }
 
-/// Rewrites the API's refusal of one job or calendar so that it points at a line of the file.
+/// Rewrites the API's refusal of one table so that it points at a line of the file.
 fn locate_in_file(error: anyhow::Error, file: &JobFile) -> anyhow::Error {
     let problem = error.downcast_ref().and_then(client::Error::problem);
     let Some(wire::Problem {
@@ -101,106 +126,20 @@ fn locate_in_file(error: anyhow::Error, file: &JobFile) -> anyhow::Error {
     let is_path = |path: &str| !path.contains(' ');
     let parts = detail.split_once(": ").filter(|(path, _)| is_path(path));
     let message = parts.map_or(detail.as_str(), |(_, message)| message);
-    match field.strip_prefix("calendars") {
-        Some(field) => file
-            .calendar_error(
-                *index,
-                &FieldError::new(field.trim_start_matches('.'), message),
-            )
-            .into(),
-        None => file
-            .job_error(*index, &FieldError::new(field, message))
-            .into(),
-    }
-}
-
-fn print_applied(applied: &wire::Applied) -> Result<()> {
-    let calendar = |doc: &CalendarDoc| JobFile::new(Vec::new(), vec![doc.clone()]).to_toml();
-    for item in &applied.calendars {
-        let [before, after] = [&item.before, &item.after].map(|doc| doc.as_ref().map(calendar));
-        print_change(
-            "calendar",
-            &full_name(&item.namespace, &item.name),
-            item.effect,
-            before.zip(after),
-        )?;
-    }
-    for item in &applied.jobs {
-        let [before, after] = [&item.before, &item.after].map(|doc| doc.as_deref().map(job_toml));
-        print_change(
-            "job",
-            &full_name(&item.namespace, &item.name),
-            item.effect,
-            before.zip(after),
-        )?;
-    }
-    let count = |effect: Effect| {
-        let jobs = applied.jobs.iter().filter(|job| job.effect == effect);
-        let calendars = applied
-            .calendars
-            .iter()
-            .filter(|calendar| calendar.effect == effect);
-        format!(
-            "{} {}",
-            jobs.count() + calendars.count(),
-            wire::variant_name(effect)
-        )
+    let (list, within) = field.split_once('.').unwrap_or((field, ""));
+    let located = match list {
+        "calendars" => file.calendar_error(*index, &FieldError::new(within, message)),
+        "namespaces" => file.namespace_error(*index, &FieldError::new(within, message)),
+        _ => file.job_error(*index, &FieldError::new(field, message)),
     };
-    let counts = [
-        Effect::Created,
-        Effect::Updated,
-        Effect::Unchanged,
-        Effect::Deleted,
-    ]
-    .map(count);
-    match applied.dry_run {
-        true => print_line(format!(
-            "Dry run, nothing was changed. It would be: {}.",
-            counts.join(", ")
-        )),
-        false => print_line(format!("{}.", counts.join(", "))),
-    }
-}
-
-fn print_change(
-    kind: &str,
-    name: &str,
-    effect: Effect,
-    texts: Option<(String, String)>,
-) -> Result<()> {
-    let sign = match effect {
-        Effect::Created => '+',
-        Effect::Updated => '~',
-        Effect::Deleted => '-',
-        Effect::Unchanged => return Ok(()),
-    };
-    print_line(format!("{sign} {kind} {}", escape_line(name)))?;
-    let (before, after) = texts.unwrap_or_default();
-    for line in changed_lines(&before, &after) {
-        print_line(format!("    {line}"))?;
-    }
-    Ok(())
-}
-
-/// The lines that differ, each after a `-` or a `+`.
-///
-/// This is what `similar::TextDiff` does by default. But that chooses its algorithm at run time, so
-/// using it would compile all six here, each for several types.
-fn changed_lines(before: &str, after: &str) -> Vec<String> {
-    let (old, new) = (before.tokenize_lines(), after.tokenize_lines());
-    let mut hook = Compact::new(Replace::new(Capture::new()), &old, &new);
-    let Ok(()) = myers::diff(&mut hook, &old, 0..old.len(), &new, 0..new.len());
-    let edits = hook.into_inner().into_inner().into_ops();
-    (edits.iter().flat_map(|edit| edit.iter_changes(&old, &new)))
-        .filter(|line| line.tag() != ChangeTag::Equal)
-        .map(|line| format!("{} {}", line.tag(), line.value().trim_end_matches('\n')))
-        .collect()
+    located.into()
 }
 
 impl Export {
     pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
         let namespace = api.namespace.as_deref().unwrap_or(wire::ALL_NAMESPACES);
         let list = |what| api.get(&[what]).query("namespace", namespace);
+        let namespaces = api.pages(list("namespace-settings"), None).all().await?;
         let calendars = api.pages(list("calendars"), None).all().await?;
         let jobs: Vec<wire::Job> = api.pages(list("jobs"), None).all().await?;
         let jobs = jobs
@@ -211,9 +150,14 @@ impl Export {
             return output::print_json(&wire::Apply {
                 jobs,
                 calendars,
+                namespaces,
                 ..Default::default()
             });
         }
-        output::print_document(&JobFile::new(jobs, calendars).to_toml())
+        output::print_document(
+            &JobFile::new(jobs, calendars)
+                .with_namespaces(namespaces)
+                .to_toml(),
+        )
     }
 }

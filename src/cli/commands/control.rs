@@ -1,5 +1,5 @@
-//! The commands that act on a job or a run: `trigger`, `pause`, `resume`, `cancel`, `rerun`,
-//! `release` and `delete`.
+//! The commands that act on a job or a run: `trigger`, `pause`, `resume`, `cancel`, `rerun` and
+//! `release`.
 
 use std::time::Duration;
 
@@ -8,7 +8,6 @@ use quorate::server::auth;
 use quorate_api::wire;
 use quorate_client::{self as client, Request};
 use quorate_model::{RunId, RunState};
-use reqwest::Method;
 
 use super::jobs::next_at;
 use super::runs;
@@ -108,19 +107,6 @@ pub(crate) struct Release {
     /// Only this shard
     #[arg(long, value_name = "INDEX")]
     shard: Option<u32>,
-}
-
-/// Delete jobs, with their timers and waiting runs; running attempts finish
-#[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  quorate delete old-report\n  quorate delete --calendar holidays-2026"
-)]
-pub(crate) struct Delete {
-    #[arg(value_name = "NAME", required = true)]
-    names: Vec<String>,
-    /// The names are of calendars
-    #[arg(long)]
-    calendar: bool,
 }
 
 impl Trigger {
@@ -301,22 +287,12 @@ impl Release {
     }
 }
 
-impl Delete {
-    pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
-        let kind = if self.calendar { "calendars" } else { "jobs" };
-        for_each_name(&self.names, async |name| {
-            api.client
-                .delete(api.request(Method::DELETE, &[kind, name]))
-                .await?;
-            api.confirm(format!("Deleted {name}."))
-        })
-        .await
-    }
-}
-
 /// Acts on each name in turn. A refusal or a closed pipe does not stop the rest, but an unavailable
 /// cluster does.
-async fn for_each_name(names: &[String], act: impl AsyncFn(&str) -> Result<()>) -> Result<()> {
+pub(super) async fn for_each_name(
+    names: &[String],
+    act: impl AsyncFn(&str) -> Result<()>,
+) -> Result<()> {
     let mut failed = Vec::new();
     for name in names {
         match act(name).await {

@@ -155,6 +155,7 @@ async fn apply_examples(client: &Client) -> Result<()> {
     }
     let examples = wire::Apply {
         jobs: JobFile::parse(EXAMPLES, "dev.toml")?.jobs,
+        set: Some("dev.toml".to_owned()),
         ..Default::default()
     };
     client

@@ -6,10 +6,11 @@ use anyhow::Result;
 use quorate_api::document::JobDoc;
 use quorate_api::wire::{self, Stamp};
 
+use super::delete;
 use crate::cli::connect::ApiClient;
 use crate::cli::output::{
     Table, counted, job_toml, or_empty, print_fields, print_line, print_stderr, run_state,
-    shell_word, shorten, without_defaults,
+    set_name, shell_word, shorten, without_defaults,
 };
 use crate::cli::time::Zone;
 
@@ -20,6 +21,7 @@ const CHANGES_SHOWN: Option<NonZeroUsize> = NonZeroUsize::new(5);
 #[command(after_help = "Examples:
   quorate jobs
   quorate jobs --namespace '*'
+  quorate jobs --deleted
   quorate jobs settle
   quorate jobs settle --next 10")]
 pub(crate) struct Jobs {
@@ -27,6 +29,9 @@ pub(crate) struct Jobs {
     /// Show the job's next due times instead, and where its shards would go now
     #[arg(long, value_name = "N", requires = "name")]
     next: Option<u32>,
+    /// List the deleted jobs instead, which `quorate undelete` can bring back
+    #[arg(long, conflicts_with = "name")]
+    deleted: bool,
     /// List at most this many
     #[arg(long, value_name = "N", conflicts_with = "name")]
     limit: Option<NonZeroUsize>,
@@ -35,6 +40,7 @@ pub(crate) struct Jobs {
 impl Jobs {
     pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
         match (&self.name, self.next) {
+            (None, _) if self.deleted => delete::list(api, self.limit).await,
             (None, _) => list(api, self.limit).await,
             (Some(name), Some(count)) => {
                 let request = api.get(&["jobs", name, "next"]).query("count", count);
@@ -161,6 +167,8 @@ async fn print_job(api: &ApiClient, name: &str, job: &wire::Job) -> Result<()> {
         ("Next", zone.format(next_at(job))),
         ("Last run", or_empty(state.last_run.as_ref().map(last))),
         ("Revision", or_empty(job.definition.revision)),
+        ("Set", or_empty(state.set.as_deref().map(set_name))),
+        ("Keep", state.keep.clone()),
     ];
     print_fields(&Vec::from_iter(
         summary.into_iter().chain(state.holds.iter().map(hold)),

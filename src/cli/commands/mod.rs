@@ -2,11 +2,14 @@
 //! method.
 
 pub(crate) mod apply;
+pub(crate) mod audit;
 pub(crate) mod backfill;
 pub(crate) mod backup;
 pub(crate) mod cluster;
 pub(crate) mod control;
+pub(crate) mod delete;
 pub(crate) mod dev;
+mod diff;
 pub(crate) mod events;
 pub(crate) mod import;
 pub(crate) mod init;
@@ -16,6 +19,7 @@ pub(crate) mod next;
 pub(crate) mod node;
 pub(crate) mod reference;
 pub(crate) mod runs;
+mod runs_csv;
 pub(crate) mod timer;
 pub(crate) mod token;
 pub(crate) mod why;

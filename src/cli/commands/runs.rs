@@ -8,7 +8,8 @@ use quorate_api::wire::{self, Stamp};
 use quorate_client as client;
 use quorate_model::{RunId, RunState};
 
-use crate::cli::connect::ApiClient;
+use super::runs_csv;
+use crate::cli::connect::{ApiClient, Pages};
 use crate::cli::input;
 use crate::cli::output::{
     Table, counted, full_name, or_empty, print_fields, print_line, print_stderr, run_state, shorten,
@@ -27,6 +28,7 @@ const RUNS_SHOWN: Option<NonZeroUsize> = NonZeroUsize::new(30);
 Examples:
   quorate runs settle
   quorate runs --state failed,lost,skipped --since 01:00 --until 03:00
+  quorate runs settle --since 2027-01-01 --until 2027-01-31 --csv > january.csv
   quorate runs 12-4051"
 )]
 pub(crate) struct Runs {
@@ -42,20 +44,24 @@ pub(crate) struct Runs {
     /// Only runs due at or before this time
     #[arg(long, value_name = "TIME")]
     until: Option<String>,
-    /// List at most this many [default: 30, but all with --since or --json]
+    /// List at most this many [default: 30, but all with --since, --csv or --json]
     #[arg(long, value_name = "N")]
     limit: Option<NonZeroUsize>,
+    /// Print the list as CSV, with times in UTC
+    #[arg(long)]
+    csv: bool,
 }
 
 impl Runs {
     pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        ensure!(!(self.csv && api.json), "give --csv or --json, not both");
         let (request, zone) = match &self.subject {
             Some(id) if is_run(api, id).await? => {
                 let filtered =
                     !self.state.is_empty() || self.since.is_some() || self.until.is_some();
                 ensure!(
-                    !filtered,
-                    "{id} is one run, and --state, --since and --until are for lists"
+                    !filtered && !self.csv,
+                    "{id} is one run, and --csv, --state, --since and --until are for lists"
                 );
                 return print_run(api, id).await.map(drop);
             }
@@ -72,37 +78,76 @@ impl Runs {
                 "until",
                 zone.parse_optional(self.until.as_deref(), Prefer::EndOfDay)?,
             );
+        let is_brief = self.since.is_none() && !self.csv && !api.json;
+        let mut pages = api.pages(request, self.limit.or(RUNS_SHOWN.filter(|_| is_brief)));
+        let mut earliest_shown = None;
         if api.json {
-            return api.pages(request, self.limit).print_json().await;
-        }
-        let limit = self.limit.or(RUNS_SHOWN.filter(|_| self.since.is_none()));
-        let mut pages = api.pages(request, limit);
-        let mut table = Table::new(["RUN", "JOB", "DUE", "STATE", "CAUSE", "TOOK", "DETAIL"]);
-        let mut zones = BTreeMap::new();
-        while let Some(runs) = pages.next::<wire::Run>().await? {
-            for run in runs {
-                let job = full_name(&run.namespace, &run.job);
-                if !zones.contains_key(&job) {
-                    zones.insert(job.clone(), api.run_zone(&run).await?);
-                }
-                let zone = &zones[&job];
-                table.row([
-                    run.id.clone(),
-                    or_empty(self.subject.is_none().then_some(&job)),
-                    zone.format(run.scheduled_at),
-                    run_state(run.state, run.reason),
-                    cause(&run),
-                    duration(run.started_at, run.finished_at),
-                    detail(&run, zone),
-                ]);
-            }
-            table.print()?;
+            pages.print_json().await?;
+        } else if self.csv {
+            print_csv(&mut pages).await?;
+        } else {
+            earliest_shown = print_table(api, &mut pages, self.subject.is_none()).await?;
         }
         if pages.has_more() && self.limit.is_none() {
             print_stderr("There may be older runs; --limit or --since shows them.");
         }
-        table.finish("There are no such runs in history.")
+        // A table that the limit cut off before the gap lacks nothing.
+        let reaches = |gap: &Stamp| !pages.has_more() || earliest_shown < Some(*gap);
+        if let Some(since) = pages.complete_since().filter(reaches) {
+            print_stderr(format!(
+                "warning: history is complete only since {}; some earlier runs are gone",
+                zone.format(since)
+            ));
+        }
+        Ok(())
     }
+}
+
+async fn print_csv(pages: &mut Pages<'_>) -> Result<()> {
+    // The first page comes before the header, so that a refusal prints nothing.
+    let mut page = pages.next().await?;
+    runs_csv::print_header()?;
+    while let Some(runs) = page {
+        runs_csv::print_rows(&runs)?;
+        page = pages.next().await?;
+    }
+    Ok(())
+}
+
+/// Returns the earliest due time that it showed.
+async fn print_table(
+    api: &ApiClient,
+    pages: &mut Pages<'_>,
+    with_jobs: bool,
+) -> Result<Option<Stamp>> {
+    let mut table = Table::new(["RUN", "JOB", "DUE", "STATE", "CAUSE", "TOOK", "DETAIL"]);
+    let (mut zones, mut earliest) = (BTreeMap::new(), None);
+    while let Some(runs) = pages.next::<wire::Run>().await? {
+        earliest = runs
+            .iter()
+            .map(|run| run.scheduled_at)
+            .chain(earliest)
+            .min();
+        for run in runs {
+            let job = full_name(&run.namespace, &run.job);
+            if !zones.contains_key(&job) {
+                zones.insert(job.clone(), api.run_zone(&run).await?);
+            }
+            let zone = &zones[&job];
+            table.row([
+                run.id.clone(),
+                or_empty(with_jobs.then_some(&job)),
+                zone.format(run.scheduled_at),
+                run_state(run.state, run.reason),
+                cause(&run),
+                duration(run.started_at, run.finished_at),
+                detail(&run, zone),
+            ]);
+        }
+        table.print()?;
+    }
+    table.finish("There are no such runs in history.")?;
+    Ok(earliest)
 }
 
 /// Whether `subject` means a run. A job may be named like a run's id, and then the job is meant.

@@ -110,7 +110,7 @@ async fn create(api: &ApiClient, name: String, role: Role, expires: Option<Strin
 }
 
 async fn list(api: &ApiClient) -> Result<()> {
-    let pages = api.pages(api.get(&["tokens"]), None);
+    let mut pages = api.pages(api.get(&["tokens"]), None);
     if api.json {
         return pages.print_json().await;
     }

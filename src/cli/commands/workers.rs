@@ -39,7 +39,7 @@ impl Workers {
         let request = api
             .get(&["workers"])
             .query_if("namespace", api.namespace.as_ref());
-        let pages = api.pages(request, self.limit);
+        let mut pages = api.pages(request, self.limit);
         if api.json {
             return pages.print_json().await;
         }

@@ -7,10 +7,11 @@
 use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result};
-use quorate_api::wire;
+use quorate_api::wire::Stamp;
 use quorate_client::{Client, Request};
 use quorate_model::limits;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::cli::output;
@@ -55,6 +56,22 @@ pub(crate) struct Pages<'a> {
     remaining: usize,
     cursor: Option<String>,
     started: bool,
+    complete_since: CompleteSince,
+}
+
+/// Only a list of runs has this field, and there it is null unless some runs are gone.
+type CompleteSince = Option<Option<Stamp>>;
+
+#[derive(Deserialize)]
+struct RawPage {
+    items: Vec<Box<RawValue>>,
+    next: Option<String>,
+    #[serde(default, deserialize_with = "even_if_null")]
+    complete_since: CompleteSince,
+}
+
+fn even_if_null<'de, D: Deserializer<'de>>(field: D) -> Result<CompleteSince, D::Error> {
+    Option::deserialize(field).map(Some)
 }
 
 impl Pages<'_> {
@@ -65,6 +82,7 @@ impl Pages<'_> {
             remaining: limit.map_or(usize::MAX, NonZeroUsize::get),
             cursor: None,
             started: false,
+            complete_since: None,
         }
     }
 
@@ -82,7 +100,7 @@ impl Pages<'_> {
     }
 
     /// Prints all the pages as one JSON object, a page at a time.
-    pub(crate) async fn print_json(mut self) -> Result<()> {
+    pub(crate) async fn print_json(&mut self) -> Result<()> {
         let (mut text, mut separator) = (r#"{"items":["#.to_owned(), "\n");
         while let Some(items) = self.next_raw().await? {
             for item in items {
@@ -91,9 +109,16 @@ impl Pages<'_> {
             }
             output::write_raw(std::mem::take(&mut text).as_bytes())?;
         }
-        output::write_raw(
-            format!("\n],\"next\":{}}}\n", output::json_text(&self.cursor)?).as_bytes(),
-        )
+        text += &format!("\n],\"next\":{}", output::json_text(&self.cursor)?);
+        if let Some(time) = self.complete_since {
+            text += &format!(",\"complete_since\":{}", output::json_text(&time)?);
+        }
+        output::write_raw(format!("{text}}}\n").as_bytes())
+    }
+
+    /// The time before which the pages so far may lack some runs.
+    pub(crate) fn complete_since(&self) -> Option<Stamp> {
+        self.complete_since.flatten()
     }
 
     /// Whether the limit left some items out.
@@ -110,9 +135,11 @@ impl Pages<'_> {
             .clone()
             .query("limit", self.remaining.min(limits::PAGE_MOST));
         let request = request.query_if("cursor", self.cursor.as_ref());
-        let page: wire::Page<Box<RawValue>> = self.client.json(request).await?;
+        let page: RawPage = self.client.json(request).await?;
         self.remaining = self.remaining.saturating_sub(page.items.len());
         (self.cursor, self.started) = (page.next, true);
+        // History may give up more while a long list is being read.
+        self.complete_since = self.complete_since.max(page.complete_since);
         Ok(Some(page.items))
     }
 }

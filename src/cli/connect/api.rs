@@ -12,6 +12,16 @@ use super::answers::{Answer, Pages};
 use crate::cli::output::{print_line, print_stderr};
 use crate::cli::time::Zone;
 
+const NAMESPACED_ROUTES: [&str; 7] = [
+    "apply",
+    "audit",
+    "calendars",
+    "deleted-jobs",
+    "jobs",
+    "namespace-settings",
+    "runs",
+];
+
 pub(crate) struct ApiClient {
     pub(crate) client: Client,
     pub(crate) namespace: Option<String>,
@@ -29,7 +39,7 @@ impl ApiClient {
 
     /// Starts a request, with the namespace if its route takes one.
     pub(crate) fn request(&self, method: Method, path: &[&str]) -> Request {
-        let namespaced = ["jobs", "runs", "calendars", "apply"].contains(&path[0]);
+        let namespaced = NAMESPACED_ROUTES.contains(&path[0]);
         Request::new(method, path)
             .query_if("namespace", self.namespace.as_ref().filter(|_| namespaced))
     }

@@ -9,5 +9,6 @@ pub(crate) mod dev_folder;
 pub(crate) mod discovery;
 mod options;
 
+pub(crate) use answers::Pages;
 pub(crate) use api::ApiClient;
 pub(crate) use options::ClusterOptions;

@@ -14,6 +14,6 @@ pub(crate) use terminal::{
     print_stderr, write_raw,
 };
 pub(crate) use text::{
-    counted, full_name, job_toml, or_empty, run_state, shell_path, shell_word, short_payload,
-    shorten, without_defaults,
+    counted, full_name, job_command, job_toml, or_empty, run_state, set_name, shell_path,
+    shell_word, short_payload, shorten, without_defaults,
 };

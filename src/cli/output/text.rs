@@ -5,7 +5,7 @@ use std::path::Path;
 
 use quorate_api::document::{JobDoc, JobFile};
 use quorate_api::wire;
-use quorate_model::{Key, Reason, RunState};
+use quorate_model::{DEFAULT_NAMESPACE, Key, Reason, RunState};
 
 const PAYLOAD_CHARACTERS: usize = 50;
 
@@ -44,6 +44,23 @@ pub(crate) fn shell_word(text: &str) -> String {
         true => text.to_owned(),
         false => format!("'{}'", text.replace('\'', r"'\''")),
     }
+}
+
+/// A command for one job, for a message to suggest.
+pub(crate) fn job_command(verb: &str, namespace: &str, job: &str) -> String {
+    match namespace {
+        DEFAULT_NAMESPACE => format!("quorate {verb} {}", shell_word(job)),
+        _ => format!(
+            "quorate {verb} {} -n {}",
+            shell_word(job),
+            shell_word(namespace)
+        ),
+    }
+}
+
+/// What a message calls a set of jobs.
+pub(crate) fn set_name(set: &str) -> &str {
+    if set.is_empty() { "(unnamed)" } else { set }
 }
 
 pub(crate) fn shell_path(path: &Path) -> String {

@@ -3,20 +3,25 @@
 use std::any::Any;
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::{Extension, Json};
 use quorate_api::wire::{self, Page, ProblemCode};
-use quorate_engine::{Job, Refusal, State};
+use quorate_engine::{Job, Refusal, State, Target};
 use quorate_model::{DEFAULT_NAMESPACE, Key, Name, Run, RunId, Time, limits};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
+use tracing::warn;
 
 use super::error::{Error, Result};
 use super::extract::Query;
 use crate::server::auth::{Authenticator, Principal};
-use crate::server::cluster::write::Write;
+use crate::server::cluster::write::{self, Write};
 use crate::server::cluster::{Cluster, wall_clock};
+
+/// How long a call that has done its work waits for its entry in the audit log.
+const AUDIT_WAIT: Duration = Duration::from_secs(2);
 
 /// What every handler takes first. The `access` middleware puts it into the request.
 pub(super) type Authorized = Extension<Arc<RequestContext>>;
@@ -181,6 +186,21 @@ impl RequestContext {
         Ok(self.cluster.write(&self.by, write).await?)
     }
 
+    /// Adds to the audit log something that was done outside the state. It has been done whether or
+    /// not the entry is committed, so a failure goes to this node's log and not to the caller.
+    pub(super) async fn audit(&self, action: &'static str, target: Target) {
+        let (cluster, by) = (self.cluster.clone(), self.by.clone());
+        let recording = tokio::spawn(async move {
+            let entry = write::audit(action.into(), target);
+            if let Err(error) = cluster.write(&by, entry).await {
+                warn!("the audit log may lack {action} by {by:?}: {error}");
+            }
+        });
+        if self.cluster.has_quorum() {
+            tokio::time::timeout(AUDIT_WAIT, recording).await.ok();
+        }
+    }
+
     pub(super) fn is_still_valid(&self) -> bool {
         self.cluster
             .peek(|state| self.principal.is_still_valid(state, wall_clock()))
@@ -214,7 +234,7 @@ impl RequestContext {
         };
         for item in items {
             if page.items.len() == limit || bytes >= limits::PAGE_BYTES {
-                page.next = serde_json::to_vec(&last).ok().map(hex::encode);
+                page.next = cursor_after(&last);
                 break;
             }
             let (place, size, body) = show(item);
@@ -223,6 +243,11 @@ impl RequestContext {
         }
         Ok(Json(page))
     }
+}
+
+/// The `next` of a page whose last item has this sort key.
+pub(super) fn cursor_after(place: &impl Serialize) -> Option<String> {
+    serde_json::to_vec(place).ok().map(hex::encode)
 }
 
 fn erase<T: Send + 'static>(output: Result<T>) -> Erased {

@@ -1,12 +1,14 @@
-//! Checks job and calendar documents into one `Apply`, and reports what that changed.
+//! Checks job, calendar and namespace documents into one `Apply`, and reports what that changed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use quorate_api::document::{CalendarDoc, Defaults, FieldError, JobDoc, ValueDoc};
-use quorate_api::wire::{self, AppliedCalendar, AppliedJob, Effect, ProblemCode, Warning};
+use quorate_api::document::{CalendarDoc, Defaults, FieldError, JobDoc, NamespaceDoc, ValueDoc};
+use quorate_api::wire::{
+    self, AppliedCalendar, AppliedJob, AppliedNamespace, Effect, ProblemCode, Warning,
+};
 use quorate_engine::{Applied, Apply, Condition, Put, PutResult, State};
-use quorate_model::{Calendar, Key, Spec, limits};
+use quorate_model::{Calendar, Key, Name, Namespace, Spec, limits};
 use quorate_planner::explain;
 use quorate_schedule::Schedule;
 
@@ -20,9 +22,15 @@ use crate::server::cluster::wall_clock;
 pub(super) struct Draft {
     pub apply: Apply,
     pub warnings: Vec<Warning>,
-    /// By job: its spec, and whether it was paused.
-    jobs_before: Vec<Option<(Arc<Spec>, bool)>>,
+    jobs_before: Vec<Option<StoredJob>>,
     calendars_before: Vec<Option<Arc<Calendar>>>,
+    namespaces_before: Vec<Namespace>,
+}
+
+struct StoredJob {
+    spec: Arc<Spec>,
+    paused: bool,
+    set: Option<Name>,
 }
 
 pub(super) fn defaults(context: &RequestContext) -> Result<Defaults> {
@@ -103,30 +111,15 @@ impl Draft {
         calendars: Vec<CalendarDoc>,
         list: &str,
     ) -> Result<Draft> {
-        for (count, most, kind) in [
-            (jobs.len(), limits::JOBS_PER_REQUEST, "jobs"),
-            (calendars.len(), limits::CALENDARS, "calendars"),
-        ] {
-            if count > most {
-                return Err(Error::new(
-                    ProblemCode::TooLarge,
-                    format!("a request holds at most {most} {kind}, and this has {count}"),
-                ));
-            }
-        }
-        let item = |list: &str, index, invalid: FieldError| {
-            let invalid = invalid.in_item(index);
-            Error::from(FieldError {
-                field: format!("{list}{}", invalid.field),
-                ..invalid
-            })
-        };
+        check_count(jobs.len(), limits::JOBS_PER_REQUEST, "jobs")?;
+        check_count(calendars.len(), limits::CALENDARS, "calendars")?;
         let (defaults, now) = (defaults(context)?, wall_clock());
         let mut draft = Draft {
             apply: Apply::default(),
             warnings: Vec::new(),
             jobs_before: Vec::new(),
             calendars_before: Vec::new(),
+            namespaces_before: Vec::new(),
         };
         let mut incoming = BTreeMap::new();
         for (index, doc) in calendars.into_iter().enumerate() {
@@ -168,14 +161,45 @@ impl Draft {
                         message,
                     }),
             );
-            draft.jobs_before.push(
-                state
-                    .job_named(key)
-                    .map(|job| (job.spec().clone(), job.definition().paused().is_some())),
-            );
+            draft
+                .jobs_before
+                .push(state.job_named(key).map(|job| StoredJob {
+                    spec: job.spec().clone(),
+                    paused: job.definition().is_paused(),
+                    set: job.set().cloned(),
+                }));
             draft.apply.jobs.push(put);
         }
         Ok(draft)
+    }
+
+    pub(super) fn add_namespaces(
+        &mut self,
+        context: &RequestContext,
+        state: &State,
+        docs: Vec<NamespaceDoc>,
+    ) -> Result<()> {
+        check_count(docs.len(), limits::NAMESPACES, "namespaces")?;
+        let (stored, mut names) = (BTreeMap::from_iter(state.namespaces()), BTreeSet::new());
+        for (index, doc) in docs.into_iter().enumerate() {
+            let (name, settings) =
+                (doc.into_settings()).map_err(|invalid| item("namespaces", index, invalid))?;
+            // No token is for a namespace named `*`, so only one for the whole cluster passes with that.
+            if !context.principal.can_access(&name) {
+                let token = &context.principal.token.name;
+                let detail = format!("token \"{token}\" can set only its own namespace");
+                let error = Error::new(ProblemCode::Forbidden, detail);
+                return Err(error.in_field("namespaces.name").at(Some(index)));
+            }
+            if !names.insert(name.clone()) {
+                let twice = FieldError::new("name", format!("\"{name}\" is given twice"));
+                return Err(item("namespaces", index, twice));
+            }
+            let before = stored.get(&name).copied().cloned();
+            self.namespaces_before.push(before.unwrap_or_default());
+            self.apply.namespaces.push((name, settings));
+        }
+        Ok(())
     }
 
     pub(super) fn report(
@@ -190,6 +214,8 @@ impl Draft {
             effect,
             before,
             after,
+            previous_set: None,
+            pending_timers: None,
         };
         let doc = |spec: &Spec, paused| {
             Box::new(redact::definition(&context.principal, spec, Some(paused)))
@@ -201,8 +227,11 @@ impl Draft {
             .zip(self.jobs_before)
             .zip(applied.jobs)
             .map(|((put, before), effect)| {
+                let previous_set = (before.as_ref().and_then(|job| job.set.as_ref()))
+                    .filter(|set| Some(*set) != self.apply.set.as_ref())
+                    .map(Name::to_string);
                 let before = before.filter(|_| effect == PutResult::Updated);
-                let docs = before.map(|(spec, paused)| {
+                let docs = before.map(|StoredJob { spec, paused, .. }| {
                     let before = doc(&spec, paused);
                     let mut after = doc(&put.spec, put.paused.unwrap_or(paused));
                     if !context.principal.may(Permission::WriteAnyJob) {
@@ -210,12 +239,15 @@ impl Draft {
                     }
                     (before, after)
                 });
-                job(&put.spec.key, effect_of(effect), docs.unzip())
+                AppliedJob {
+                    previous_set,
+                    ..job(&put.spec.key, effect_of(effect), docs.unzip())
+                }
             });
-        let pruned = applied
-            .pruned
-            .iter()
-            .map(|(key, _)| job(key, Effect::Deleted, (None, None)));
+        let pruned = applied.pruned.iter().map(|(key, timers)| AppliedJob {
+            pending_timers: Some(*timers),
+            ..job(key, Effect::Deleted, (None, None))
+        });
         let calendars = self
             .apply
             .calendars
@@ -234,13 +266,46 @@ impl Draft {
                 before: before.map(|before| CalendarDoc::from_calendar(key, &before)),
             }
         });
+        let namespaces = (self.apply.namespaces.iter())
+            .zip(self.namespaces_before)
+            .zip(applied.namespaces);
+        let namespaces = namespaces.map(|(((name, after), before), effect)| {
+            let doc = |settings| {
+                (effect != PutResult::Unchanged)
+                    .then(|| NamespaceDoc::from_settings(name, settings))
+            };
+            AppliedNamespace {
+                name: name.to_string(),
+                effect: effect_of(effect),
+                before: doc(&before),
+                after: doc(after),
+            }
+        });
         wire::Applied {
             dry_run,
             jobs: jobs.chain(pruned).collect(),
             calendars: calendars.collect(),
+            namespaces: namespaces.collect(),
             warnings: self.warnings,
         }
     }
+}
+
+fn check_count(count: usize, most: usize, kind: &str) -> Result<()> {
+    if count > most {
+        let detail = format!("a request holds at most {most} {kind}, and this has {count}");
+        return Err(Error::new(ProblemCode::TooLarge, detail));
+    }
+    Ok(())
+}
+
+/// The error for one document of a list in the body.
+fn item(list: &str, index: usize, invalid: FieldError) -> Error {
+    let invalid = invalid.in_item(index);
+    Error::from(FieldError {
+        field: format!("{list}{}", invalid.field),
+        ..invalid
+    })
 }
 
 fn effect_of(effect: PutResult) -> Effect {

@@ -144,7 +144,7 @@ impl From<FieldError> for Error {
             let (index, field) = rest.split_once(']')?;
             let field = match list {
                 "" | "jobs" => field.trim_start_matches('.').to_owned(),
-                "calendars" => format!("calendars{field}"),
+                "calendars" | "namespaces" => format!("{list}{field}"),
                 _ => return None,
             };
             Some((index.parse().ok()?, field))

@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use quorate_engine::{
     AlertMessage, Answer, Applied, Apply, Condition, Declare, DeclareResult, DeliveryReport,
-    JobRequest, Request, TimerView,
+    JobRequest, Request, Target, TimerView,
 };
-use quorate_model::{Destination, Key, Name, Run, RunId, SignIn, Time, Timer, Token};
+use quorate_model::{Destination, JobId, Key, Name, Run, RunId, SignIn, Time, Timer, Token};
 
 /// A request whose answer is an `A`. It does nothing until it is given to `Cluster::write`.
 #[derive(Clone)]
@@ -102,6 +102,14 @@ pub(crate) fn delete_job(job: Key, condition: Condition) -> Write<()> {
 
 pub(crate) fn delete_handler_job(job: Key, condition: Condition) -> Write<()> {
     expecting_done(Request::DeleteHandlerJob { job, condition })
+}
+
+pub(crate) fn undelete(job: Key, id: Option<JobId>, handlers_only: bool) -> Write<()> {
+    expecting_done(Request::Undelete {
+        job,
+        id,
+        handlers_only,
+    })
 }
 
 pub(crate) fn delete_calendar(calendar: Key) -> Write<()> {
@@ -197,6 +205,10 @@ pub(crate) fn revoke_token(name: Name) -> Write<()> {
 
 pub(crate) fn sign_out(token: [u8; 32], session: SignIn) -> Write<()> {
     expecting_done(Request::SignOut { token, session })
+}
+
+pub(crate) fn audit(action: Name, target: Target) -> Write<()> {
+    expecting_done(Request::Audit { action, target })
 }
 
 pub(crate) fn take_alert(

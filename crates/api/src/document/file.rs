@@ -1,10 +1,10 @@
-//! A job file, which is TOML with `[[job]]` and `[[calendar]]` tables.
+//! A job file, which is TOML with `[[job]]`, `[[calendar]]` and `[[namespace]]` tables.
 //!
 //! Parsing reports every bad table with its line. Writing keeps the order of the documents' fields.
 
 use std::collections::BTreeMap;
 
-use quorate_model::{DEFAULT_NAMESPACE, Key};
+use quorate_model::{DEFAULT_NAMESPACE, Key, Name};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
@@ -13,6 +13,7 @@ use toml::de::{DeTable, DeValue};
 use super::calendar::CalendarDoc;
 use super::error::{Diagnostic, FieldError, FileError, join_path, printable};
 use super::job::JobDoc;
+use super::namespace::NamespaceDoc;
 use super::read::{self, SourceMap};
 use super::spec::Defaults;
 
@@ -23,6 +24,7 @@ const LIST_WIDTH: usize = 80;
 pub struct JobFile {
     pub jobs: Vec<JobDoc>,
     pub calendars: Vec<CalendarDoc>,
+    pub namespaces: Vec<NamespaceDoc>,
     /// Empty unless the file was parsed.
     source: SourceMap,
 }
@@ -31,12 +33,16 @@ pub struct JobFile {
 trait Table: DeserializeOwned {
     const HEADER: &str;
 
+    /// What no two tables of this kind may share.
+    type Identity: Ord;
+
     /// Makes every check that needs no cluster.
-    fn check(&self) -> Result<Key, FieldError>;
+    fn check(&self) -> Result<Self::Identity, FieldError>;
 }
 
 impl Table for JobDoc {
     const HEADER: &str = "job";
+    type Identity = Key;
 
     fn check(&self) -> Result<Key, FieldError> {
         let mut job = self.clone();
@@ -52,9 +58,19 @@ impl Table for JobDoc {
 
 impl Table for CalendarDoc {
     const HEADER: &str = "calendar";
+    type Identity = Key;
 
     fn check(&self) -> Result<Key, FieldError> {
         Ok(self.clone().into_calendar(DEFAULT_NAMESPACE)?.0)
+    }
+}
+
+impl Table for NamespaceDoc {
+    const HEADER: &str = "namespace";
+    type Identity = Name;
+
+    fn check(&self) -> Result<Name, FieldError> {
+        Ok(self.clone().into_settings()?.0)
     }
 }
 
@@ -63,8 +79,16 @@ impl JobFile {
         JobFile {
             jobs,
             calendars,
-            source: SourceMap::default(),
+            ..JobFile::default()
         }
+    }
+
+    pub fn with_namespaces(self, namespaces: Vec<NamespaceDoc>) -> JobFile {
+        JobFile { namespaces, ..self }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.jobs.is_empty() && self.calendars.is_empty() && self.namespaces.is_empty()
     }
 
     /// Checks every table, and reports each bad one, in the order of the file.
@@ -73,8 +97,10 @@ impl JobFile {
             let mut problems = Vec::new();
             let jobs = take_tables(&mut top, &source, &mut problems);
             let calendars = take_tables(&mut top, &source, &mut problems);
+            let namespaces = take_tables(&mut top, &source, &mut problems);
             for key in top.keys().map(Spanned::get_ref) {
-                let message = read::unknown("key", key, &[JobDoc::HEADER, CalendarDoc::HEADER]);
+                let headers = [JobDoc::HEADER, CalendarDoc::HEADER, NamespaceDoc::HEADER];
+                let message = read::unknown("key", key, &headers);
                 let message = format!("{message} (each job starts with [[job]])");
                 problems.push(source.problem(&printable(key), printable(&message)));
             }
@@ -85,6 +111,7 @@ impl JobFile {
             Ok(JobFile {
                 jobs,
                 calendars,
+                namespaces,
                 source,
             })
         })
@@ -107,8 +134,19 @@ impl JobFile {
         self.source.error(vec![problem])
     }
 
-    /// Calendars come first, since jobs name them. What only the cluster sets is left out.
+    /// Finds the line for an error that the cluster reported about `namespaces[index]`.
+    pub fn namespace_error(&self, index: usize, invalid: &FieldError) -> FileError {
+        let name = self
+            .namespaces
+            .get(index)
+            .and_then(|doc| doc.name.as_deref());
+        let problem = table_problem::<NamespaceDoc>(&self.source, index, name, invalid);
+        self.source.error(vec![problem])
+    }
+
+    /// Jobs come last, since they name the others. What only the cluster sets is left out.
     pub fn to_toml(&self) -> String {
+        let namespaces = self.namespaces.iter().map(write_table);
         let calendars = self.calendars.iter().map(write_table);
         let jobs = self.jobs.iter().map(|job| {
             write_table(&JobDoc {
@@ -117,7 +155,7 @@ impl JobFile {
                 ..job.clone()
             })
         });
-        Vec::from_iter(calendars.chain(jobs)).join("\n")
+        Vec::from_iter(namespaces.chain(calendars).chain(jobs)).join("\n")
     }
 }
 

@@ -1,4 +1,4 @@
-//! What users write, as TOML and JSON: jobs, calendars and timers.
+//! What users write, as TOML and JSON: jobs, calendars, namespaces' settings and timers.
 //!
 //! A document becomes a model type only through the checks in this module, so what passes is within
 //! every limit and can be handed to a worker. The checks need no clock and no cluster. The engine
@@ -7,7 +7,7 @@
 //!
 //! | Files | Hold |
 //! |---|---|
-//! | `job`, `calendar`, `timer` | the three documents |
+//! | `job`, `calendar`, `namespace`, `timer` | the four documents |
 //! | `spec` | a job's conversion to and from the model's `Spec` |
 //! | `timing`, `action`, `xxl`, `notify`, `value` | the parts of a job, each with its two conversions |
 //! | `file`, `schema` | the job file, and its JSON Schema |
@@ -20,6 +20,7 @@ mod error;
 mod file;
 mod job;
 mod lenient;
+mod namespace;
 mod notify;
 mod read;
 mod schema;
@@ -36,6 +37,7 @@ pub use error::{Diagnostic, FieldError, FileError};
 pub use file::JobFile;
 pub use job::{JobDoc, ShardsDoc};
 pub use lenient::optional_text;
+pub use namespace::NamespaceDoc;
 pub use notify::{NotifyDoc, NotifyListDoc, check_notify_url};
 pub use read::{from_json, unknown};
 pub use schema::job_file_schema;

@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::calendar::CalendarDoc;
 use super::job::JobDoc;
+use super::namespace::NamespaceDoc;
 
 /// The schemas that a `$ref` can name, by their paths.
 type Definitions = BTreeMap<String, Value>;
@@ -17,13 +18,17 @@ pub fn job_file_schema() -> String {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Quorate job file",
         "type": "object",
-        "properties": { "job": array_of_tables::<JobDoc>(), "calendar": array_of_tables::<CalendarDoc>() },
+        "properties": {
+            "job": array_of_tables::<JobDoc>("In any script."),
+            "calendar": array_of_tables::<CalendarDoc>("In any script."),
+            "namespace": array_of_tables::<NamespaceDoc>("`*` stands for every namespace that does not say otherwise."),
+        },
         "additionalProperties": false,
     });
     format!("{schema:#}\n")
 }
 
-fn array_of_tables<T: ToSchema>() -> Value {
+fn array_of_tables<T: ToSchema>(about_name: &str) -> Value {
     let mut used = Vec::new();
     T::schemas(&mut used);
     let definition = |(name, schema)| (format!("#/components/schemas/{name}"), json!(schema));
@@ -31,7 +36,7 @@ fn array_of_tables<T: ToSchema>() -> Value {
     let mut table = for_toml(json!(T::schema()), &definitions);
     // A file has no URL to take the name from.
     table["required"] = json!(["name"]);
-    table["properties"]["name"]["description"] = json!("In any script.");
+    table["properties"]["name"]["description"] = json!(about_name);
     json!({ "type": "array", "items": table })
 }
 

@@ -1,4 +1,5 @@
-//! Jobs and calendars: applying them, their status and changes, and what operators ask of them.
+//! Jobs: applying them with their calendars and namespaces, their status and changes, and what
+//! operators ask of them.
 
 use quorate_model::{Reason, RunState};
 use serde::{Deserialize, Serialize};
@@ -6,7 +7,7 @@ use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
 use super::common::Stamp;
-use crate::document::{CalendarDoc, JobDoc};
+use crate::document::{CalendarDoc, JobDoc, NamespaceDoc};
 
 /// A job as it is read. It can be put back as it is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -20,8 +21,14 @@ pub struct Job {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct JobStatus {
     pub created_at: Stamp,
-    /// It was applied from a file, so a prune may delete it.
+    /// It was applied from a file.
     pub from_file: bool,
+    /// The set that it was last applied under, which is `""` if that call named none. Only a prune of
+    /// this set deletes it.
+    pub set: Option<String>,
+    /// How long its namespace keeps finished runs, such as `90d`.
+    #[serde(default)]
+    pub keep: String,
     /// The newest run that has finished.
     pub last_run: Option<LastRun>,
     /// Runs that have started and not finished.
@@ -68,7 +75,12 @@ pub struct Hold {
 pub struct Apply {
     pub jobs: Vec<JobDoc>,
     pub calendars: Vec<CalendarDoc>,
-    /// Deletes the other jobs that came from a file, in the namespaces of these jobs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<NamespaceDoc>,
+    /// The set that these jobs belong to from now on. Calls that name none share one unnamed set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub set: Option<String>,
+    /// Deletes the set's other jobs, in the namespaces of these jobs.
     pub prune: bool,
     pub dry_run: bool,
 }
@@ -79,6 +91,8 @@ pub struct Applied {
     /// In the order of the request, then those that were pruned.
     pub jobs: Vec<AppliedJob>,
     pub calendars: Vec<AppliedCalendar>,
+    #[serde(default)]
+    pub namespaces: Vec<AppliedNamespace>,
     pub warnings: Vec<Warning>,
 }
 
@@ -91,6 +105,10 @@ pub struct AppliedJob {
     pub effect: Effect,
     pub before: Option<Box<JobDoc>>,
     pub after: Option<Box<JobDoc>>,
+    /// Given when it moved here from another set.
+    pub previous_set: Option<String>,
+    /// Given when it was pruned: how many pending timers went with it.
+    pub pending_timers: Option<u64>,
 }
 
 /// `before` and `after` are given when it was updated.
@@ -104,6 +122,16 @@ pub struct AppliedCalendar {
     pub after: Option<CalendarDoc>,
 }
 
+/// `before` and `after` are given when it was created or updated.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct AppliedNamespace {
+    pub name: String,
+    pub effect: Effect,
+    pub before: Option<NamespaceDoc>,
+    pub after: Option<NamespaceDoc>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Effect {
@@ -111,6 +139,27 @@ pub enum Effect {
     Updated,
     Unchanged,
     Deleted,
+}
+
+/// A job that `undelete` can bring back.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct DeletedJob {
+    pub namespace: String,
+    pub name: String,
+    /// Tells apart deleted jobs that had the same name.
+    pub id: u64,
+    pub deleted_at: Stamp,
+    pub deleted_by: String,
+    /// It can be brought back at least until then.
+    pub kept_until: Stamp,
+    pub pending_timers: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Undelete {
+    /// Left out: the job that was last deleted under this name.
+    pub id: Option<u64>,
 }
 
 /// What a bulk write did.
@@ -159,7 +208,7 @@ pub struct Change {
     /// The job's revision after it.
     pub revision: u64,
     /// `created`, `edited`, `paused`, `resumed`, `calendar_changed`, `cursor_repaired`, `triggered`,
-    /// `cancelled`, `rerun`, `released`, `backfilled` or `backfill_cancelled`.
+    /// `cancelled`, `rerun`, `released`, `backfilled`, `backfill_cancelled`, `deleted` or `undeleted`.
     pub what: String,
     /// The definition before an edit.
     pub before: Option<Box<JobDoc>>,

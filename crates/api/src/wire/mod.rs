@@ -7,6 +7,7 @@
 //! The names and doc comments of these types are published in `docs/openapi.json`.
 
 mod alerts;
+mod audit;
 mod cluster;
 mod common;
 mod events;
@@ -22,6 +23,7 @@ mod worker;
 mod worker_codec;
 
 pub use alerts::*;
+pub use audit::*;
 pub use cluster::*;
 pub use common::*;
 pub use events::*;
@@ -40,7 +42,7 @@ pub use worker::*;
 pub const ACTOR_HEADER: &str = "quorate-actor";
 /// An answer to `?stale=true` gives here the time of the last command that the node had applied.
 pub const STALE_HEADER: &str = "quorate-stale";
-/// An answer with logs sets this to `true` when only the end of the output is still kept.
+/// An answer with logs sets this to `true` when only the end of the output, or none of it, is kept.
 pub const TAIL_HEADER: &str = "quorate-tail-only";
 /// A request to run a job that repeats an earlier one's key does not start a second run.
 pub const IDEMPOTENCY_HEADER: &str = "idempotency-key";

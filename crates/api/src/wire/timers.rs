@@ -18,7 +18,7 @@ pub struct Timer {
     pub run: Option<String>,
 }
 
-/// Runs again the failed and lost timer runs that history holds.
+/// Runs again the failed and lost timer runs of the last 30 days.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Replay {

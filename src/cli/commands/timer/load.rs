@@ -13,7 +13,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::tz::TimeZone;
 use quorate_api::document::{Expires, TimerDoc};
 use quorate_api::wire;
-use quorate_model::{Span, Time, Timer};
+use quorate_model::{Span, Time, Timer, limits};
 use quorate_schedule as schedule;
 
 use super::dedup::Deduplicator;
@@ -76,6 +76,8 @@ struct Spool {
     read: u64,
     superseded: u64,
     past: u64,
+    /// How many of the past ones are so old that the cluster takes them as expired.
+    too_old: u64,
 }
 
 impl Load {
@@ -205,6 +207,7 @@ impl Load {
             read: 0,
             superseded: 0,
             past: 0,
+            too_old: 0,
         })
     }
 
@@ -248,12 +251,24 @@ impl Load {
                 "Left out {rows} whose key comes again later, or with a higher version."
             ));
         }
-        match (counted(spool.past, "timer"), self.skip_past) {
-            _ if spool.past == 0 => {}
-            (timers, true) => print_stderr(format!("Left out {timers} whose time has passed.")),
-            (timers, false) => print_stderr(format!(
+        if self.skip_past {
+            if spool.past > 0 {
+                let timers = counted(spool.past, "timer");
+                print_stderr(format!("Left out {timers} whose time has passed."));
+            }
+            return;
+        }
+        if spool.past > spool.too_old {
+            let timers = counted(spool.past - spool.too_old, "timer");
+            print_stderr(format!(
                 "The time of {timers} has passed; a new one fires at once, unless --skip-past leaves it out."
-            )),
+            ));
+        }
+        if spool.too_old > 0 {
+            let (timers, age) = (counted(spool.too_old, "timer"), limits::REMEMBERED);
+            print_stderr(format!(
+                "The time of {timers} is more than {age} ago; such a timer is expired, and does not fire."
+            ));
         }
     }
 }
@@ -274,6 +289,8 @@ impl Spool {
                 continue;
             }
             self.past += u64::from(timer.at < Some(self.started_at));
+            let oldest = self.started_at - limits::REMEMBERED;
+            self.too_old += u64::from(timer.at < Some(oldest));
             if timer.at >= Some(self.earliest) {
                 return Ok(Some((timer, line)));
             }

@@ -44,7 +44,7 @@ enum Command {
     Cancel(Cancel),
     List(List),
     Load(load::Load),
-    /// Run again the timers that failed or were lost, as far as history holds them
+    /// Run again the timers that failed or were lost in the last 30 days
     Replay {
         job: String,
         /// Only keys that start with this
@@ -61,7 +61,7 @@ enum Command {
 struct Put {
     job: String,
     key: String,
-    /// RFC 3339, or a time in the job's zone; a past one fires now
+    /// RFC 3339, or a time in the job's zone; a past one fires now, unless it is over 30 days ago
     #[arg(
         long,
         value_name = "TIME",
@@ -95,7 +95,8 @@ struct Cancel {
     /// Cancel every pending timer whose key starts with this
     #[arg(long)]
     prefix: Option<String>,
-    /// A version older than the timer's changes nothing
+    /// A version older than the timer's changes nothing. With a version, an unknown key is remembered
+    /// as cancelled, so that a put which arrives late changes nothing
     #[arg(long, value_name = "N", conflicts_with = "prefix")]
     version: Option<u64>,
 }

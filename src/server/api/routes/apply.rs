@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use quorate_api::document::JobDoc;
+use quorate_api::document::{JobDoc, check_name};
 use quorate_api::wire::{self, Counts, ProblemCode};
 use quorate_engine::{Applied, Apply, Condition, Put, PutResult, State};
 use quorate_model::Name;
@@ -19,15 +19,22 @@ use crate::server::api::extract::{Body, Path};
 use crate::server::auth::Permission;
 use crate::server::cluster::{wall_clock, write};
 
-/// Apply a job file: jobs and calendars, all or none
+/// No name is empty, so no call that names a set can prune this one.
+const UNNAMED_SET: &str = "";
+
+/// Apply a job file: jobs, calendars and namespaces' settings, all or none
 #[utoipa::path(post, path = "/v1/apply", tag = "jobs", request_body = wire::Apply, responses((status = 200, body = wire::Applied)))]
 pub(super) async fn apply_file(Extension(context): Authorized, body: Body) -> Reply<wire::Applied> {
     let (draft, previewed) = context
         .read(move |context, state| {
             let file: wire::Apply = body.json()?;
             let mut draft = Draft::new(context, state, file.jobs, file.calendars, "jobs")?;
+            draft.add_namespaces(context, state, file.namespaces)?;
             let apply = &mut draft.apply;
-            apply.set = Some("".into());
+            apply.set = Some(match &file.set {
+                Some(name) => check_name("set", name)?,
+                None => UNNAMED_SET.into(),
+            });
             if file.prune {
                 // A file with no jobs left prunes only a namespace that the call names.
                 let named = context
@@ -132,7 +139,9 @@ pub(super) async fn put_job(
         .await
 }
 
-/// Delete a job, its timers and its waiting runs. Running attempts finish
+/// Delete a job. Running attempts finish
+///
+/// For 30 days, `undelete` brings it back with its timers and history.
 #[utoipa::path(delete, path = "/v1/jobs/{name}", tag = "jobs",
     params(("name" = String, Path), ("If-Match" = Option<String>, Header, description = "The `ETag` that was read.")),
     responses((status = 204)))]

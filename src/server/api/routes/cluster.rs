@@ -4,6 +4,7 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use quorate_api::wire::{self, Count, NodeRole, Page};
+use quorate_engine::Target;
 use quorate_model::Name;
 use quorate_planner::view;
 use tokio_util::io::ReaderStream;
@@ -73,12 +74,20 @@ pub(super) async fn get_digest(Extension(context): Authorized) -> Reply<wire::Di
 #[utoipa::path(delete, path = "/v1/cluster/nodes/{name}", tag = "cluster", params(("name" = String, Path)), responses((status = 204)))]
 pub(super) async fn remove_node(
     Extension(context): Authorized,
-    Path(name): Path<String>,
+    Path(name): Path<Name>,
 ) -> Result<StatusCode> {
+    let (is_this_node, node) = (*name == *context.cluster.name(), Target::Node(name.clone()));
+    // A node that has been removed can commit nothing, so it records the request beforehand.
+    if is_this_node {
+        context.audit("removal_requested", node.clone()).await;
+    }
     context
         .cluster
-        .ask_leader(RemoveNode(name.into()), DEADLINE)
+        .ask_leader(RemoveNode(name), DEADLINE)
         .await??;
+    if !is_this_node {
+        context.audit("removed", node).await;
+    }
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -90,8 +99,15 @@ pub(super) async fn transfer_leadership(
 ) -> Result<StatusCode> {
     let wire::Transfer { to } = body.json()?;
     context.recheck_token()?;
-    let transfer = TransferLeadership(to.map(Name::from));
+    let to = to.map(Name::from);
+    let leader = context.cluster.replica().status().leader;
+    let leads_already = to.is_some() && to.as_deref() == leader.as_deref();
+    let transfer = TransferLeadership(to.clone());
     context.cluster.ask_leader(transfer, DEADLINE).await??;
+    if !leads_already {
+        let target = to.map_or(Target::Cluster, Target::Node);
+        context.audit("leadership_transferred", target).await;
+    }
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -116,6 +132,7 @@ pub(super) async fn resume_restored(Extension(context): Authorized, body: Body) 
     (status = 200, description = "A file for `quorate restore`", content_type = "application/octet-stream")))]
 pub(super) async fn get_backup(Extension(context): Authorized) -> Result<impl IntoResponse> {
     let backup = context.cluster.backup().await?;
+    context.audit("backed_up", Target::Cluster).await;
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
         (header::CONTENT_LENGTH, backup.bytes.to_string()),

@@ -40,7 +40,7 @@ struct OutputReader {
 
 /// The output of an attempt
 ///
-/// When only its end is left, the first line says so, and `Quorate-Tail-Only` is `true`.
+/// When only its end is left, or nothing, the first line says so, and `Quorate-Tail-Only` is `true`.
 #[utoipa::path(get, path = "/v1/runs/{id}/logs", tag = "runs",
     params(
         ("id" = String, Path),
@@ -277,6 +277,10 @@ impl OutputReader {
 fn tail(outcome: &Outcome) -> String {
     match is_whole(outcome) {
         true => outcome.tail.to_string(),
+        false if outcome.tail.is_empty() => format!(
+            "[quorate: history has given up this attempt's {} bytes of output]\n",
+            outcome.output_bytes
+        ),
         false => format!(
             "[quorate: only the end of {} bytes of output is left]\n{}",
             outcome.output_bytes, outcome.tail

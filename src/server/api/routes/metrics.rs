@@ -46,6 +46,8 @@ pub(super) async fn get_metrics(Extension(context): Authorized) -> Result<impl I
 struct Metrics {
     counters: Counters,
     gauges: Gauges,
+    history_bytes: u64,
+    history_budget: u64,
     failing_destinations: u64,
     overdue: [(TimedCause, Span); 2],
     workers: [(WorkerState, u64); 3],
@@ -69,6 +71,8 @@ impl Metrics {
         Metrics {
             counters: cluster.counters(),
             gauges: state.gauges(),
+            history_bytes: state.history_bytes(),
+            history_budget: state.history_budget(),
             failing_destinations: state
                 .alerts_due()
                 .filter(|(_, to)| state.alert_failure(to).is_some())
@@ -142,6 +146,16 @@ impl Metrics {
             "quorate_running_attempts",
             "Attempts that are running in the cluster.",
             gauges.running_attempts,
+        )?;
+        out.gauge(
+            "quorate_history_bytes",
+            "Finished runs and their output in the archive.",
+            self.history_bytes,
+        )?;
+        out.gauge(
+            "quorate_history_budget_bytes",
+            "The most that the archive may hold, which is the leader's history_bytes.",
+            self.history_budget,
         )?;
         out.gauge(
             "quorate_failing_destinations",

@@ -5,13 +5,16 @@
 //! exception is `/health`, which needs no token.
 
 mod apply;
+mod audit;
 mod calendars;
 mod cluster;
 mod control;
+mod deleted;
 mod events;
 mod jobs;
 mod logs;
 mod metrics;
+mod namespaces;
 mod overview;
 mod preview;
 mod runs;
@@ -78,6 +81,8 @@ route_table! {
     WriteHandlerJobs, Scoped, apply::put_jobs;
     WriteHandlerJobs, Scoped, apply::put_job;
     WriteHandlerJobs, Scoped, apply::delete_job;
+    WriteHandlerJobs, Scoped, deleted::undelete_job;
+    Read, List, deleted::list_deleted_jobs;
     Read, List, jobs::list_jobs;
     Read, Scoped, jobs::get_job;
     Read, Scoped, jobs::get_next;
@@ -87,6 +92,7 @@ route_table! {
     Read, Scoped, overview::get_overview;
     Read, List, summary::list_summaries;
     Read, List, summary::list_namespaces;
+    Read, List, namespaces::list_namespace_settings;
     Read, Scoped, summary::get_graph;
     Operate, Scoped, control::pause_job;
     Operate, Scoped, control::resume_job;
@@ -112,6 +118,7 @@ route_table! {
     WriteAnyJob, Scoped, calendars::put_calendar;
     WriteAnyJob, Scoped, calendars::delete_calendar;
     Read, Scoped, events::get_events;
+    Read, List, audit::list_audit;
     RunWork, Worker, worker::poll;
     RunWork, Worker, worker::update;
     RunWork, Worker, worker::upload;

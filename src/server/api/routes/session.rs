@@ -4,6 +4,7 @@ use axum::Extension;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use quorate_api::wire::ProblemCode;
+use quorate_engine::Target;
 use quorate_model::{Span, Time, limits};
 
 use crate::server::api::context::{Authorized, RequestContext};
@@ -30,6 +31,9 @@ pub(super) async fn sign_in(
     let expires = (now + limits::SESSION).min(token.expires.unwrap_or(Time::MAX));
     let text = context.authenticator.sessions.sign(&token.digest, expires);
     let cookie = set_cookie(&context, &headers, &text, expires - now);
+    context
+        .audit("signed_in", Target::Token(token.name.clone()))
+        .await;
     Ok((StatusCode::NO_CONTENT, cookie).into_response())
 }
 

@@ -104,7 +104,7 @@ pub(super) async fn put_timer(
     params(
         ("name" = String, Path),
         ("key" = String, Path),
-        ("version" = Option<u64>, Query, description = "One older than the timer's changes nothing."),
+        ("version" = Option<u64>, Query, description = "One older than the timer's changes nothing. With a version, an unknown key is remembered as cancelled."),
     ),
     responses((status = 200, body = wire::Timer)))]
 pub(super) async fn cancel_timer(

@@ -1,0 +1,43 @@
+//! A namespace's settings as written, converted to and from the model's `Namespace`.
+
+use quorate_model::{Name, Namespace, Span, limits};
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+use utoipa::ToSchema;
+
+use super::check;
+use super::error::FieldError;
+use super::lenient::optional_text;
+
+/// A namespace's settings. Applying them replaces those that it had.
+#[skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "the fields of a namespace")]
+#[schema(as = Namespace)]
+pub struct NamespaceDoc {
+    /// `*` stands for every namespace that does not say otherwise.
+    pub name: Option<String>,
+    /// How long finished runs are kept, from `1h` up. Default: that of `*`, or else `90d`.
+    #[serde(default, with = "optional_text")]
+    #[schema(value_type = Option<String>, example = "90d")]
+    pub keep: Option<Span>,
+}
+
+impl NamespaceDoc {
+    pub fn into_settings(self) -> Result<(Name, Namespace), FieldError> {
+        let NamespaceDoc { name, keep } = self;
+        let name = check::check_name("name", &check::required("name", name)?)?;
+        let keep = keep
+            .map(|keep| check::within("keep", keep, limits::SHORTEST_KEEP, limits::LONGEST_SPAN))
+            .transpose()?;
+        Ok((name, Namespace { keep }))
+    }
+
+    pub fn from_settings(name: &str, settings: &Namespace) -> NamespaceDoc {
+        let Namespace { keep } = *settings;
+        NamespaceDoc {
+            name: Some(name.to_owned()),
+            keep,
+        }
+    }
+}

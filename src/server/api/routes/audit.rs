@@ -1,0 +1,73 @@
+//! Reading the audit log, as far as a token reaches.
+
+use axum::{Extension, Json};
+use quorate_api::wire::{self, Page, Stamp};
+use quorate_engine::{AuditEntry, AuditFilter, Target};
+use quorate_model::{Name, Time};
+
+use crate::server::api::context::{Authorized, Reply, cursor_after};
+use crate::server::auth::Permission;
+
+/// A page ends early once it has passed over this many entries that its caller may not see. So a
+/// quiet namespace's call costs a bounded read, however busy the others have been.
+const MOST_HIDDEN: usize = 100_000;
+
+/// Who changed what, and who did what by hand, newest first
+///
+/// It covers all namespaces by default. With `namespace`, or a token for one, it has only that
+/// namespace's entries. Those about tokens and sign-ins are for callers who may list tokens.
+#[utoipa::path(get, path = "/v1/audit", tag = "audit",
+    params(
+        ("job" = Option<String>, Query, description = "Only about jobs of this name, deleted ones too."),
+        ("since" = Option<Stamp>, Query, description = "The earliest time."),
+    ),
+    responses((status = 200, body = Page<wire::AuditEntry>)))]
+pub(super) async fn list_audit(Extension(context): Authorized) -> Reply<Page<wire::AuditEntry>> {
+    context
+        .read(|context, state| {
+            let job = context.query.text("job").map(|name| context.key(name));
+            let filter = AuditFilter {
+                job: job.transpose()?,
+                since: context.query.time("since")?.unwrap_or(Time::MIN),
+                before: context.cursor()?,
+            };
+            let namespace = context.namespaces_or_all()?;
+            let sees_tokens = context.principal.may(Permission::ClusterAdmin);
+            let is_visible = |target: &Target| match &namespace {
+                Some(only) => target.namespace() == Some(only),
+                None => sees_tokens || !matches!(target, Target::Token(_)),
+            };
+            let (mut hidden, mut stopped_at) = (0, None);
+            let entries = state.audit(filter).take_while(|(place, entry)| {
+                hidden += usize::from(!is_visible(&entry.target));
+                stopped_at = (hidden == MOST_HIDDEN).then_some(*place);
+                stopped_at.is_none()
+            });
+            let visible = entries.filter(|(_, entry)| is_visible(&entry.target));
+            let Json(mut page) = context.page(visible, |(place, entry)| (place, 0, show(entry)))?;
+            page.next = page.next.or(stopped_at.as_ref().and_then(cursor_after));
+            Ok(Json(page))
+        })
+        .await
+}
+
+fn show(entry: AuditEntry) -> wire::AuditEntry {
+    let (kind, target) = match &entry.target {
+        Target::Cluster => ("cluster", "cluster"),
+        Target::Job(key) => ("job", &*key.name),
+        Target::Calendar(key) => ("calendar", &*key.name),
+        Target::Namespace(name) => ("namespace", &**name),
+        Target::Token(name) => ("token", &**name),
+        Target::Node(name) => ("node", &**name),
+        Target::Worker(name) => ("worker", &**name),
+    };
+    wire::AuditEntry {
+        at: Stamp(entry.at),
+        by: entry.by.to_string(),
+        action: entry.action.to_string(),
+        target: target.to_owned(),
+        kind: kind.to_owned(),
+        namespace: entry.target.namespace().map(Name::to_string),
+        detail: entry.detail,
+    }
+}
