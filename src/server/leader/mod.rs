@@ -22,13 +22,16 @@ use crate::server::cluster::{Cluster, PeerRequest};
 #[derive(Clone)]
 pub(super) struct Leader {
     cluster: Cluster,
+    /// The archive's budget in this node's file.
+    history_bytes: u64,
     current: watch::Sender<Option<Arc<LeaderTerm>>>,
 }
 
 impl Leader {
-    pub(super) fn new(cluster: Cluster) -> Leader {
+    pub(super) fn new(cluster: Cluster, history_bytes: u64) -> Leader {
         Leader {
             cluster,
+            history_bytes,
             current: watch::Sender::new(None),
         }
     }
@@ -46,7 +49,7 @@ impl Leader {
                 continue;
             };
             self.current.send_replace(Some(leader_term.clone()));
-            leader_term.run().await;
+            leader_term.run(self.history_bytes).await;
             self.current.send_replace(None);
         }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{Fuse, FusedFuture};
 use parking_lot::Mutex;
-use quorate_engine::{Command, CommandKind, Reply, State};
+use quorate_engine::{Command, CommandKind, Reply, Request, State};
 use quorate_planner::{ClockComparison, Now, Planner, forget_removed_nodes};
 use quorate_raft::{Term, WriteError};
 use tokio::sync::{Notify, oneshot};
@@ -56,10 +56,10 @@ impl LeaderTerm {
     }
 
     /// Returns when the term ends or the clock goes wrong.
-    pub(super) async fn run(&self) {
+    pub(super) async fn run(&self, history_bytes: u64) {
         tokio::select! {
             _ = self.plan() => {}
-            () = self.periodic_checks() => {}
+            () = self.periodic_checks(history_bytes) => {}
             () = self.term.ended() => {}
             () = self.over.cancelled() => {}
         }
@@ -67,7 +67,7 @@ impl LeaderTerm {
     }
 
     /// Returns if the clock has drifted away from the majority's, which shows as no jump.
-    async fn periodic_checks(&self) {
+    async fn periodic_checks(&self, history_bytes: u64) {
         loop {
             tokio::time::sleep(CHECK_INTERVAL).await;
             if matches!(compare(&self.cluster).await.0, ClockComparison::Outvoted) {
@@ -75,10 +75,17 @@ impl LeaderTerm {
             }
             let members = self.cluster.replica().status().members;
             let is_member = |name: &str| members.iter().any(|member| member.name == name);
-            for request in self
-                .cluster
-                .peek(|state| forget_removed_nodes(state, is_member))
-            {
+            let requests = self.cluster.peek(|state| {
+                // The budget goes through the log, so that all replicas give up the same rows.
+                let budget = (state.history_budget() != history_bytes)
+                    .then_some(Request::SetHistoryBytes(history_bytes));
+                Vec::from_iter(
+                    forget_removed_nodes(state, is_member)
+                        .into_iter()
+                        .chain(budget),
+                )
+            });
+            for request in requests {
                 let by = self.cluster.name().into();
                 self.write(CommandKind::Request { by, request }).await.ok();
             }

@@ -67,7 +67,7 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
         config.name.clone(),
         config.timezone.clone(),
     );
-    let leader = Leader::new(cluster.clone());
+    let leader = Leader::new(cluster.clone(), config.history_bytes);
     info!(
         "node {} serves its API at {}, and its peers at {}",
         config.name,

@@ -34,6 +34,7 @@ const KEYS: &[(&str, &str)] = &[
     ("plain_http", "true"),
     ("console_url", r#""https://quorate.example.com""#),
     ("snapshot_log_bytes", "67108864"),
+    ("history_bytes", r#""10GiB""#),
     ("xxl.listen", r#""0.0.0.0:8080""#),
     ("xxl.token_file", r#""xxl.token""#),
     ("xxl.max_executors", "2000"),

@@ -1,9 +1,10 @@
 //! The node file. A [`Config`] is complete and consistent, so a node that has one can start.
 //!
-//! `file` reads the keys, `variables` fills in `${NAME}`, and `values` checks each value. What
-//! involves several keys is checked here.
+//! `file` reads the keys, `variables` fills in `${NAME}`, and `values` and `size` check each
+//! value. What involves several keys is checked here.
 
 mod file;
+mod size;
 mod values;
 mod variables;
 
@@ -51,6 +52,8 @@ pub struct Config {
     /// For the links in alerts, with no slash at its end.
     pub console_url: Option<String>,
     pub snapshot_log_bytes: Option<u64>,
+    /// The archive's budget, which holds for the whole cluster while this node leads.
+    pub history_bytes: u64,
     pub xxl: Option<XxlConfig>,
 }
 
@@ -89,6 +92,8 @@ impl Config {
             plain_http: file.optional("plain_http", Ok)?.unwrap_or(false),
             console_url: file.optional("console_url", console_url)?,
             snapshot_log_bytes: file.optional("snapshot_log_bytes", log_bytes)?,
+            history_bytes: (file.optional("history_bytes", size::history_bytes)?)
+                .unwrap_or(limits::DEFAULT_HISTORY_BYTES),
             xxl: xxl(&file)?,
         };
         match config.contradiction() {
