@@ -5,7 +5,9 @@ import { Resource, cluster, keepFresh, may, read, session, watchCluster } from "
 import { asProblem, json } from "./open/api.js";
 import { h, mount, redraw } from "./open/dom.js";
 import { preferences, remember, settings, t } from "./open/settings.js";
+import { auditPage } from "./pages/audit.js";
 import { clusterPage, quorum } from "./pages/cluster.js";
+import { deletedPage } from "./pages/deleted.js";
 import { editorPage } from "./pages/editor.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
@@ -20,11 +22,13 @@ const ROUTES = [
   [/^\/?$/, overviewPage],
   [/^\/jobs$/, jobsPage],
   [/^\/jobs\/new$/, editorPage],
+  [/^\/jobs\/deleted$/, deletedPage],
   [/^\/jobs\/([^/]+)\/([^/]+)$/, jobPage],
   [/^\/jobs\/([^/]+)\/([^/]+)\/edit$/, editorPage],
   [/^\/runs$/, runsPage],
   [/^\/runs\/([^/]+)$/, runPage],
   [/^\/cluster$/, clusterPage],
+  [/^\/audit$/, auditPage],
   [/^\/tokens$/, tokensPage],
 ];
 
@@ -130,6 +134,7 @@ function bar() {
       link("jobs", t("Jobs")),
       link("runs", t("Runs")),
       link("cluster", t("Cluster")),
+      link("audit", t("Audit")),
       may.govern() && link("tokens", t("Tokens")),
     ),
     h("div.row", null, namespacePicker(), h("a.pulse", { href: "#/cluster" }, badge(state, brief))),

@@ -66,6 +66,30 @@ export const changeName = glossary({
   released: "Holds released",
   backfilled: "Backfilled",
   backfill_cancelled: "Backfill cancelled",
+  deleted: "Deleted",
+  undeleted: "Undeleted",
+  timers_cancelled: "Timers cancelled",
+  timers_replayed: "Timers replayed",
+  revoked: "Revoked",
+  signed_in: "Signed in",
+  signed_out: "Signed out",
+  joined: "Joined",
+  restored: "Restored from a backup",
+  forgotten: "Forgotten",
+  removed: "Removed",
+  removal_requested: "Removal requested",
+  leadership_transferred: "Leadership transferred",
+  backed_up: "Backed up",
+});
+
+export const targetName = glossary({
+  job: "Job",
+  calendar: "Calendar",
+  namespace: "Namespace",
+  token: "Token",
+  node: "Node",
+  worker: "Worker",
+  cluster: "Cluster",
 });
 
 export const verdictName = glossary({

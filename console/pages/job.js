@@ -25,7 +25,7 @@ import { cronWords, nextTimes, timing, trigger } from "../schedule.js";
 import { changesCard } from "./changes.js";
 import { graphCard } from "./graph.js";
 import { orders } from "./orders.js";
-import { stateFilter, timeline } from "./runs.js";
+import { gapNotice, stateFilter, timeline } from "./runs.js";
 import { timersCard } from "./timers.js";
 import { whyCard } from "./why.js";
 
@@ -61,7 +61,7 @@ export function jobPage(query, namespace, name) {
   let state = "";
   /** @type {Resource<Job>} */
   const job = new Resource(() => read(route, { namespace }));
-  /** @type {Paged<Listed<Run>>} */
+  /** @type {Paged<Api["RunPage"]>} */
   const runs = new Paged(`${route}/runs`, () => ({ namespace, state, limit: ROWS }));
   /** @type {Resource<Api["Next"]>} */
   const next = new Resource(() => read(`${route}/next`, { namespace, count: NEXT_TIMES }));
@@ -91,6 +91,7 @@ export function jobPage(query, namespace, name) {
     card(
       t("Runs"),
       [zoneNote(zone), stateFilter(state, narrow)],
+      gapNotice(runs.value, zone),
       loaded(runs, ({ items }) =>
         items.length ? timeline(items, zone) : empty(state ? t("No run matches") : t("No runs yet")),
       ),
@@ -248,6 +249,8 @@ function definition(job, shards) {
       h("div", null, h("p.hint", null, kind), h("pre.script", { tabindex: 0 }, text)),
       facts(
         [t("Would run on"), listed(workers)],
+        [t("Set"), job.status.set],
+        [t("Runs are kept for"), job.status.keep],
         ...rest.map(
           ([name, value]) =>
             /** @type {[string, Child]} */ ([

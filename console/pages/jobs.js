@@ -83,7 +83,7 @@ export function jobsPage(query) {
     title: () => t("Jobs"),
     load: () => jobs.load(),
     view: () => [
-      heading(t("Jobs"), null, newJob()),
+      heading(t("Jobs"), null, h("a.button", { href: "#/jobs/deleted" }, t("Deleted jobs")), newJob()),
       h("section.card", null, filters(), loaded(jobs, rows), pager(jobs)),
     ],
   };

@@ -64,12 +64,17 @@ export function orders({ namespace, name, route, reload }) {
     remove: (shown) =>
       ask({
         title: t("Delete {job}", { job }),
-        body: () =>
-          h(
-            "p",
-            null,
-            t("Its history, timers and waiting runs go with it. Running attempts finish. This cannot be undone."),
-          ),
+        body: () => [
+          shown.status.pending_timers > 0 &&
+            notice(
+              "late",
+              t("{count} pending timer will not fire.|{count} pending timers will not fire.", {
+                count: shown.status.pending_timers,
+              }),
+            ),
+          h("p", null, t("Its waiting runs are cancelled, and running attempts finish.")),
+          h("p", null, t("For 30 days you can bring it back from Deleted jobs, with its timers and history.")),
+        ],
         confirm: t("Delete"),
         grave: true,
         act: async () => {

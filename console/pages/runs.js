@@ -10,6 +10,7 @@ import {
   heading,
   jobLink,
   loaded,
+  notice,
   pager,
   runAddress,
   segments,
@@ -105,6 +106,20 @@ export function timeline(runs, zone) {
 }
 
 /**
+ * Says that history has given up runs, on a page that goes back as far as those.
+ * @param {Api["RunPage"] | undefined} page
+ * @param {string} [zone]
+ */
+export function gapNotice(page, zone) {
+  const since = page?.complete_since;
+  if (!since || (page.next && page.items.every((run) => between(since, run.scheduled_at) >= 0))) return null;
+  return notice(
+    "late",
+    t("History is complete only since {time}. Some earlier runs are gone.", { time: civil(since, zone) }),
+  );
+}
+
+/**
  * The props of an input for an instant, which it shows in a zone.
  * @param {string | null | undefined} time
  * @param {string | null | undefined} zone
@@ -134,7 +149,7 @@ export function timeInput(time, zone, set) {
  */
 export function runsPage({ state = "", since = "", until = "" }) {
   const filter = { state, since, until };
-  /** @type {Paged<Listed<Run>>} */
+  /** @type {Paged<Api["RunPage"]>} */
   const runs = new Paged("/v1/runs", () => ({ ...filter, namespace: scope(), limit: ROWS }));
   /** @param {Partial<typeof filter>} change */
   const narrow = (change) => {
@@ -169,6 +184,7 @@ export function runsPage({ state = "", since = "", until = "" }) {
           stateFilter(filter.state, (state) => narrow({ state })),
           h("div.row", null, bound("since", t("From")), bound("until", t("Through"))),
         ),
+        gapNotice(runs.value),
         loaded(runs, ({ items }) => (items.length ? timeline(items) : empty(t("No run matches")))),
         pager(runs),
       ),
