@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from datetime import datetime
 
 import pytest
@@ -40,12 +41,14 @@ def test_context_of_each_shard(stage: Stage) -> None:
 
 def test_context_of_a_timer(stage: Stage) -> None:
     job = stage.job("context")
-    timer = {"at": "2020-01-01T00:00:00Z", "payload": "p", "version": 2**64 - 1}
+    due = int(time.time()) - 3600
+    at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(due))
+    timer = {"at": at, "payload": "p", "version": 2**64 - 1}
     stage.cluster.call("PUT", f"/v1/jobs/{job}/timers/order-7", timer)
     stage.wait_for("start", job)
     seen = facts(stage.finished(stage.notes(job)[0].run)["shards"][0])
-    assert (seen["timer"], seen["payload"], seen["due_ms"]) == ("order-7", "p", "1577836800000")
-    assert seen["idempotency_key"] == f"default/{job}/timer/order-7/2020-01-01T00:00:00Z/0"
+    assert (seen["timer"], seen["payload"], seen["due_ms"]) == ("order-7", "p", f"{due}000")
+    assert seen["idempotency_key"] == f"default/{job}/timer/order-7/{at}/0"
 
 
 def test_failure(stage: Stage) -> None:

@@ -42,11 +42,19 @@ def test_jobs_and_timers() -> None:
     assert client.cancel_timer("对账", "a/b?c", version=1)["state"] == "pending"
     client.cancel_timer("对账", "a/b?c")
     assert client.timer("对账", "a/b?c")["state"] == "cancelled"
+    with pytest.raises(NotFound):
+        client.cancel_timer("对账", "overtaken")
+    assert client.cancel_timer("对账", "overtaken", version=2)["state"] == "cancelled"
+    assert client.set_timer("对账", Timer("overtaken", at, version=1))["state"] == "cancelled"
     with pytest.raises(ValueError, match="time zone"):
         client.set_timer("对账", Timer("naive", at.replace(tzinfo=None)))
     client.delete_job("对账")
     with pytest.raises(NotFound):
         client.job("对账")
+    back = client.undelete_job("对账")
+    assert (back["paused"], back["status"]["pending_timers"]) == (True, 1)
+    with pytest.raises(NotFound):
+        client.undelete_job("对账")
 
 
 def test_async_handlers_run_on_the_applications_loop_and_are_cancelled() -> None:

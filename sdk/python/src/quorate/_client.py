@@ -71,11 +71,15 @@ class Client:
         return self._call("GET", ["jobs", name])
 
     def delete_job(self, name: str) -> None:
-        """Deletes it, with its timers, if it exists."""
+        """Deletes it, if it exists. For 30 days, `undelete_job` brings it back."""
         try:
             self._call("DELETE", ["jobs", name])
         except NotFound:
             return
+
+    def undelete_job(self, name: str) -> Json:
+        """Brings back the job last deleted under this name, paused, with its timers and history."""
+        return self._call("POST", ["jobs", name, "undelete"])
 
     def pause(self, job: str) -> Json:
         return self._call("POST", ["jobs", job, "pause"])
@@ -86,7 +90,7 @@ class Client:
     def trigger(
         self, job: str, payload: str | None = None, *, idempotency_key: str | None = None
     ) -> Json:
-        """Runs a job now, and gives the run. A key that has been used gives its first run."""
+        """Runs a job now, and gives the run. A key used within 30 days gives its first run."""
         headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
         return self._call("POST", ["jobs", job, "trigger"], {"payload": payload}, headers=headers)
 
@@ -112,7 +116,11 @@ class Client:
         return self._call("GET", ["jobs", job, "timers", key])
 
     def cancel_timer(self, job: str, key: str, *, version: int | None = None) -> Json:
-        """Gives the timer, whose `state` says whether it had fired."""
+        """Gives the timer, whose `state` says whether it had fired.
+
+        An unknown key raises `NotFound`. With a `version` it is remembered as cancelled instead, so
+        that a `set_timer` which this call overtook changes nothing.
+        """
         return self._call("DELETE", ["jobs", job, "timers", key], query={"version": version})
 
     def close(self) -> None:

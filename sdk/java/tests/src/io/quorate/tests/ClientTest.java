@@ -44,6 +44,8 @@ class ClientTest extends OneNode {
         client.deleteJob(name);
         client.deleteJob(name);
         assertFalse(client.getJob(name).isPresent());
+        assertTrue(client.undeleteJob(name).isPaused());
+        assertEquals("not_found", code(() -> client.undeleteJob(name)));
     }
 
     @Test
@@ -78,6 +80,10 @@ class ClientTest extends OneNode {
         assertEquals(TimerStatus.State.PENDING, client.cancelTimer("timed", key, 1).get().state());
         assertEquals(TimerStatus.State.CANCELLED, client.cancelTimer("timed", key).get().state());
         assertFalse(client.getTimer("timed", "unknown").isPresent());
+        assertFalse(client.cancelTimer("timed", "overtaken").isPresent());
+        assertEquals(TimerStatus.State.CANCELLED, client.cancelTimer("timed", "overtaken", 2).get().state());
+        assertEquals(TimerStatus.State.CANCELLED,
+                client.putTimer("timed", Timer.at("overtaken", LATER).version(1)).state());
     }
 
     @Test

@@ -60,9 +60,14 @@ public final class QuorateClient implements AutoCloseable {
         return found(new Request("GET", "jobs", name), Job::new);
     }
 
-    /** Deletes a job if it exists, with its timers and waiting runs. Running attempts finish. */
+    /** Deletes a job if it exists. Running attempts finish. For 30 days, {@link #undeleteJob} brings it back. */
     public void deleteJob(String name) {
         found(new Request("DELETE", "jobs", name), answer -> answer);
+    }
+
+    /** Brings back the job that was last deleted under this name, paused, with its timers and history. */
+    public Job undeleteJob(String name) {
+        return call(new Request("POST", "jobs", name, "undelete"), Job::new);
     }
 
     /** Stops firing a job and its timers. */
@@ -85,14 +90,14 @@ public final class QuorateClient implements AutoCloseable {
         return trigger(job, payload, UUID.randomUUID().toString());
     }
 
-    /** Runs a job now, unless it has been triggered with this key: then it gives that run. */
+    /** Runs a job now, unless it has been triggered with this key in the last 30 days: then it gives that run. */
     public Run trigger(String job, String payload, String idempotencyKey) {
         return call(new Request("POST", "jobs", job, "trigger")
                 .header("Idempotency-Key", Request.encode(Objects.requireNonNull(idempotencyKey, "idempotencyKey")))
                 .body(Json.object(Collections.singletonMap("payload", payload))), Run::new);
     }
 
-    /** The run, while history keeps it. */
+    /** The run. It is absent once it is older than its namespace's {@code keep}, or was given up for room. */
     public Optional<Run> getRun(String id) {
         return found(new Request("GET", "runs", id), Run::new);
     }
@@ -142,7 +147,10 @@ public final class QuorateClient implements AutoCloseable {
         return timer(job, new Request("DELETE", "jobs", job, "timers", key));
     }
 
-    /** Cancels a timer, unless it has a newer version than this. */
+    /**
+     * Cancels a timer, unless it has a newer version than this. An unknown key is remembered as cancelled, so that a
+     * put which this call overtook changes nothing.
+     */
     public Optional<TimerStatus> cancelTimer(String job, String key, long version) {
         return timer(job, new Request("DELETE", "jobs", job, "timers", key).query("version", Long.toString(version)));
     }
