@@ -4,6 +4,7 @@ mod action;
 mod api;
 mod cli;
 mod cluster;
+mod history;
 mod import;
 mod remote;
 mod xxl;

@@ -1,10 +1,13 @@
 //! The HTTP API, called on real nodes.
 
 mod access;
+mod audit;
 mod cluster;
+mod deleted;
 mod input;
 mod jobs;
 mod metrics;
+mod namespaces;
 mod overview;
 mod runs;
 mod secrets;

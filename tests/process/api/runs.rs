@@ -169,12 +169,18 @@ fn output_is_followed_from_any_node_and_its_tail_outlives_its_worker() {
         assert!(stream.rest() == numbers);
     }
 
-    let worker = cluster.index_of(text(
-        &reaches(&cluster[0], &path, "succeeded")["shards"][0]["worker"],
-    ));
+    let shard = reaches(&cluster[0], &path, "succeeded")["shards"][0].take();
+    let worker = cluster.index_of(text(&shard["worker"]));
     cluster[worker].kill();
-    let tail = eventually("the others answer", || {
-        Some(cluster.any().get(&format!("{path}/logs"))).filter(|logs| logs.status == 200)
+    let copy = format!("output/{}.out", shard["attempts"][0]["fence"]);
+    let tail = eventually("the others answer without their copy", || {
+        for node in cluster.live() {
+            std::fs::remove_file(node.data_dir.join(&copy)).ok();
+        }
+        let logs = cluster.any().get(&format!("{path}/logs"));
+        logs.headers
+            .contains_key("quorate-tail-only")
+            .then_some(logs)
     });
     assert_eq!(tail.headers["quorate-tail-only"], "true");
     assert!(

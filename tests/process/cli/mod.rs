@@ -1,9 +1,12 @@
 //! The `quorate` command as a user meets it: real processes, and what they print.
 
+mod audit;
 mod connection;
+mod deleted;
 mod dev;
 mod jobs;
 mod logging;
+mod namespaces;
 mod reference;
 mod runs;
 mod setup;
@@ -11,7 +14,7 @@ mod timers;
 
 /// Asserts that a command's output holds each part.
 #[track_caller]
-fn has(text: &str, parts: &[&str]) {
+pub(crate) fn has(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is not in:\n{text}");
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use support::{Cli, Cluster, Receiver, eventually};
+use support::{Cli, Cluster, Receiver, eventually, now, rfc3339};
 
 use crate::cli::has;
 
@@ -150,9 +150,10 @@ fn one_bad_row_at_the_end_keeps_all_from_being_sent() {
 #[test]
 fn loading_again_does_not_fire_a_repeated_key_again() {
     let (cluster, receiver) = start(1);
+    let [old, new] = [2, 1].map(|hours| rfc3339(now() - hours * 3_600_000));
     cluster.write(
         "t.csv",
-        "key,at,payload\na,2020-01-01T00:00:00Z,old\na,2020-01-02T00:00:00Z,new\n",
+        format!("key,at,payload\na,{old},old\na,{new},new\n"),
     );
     has(
         &timer(&cluster, "load", &["t.csv", "--skip-past"]).ok(),
@@ -167,6 +168,15 @@ fn loading_again_does_not_fire_a_repeated_key_again() {
         &timer(&cluster, "load", &["t.csv"]).ok(),
         &["0 created, 0 updated, 1 unchanged"],
     );
+}
+
+#[test]
+fn a_row_too_old_to_be_remembered_is_expired() {
+    let (cluster, _receiver) = start(1);
+    cluster.write("t.csv", "key,at\na,2020-01-01T00:00:00Z\n");
+    let loaded = timer(&cluster, "load", &["t.csv"]).output();
+    has(&loaded.stderr, &["1 timer is more than 30d ago"]);
+    has(&timer(&cluster, "get", &["a"]).ok(), &["expired"]);
 }
 
 #[test]
