@@ -12,6 +12,8 @@ note start "$QUORATE_JOB" "$QUORATE_RUN" "$QUORATE_SCHEDULED_AT" "$QUORATE_SHARD
     "$QUORATE_ATTEMPT" "$QUORATE_FENCE" "$QUORATE_WORKER" "$QUORATE_TIMER" "$QUORATE_PAYLOAD"
 
 RANDOM=$QUORATE_FENCE
+# A tail of more than 32 bytes gets a row of its own in the store.
+printf "%$((RANDOM % 200))s"
 # Most are quick, so that a queue which the long ones build up drains again.
 ((RANDOM % 4 == 0)) || longest=50
 ((RANDOM % 2 == 0)) && trap '' TERM

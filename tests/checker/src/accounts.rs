@@ -10,7 +10,7 @@ use crate::job_history::{FAULT_AFTEREFFECT, JobHistory, period};
 use crate::report::{Promise, Report};
 
 pub(crate) fn check(job: &JobHistory, report: &mut Report) {
-    if !job.never_deleted {
+    if !job.has_all_runs() {
         return;
     }
     check_due_times(job, report);
@@ -161,7 +161,7 @@ fn is_allowed_by_policy(job: &JobHistory, run: &Run, reason: Reason) -> bool {
         Reason::ByHand => asked(&|ask| matches!(ask, Ask::Cancel { run: id } if *id == run.id)),
         Reason::TimerChanged => asked(&|ask| match ask {
             Ask::PutTimer { key, at, .. } => run.timer.as_deref() == Some(key) && *at != due,
-            Ask::CancelTimer { key } => run.timer.as_deref() == Some(key),
+            Ask::CancelTimer { key, .. } => run.timer.as_deref() == Some(key),
             _ => false,
         }),
         Reason::Expired => {

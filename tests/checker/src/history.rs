@@ -13,6 +13,11 @@ pub struct History {
     pub faults: Vec<Fault>,
     /// Of each worker, if they are few enough to fill.
     pub slots: Option<u32>,
+    /// The cluster had so little room for history that any finished run may be gone from it.
+    pub trimmed: bool,
+    /// Until then the cluster may have run the release of format 1. That tells timers apart by
+    /// their exact times, and keeps nothing of a cancel that finds no pending or fired timer.
+    pub old_rules_until: Option<Time>,
     /// When the last fault had ended and the last client had stopped writing.
     pub healed: Time,
     /// The cluster's own account at the end, which is what is being judged.
@@ -32,7 +37,7 @@ pub struct Call {
     pub told: Told,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Ask {
     /// No two have the same description.
     Put {
@@ -40,21 +45,25 @@ pub enum Ask {
         paused: Option<bool>,
     },
     Delete,
+    /// Brings back the last job that had the name.
+    Undelete,
     Pause,
     Resume,
     Get,
-    /// No two have the same payload.
+    /// The payload is also the idempotency key, so only repeats share it.
     Trigger {
         payload: Name,
     },
-    /// No two have the same time.
+    /// Only repeats have the same key and time. The requests about a key all have a version, or none has.
     PutTimer {
         key: Name,
         at: Time,
         expires: Option<Time>,
+        version: Option<u64>,
     },
     CancelTimer {
         key: Name,
+        version: Option<u64>,
     },
     /// The job's newest few.
     Runs,
@@ -131,15 +140,27 @@ impl Ask {
     pub fn changes_job(&self) -> bool {
         matches!(
             self,
-            Ask::Put { .. } | Ask::Delete | Ask::Pause | Ask::Resume
+            Ask::Put { .. } | Ask::Delete | Ask::Undelete | Ask::Pause | Ask::Resume
         )
     }
 
     pub fn timer(&self) -> Option<&Name> {
         match self {
-            Ask::PutTimer { key, .. } | Ask::CancelTimer { key } => Some(key),
+            Ask::PutTimer { key, .. } | Ask::CancelTimer { key, .. } => Some(key),
             _ => None,
         }
+    }
+
+    pub fn version(&self) -> Option<u64> {
+        match self {
+            Ask::PutTimer { version, .. } | Ask::CancelTimer { version, .. } => *version,
+            _ => None,
+        }
+    }
+
+    /// Whether the cluster promises that a repeat of it does nothing twice.
+    pub fn is_repeatable(&self) -> bool {
+        self.timer().is_some() || matches!(self, Ask::Trigger { .. })
     }
 }
 
@@ -157,6 +178,19 @@ impl Call {
             Told::Unknown => Time::MAX,
             _ => self.answered,
         }
+    }
+
+    /// Whether it is this very call, and not a repeat of it.
+    pub(crate) fn is(&self, other: &Call) -> bool {
+        std::ptr::eq(self, other)
+    }
+
+    pub(crate) fn may_precede(&self, other: &Call) -> bool {
+        self.sent <= other.latest()
+    }
+
+    pub(crate) fn may_lie_between(&self, first: &Call, last: &Call) -> bool {
+        first.may_precede(self) && self.may_precede(last) && first.may_precede(last)
     }
 }
 
@@ -185,6 +219,10 @@ impl History {
     pub fn skew(&self) -> Span {
         let each = self.faults.iter().map(|fault| fault.skew.unsigned_abs());
         Span(each.max().unwrap_or(0))
+    }
+
+    pub(crate) fn may_follow_old_rules(&self, call: &Call) -> bool {
+        self.old_rules_until.is_some_and(|until| call.sent <= until)
     }
 
     pub fn faults_between(&self, from: Time, to: Time) -> impl Iterator<Item = &Fault> {

@@ -19,7 +19,7 @@ pub(crate) struct JobHistory<'a> {
     pub(crate) runs: BTreeMap<&'a str, &'a wire::Run>,
     /// Every definition that it may ever have had. It may do what any of them allows.
     pub(crate) specs: Vec<&'a Spec>,
-    /// Nobody tried to delete it, so the cluster still has all its runs.
+    /// Nobody tried to delete it.
     pub(crate) never_deleted: bool,
 }
 
@@ -67,6 +67,17 @@ impl<'a> JobHistory<'a> {
         })
     }
 
+    /// Whether the cluster must still have every run that the job had.
+    pub(crate) fn has_all_runs(&self) -> bool {
+        self.never_deleted && !self.history.trimmed
+    }
+
+    /// If so, the last call may have reached a new job, which knows nothing of the first.
+    pub(crate) fn may_be_deleted_between(&self, first: &Call, last: &Call) -> bool {
+        let mut deletes = self.asked(|ask| matches!(ask, Ask::Delete));
+        deletes.any(|delete| delete.may_lie_between(first, last))
+    }
+
     pub(crate) fn ever(&self, holds: impl Fn(&Spec) -> bool) -> bool {
         self.specs.iter().any(|spec| holds(spec))
     }
@@ -111,12 +122,7 @@ impl<'a> JobHistory<'a> {
             let described =
                 |spec: &&&Spec| spec.description.as_ref() == Some(&sighting.description);
             // A write counts from when the leader took it, though reads show it only once it commits.
-            let writes = self.asked(|ask| {
-                matches!(
-                    ask,
-                    Ask::Put { .. } | Ask::Pause | Ask::Resume | Ask::Delete
-                )
-            });
+            let writes = self.asked(Ask::changes_job);
             // One that got no answer may commit under the next leader, unless this is its own result.
             let open = |call: &&Call| match (&call.told, &call.ask) {
                 (Told::Unknown, Ask::Put { spec, .. }) if described(&&spec.as_ref()) => false,

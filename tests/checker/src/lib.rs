@@ -12,6 +12,7 @@ mod random;
 mod register;
 mod report;
 mod starts;
+mod timers;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -26,6 +27,7 @@ pub fn check(history: &History) -> Report {
     let mut report = Report::stuck(&history.mishaps);
     for job in JobHistory::all(history) {
         starts::check(&job, &mut report);
+        timers::check(&job, &mut report);
         accounts::check(&job, &mut report);
         progress::check(&job, &mut report);
         register::check(&job, &mut report);

@@ -2,9 +2,9 @@
 
 use quorate_model::{RunState, Trigger};
 
-use crate::history::{Ask, Told};
 use crate::job_history::{JobHistory, period};
 use crate::report::{Promise, Report};
+use crate::timers::TimerHistory;
 
 pub(crate) fn check(job: &JobHistory, report: &mut Report) {
     let healed = job.history.healed;
@@ -31,20 +31,7 @@ pub(crate) fn check(job: &JobHistory, report: &mut Report) {
             format!("{} has run no due time after {healed}", job.name)
         });
     }
-    for put in &job.calls {
-        let (Ask::PutTimer { key, at, .. }, Told::Timer { .. }) = (&put.ask, &put.told) else {
-            continue;
-        };
-        let mut others = job.asked(|ask| ask.timer() == Some(key));
-        if others.all(|other| std::ptr::eq(other, *put) || other.latest() < put.sent) {
-            let mut runs = job.runs.values();
-            let fired = runs.any(|run| {
-                (run.timer.as_deref(), run.scheduled_at.0) == (Some(key), *at)
-                    && run.state != RunState::Pending
-            });
-            report.expect(Promise::Durable, "timers", fired, || {
-                format!("nothing came of {put:?}")
-            });
-        }
+    if job.has_all_runs() {
+        TimerHistory::all(job).for_each(|timer| timer.check_fired(report));
     }
 }

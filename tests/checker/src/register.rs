@@ -11,8 +11,12 @@ struct Register;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum State {
-    /// The description, and whether it is paused.
-    Holds(Option<(Name, bool)>),
+    Open {
+        /// The description, and whether it is paused.
+        held: Option<(Name, bool)>,
+        /// The description of the job that an undelete would bring back.
+        deleted: Option<Name>,
+    },
     /// All answers are in. A write that never took effect can be placed here.
     Closed,
 }
@@ -29,11 +33,12 @@ impl Specification for Register {
     type Operation = Operation;
 
     fn init() -> State {
-        State::Holds(None)
+        let (held, deleted) = (None, None);
+        State::Open { held, deleted }
     }
 
     fn apply(operation: &Operation, state: &State) -> (bool, State) {
-        let (State::Holds(held), Operation::Read(_) | Operation::Write { .. }) = (state, operation)
+        let (State::Open { held, deleted }, Operation::Read(_) | Operation::Write { .. }) = (state, operation)
         else {
             return (true, State::Closed);
         };
@@ -46,12 +51,15 @@ impl Specification for Register {
                 let paused = paused.unwrap_or(matches!(held, Some((_, true))));
                 spec.description.clone().map(|text| (text, paused))
             }
-            (_, None) => return (false, state.clone()),
+            (Ask::Undelete, None) if deleted.is_some() => deleted.clone().map(|text| (text, true)),
+            (Ask::Undelete, _) | (_, None) => return (false, state.clone()),
             (Ask::Delete, _) => None,
             (ask, Some((text, _))) => Some((text.clone(), matches!(ask, Ask::Pause))),
         };
         // An unanswered write that changes nothing may as well wait, which keeps the search small.
-        (*acknowledged || next != *held, State::Holds(next))
+        let allowed = *acknowledged || next != *held;
+        let deleted = (held.clone().map(|(text, _)| text)).filter(|_| next.is_none());
+        (allowed, State::Open { held: next, deleted })
     }
 }
 
@@ -66,6 +74,8 @@ fn operations(call: &Call) -> impl Iterator<Item = (Time, Time, Operation)> {
     });
     let seen = match &call.told {
         Told::Job(seen) => Some(Some((seen.description.clone(), seen.paused))),
+        // This says only that no such job was deleted.
+        Told::NotFound if matches!(call.ask, Ask::Undelete) => None,
         Told::NotFound if call.ask.changes_job() || matches!(call.ask, Ask::Get) => Some(None),
         _ => None,
     };

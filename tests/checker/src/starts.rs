@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 
 use quorate_api::wire::Cause;
-use quorate_model::{Overlap, RunState, Span, Time, TimerState};
+use quorate_model::{Overlap, RunState, Span};
 
-use crate::history::{Ask, Execution, History, Told};
+use crate::history::{Ask, Execution, History};
 use crate::job_history::{JobHistory, period};
 use crate::report::{Promise, Report};
+use crate::timers::TimerHistory;
 
 /// The most by which the leader's clock may differ from most others.
 const CLOCK_TOLERANCE: Span = Span::seconds(1);
 
 pub(crate) fn check(job: &JobHistory, report: &mut Report) {
     check_one_run_each(job, report);
+    count_repeats(job, report);
     let mut attempts = BTreeMap::new();
     for each in &job.executions {
         let twin = attempts.insert((&each.run, each.shard, each.attempt), each);
@@ -27,7 +29,7 @@ pub(crate) fn check(job: &JobHistory, report: &mut Report) {
             });
         }
         check_not_early(job.history, each, report);
-        if job.never_deleted {
+        if job.has_all_runs() {
             let claim = job.attempt(&each.run, each.shard, each.attempt);
             let same = claim
                 .is_some_and(|claim| (claim.fence, &*claim.worker) == (each.fence, &*each.worker));
@@ -40,6 +42,7 @@ pub(crate) fn check(job: &JobHistory, report: &mut Report) {
     check_no_rivals(job, report);
 }
 
+/// Timers have their own rules for this.
 fn check_one_run_each(job: &JobHistory, report: &mut Report) {
     // Two runs of a parent may share a due time, and each hands it on.
     let has_parents = job.has_parents();
@@ -55,16 +58,34 @@ fn check_one_run_each(job: &JobHistory, report: &mut Report) {
     });
     let mut runs = BTreeMap::new();
     for ((due, timer, payload), id) in ran.chain(recorded) {
-        if (has_parents || renewed) && timer.or(payload).is_none() {
+        if timer.is_some() || ((has_parents || renewed) && payload.is_none()) {
             continue;
         }
-        let cause = (payload.is_none().then_some(due), timer, payload);
+        let cause = (payload.is_none().then_some(due), payload);
         let other = runs.insert(cause, id);
         if other != Some(id) {
-            report.expect(Promise::Once, "runs", other.is_none(), || {
+            let allowed = other.is_none() || payload.is_some_and(|key| may_reach_two_jobs(job, key));
+            report.expect(Promise::Once, "runs", allowed, || {
                 format!("{} has runs {other:?} and {id} for {cause:?}", job.name)
             });
         }
+    }
+}
+
+/// An idempotency key is known only to the job that it was sent to.
+fn may_reach_two_jobs(job: &JobHistory, key: &str) -> bool {
+    let copies = || job.asked(|ask| matches!(ask, Ask::Trigger { payload } if **payload == *key));
+    copies().any(|first| {
+        copies().any(|last| !last.is(first) && job.may_be_deleted_between(first, last))
+    })
+}
+
+/// The count shows that the rules about repeats had something to judge.
+fn count_repeats(job: &JobHistory, report: &mut Report) {
+    let calls = Vec::from_iter(job.asked(Ask::is_repeatable));
+    let is_repeat = |place: &usize| (calls[..*place].iter()).any(|old| old.ask == calls[*place].ask);
+    if let repeats @ 1.. = (0..calls.len()).filter(is_repeat).count() {
+        report.count(Promise::Once, "repeated requests", repeats as u64);
     }
 }
 
@@ -75,7 +96,7 @@ fn may_start_again(job: &JobHistory, execution: &Execution) -> bool {
     }
     let failover = job.ever(|spec| spec.failover);
     let retries = |count: usize| job.ever(|spec| spec.retries as usize >= count);
-    if !job.never_deleted {
+    if !job.has_all_runs() {
         return failover || retries(execution.attempt as usize - 1);
     }
     let earlier = (1..execution.attempt).map(|number| job.attempt(run, shard, number));
@@ -101,7 +122,7 @@ fn check_causes(job: &JobHistory, report: &mut Report) {
     for each in job.executions.iter().filter(|each| each.attempt == 1) {
         let wanted = match (&each.timer, &each.payload) {
             _ if job.reruns(&each.run) > 0 => continue,
-            (Some(key), _) => timer_was_current(job, key, each.due),
+            (Some(key), _) => TimerHistory::of(job, key).was_current(each),
             (None, Some(given)) => job
                 .asked(|ask| matches!(ask, Ask::Trigger { payload } if payload == given))
                 .next()
@@ -132,19 +153,6 @@ fn check_causes(job: &JobHistory, report: &mut Report) {
         let complaint = format!("{} accounts twice for a time in {pair:?}", job.name);
         report.violations.push((Promise::Once, complaint));
     }
-}
-
-fn timer_was_current(job: &JobHistory, key: &str, due: Time) -> bool {
-    let calls = || job.asked(|ask| ask.timer().is_some_and(|own| **own == *key));
-    let Some(put) = calls().find(|call| matches!(call.ask, Ask::PutTimer { at, .. } if at == due))
-    else {
-        return false;
-    };
-    !calls().any(|call| match call.told {
-        Told::Timer { at, state } if at == due => state == TimerState::Cancelled,
-        Told::Timer { .. } => call.sent > put.latest() && call.answered + job.history.skew() < due,
-        _ => false,
-    })
 }
 
 fn check_no_rivals(job: &JobHistory, report: &mut Report) {

@@ -12,7 +12,11 @@ use crate::history::{Ask, Call, Told};
 
 /// Each unanswered write doubles the search for a linear order, so a job is only read after these.
 const UNANSWERED_WRITES: u32 = 5;
-const TIMER_KEYS: u64 = 6;
+/// A job has this many keys in use at a time. The requests about the odd ones have versions.
+const TIMER_KEYS: u64 = 4;
+/// Half of all repeats are of one of this many newest requests, whose timers may still be pending.
+const RECENT_REQUESTS: usize = 6;
+const CLOSING_REPEATS: usize = 30;
 /// The job that nearly always has attempts running on most workers, and fails them over.
 const LONG_RUNNING_JOB: usize = 4;
 
@@ -25,6 +29,8 @@ pub struct Pace {
     /// An attempt runs this with two more arguments: the longest that it may take in milliseconds,
     /// and the percentage of attempts that fail.
     pub command: Vec<String>,
+    /// Whether deleted jobs are brought back.
+    pub undeletes: bool,
 }
 
 pub struct Workload {
@@ -32,11 +38,15 @@ pub struct Workload {
     pace: Pace,
     jobs: Vec<Job>,
     serial: u64,
+    /// The puts, cancels and triggers so far, any of which may come again.
+    sent: Vec<(Name, Ask)>,
+    /// The puts that a cancel has overtaken, and that have yet to arrive.
+    overtaken: Vec<(Name, Ask)>,
 }
 
 struct Job {
     spec: Arc<Spec>,
-    /// It is deleted now and then, which takes its runs out of the cluster's history.
+    /// It is deleted now and then, and a new job of its name has none of its runs.
     fleeting: bool,
     unanswered: u32,
     /// The runs that a client saw last.
@@ -50,6 +60,8 @@ impl Workload {
             pace,
             jobs: Vec::new(),
             serial: 0,
+            sent: Vec::new(),
+            overtaken: Vec::new(),
         };
         for index in 0..workload.pace.jobs {
             let job = Job {
@@ -77,11 +89,45 @@ impl Workload {
         self.names().map(|name| (name, Ask::Resume)).collect()
     }
 
+    /// Old requests that come once more when all the faults are over. They may be refused.
+    pub fn late_repeats(&mut self) -> Vec<(Name, Ask)> {
+        let mut asks = std::mem::take(&mut self.overtaken);
+        asks.extend((0..CLOSING_REPEATS.min(self.sent.len())).map(|_| self.repeat()));
+        asks
+    }
+
     pub fn names(&self) -> impl Iterator<Item = Name> {
         self.jobs.iter().map(|job| job.spec.key.name.clone())
     }
 
     pub fn next(&mut self, now: Time) -> (Name, Ask) {
+        if !self.sent.is_empty() && self.random.chance(15) {
+            return self.repeat();
+        }
+        let (job, ask) = match self.overtaken.pop_if(|_| self.random.chance(30)) {
+            Some(put) => put,
+            None => self.draw_request(now),
+        };
+        if ask.is_repeatable() {
+            self.sent.push((job.clone(), ask.clone()));
+        }
+        (job, ask)
+    }
+
+    /// A client's retry, a delayed copy, or a put from a database that has rounded its time.
+    fn repeat(&mut self) -> (Name, Ask) {
+        let among = self.random.pick(&[RECENT_REQUESTS, self.sent.len()]);
+        let (job, mut ask) = (self.random).pick(&self.sent[self.sent.len().saturating_sub(among)..]);
+        if let Ask::PutTimer { at, .. } = &mut ask
+            && self.random.chance(25)
+        {
+            // It keeps the two digits that tell it from other puts.
+            at.0 -= at.0 % 1000 - at.0 % 100;
+        }
+        (job, ask)
+    }
+
+    fn draw_request(&mut self, now: Time) -> (Name, Ask) {
         let index = self.random.below(self.jobs.len() as u64) as usize;
         self.serial += 1;
         let (job, random) = (&self.jobs[index], &mut self.random);
@@ -89,24 +135,17 @@ impl Workload {
             job.spec.key.name.clone(),
             job.unanswered < UNANSWERED_WRITES,
         );
-        let key: Name = format!("t{}", self.serial / 100 * 10 + random.below(TIMER_KEYS)).into();
         let ask = match random.below(100) {
             0..10 if writable => self.edit(index),
             10..13 if writable && job.fleeting => Ask::Delete,
+            13..17 if writable && job.fleeting && self.pace.undeletes => Ask::Undelete,
             13..22 if writable && job.fleeting => self.edit(index),
             10..13 if writable => Ask::Pause,
             13..22 if writable => Ask::Resume,
             22..28 => Ask::Trigger {
                 payload: self.serial.to_string().into(),
             },
-            28..46 => {
-                let at = now - Span(500) + random.span(Span::seconds(4));
-                // The last two digits tell it from the others that are near in time.
-                let at = Time(at.0 - at.0 % 100 + self.serial as i64 % 100);
-                let expires = random.chance(20).then(|| at + Span::seconds(2));
-                Ask::PutTimer { key, at, expires }
-            }
-            46..52 => Ask::CancelTimer { key },
+            28..52 => self.draw_timer_request(&name, now),
             52..56 if !job.runs.is_empty() => Ask::Cancel {
                 run: random.pick(&job.runs),
             },
@@ -117,6 +156,31 @@ impl Workload {
             _ => Ask::Get,
         };
         (name, ask)
+    }
+
+    fn draw_timer_request(&mut self, job: &Name, now: Time) -> Ask {
+        let (random, serial) = (&mut self.random, self.serial);
+        let number = serial / 100 * 10 + random.below(TIMER_KEYS);
+        let key: Name = format!("t{number}").into();
+        // Versions are even, so that a cancel can have one between those of two puts.
+        let version = (number % 2 == 1).then_some(2 * serial);
+        let at = now - Span(500) + random.span(Span::seconds(4));
+        // The last two digits tell it from the others that are near in time.
+        let at = Time(at.0 - at.0 % 100 + serial as i64 % 100);
+        let put = Ask::PutTimer {
+            key: key.clone(),
+            at,
+            expires: random.chance(20).then(|| at + Span::seconds(2)),
+            version,
+        };
+        if random.chance(70) {
+            return put;
+        }
+        if version.is_some() && random.chance(50) {
+            self.overtaken.push((job.clone(), put));
+        }
+        let version = version.map(|version| version + random.below(2));
+        Ask::CancelTimer { key, version }
     }
 
     pub fn learn(&mut self, call: &Call) {

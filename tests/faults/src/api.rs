@@ -91,15 +91,22 @@ impl Api {
                 ..JobDoc::full(spec, false)
             }),
             Ask::Delete => on_job(Method::DELETE, ""),
+            Ask::Undelete => on_job(Method::POST, "/undelete"),
             Ask::Pause => on_job(Method::POST, "/pause"),
             Ask::Resume => on_job(Method::POST, "/resume"),
             Ask::Get => on_job(Method::GET, ""),
-            Ask::Trigger { payload } => {
-                on_job(Method::POST, "/trigger").json(&json!({ "payload": payload }))
+            Ask::Trigger { payload } => on_job(Method::POST, "/trigger")
+                .header(wire::IDEMPOTENCY_HEADER, &**payload)
+                .json(&json!({ "payload": payload })),
+            Ask::PutTimer { key, at, expires, version } => {
+                let (at, expires) = (at.to_string(), expires.map(|time| time.to_string()));
+                on_job(Method::PUT, &format!("/timers/{key}"))
+                    .json(&json!({ "at": at, "expires": expires, "version": version }))
             }
-            Ask::PutTimer { key, at, expires } => on_job(Method::PUT, &format!("/timers/{key}"))
-                .json(&json!({ "at": at.to_string(), "expires": expires.map(|t| t.to_string()) })),
-            Ask::CancelTimer { key } => on_job(Method::DELETE, &format!("/timers/{key}")),
+            Ask::CancelTimer { key, version } => {
+                let query = version.map_or(String::new(), |version| format!("?version={version}"));
+                on_job(Method::DELETE, &format!("/timers/{key}{query}"))
+            }
             Ask::Runs => on_job(Method::GET, "/runs?limit=3"),
             Ask::Cancel { run } => self.request(Method::POST, url, &format!("runs/{run}/cancel")),
             Ask::Rerun { run } => self.request(Method::POST, url, &format!("runs/{run}/rerun")),
@@ -153,6 +160,6 @@ fn parse_answer(ask: &Ask, body: Value) -> Option<Told> {
         Ask::Trigger { .. } | Ask::Cancel { .. } | Ask::Rerun { .. } => {
             Told::Runs(vec![serde_json::from_value(body).ok()?])
         }
-        Ask::Delete | Ask::Intrude { .. } => Told::Done,
+        Ask::Delete | Ask::Undelete | Ask::Intrude { .. } => Told::Done,
     })
 }

@@ -79,6 +79,7 @@ pub fn run(plan: &Plan, folder: &Path) -> Result<Record> {
         periods: &[1, 2, 3, 5],
         leases: &[Span(3000), Span(5000)],
         command: attempts::prepare(work)?,
+        undeletes: false,
     };
     let trial = &Trial {
         api,
@@ -135,6 +136,10 @@ impl Trial<'_> {
             outcome
         })?;
         attempts::finish_at_once(self.work)?;
+        let repeats = self.workload.lock().late_repeats();
+        for (job, ask) in repeats {
+            self.call(&self.urls[0], job, ask);
+        }
         let closing = self.workload.lock().closing();
         self.call_until_answered(closing)?;
         self.record.lock().history.healed = wall_clock();

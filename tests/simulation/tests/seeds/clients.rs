@@ -106,6 +106,13 @@ fn request(call: &Call) -> Option<Request> {
             let (run, shard) = (run.parse().ok()?, None);
             return Some(Request::Rerun { run, shard });
         }
+        Ask::Undelete => {
+            return Some(Request::Undelete {
+                job: key(&call.job),
+                id: None,
+                handlers_only: false,
+            });
+        }
         Ask::Delete => JobRequest::Delete(Condition::Any),
         Ask::Pause => JobRequest::Pause,
         Ask::Resume => JobRequest::Resume { from: None },
@@ -113,10 +120,11 @@ fn request(call: &Call) -> Option<Request> {
             idempotency_key: payload.clone(),
             payload: Some(payload),
         },
-        Ask::PutTimer { key, at, expires } => {
-            JobRequest::PutTimers(vec![Timer::new(&key, "", at, expires, 0)])
+        Ask::PutTimer { key, at, expires, version } => {
+            let timer = Timer::new(&key, "", at, expires, version.unwrap_or(0));
+            JobRequest::PutTimers(vec![timer])
         }
-        Ask::CancelTimer { key } => JobRequest::CancelTimer { key, version: None },
+        Ask::CancelTimer { key, version } => JobRequest::CancelTimer { key, version },
     };
     let job = key(&call.job);
     Some(Request::Job { job, request })

@@ -3,6 +3,7 @@
 //! `SEEDS=100000` runs that many seeds, from `SEED` on. `SEED=17` alone replays one, and prints its
 //! history and its log.
 
+mod checkpoints;
 mod clients;
 mod fuzz;
 mod trial;

@@ -4,16 +4,21 @@ use std::sync::Arc;
 
 use checker::{self, Ask, Call, Execution, Fault, History, Pace, Workload};
 use quorate_api::wire::Digest;
-use quorate_engine::{Command, State};
+use quorate_engine::{Command, Request, State};
 use quorate_model::{Action, Http, Name, Process, Profile, Program, Reason, Span, Time, Verdict};
 use quorate_protocol::Grant;
 use simulation::{Conditions, Random, World};
 
+use crate::checkpoints::Disk;
 use crate::clients::{self, Pending};
 
 const FAULT_PHASE: Span = Span::seconds(15);
 /// Enough for a drain, a clock that was put back, and a queue of long attempts.
 const RECOVERY_LIMIT: Span = Span::seconds(300);
+/// A short tail stays in its run, and one of more than 32 bytes gets a row of its own.
+const OUTPUT_BYTES: [usize; 4] = [0, 32, 33, 600];
+/// Budgets for history that hold nothing, and a few dozen runs.
+const TINY_HISTORY_BYTES: [u64; 2] = [1, 4000];
 
 #[derive(Clone, Copy, Debug)]
 enum FaultKind {
@@ -32,6 +37,7 @@ enum FaultKind {
 
 struct Trial {
     world: World,
+    disk: Disk,
     random: Random,
     workload: Workload,
     workers: Vec<(Name, Profile)>,
@@ -39,7 +45,7 @@ struct Trial {
     pending: Vec<Pending>,
     /// The faults in force, with their places in the history.
     open: Vec<(FaultKind, usize)>,
-    /// Applies the same log, and never goes through a snapshot.
+    /// Applies the same log, and never goes through a snapshot or a checkpoint.
     replica: Option<State>,
     log: Vec<Command>,
 }
@@ -91,19 +97,27 @@ impl Trial {
             world.start_with(name, profile.clone());
         }
         world.run_for(Span(200));
+        let trimmed = random.chance(15);
+        if trimmed {
+            let budget = random.pick(&TINY_HISTORY_BYTES);
+            world.request(Request::SetHistoryBytes(budget)).unwrap();
+        }
         let pace = Pace {
             jobs: 2 + random.below(3) as usize,
             periods: random.pick(&[&[1, 2, 3, 5][..], &[2, 5], &[5, 10]]),
             leases: &[Span(1000), Span(2000), Span(4000)],
             command: Vec::new(),
+            undeletes: true,
         };
         Trial {
             world,
+            disk: Disk::default(),
             workload: Workload::new(random.below(u64::MAX), pace),
             random,
             workers,
             history: History {
                 slots: Some(slots),
+                trimmed,
                 ..History::default()
             },
             pending: Vec::new(),
@@ -137,7 +151,11 @@ impl Trial {
             // Some steps are shorter than a commit, so that faults strike in the middle of one.
             let longest = Span(self.random.pick(&[4, 400, 800]));
             let step = self.random.span(longest);
+            self.world.output = "x".repeat(self.random.pick(&OUTPUT_BYTES));
             self.advance(step);
+            if self.random.chance(20) {
+                self.disk.step(self.world.state.store_mut(), &mut self.random);
+            }
             self.end_faults(self.world.time);
             if self.random.chance(busy) {
                 let (job, ask) = self.workload.next(self.world.time);
@@ -240,6 +258,7 @@ impl Trial {
         }
         if matches!(kind, FaultKind::Depose | FaultKind::Blackout) && self.replica.is_some() {
             self.world.reload();
+            self.disk = Disk::holding(self.world.state.store());
         }
         self.open.push((kind, self.history.faults.len()));
         self.history.faults.push(fault);
@@ -287,6 +306,9 @@ impl Trial {
 
     fn heal(&mut self) {
         self.end_faults(Time::MAX);
+        self.disk.checkpoint(self.world.state.store_mut());
+        let repeats = self.workload.late_repeats();
+        self.ask_all(repeats);
         self.ask_all(self.workload.closing());
         self.world.behaviour = Box::new(|_| (Span(10), Verdict::Succeeded));
         self.history.healed = self.world.time;

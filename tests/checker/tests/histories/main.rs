@@ -1,0 +1,5 @@
+//! Histories that look wrong and are not. Each is paired with the nearest one that is wrong.
+
+mod accounts;
+mod repeats;
+mod samples;
