@@ -32,7 +32,7 @@ impl Report {
         }
     }
 
-    pub(crate) fn expect(
+    pub fn expect(
         &mut self,
         promise: Promise,
         unit: &'static str,

@@ -66,19 +66,31 @@ impl Api {
             .ok();
     }
 
-    /// All of a job's runs, or none if there is no such job.
-    pub fn runs(&self, url: &str, job: &str) -> Option<Vec<wire::Run>> {
-        let (mut runs, mut cursor) = (Vec::new(), String::new());
+    /// Whether it was answered as a success.
+    pub fn post(&self, url: &str, path: &str, body: &Value) -> bool {
+        let answer = self.send(self.request(Method::POST, url, path).json(body));
+        matches!(answer, Ok((200..300, _)))
+    }
+
+    /// Whether a rollout would go on to the next node.
+    pub fn is_healthy(&self, url: &str) -> bool {
+        let answer = self.send(self.client.get(format!("{url}/health")));
+        matches!(answer, Ok((200, _)))
+    }
+
+    /// All pages of a list, or nothing if there is no such list.
+    pub fn list<T: DeserializeOwned>(&self, url: &str, path: &str) -> Option<Vec<T>> {
+        let (mut items, mut cursor) = (Vec::new(), String::new());
         loop {
-            let path = format!("jobs/{job}/runs?limit=1000{cursor}");
-            let page: Page<wire::Run> = match self.send(self.request(Method::GET, url, &path)) {
+            let path = format!("{path}?limit=1000{cursor}");
+            let page: Page<T> = match self.send(self.request(Method::GET, url, &path)) {
                 Ok((404, _)) => return Some(Vec::new()),
                 answer => serde_json::from_value(answer.ok()?.1).ok()?,
             };
-            runs.extend(page.items);
+            items.extend(page.items);
             match page.next {
                 Some(next) => cursor = format!("&cursor={next}"),
-                None => return Some(runs),
+                None => return Some(items),
             }
         }
     }

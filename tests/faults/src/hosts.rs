@@ -29,8 +29,10 @@ pub struct Host {
     pub excuses: Vec<&'static str>,
     /// When its data folder was last emptied.
     pub wiped: Option<Time>,
+    /// The `quorate` that it runs from its next start.
+    pub binary: PathBuf,
     namespace: Option<String>,
-    command: Vec<String>,
+    arguments: Vec<String>,
     environment: Vec<(&'static str, String)>,
     folder: PathBuf,
     process: Option<Child>,
@@ -114,6 +116,8 @@ impl Host {
         let folder = work.join(name);
         fs::create_dir_all(folder.join("disk"))?;
         let arguments = arguments.iter().map(|word| word.to_string());
+        // The spare first starts after the upgrade.
+        let released = plan.upgrade_from.as_ref().filter(|_| index != plan.nodes);
         Ok(Host {
             name: name.into(),
             url: None,
@@ -121,10 +125,8 @@ impl Host {
             excuses: Vec::new(),
             wiped: None,
             namespace: plan.isolated.then(|| network::namespace(index)),
-            command: [text_of(&plan.binary)]
-                .into_iter()
-                .chain(arguments)
-                .collect(),
+            binary: released.unwrap_or(&plan.binary).clone(),
+            arguments: arguments.collect(),
             environment: Vec::new(),
             folder,
             process: None,
@@ -151,7 +153,7 @@ impl Host {
             let settings = self.environment.iter();
             command.args(["env", "-i"]);
             command.args(settings.map(|(name, value)| format!("{name}={value}")));
-            command.args(&self.command).stdin(Stdio::null());
+            command.arg(&self.binary).args(&self.arguments).stdin(Stdio::null());
             self.process = Some(command.stdout(log.try_clone()?).stderr(log).spawn()?);
         }
         Ok(())

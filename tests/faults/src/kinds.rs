@@ -37,7 +37,7 @@ pub enum Kind {
     Wipe,
     /// A node's disk is full
     FullDisk,
-    /// A node's log or snapshot is torn, or has a bit flipped
+    /// A file of a node's log, snapshot or store is torn, or has a bit flipped
     Damage,
     /// One node or all lose power, and with it what was not synced
     Power,

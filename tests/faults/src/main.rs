@@ -5,14 +5,19 @@
 
 mod api;
 mod attempts;
+mod damage;
 mod disk;
 mod hosts;
 mod kinds;
+mod lateness;
+mod moments;
 mod nemesis;
 mod network;
+mod pulse;
 mod system;
 mod timeline;
 mod trial;
+mod upgrade;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -47,12 +52,15 @@ struct Options {
     /// How long each seed suffers faults, before the cluster is healed and checked
     #[arg(long, default_value = "1m")]
     duration: Span,
-    /// The faults to mix [default: all that this machine can make]
+    /// The faults to mix [default: all that this machine can make, or none after an upgrade]
     #[arg(long, value_delimiter = ',')]
     faults: Vec<Kind>,
     /// The `quorate` to test [default: the one built from this tree]
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
+    /// Start on this released `quorate`, and upgrade one node at a time halfway through
+    #[arg(long, value_name = "FILE")]
+    upgrade_from: Option<PathBuf>,
     /// Where each seed gets a folder, with its timeline and, if it fails, its history and logs
     #[arg(long, value_name = "DIR", default_value = "target/faults")]
     out: PathBuf,
@@ -69,6 +77,7 @@ struct Plan {
     duration: Span,
     faults: Vec<Kind>,
     binary: PathBuf,
+    upgrade_from: Option<PathBuf>,
     /// It has namespaces of its own.
     isolated: bool,
 }
@@ -89,9 +98,15 @@ fn main() -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let isolated = system::can_isolate();
-    let faults = kinds::choose(&options.faults, isolated)?;
+    let find = |path: &PathBuf| fs::canonicalize(path).with_context(|| path.display().to_string());
+    let upgrade_from = options.upgrade_from.as_ref().map(find).transpose()?;
+    // Other faults would hide how late the upgrade itself makes things.
+    let faults = match upgrade_from.is_some() && options.faults.is_empty() {
+        true => Vec::new(),
+        false => kinds::choose(&options.faults, isolated)?,
+    };
     let binary = match &options.binary {
-        Some(path) => fs::canonicalize(path).with_context(|| format!("{}", path.display()))?,
+        Some(path) => find(path)?,
         None => std::env::current_exe()?.with_file_name("quorate"),
     };
     let plan = |seed: u64| Plan {
@@ -100,6 +115,7 @@ fn main() -> Result<ExitCode> {
         duration: options.duration,
         faults: faults.clone(),
         binary: binary.clone(),
+        upgrade_from: upgrade_from.clone(),
         isolated,
     };
     let seeds = Mutex::new(options.seed..options.seed.saturating_add(options.seeds));
@@ -149,11 +165,15 @@ fn judge(plan: &Plan, folder: &Path, totals: &Mutex<Totals>) -> Result<()> {
     ensure!(ended.status.success(), "{}", complaint.trim());
 
     let record: trial::Record = serde_json::from_slice(&fs::read(folder.join("history.json"))?)?;
-    let report = match &record.cut_short {
+    let mut report = match &record.cut_short {
         None => checker::check(&record.history),
         // Without the cluster's history, everything would seem to be missing from it.
         Some(cause) => Report::stuck(record.history.mishaps.iter().chain([cause])),
     };
+    if plan.upgrade_from.is_some() && record.cut_short.is_none() {
+        pulse::check(&record.history, &record.lost_timers, &mut report);
+        print!("seed {}, through its upgrade:\n{}", plan.seed, lateness::summary(&record));
+    }
     let timeline = folder.join("timeline.html");
     fs::write(&timeline, timeline::page(plan, &record, &report))?;
     let verdict = report.to_string();

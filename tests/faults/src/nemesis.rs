@@ -1,8 +1,5 @@
 //! Injects one or two faults at a time, and heals them.
 
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
 use std::thread::sleep;
 
 use anyhow::{Context, Result, ensure};
@@ -13,8 +10,10 @@ use quorate_api::wire::{self, NodeRole};
 use quorate_model::{Span, Time};
 
 use crate::api::Api;
+use crate::damage::damage;
 use crate::hosts::Host;
 use crate::kinds::Kind;
+use crate::moments::wait_for_worst_moment;
 use crate::network::{Filter, SlowWire};
 use crate::system::wait_until;
 use crate::trial::RECOVERY_LIMIT;
@@ -45,7 +44,7 @@ struct ActiveFault {
 }
 
 impl Nemesis<'_> {
-    fn founders(&self) -> Vec<usize> {
+    pub fn founders(&self) -> Vec<usize> {
         (0..self.plan.nodes).collect()
     }
 
@@ -53,11 +52,11 @@ impl Nemesis<'_> {
         self.plan.nodes
     }
 
-    fn worker(&self) -> usize {
+    pub fn worker(&self) -> usize {
         self.plan.nodes + 1
     }
 
-    fn url(&self, node: usize) -> &str {
+    pub fn url(&self, node: usize) -> &str {
         self.hosts[node].url.as_deref().unwrap_or_default()
     }
 
@@ -69,7 +68,7 @@ impl Nemesis<'_> {
         self.await_voters(self.plan.nodes)
     }
 
-    fn revive(&mut self, host: usize) -> Result<()> {
+    pub fn revive(&mut self, host: usize) -> Result<()> {
         self.mishaps.extend(self.hosts[host].unexpected_exit());
         self.hosts[host].start()
     }
@@ -94,6 +93,10 @@ impl Nemesis<'_> {
 
     /// Goes through all kinds of fault in a random order, again and again.
     pub fn run_until(&mut self, until: Time) -> Result<()> {
+        if self.plan.faults.is_empty() {
+            sleep((until - wall_clock()).duration());
+            return Ok(());
+        }
         let mut deck = Vec::new();
         while wall_clock() < until {
             let mut kinds = Vec::<Kind>::new();
@@ -167,7 +170,7 @@ impl Nemesis<'_> {
         };
         let moment = match kind {
             Kind::Kill | Kind::KillLeader | Kind::KillAll | Kind::Freeze | Kind::Power => {
-                self.wait_for_worst_moment(victims[0], random)
+                wait_for_worst_moment(&self.hosts[victims[0]], random)
             }
             _ => "",
         };
@@ -191,22 +194,6 @@ impl Nemesis<'_> {
             fault.record.detail += &format!(", {how}");
         }
         Ok(fault)
-    }
-
-    /// May wait for a moment at which a fault does most harm, and then says which.
-    fn wait_for_worst_moment(&self, victim: usize, random: &mut Random) -> &'static str {
-        let staging = self.hosts[victim].data().join("raft-staging");
-        let writing = || fs::read_dir(&staging).is_ok_and(|mut files| files.next().is_some());
-        // Jobs are due on whole seconds. The firing is committed 250ms before, and claimed just after.
-        let phase = random.pick(&[750, 1000]) + random.below(15) as i64;
-        match random.below(3) {
-            0 if wait_until(Span::seconds(3), Span(1), writing) => ", in mid-snapshot",
-            1 => {
-                sleep(Span((phase - wall_clock().0).rem_euclid(1000) as u64).duration());
-                ", in mid-firing"
-            }
-            _ => "",
-        }
     }
 
     /// Says what it did, where the kind leaves a choice.
@@ -337,6 +324,13 @@ impl Nemesis<'_> {
             Kind::Members if first == spare => self.retire_spare()?,
             // As its message advises. Damage that it has not met yet may still be there.
             Kind::Damage | Kind::Members => {
+                if let (Kind::Damage, Some(url)) = (fault.kind, &host.url) {
+                    // The store is checked as it is read, and a digest reads every row.
+                    self.api.get::<wire::Digest>(url, "cluster/digest");
+                    if host.await_exit(Span(300)) {
+                        fault.record.detail += ", and it stopped";
+                    }
+                }
                 self.mishaps.extend(host.unexpected_exit());
                 host.wipe()?;
                 host.excuses.clear();
@@ -363,37 +357,5 @@ impl Nemesis<'_> {
             return self.retire_spare();
         }
         self.hosts[spare].wipe()
-    }
-}
-
-/// Tears or flips a bit of the snapshot, or of one of the log's files.
-fn damage(data: &Path, random: &mut Random) -> Result<String> {
-    let mut files = Vec::new();
-    for part in [random.pick(&["log", "snapshot"]), "log"] {
-        if files.is_empty() {
-            list_files(data.join(part), &mut files);
-        }
-    }
-    files.sort();
-    let (path, length) = random.pick(&files);
-    let file = File::options().read(true).write(true).open(&path)?;
-    let (place, name) = (random.below(length), path.strip_prefix(data)?.display());
-    if random.chance(40) {
-        file.set_len(place)?;
-        return Ok(format!("{name} torn at {place} of {length}"));
-    }
-    let mut byte = [0];
-    file.read_exact_at(&mut byte, place)?;
-    file.write_all_at(&[byte[0] ^ (1 << random.below(8))], place)?;
-    Ok(format!("{name} flipped at {place} of {length}"))
-}
-
-fn list_files(path: PathBuf, files: &mut Vec<(PathBuf, u64)>) {
-    match fs::read_dir(&path) {
-        Ok(entries) => (entries.flatten()).for_each(|entry| list_files(entry.path(), files)),
-        Err(_) => {
-            let length = path.metadata().map_or(0, |file| file.len());
-            files.extend((length > 0).then_some((path, length)));
-        }
     }
 }

@@ -1,12 +1,12 @@
 //! One page that shows a trial: its faults, who led, and how late each due time started.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use checker::Report;
 use quorate_model::{Span, Time};
 
-use crate::Plan;
 use crate::trial::{NodeState, Record};
+use crate::{Plan, lateness};
 
 const LEFT: f64 = 90.0;
 const WIDTH: f64 = 1100.0;
@@ -163,13 +163,8 @@ impl Chart<'_> {
             self.svg += &format!("<line x1='{LEFT}' x2='{right}' y1='{y}' y2='{y}'/>\n");
             self.text(0.0, y + 4.0, "", label);
         }
-        let mut starts = BTreeMap::new();
-        for each in history.executions.iter().filter(|each| each.is_scheduled()) {
-            let first = starts.entry((&each.job, each.due)).or_insert(each.started);
-            *first = each.started.min(*first);
-        }
-        for ((job, due), started) in starts {
-            let late = started - due;
+        for first in lateness::first_starts(history) {
+            let (job, due, late) = (&first.job, first.due, first.started - first.due);
             let (x, rise) = (self.x(due), DECADE * (late.0.max(1) as f64).log10());
             let y = self.y - rise.min(height);
             self.svg += &format!(

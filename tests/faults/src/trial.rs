@@ -11,12 +11,13 @@ use parking_lot::Mutex;
 use quorate::server::cluster::wall_clock;
 use quorate_api::wire;
 use quorate_model::{Name, Span, Time};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::api::Api;
 use crate::nemesis::Nemesis;
 use crate::system::wait_until;
-use crate::{Plan, Random, attempts, hosts, network};
+use crate::{Plan, Random, attempts, hosts, network, pulse, upgrade};
 
 /// For whatever a healed cluster must do. It takes seconds, but a loaded machine must not fail.
 pub const RECOVERY_LIMIT: Span = Span::seconds(150);
@@ -29,6 +30,8 @@ pub struct Record {
     pub history: History,
     /// Why the trial could not get as far as reading the cluster's history, or past it.
     pub cut_short: Option<String>,
+    /// The keys of the pulse's timers that did not come through an upgrade.
+    pub lost_timers: Vec<String>,
     /// For the timeline alone.
     pub samples: Vec<StatusSample>,
 }
@@ -52,7 +55,10 @@ pub enum NodeState {
 
 struct Trial<'a> {
     api: &'a Api,
+    plan: &'a Plan,
     work: &'a Path,
+    /// What attempts run.
+    command: Vec<String>,
     /// Of the founders.
     urls: Vec<String>,
     workload: Mutex<Workload>,
@@ -74,16 +80,19 @@ pub fn run(plan: &Plan, folder: &Path) -> Result<Record> {
         .filter_map(|host| Some((host.name.clone(), host.url.clone()?)))
         .collect();
     let (api, mut random) = (&Api::new(&config)?, Random(plan.seed));
+    let command = attempts::prepare(work)?;
     let pace = Pace {
         jobs: 8,
         periods: &[1, 2, 3, 5],
         leases: &[Span(3000), Span(5000)],
-        command: attempts::prepare(work)?,
+        command: command.clone(),
         undeletes: false,
     };
     let trial = &Trial {
         api,
+        plan,
         work,
+        command,
         urls: nodes[..plan.nodes].iter().map(|n| n.1.clone()).collect(),
         workload: Mutex::new(Workload::new(random.below(u64::MAX), pace)),
         record: Mutex::default(),
@@ -126,12 +135,15 @@ impl Trial<'_> {
         nemesis.restore()?;
         let opening = self.workload.lock().opening();
         self.call_until_answered(opening)?;
+        if self.is_upgrade() {
+            self.start_pulse()?;
+        }
         scope(|scope| {
             for url in &self.urls {
                 scope.spawn(|| self.run_client(url));
             }
             scope.spawn(|| self.sample_digests());
-            let outcome = nemesis.run_until(wall_clock() + nemesis.plan.duration);
+            let outcome = self.make_trouble(nemesis);
             self.healed.store(true, Ordering::Relaxed);
             outcome
         })?;
@@ -146,7 +158,45 @@ impl Trial<'_> {
         self.await_recovery(&nemesis.hosts)?;
         let agreed = wait_until(RECOVERY_LIMIT, Span(330), || self.take_digests());
         ensure!(agreed, "the nodes never stood at one index of the log");
+        if self.is_upgrade() {
+            let timers = self.list(&format!("jobs/{}/timers", pulse::NAME))?;
+            self.record.lock().lost_timers = pulse::lost_timers(&timers);
+        }
         Ok(())
+    }
+
+    fn is_upgrade(&self) -> bool {
+        self.plan.upgrade_from.is_some()
+    }
+
+    fn start_pulse(&self) -> Result<()> {
+        let definition = pulse::definition(&self.command);
+        self.call_until_answered(vec![(pulse::NAME.into(), definition)])?;
+        let (path, timers) = (format!("jobs/{}/timers", pulse::NAME), pulse::timers());
+        let put = || self.api.post(&self.urls[0], &path, &timers);
+        ensure!(wait_until(RECOVERY_LIMIT, Span(500), put), "{path} took none");
+        Ok(())
+    }
+
+    /// An upgrade has half of the time before it, and half after it.
+    fn make_trouble(&self, nemesis: &mut Nemesis) -> Result<()> {
+        let mut duration = self.plan.duration;
+        if self.is_upgrade() {
+            duration = Span(duration.0 / 2);
+            sleep(duration.duration());
+            let until = upgrade::roll_out(nemesis)?;
+            self.record.lock().history.old_rules_until = Some(until);
+        }
+        nemesis.run_until(wall_clock() + duration)
+    }
+
+    fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
+        let mut listed = None;
+        wait_until(RECOVERY_LIMIT, Span(500), || {
+            listed = self.api.list(&self.urls[0], path);
+            listed.is_some()
+        });
+        listed.with_context(|| format!("{path} could not be listed"))
     }
 
     fn call(&self, url: &str, job: Name, ask: Ask) -> Told {
@@ -191,12 +241,7 @@ impl Trial<'_> {
             let (asked, mut runs) = (wall_clock(), Vec::new());
             for job in &jobs {
                 self.release_orphans(job, hosts);
-                let mut listed = None;
-                wait_until(RECOVERY_LIMIT, Span(500), || {
-                    listed = self.api.runs(&self.urls[0], job);
-                    listed.is_some()
-                });
-                runs.extend(listed.context("the runs could not be listed")?);
+                runs.extend(self.list::<wire::Run>(&format!("jobs/{job}/runs"))?);
             }
             // Read last, so that it has the end of every result, but cut to the claims that runs have.
             let mut executions = attempts::read(self.work)?;
@@ -243,7 +288,8 @@ impl Trial<'_> {
     }
 
     fn jobs(&self) -> Vec<Name> {
-        self.workload.lock().names().collect()
+        let pulse = self.is_upgrade().then(|| pulse::NAME.into());
+        self.workload.lock().names().chain(pulse).collect()
     }
 
     fn sample_digests(&self) {
