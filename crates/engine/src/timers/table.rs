@@ -85,15 +85,21 @@ impl Timers {
         (self.entry(store, key)).map(|(timer, status)| view(timer, status, now))
     }
 
-    /// The timers whose keys start with `prefix`, in the order of their keys, past `after`.
+    /// The timers whose keys start with `prefix`, in the order of their keys, past `after`. Queued ones
+    /// cost a second read each, so a caller who wants neither pending nor expired ones says so.
     pub fn list<'a>(
         &'a self,
         store: &'a Store,
         prefix: &str,
         after: Option<&str>,
+        with_pending: bool,
         now: Time,
     ) -> impl Iterator<Item = TimerView> + use<'a> {
-        (self.entries(store, prefix, after)).map(move |(timer, status)| view(timer, status, now))
+        let is_spent = |row: &[u8]| decode::<Option<Time>>(row).is_some();
+        (self.rows(store, prefix, after))
+            .filter(move |(_, row)| with_pending || is_spent(row))
+            .filter_map(|row| self.read_row(store, &row))
+            .map(move |(timer, status)| view(timer, status, now))
     }
 
     /// How many timers have no run yet.
@@ -138,12 +144,24 @@ impl Timers {
         prefix: &str,
         after: Option<&str>,
     ) -> impl Iterator<Item = (Timer, Status)> + use<'a> {
+        (self.rows(store, prefix, after)).filter_map(|row| self.read_row(store, &row))
+    }
+
+    fn rows<'a>(
+        &self,
+        store: &'a Store,
+        prefix: &str,
+        after: Option<&str>,
+    ) -> impl Iterator<Item = Row> + use<'a> {
         let mut range = self.key(prefix).all();
         if let Some(after) = after {
             range = range.from(self.key(after).successor());
         }
-        let rows = store.scan(range, Order::Ascending);
-        rows.filter_map(|(key, row)| self.read(store, text_from(&key, OWNER_BYTES), &row))
+        store.scan(range, Order::Ascending)
+    }
+
+    fn read_row(&self, store: &Store, (key, row): &Row) -> Option<(Timer, Status)> {
+        self.read(store, text_from(key, OWNER_BYTES), row)
     }
 
     pub(crate) fn entry(&self, store: &Store, key: &str) -> Option<(Timer, Status)> {

@@ -7,7 +7,7 @@ use axum::{Extension, Json};
 use quorate_api::document::TimerDoc;
 use quorate_api::wire::{self, Count, Counts, Page, ProblemCode, Replay};
 use quorate_engine::TimerView;
-use quorate_model::{JobId, Name, limits};
+use quorate_model::{JobId, Name, TimerState, limits};
 use quorate_planner::view;
 
 use crate::server::api::context::{Authorized, Reply, RequestContext, from_url};
@@ -39,6 +39,7 @@ pub(super) async fn list_timers(
                 state.store(),
                 context.query.text("prefix").unwrap_or_default(),
                 after.as_deref(),
+                wanted.admit(TimerState::Pending) || wanted.admit(TimerState::Expired),
                 wall_clock(),
             );
             context.page(timers.filter(|each| wanted.admit(each.state)), |each| {

@@ -127,7 +127,10 @@ fn a_repeat_fires_again_only_if_it_moves_the_timer_back() {
 #[test]
 fn a_repeat_does_not_undo_a_cancel() {
     let fired_after = |between: Option<Call>| {
-        let cancelled = [taken(50, DUE, None), cancel(60, None, shows(DUE, Cancelled))];
+        let cancelled = [
+            taken(50, DUE, None),
+            cancel(60, None, shows(DUE, Cancelled)),
+        ];
         let calls = cancelled.into_iter().chain(between);
         history(calls.chain([put(80, DUE, None, Told::Unknown)]), &[DUE])
     };
