@@ -36,6 +36,11 @@ impl LeaderTerm {
         by: Name,
         request: Request,
     ) -> Result<Result<Answer, Refusal>, WriteError> {
+        // A firing waits for whatever is ahead of it in the log, so that is one long request at most.
+        let _turn = match request.is_bulk() {
+            true => Some(self.bulk_turn.lock().await),
+            false => None,
+        };
         if request.needs_disk_space() {
             if let Err(refusal) = self.cluster.check_room() {
                 return Ok(Err(refusal));

@@ -29,6 +29,8 @@ pub(crate) struct LeaderTerm {
     planner: Mutex<Planner<PollWaker>>,
     /// Asks for a tick when the planner has learnt something that the state does not show.
     pub(super) tick_needed: Notify,
+    /// Held while a request that is slow to apply is in the log.
+    pub(super) bulk_turn: tokio::sync::Mutex<()>,
     /// Cancelled when the term ends, or this node stops trusting its clock.
     pub over: CancellationToken,
 }
@@ -51,6 +53,7 @@ impl LeaderTerm {
             clock,
             planner,
             tick_needed: Notify::new(),
+            bulk_turn: Default::default(),
             over: CancellationToken::new(),
         }))
     }

@@ -12,6 +12,8 @@ use crate::alerts::outbox::DeliveryReport;
 use crate::audit::Target;
 use crate::format::extensible;
 
+const BULK_TIMERS: usize = 500;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Request {
     /// Answers `Applied`.
@@ -171,6 +173,23 @@ impl Request {
                 matches!(
                     request,
                     JobRequest::Delete(_) | JobRequest::Pause | JobRequest::Trigger { .. }
+                )
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether it works through so many timers that applying it takes milliseconds.
+    pub fn is_bulk(&self) -> bool {
+        match self {
+            Request::Job {
+                request: JobRequest::PutTimers(timers),
+                ..
+            } => timers.len() >= BULK_TIMERS,
+            Request::Job { request, .. } => {
+                matches!(
+                    request,
+                    JobRequest::CancelTimers { .. } | JobRequest::ReplayTimers { .. }
                 )
             }
             _ => false,

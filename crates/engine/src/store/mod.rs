@@ -14,12 +14,12 @@ pub(crate) mod budget;
 mod codec;
 pub(crate) mod journal;
 pub(crate) mod key;
+mod layer;
 mod merge;
 pub(crate) mod queue;
 pub(crate) mod sweep;
 
 use std::fmt;
-use std::ops::Bound;
 use std::sync::Arc;
 
 pub use byteview::ByteView;
@@ -27,12 +27,10 @@ pub(crate) use codec::{decode, encode, encode_onto};
 use imbl::OrdMap;
 pub use key::Space;
 use key::{RowKey, RowRange};
+use layer::Layer;
 use merge::{Source, merge};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-
-/// About what a changed row takes in memory beyond its bytes.
-const ROW_OVERHEAD_BYTES: u64 = 96;
 
 /// A key and its value.
 pub type Row = (ByteView, ByteView);
@@ -65,20 +63,6 @@ pub struct Store {
     base: Arc<dyn Base>,
 }
 
-#[derive(Clone, Default)]
-struct Layer {
-    rows: OrdMap<ByteView, Change>,
-    bytes: u64,
-}
-
-#[derive(Clone)]
-struct Change {
-    /// `None` hides the row in the layers below.
-    value: Option<ByteView>,
-    /// No layer below has the row, so removing it need leave no mark.
-    is_new: bool,
-}
-
 /// A base in memory, for a new cluster and for the simulation.
 #[derive(Clone, Default)]
 pub struct MemoryBase(OrdMap<ByteView, ByteView>);
@@ -102,23 +86,23 @@ impl Store {
     pub fn changes(&self) -> impl Iterator<Item = (ByteView, Option<ByteView>)> {
         let sources = self
             .layers()
-            .map(|layer| -> Source<'_> { Box::new(layer.rows.iter().map(as_change)) });
+            .map(|layer| -> Source<'_> { Box::new(layer.all()) });
         merge(sources.collect(), Order::Ascending)
     }
 
     /// Puts back one of [`Store::changes`]. It does no harm if the base has it already.
     pub fn restore_change(&mut self, key: ByteView, value: Option<ByteView>) {
-        self.open.set(key, value, false);
+        self.open.set(&key, value, false);
     }
 
     /// About how much memory the changes since the last checkpoint began take.
     pub fn open_bytes(&self) -> u64 {
-        self.open.bytes
+        self.open.bytes()
     }
 
     /// The same, with the changes that a checkpoint is still writing.
     pub fn changed_bytes(&self) -> u64 {
-        self.layers().map(|layer| layer.bytes).sum()
+        self.layers().map(Layer::bytes).sum()
     }
 
     pub fn begin_checkpoint(&mut self) {
@@ -140,10 +124,7 @@ impl Store {
 /// What the rules do with it.
 impl Store {
     pub(crate) fn get_bytes(&self, key: &RowKey) -> Option<ByteView> {
-        match self.layers().find_map(|layer| layer.rows.get(&**key)) {
-            Some(change) => change.value.clone(),
-            None => self.base.get(key),
-        }
+        (self.layers().find_map(|layer| layer.get(key))).unwrap_or_else(|| self.base.get(key))
     }
 
     pub(crate) fn get<T: DeserializeOwned>(&self, key: &RowKey) -> Option<T> {
@@ -151,7 +132,7 @@ impl Store {
     }
 
     pub(crate) fn put_bytes(&mut self, key: &RowKey, value: &[u8]) {
-        self.open.set((**key).into(), Some(value.into()), false);
+        self.open.set(key, Some(value.into()), false);
     }
 
     pub(crate) fn put(&mut self, key: &RowKey, value: &impl Serialize) {
@@ -163,12 +144,12 @@ impl Store {
     pub(crate) fn put_new(&mut self, key: &RowKey, value: &impl Serialize) -> u64 {
         let value = encode(value);
         let bytes = key.len() + value.len();
-        self.open.set((**key).into(), Some(value.into()), true);
+        self.open.set(key, Some(value.into()), true);
         bytes as u64
     }
 
     pub(crate) fn remove(&mut self, key: &[u8]) {
-        self.open.set(key.into(), None, false);
+        self.open.set(key, None, false);
     }
 
     pub(crate) fn scan(
@@ -179,14 +160,8 @@ impl Store {
         let RowRange { start, end } = range;
         let mut sources: Vec<Source<'_>> = Vec::new();
         if start < end {
-            let (first, past) = (ByteView::from(&*start), ByteView::from(&*end));
             for layer in self.layers() {
-                let bounds = (
-                    Bound::Included(first.clone()),
-                    Bound::Excluded(past.clone()),
-                );
-                let rows = layer.rows.range::<_, ByteView>(bounds).map(as_change);
-                sources.push(in_order(rows, order));
+                sources.push(in_order(layer.range(&start, &end), order));
             }
             let below = self.base.range(&start, &end, order);
             sources.push(Box::new(below.map(|(key, value)| (key, Some(value)))));
@@ -209,32 +184,6 @@ impl Store {
 /// The bytes of a row's key and value together.
 pub(crate) fn size_of((key, value): &Row) -> u64 {
     (key.len() + value.len()) as u64
-}
-
-impl Layer {
-    fn set(&mut self, key: ByteView, value: Option<ByteView>, is_new: bool) {
-        use imbl::ordmap::Entry;
-        let key_bytes = ROW_OVERHEAD_BYTES + key.len() as u64;
-        let size =
-            |value: &Option<ByteView>| key_bytes + value.as_ref().map_or(0, |v| v.len() as u64);
-        self.bytes += size(&value);
-        match self.rows.entry(key) {
-            Entry::Vacant(place) => drop(place.insert(Change { value, is_new })),
-            Entry::Occupied(mut place) => {
-                self.bytes -= size(&place.get().value);
-                if value.is_none() && place.get().is_new {
-                    self.bytes -= key_bytes;
-                    place.remove();
-                } else {
-                    place.get_mut().value = value;
-                }
-            }
-        }
-    }
-}
-
-fn as_change((key, change): (&ByteView, &Change)) -> (ByteView, Option<ByteView>) {
-    (key.clone(), change.value.clone())
 }
 
 fn in_order<'a, T>(
