@@ -15,19 +15,19 @@ const ROWS = 50;
  * @param {string} namespace
  * @param {string} job
  */
-export const auditAddress = (namespace, job) => address("#/audit", { namespace, job });
+export const auditAddress = (namespace, job) => address("#/audit", { job: jobName(namespace, job) });
 
 /**
  * @param {Record<string, string>} query
  * @returns {Page}
  */
-export function auditPage({ namespace = "", job = "", since = "" }) {
-  const filter = { namespace, job, since };
+export function auditPage({ job = "", since = "" }) {
+  const filter = { job, since };
   /** @type {Paged<Listed<Api["AuditEntry"]>>} */
   const entries = new Paged("/v1/audit", () => {
-    const job = filter.job.trim();
-    // A job's name means something only within one namespace.
-    const namespace = job ? filter.namespace || (scope() === "*" ? "default" : scope()) : scope();
+    // A job is typed as the list shows it: with its namespace in front, unless that goes without saying.
+    const [job, named] = filter.job.trim().split("/").reverse();
+    const namespace = named || (job && scope() === "*" ? "default" : scope());
     return { namespace, job, since: filter.since, limit: ROWS };
   });
   /** @param {Partial<typeof filter>} change */
@@ -46,9 +46,7 @@ export function auditPage({ namespace = "", job = "", since = "" }) {
         h(
           "header",
           null,
-          searchBox(t("A job's whole name"), filter, "job", () =>
-            narrow({ namespace: filter.job && filter.namespace }),
-          ),
+          searchBox(t("A job's whole name"), filter, "job", () => narrow({})),
           h(
             "label.row.hint",
             null,

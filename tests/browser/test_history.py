@@ -28,6 +28,8 @@ def test_a_deleted_job_comes_back_and_the_audit_log_says_who(cluster: Cluster, p
 
     page.get_by_role("link", name="Audit").click()
     expect(page.get_by_role("row").filter(has_text="Signed in").first).to_contain_text("sweeper")
+    page.get_by_role("searchbox").fill("attic/gone")
+    expect(page.get_by_role("row")).to_have_count(5)
     sign_out(page)
     sign_in(page, f"{cluster.urls[1]}/#/audit", cluster.token("read", "attic"))
     page.get_by_role("searchbox").fill("gone")
