@@ -66,19 +66,31 @@ impl Api {
             .ok();
     }
 
-    /// All of a job's runs, or none if there is no such job.
-    pub fn runs(&self, url: &str, job: &str) -> Option<Vec<wire::Run>> {
-        let (mut runs, mut cursor) = (Vec::new(), String::new());
+    /// Whether it was answered as a success.
+    pub fn post(&self, url: &str, path: &str, body: &Value) -> bool {
+        let answer = self.send(self.request(Method::POST, url, path).json(body));
+        matches!(answer, Ok((200..300, _)))
+    }
+
+    /// Whether a rollout would go on to the next node.
+    pub fn is_healthy(&self, url: &str) -> bool {
+        let answer = self.send(self.client.get(format!("{url}/health")));
+        matches!(answer, Ok((200, _)))
+    }
+
+    /// All pages of a list, or nothing if there is no such list.
+    pub fn list<T: DeserializeOwned>(&self, url: &str, path: &str) -> Option<Vec<T>> {
+        let (mut items, mut cursor) = (Vec::new(), String::new());
         loop {
-            let path = format!("jobs/{job}/runs?limit=1000{cursor}");
-            let page: Page<wire::Run> = match self.send(self.request(Method::GET, url, &path)) {
+            let path = format!("{path}?limit=1000{cursor}");
+            let page: Page<T> = match self.send(self.request(Method::GET, url, &path)) {
                 Ok((404, _)) => return Some(Vec::new()),
                 answer => serde_json::from_value(answer.ok()?.1).ok()?,
             };
-            runs.extend(page.items);
+            items.extend(page.items);
             match page.next {
                 Some(next) => cursor = format!("&cursor={next}"),
-                None => return Some(runs),
+                None => return Some(items),
             }
         }
     }
@@ -91,15 +103,27 @@ impl Api {
                 ..JobDoc::full(spec, false)
             }),
             Ask::Delete => on_job(Method::DELETE, ""),
+            Ask::Undelete => on_job(Method::POST, "/undelete"),
             Ask::Pause => on_job(Method::POST, "/pause"),
             Ask::Resume => on_job(Method::POST, "/resume"),
             Ask::Get => on_job(Method::GET, ""),
-            Ask::Trigger { payload } => {
-                on_job(Method::POST, "/trigger").json(&json!({ "payload": payload }))
+            Ask::Trigger { payload } => on_job(Method::POST, "/trigger")
+                .header(wire::IDEMPOTENCY_HEADER, &**payload)
+                .json(&json!({ "payload": payload })),
+            Ask::PutTimer {
+                key,
+                at,
+                expires,
+                version,
+            } => {
+                let (at, expires) = (at.to_string(), expires.map(|time| time.to_string()));
+                on_job(Method::PUT, &format!("/timers/{key}"))
+                    .json(&json!({ "at": at, "expires": expires, "version": version }))
             }
-            Ask::PutTimer { key, at, expires } => on_job(Method::PUT, &format!("/timers/{key}"))
-                .json(&json!({ "at": at.to_string(), "expires": expires.map(|t| t.to_string()) })),
-            Ask::CancelTimer { key } => on_job(Method::DELETE, &format!("/timers/{key}")),
+            Ask::CancelTimer { key, version } => {
+                let query = version.map_or(String::new(), |version| format!("?version={version}"));
+                on_job(Method::DELETE, &format!("/timers/{key}{query}"))
+            }
             Ask::Runs => on_job(Method::GET, "/runs?limit=3"),
             Ask::Cancel { run } => self.request(Method::POST, url, &format!("runs/{run}/cancel")),
             Ask::Rerun { run } => self.request(Method::POST, url, &format!("runs/{run}/rerun")),
@@ -153,6 +177,6 @@ fn parse_answer(ask: &Ask, body: Value) -> Option<Told> {
         Ask::Trigger { .. } | Ask::Cancel { .. } | Ask::Rerun { .. } => {
             Told::Runs(vec![serde_json::from_value(body).ok()?])
         }
-        Ask::Delete | Ask::Intrude { .. } => Told::Done,
+        Ask::Delete | Ask::Undelete | Ask::Intrude { .. } => Told::Done,
     })
 }
