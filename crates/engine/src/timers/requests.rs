@@ -8,6 +8,7 @@
 //! | pending | differs from it in any way |
 //! | cancelled | has a higher version, or has no version and another time |
 //! | fired or expired | has another time |
+//! | fired, and cancelled since | has another time, and a higher version or none |
 //!
 //! For a spent timer, another time is one that is a second or more away. Databases drop fractions
 //! of a second, so a service that reloads its timers would otherwise send each one again.
@@ -73,7 +74,8 @@ impl TimerRequests<'_> {
         let queue_again = match status {
             Status::Queued | Status::Offered(_) => *old != timer,
             Status::Cancelled => newer || (moved && !versioned),
-            Status::Fired(_) | Status::Expired(_) | Status::Recalled(_) => moved,
+            Status::Recalled(_) => moved && (newer || !versioned),
+            Status::Fired(_) | Status::Expired(_) => moved,
         };
         if queue_again {
             self.replace(&entry, &timer, Status::Queued);

@@ -91,6 +91,18 @@ fn a_cancel_with_a_version_holds_back_the_put_that_it_overtook() {
 }
 
 #[test]
+fn a_cancel_of_a_fired_timer_holds_back_the_move_that_it_overtook() {
+    let mut world = crowded();
+    put(&mut world, many(1, at("09:00:01"), 1));
+    world.wait("3s");
+    cancel(&mut world, "t0", Some(2)).unwrap();
+    assert_eq!(put(&mut world, many(1, at("09:00:05"), 2)), [0, 0, 1]);
+    world.wait("10s");
+    assert_eq!(world.started("j"), ["09:00:01"]);
+    assert_eq!(put(&mut world, many(1, at("09:00:05"), 3)), [0, 1, 0]);
+}
+
+#[test]
 fn a_cancel_of_a_timer_that_expired_in_a_pause_raises_its_version() {
     let mut world = crowded();
     world.job_request("j", JobRequest::Pause);
