@@ -38,7 +38,8 @@ impl Specification for Register {
     }
 
     fn apply(operation: &Operation, state: &State) -> (bool, State) {
-        let (State::Open { held, deleted }, Operation::Read(_) | Operation::Write { .. }) = (state, operation)
+        let (State::Open { held, deleted }, Operation::Read(_) | Operation::Write { .. }) =
+            (state, operation)
         else {
             return (true, State::Closed);
         };
@@ -59,7 +60,13 @@ impl Specification for Register {
         // An unanswered write that changes nothing may as well wait, which keeps the search small.
         let allowed = *acknowledged || next != *held;
         let deleted = (held.clone().map(|(text, _)| text)).filter(|_| next.is_none());
-        (allowed, State::Open { held: next, deleted })
+        (
+            allowed,
+            State::Open {
+                held: next,
+                deleted,
+            },
+        )
     }
 }
 

@@ -64,7 +64,8 @@ fn check_one_run_each(job: &JobHistory, report: &mut Report) {
         let cause = (payload.is_none().then_some(due), payload);
         let other = runs.insert(cause, id);
         if other != Some(id) {
-            let allowed = other.is_none() || payload.is_some_and(|key| may_reach_two_jobs(job, key));
+            let allowed =
+                other.is_none() || payload.is_some_and(|key| may_reach_two_jobs(job, key));
             report.expect(Promise::Once, "runs", allowed, || {
                 format!("{} has runs {other:?} and {id} for {cause:?}", job.name)
             });
@@ -83,7 +84,8 @@ fn may_reach_two_jobs(job: &JobHistory, key: &str) -> bool {
 /// The count shows that the rules about repeats had something to judge.
 fn count_repeats(job: &JobHistory, report: &mut Report) {
     let calls = Vec::from_iter(job.asked(Ask::is_repeatable));
-    let is_repeat = |place: &usize| (calls[..*place].iter()).any(|old| old.ask == calls[*place].ask);
+    let is_repeat =
+        |place: &usize| (calls[..*place].iter()).any(|old| old.ask == calls[*place].ask);
     if let repeats @ 1.. = (0..calls.len()).filter(is_repeat).count() {
         report.count(Promise::Once, "repeated requests", repeats as u64);
     }

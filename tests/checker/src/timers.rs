@@ -67,16 +67,16 @@ impl<'a> TimerHistory<'a> {
         calls.filter(move |call| time_of(call) == Some(time))
     }
 
-    /// Whether `put` may have made a new timer, although the one that `earlier` left at `time` was
-    /// spent. That takes a move to another time, which may be `put` itself, or a new job.
-    fn may_start_afresh(&self, earlier: &Call, time: Time, put: &Call) -> bool {
+    /// Whether `later` may have left a new timer, although the one that `earlier` left at `time` was
+    /// spent. That takes a move to another time, which may be `later` itself, or a new job.
+    fn may_start_afresh(&self, earlier: &Call, time: Time, later: &Call) -> bool {
         let moves = |call: &&Call| {
             let is_exact = self.job.history.may_follow_old_rules(call);
             time_of(call).is_some_and(|at| at != time && (is_exact || !is_near(at, time)))
-                && (earlier.ask.version()..=put.ask.version()).contains(&call.ask.version())
-                && call.may_lie_between(earlier, put)
+                && (earlier.ask.version()..=later.ask.version()).contains(&call.ask.version())
+                && call.may_lie_between(earlier, later)
         };
-        self.calls.iter().any(moves) || self.job.may_be_deleted_between(earlier, put)
+        self.calls.iter().any(moves) || self.job.may_be_deleted_between(earlier, later)
     }
 
     /// P1: two runs less than a second apart are of one timer, unless it was moved away and back.
@@ -134,10 +134,12 @@ impl<'a> TimerHistory<'a> {
         if at != due && call.sent > put.latest() && in_time {
             return true;
         }
-        let shows_cancelled = at == due && state == TimerState::Cancelled;
+        // The timer that was cancelled may be one that another copy of the put made.
+        let may_be_another = self.puts_for(due).count() > 1
+            && (self.may_start_afresh(call, due, put) || self.may_start_afresh(put, due, call));
+        let shows_cancelled = at == due && state == TimerState::Cancelled && !may_be_another;
         if put.ask.version().is_none() {
-            let has_copies = self.puts_for(due).count() > 1;
-            return shows_cancelled && !(has_copies && self.may_start_afresh(call, due, put));
+            return shows_cancelled;
         }
         let is_higher = call.ask.version() > put.ask.version();
         let stands = match state {

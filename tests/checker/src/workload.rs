@@ -117,7 +117,8 @@ impl Workload {
     /// A client's retry, a delayed copy, or a put from a database that has rounded its time.
     fn repeat(&mut self) -> (Name, Ask) {
         let among = self.random.pick(&[RECENT_REQUESTS, self.sent.len()]);
-        let (job, mut ask) = (self.random).pick(&self.sent[self.sent.len().saturating_sub(among)..]);
+        let (job, mut ask) =
+            (self.random).pick(&self.sent[self.sent.len().saturating_sub(among)..]);
         if let Ask::PutTimer { at, .. } = &mut ask
             && self.random.chance(25)
         {

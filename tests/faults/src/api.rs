@@ -110,7 +110,12 @@ impl Api {
             Ask::Trigger { payload } => on_job(Method::POST, "/trigger")
                 .header(wire::IDEMPOTENCY_HEADER, &**payload)
                 .json(&json!({ "payload": payload })),
-            Ask::PutTimer { key, at, expires, version } => {
+            Ask::PutTimer {
+                key,
+                at,
+                expires,
+                version,
+            } => {
                 let (at, expires) = (at.to_string(), expires.map(|time| time.to_string()));
                 on_job(Method::PUT, &format!("/timers/{key}"))
                     .json(&json!({ "at": at, "expires": expires, "version": version }))

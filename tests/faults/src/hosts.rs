@@ -153,7 +153,10 @@ impl Host {
             let settings = self.environment.iter();
             command.args(["env", "-i"]);
             command.args(settings.map(|(name, value)| format!("{name}={value}")));
-            command.arg(&self.binary).args(&self.arguments).stdin(Stdio::null());
+            command
+                .arg(&self.binary)
+                .args(&self.arguments)
+                .stdin(Stdio::null());
             self.process = Some(command.stdout(log.try_clone()?).stderr(log).spawn()?);
         }
         Ok(())

@@ -69,7 +69,10 @@ fn explain(record: &Record, start: &Execution) -> Vec<String> {
     let runs = || history.runs.iter().filter(|run| *run.job == *start.job);
     let ended = |run: &Run, attempt: &Attempt| {
         let Attempt { worker, state, .. } = attempt;
-        let what = format!("an attempt of run {} on {worker} ended as {state:?}", run.id);
+        let what = format!(
+            "an attempt of run {} on {worker} ended as {state:?}",
+            run.id
+        );
         let end = attempt.finished_at?.0;
         (end <= start.started).then_some((end, what))
     };
@@ -92,12 +95,17 @@ fn explain(record: &Record, start: &Execution) -> Vec<String> {
         None => events.push((due, "its job has been deleted since, with its runs".into())),
     }
     let (attempt, worker) = (start.attempt, &start.worker);
-    events.push((start.started, format!("attempt {attempt} started on {worker}")));
+    events.push((
+        start.started,
+        format!("attempt {attempt} started on {worker}"),
+    ));
     events.sort();
     let (run, into_trial) = (&start.run, seconds(due - record.began));
     let line = |(time, what): (Time, String)| {
         format!("{:+7.2}s  {what}", (time.0 - due.0) as f64 / 1000.0)
     };
     let heading = format!("run {run} was due {into_trial} into the trial");
-    std::iter::once(heading).chain(events.into_iter().map(line)).collect()
+    std::iter::once(heading)
+        .chain(events.into_iter().map(line))
+        .collect()
 }

@@ -172,7 +172,11 @@ fn judge(plan: &Plan, folder: &Path, totals: &Mutex<Totals>) -> Result<()> {
     };
     if plan.upgrade_from.is_some() && record.cut_short.is_none() {
         pulse::check(&record.history, &record.lost_timers, &mut report);
-        print!("seed {}, through its upgrade:\n{}", plan.seed, lateness::summary(&record));
+        print!(
+            "seed {}, through its upgrade:\n{}",
+            plan.seed,
+            lateness::summary(&record)
+        );
     }
     let timeline = folder.join("timeline.html");
     fs::write(&timeline, timeline::page(plan, &record, &report))?;

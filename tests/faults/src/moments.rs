@@ -20,7 +20,11 @@ pub fn wait_for_worst_moment(victim: &Host, random: &mut Random) -> &'static str
     let staging = data.join("raft-staging");
     let is_writing = || fs::read_dir(&staging).is_ok_and(|mut files| files.next().is_some());
     // A snapshot is published by a rename, so each is another file.
-    let snapshot = || fs::metadata(data.join("snapshot")).ok().map(|file| file.ino());
+    let snapshot = || {
+        fs::metadata(data.join("snapshot"))
+            .ok()
+            .map(|file| file.ino())
+    };
     let last = snapshot();
     let comes = |moment: &dyn Fn() -> bool| {
         victim.url.is_some() && wait_until(CHECKPOINT_INTERVAL, Span(1), moment)

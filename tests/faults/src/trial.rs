@@ -174,7 +174,10 @@ impl Trial<'_> {
         self.call_until_answered(vec![(pulse::NAME.into(), definition)])?;
         let (path, timers) = (format!("jobs/{}/timers", pulse::NAME), pulse::timers());
         let put = || self.api.post(&self.urls[0], &path, &timers);
-        ensure!(wait_until(RECOVERY_LIMIT, Span(500), put), "{path} took none");
+        ensure!(
+            wait_until(RECOVERY_LIMIT, Span(500), put),
+            "{path} took none"
+        );
         Ok(())
     }
 

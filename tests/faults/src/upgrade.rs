@@ -96,7 +96,10 @@ impl Rollout<'_, '_> {
             let view = api.get::<wire::Cluster>(url, "cluster");
             view.is_some_and(|view| view.leader.is_some())
         });
-        ensure!(led, "the upgraded nodes had no leader after {RECOVERY_LIMIT}");
+        ensure!(
+            led,
+            "the upgraded nodes had no leader after {RECOVERY_LIMIT}"
+        );
         sleep(self.random.span(Span(100)).duration());
         self.kill(node, "as it converts")
     }
@@ -105,7 +108,10 @@ impl Rollout<'_, '_> {
     fn kill_at_first_checkpoints(&mut self, is_over: impl Fn(&[usize]) -> bool) -> Result<()> {
         let end = wall_clock() + RECOVERY_LIMIT;
         while !is_over(&self.without_store) {
-            ensure!(wall_clock() < end, "a node made no store in {RECOVERY_LIMIT}");
+            ensure!(
+                wall_clock() < end,
+                "a node made no store in {RECOVERY_LIMIT}"
+            );
             let hosts = &self.nemesis.hosts;
             let has_store = |node: &usize| hosts[*node].data().join("store").exists();
             match self.without_store.iter().position(has_store) {

@@ -127,12 +127,26 @@ fn a_repeat_fires_again_only_if_it_moves_the_timer_back() {
 #[test]
 fn a_repeat_does_not_undo_a_cancel() {
     let fired_after = |between: Option<Call>| {
-        let cancelled = [taken(50, DUE, None), cancel(60, None, shows(DUE, Cancelled))];
+        let cancelled = [
+            taken(50, DUE, None),
+            cancel(60, None, shows(DUE, Cancelled)),
+        ];
         let calls = cancelled.into_iter().chain(between);
         history(calls.chain([put(80, DUE, None, Told::Unknown)]), &[DUE])
     };
     assert!(has_causes(fired_after(Some(taken(70, 2 * DUE, None)))));
     assert!(!has_causes(fired_after(None)));
+}
+
+#[test]
+fn a_cancel_of_a_timer_that_was_moved_back_says_nothing_of_its_first_run() {
+    let cancelled_after = |away| {
+        let puts = [(50, DUE), (110, away), (120, DUE)].map(|(sent, at)| taken(sent, at, None));
+        let cancel = cancel(130, None, shows(DUE, Cancelled));
+        history(puts.into_iter().chain([cancel]), &[DUE])
+    };
+    assert!(has_causes(cancelled_after(2 * DUE)));
+    assert!(!has_causes(cancelled_after(DUE)));
 }
 
 #[test]

@@ -120,7 +120,12 @@ fn request(call: &Call) -> Option<Request> {
             idempotency_key: payload.clone(),
             payload: Some(payload),
         },
-        Ask::PutTimer { key, at, expires, version } => {
+        Ask::PutTimer {
+            key,
+            at,
+            expires,
+            version,
+        } => {
             let timer = Timer::new(&key, "", at, expires, version.unwrap_or(0));
             JobRequest::PutTimers(vec![timer])
         }

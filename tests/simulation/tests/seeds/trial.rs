@@ -154,7 +154,8 @@ impl Trial {
             self.world.output = "x".repeat(self.random.pick(&OUTPUT_BYTES));
             self.advance(step);
             if self.random.chance(20) {
-                self.disk.step(self.world.state.store_mut(), &mut self.random);
+                self.disk
+                    .step(self.world.state.store_mut(), &mut self.random);
             }
             self.end_faults(self.world.time);
             if self.random.chance(busy) {
