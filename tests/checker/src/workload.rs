@@ -29,8 +29,6 @@ pub struct Pace {
     /// An attempt runs this with two more arguments: the longest that it may take in milliseconds,
     /// and the percentage of attempts that fail.
     pub command: Vec<String>,
-    /// Whether deleted jobs are brought back.
-    pub undeletes: bool,
 }
 
 pub struct Workload {
@@ -139,7 +137,7 @@ impl Workload {
         let ask = match random.below(100) {
             0..10 if writable => self.edit(index),
             10..13 if writable && job.fleeting => Ask::Delete,
-            13..17 if writable && job.fleeting && self.pace.undeletes => Ask::Undelete,
+            13..17 if writable && job.fleeting => Ask::Undelete,
             13..22 if writable && job.fleeting => self.edit(index),
             10..13 if writable => Ask::Pause,
             13..22 if writable => Ask::Resume,

@@ -145,6 +145,8 @@ impl Api {
             Ok((404, _)) => Told::NotFound,
             // The job was written, and deleted before it could be read back.
             Ok((409, _)) if matches!(ask, Ask::Put { .. }) => Told::Done,
+            // So was this one. An undelete's other conflicts are refusals.
+            Ok((409, body)) if body.to_string().contains("came back") => Told::Done,
             Ok((status, body)) if status >= 500 && !is_refusal(&body) => Told::Unknown,
             Ok(_) => Told::Refused,
         };
@@ -164,11 +166,13 @@ fn is_refusal(problem: &Value) -> bool {
 
 fn parse_answer(ask: &Ask, body: Value) -> Option<Told> {
     Some(match ask {
-        Ask::Put { .. } | Ask::Pause | Ask::Resume | Ask::Get => Told::Job(Sighting {
-            description: body["description"].as_str()?.into(),
-            revision: body["revision"].as_u64()?,
-            paused: body["paused"].as_bool()?,
-        }),
+        Ask::Put { .. } | Ask::Undelete | Ask::Pause | Ask::Resume | Ask::Get => {
+            Told::Job(Sighting {
+                description: body["description"].as_str()?.into(),
+                revision: body["revision"].as_u64()?,
+                paused: body["paused"].as_bool()?,
+            })
+        }
         Ask::PutTimer { .. } | Ask::CancelTimer { .. } => {
             let wire::Timer { at, state, .. } = serde_json::from_value(body).ok()?;
             Told::Timer { at: at.0, state }
@@ -177,6 +181,6 @@ fn parse_answer(ask: &Ask, body: Value) -> Option<Told> {
         Ask::Trigger { .. } | Ask::Cancel { .. } | Ask::Rerun { .. } => {
             Told::Runs(vec![serde_json::from_value(body).ok()?])
         }
-        Ask::Delete | Ask::Undelete | Ask::Intrude { .. } => Told::Done,
+        Ask::Delete | Ask::Intrude { .. } => Told::Done,
     })
 }

@@ -195,10 +195,12 @@ impl Host {
     }
 
     pub fn await_exit(&mut self, time_limit: Span) -> bool {
-        wait_until(time_limit, Span(20), || {
-            let process = self.process.as_mut();
-            process.is_none_or(|process| !matches!(process.try_wait(), Ok(None)))
-        })
+        wait_until(time_limit, Span(20), || self.has_exited())
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        let process = self.process.as_mut();
+        process.is_none_or(|process| !matches!(process.try_wait(), Ok(None)))
     }
 
     fn forget_process(&mut self) {

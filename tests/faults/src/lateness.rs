@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use checker::{Execution, History};
+use checker::{Ask, Execution, History};
 use quorate_api::wire::{Attempt, Cause, Run};
 use quorate_model::{Span, Time};
 
@@ -65,6 +65,17 @@ fn explain(record: &Record, start: &Execution) -> Vec<String> {
     let mut events: Vec<(Time, String)> = Vec::new();
     for fault in history.faults_between(due, start.started) {
         events.push((fault.from, format!("{}: {}", fault.kind, fault.detail)));
+    }
+    for call in (history.calls.iter()).filter(|call| call.may_have_acted()) {
+        match &call.ask {
+            _ if call.job != start.job || call.sent > start.started => {}
+            Ask::Rerun { run } if *run == start.run => {
+                events.push((call.sent, "a client asked to run it again".into()));
+            }
+            Ask::Pause if call.latest() >= due => events.push((call.sent, "paused".into())),
+            Ask::Resume if call.latest() >= due => events.push((call.sent, "resumed".into())),
+            _ => {}
+        }
     }
     let runs = || history.runs.iter().filter(|run| *run.job == *start.job);
     let ended = |run: &Run, attempt: &Attempt| {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::thread::sleep;
 
 use checker::Random;
@@ -37,7 +38,10 @@ pub fn wait_for_worst_moment(victim: &Host, random: &mut Random) -> &'static str
         0 if comes(&is_writing) => ", in mid-snapshot",
         1 | 2 if comes(&|| snapshot() != last) => {
             sleep(into_checkpoint.duration());
-            ", just after a snapshot"
+            match store_lags(&data) {
+                true => ", as its store is written",
+                false => ", just after a checkpoint",
+            }
         }
         3 => {
             sleep(Span((phase - wall_clock().0).rem_euclid(1000) as u64).duration());
@@ -45,4 +49,15 @@ pub fn wait_for_worst_moment(victim: &Host, random: &mut Random) -> &'static str
         }
         _ => "",
     }
+}
+
+/// A store's folder changes when it takes a checkpoint's number, which is the last step.
+fn store_lags(data: &Path) -> bool {
+    let changed = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+    let mut stores = fs::read_dir(data.join("store"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    let snapshot = changed(&data.join("snapshot"));
+    stores.any(|store| changed(&store.path()) < snapshot)
 }

@@ -86,7 +86,6 @@ pub fn run(plan: &Plan, folder: &Path) -> Result<Record> {
         periods: &[1, 2, 3, 5],
         leases: &[Span(3000), Span(5000)],
         command: command.clone(),
-        undeletes: false,
     };
     let trial = &Trial {
         api,

@@ -8,6 +8,7 @@ use std::thread::sleep;
 
 use anyhow::{Result, ensure};
 use checker::{Fault, Random};
+use nix::sys::signal::Signal;
 use quorate::server::cluster::wall_clock;
 use quorate_api::wire;
 use quorate_model::{Span, Time};
@@ -54,9 +55,11 @@ pub fn roll_out(nemesis: &mut Nemesis) -> Result<Time> {
         }
         rollout.await_health(node)?;
         let next = wall_clock() + BETWEEN_NODES;
-        rollout.kill_at_first_checkpoints(|_| wall_clock() >= next)?;
+        rollout.watch_stores_until("it was the next node's turn", |_| wall_clock() >= next)?;
     }
-    rollout.kill_at_first_checkpoints(|left| left.is_empty())?;
+    rollout.watch_stores_until("every node had a store", |rollout| {
+        rollout.without_store.is_empty()
+    })?;
     rollout.replace_binary(worker)?;
     nemesis.restore()?;
     Ok(old_rules_until)
@@ -68,10 +71,14 @@ impl Rollout<'_, '_> {
         let (from, is_killed) = (wall_clock(), self.random.chance(50));
         let host = &mut self.nemesis.hosts[index];
         self.nemesis.mishaps.extend(host.unexpected_exit());
-        match is_killed {
-            true => host.kill(),
-            false => host.terminate(),
+        if !is_killed {
+            host.signal(Signal::SIGTERM);
+            self.watch_stores_until("the released binary stopped", |rollout| {
+                rollout.nemesis.hosts[index].has_exited()
+            })?;
         }
+        let host = &mut self.nemesis.hosts[index];
+        host.kill();
         let stopped = wall_clock();
         host.binary = self.nemesis.plan.binary.clone();
         host.start()?;
@@ -104,26 +111,25 @@ impl Rollout<'_, '_> {
         self.kill(node, "as it converts")
     }
 
-    /// Goes on until `is_over`, which is told the nodes that still have no store.
-    fn kill_at_first_checkpoints(&mut self, is_over: impl Fn(&[usize]) -> bool) -> Result<()> {
+    /// Waits for a condition, and meanwhile kills each node that begins its first checkpoint.
+    fn watch_stores_until(&mut self, what: &str, holds: impl Fn(&mut Self) -> bool) -> Result<()> {
         let end = wall_clock() + RECOVERY_LIMIT;
-        while !is_over(&self.without_store) {
-            ensure!(
-                wall_clock() < end,
-                "a node made no store in {RECOVERY_LIMIT}"
-            );
-            let hosts = &self.nemesis.hosts;
-            let has_store = |node: &usize| hosts[*node].data().join("store").exists();
-            match self.without_store.iter().position(has_store) {
-                Some(place) => {
-                    let node = self.without_store.swap_remove(place);
-                    sleep(self.random.span(Span(50)).duration());
-                    self.kill(node, "as it makes its store")?;
-                    // Nodes take their checkpoints at nearly one time, and only one is to be down.
-                    self.await_health(node)?;
-                }
-                None => sleep(Span(1).duration()),
-            }
+        while !holds(self) {
+            ensure!(wall_clock() < end, "{RECOVERY_LIMIT} passed before {what}");
+            let begun = self.without_store.iter().find_map(|node| {
+                let folder = self.nemesis.hosts[*node].data().join("store");
+                Some((*node, folder.metadata().ok()?.modified().ok()?))
+            });
+            let Some((node, since)) = begun else {
+                sleep(Span(1).duration());
+                continue;
+            };
+            self.without_store.retain(|other| *other != node);
+            sleep(self.random.span(Span(50)).duration());
+            let age = since.elapsed().unwrap_or_default().as_millis();
+            self.kill(node, &format!("{age}ms after it began its store"))?;
+            // Nodes take their checkpoints at nearly one time, and only one is to be down.
+            self.await_health(node)?;
         }
         Ok(())
     }

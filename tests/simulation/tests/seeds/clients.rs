@@ -13,8 +13,13 @@ pub struct Pending {
     call: Call,
 }
 
+pub enum Sent {
+    Answered(Call),
+    Pending(Pending),
+}
+
 /// Reads are answered at once.
-pub fn send(world: &mut World, job: Name, ask: Ask) -> Result<Call, Pending> {
+pub fn send(world: &mut World, job: Name, ask: Ask) -> Sent {
     let told = match ask {
         _ if !world.has_leader() => Told::Refused,
         Ask::Get => read_job(&world.state, &job),
@@ -29,8 +34,8 @@ pub fn send(world: &mut World, job: Name, ask: Ask) -> Result<Call, Pending> {
         told,
     };
     match request(&call).and_then(|request| world.submit("client", request)) {
-        Some(number) => Err(Pending { number, call }),
-        None => Ok(call),
+        Some(number) => Sent::Pending(Pending { number, call }),
+        None => Sent::Answered(call),
     }
 }
 

@@ -10,7 +10,7 @@ use quorate_protocol::Grant;
 use simulation::{Conditions, Random, World};
 
 use crate::checkpoints::Disk;
-use crate::clients::{self, Pending};
+use crate::clients::{self, Pending, Sent};
 
 const FAULT_PHASE: Span = Span::seconds(15);
 /// Enough for a drain, a clock that was put back, and a queue of long attempts.
@@ -107,7 +107,6 @@ impl Trial {
             periods: random.pick(&[&[1, 2, 3, 5][..], &[2, 5], &[5, 10]]),
             leases: &[Span(1000), Span(2000), Span(4000)],
             command: Vec::new(),
-            undeletes: true,
         };
         Trial {
             world,
@@ -193,8 +192,8 @@ impl Trial {
             }));
         }
         match clients::send(&mut self.world, job, ask) {
-            Ok(call) => self.record(call),
-            Err(pending) => self.pending.push(pending),
+            Sent::Answered(call) => self.record(call),
+            Sent::Pending(pending) => self.pending.push(pending),
         }
     }
 
