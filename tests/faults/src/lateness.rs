@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use checker::{Ask, Execution, History};
 use quorate_api::wire::{Attempt, Cause, Run};
-use quorate_model::{Span, Time};
+use quorate_model::{RunState, Span, Time};
 
 use crate::pulse;
 use crate::trial::Record;
@@ -98,7 +98,9 @@ fn explain(record: &Record, start: &Execution) -> Vec<String> {
                 _ => "the firing was committed",
             };
             events.push((run.committed_at.0, what.into()));
-            events.extend(last_end(run));
+            let attempts = run.shards.iter().flat_map(|shard| &shard.attempts);
+            let lost = attempts.filter(|attempt| attempt.state == RunState::Lost);
+            events.extend(lost.filter_map(|attempt| ended(run, attempt)));
             let earlier = runs().filter(|other| other.id != run.id && other.scheduled_at.0 <= due);
             let last = earlier.filter_map(last_end).max();
             events.extend(last.map(|(end, what)| (end, format!("before it in line, {what}"))));
