@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use checker::{Execution, History};
+use checker::{Ask, Execution, History};
 use quorate_api::wire::{Attempt, Cause, Run};
-use quorate_model::{Span, Time};
+use quorate_model::{RunState, Span, Time};
 
 use crate::pulse;
 use crate::trial::Record;
@@ -66,6 +66,17 @@ fn explain(record: &Record, start: &Execution) -> Vec<String> {
     for fault in history.faults_between(due, start.started) {
         events.push((fault.from, format!("{}: {}", fault.kind, fault.detail)));
     }
+    for call in (history.calls.iter()).filter(|call| call.may_have_acted()) {
+        match &call.ask {
+            _ if call.job != start.job || call.sent > start.started => {}
+            Ask::Rerun { run } if *run == start.run => {
+                events.push((call.sent, "a client asked to run it again".into()));
+            }
+            Ask::Pause if call.latest() >= due => events.push((call.sent, "paused".into())),
+            Ask::Resume if call.latest() >= due => events.push((call.sent, "resumed".into())),
+            _ => {}
+        }
+    }
     let runs = || history.runs.iter().filter(|run| *run.job == *start.job);
     let ended = |run: &Run, attempt: &Attempt| {
         let Attempt { worker, state, .. } = attempt;
@@ -87,7 +98,9 @@ fn explain(record: &Record, start: &Execution) -> Vec<String> {
                 _ => "the firing was committed",
             };
             events.push((run.committed_at.0, what.into()));
-            events.extend(last_end(run));
+            let attempts = run.shards.iter().flat_map(|shard| &shard.attempts);
+            let lost = attempts.filter(|attempt| attempt.state == RunState::Lost);
+            events.extend(lost.filter_map(|attempt| ended(run, attempt)));
             let earlier = runs().filter(|other| other.id != run.id && other.scheduled_at.0 <= due);
             let last = earlier.filter_map(last_end).max();
             events.extend(last.map(|(end, what)| (end, format!("before it in line, {what}"))));

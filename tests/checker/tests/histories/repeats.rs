@@ -139,6 +139,17 @@ fn a_repeat_does_not_undo_a_cancel() {
 }
 
 #[test]
+fn a_cancel_of_a_timer_that_was_moved_back_says_nothing_of_its_first_run() {
+    let cancelled_after = |away| {
+        let puts = [(50, DUE), (110, away), (120, DUE)].map(|(sent, at)| taken(sent, at, None));
+        let cancel = cancel(130, None, shows(DUE, Cancelled));
+        history(puts.into_iter().chain([cancel]), &[DUE])
+    };
+    assert!(has_causes(cancelled_after(2 * DUE)));
+    assert!(!has_causes(cancelled_after(DUE)));
+}
+
+#[test]
 fn a_cancel_stands_against_the_put_that_it_overtook() {
     let fired = |version, state| {
         let cancel = cancel(110, Some(2), shows(20_000, state));
