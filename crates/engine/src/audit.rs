@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use crate::effects::Effect;
 use crate::history::changes::{Change, ChangeKind};
 use crate::state::State;
-use crate::store::journal::{Journal, Place};
 use crate::store::key::{OwnerId, RowKey, Table};
+use crate::store::time_log::{Place, TimeLog};
 use crate::store::{Order, Row, Store, decode};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,7 +44,7 @@ pub struct AuditFilter {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct AuditLog {
     last: Place,
-    entries: Journal,
+    entries: TimeLog,
 }
 
 impl Target {

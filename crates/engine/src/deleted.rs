@@ -23,7 +23,7 @@ use crate::timers::table::Timers;
 /// budget and can be made to give way. The budget bounds how many of those there are.
 const LARGE_HISTORY_BYTES: u64 = 1 << 20;
 /// What a look into one of a job's tables costs, in rows.
-const SEEK_ROWS: usize = 10;
+const ROWS_PER_TABLE: usize = 10;
 
 /// A deleted job, as a list shows it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -164,7 +164,7 @@ impl State {
     }
 
     /// Frees the name of a deleted job that has nothing running, and moves the job to the store.
-    pub(crate) fn put_away(&mut self, id: JobId) {
+    pub(crate) fn move_to_store(&mut self, id: JobId) {
         let Some(job) = self.jobs.get(&id) else {
             return;
         };
@@ -181,7 +181,7 @@ impl State {
     /// A job is about to be made under the name of a deleted one whose attempts still run. It takes
     /// over that job's id, runs and holds, so that it starts no rivals of them. The deleted job goes
     /// on under a new id, with the timers and the history.
-    pub(crate) fn set_apart_if_deleted(&mut self, id: JobId) {
+    pub(crate) fn split_from_deleted(&mut self, id: JobId) {
         let Some(deleted) = self.job(id).and_then(DeletedJob::of) else {
             return;
         };
@@ -194,6 +194,10 @@ impl State {
             History::new(OwnerId(new_id.0)),
             Timers::new(OwnerId(new_id.0)),
         );
+        // The timers of these runs stay with the deleted job, where nobody could cancel a retry.
+        for run in job.live.iter().filter(|run| run.timer().is_some()) {
+            job.timers.mark_unwanted(run.number);
+        }
         self.indexes.update(id, before, IndexEntries::of(job));
 
         old.definition.set_id(new_id);
@@ -226,7 +230,7 @@ impl State {
                     return;
                 }
             }
-            *budget = budget.saturating_sub(SEEK_ROWS * OWNED_TABLES.len());
+            *budget = budget.saturating_sub(ROWS_PER_TABLE * OWNED_TABLES.len());
         }
     }
 

@@ -88,7 +88,7 @@ impl State {
         job.ready_sequence = (job.live.has_ready_shard()).then(|| self.indexes.next_sequence());
         self.indexes.update(id, before, IndexEntries::of(job));
         if job.has_ended() {
-            self.put_away(id);
+            self.move_to_store(id);
         }
         Some(result)
     }

@@ -29,7 +29,7 @@ pub enum Period {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct RunTotals {
     pub succeeded: i64,
     /// Failed or lost.
     pub failed: i64,
@@ -77,7 +77,7 @@ impl Period {
     }
 }
 
-impl Tally {
+impl RunTotals {
     /// A `count` of -1 takes back a run that was counted.
     pub fn count(&mut self, run: &Run, count: i64) {
         match run.state() {
@@ -97,7 +97,7 @@ impl Tally {
         }
     }
 
-    pub fn add(&mut self, other: &Tally) {
+    pub fn add(&mut self, other: &RunTotals) {
         self.succeeded += other.succeeded;
         self.failed += other.failed;
         self.skipped += other.skipped;
@@ -122,7 +122,7 @@ impl Tally {
 impl Totals {
     /// A command mostly finishes many runs of one second, so they are summed before a row is read.
     pub(crate) fn record(&mut self, store: &mut Store, now: Time, effects: &[Effect]) {
-        let mut seconds = BTreeMap::<(Time, &Name), Tally>::new();
+        let mut seconds = BTreeMap::<(Time, &Name), RunTotals>::new();
         for effect in effects {
             let (job, run, count): (_, &Run, _) = match effect {
                 Effect::RunFinished { job, run, .. } => (job, run, 1),
@@ -145,7 +145,7 @@ impl Totals {
                 let start = period.start(*time);
                 if start >= (now - period.keep()).max(self.expired_before[period as usize]) {
                     let key = key(period as u8, start).text(namespace);
-                    let mut total: Tally = store.get(&key).unwrap_or_default();
+                    let mut total: RunTotals = store.get(&key).unwrap_or_default();
                     total.add(tally);
                     store.put(&key, &total);
                 }
@@ -180,7 +180,7 @@ impl State {
         period: Period,
         from: Time,
         namespace: Option<&'a str>,
-    ) -> impl Iterator<Item = (Time, Tally)> + 'a {
+    ) -> impl Iterator<Item = (Time, RunTotals)> + 'a {
         let range = Table::Totals.key().bytes(&[period as u8]).all();
         (self
             .store()

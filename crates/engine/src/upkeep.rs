@@ -18,7 +18,7 @@ const PASS_INTERVAL: Span = Span::hours(1);
 /// The most that one command moves the clock by which things age.
 const LONGEST_TICK: Span = Span::hours(1);
 /// What a job costs, in rows, if anything is removed from it.
-const SEEK_ROWS: usize = 20;
+const ROWS_PER_JOB: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Upkeep {
@@ -43,6 +43,11 @@ impl Default for Upkeep {
 }
 
 impl Upkeep {
+    /// An operator has said that the clocks are right.
+    pub(crate) fn set_clock(&mut self, now: Time) {
+        self.clock = Some(now);
+    }
+
     /// If all clocks jump a year ahead, the cluster must not forget everything. So this clock follows
     /// no jump, and makes up for one, or for an outage, by running at twice the speed.
     pub(crate) fn advance_clock(&mut self, last_command: Time, now: Time) {
@@ -108,7 +113,7 @@ impl State {
             let keep = self.keep(&job.spec().key.namespace);
             self.remove_rows_of(id, &mut budget, |job, store, budget| {
                 job.history.expire(store, now, keep, budget);
-                job.timers.expire(store, now, budget);
+                job.timers.expire(store, &job.live, now, budget);
             });
             if budget == 0 {
                 return;
@@ -138,10 +143,10 @@ impl State {
         remove(job, &mut self.context.store, budget);
         self.indexes.update(id, before, IndexEntries::of(job));
         if *budget < budget_before {
-            *budget = budget.saturating_sub(SEEK_ROWS);
+            *budget = budget.saturating_sub(ROWS_PER_JOB);
         }
         if job.has_ended() {
-            self.put_away(id);
+            self.move_to_store(id);
         }
     }
 }

@@ -8,7 +8,7 @@
 //! | A batch is applied | `batch_applied` |
 //! | Any of those, any other change of the state, or the end of [`Tick::idle`] | `tick` |
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use quorate_engine::{Command, CommandKind, Decision, Reply, Request, State};
 use quorate_model::{Phase, Span, Ticket, Time, WorkerId};
@@ -250,7 +250,7 @@ impl PendingClaims {
     /// planner so that a driver takes no lock for an update that was granted in full.
     pub fn refused(mut self, answer: &Result<Vec<Grant>, WorkerRejection>) -> Option<Vec<Ticket>> {
         let grants = (answer.as_ref().ok()).filter(|grants| grants.len() < self.0.len())?;
-        let granted: HashSet<Ticket> = grants.iter().map(|grant| grant.ticket).collect();
+        let granted: BTreeSet<Ticket> = grants.iter().map(|grant| grant.ticket).collect();
         self.0.retain(|ticket| !granted.contains(ticket));
         Some(self.0)
     }

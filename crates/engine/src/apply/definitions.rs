@@ -227,7 +227,7 @@ impl State {
     /// The id that the job's name has, or a new one if the name is free.
     fn id_for(&mut self, spec: &Arc<Spec>) -> JobId {
         if let Some(id) = self.names.get(&spec.key).copied() {
-            self.set_apart_if_deleted(id);
+            self.split_from_deleted(id);
             return id;
         }
         let id = self.next_job_id();

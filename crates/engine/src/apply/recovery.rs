@@ -57,6 +57,7 @@ impl State {
 
     /// Gives the count of jobs that were planned afresh.
     pub(super) fn repair_cursors(&mut self, by: &Name) -> u64 {
+        self.upkeep.set_clock(self.now());
         let mut repaired = 0;
         for id in self.job_ids() {
             let changed = self.change_job(id, |job, context| job.repair_cursor(by, context));

@@ -8,9 +8,9 @@ use quorate_model::{Run, Time};
 use serde::{Deserialize, Serialize};
 
 use super::packing::Block;
-use super::{Evicted, age_of};
+use super::{Eviction, age_of};
 use crate::store::key::{OwnerId, RowKey, RowRange, Table, last_number};
-use crate::store::{Order, Row, Store, decode, size_of};
+use crate::store::{Order, Row, Store, decode, row_bytes};
 
 /// A block is full at between one and two times this. Jobs differ, so that those which fire together
 /// do not all write a row in the same step.
@@ -135,8 +135,8 @@ impl Blocks {
     }
 
     /// Removes the oldest rows whole, to make room.
-    pub(super) fn trim(&mut self, store: &mut Store, evicted: &mut Evicted) {
-        self.remove_rows(store, evicted, |_| true);
+    pub(super) fn trim(&mut self, store: &mut Store, eviction: &mut Eviction) {
+        self.remove_rows(store, eviction, |_| true);
     }
 
     /// Removes the first runs, up to one that is no older than `before` or has the number `kept`.
@@ -144,14 +144,16 @@ impl Blocks {
         &mut self,
         store: &mut Store,
         (before, kept): (Time, u64),
-        evicted: &mut Evicted,
+        eviction: &mut Eviction,
     ) {
         if self.oldest >= before || self.lowest_number == kept {
             return;
         }
         let is_old = |run: &Run| age_of(run) < before && run.number != kept;
-        self.remove_rows(store, evicted, |block| block.runs().all(|run| is_old(&run)));
-        if evicted.is_done() {
+        self.remove_rows(store, eviction, |block| {
+            block.runs().all(|run| is_old(&run))
+        });
+        if eviction.is_done() {
             return;
         }
         // A quiet job's block may span years, so the first is cut and does not wait to go whole.
@@ -167,7 +169,7 @@ impl Blocks {
                 .max();
             if old.is_some() {
                 self.rewrite(store, &row, |run| !is_old(run));
-                evicted.add(size_of(&row), old);
+                eviction.add(row_bytes(&row), old);
             }
         }
         let first = self.by_due(store, Time::MIN, Order::Ascending).next();
@@ -178,16 +180,16 @@ impl Blocks {
     fn remove_rows(
         &mut self,
         store: &mut Store,
-        evicted: &mut Evicted,
+        eviction: &mut Eviction,
         goes: impl Fn(&Block) -> bool,
     ) {
         let mut old = Vec::new();
         for row in store.scan(self.rows_from(0), Order::Ascending) {
             let block: Block = decode(&row.1);
-            if evicted.is_done() || !goes(&block) {
+            if eviction.is_done() || !goes(&block) {
                 break;
             }
-            evicted.add(size_of(&row), Some(block.last().due));
+            eviction.add(row_bytes(&row), Some(block.last().due));
             self.lowest_number = block.last().number;
             old.push((row, block));
         }
@@ -218,7 +220,7 @@ impl Blocks {
         let mark = self.mark(block);
         store.remove(&row.0);
         store.remove(&mark);
-        self.bytes -= size_of(row) + mark.len() as u64;
+        self.bytes -= row_bytes(row) + mark.len() as u64;
     }
 
     fn mark(&self, block: &Block) -> RowKey {

@@ -7,8 +7,8 @@ use quorate_model::{Name, RunId, Spec, Time, limits};
 use serde::{Deserialize, Serialize};
 
 use crate::format::extensible;
-use crate::store::journal::{Journal, Place};
 use crate::store::key::{OwnerId, Table};
+use crate::store::time_log::{Place, TimeLog};
 use crate::store::{Order, Row, Store, decode};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,14 +58,14 @@ pub enum ChangeKind {
 #[derive(Serialize, Deserialize)]
 struct ChangeRow(#[serde(with = "extensible")] Change);
 
-/// A job's changes. Those that gave it a new revision are in a journal of their own, so that a flood
+/// A job's changes. Those that gave it a new revision are in a log of their own, so that a flood
 /// of triggers does not slow the search for what the job was at some time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ChangeLog {
     owner: OwnerId,
     last: Place,
-    revisions: Journal,
-    acts: Journal,
+    revisions: TimeLog,
+    acts: TimeLog,
     expired_through: Option<Time>,
     last_resumed: Option<Time>,
     /// The first and the last due time of all backfills.
@@ -77,8 +77,8 @@ impl ChangeLog {
         ChangeLog {
             owner,
             last: Place::default(),
-            revisions: Journal::default(),
-            acts: Journal::default(),
+            revisions: TimeLog::default(),
+            acts: TimeLog::default(),
             expired_through,
             last_resumed: None,
             backfilled: None,
@@ -119,9 +119,9 @@ impl ChangeLog {
         store: &'a Store,
         place: Option<Place>,
     ) -> impl Iterator<Item = (Place, Change)> + use<'a> {
-        let journals = [(self.revisions, Table::Revisions), (self.acts, Table::Acts)];
-        let [revisions, acts] = journals.map(|(journal, table)| {
-            let rows = journal.scan(
+        let logs = [(self.revisions, Table::Revisions), (self.acts, Table::Acts)];
+        let [revisions, acts] = logs.map(|(log, table)| {
+            let rows = log.scan(
                 store,
                 &table.of(self.owner),
                 (Time::MIN, place),
@@ -154,11 +154,11 @@ impl ChangeLog {
             }
             _ => {}
         }
-        let (journal, table) = match change.kind.revises() {
+        let (log, table) = match change.kind.revises() {
             true => (&mut self.revisions, Table::Revisions),
             false => (&mut self.acts, Table::Acts),
         };
-        journal.append(
+        log.append(
             store,
             table.of(self.owner),
             self.last.advance(change.at),

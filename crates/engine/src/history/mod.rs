@@ -1,6 +1,7 @@
 //! What a job remembers: its finished runs and their output, its triggers' keys, and who did what to it.
 //!
-//! All of it is in the store. A [`History`] holds only the bounds and sizes that save reads.
+//! All but the last few successes is in the store. A [`History`] also holds the bounds and sizes that
+//! save reads.
 //!
 //! | File | Holds |
 //! |---|---|
@@ -25,7 +26,7 @@ use blocks::Blocks;
 use changes::ChangeLog;
 use output::Output;
 use quorate_model::{Cause, Run, SkippedRange, Time};
-use retention::{Evicted, age_of};
+use retention::{Eviction, age_of};
 use serde::{Deserialize, Serialize};
 use singles::{Series, SingleRuns, reason_if_wholly_skipped};
 use triggers::TriggerKeys;

@@ -6,9 +6,9 @@
 use quorate_model::{Outcome, Ticket, Time};
 use serde::{Deserialize, Serialize};
 
-use super::Evicted;
+use super::Eviction;
 use crate::store::key::{OWNER_BYTES, OwnerId, RowKey, Table, number_at};
-use crate::store::{Order, Store, decode, size_of};
+use crate::store::{Order, Store, decode, row_bytes};
 
 /// A tail as short as this costs less in its run than a row's key would.
 const INLINE_BYTES: usize = 32;
@@ -61,7 +61,7 @@ impl Output {
     }
 
     /// Removes the first rows, up to one that was reported no earlier than `before`.
-    pub(super) fn evict(&mut self, store: &mut Store, before: Time, evicted: &mut Evicted) {
+    pub(super) fn evict(&mut self, store: &mut Store, before: Time, eviction: &mut Eviction) {
         if self.oldest >= before {
             return;
         }
@@ -70,11 +70,11 @@ impl Output {
         let mut old = Vec::new();
         for row in store.scan(range, Order::Ascending) {
             (self.lowest_number, self.oldest) = (number_at(&row.0, OWNER_BYTES), decode(&row.1));
-            if self.oldest >= before || evicted.is_done() {
+            if self.oldest >= before || eviction.is_done() {
                 break;
             }
-            evicted.add(size_of(&row), None);
-            self.bytes -= size_of(&row);
+            eviction.add(row_bytes(&row), None);
+            self.bytes -= row_bytes(&row);
             old.push(row.0);
         }
         old.iter().for_each(|key| store.remove(key));

@@ -22,16 +22,16 @@ const TRIMMED_IN_ORDER: [Series; 6] = {
 };
 
 /// What one step has removed so far, and how much more it may.
-pub(super) struct Evicted {
+pub(super) struct Eviction {
     rows_left: usize,
     bytes_left: u64,
     /// The latest due time of a run that went.
     through: Option<Time>,
 }
 
-impl Evicted {
-    fn at_most(rows_left: usize, bytes_left: u64) -> Evicted {
-        Evicted {
+impl Eviction {
+    fn at_most(rows_left: usize, bytes_left: u64) -> Eviction {
+        Eviction {
             rows_left,
             bytes_left,
             through: None,
@@ -78,45 +78,45 @@ impl History {
             self.bytes().div_ceil(16),
             self.output.bytes().saturating_sub(LAST_OUTPUT_BYTES),
         );
-        let mut evicted = Evicted::at_most(*budget, share);
+        let mut eviction = Eviction::at_most(*budget, share);
         if spare_output > 0 {
-            evicted.bytes_left = share.min(spare_output);
+            eviction.bytes_left = share.min(spare_output);
         } else {
-            self.blocks.trim(store, &mut evicted);
+            self.blocks.trim(store, &mut eviction);
             for series in TRIMMED_IN_ORDER {
                 for runs in self
                     .singles
                     .iter_mut()
                     .filter(|runs| runs.series() == series)
                 {
-                    runs.evict(store, (Time::MAX, None), &mut evicted);
+                    runs.evict(store, (Time::MAX, None), &mut eviction);
                 }
             }
         }
-        self.output.evict(store, Time::MAX, &mut evicted);
-        self.finish_step(evicted, budget);
+        self.output.evict(store, Time::MAX, &mut eviction);
+        self.finish_step(eviction, budget);
     }
 
     /// Removes what is older than `keep`. All of that has gone if some of the budget is left.
     pub(crate) fn expire(&mut self, store: &mut Store, now: Time, keep: Span, budget: &mut usize) {
-        let mut evicted = Evicted::at_most(*budget, u64::MAX);
-        self.output.evict(store, now - keep, &mut evicted);
-        (self.blocks).expire(store, (now - keep, self.newest), &mut evicted);
+        let mut eviction = Eviction::at_most(*budget, u64::MAX);
+        self.output.evict(store, now - keep, &mut eviction);
+        (self.blocks).expire(store, (now - keep, self.newest), &mut eviction);
         for runs in &mut self.singles {
             let keep = match runs.series().is_replayable() {
                 true => keep.max(limits::REMEMBERED),
                 false => keep,
             };
-            runs.evict(store, (now - keep, Some(self.newest)), &mut evicted);
+            runs.evict(store, (now - keep, Some(self.newest)), &mut eviction);
         }
-        self.finish_step(evicted, budget);
+        self.finish_step(eviction, budget);
         self.changes.expire(store, now - keep, budget);
         self.trigger_keys.expire(store, now, budget);
     }
 
-    fn finish_step(&mut self, evicted: Evicted, budget: &mut usize) {
+    fn finish_step(&mut self, eviction: Eviction, budget: &mut usize) {
         self.singles.retain(|runs| !runs.is_empty());
-        self.incomplete_through = self.incomplete_through.max(evicted.through);
-        *budget = evicted.rows_left;
+        self.incomplete_through = self.incomplete_through.max(eviction.through);
+        *budget = eviction.rows_left;
     }
 }

@@ -6,9 +6,9 @@
 use quorate_model::{Cause, Reason, Run, RunState, Time, Verdict};
 use serde::{Deserialize, Serialize};
 
-use super::{Evicted, age_of};
+use super::{Eviction, age_of};
 use crate::store::key::{OwnerId, RowKey, Table, last_number};
-use crate::store::{Order, Row, Store, decode, size_of};
+use crate::store::{Order, Row, Store, decode, row_bytes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Series {
@@ -162,7 +162,7 @@ impl SingleRuns {
         &mut self,
         store: &mut Store,
         (before, kept): (Time, Option<u64>),
-        evicted: &mut Evicted,
+        eviction: &mut Eviction,
     ) {
         if self.oldest >= before || (self.len == 1 && Some(self.numbers.1) == kept) {
             return;
@@ -172,10 +172,10 @@ impl SingleRuns {
         for row in store.scan(range, Order::Ascending) {
             let run: Run = decode(&row.1);
             (self.numbers.0, self.oldest) = (run.last_number(), age_of(&run));
-            if self.oldest >= before || Some(run.last_number()) == kept || evicted.is_done() {
+            if self.oldest >= before || Some(run.last_number()) == kept || eviction.is_done() {
                 break;
             }
-            evicted.add(size_of(&row), Some(run.through()));
+            eviction.add(row_bytes(&row), Some(run.through()));
             old.push((row, run));
         }
         for (row, run) in old {
@@ -199,7 +199,7 @@ impl SingleRuns {
         let time_key = self.time_key(run);
         store.remove(&row.0);
         store.remove(&time_key);
-        self.bytes -= size_of(row) + time_key.len() as u64;
+        self.bytes -= row_bytes(row) + time_key.len() as u64;
         self.len -= 1;
         if self.len == 0 {
             *self = SingleRuns::new(self.owner, self.series);

@@ -41,7 +41,7 @@ impl TriggerKeys {
 
     pub(super) fn expire(&mut self, store: &mut Store, now: Time, budget: &mut usize) {
         let table = Table::IdempotencyKeys.of(self.owner);
-        let kept_until = |row: &[u8]| Some(decode::<KeyRow>(row).kept_until);
+        let kept_until = |_: &Store, row: &[u8]| Some(decode::<KeyRow>(row).kept_until);
         self.sweep.step(store, table, now, budget, kept_until);
     }
 }

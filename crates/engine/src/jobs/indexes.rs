@@ -1,7 +1,7 @@
 //! Orders and sums over all jobs, so that nothing on the firing path scans them.
 //!
-//! All of it follows from the jobs, and is rebuilt when a snapshot is loaded. A change to a job takes
-//! its [`IndexEntries`] before and after, and only what differs is moved.
+//! All but `last_sequence` follows from the jobs, and is rebuilt when a snapshot is loaded. A change to
+//! a job takes its [`IndexEntries`] before and after, and only what differs is moved.
 
 use imbl::{OrdMap, OrdSet};
 use quorate_model::{JobId, Time};

@@ -26,6 +26,8 @@ use crate::timers::admission::apply_timer_policies;
 use crate::timers::requests::TimerRequests;
 use crate::timers::table::Timers;
 
+const SETTLE_TURNS: u32 = 8;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     #[serde(with = "extensible")]
@@ -220,7 +222,7 @@ impl Job {
         self.holds.expire(context.now, &mut context.workers);
         self.retire_finished(context);
         // A run that a policy finishes may clear the way for another, so this goes on until none does.
-        loop {
+        for turn in 1.. {
             self.admit_backfill(context);
             let Job {
                 definition,
@@ -238,6 +240,11 @@ impl Job {
                 self.retire(expired, context);
             }
             if !self.retire_finished(context) {
+                break;
+            }
+            // A million parked runs may all be ended by one policy, and the rest can wait for a wake.
+            if turn == SETTLE_TURNS {
+                self.deadline.lower_to(context.now);
                 break;
             }
         }

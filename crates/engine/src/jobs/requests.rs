@@ -108,7 +108,7 @@ impl Job {
         self.stop_schedule(Reason::JobChanged, context);
         self.backfill.clear();
         self.parents_done.clear();
-        self.timer_requests(context).set_aside();
+        self.timer_requests(context).requeue_idle_runs();
         for run in self.live.iter_mut() {
             finish_waiting(run, Verdict::Cancelled(Reason::JobChanged));
         }

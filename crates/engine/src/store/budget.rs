@@ -1,6 +1,6 @@
 //! Bounds the work of one step through a table, in rows and in bytes at once.
 
-use super::{Row, size_of};
+use super::{Row, row_bytes};
 
 /// A row counts once, and once more for each this many of its bytes.
 const BYTES_PER_ROW: u64 = 2048;
@@ -27,5 +27,5 @@ pub(crate) fn take_within<T>(
 }
 
 pub(crate) fn take_rows(rows: impl Iterator<Item = Row>, budget: &mut usize) -> Vec<Row> {
-    take_within(rows, budget, size_of)
+    take_within(rows, budget, row_bytes)
 }

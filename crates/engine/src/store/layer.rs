@@ -11,12 +11,12 @@ const ROW_OVERHEAD_BYTES: u64 = 96;
 
 #[derive(Clone, Default)]
 pub(super) struct Layer {
-    rows: OrdMap<LayerKey, Change>,
+    rows: OrdMap<LayerKey, Entry>,
     bytes: u64,
 }
 
 #[derive(Clone)]
-struct Change {
+struct Entry {
     /// `None` hides the row in the layers below.
     value: Option<ByteView>,
     /// No layer below has the row, so removing it need leave no mark.
@@ -64,7 +64,7 @@ impl Layer {
         let key = LayerKey::new(key);
         // This searches the tree once for a new key, which is the usual case.
         let removes = value.is_none();
-        let Some(old) = self.rows.insert(key.clone(), Change { value, is_new }) else {
+        let Some(old) = self.rows.insert(key.clone(), Entry { value, is_new }) else {
             return;
         };
         self.bytes -= size(&old.value);
@@ -92,7 +92,7 @@ impl LayerKey {
     }
 }
 
-fn as_change((key, change): (&LayerKey, &Change)) -> (ByteView, Option<ByteView>) {
+fn as_change((key, change): (&LayerKey, &Entry)) -> (ByteView, Option<ByteView>) {
     let head = key.head.map(u64::to_be_bytes);
     let head = &head.as_flattened()[..key.len.min(HEAD_BYTES)];
     (ByteView::fused(head, &key.tail), change.value.clone())

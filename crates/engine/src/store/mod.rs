@@ -12,12 +12,12 @@
 
 pub(crate) mod budget;
 mod codec;
-pub(crate) mod journal;
 pub(crate) mod key;
 mod layer;
 mod merge;
 pub(crate) mod queue;
 pub(crate) mod sweep;
+pub(crate) mod time_log;
 
 use std::fmt;
 use std::sync::Arc;
@@ -182,7 +182,7 @@ impl Store {
 }
 
 /// The bytes of a row's key and value together.
-pub(crate) fn size_of((key, value): &Row) -> u64 {
+pub(crate) fn row_bytes((key, value): &Row) -> u64 {
     (key.len() + value.len()) as u64
 }
 

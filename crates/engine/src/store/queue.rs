@@ -2,8 +2,9 @@
 //!
 //! A removed row leaves a mark on disk until a compaction reaches it, and a scan has to step over
 //! every mark. A queue that has fired or cancelled a million timers would pay for all of them at
-//! each look. So a queue remembers its first row, and the longest stretches of time that it has
-//! found empty, and scans only between those.
+//! each look. So a queue remembers its first row, and the longest stretches of time that
+//! inserts have shown to be empty, and scans only between those. The marks of rows that were removed
+//! from its middle are stepped over once, when the front gets there.
 
 use quorate_model::{Span, Time};
 use serde::{Deserialize, Serialize};

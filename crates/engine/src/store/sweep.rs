@@ -34,7 +34,7 @@ impl Sweep {
         table: RowKey,
         now: Time,
         budget: &mut usize,
-        kept_until: impl Fn(&[u8]) -> Option<Time>,
+        kept_until: impl Fn(&Store, &[u8]) -> Option<Time>,
     ) {
         let is_due = |earliest: &mut Time| *earliest + DELAY < now;
         let start = match self.resume.take() {
@@ -47,7 +47,7 @@ impl Sweep {
         self.resume = rows.next().map(|(key, _)| Box::new(RowKey::from(&*key)));
         drop(rows);
         for (key, value) in step {
-            match kept_until(&value) {
+            match kept_until(store, &value) {
                 Some(time) if time < now => store.remove(&key),
                 Some(time) => self.note(time),
                 None => {}

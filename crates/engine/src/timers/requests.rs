@@ -128,6 +128,8 @@ impl TimerRequests<'_> {
         match self.timers.entry(&self.context.store, key) {
             Some(entry) if version.is_some_and(|version| version < entry.0.version) => {}
             Some(entry) => drop(self.withdraw(entry, version.unwrap_or(0))),
+            // No put could ever have such a key.
+            None if key.len() > limits::TIMER_KEY_BYTES => {}
             None => {
                 let cancelled = Timer::new(key, "", self.context.now, None, version?);
                 self.set(&cancelled, Status::Cancelled);
@@ -203,7 +205,7 @@ impl TimerRequests<'_> {
 
     /// Takes the timers' runs that have nothing running out of `live`, so that they wait in the
     /// store as they would have if the job had been paused sooner.
-    pub(crate) fn set_aside(&mut self) {
+    pub(crate) fn requeue_idle_runs(&mut self) {
         let is_idle = |run: &Run| run.timer().is_some() && !run.shards.iter().any(is_running);
         let numbers = self
             .live

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rate::{Allowance, RateWindow};
 use crate::history::singles::{Series, SingleRuns};
+use crate::runs::live::LiveRuns;
 use crate::store::key::{OWNER_BYTES, OwnerId, RowKey, Table, last_number, text_from};
 use crate::store::queue::{Queue, time_of};
 use crate::store::sweep::Sweep;
@@ -322,6 +323,12 @@ impl Timers {
         };
         let status = match (status, verdict) {
             (Status::Offered(number) | Status::Fired(number), _) if number != run.number => return,
+            // Its job was deleted before it started, and an undelete must bring it back.
+            (Status::Offered(_) | Status::Fired(_), Verdict::Cancelled(Reason::JobChanged))
+                if !run.has_started() =>
+            {
+                Status::Queued
+            }
             (Status::Offered(_), Verdict::Cancelled(_)) => Status::Cancelled,
             (Status::Offered(number), Verdict::Skipped(Reason::Expired)) => Status::Expired(number),
             (Status::Offered(number) | Status::Fired(number), _) => Status::Fired(number),
@@ -341,10 +348,27 @@ impl Timers {
         Some(run)
     }
 
-    /// Forgets the spent timers whose time is up. All have gone if some of the budget is left.
-    pub(crate) fn expire(&mut self, store: &mut Store, now: Time, budget: &mut usize) {
-        // The time comes first in the row, so the rest need not be decoded.
-        (self.spent).step(store, Table::Timers.of(self.owner), now, budget, decode);
+    /// Forgets the spent timers whose time is up. One whose run may still make an attempt stays, so
+    /// that it can be cancelled. All have gone if some of the budget is left.
+    pub(crate) fn expire(
+        &mut self,
+        store: &mut Store,
+        live: &LiveRuns,
+        now: Time,
+        budget: &mut usize,
+    ) {
+        let is_unfinished = |store: &Store, row: &[u8]| match decode::<KeyRow>(row).status {
+            Status::Fired(number) => {
+                live.get(number).is_some() || self.parked.get(store, number).is_some()
+            }
+            _ => false,
+        };
+        // The time comes first in the row, so the rest is mostly not decoded.
+        let kept_until = |store: &Store, row: &[u8]| match decode::<Option<Time>>(row)? {
+            time if time < now && is_unfinished(store, row) => Some(now),
+            time => Some(time),
+        };
+        (self.spent).step(store, Table::Timers.of(self.owner), now, budget, kept_until);
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use axum::{Extension, Json};
 use quorate_api::wire::{JobCounts, Lateness, Overview, Stamp, Step};
-use quorate_engine::{Job, Period, SkippedTimes, State, Tally, Upcoming};
+use quorate_engine::{Job, Period, RunTotals, SkippedTimes, State, Upcoming};
 use quorate_model::{Span, Time, limits};
 
 use super::summary::Health;
@@ -77,7 +77,7 @@ struct Series {
     step: Span,
     period: Period,
     /// Each with its count of unfinished runs.
-    steps: Vec<(Tally, u64)>,
+    steps: Vec<(RunTotals, u64)>,
 }
 
 impl Series {
@@ -120,7 +120,7 @@ impl Series {
         }
     }
 
-    fn step_at(&mut self, time: Time) -> Option<&mut (Tally, u64)> {
+    fn step_at(&mut self, time: Time) -> Option<&mut (RunTotals, u64)> {
         let index = (self.from..=self.now)
             .contains(&time)
             .then(|| (time - self.from).0 / self.step.0);
@@ -155,7 +155,7 @@ impl Series {
 
     fn finish(self) -> Vec<Step> {
         let shown = |count: i64| count.max(0) as u64;
-        let step = |(from, (tally, unfinished)): (Time, (Tally, u64))| Step {
+        let step = |(from, (tally, unfinished)): (Time, (RunTotals, u64))| Step {
             from: Stamp(from),
             succeeded: shown(tally.succeeded),
             failed: shown(tally.failed),

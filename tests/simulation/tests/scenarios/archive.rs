@@ -133,7 +133,7 @@ fn totals_count_each_run_once_as_it_last_ended() {
             .count() as i64
     };
     for period in Period::ALL {
-        let mut total = quorate_engine::Tally::default();
+        let mut total = quorate_engine::RunTotals::default();
         (world.state.totals(period, Time::MIN, Some("default")))
             .for_each(|(_, tally)| total.add(&tally));
         assert_eq!(total.succeeded, count(&[RunState::Succeeded]));

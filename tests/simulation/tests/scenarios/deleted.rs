@@ -1,7 +1,10 @@
 //! A deleted job keeps its timers and history for 30 days, and can be brought back.
 
-use quorate_engine::{Answer, Apply, AuditFilter, Condition, JobRequest, Refusal, Request};
+use quorate_engine::{
+    Answer, Apply, AuditFilter, CommandKind, Condition, JobRequest, Refusal, Request,
+};
 use quorate_model::{JobId, Reason, Span, Time, Verdict};
+use quorate_protocol::{Caller, Update};
 use simulation::{World, at, file, key, table, timer};
 
 fn delete(world: &mut World, name: &str) {
@@ -174,4 +177,56 @@ fn after_30_days_only_the_audit_log_remembers_it_and_after_400_nothing_does() {
     );
     world.age(Span::days(370));
     assert_eq!(world.state.store().rows().count(), 0);
+}
+
+#[test]
+fn a_new_job_of_the_same_name_retries_none_of_the_old_timers() {
+    let mut world = World::at("09:00:00");
+    world.behaviour = Box::new(|_| (Span::seconds(5), Verdict::Failed(Reason::Exit)));
+    world.put("j", "retries = 3");
+    put_timers(&mut world, 1, at("09:00:00"));
+    world.wait("1s");
+    delete(&mut world, "j");
+    world.put("j", "retries = 3");
+    world.wait("1m");
+    assert_eq!(world.executions.len(), 1);
+}
+
+#[test]
+fn a_timer_that_was_claimed_and_never_started_comes_back_with_its_job() {
+    let mut world = World::at("09:00:00");
+    world.put("j", "");
+    put_timers(&mut world, 1, at("09:00:01"));
+    // The claim is committed, and its answer never arrives.
+    let has_claim = |world: &World| {
+        world
+            .state
+            .workers()
+            .any(|worker| !worker.claims.is_empty())
+    };
+    world.run_while(at("09:00:05"), |world| !has_claim(world));
+    let worker = world
+        .state
+        .workers()
+        .find(|worker| !worker.claims.is_empty())
+        .unwrap()
+        .clone();
+    world.kill(&worker.name);
+    assert!(world.executions.is_empty());
+    delete(&mut world, "j");
+    world.inject(CommandKind::Update(Update {
+        caller: Caller {
+            worker: worker.name,
+            incarnation: worker.incarnation,
+        },
+        sequence: worker.sequence + 1,
+        reports: Vec::new(),
+        disowned: worker.claims.keys().copied().collect(),
+        claims: Vec::new(),
+        leaving: true,
+    }));
+    undelete(&mut world, "j", None).unwrap();
+    resume(&mut world);
+    world.wait("5s");
+    assert_eq!(world.executions.len(), 1);
 }

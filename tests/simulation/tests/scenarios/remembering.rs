@@ -200,3 +200,22 @@ fn clocks_that_jump_a_year_ahead_make_the_cluster_forget_nothing() {
     assert_eq!(world.runs("j").count(), 3);
     assert_eq!(world.timer("j", "t0").unwrap().state, TimerState::Fired);
 }
+
+#[test]
+fn a_timer_whose_retry_has_waited_for_over_30_days_can_still_be_cancelled() {
+    let mut world = crowded();
+    world.behaviour = Box::new(|_| (Span(1), Verdict::Failed(Reason::Exit)));
+    world.put("j", "retries = 1; backoff = '40d'");
+    put(&mut world, many(1, at("09:00:00"), 0));
+    world.wait("1s");
+    world.age(Span::days(35));
+    cancel(&mut world, "t0", None).unwrap();
+    world.age(Span::days(20));
+    assert_eq!(world.executions.len(), 1);
+}
+
+#[test]
+fn a_cancel_of_a_key_that_no_put_could_have_is_not_remembered() {
+    let refusal = cancel(&mut crowded(), &"k".repeat(257), Some(1));
+    assert!(matches!(refusal, Err(Refusal::NotFound(_))));
+}

@@ -118,6 +118,7 @@ fn upgrade_job(old: OldJob, state: &mut State) -> Job {
 }
 
 fn add_timers(job: &mut Job, old: OldTimers, store: &mut Store, now: Time) {
+    // The queue shares the timers, and without it each is freed as soon as it has been converted.
     drop(old.queue);
     for (timer, status) in old.by_key {
         let status = match status {

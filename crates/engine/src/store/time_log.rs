@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::budget::cost;
 use super::key::{RowKey, RowRange, last_number};
 use super::queue::time_of;
-use super::{Order, Row, Store, size_of};
+use super::{Order, Row, Store, row_bytes};
 
-/// Where an entry is in a journal. Places only rise, so after clocks were put back the time of a
+/// Where an entry is in a log. Places only rise, so after clocks were put back the time of a
 /// place may be later than that of its entry.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Place {
@@ -16,9 +16,9 @@ pub struct Place {
     pub number: u64,
 }
 
-/// The extent of a journal. Its keys are a table, an owner and a [`Place`].
+/// The extent of a log. Its keys are a table, an owner and a [`Place`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Journal {
+pub(crate) struct TimeLog {
     len: u64,
     /// No entry is earlier, so scans start here and not among the marks of expired rows.
     oldest: Time,
@@ -52,7 +52,7 @@ impl Place {
     }
 }
 
-impl Journal {
+impl TimeLog {
     pub(crate) fn len(&self) -> u64 {
         self.len
     }
@@ -98,7 +98,7 @@ impl Journal {
                 if self.oldest >= before || expired.len() == most || *budget == 0 {
                     break;
                 }
-                *budget = budget.saturating_sub(cost(size_of(&row)));
+                *budget = budget.saturating_sub(cost(row_bytes(&row)));
                 expired.push(row);
             }
         }
