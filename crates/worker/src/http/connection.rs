@@ -199,6 +199,12 @@ fn explain(error: hyper::Error) -> anyhow::Error {
         anyhow!("the response's headers are over {kibibytes} KiB, or more than {RESPONSE_HEADERS}")
     } else if error.is_parse() {
         anyhow!(error).context("the response is not valid HTTP")
+    } else if let Some(cause) = io_error {
+        // hyper reports a chunk that it cannot parse as an I/O error of one of these kinds.
+        match cause.kind() {
+            io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput => anyhow!("{cause}"),
+            _ => anyhow!("the connection failed: {cause}"),
+        }
     } else {
         anyhow!(error).context("the connection failed")
     }
@@ -302,6 +308,7 @@ mod tests {
             let error = read(&format!("HTTP/1.1 200 OK\n{rest}"), false).await;
             let error = format!("{:#}", error.unwrap_err());
             assert!(error.contains(cause), "{rest}: {error}");
+            assert!(!error.contains("connection"), "{rest}: {error}");
         }
     }
 
