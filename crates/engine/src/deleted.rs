@@ -79,6 +79,16 @@ impl State {
         (self.store().scan(range, Order::Ascending)).map(|(_, value)| decode(&value))
     }
 
+    /// The refusal for a name that no job has. It says so if a deleted one could be brought back.
+    pub fn no_job(&self, key: &Key) -> Refusal {
+        let deleted = Table::DeletedNames.key().job(key).all();
+        let advice = match self.store().scan(deleted, Order::Descending).next() {
+            Some(_) => "; it was deleted, and `undelete` brings it back",
+            None => "",
+        };
+        Refusal::NotFound(format!("there is no job named \"{key}\"{advice}"))
+    }
+
     pub(crate) fn delete(&mut self, id: JobId, by: &Name) {
         let deleted = self.change_job(id, |job, context| {
             job.delete(by, context);

@@ -1,6 +1,6 @@
 //! Why a request changed nothing.
 
-use quorate_model::{Key, RunId};
+use quorate_model::RunId;
 use serde::{Deserialize, Serialize};
 
 /// It travels between nodes, so variants are only ever added last.
@@ -37,10 +37,6 @@ impl Refusal {
             field: field.into(),
             message,
         }
-    }
-
-    pub fn no_job(key: &Key) -> Refusal {
-        Refusal::NotFound(format!("there is no job named \"{key}\""))
     }
 
     pub fn no_run(id: RunId) -> Refusal {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use quorate::server::auth;
 use quorate_api::wire;
-use quorate_client::{self as client, Request};
+use quorate_client as client;
 use quorate_model::{RunId, RunState};
 
 use super::jobs::next_at;
@@ -117,7 +117,7 @@ impl Trigger {
                 payload: self.payload,
             });
         if self.wait {
-            return start_and_wait(api, request).await;
+            return wait_for(api, api.client.json(request).await?).await;
         }
         let run: wire::Run = api
             .fetch(request)
@@ -263,13 +263,21 @@ impl Rerun {
             .post(&["runs", &id, "rerun"])
             .json(&choice)
             .no_retry_if(true);
+        let succeeded = format!(
+            "Run {id} succeeded, so nothing was started. To do a shard's work a second time, add --shard INDEX --again."
+        );
         if self.wait {
-            return start_and_wait(api, request).await;
+            let run: wire::Run = api.client.json(request).await?;
+            if run.state == RunState::Succeeded {
+                print_stderr(succeeded);
+            }
+            return wait_for(api, run).await;
         }
-        let print = |_: &wire::Run| {
-            print_line(format!(
+        let print = |run: &wire::Run| match run.state {
+            RunState::Succeeded => print_line(&succeeded),
+            _ => print_line(format!(
                 "Run {id} is under way again; see: quorate runs {id}"
-            ))
+            )),
         };
         api.fetch(request).await?.print(print).map(drop)
     }
@@ -312,12 +320,13 @@ pub(super) async fn for_each_name(
     Ok(())
 }
 
-async fn start_and_wait(api: &ApiClient, request: Request) -> Result<()> {
-    let mut run: wire::Run = api.client.json(request).await?;
-    print_stderr(format!(
-        "Waiting for run {}; Ctrl-C leaves it going.",
-        run.id
-    ));
+async fn wait_for(api: &ApiClient, mut run: wire::Run) -> Result<()> {
+    if !runs::has_finished(run.state) {
+        print_stderr(format!(
+            "Waiting for run {}; Ctrl-C leaves it going.",
+            run.id
+        ));
+    }
     let mut pause = Duration::from_millis(20);
     while !runs::has_finished(run.state) {
         tokio::time::sleep(pause).await;

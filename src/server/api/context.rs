@@ -113,7 +113,7 @@ impl RequestContext {
 
     pub(super) fn job<'a>(&self, state: &'a State, name: &str) -> Result<&'a Job> {
         let key = self.key(name)?;
-        Ok(state.job_named(&key).ok_or_else(|| Refusal::no_job(&key))?)
+        Ok(state.job_named(&key).ok_or_else(|| state.no_job(&key))?)
     }
 
     /// A run outside the token's namespace is reported as not found, which hides that it exists.

@@ -53,7 +53,7 @@ impl State {
         condition: Condition,
         by: &Name,
     ) -> Result<(), Refusal> {
-        self.job_named(key).ok_or_else(|| Refusal::no_job(key))?;
+        self.job_named(key).ok_or_else(|| self.no_job(key))?;
         self.check_stored_job(key, "delete")?;
         self.delete_job(key, condition, by)
     }

@@ -108,7 +108,7 @@ impl State {
         request: JobRequest,
         by: &Name,
     ) -> Result<Answer, Refusal> {
-        self.job_named(key).ok_or_else(|| Refusal::no_job(key))?;
+        self.job_named(key).ok_or_else(|| self.no_job(key))?;
         match request {
             JobRequest::Delete(condition) => {
                 self.delete_job(key, condition, by).map(|()| Answer::Done)
@@ -210,7 +210,7 @@ impl State {
     ) -> Result<R, Refusal> {
         let id = self.names.get(key).copied();
         id.and_then(|id| self.change_job(id, change))
-            .ok_or_else(|| Refusal::no_job(key))
+            .ok_or_else(|| self.no_job(key))
     }
 
     /// Changes a run that exists, and answers with it as it stands once its job has settled.
