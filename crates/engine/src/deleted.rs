@@ -79,10 +79,15 @@ impl State {
         (self.store().scan(range, Order::Ascending)).map(|(_, value)| decode(&value))
     }
 
+    /// The deleted jobs that had this name, newest first.
+    fn deleted_named<'a>(&'a self, key: &Key) -> impl Iterator<Item = DeletedJob> + use<'a> {
+        let range = Table::DeletedNames.key().job(key).all();
+        (self.store().scan(range, Order::Descending)).map(|(_, value)| decode(&value))
+    }
+
     /// The refusal for a name that no job has. It says so if a deleted one could be brought back.
     pub fn no_job(&self, key: &Key) -> Refusal {
-        let deleted = Table::DeletedNames.key().job(key).all();
-        let advice = match self.store().scan(deleted, Order::Descending).next() {
+        let advice = match self.deleted_named(key).next() {
             Some(_) => "; it was deleted, and `undelete` brings it back",
             None => "",
         };
@@ -113,9 +118,8 @@ impl State {
         handlers_only: bool,
         by: &Name,
     ) -> Result<(), Refusal> {
-        let rows = (self.store()).scan(Table::DeletedNames.key().job(key).all(), Order::Descending);
-        let deleted = { rows }
-            .map(|(_, value)| decode::<DeletedJob>(&value))
+        let deleted = self
+            .deleted_named(key)
             .find(|deleted| id.is_none_or(|id| id == deleted.id));
         let job = deleted
             .as_ref()
