@@ -87,9 +87,6 @@ impl Base for BackupRows {
             let place = |key: &ByteView| rows.partition_point(|row| row.0 < *key);
             (place(&start)..place(&end)).map(move |place| rows[place].clone())
         });
-        match order {
-            Order::Ascending => Box::new(rows),
-            Order::Descending => Box::new(rows.rev()),
-        }
+        order.arrange(rows)
     }
 }

@@ -250,9 +250,6 @@ impl Base for View {
     ) -> Box<dyn Iterator<Item = Row> + 'a> {
         let rows = self.tree_of(start).range(start, end);
         let rows = rows.map(|row| self.or_stop(row));
-        match order {
-            Order::Ascending => Box::new(rows),
-            Order::Descending => Box::new(rows.rev()),
-        }
+        order.arrange(rows)
     }
 }

@@ -161,7 +161,7 @@ impl Store {
         let mut sources: Vec<Source<'_>> = Vec::new();
         if start < end {
             for layer in self.layers() {
-                sources.push(in_order(layer.range(&start, &end), order));
+                sources.push(order.arrange(layer.range(&start, &end)));
             }
             let below = self.base.range(&start, &end, order);
             sources.push(Box::new(below.map(|(key, value)| (key, Some(value)))));
@@ -186,13 +186,16 @@ pub(crate) fn row_bytes((key, value): &Row) -> u64 {
     (key.len() + value.len()) as u64
 }
 
-fn in_order<'a, T>(
-    items: impl DoubleEndedIterator<Item = T> + 'a,
-    order: Order,
-) -> Box<dyn Iterator<Item = T> + 'a> {
-    match order {
-        Order::Ascending => Box::new(items),
-        Order::Descending => Box::new(items.rev()),
+impl Order {
+    /// Puts items that ascend into this order.
+    pub fn arrange<'a, T>(
+        self,
+        items: impl DoubleEndedIterator<Item = T> + 'a,
+    ) -> Box<dyn Iterator<Item = T> + 'a> {
+        match self {
+            Order::Ascending => Box::new(items),
+            Order::Descending => Box::new(items.rev()),
+        }
     }
 }
 
@@ -233,7 +236,7 @@ impl Base for MemoryBase {
         order: Order,
     ) -> Box<dyn Iterator<Item = Row> + 'a> {
         let rows = self.0.range(ByteView::from(start)..ByteView::from(end));
-        in_order(rows.map(|(key, value)| (key.clone(), value.clone())), order)
+        order.arrange(rows.map(|(key, value)| (key.clone(), value.clone())))
     }
 }
 
