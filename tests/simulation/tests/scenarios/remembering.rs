@@ -5,6 +5,8 @@ use quorate_engine::{Answer, JobRequest, Refusal, Request};
 use quorate_model::{Reason, RunState, Span, Time, Timer, TimerState, Verdict};
 use simulation::{World, at, timer};
 
+use crate::timers::put;
+
 /// Job `j` takes timers, and history has no room at all.
 fn crowded() -> World {
     let mut world = World::at("09:00:00");
@@ -12,18 +14,6 @@ fn crowded() -> World {
     world.put("j", "");
     world.request(Request::SetHistoryBytes(0)).unwrap();
     world
-}
-
-fn put(world: &mut World, timers: impl IntoIterator<Item = Timer>) -> [u64; 3] {
-    match world.job_request("j", JobRequest::PutTimers(timers.into_iter().collect())) {
-        Answer::Timers {
-            created,
-            updated,
-            unchanged,
-            ..
-        } => [created, updated, unchanged],
-        other => panic!("{other:?}"),
-    }
 }
 
 fn cancel(world: &mut World, key: &str, version: Option<u64>) -> Result<Answer, Refusal> {

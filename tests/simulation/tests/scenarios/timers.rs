@@ -13,7 +13,7 @@ fn reminders(fields: &str) -> World {
 }
 
 /// Gives the counts of created, updated and unchanged.
-fn put(world: &mut World, timers: impl IntoIterator<Item = Timer>) -> [u64; 3] {
+pub(crate) fn put(world: &mut World, timers: impl IntoIterator<Item = Timer>) -> [u64; 3] {
     match world.job_request("j", JobRequest::PutTimers(timers.into_iter().collect())) {
         Answer::Timers {
             created,
