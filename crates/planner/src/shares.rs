@@ -21,6 +21,7 @@ use quorate_model::{JobId, SlotKind, stable_hash, timer_slots};
 
 /// While few slots are free, a holder leaves this many for each that it has.
 const LEFT_PER_SLOT: u32 = 4;
+const FEWEST_SHARED: u32 = 16;
 
 /// Whose slots are counted together. Namespaces and destinations are known by their hashes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -131,22 +132,28 @@ impl Shares {
         Some(obstacle)
     }
 
-    /// How many free slots are beyond those that these holders must leave.
+    /// How many free slots are beyond those that these holders must leave. Timers must leave some of
+    /// their own part too.
     pub(crate) fn room(&self, slots: u32, Obstacle { holders, timer }: Obstacle) -> u32 {
-        let (mut slots, mut free) = (slots, slots.saturating_sub(self.taken));
-        if timer {
-            slots = timer_slots(slots);
-            free = free.min(slots.saturating_sub(self.taken_by_timers));
-        }
-        let must_leave = |holder: Holder| {
-            let parts = match holder {
-                Holder::Namespace(_) | Holder::Destination(_) => 64,
-                Holder::Job(_) => 32,
-            };
-            let held = self.held_by(holder);
-            (LEFT_PER_SLOT * held).min((slots + parts / 2) / parts) + held / parts
+        let room_in = |slots: u32, taken: u32| {
+            let left = (holders.into_iter().flatten()).map(|holder| self.must_leave(slots, holder));
+            slots.saturating_sub(taken + left.sum::<u32>())
         };
-        free.saturating_sub(holders.into_iter().flatten().map(must_leave).sum())
+        let room = room_in(slots, self.taken);
+        match timer {
+            true => room.min(room_in(timer_slots(slots), self.taken_by_timers)),
+            false => room,
+        }
+    }
+
+    fn must_leave(&self, slots: u32, holder: Holder) -> u32 {
+        let parts = match holder {
+            Holder::Namespace(_) | Holder::Destination(_) => 64,
+            Holder::Job(_) => 32,
+        };
+        let reserve = ((slots + parts / 2) / parts).max(u32::from(slots >= FEWEST_SHARED));
+        let held = self.held_by(holder);
+        (LEFT_PER_SLOT * held).min(reserve) + held / parts
     }
 }
 
@@ -186,6 +193,16 @@ mod tests {
         }
         for slots in 1..16 {
             assert_eq!(alone(slots, &|_| demand(0, 0, 0, false)), u64::from(slots));
+        }
+    }
+
+    #[test]
+    fn a_namespace_leaves_a_slot_of_a_small_worker_with_timers_too() {
+        for (slots, timer) in (16..64).flat_map(|slots| [(slots, false), (slots, true)]) {
+            let mut shares = Shares::default();
+            fill(&mut shares, slots, |_| demand(0, 0, 0, false));
+            fill(&mut shares, slots, |turn| demand(0, turn + 1, turn + 1, timer));
+            assert_eq!(shares.obstacle(slots, demand(1, 99, 99, false)), None);
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use quorate_api::wire;
 use quorate_model::{Span, Spec, Time, Trigger};
+use quorate_protocol::CLAIM_LEAD;
 
 use crate::history::{Ask, Call, Execution, History, Sighting, Told};
 
@@ -116,10 +117,17 @@ impl<'a> JobHistory<'a> {
     /// Oldest first.
     pub(crate) fn stable_periods(&self) -> Vec<StablePeriod<'a>> {
         let mut seen = BTreeMap::<&Sighting, (Time, Time)>::new();
+        let makes_calls = self.ever(|spec| spec.action.may_be_claimed_early());
         for call in &self.calls {
             if let Told::Job(sighting) = &call.told {
+                // A write is not answered until the calls that were claimed ahead of it have started,
+                // but a read shows it at once.
+                let in_force = match call.ask {
+                    Ask::Get if makes_calls => call.answered + CLAIM_LEAD,
+                    _ => call.answered,
+                };
                 let (first, last) = seen.entry(sighting).or_insert((Time::MAX, Time::MIN));
-                (*first, *last) = (call.answered.min(*first), call.sent.max(*last));
+                (*first, *last) = (in_force.min(*first), call.sent.max(*last));
             }
         }
         let skew = self.history.skew();

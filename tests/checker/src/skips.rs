@@ -234,8 +234,13 @@ impl<'a> Wait<'a> {
             call.answered < limit
                 && matches!(&call.told, Told::Runs(runs) if runs.iter().any(shows_it))
         });
+        // A due time is committed early, so a run that is asked for meanwhile is rightly ahead of it.
+        let is_behind = |other: &Run| match other.cause {
+            Cause::Schedule => other.committed_at.0 > self.run.committed_at.0,
+            _ => other.committed_at.0 > self.run.committed_at.0.max(self.opens),
+        };
         let overtook = |(other, own): (&Run, &Shard)| {
-            other.committed_at.0 > self.run.committed_at.0
+            is_behind(other)
                 && (own.attempts.first()).is_some_and(|first| first.started_at.0 < limit)
         };
         let is_serial = self.is_in_order() && self.has_lanes();

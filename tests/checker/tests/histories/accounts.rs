@@ -181,3 +181,20 @@ fn no_fault_explains_a_shard_that_was_missed_within_its_grace() {
         assert_eq!(is_accounted_for(&overtaken), is_right);
     }
 }
+
+#[test]
+fn a_run_that_is_asked_for_before_a_due_time_opens_is_rightly_ahead_of_it() {
+    for (asked, is_right) in [(99, true), (101, false)] {
+        let manual = Run {
+            cause: Cause::Manual,
+            committed_at: Stamp(second(asked)),
+            ..ran(RunState::Running, 102, 102)
+        };
+        let history = History {
+            runs: vec![skipped(Cause::Schedule, Reason::Missed, 98), manual],
+            faults: vec![fault(100)],
+            ..job("")
+        };
+        assert_eq!(is_accounted_for(&history), is_right);
+    }
+}

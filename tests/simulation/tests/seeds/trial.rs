@@ -65,6 +65,8 @@ struct Trial {
     output_bytes: &'static [usize],
     /// Applies the same log, and never goes through a snapshot or a checkpoint.
     replica: Option<State>,
+    /// A new leader loads its state from a snapshot. A replay must not change this.
+    reloads: bool,
     log: Vec<Command>,
 }
 
@@ -108,7 +110,8 @@ impl Trial {
         world.random = Random(random.below(u64::MAX));
         world.check_invariants = random.chance(5) && !is_large(seed);
         world.behaviour = Box::new(move |grant| actions::behaviour(seed, grant));
-        let replica = (random.chance(20) | logged).then(State::default);
+        let reloads = random.chance(20);
+        let replica = (reloads || logged).then(State::default);
         world.applied = replica.is_some().then(Vec::new);
         let (slots, call_slots) = match is_large(seed) {
             true => (Profile::DEFAULT_SLOTS, 0),
@@ -177,6 +180,7 @@ impl Trial {
             pending: Vec::new(),
             open: Vec::new(),
             replica,
+            reloads,
             log: Vec::new(),
         }
     }
@@ -314,7 +318,7 @@ impl Trial {
                 self.set_clock(fault.skew);
             }
         }
-        if matches!(kind, FaultKind::Depose | FaultKind::Blackout) && self.replica.is_some() {
+        if matches!(kind, FaultKind::Depose | FaultKind::Blackout) && self.reloads {
             self.world.reload();
             self.disk = Disk::holding(self.world.state.store());
         }
