@@ -12,6 +12,7 @@ import { editorPage } from "./pages/editor.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
 import { overviewPage } from "./pages/overview.js";
+import { roundPage } from "./pages/round.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import { tokensPage } from "./pages/tokens.js";
@@ -25,6 +26,7 @@ const ROUTES = [
   [/^\/jobs\/deleted$/, deletedPage],
   [/^\/jobs\/([^/]+)\/([^/]+)$/, jobPage],
   [/^\/jobs\/([^/]+)\/([^/]+)\/edit$/, editorPage],
+  [/^\/jobs\/([^/]+)\/([^/]+)\/round$/, roundPage],
   [/^\/runs$/, runsPage],
   [/^\/runs\/([^/]+)$/, runPage],
   [/^\/cluster$/, clusterPage],

@@ -15,7 +15,7 @@ export const TRIGGERS = {
   every: ["jitter", ...REPEATING],
   delay: REPEATING,
   at: ["jitter"],
-  after: [],
+  after: ["when", "shards_from"],
 };
 
 /** @satisfies {Kinds} */

@@ -7,6 +7,7 @@ import { h } from "./open/dom.js";
 import { t } from "./open/settings.js";
 import { ending, stateName } from "./terms.js";
 
+const CHEVRONS = "M3 3.5l5 4.5l-5 4.5M8.5 3.5l5 4.5l-5 4.5";
 const RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5a6.25 6.25 0 0 0 0-12.5";
 /** @type {Record<string, [tone: string, shape: string]>} */
 const MARKS = {
@@ -14,7 +15,9 @@ const MARKS = {
   failed: ["bad", "M5.4 1.75h5.2l3.65 3.65v5.2l-3.65 3.65h-5.2l-3.65-3.65v-5.2zM5.9 5.9l4.2 4.2m0-4.2l-4.2 4.2"],
   lost: ["bad", "M8 1.2l6.8 6.8l-6.8 6.8l-6.8-6.8zM8 5v3.4M8 10.8v.1"],
   late: ["warn", "M8 2l6.5 11.5h-13zM8 6.5v3M8 11.5v.1"],
-  skipped: ["warn", "M3 3.5l5 4.5l-5 4.5M8.5 3.5l5 4.5l-5 4.5"],
+  skipped: ["warn", CHEVRONS],
+  bypassed: ["idle", CHEVRONS],
+  not_run: ["idle", `${RING}M5.5 8h5`],
   cancelled: ["idle", `${RING}M3.7 12.3l8.6-8.6`],
   running: ["busy", `${RING}M6.8 5.7v4.6l3.6-2.3z`],
   pending: ["idle", `${RING}M8 4.7v3.3l2.2 1.4`],
@@ -55,6 +58,15 @@ export const icon = (state, props) =>
 export const badge = (state, word = stateName(state)) => h(`span.badge.${tone(state)}`, null, icon(state), word);
 
 /**
+ * A skip for its parents is not drawn as a warning. If anything went wrong, a parent shows it.
+ * @param {{ state: string, reason?: string | null }} run
+ */
+export const shownState = ({ state, reason }) => (reason === "parent" ? "bypassed" : state);
+
+/** @param {{ state: string, reason?: string | null }} run */
+export const runBadge = (run) => badge(shownState(run), stateName(run.state));
+
+/**
  * @param {string} namespace
  * @param {string} name
  * @param {Query} [query]
@@ -72,6 +84,13 @@ export const jobLink = (namespace, name) =>
     namespace !== "default" && h("bdi.quiet", null, `${namespace}/`),
     h("bdi", null, name),
   );
+
+/**
+ * @param {string} namespace
+ * @param {string} name
+ * @param {Query} [query]
+ */
+export const roundAddress = (namespace, name, query) => address(path`#/jobs/${namespace}/${name}/round`, query);
 
 /** @param {string} id */
 export const runAddress = (id) => path`#/runs/${id}`;
@@ -109,7 +128,7 @@ export function strip(runs) {
   const counts = Map.groupBy(runs, (run) => run.state);
   const label = [...counts].map(([state, same]) => `${stateName(state)} ${same.length}`).join(", ");
   const bar = (/** @type {Api["RunSummary"]} */ run) =>
-    h(`a.${tone(run.state)}`, {
+    h(`a.${tone(shownState(run))}`, {
       key: run.id,
       href: runAddress(run.id),
       tabindex: -1,
@@ -259,6 +278,14 @@ export const command = (label, onclick, kind) =>
  */
 export const field = (label, control, hint) =>
   h("div.field", null, h("label", null, h("span", null, label), control), hint && h("p.hint", null, hint));
+
+/** The suggestions for an input with `list: "zones"`. */
+export const zoneList = () =>
+  h(
+    "datalist",
+    { id: "zones", key: "zones" },
+    Intl.supportedValuesOf("timeZone").map((value) => h("option", { value })),
+  );
 
 /**
  * The props of a control that edits one property of an object.

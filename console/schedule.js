@@ -6,6 +6,11 @@ import { inChinese, settings, t } from "./open/settings.js";
 
 /** Up to this many times of day are named one by one. */
 const NAMED_TIMES = 6;
+const AFTER = /** @type {const} */ ({
+  succeeded: "After {jobs}",
+  failed: "After {jobs}, if one fails",
+  finished: "After {jobs}, however they end",
+});
 
 /** @param {number} value */
 const two = (value) => String(value).padStart(2, "0");
@@ -125,13 +130,13 @@ export function cronWords(cron) {
   return sentence[0].toUpperCase() + sentence.slice(1);
 }
 
-/** @param {Pick<Job, "cron" | "every" | "delay" | "at" | "after" | "timezone">} job */
-export function trigger({ cron, every, delay, at, after, timezone }) {
+/** @param {Pick<Job, "cron" | "every" | "delay" | "at" | "after" | "when" | "timezone">} job */
+export function trigger({ cron, every, delay, at, after, when, timezone }) {
   if (cron) return h("code", null, cron);
   if (every) return t("Every {span}", { span: every });
   if (delay) return t("{span} after each run ends", { span: delay });
   if (at) return t("Once, at {time}", { time: civil(at, timezone) });
-  if (after?.length) return t("After {jobs}", { jobs: listed(after) });
+  if (after?.length) return t(AFTER[when ?? "succeeded"], { jobs: listed(after) });
   return t("By hand or by timers");
 }
 

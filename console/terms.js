@@ -8,6 +8,8 @@ import { t } from "./open/settings.js";
 const glossary = (phrases) => (/** @type {string} */ code) => (Object.hasOwn(phrases, code) ? t(phrases[code]) : code);
 
 export const stateName = glossary({
+  not_run: "Has not run",
+  waiting: "Waiting",
   pending: "Pending",
   running: "Running",
   succeeded: "Succeeded",
@@ -43,6 +45,8 @@ export const reasonName = glossary({
   worker_stopped: "its worker shut down",
   by_hand: "by hand",
   replaced: "replaced by a newer run",
+  parent: "its parents did not end as it requires",
+  bad_result: "a result was missing, malformed or too large",
 });
 
 export const causeName = glossary({
@@ -86,6 +90,7 @@ export const targetName = glossary({
   job: "Job",
   calendar: "Calendar",
   namespace: "Namespace",
+  pool: "Pool",
   token: "Token",
   node: "Node",
   worker: "Worker",
@@ -140,6 +145,6 @@ export const roleName = glossary({
 export function ending(reason, attempt) {
   if (reason === "exit" && attempt?.signal) return t("signal {code}", { code: attempt.signal });
   if (reason === "exit" && attempt?.exit_code) return t("exit status {code}", { code: attempt.exit_code });
-  if (attempt?.http_status) return `HTTP ${attempt.http_status}`;
+  if (attempt?.http_status && reason !== "bad_result") return `HTTP ${attempt.http_status}`;
   return reason ? reasonName(reason) : "";
 }

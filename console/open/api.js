@@ -66,6 +66,9 @@ export async function json(method, route, call) {
   return response.status === 204 ? null : response.json().catch(unreachable);
 }
 
+/** Made once for a dialog, so that trying again after a lost answer cannot do the work twice. */
+export const idempotent = () => ({ "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-") });
+
 /** @returns {never} */
 function unreachable() {
   throw new Problem({ code: "unreachable", detail: t("This node does not answer.") });

@@ -1,4 +1,4 @@
-// Nodes and workers.
+// Nodes, workers and pools.
 
 import { ask } from "../dialogs.js";
 import { number } from "../format.js";
@@ -34,7 +34,9 @@ export function quorum() {
 export function clusterPage() {
   /** @type {Paged<Listed<Api["Worker"]>>} */
   const workers = new Paged("/v1/workers", () => ({ namespace: scope(), limit: ROWS }));
-  const load = () => workers.load();
+  /** @type {Paged<Listed<Api["Pool"]>>} */
+  const pools = new Paged("/v1/pools", () => ({ limit: ROWS }));
+  const load = () => Promise.all([workers.load(), pools.load()]);
   return {
     title: () => t("Cluster"),
     load,
@@ -52,6 +54,13 @@ export function clusterPage() {
         loaded(workers, ({ items }) => (items.length ? workerList(items, load) : empty(t("No worker has joined")))),
         pager(workers),
       ),
+      Boolean(pools.value?.items.length || pools.cursors.length) &&
+        card(
+          t("Pools"),
+          null,
+          loaded(pools, ({ items }) => poolList(items)),
+          pager(pools),
+        ),
     ],
   };
 }
@@ -105,6 +114,13 @@ function nodeList({ nodes, leader }) {
     may.govern() && ["", "number", tool],
   ]);
 }
+
+/** @param {Api["Pool"][]} pools */
+const poolList = (pools) =>
+  table(pools, (pool) => pool.name, [
+    [t("Name"), "fill", (pool) => h("bdi.name", null, pool.name)],
+    [t("Attempts"), "number", (pool) => [number(pool.used), h("span.quiet", null, ` / ${number(pool.size)}`)]],
+  ]);
 
 /**
  * @param {Api["Worker"][]} workers

@@ -119,7 +119,7 @@ export function jobPage(query, namespace, name) {
       h(
         "div.stack",
         null,
-        why.view(job),
+        why.view(job, graph.isConnected()),
         runsCard(job.timezone ?? "UTC"),
         graph.view(),
         timers.view(job),
@@ -143,9 +143,9 @@ export function jobPage(query, namespace, name) {
  */
 const buttons = (job, { namespace, name }, order) => [
   may.operate() && [
-    command(t("Run now"), order.trigger, "primary"),
+    command(t("Run now"), () => order.trigger(job), "primary"),
     job.paused ? command(t("Resume"), order.resume) : command(t("Pause"), order.pause),
-    (job.cron || job.every || job.at) && command(t("Backfill"), () => order.backfill(job)),
+    (job.cron || job.every || job.at || job.after) && command(t("Backfill"), () => order.backfill(job)),
   ],
   may.edit(job) && [
     h("a.button", { href: `${jobAddress(namespace, name)}/edit` }, t("Edit")),

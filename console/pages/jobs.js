@@ -12,6 +12,7 @@ import {
   jobLink,
   loaded,
   pager,
+  runBadge,
   searchBox,
   segments,
   showQuery,
@@ -94,7 +95,7 @@ function standing(job) {
   if (job.trouble) return badge(job.trouble);
   if (job.running || job.paused) return badge(job.running ? "running" : "paused");
   const last = job.recent.find((run) => run.state !== "pending");
-  return last ? badge(last.state) : h("span.quiet", null, t("No runs yet"));
+  return last ? runBadge(last) : h("span.quiet", null, t("No runs yet"));
 }
 
 /** @param {Api["JobSummary"][]} jobs */

@@ -1,19 +1,22 @@
-// What an operator can ask of a job, each with the question that comes first.
+// What an operator can ask of a job or of its rounds, each with the question that comes first.
 
 import { ask, attempt, toast } from "../dialogs.js";
 import { DAY, SECOND, jobName, usable } from "../format.js";
 import { Resource } from "../live.js";
-import { json } from "../open/api.js";
+import { idempotent, json, path } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
-import { badge, bound, field, loaded, notice, runAddress, soon, stamp, table } from "../parts.js";
+import { badge, bound, field, loaded, notice, roundAddress, runAddress, soon, stamp, table } from "../parts.js";
 import { pastName } from "../terms.js";
 import { timeInput } from "./runs.js";
 
 const TIMES_SHOWN = 50;
 
-/** @param {import("./job.js").Subject} subject */
-export function orders({ namespace, name, route, reload }) {
+/**
+ * @param {import("./job.js").Subject} subject
+ * @param {true} [round] Makes a trigger, a backfill and a re-run act on whole rounds.
+ */
+export function orders({ namespace, name, route, reload }, round) {
   const job = jobName(namespace, name);
   /**
    * @param {string} order
@@ -25,23 +28,47 @@ export function orders({ namespace, name, route, reload }) {
     resume: () => attempt(() => post("resume").then(reload)),
     cancelBackfill: () => attempt(() => json("DELETE", `${route}/backfill`, { query: { namespace } }).then(reload)),
 
-    trigger() {
-      const form = { payload: "" };
-      // One key for the dialog, so that trying again after a lost answer cannot make a second run.
-      const headers = { "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-") };
+    /** @param {Job} shown */
+    trigger({ timezone: zone }) {
+      const [form, headers] = [{ at: "", payload: "" }, idempotent()];
       ask({
-        title: t("Run {job} now", { job }),
-        body: () =>
+        title: round ? t("Trigger a round of {job}", { job }) : t("Run {job} now", { job }),
+        body: () => [
+          round && [
+            h("p", null, t("Every connected job runs, in order, even if it has run for that due time.")),
+            field(
+              t("Due"),
+              h(
+                "input",
+                timeInput(form.at, zone, (time) => (form.at = time)),
+              ),
+              t("In {zone}. Empty for now.", { zone: usable(zone) }),
+            ),
+          ],
           field(
             t("Payload"),
             h("textarea.mono", bound(form, "payload")),
             t("Optional. The attempt gets it as QUORATE_PAYLOAD, or as the HTTP body."),
           ),
+        ],
         confirm: t("Run now"),
-        act: async () =>
-          (location.hash = runAddress(
-            (await post("trigger", { headers, body: { payload: form.payload || null } })).id,
-          )),
+        async act() {
+          const body = { round, at: form.at || undefined, payload: form.payload || null };
+          /** @type {Run} */
+          const run = await post("trigger", { headers, body });
+          location.hash = round ? roundAddress(namespace, run.job, { run: run.id }) : runAddress(run.id);
+        },
+      });
+    },
+
+    /** @param {string} run */
+    rerun(run) {
+      const headers = idempotent();
+      ask({
+        title: t("Re-run round"),
+        body: () => h("p", null, t("The steps that did not succeed run again, in order and with the same due time.")),
+        confirm: t("Re-run"),
+        act: () => json("POST", path`/v1/runs/${run}/rerun`, { headers, body: { round } }).then(reload),
       });
     },
 
@@ -86,14 +113,18 @@ export function orders({ namespace, name, route, reload }) {
     /**
      * @param {Job} shown
      * @param {string} [only] One due time, in place of a range.
+     * @param {string} [first] Where the range starts, until it is changed.
      */
-    backfill({ timezone: zone, status }, only) {
+    backfill({ timezone: zone, status }, only, first) {
       const now = Date.now() - (Date.now() % SECOND);
       const range = {
-        from: only ?? new Date(Math.max(now - DAY, Math.min(now, Date.parse(status.created_at)))).toISOString(),
+        from:
+          only ?? first ?? new Date(Math.max(now - DAY, Math.min(now, Date.parse(status.created_at)))).toISOString(),
         through: only ?? new Date(now).toISOString(),
         again: false,
+        round,
       };
+      const headers = idempotent();
       /** @type {Resource<Api["Backfilled"]>} */
       const plan = new Resource(() => post("backfill", { body: { ...range, dry_run: true } }));
       /** @param {Partial<typeof range>} change */
@@ -125,7 +156,7 @@ export function orders({ namespace, name, route, reload }) {
         );
       plan.load();
       ask({
-        title: only ? t("Run this due time now") : t("Backfill {job}", { job }),
+        title: only ? t("Run this due time now") : t(round ? "Backfill rounds of {job}" : "Backfill {job}", { job }),
         body: () => [
           !only && h("div.pair", null, bound("from", t("From")), bound("through", t("Through"))),
           again(),
@@ -134,7 +165,7 @@ export function orders({ namespace, name, route, reload }) {
         confirm: t("Run"),
         ready: () => Boolean(plan.value?.count),
         act: async () => {
-          const { count } = await post("backfill", { body: range });
+          const { count } = await post("backfill", { headers, body: range });
           toast(t("{count} due time was queued.|{count} due times were queued.", { count }));
           await reload();
         },

@@ -1,9 +1,9 @@
-// One run: its shards by worker, their attempts, and the output of one of them.
+// One run: its shards, their attempts, the output of one of them, and its inputs and results.
 
 import { ask } from "../dialogs.js";
 import { between, duration, jobName, relative } from "../format.js";
 import { Resource, may, read } from "../live.js";
-import { json, path } from "../open/api.js";
+import { idempotent, json, path } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import {
@@ -17,14 +17,20 @@ import {
   jobAddress,
   jobLink,
   loaded,
+  notice,
+  roundAddress,
+  runBadge,
   showQuery,
   stamp,
   table,
   zoneNote,
 } from "../parts.js";
 import { ending, stateName } from "../terms.js";
+import { isConnected } from "./graph.js";
 import { outputPane } from "./output.js";
-import { account, origin, took } from "./runs.js";
+import { jsonPane } from "./results.js";
+import { account, origin, shardTotal, took } from "./runs.js";
+import { shardsCard } from "./shards.js";
 import { milestones } from "./why.js";
 
 /** @param {{ state: string }} work */
@@ -39,23 +45,38 @@ export function runPage(query, id) {
   const route = path`/v1/runs/${id}`;
   /** The last attempt is followed unless one was chosen. */
   let chosen = { shard: Number(query.shard), attempt: Number(query.attempt) };
+  /**
+   * The chosen shard, if it has finished. It stays in view when the list turns to another page.
+   * @type {Api["Shard"] | undefined}
+   */
+  let settled;
   /** @type {Resource<Run>} */
   const run = new Resource(() => read(route));
   /** @type {Resource<Job | undefined>} */
   const job = new Resource(
     async () => run.value && read(path`/v1/jobs/${run.value.job}`, { namespace: run.value.namespace }),
   );
-  const output = outputPane(route);
+  /** @type {Resource<Api["Graph"] | undefined>} */
+  const graph = new Resource(
+    async () => run.value && read(path`/v1/jobs/${run.value.job}/graph`, { namespace: run.value.namespace }),
+  );
+  const [output, inputs, results] = [outputPane(route), jsonPane(route, "inputs"), jsonPane(route, "results")];
+  const fanOut = shardsCard(route, (shard) => choose(shard));
 
   const selection = () => {
-    const shards = run.value?.shards ?? [];
+    // A fan-out lists only some of its shards, so a shard's place is not its index.
+    const shards = [...fanOut.items(), ...(run.value?.shards ?? []), ...(settled ? [settled] : [])];
     /** @type {Api["Shard"] | undefined} */
-    const shard = shards[chosen.shard] ?? shards.find((shard) => shard.state === run.value?.state) ?? shards[0];
+    const shard =
+      shards.find((shard) => shard.index === chosen.shard) ??
+      shards.find((shard) => shard.state === run.value?.state) ??
+      shards[0];
     return { shard, attempt: shard?.attempts[chosen.attempt - 1] ?? shard?.attempts.at(-1) };
   };
   const follow = () => {
     const { shard, attempt } = selection();
     if (shard && attempt) chosen.shard = shard.index;
+    settled = shard && !unfinished(shard) ? shard : undefined;
     output.follow(shard && attempt && { shard: shard.index, attempt: attempt.number });
   };
   const choose = (/** @type {number} */ shard, attempt = NaN) => {
@@ -64,7 +85,14 @@ export function runPage(query, id) {
   };
   const load = async () => {
     await run.load();
-    if (!job.value && !job.error) await job.load();
+    const unread = [job, graph].filter((part) => !part.value && !part.error);
+    const version = `${run.value?.state} ${run.value?.finished_at}`;
+    await Promise.all([
+      ...unread.map((part) => part.load()),
+      run.value?.shard_counts && fanOut.load(),
+      inputs.load(version),
+      results.load(version),
+    ]);
     follow();
   };
   const cancel = () =>
@@ -76,28 +104,34 @@ export function runPage(query, id) {
       act: () => json("POST", `${route}/cancel`).then(load),
     });
   /** @param {number} [shard] */
-  const rerun = (shard) =>
+  const rerun = (shard) => {
+    const headers = idempotent();
     ask({
       title: shard === undefined ? t("Re-run what did not succeed") : t("Re-run shard {shard}", { shard }),
       body: () =>
         h("p", null, t("It starts again as a new attempt, with the same due time and the job's present definition.")),
       confirm: t("Re-run"),
       act: async () => {
-        await json("POST", `${route}/rerun`, { body: { shard } });
-        chosen.attempt = NaN;
+        await json("POST", `${route}/rerun`, { headers, body: { shard } });
+        [chosen.attempt, settled] = [NaN, undefined];
         await load();
       },
     });
+  };
 
   /** @param {Run} run */
   const body = (run) => {
     const [zone, { shard, attempt }] = [job.value?.timezone, selection()];
-    const again = !unfinished(run) && run.state !== "succeeded" && run.shards.length > 1;
+    // A run that never had its inputs starts again only with its round.
+    const isBypassed = run.reason === "parent";
+    const again = !unfinished(run) && run.state !== "succeeded" && !isBypassed && shardTotal(run) > 1;
     return [
       heading(
-        [jobLink(run.namespace, run.job), h("span.quiet.mono", null, run.id), badge(run.state)],
+        [jobLink(run.namespace, run.job), h("span.quiet.mono", null, run.id), runBadge(run)],
         account(run, zone ?? undefined),
-        run.cause === "schedule" &&
+        isConnected(graph.value) &&
+          h("a.button", { href: roundAddress(run.namespace, run.job, { run: run.id }) }, t("See the round")),
+        (run.cause === "schedule" || run.cause === "after") &&
           run.state !== "succeeded" &&
           h("a.button", { href: jobAddress(run.namespace, run.job, { at: run.scheduled_at }) }, t("Explain")),
         may.operate() && [
@@ -105,14 +139,18 @@ export function runPage(query, id) {
           again && command(t("Re-run what did not succeed"), () => rerun()),
         ],
       ),
+      run.error && notice("failed", run.error),
       summary(run, zone),
-      run.shards.length > 1 && card(t("Shards by worker"), null, shardsByWorker(run.shards, shard, choose)),
+      run.shard_counts
+        ? !run.error && !isBypassed && fanOut.view(run.shard_counts, shard)
+        : run.shards.length > 1 && card(t("Shards by worker"), null, shardsByWorker(run.shards, shard, choose)),
       shard &&
         card(
           [t("Shard {shard}", { shard: shard.index }), shard.param].filter(Boolean).join(" · "),
           [
             shard.retry_at && h("span.hint", null, t("Next attempt {when}", { when: relative(shard.retry_at) })),
             may.operate() &&
+              !isBypassed &&
               !unfinished(shard) &&
               shard.state !== "succeeded" &&
               command(t("Re-run this shard"), () => rerun(shard.index), "small"),
@@ -124,6 +162,8 @@ export function runPage(query, id) {
                 h("p", null, ending(shard.reason)),
               ),
         ),
+      (run.cause === "after" || job.value?.after) && inputs.view(t("Inputs")),
+      run.started_at && results.view(t("Results")),
     ];
   };
   return {

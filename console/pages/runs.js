@@ -5,7 +5,6 @@ import { Paged, scope } from "../live.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import {
-  badge,
   empty,
   heading,
   jobLink,
@@ -13,6 +12,7 @@ import {
   notice,
   pager,
   runAddress,
+  runBadge,
   segments,
   showQuery,
   stamp,
@@ -47,6 +47,9 @@ export const stateFilter = (chosen, choose) =>
 export const took = (run) => (run.started_at ? between(run.started_at, run.finished_at) : 0);
 
 /** @param {Run} run */
+export const shardTotal = (run) => run.shard_counts?.total ?? run.shards.length;
+
+/** @param {Run} run */
 export const origin = (run) => [causeName(run.cause), run.timer ?? run.triggered_by].filter(Boolean).join(": ");
 
 /**
@@ -55,7 +58,8 @@ export const origin = (run) => [causeName(run.cause), run.timer ?? run.triggered
  */
 export function account(run, zone) {
   const worst = run.shards.find((shard) => shard.state === run.state);
-  const done = run.shards.filter((shard) => shard.state === "succeeded").length;
+  const total = shardTotal(run);
+  const done = run.shard_counts?.succeeded ?? run.shards.filter((shard) => shard.state === "succeeded").length;
   const tries = Math.max(0, ...run.shards.map((shard) => shard.attempts.length));
   const day = civil(run.scheduled_at, zone).slice(0, 11);
   const through = run.through && run.through !== run.scheduled_at && civil(run.through, zone).replace(day, "");
@@ -65,7 +69,7 @@ export function account(run, zone) {
       (run.count
         ? t("{count} due times, through {time}", { count: run.count, time: through })
         : t("through {time}", { time: through })),
-    run.shards.length > 1 && t("{done} of {count} shards succeeded", { done, count: run.shards.length }),
+    total > 1 && t("{done} of {count} shards succeeded", { done, count: total }),
     tries > 1 && t("{count} attempts", { count: tries }),
   ]
     .filter(Boolean)
@@ -94,7 +98,7 @@ export function timeline(runs, zone) {
   ];
   return table(runs, (run) => run.id, [
     [t("Due"), "", (run) => h("a", { href: runAddress(run.id) }, stamp(run.scheduled_at, zone))],
-    [t("State"), "", (run) => badge(run.state)],
+    [t("State"), "", runBadge],
     [zone ? t("Detail") : t("Job"), "fill inline", detail],
     [
       t("Late by"),

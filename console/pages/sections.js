@@ -6,6 +6,7 @@ import { TRIGGERS } from "../job-fields.js";
 import { cluster } from "../live.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
+import { zoneList } from "../parts.js";
 import { cronWords } from "../schedule.js";
 
 /** @typedef {import("./form.js").Form} Form */
@@ -41,7 +42,7 @@ export function triggerFields(form, kind, reading) {
     kind === "every" && form.text("every", t("Interval"), { required: true, placeholder: "90s" }),
     kind === "delay" && form.text("delay", t("Wait after each run"), { required: true, placeholder: "5m" }),
     kind === "at" && form.time("at", t("Due"), zone),
-    kind === "after" && form.list("after", t("Parents"), t("It fires once all of these have succeeded.")),
+    kind === "after" && parentFields(form),
     form.text("timezone", t("Time zone"), { list: "zones", placeholder: cluster.value?.timezone }),
     takes("dialect") &&
       form.choice("dialect", t("Dialect"), {
@@ -53,11 +54,26 @@ export function triggerFields(form, kind, reading) {
     takes("calendar") && form.text("calendar", t("Calendar"), { placeholder: t("Every day") }),
     takes("start") && [form.time("start", t("Not before"), zone), form.time("end", t("Not after"), zone)],
     takes("jitter") && form.text("jitter", t("Jitter"), { placeholder: "0s" }),
-    h(
-      "datalist",
-      { id: "zones", key: "zones" },
-      Intl.supportedValuesOf("timeZone").map((value) => h("option", { value })),
-    ),
+    zoneList(),
+  ];
+}
+
+/** @param {Form} form */
+function parentFields(form) {
+  const { after, shards_from } = form.job;
+  const parents = new Set([after, shards_from].flat().filter(Boolean));
+  return [
+    form.list("after", t("Parents"), t("It runs once for each round of these jobs.")),
+    form.choice("when", t("Run when the parents have"), {
+      succeeded: t("All succeeded."),
+      failed: t("All ended, and one failed or was lost."),
+      finished: t("All ended, in any way."),
+    }),
+    form.text("shards_from", t("Take shards from"), {
+      tag: "select",
+      options: ["", ...parents].map((value) => h("option", { key: value, value }, value || t("None"))),
+      hint: t("One shard for each string in that parent's result."),
+    }),
   ];
 }
 
@@ -74,6 +90,7 @@ export function actionFields(form, kind) {
       form.text("http.method", t("Method"), { placeholder: "POST" }),
       form.table("http.headers", t("Headers"), secretHint, true),
       form.text("http.body", t("Body"), area),
+      form.flag("http.result", t("Keep the response's body as the result")),
     ];
   }
   if (kind === "handler") {
@@ -106,6 +123,7 @@ export const placementFields = (form) => [
     "least-busy": t("On the worker with the least to do."),
   }),
   form.number("per_worker", t("Most at once on a worker"), t("No limit")),
+  form.text("pool", t("Pool"), { hint: t("Its attempts share that pool's limit with other jobs.") }),
   Array.isArray(form.job.shards)
     ? form.list("shards", t("Shard parameters"))
     : [
@@ -137,7 +155,7 @@ export const policyFields = (form) => [
   }),
   form.number("retries", t("Retries"), "0"),
   form.text("backoff", t("Wait before the first retry"), { placeholder: "1s" }),
-  form.number("concurrency", t("Timers running at once"), "256"),
+  form.number("concurrency", form.job.shards_from ? t("Shards running at once") : t("Timers running at once"), "256"),
   form.number("rate", t("Timers started a second"), t("No limit")),
   form.text("lease", t("A silent worker is lost after"), { placeholder: "10s" }),
   form.flag("failover", t("Start a lost attempt again on another worker")),

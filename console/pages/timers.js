@@ -16,8 +16,10 @@ import {
   pager,
   runLink,
   searchBox,
+  segments,
   stamp,
   table,
+  zoneList,
 } from "../parts.js";
 
 const ROWS = 10;
@@ -36,8 +38,21 @@ export function timersCard({ route, namespace, reload }) {
   const write = (method, key, body) =>
     json(method, route + path`/timers/${key}`, { query: { namespace }, body }).then(reload);
 
-  const set = () => {
-    const form = { key: "", in: "", payload: "" };
+  /** @param {Job} job */
+  const set = (job) => {
+    const form = { kind: "once", key: "", in: "", cron: "", timezone: "", payload: "" };
+    const once = () => field(t("Due in"), h("input", { required: true, placeholder: "30m", ...bound(form, "in") }));
+    const recurring = () =>
+      h(
+        "div.pair",
+        { key: "recurring" },
+        field(
+          t("Cron expression"),
+          h("input.mono", { required: true, placeholder: "0 9 * * *", ...bound(form, "cron") }),
+        ),
+        field(t("Time zone"), h("input", { list: "zones", placeholder: job.timezone, ...bound(form, "timezone") })),
+        zoneList(),
+      );
     ask({
       title: t("Set a timer"),
       body: () => [
@@ -46,11 +61,27 @@ export function timersCard({ route, namespace, reload }) {
           h("input", { required: true, ...bound(form, "key") }),
           t("A key that exists already is moved."),
         ),
-        field(t("Due in"), h("input", { required: true, placeholder: "30m", ...bound(form, "in") })),
+        segments(
+          t("Schedule"),
+          form.kind,
+          [
+            ["once", t("Once")],
+            ["recurring", t("Recurring")],
+          ],
+          (kind) => (form.kind = kind),
+        ),
+        form.kind === "once" ? once() : recurring(),
         field(t("Payload"), h("textarea.mono", bound(form, "payload"))),
       ],
       confirm: t("Set timer"),
-      act: () => write("PUT", form.key, form),
+      act() {
+        const { kind, key, cron, timezone, payload } = form;
+        return write(
+          "PUT",
+          key,
+          kind === "once" ? { in: form.in, payload } : { cron, timezone: timezone || undefined, payload },
+        );
+      },
     });
   };
   /** @param {string} key */
@@ -75,7 +106,11 @@ export function timersCard({ route, namespace, reload }) {
       [
         t("Key"),
         "fill",
-        (timer) => [h("bdi.name", null, timer.key), timer.payload && h("p.hint.clip", null, timer.payload)],
+        (timer) => [
+          h("bdi.name", null, timer.key),
+          timer.cron && h("p.hint", null, h("code", null, timer.cron), " · ", timer.timezone),
+          timer.payload && h("p.hint.clip", null, timer.payload),
+        ],
       ],
       [t("Due"), "", (timer) => stamp(timer.at, zone)],
       [t("State"), "", (timer) => badge(timer.state)],
@@ -97,7 +132,7 @@ export function timersCard({ route, namespace, reload }) {
       [
         h("span.hint", null, t("{count} pending", { count: job.status.pending_timers })),
         searchBox(t("Key starts with"), filter, "prefix", search),
-        may.manage() && command(t("Set a timer"), set),
+        may.manage() && command(t("Set a timer"), () => set(job)),
       ],
       loaded(timers, ({ items }) => (items.length ? list(items, job.timezone) : empty(t("No timers")))),
       pager(timers),

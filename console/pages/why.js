@@ -5,13 +5,35 @@ import { Resource, may, read } from "../live.js";
 import { address } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { inChinese, t } from "../open/settings.js";
-import { badge, bound, command, facts, icon, runAddress, runLink, showQuery, stamp } from "../parts.js";
+import {
+  bound,
+  command,
+  facts,
+  icon,
+  roundAddress,
+  runAddress,
+  runBadge,
+  runLink,
+  showQuery,
+  shownState,
+  stamp,
+} from "../parts.js";
 import { changeName, verdictName } from "../terms.js";
 import { orders } from "./orders.js";
 import { MISSED, account } from "./runs.js";
 
 /** With these answers, there is no due time that could be run now. */
-const NOTHING_TO_RUN = ["not_scheduled", "not_due_yet", "calendar", "out_of_bounds", "pending", "running", "broken"];
+const NOTHING_TO_RUN = [
+  "not_scheduled",
+  "not_due_yet",
+  "calendar",
+  "out_of_bounds",
+  "pending",
+  "running",
+  "broken",
+  "parent_pending",
+  "parent_failed",
+];
 
 /**
  * @param {import("./job.js").Subject} subject
@@ -42,8 +64,11 @@ export function whyCard(subject, asked) {
     event.preventDefault();
     return put(form.at.trim());
   };
-  /** @param {Job} job */
-  const view = (job) =>
+  /**
+   * @param {Job} job
+   * @param {boolean} hasRounds Whether it has a parent or a child.
+   */
+  const view = (job, hasRounds) =>
     h(
       "section.card.why",
       { "aria-labelledby": "why" },
@@ -62,7 +87,9 @@ export function whyCard(subject, asked) {
       h(
         "div",
         { "aria-live": "polite" },
-        why.error ? h("p.fault.padded", null, why.error.message) : why.value && answer(why.value, job, subject, put),
+        why.error
+          ? h("p.fault.padded", null, why.error.message)
+          : why.value && answer(why.value, job, hasRounds, subject, put),
       ),
     );
   return { load, view };
@@ -93,29 +120,37 @@ export function milestones(zone, ...steps) {
 /**
  * @param {Api["Why"]} why
  * @param {Job} job
+ */
+function verdict({ code, run }, { when }) {
+  if (code === "ran" && run?.state === "failed") return t("It ran, and failed");
+  return run?.reason === "parent" && when === "failed" ? t("It was not needed") : verdictName(code);
+}
+
+/**
+ * @param {Api["Why"]} why
+ * @param {Job} job
+ * @param {boolean} hasRounds
  * @param {import("./job.js").Subject} subject
  * @param {(at: string) => unknown} put
  */
-function answer(why, job, subject, put) {
+function answer(why, job, hasRounds, subject, put) {
   const { run, outage, last_edit: edit, timezone: zone } = why;
   const state =
-    run?.state ?? (why.code === "paused" ? "paused" : NOTHING_TO_RUN.includes(why.code) ? "pending" : "late");
+    (run && shownState(run)) ??
+    (why.code === "paused" ? "paused" : NOTHING_TO_RUN.includes(why.code) ? "pending" : "late");
   const near = (/** @type {string | null | undefined} */ time) =>
     time && h("button.link", { onclick: () => put(time) }, stamp(time, zone));
   const [since, until] = [-HOUR, HOUR].map((gap) => new Date(Date.parse(why.at) + gap).toISOString());
-  const runnable = may.operate() && (job.cron || job.every || job.at) && !NOTHING_TO_RUN.includes(why.code);
+  const round = run && !run.through ? { run: run.id } : { at: why.at };
+  const runnable =
+    may.operate() && (job.cron || job.every || job.at || job.after) && !NOTHING_TO_RUN.includes(why.code);
   return h(
     "div.answer.padded.stack",
     null,
     h(
       "div",
       null,
-      h(
-        "h3",
-        null,
-        icon(state),
-        why.code === "ran" && state === "failed" ? t("It ran, and failed") : verdictName(why.code),
-      ),
+      h("h3", null, icon(state), verdict(why, job)),
       h("p", { lang: "en", class: inChinese() && "hint" }, why.answer),
     ),
     why.planned_at &&
@@ -127,7 +162,7 @@ function answer(why, job, subject, put) {
         [t("Finished"), why.finished_at],
       ),
     facts(
-      [t("Result"), run && [badge(run.state), " ", h("span.quiet", null, account(run, zone))]],
+      [t("Result"), run && [runBadge(run), " ", h("span.quiet", null, account(run, zone))]],
       [t("By"), why.by],
       [t("Stood in its way"), why.blocked_by && runLink(why.blocked_by)],
       [t("Parents"), listed(why.parents)],
@@ -142,6 +177,7 @@ function answer(why, job, subject, put) {
       null,
       runnable && command(t("Run this due time now"), () => orders(subject).backfill(job, why.at)),
       run && h("a.button", { href: runAddress(run.id) }, run.started_at ? t("See its output") : t("See the run")),
+      hasRounds && h("a.button", { href: roundAddress(why.namespace, why.job, round) }, t("See the round")),
       h("a.button", { href: address("#/runs", { state: MISSED, since, until }) }, t("What else was missed then?")),
     ),
   );

@@ -48,8 +48,8 @@ pub(super) fn pages() -> Router {
     assets(|name| !name.starts_with(OPEN_FOLDER))
 }
 
-/// Gives each chosen script, style sheet and image a route of its own, so that no path from a
-/// request is ever looked up. Other files, such as `types.d.ts`, are not served.
+/// Gives each chosen script, style sheet, image and licence a route of its own, so that no path from
+/// a request is ever looked up. Other files, such as `types.d.ts`, are not served.
 fn assets(is_chosen: fn(&str) -> bool) -> Router {
     let mut router = Router::new();
     for name in Files::iter().filter(|name| is_chosen(name)) {
@@ -57,6 +57,7 @@ fn assets(is_chosen: fn(&str) -> bool) -> Router {
             Some("js") => "text/javascript; charset=utf-8",
             Some("css") => "text/css; charset=utf-8",
             Some("svg") => "image/svg+xml",
+            Some("txt") => "text/plain; charset=utf-8",
             _ => continue,
         };
         router = router.route(&format!("/console/{name}"), serve(&name, content_type));

@@ -4,6 +4,7 @@ import globals from "globals";
 const markup = ["innerHTML", "outerHTML", "insertAdjacentHTML", "setHTMLUnsafe", "write"];
 
 export default [
+  { ignores: ["**/vendor/"] },
   js.configs.recommended,
   {
     languageOptions: { globals: globals.browser },

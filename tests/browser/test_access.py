@@ -33,6 +33,7 @@ def test_only_what_a_browser_loads_is_served_and_with_its_type(cluster: Cluster)
         ("/console/app.js", "text/javascript; charset=utf-8"),
         ("/console/styles/all.css", "text/css; charset=utf-8"),
         ("/console/open/icon.svg", "image/svg+xml"),
+        ("/console/vendor/dagre.esm.js.LEGAL.txt", "text/plain; charset=utf-8"),
     ]:
         assert cluster.send("GET", route, cluster.bearer())[1].get_all("Content-Type") == [content_type]
     for route in ["/console/types.d.ts", "/console/open/index.html", "/console/open/../app.js"]:

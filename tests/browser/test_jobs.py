@@ -164,7 +164,7 @@ def test_lists_are_searched_filtered_paged_and_live_within_a_namespace(cluster: 
     expect(section(page, "Needs attention")).to_contain_text("Nothing is failing or late")
     cluster.run("job-007", "many")
     expect(section(page, "Needs attention").get_by_role("row")).to_contain_text(["Job", "many/job-007"])
-    expect(section(page, "Activity")).to_contain_text("Failed1Skipped0Succeeded0")
+    expect(section(page, "Activity")).to_contain_text("Failed1Skipped1Succeeded0")
 
     rows = page.locator("tbody tr")
     page.keyboard.press("/")
@@ -178,7 +178,7 @@ def test_lists_are_searched_filtered_paged_and_live_within_a_namespace(cluster: 
     expect(rows).to_have_count(1)
     expect(rows.get_by_role("img")).to_have_accessible_name("Failed 1")
     page.get_by_role("link", name="job-007").click()
-    expect(section(page, "Dependencies").get_by_role("link")).to_have_text(["job-007Failed", "zedNo runs yet"])
+    expect(section(page, "Dependencies").locator(".box")).to_have_text(["job-007Failed", "zedSkipped"])
 
 
 def test_a_timer_is_set_and_cancelled(cluster: Cluster, page: Page) -> None:
@@ -192,6 +192,24 @@ def test_a_timer_is_set_and_cancelled(cluster: Cluster, page: Page) -> None:
     confirm(page, "Cancel timer")
     expect(section(page, "Timers").get_by_role("row").nth(1)).to_have_text(re.compile("room/42.*Cancelled"))
     expect(page.get_by_role("link", name="Edit")).to_have_count(0)
+
+
+def test_a_recurring_timer_is_set_in_its_own_zone(cluster: Cluster, page: Page) -> None:
+    cluster.call("PUT", "/v1/jobs/greet", {"shell": ":"})
+    sign_in(page, f"{cluster.urls[0]}/#/jobs/default/greet", cluster.token("app"))
+    button(page, "Set a timer").click()
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_label("Key").fill("user/7")
+    button(dialog, "Recurring").click()
+    dialog.get_by_label("Cron expression").fill("0 0 9 1 1 ? 2099")
+    dialog.get_by_label("Time zone").fill("Asia/Nowhere")
+    button(dialog, "Set timer").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("Asia/Nowhere")
+    dialog.get_by_label("Time zone").fill("Asia/Tokyo")
+    confirm(page, "Set timer")
+    expect(section(page, "Timers").get_by_role("row").nth(1)).to_contain_text(
+        "user/70 0 9 1 1 ? 2099 · Asia/Tokyo2099-01-01 00:00:00Pending"
+    )
 
 
 def test_hostile_names_and_output_stay_text_and_fit_a_phone(cluster: Cluster, page: Page) -> None:
