@@ -31,6 +31,7 @@ pub enum Target {
     Token(Name),
     Node(Name),
     Worker(Name),
+    Pool(Name),
 }
 
 /// Which entries a list has.

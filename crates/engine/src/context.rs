@@ -1,8 +1,11 @@
 //! What a change to one job may read and touch outside that job.
 
-use quorate_model::{Fence, Key, Time};
+use std::collections::{BTreeSet, VecDeque};
+
+use quorate_model::{Fence, JobId, Key, Time};
 
 use crate::effects::Effect;
+use crate::rounds::Notice;
 use crate::store::Store;
 use crate::workers::Workers;
 
@@ -13,9 +16,14 @@ pub(crate) struct ApplyContext {
     pub store: Store,
     pub workers: Workers,
     pub last_fence: Fence,
-    /// The jobs and due times of successes that have yet to reach those jobs' children. It is empty
-    /// between commands.
+    /// Only format 1 uses this: the successes that have yet to reach their jobs' children.
     pub successes: Vec<(Key, Time)>,
+    /// What children have yet to be told of their parents' runs, oldest first.
+    pub notices: VecDeque<Notice>,
+    /// The children whose rounds must be looked at. It is empty between commands.
+    pub reviews: BTreeSet<JobId>,
+    /// The due time of the last run that was triggered by hand for a job with children.
+    pub last_triggered: Time,
     /// What the command has done so far. It is empty between commands.
     pub effects: Vec<Effect>,
 }

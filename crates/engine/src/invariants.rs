@@ -84,8 +84,9 @@ impl State {
                     run.number
                 ));
             }
-            for (index, shard) in run.shards.iter().enumerate() {
-                let lane = run.timer().is_none().then(|| lane_of(index, shard));
+            for (index, shard) in run.indexed_shards() {
+                let index = index as usize;
+                let lane = (!run.is_bulk()).then(|| lane_of(index, shard));
                 match (shard.phase, shard.attempts.last()) {
                     (Phase::Running { .. }, Some(attempt)) if attempt.verdict.is_none() => {
                         let ticket = current_ticket(job.run_id(run), index, shard);

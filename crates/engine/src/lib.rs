@@ -14,6 +14,7 @@
 //! | `apply` | What each command does to the state as a whole |
 //! | `deleted`, `upkeep` | Deleted jobs, and the expiry of whatever is old |
 //! | `query`, `format` | Reading the state; its snapshots, and those of earlier formats |
+//! | `rounds`, `results`, `quotas` | What joins jobs: parents and children, what they pass on, and pools |
 //! | `jobs` | A [`Job`], which joins the five parts below, and the indexes over all jobs |
 //! | `definition`, `cursor`, `runs`, `timers`, `history` | The parts of a job, each with its own rules |
 //! | `workers`, `alerts`, `events`, `audit`, `totals`, `tokens`, `declarations`, `answers` | What is not part of any one job |
@@ -41,7 +42,10 @@ mod invariants;
 mod jobs;
 mod metrics;
 mod query;
+mod quotas;
 mod refusal;
+mod results;
+mod rounds;
 mod runs;
 mod state;
 mod store;
@@ -73,12 +77,18 @@ pub use jobs::job::{Job, Upcoming};
 pub use jobs::runs::{RunFilter, Runs};
 pub use metrics::counters::{Counters, Histogram};
 pub use metrics::gauges::Gauges;
+pub use quotas::Quota;
 pub use refusal::Refusal;
+pub use rounds::{
+    AwaitedParent, Notice, PairedRound, Pairing, RoundAct, RoundRequest, RoundSteps, Rounds,
+    Standing, WaitingRound,
+};
 pub use runs::holds::HeldAttempt;
 pub use runs::live::LiveRuns;
 pub use state::State;
 pub use store::time_log::Place;
 pub use store::{Base, ByteView, MemoryBase, Order, Row, Space, Store};
+pub use timers::recurring::NextTime;
 pub use timers::table::{TimerView, Timers};
 pub use tokens::IssuedToken;
 pub use totals::{Period, RunTotals, SkippedTimes};

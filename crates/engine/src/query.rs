@@ -163,7 +163,13 @@ impl State {
             Request::Cancel(run) | Request::Rerun { run, .. } => self.job(run.job),
             _ => None,
         };
-        let live_shards = |job: &Job| job.live.len() * job.spec().shards.count() as usize;
+        let live_shards = |job: &Job| {
+            let per_run = match job.spec().shards_from {
+                Some(_) => job.spec().concurrency,
+                None => job.spec().shards.count(),
+            };
+            job.live.len() * per_run as usize
+        };
         request.is_bulk() || job.is_some_and(|job| live_shards(job) >= MANY_LIVE_SHARDS)
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
-use quorate_model::{Calendar, JobId, Key, Name, Namespace, Spec};
+use quorate_model::{Calendar, JobId, Key, Name, Namespace, Pool, Spec};
 
 use crate::alerts::outbox::Outbox;
 use crate::answers::Answers;
@@ -31,6 +31,7 @@ pub struct State {
     pub(crate) indexes: Indexes,
     pub(crate) calendars: OrdMap<Key, Arc<Calendar>>,
     pub(crate) namespaces: OrdMap<Name, Namespace>,
+    pub(crate) pools: OrdMap<Name, Pool>,
     pub(crate) tokens: Tokens,
     pub(crate) declarations: Declarations,
     pub(crate) events: EventLog,

@@ -66,7 +66,7 @@ impl Upkeep {
 impl State {
     /// Whether a [`Decision::Upkeep`](crate::Decision::Upkeep) has work to do.
     pub fn needs_upkeep(&self) -> bool {
-        self.is_over_budget() || self.pass_is_due()
+        self.is_over_budget() || self.pass_is_due() || !self.context.notices.is_empty()
     }
 
     fn pass_is_due(&self) -> bool {
@@ -88,10 +88,14 @@ impl State {
             && self.is_over_budget()
             && let Some(&(_, largest)) = self.indexes.by_history_size.get_max()
         {
+            let before = budget;
             self.remove_rows_of(largest, &mut budget, |job, store, budget| {
-                job.history.trim(store, budget)
+                job.history.trim(store, job.live.first_number(), budget)
             });
-            budget = budget.saturating_sub(1);
+            // A fan-out that is under way has nothing to give up yet.
+            if budget == before {
+                break;
+            }
         }
         // A pass has a budget of its own, so that a full archive cannot hold it up.
         if self.pass_is_due() {
@@ -112,7 +116,7 @@ impl State {
         {
             let keep = self.keep(&job.spec().key.namespace);
             self.remove_rows_of(id, &mut budget, |job, store, budget| {
-                job.history.expire(store, now, keep, budget);
+                (job.history).expire(store, job.live.first_number(), (now, keep), budget);
                 job.timers.expire(store, &job.live, now, budget);
             });
             if budget == 0 {

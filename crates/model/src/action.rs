@@ -38,6 +38,9 @@ pub struct Http {
     pub headers: BTreeMap<String, Value>,
     /// Sent when the run has no payload.
     pub body: Option<String>,
+    /// The response's body is the attempt's result.
+    #[serde(default)]
+    pub result: bool,
 }
 
 /// A function inside an application, served by the workers of a group.

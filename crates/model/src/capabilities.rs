@@ -10,6 +10,7 @@ use std::sync::Arc;
 use crate::action::{Action, Handler};
 use crate::job::{Missed, Overlap, Placement, Shards, Spec, Timing, Trigger};
 use crate::name::{DEFAULT_NAMESPACE, JobId, Key, Name};
+use crate::round::When;
 use crate::time::Span;
 use crate::worker::{Profile, SlotKind};
 use crate::xxl::{Route, Xxl};
@@ -161,6 +162,9 @@ impl Spec {
             concurrency: Spec::DEFAULT_CONCURRENCY,
             rate: None,
             notify: Box::default(),
+            when: When::default(),
+            shards_from: None,
+            pool: None,
             action: Arc::new(action),
         }
     }

@@ -9,6 +9,7 @@ use crate::action::Action;
 use crate::alert::Notify;
 use crate::hash::stable_hash;
 use crate::name::{Key, Name};
+use crate::round::When;
 use crate::time::{Span, Time};
 
 /// A validated job with every default filled in.
@@ -31,11 +32,18 @@ pub struct Spec {
     pub timeout: Option<Span>,
     pub failover: bool,
     pub lease: Span,
-    /// The most runs of this job's timers under way at once.
+    /// The most runs of this job's timers, or shards from a parent's result, under way at once.
     pub concurrency: u32,
     /// The most attempts of this job's timers that start in a second.
     pub rate: Option<u32>,
     pub notify: Box<[Notify]>,
+    #[serde(default)]
+    pub when: When,
+    /// The parent whose result lists the shards. It takes the place of `shards`.
+    #[serde(default)]
+    pub shards_from: Option<Name>,
+    #[serde(default)]
+    pub pool: Option<Name>,
 }
 
 /// Everything that decides a job's due times. Changing any of it reschedules the job.

@@ -98,6 +98,9 @@ pub const CALENDARS: usize = 1000;
 pub const CALENDAR_DAYS: usize = 20_000;
 /// That have settings.
 pub const NAMESPACES: usize = 10_000;
+pub const POOLS: usize = 10_000;
+/// Of a pool, and of a namespace's `slots`.
+pub const POOL_SIZE: u32 = 1_000_000;
 
 // Secrets.
 
@@ -126,6 +129,30 @@ pub const BACKFILL_TIMES: usize = 10_000;
 pub const PAYLOAD_BYTES: usize = 64 * KIB;
 pub const IDEMPOTENCY_KEY_BYTES: usize = 256;
 
+// Rounds.
+
+/// Of the JSON that all shards of one run give.
+pub const RESULT_BYTES: usize = MIB;
+/// Of the inputs that one job's attempts hold in a worker's memory. Further attempts wait.
+pub const HELD_INPUT_BYTES: usize = 64 * MIB;
+/// The runs whose inputs a worker keeps for their other shards, and the size of those together.
+pub const CACHED_INPUTS: usize = 64;
+pub const CACHED_INPUT_BYTES: usize = 16 * MIB;
+/// That come from a parent's result.
+pub const FAN_OUT_SHARDS: usize = 100_000;
+/// That wait for a retry and take no room under `concurrency`. Any more do.
+pub const FAN_OUT_RETRIES: usize = 1000;
+/// A child's rounds that wait for its parents, or for the end of its pause.
+pub const WAITING_ROUNDS: usize = 10_000;
+/// A child of many parents has room for fewer rounds: this many, times its parents.
+pub const WAITING_INPUTS: usize = 100_000;
+/// Jobs times due times, in one request for whole rounds.
+pub const STEPS_PER_REQUEST: usize = 20_000;
+/// How long a round that a person began waits for a parent that has no run of it.
+pub const ABSENT_PARENT_WAIT: Span = Span::hours(1);
+/// Children that one log entry tells of their parents' runs. The rest wait for the next.
+pub const NOTICES_PER_STEP: usize = 5000;
+
 // Timers.
 
 pub const TIMER_KEY_BYTES: usize = 256;
@@ -150,6 +177,8 @@ pub const ALL_HANDLERS: usize = 1_000_000;
 pub const FEW_HANDLERS: usize = 100;
 /// Offers in one answer to a poll, and claims or reports in one update.
 pub const WORKER_BATCH: usize = 2000;
+/// Of the tails and results in one update, and one report more.
+pub const REPORT_BYTES: usize = 4 * MIB;
 /// Of the actions and payloads in one answer to an update.
 pub const GRANT_BYTES: usize = 12 * MIB;
 /// Attempts whose output one node is receiving at once. Of any more, only the tail is kept.
@@ -158,6 +187,9 @@ pub const UPLOADS: usize = 10_000;
 // HTTP actions.
 
 pub const REDIRECTS: usize = 5;
+/// That placeholders put into one call's URL and headers together, and into its body.
+pub const FILLED_HEAD_BYTES: usize = 60 * KIB;
+pub const FILLED_BODY_BYTES: usize = 64 * MIB;
 /// To resolve a name, connect, and agree on TLS.
 pub const CONNECT_TIME: Span = Span::seconds(20);
 /// Of a response's status line and headers.

@@ -1,4 +1,4 @@
-//! What is set for all the jobs of a namespace.
+//! What is set for many jobs at once: those of a namespace, and those that share a pool.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +9,15 @@ use crate::time::Span;
 pub struct Namespace {
     /// How long finished runs are kept.
     pub keep: Option<Span>,
+    /// The most attempts of its jobs at once.
+    #[serde(default)]
+    pub slots: Option<u32>,
+}
+
+/// Room for attempts, which jobs of any namespace may share.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pool {
+    pub size: u32,
 }
 
 impl Namespace {

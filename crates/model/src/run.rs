@@ -7,7 +7,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use crate::fan_out::FanOut;
 use crate::name::{JobId, Name};
+use crate::round::{Origin, Round, Step};
 use crate::time::{Span, Time};
 use crate::timer::Timer;
 use crate::worker::WorkerId;
@@ -46,7 +48,7 @@ pub struct Run {
     pub committed: Time,
     /// The job's revision when it was committed.
     pub revision: u64,
-    /// A skipped range has none.
+    /// A skipped range has none, and a fan-out only those that are under way.
     pub shards: SmallVec<[Shard; 1]>,
     pub skipped_range: Option<Box<SkippedRange>>,
     /// Only the rules of format 1 set or read this. They evicted such a run after a busy job's.
@@ -55,12 +57,17 @@ pub struct Run {
     pub counted: bool,
     /// A bit for each of the job's `notify` that has been told that it is late.
     pub told_late: u8,
+    /// Its job's children have been told that it ended, so any further end is a re-run's.
+    pub has_ended_before: bool,
+    /// Set for a child's run, and for one that was triggered for a named due time.
+    pub step: Option<Box<Step>>,
+    pub fan_out: Option<Box<FanOut>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cause {
     Schedule,
-    /// The job's parents all succeeded.
+    /// The job's parents have ended.
     After,
     Manual(Arc<Manual>),
     Timer(Arc<Timer>),
@@ -146,6 +153,8 @@ pub struct Outcome {
     pub tail: Box<str>,
     /// How much output there was in all.
     pub output_bytes: u64,
+    /// JSON. Apply moves it to the store, so no run holds one.
+    pub result: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -201,6 +210,10 @@ pub enum Reason {
     Replaced,
     /// Its timer was moved or cancelled while it waited for another attempt.
     TimerChanged,
+    /// The job's parents did not end as `when` asks, or one had no run.
+    Parent,
+    /// A result was too large, or no JSON, or not the list of shards that a child needs.
+    BadResult,
 }
 
 impl Verdict {
@@ -240,6 +253,9 @@ impl Run {
             sparse: false,
             counted: false,
             told_late: 0,
+            has_ended_before: false,
+            step: None,
+            fan_out: None,
         }
     }
 
@@ -247,6 +263,9 @@ impl Run {
     pub fn verdict(&self) -> Option<Verdict> {
         if let Some(skipped_range) = &self.skipped_range {
             return Some(Verdict::Skipped(skipped_range.reason));
+        }
+        if let Some(fan_out) = &self.fan_out {
+            return fan_out.verdict();
         }
         let mut worst = None::<Verdict>;
         for shard in &self.shards {
@@ -268,6 +287,66 @@ impl Run {
 
     pub fn has_started(&self) -> bool {
         self.shards.iter().any(|shard| !shard.attempts.is_empty())
+            || (self.fan_out.as_ref()).is_some_and(|fan_out| fan_out.started.is_some())
+    }
+
+    pub fn shard_count(&self) -> u32 {
+        (self.fan_out.as_ref()).map_or(self.shards.len() as u32, |fan_out| fan_out.total)
+    }
+
+    /// Where in `shards` the shard with that index is, if the run holds it.
+    pub fn position_of(&self, index: u32) -> Option<usize> {
+        match &self.fan_out {
+            Some(fan_out) => fan_out.indexes.binary_search(&index).ok(),
+            None => Some(index as usize).filter(|position| *position < self.shards.len()),
+        }
+    }
+
+    pub fn shard(&self, index: u32) -> Option<&Shard> {
+        self.shards.get(self.position_of(index)?)
+    }
+
+    pub fn shard_mut(&mut self, index: u32) -> Option<&mut Shard> {
+        let position = self.position_of(index)?;
+        self.shards.get_mut(position)
+    }
+
+    pub fn indexed_shards(&self) -> impl Iterator<Item = (u32, &Shard)> {
+        indexes(&self.fan_out).zip(&self.shards)
+    }
+
+    pub fn indexed_shards_mut(&mut self) -> impl Iterator<Item = (u32, &mut Shard)> {
+        indexes(&self.fan_out).zip(&mut self.shards)
+    }
+
+    /// Whether its shards start as `concurrency` lets them, and not in the turns that `overlap` gives.
+    /// They may be very many, so they also give way to other attempts on a worker.
+    pub fn is_bulk(&self) -> bool {
+        self.timer().is_some() || self.fan_out.is_some()
+    }
+
+    /// Its round, given its own job.
+    pub fn round(&self, job: JobId) -> Round {
+        let run = RunId {
+            job,
+            number: self.number,
+        };
+        let origin = match (&self.step, &self.cause) {
+            (Some(step), _) => step.origin,
+            (None, Cause::Timer(_)) => Some(Origin { run, timer: true }),
+            (None, Cause::Manual(_)) => Some(Origin { run, timer: false }),
+            (None, _) => None,
+        };
+        Round {
+            due: self.due,
+            origin,
+        }
+    }
+
+    /// It only records that a child could not begin, and gives way to a run if its round is mended.
+    pub fn is_placeholder(&self) -> bool {
+        self.verdict() == Some(Verdict::Skipped(Reason::Parent))
+            || (self.fan_out.as_ref()).is_some_and(|fan_out| fan_out.error.is_some())
     }
 
     pub fn attempts(&self) -> impl Iterator<Item = &Attempt> {
@@ -275,7 +354,10 @@ impl Run {
     }
 
     pub fn started_at(&self) -> Option<Time> {
-        self.attempts().map(|attempt| attempt.started).min()
+        let earlier = self.fan_out.as_ref().and_then(|fan_out| fan_out.started);
+        (self.attempts().map(|attempt| attempt.started))
+            .chain(earlier)
+            .min()
     }
 
     /// When its last attempt ended, once the whole run has.
@@ -283,6 +365,7 @@ impl Run {
         self.verdict()?;
         self.attempts()
             .filter_map(|attempt| Some(attempt.verdict?.1))
+            .chain(self.fan_out.as_ref().and_then(|fan_out| fan_out.finished))
             .max()
     }
 
@@ -333,7 +416,19 @@ impl Run {
             }
             _ => 0,
         };
-        128 + cause + shards.sum::<u64>() + attempts.sum::<u64>()
+        let inputs = (self.step.as_ref()).map_or(0, |step| 48 * step.inputs.len() as u64);
+        128 + cause + inputs + shards.sum::<u64>() + attempts.sum::<u64>()
+    }
+}
+
+fn indexes(fan_out: &Option<Box<FanOut>>) -> impl Iterator<Item = u32> {
+    let listed = fan_out.as_ref().map_or(&[][..], |fan_out| &fan_out.indexes);
+    (0..).map(|position| listed.get(position as usize).copied().unwrap_or(position))
+}
+
+impl RunState {
+    pub fn has_ended(self) -> bool {
+        self > RunState::Running
     }
 }
 

@@ -1,8 +1,12 @@
-//! A keyed, one-shot due time. There are millions, so key and payload share one allocation.
+//! A keyed due time. There are millions, so key and payload share one allocation.
+
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::time::Time;
+use crate::job::{Dialect, Timing, Trigger};
+use crate::name::Name;
+use crate::time::{Span, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Timer {
@@ -13,6 +17,31 @@ pub struct Timer {
     expires: Time,
     /// Zero if the caller gave none.
     pub version: u64,
+    /// With this, `at` is the next of many due times, and `expires` ends them all.
+    pub recurrence: Option<Arc<Recurrence>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recurrence {
+    pub cron: Name,
+    pub dialect: Dialect,
+    pub timezone: Name,
+}
+
+impl Recurrence {
+    pub fn timing(&self) -> Timing {
+        Timing {
+            trigger: Trigger::Cron {
+                expression: self.cron.clone(),
+                dialect: self.dialect,
+            },
+            timezone: self.timezone.clone(),
+            start: None,
+            end: None,
+            calendar: None,
+            jitter: Span::ZERO,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -33,7 +62,12 @@ impl Timer {
             at,
             expires: expires.unwrap_or(Time::MAX),
             version,
+            recurrence: None,
         }
+    }
+
+    pub fn recurring(self, recurrence: Option<Arc<Recurrence>>) -> Timer {
+        Timer { recurrence, ..self }
     }
 
     pub fn key(&self) -> &str {
@@ -58,6 +92,7 @@ impl Timer {
 
     /// About how much memory it takes, with its place in an index.
     pub fn weight(&self) -> u64 {
-        self.text.len() as u64 + 112
+        let cron = self.recurrence.as_ref().map_or(0, |each| each.cron.len());
+        (self.text.len() + cron) as u64 + 112
     }
 }

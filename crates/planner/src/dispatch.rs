@@ -13,23 +13,26 @@
 //! | Is not the assigned one | moved | when the move is applied |
 //! | Has it, but may not claim it yet | left waiting | when it may be claimed |
 //! | Has no slot for it, and no other has | left waiting | when its turn in [`Slots`] comes |
+//! | Has it, but its pool or namespace is full | left waiting | when its turn in [`Quotas`] comes |
 //! | Has it | offered | after [`RESPONSE_TIMEOUT`], then every [`REPEAT_INTERVAL`] |
 //!
-//! A timer's shard starts with no worker and is offered without a move, because its claim also
+//! A timer's or a fan-out's shard starts with no worker and is offered without a move, because its claim also
 //! assigns it. That saves a commit for each timer.
 //!
 //! A live worker that leaves an offer open loses the shard after a while, if another has room.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quorate_engine::{Decision, Job, State};
-use quorate_model::{JobId, Span, Ticket, Time, WorkerId};
+use quorate_engine::{Decision, Job, State, Worker};
+use quorate_model::{JobId, Phase, Span, Ticket, Time, WorkerId};
 use quorate_protocol::{CLAIM_LEAD, Offer};
 use smallvec::SmallVec;
 
 use crate::clock::Now;
 use crate::liveness::{Liveness, RESPONSE_TIMEOUT};
+use crate::quotas::Quotas;
 use crate::review::{JobReview, OpenOffer, ReadyShard, find_offer, ready_shards};
+use crate::shares::Demand;
 use crate::slots::{Slots, has_attempt};
 
 /// An open offer is made again this often, in case it was lost.
@@ -49,6 +52,7 @@ pub(crate) struct Dispatch {
     /// Jobs with a shard that no worker can take or has room for, which a change of workers may help.
     unplaceable: BTreeSet<JobId>,
     slots: Slots,
+    quotas: Quotas,
     liveness_version: u64,
     /// The moves and wakes for the next batch.
     moves: BTreeMap<Ticket, Option<WorkerId>>,
@@ -120,6 +124,55 @@ impl Dispatch {
                 self.review_job(id, state, liveness, now);
             }
         }
+        for (quota, length) in self.quotas.moving_lines(state) {
+            for _ in 0..length {
+                let Some(id) = self.quotas.next_in(state, &quota) else {
+                    break;
+                };
+                self.review_job(id, state, liveness, now);
+            }
+        }
+    }
+
+    /// A worker may claim what an earlier leader assigned and offered to it. That is allowed if this
+    /// leader could make the same offer now, and it then counts as made.
+    pub(crate) fn adopt_offer(
+        &mut self,
+        state: &State,
+        worker: &Worker,
+        ticket: Ticket,
+        now: Time,
+    ) -> bool {
+        let id = ticket.run.job;
+        let found = state.job(id).and_then(|job| {
+            let run = job.live_runs().get(ticket.run.number)?;
+            let is_assigned = matches!(run.shard(ticket.shard)?.phase,
+                Phase::Waiting { worker: Some(assigned), .. } if assigned == worker.id);
+            is_assigned.then(|| Demand::of(job, run.is_bulk()))
+        });
+        let is_moving =
+            (self.pending.get(&id)).is_some_and(|job| find_offer(&job.offers, ticket).is_some());
+        let Some(demand) =
+            found.filter(|each| !is_moving && self.slots.line_for(worker, *each).is_none())
+        else {
+            return false;
+        };
+        self.slots.take(worker, ticket, demand);
+        let mut pending = self.remove_pending(id).unwrap_or(PendingJob {
+            recheck: Time::MAX,
+            offers: SmallVec::new(),
+        });
+        let offer = OpenOffer {
+            ticket,
+            worker: worker.id,
+            made: Some((now, now)),
+            is_quiet: false,
+        };
+        let place = pending.offers.partition_point(|each| each.ticket < ticket);
+        pending.offers.insert(place, offer);
+        pending.recheck = pending.recheck.min(now + RESPONSE_TIMEOUT);
+        self.insert_pending(id, pending);
+        true
     }
 
     pub(crate) fn attempts_ended(
@@ -141,6 +194,7 @@ impl Dispatch {
         if let Some(mut pending) = self.remove_pending(id) {
             if let Some(offer) = find_offer(&pending.offers, ticket) {
                 self.slots.give_back(offer.worker, ticket);
+                self.quotas.withdrawn(ticket);
             }
             pending.offers.retain(|offer| offer.ticket != ticket);
             pending.recheck = pending.recheck.min(now + RETRY_AFTER_REFUSAL);
@@ -190,6 +244,9 @@ impl Dispatch {
             if !stands {
                 self.slots.give_back(worker, ticket);
             }
+            if find_offer(offers, ticket).is_none() {
+                self.quotas.withdrawn(ticket);
+            }
         }
         if let Some(pending) = pending {
             self.insert_pending(id, pending);
@@ -206,7 +263,9 @@ impl Dispatch {
         now: Now,
     ) -> Option<PendingJob> {
         let candidates = liveness.candidates(state, job.spec());
-        let mut review = JobReview::new(state, job, &candidates, now);
+        let quotas = Vec::from_iter(state.quotas_of(job.spec()));
+        let (room, tightest) = self.quotas.tightest(state, &quotas).unzip();
+        let mut review = JobReview::new(state, job, &candidates, room.unwrap_or(u32::MAX), now);
         let (mut recheck, mut offers) = (Time::MAX, SmallVec::<[OpenOffer; 1]>::new());
         for shard in ready_shards(job, earlier) {
             let claimable = shard.from - job.claim_lead(shard.run, shard.ticket.attempt);
@@ -223,12 +282,16 @@ impl Dispatch {
                 now.steady + (claimable - now.wall).min(LONGEST_SLEEP)
             } else if let Some(offer) = &mut offer {
                 self.offered_through = self.offered_through.max(shard.from);
-                make_offer(offer, shard.run.timer().is_some(), liveness, now.steady)
+                make_offer(offer, shard.run.is_bulk(), liveness, now.steady)
             } else {
                 Time::MAX
             };
             offers.extend(offer);
             recheck = recheck.min(next_review);
+        }
+        (self.quotas).offered(&quotas, offers.iter().map(|offer| offer.ticket));
+        if let Some(quota) = tightest.filter(|_| review.lacks_quota) {
+            self.quotas.wait(quota, job.id());
         }
         for (worker, line) in review.into_lines() {
             self.slots.wait(worker, line, job.id());

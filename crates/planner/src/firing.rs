@@ -4,16 +4,17 @@
 //! While more is due than a batch holds, a job that is behind gets one run at a time. What it is owed
 //! beyond that stays in its cursor, where it costs nothing until it is fired or missed.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use quorate_engine::{CursorPosition, Decision, Job, State};
-use quorate_model::{Calendar, Missed, Placement, Span, Spec, Time, Timing, Trigger};
+use quorate_model::{Missed, Placement, Span, Time, Trigger};
 use quorate_schedule::Schedule;
 
 use crate::liveness::Liveness;
 use crate::placement::ShardToPlace;
 use crate::precedence::quiet_jobs;
+use crate::rounds::Graph;
+use crate::schedules::Schedules;
 
 /// Runs that are past their grace start this far apart, across the cluster.
 const CATCH_UP_GAP: Span = Span(2);
@@ -23,8 +24,10 @@ const LONGEST_PAUSE: Span = Span::seconds(2);
 const TIME_TO_START: Span = Span::seconds(1);
 /// A later leader may be of a version that can evaluate what this one cannot.
 const BROKEN_RETRY: Span = Span::seconds(10);
-/// Past this many compiled schedules, the cache starts again.
-const CACHED_SCHEDULES: usize = 20_000;
+/// The most notices, or recurring timers, that one job gets answers for in a batch.
+const ANSWERS_PER_JOB: usize = 1024;
+/// That many of those answers are as much work as one firing.
+const ANSWERS_PER_FIRING: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct Firing {
@@ -38,18 +41,6 @@ pub(crate) struct Firing {
     is_behind: bool,
     /// The jobs that came due up to this time have had their chance to go first.
     sorted_through: Time,
-}
-
-/// Jobs with one timing share a compiled schedule, unless their calendars differ.
-#[derive(Default)]
-struct Schedules {
-    by_timing: BTreeMap<Timing, Vec<Compiled>>,
-    count: usize,
-}
-
-struct Compiled {
-    calendar: Option<Arc<Calendar>>,
-    schedule: Option<Arc<Schedule>>,
 }
 
 impl Firing {
@@ -76,6 +67,9 @@ impl Firing {
         for job in (first.iter().copied().chain(rest)).filter_map(|id| state.job(id)) {
             let before = decisions.len();
             self.plan_job(state, job, liveness, now, &mut budget, decisions);
+            let answers = self.plan_rounds(state, job, decisions)
+                + self.plan_recurrences(state, job, now, decisions);
+            budget = budget.saturating_sub(answers.div_ceil(ANSWERS_PER_FIRING));
             if decisions.len() == before {
                 decisions.push(Decision::Wake(job.id()));
             }
@@ -88,6 +82,45 @@ impl Firing {
         let owes_more = |decision: &Decision| matches!(decision, Decision::Fire { next: CursorPosition::Next(next), .. } if *next <= now);
         self.is_behind &= decisions.iter().filter(|each| owes_more(each)).count() > limit / 16;
         self.sorted_through = now;
+    }
+
+    /// Gives how many notices it has paired.
+    fn plan_rounds(&mut self, state: &State, job: &Job, decisions: &mut Vec<Decision>) -> usize {
+        let Some((first, notices)) = job.rounds().map(|rounds| rounds.inbox()) else {
+            return 0;
+        };
+        let mut graph = Graph::with_schedules(state, std::mem::take(&mut self.schedules));
+        let notices = notices.take(ANSWERS_PER_JOB);
+        let pairings = Vec::from_iter(notices.map(|notice| graph.pair(job, notice)));
+        self.schedules = graph.into_schedules();
+        let count = pairings.len();
+        decisions.extend((count > 0).then(|| Decision::Pair {
+            job: job.id(),
+            revision: job.definition().revision(),
+            first,
+            pairings,
+        }));
+        count
+    }
+
+    /// Gives how many timers it has found next times for. Due times that have passed are left out.
+    fn plan_recurrences(
+        &mut self,
+        state: &State,
+        job: &Job,
+        now: Time,
+        decisions: &mut Vec<Decision>,
+    ) -> usize {
+        if !job.timers().awaits_next_times() {
+            return 0;
+        }
+        let times =
+            (job.timers()).next_times(state.store(), ANSWERS_PER_JOB, |recurrence, last| {
+                (self.schedules.get(&recurrence.timing(), None))?.next(last.max(now))
+            });
+        let (job, count) = (job.id(), times.len());
+        decisions.push(Decision::Recur { job, times });
+        count
     }
 
     fn plan_job(
@@ -123,7 +156,7 @@ impl Firing {
             });
         };
         // One job that cannot be evaluated is set aside, and the others go on.
-        let Some(schedule) = self.schedules.get(spec, state.calendar_of(spec)) else {
+        let Some(schedule) = self.schedules.get(&spec.timing, state.calendar_of(spec)) else {
             return advance(
                 &mut cursor,
                 CursorPosition::Broken {
@@ -220,34 +253,5 @@ fn missed_range(job: &Job, schedule: &Schedule, due: Time, present: Time) -> Opt
         0 => None,
         1 => Some((due, 1)),
         count => Some((schedule.nth(due, count - 1)?, count)),
-    }
-}
-
-impl Schedules {
-    fn get(&mut self, spec: &Spec, calendar: Option<&Arc<Calendar>>) -> Option<Arc<Schedule>> {
-        let same = |known: &&Compiled| {
-            known.calendar.as_ref().map(Arc::as_ptr) == calendar.map(Arc::as_ptr)
-        };
-        if let Some(known) = self
-            .by_timing
-            .get(&spec.timing)
-            .and_then(|all| all.iter().find(same))
-        {
-            return known.schedule.clone();
-        }
-        if self.count == CACHED_SCHEDULES {
-            *self = Schedules::default();
-        }
-        let schedule = Schedule::new(&spec.timing, calendar).ok().map(Arc::new);
-        self.count += 1;
-        let compiled = Compiled {
-            calendar: calendar.cloned(),
-            schedule: schedule.clone(),
-        };
-        self.by_timing
-            .entry(spec.timing.clone())
-            .or_default()
-            .push(compiled);
-        schedule
     }
 }

@@ -13,8 +13,10 @@
 //! |---|---|
 //! | `planner` | What each poll, update, request and tick leads to |
 //! | `firing`, `precedence` | Which due times become runs, and which go first |
+//! | [`rounds`] | Which runs of connected jobs belong together |
 //! | `dispatch`, `review` | When a shard is offered, and when it moves to another worker |
 //! | `slots`, `shares`, `crowding` | Whether a worker has room for a shard, who is next, and what has taken the room |
+//! | `quotas` | Who gets the next room in a pool or a namespace |
 //! | `liveness` | Which workers are alive, and what each is told next |
 //! | `placement`, `route` | Which worker a shard goes to |
 //! | `clock` | Whether the leader's wall clock can be trusted |
@@ -30,8 +32,11 @@ mod liveness;
 mod placement;
 mod planner;
 mod precedence;
+mod quotas;
 mod review;
+pub mod rounds;
 mod route;
+mod schedules;
 mod shares;
 mod slots;
 pub mod view;

@@ -53,7 +53,12 @@ pub(crate) struct TimerBatcher {
 impl TimerBatcher {
     pub(crate) fn new(job: &Job, candidates: &Candidates) -> TimerBatcher {
         let most = job.spec().concurrency as usize;
-        let at_limit = job.live_runs().len() >= most && job.spec().rate.is_none();
+        let first = job.live_runs().iter().next();
+        let under_way = job
+            .live_runs()
+            .len()
+            .max(first.map_or(0, |run| run.shards.len()));
+        let at_limit = under_way >= most && job.spec().rate.is_none();
         let share = most.div_ceil(candidates.members.len().max(1));
         TimerBatcher {
             block: if at_limit { share.max(1) as u64 } else { 1 },

@@ -11,7 +11,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use quorate_engine::{Command, CommandKind, Decision, Reply, Request, State};
-use quorate_model::{Phase, Span, Ticket, Time, WorkerId};
+use quorate_model::{Span, Ticket, Time, WorkerId};
 use quorate_protocol::{CLAIM_LEAD, Grant, LONGEST_WAIT, Poll, Update, Work, WorkerRejection};
 
 use crate::clock::Now;
@@ -142,7 +142,7 @@ impl<P> Planner<P> {
     /// Prepares an update to be committed.
     ///
     /// The engine gives a timer that has no worker to the first that claims it, so a claim of what
-    /// was never offered or assigned to the worker is taken out here. It is disowned instead,
+    /// was never offered to the worker is taken out here. It is disowned instead,
     /// because an earlier copy of the update may still be applied.
     pub fn update_arrived(
         &mut self,
@@ -158,11 +158,11 @@ impl<P> Planner<P> {
             let ended = reported.chain(&update.disowned).copied();
             self.dispatch.attempts_ended(state, worker.id, ended);
         }
-        let may_claim = |ticket: &Ticket| {
+        let mut may_claim = |ticket: &Ticket| {
             worker.is_some_and(|worker| {
                 self.dispatch.has_offered(*ticket, worker.id)
                     || worker.claims.contains_key(ticket)
-                    || assignee(state, *ticket) == Some(worker.id)
+                    || (self.dispatch).adopt_offer(state, worker, *ticket, now.steady)
             })
         };
         let unfounded = update.claims.extract_if(.., |ticket| !may_claim(ticket));
@@ -289,15 +289,4 @@ pub fn forget_removed_nodes(state: &State, is_member: impl Fn(&str) -> bool) -> 
         .filter(|worker| worker.profile.node && !is_member(&worker.name) && worker.has_only_holds())
         .map(|worker| Request::ForgetNode(worker.name.clone()))
         .collect()
-}
-
-fn assignee(state: &State, ticket: Ticket) -> Option<WorkerId> {
-    let run = state
-        .job(ticket.run.job)?
-        .live_runs()
-        .get(ticket.run.number)?;
-    match run.shards.get(ticket.shard as usize)?.phase {
-        Phase::Waiting { worker, .. } => worker,
-        _ => None,
-    }
 }

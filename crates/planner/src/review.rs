@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use quorate_engine::{Job, State};
-use quorate_model::{Phase, Run, Span, Ticket, Time, WorkerId};
+use quorate_model::{Phase, Placement, Run, Span, Ticket, Time, WorkerId};
 
 use crate::clock::Now;
 use crate::liveness::Liveness;
@@ -52,6 +52,9 @@ pub(crate) struct JobReview<'a> {
     /// The workers that were found to have no room, for timers or for other runs.
     full: RefCell<BTreeMap<(WorkerId, bool), Line>>,
     is_waiting: bool,
+    /// How many more shards the job's pool and namespace allow offers for.
+    quota_room: u32,
+    pub(crate) lacks_quota: bool,
 }
 
 /// `offers` are in the order of their tickets.
@@ -60,35 +63,32 @@ pub(crate) fn ready_shards<'a>(
     offers: &'a [OpenOffer],
 ) -> impl Iterator<Item = ReadyShard<'a>> {
     job.live_runs().into_iter().flat_map(move |run| {
-        run.shards
-            .iter()
-            .zip(0..)
-            .filter_map(move |(shard, index)| {
-                let Phase::Waiting {
-                    worker,
-                    from,
-                    ready: true,
-                } = shard.phase
-                else {
-                    return None;
-                };
-                let ticket = Ticket {
-                    run: job.run_id(run),
-                    shard: index,
-                    attempt: shard.attempts.len() as u32 + 1,
-                };
-                let offer = find_offer(offers, ticket);
-                // Until a timer's shard is moved, only its offer says whose it is.
-                let timer_offer = offer.filter(|_| run.timer().is_some());
-                Some(ReadyShard {
-                    run,
-                    ticket,
-                    from,
-                    pinned: shard.pinned.is_some(),
-                    assigned: worker.or(timer_offer.map(|offer| offer.worker)),
-                    offer,
-                })
+        run.indexed_shards().filter_map(move |(index, shard)| {
+            let Phase::Waiting {
+                worker,
+                from,
+                ready: true,
+            } = shard.phase
+            else {
+                return None;
+            };
+            let ticket = Ticket {
+                run: job.run_id(run),
+                shard: index,
+                attempt: shard.attempts.len() as u32 + 1,
+            };
+            let offer = find_offer(offers, ticket);
+            // Until a timer's or a fan-out's shard is moved, only its offer says whose it is.
+            let timer_offer = offer.filter(|_| run.is_bulk());
+            Some(ReadyShard {
+                run,
+                ticket,
+                from,
+                pinned: shard.pinned.is_some(),
+                assigned: worker.or(timer_offer.map(|offer| offer.worker)),
+                offer,
             })
+        })
     })
 }
 
@@ -101,7 +101,7 @@ impl ReadyShard<'_> {
     pub(crate) fn must_move_to(&self, worker: WorkerId) -> bool {
         match self.assigned {
             Some(assigned) => assigned != worker,
-            None => self.run.timer().is_none(),
+            None => !self.run.is_bulk(),
         }
     }
 }
@@ -111,6 +111,7 @@ impl<'a> JobReview<'a> {
         state: &'a State,
         job: &'a Job,
         candidates: &'a Candidates,
+        quota_room: u32,
         now: Now,
     ) -> Self {
         JobReview {
@@ -122,6 +123,8 @@ impl<'a> JobReview<'a> {
             attempts: RefCell::default(),
             full: RefCell::default(),
             is_waiting: false,
+            quota_room,
+            lacks_quota: false,
         }
     }
 
@@ -140,7 +143,7 @@ impl<'a> JobReview<'a> {
             assigned,
             ..
         } = *shard;
-        let to_place = ShardToPlace {
+        let mut to_place = ShardToPlace {
             job: self.job,
             index: ticket.shard,
             turn: run.number + u64::from(ticket.attempt - 1),
@@ -151,6 +154,11 @@ impl<'a> JobReview<'a> {
                 )
             }),
         };
+        // A fan-out's shards go to the workers in blocks, as timers do.
+        if run.fan_out.is_some() && self.job.spec().placement != Placement::Hash {
+            let turn = self.batcher.turn(ticket.shard.into(), assigned.is_none());
+            to_place.index = turn as u32;
+        }
         let can_keep = |id: &WorkerId| self.candidates.contains(*id) && self.is_under_cap(*id);
         // A shard that is being moved to a slot goes on to that one.
         let offered = shard.offer.map(|offer| offer.worker).filter(can_keep);
@@ -164,8 +172,11 @@ impl<'a> JobReview<'a> {
         let made = shard.offer.and_then(|offer| offer.made);
         let is_ignored = made.is_some_and(|(first, _)| self.now.steady - first >= IGNORED_AFTER);
         let mut placed = (chosen, shard.offer.filter(|_| is_due && offered.is_some()));
-        if is_due && (offered.is_none() || is_ignored) {
-            let demand = Demand::of(self.job, run.timer().is_some());
+        let needs_quota = is_due && shard.offer.is_none();
+        if needs_quota && self.quota_room == 0 {
+            self.lacks_quota = true;
+        } else if is_due && (offered.is_none() || is_ignored) {
+            let demand = Demand::of(self.job, run.is_bulk());
             let has_room = |id| self.has_room(id, demand, slots);
             let other = |id| id != chosen && self.is_under_cap(id) && has_room(id);
             let with_room = match offered.is_none() && has_room(chosen) {
@@ -175,6 +186,7 @@ impl<'a> JobReview<'a> {
             };
             match with_room.and_then(|id| self.state.worker(id)) {
                 Some(worker) => {
+                    self.quota_room -= u32::from(needs_quota);
                     let is_quiet = slots.take(worker, ticket, demand) <= FEW_SLOTS;
                     let (worker, made) = (worker.id, None);
                     placed = (

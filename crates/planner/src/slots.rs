@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use quorate_engine::{State, Worker};
-use quorate_model::{JobId, SlotKind, Span, Ticket, Time, WorkerId};
+use quorate_model::{JobId, Run, SlotKind, Span, Ticket, Time, WorkerId};
 
 use crate::shares::{Demand, Obstacle, Shares};
 
@@ -35,9 +35,28 @@ pub(crate) struct WorkerSlots {
 pub(crate) type Line = (SlotKind, Obstacle);
 
 #[derive(Default)]
-struct Waiting {
+pub(crate) struct Waiting {
     order: VecDeque<JobId>,
     members: BTreeSet<JobId>,
+}
+
+impl Waiting {
+    pub(crate) fn len(&self) -> usize {
+        self.order.len()
+    }
+
+    /// A job that is in the line already keeps its place.
+    pub(crate) fn join(&mut self, job: JobId) {
+        if self.members.insert(job) {
+            self.order.push_back(job);
+        }
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<JobId> {
+        let job = self.order.pop_front()?;
+        self.members.remove(&job);
+        Some(job)
+    }
 }
 
 /// What an earlier process of the worker claimed takes no slot of this one.
@@ -59,7 +78,7 @@ impl WorkerSlots {
         {
             if let Some(job) = state.job(ticket.run.job) {
                 let run = job.live_runs().get(ticket.run.number);
-                let timer = run.is_some_and(|run| run.timer().is_some());
+                let timer = run.is_some_and(Run::is_bulk);
                 slots.take(worker, *ticket, Demand::of(job, timer));
             }
         }
@@ -157,13 +176,9 @@ impl Slots {
         }
     }
 
-    /// A job that is in that line already keeps its place.
     pub(crate) fn wait(&mut self, worker: WorkerId, line: Line, job: JobId) {
         let lines = &mut self.workers.entry(worker).or_default().lines;
-        let waiting = lines.entry(line).or_default();
-        if waiting.members.insert(job) {
-            waiting.order.push_back(job);
-        }
+        lines.entry(line).or_default().join(job);
     }
 
     /// The lines that may have room now, each with its length. Of one worker's, those whose holders
@@ -177,7 +192,7 @@ impl Slots {
             let lines = slots.lines.iter();
             moving.extend(lines.filter_map(|(line, waiting)| {
                 let room = slots.room(worker, *line);
-                (room > 0).then_some((room, (id, *line, waiting.order.len())))
+                (room > 0).then_some((room, (id, *line, waiting.len())))
             }));
         }
         moving.sort_by_key(|(room, _)| std::cmp::Reverse(*room));
@@ -191,8 +206,7 @@ impl Slots {
             return None;
         }
         let waiting = slots.lines.get_mut(&line)?;
-        let job = waiting.order.pop_front()?;
-        waiting.members.remove(&job);
+        let job = waiting.pop()?;
         if waiting.order.is_empty() {
             slots.lines.remove(&line);
         }

@@ -1,28 +1,19 @@
 //! The state's records as the API shows them.
 
-use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use quorate_api::wire::{self, Stamp, WorkerState};
 use quorate_engine::{Attribution, Event, EventKind, Job, State, TimerView, Worker};
 use quorate_model::{
     Attempt, Cause, Code, JobId, Key, Name, Phase, Reason, Run, RunId, RunState, Shard, Span,
-    Token, Verdict,
+    Token, Verdict, limits,
 };
 
 pub fn run_of(state: &State, job: &Job, record: &Run) -> wire::Run {
     run(state, job.run_id(record), &job.spec().key, record)
 }
 
-/// The run with the ends of its attempts' output, which the state keeps apart from it.
-pub fn with_output<'a>(state: &State, id: RunId, run: &'a Run) -> Cow<'a, Run> {
-    match state.job(id.job) {
-        Some(job) => state.runs(job).with_output(Cow::Borrowed(run)),
-        None => Cow::Borrowed(run),
-    }
-}
-
 pub fn run(state: &State, id: RunId, job: &Key, run: &Run) -> wire::Run {
-    let run = &*with_output(state, id, run);
     let (cause, by) = match &run.cause {
         Cause::Schedule => (wire::Cause::Schedule, None),
         Cause::After => (wire::Cause::After, None),
@@ -30,11 +21,6 @@ pub fn run(state: &State, id: RunId, job: &Key, run: &Run) -> wire::Run {
         Cause::Timer(_) => (wire::Cause::Timer, None),
         Cause::Backfill { by } => (wire::Cause::Backfill, Some(by)),
     };
-    // An attempt keeps the timeout that it started with, which an edit hides.
-    let unedited = state
-        .job(id.job)
-        .filter(|job| job.definition().revision() == run.revision);
-    let timeout = unedited.and_then(|job| job.spec().timeout);
     wire::Run {
         id: id.to_string(),
         namespace: job.namespace.to_string(),
@@ -63,13 +49,76 @@ pub fn run(state: &State, id: RunId, job: &Key, run: &Run) -> wire::Run {
         started_at: run.started_at().map(Stamp),
         finished_at: run.finished_at().map(Stamp),
         workers: attendance(state, run),
-        shards: run
-            .shards
-            .iter()
-            .zip(0..)
-            .map(|(each, index)| shard(state, index, each, timeout))
-            .collect(),
+        shard_counts: run.fan_out.as_ref().map(|_| shard_counts(run)),
+        error: run
+            .fan_out
+            .as_ref()
+            .and_then(|fan_out| text(&fan_out.error)),
+        shards: shards(state, id, run, shown_shards(state, id, run)),
     }
+}
+
+/// Of a fan-out that has too many to show, those that may need a person come first.
+fn shown_shards(state: &State, id: RunId, run: &Run) -> Vec<(u32, Shard)> {
+    let Some(job) = state.job(id.job) else {
+        return Vec::from_iter(
+            run.indexed_shards()
+                .map(|(index, each)| (index, each.clone())),
+        );
+    };
+    let (runs, most) = (state.runs(job), limits::SHARDS as usize);
+    if run.fan_out.is_none() || run.shard_count() as usize <= most {
+        return runs.shards(run, 0, false).collect();
+    }
+    let mut shown = BTreeMap::from_iter(runs.shards(run, 0, true).take(most));
+    for (index, shard) in runs.shards(run, 0, false) {
+        if shown.len() == most {
+            break;
+        }
+        shown.entry(index).or_insert(shard);
+    }
+    shown.into_iter().collect()
+}
+
+/// Shards of that run, with the ends of their attempts' output, which the state keeps apart.
+pub fn shards(
+    state: &State,
+    id: RunId,
+    run: &Run,
+    mut shards: Vec<(u32, Shard)>,
+) -> Vec<wire::Shard> {
+    let job = state.job(id.job);
+    if let Some(job) = job {
+        state.runs(job).add_output(id.number, &mut shards);
+    }
+    // An attempt keeps the timeout that it started with, which an edit hides.
+    let unedited = job.filter(|job| job.definition().revision() == run.revision);
+    let timeout = unedited.and_then(|job| job.spec().timeout);
+    Vec::from_iter((shards.iter()).map(|(index, each)| shard(state, *index, each, timeout)))
+}
+
+pub fn shard_counts(run: &Run) -> wire::ShardCounts {
+    let mut counts = wire::ShardCounts {
+        total: run.shard_count(),
+        ..Default::default()
+    };
+    let elsewhere = run.fan_out.iter().flat_map(|fan_out| {
+        let ended = (fan_out.ended.iter()).map(|(verdict, count)| (verdict.state(), *count));
+        let unadmitted = fan_out.stopped.map_or(RunState::Pending, Verdict::state);
+        ended.chain([(unadmitted, fan_out.total - fan_out.admitted)])
+    });
+    for (state, count) in elsewhere.chain(run.shards.iter().map(|shard| (shard.state(), 1))) {
+        *match state {
+            RunState::Pending => &mut counts.pending,
+            RunState::Running => &mut counts.running,
+            RunState::Failed => &mut counts.failed,
+            RunState::Lost => &mut counts.lost,
+            RunState::Cancelled => &mut counts.cancelled,
+            RunState::Skipped => &mut counts.skipped,
+            RunState::Succeeded => &mut counts.succeeded,
+        } += count;
+    }
+    counts
 }
 
 fn attendance(state: &State, run: &Run) -> Option<wire::Attendance> {
@@ -166,6 +215,8 @@ pub fn timer(job: JobId, view: &TimerView) -> wire::Timer {
     wire::Timer {
         key: timer.key().into(),
         at: Stamp(timer.at),
+        cron: (timer.recurrence.as_ref()).map(|each| each.cron.to_string()),
+        timezone: (timer.recurrence.as_ref()).map(|each| each.timezone.to_string()),
         payload: (!timer.payload().is_empty()).then(|| timer.payload().into()),
         expires: timer.expires().map(Stamp),
         version: (timer.version > 0).then_some(timer.version),

@@ -236,6 +236,7 @@ impl World {
             elapsed: Span::seconds(5),
             tail: "".into(),
             output_bytes: 0,
+            result: None,
         };
         self.now = self.now + outcome.elapsed;
         self.update(Vec::new(), vec![(self.ticket(), outcome)])
@@ -508,12 +509,9 @@ fn a_child_names_the_parent_that_it_waits_for() {
             .parents,
         ["settle".into()]
     );
-    world.exit(1).says_of(
-        "report",
-        "05 02:00",
-        ParentFailed,
-        "run 1-1 ended as failed",
-    );
+    world
+        .exit(1)
+        .says_of("report", "05 02:00", ParentFailed, "failed (run 1-1)");
     world
         .fire()
         .start()

@@ -74,6 +74,10 @@ pub struct Grant {
     pub action: Arc<Action>,
     pub timeout: Option<Span>,
     pub due: Time,
+    /// The job's.
+    pub timezone: Name,
+    /// Set if the run has parents, whose results the worker asks for. It changes if they may have.
+    pub inputs: Option<Time>,
     /// Set if the attempt was claimed early. It starts once the leader's clock has reached this.
     pub opens: Option<Time>,
     pub shards: u32,
@@ -81,7 +85,7 @@ pub struct Grant {
     /// The timer's key and version.
     pub timer: Option<(Name, u64)>,
     pub payload: Option<Name>,
-    /// The run was triggered by hand or by its parents, so its due time does not tell it from others.
+    /// The run's due time does not tell it from others, as for one that was triggered by hand.
     pub manual: bool,
     /// The result must not wait for a batch: until it is in, the job's next run may be skipped.
     pub prompt: bool,

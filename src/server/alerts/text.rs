@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use quorate_api::wire::{self, Stamp, variant_name};
 use quorate_engine::{AlertMessage, State};
-use quorate_model::{Alert, Code, Occasion, Reason, Run, RunState, Shard, Verdict, limits};
+use quorate_model::{Alert, Cause, Occasion, Reason, Run, RunState, Verdict, limits};
 use quorate_planner::{explain, view};
 use quorate_schedule as schedule;
 
@@ -61,22 +62,38 @@ pub(super) fn notification(
     detail: Detail,
 ) -> Option<wire::Notification> {
     let first = message.alerts.first()?;
-    let record = (state.run(first.run)).map(|(job, run)| state.runs(job).with_output(run));
+    let record = state.run(first.run).map(|(_, run)| run);
     // It may have been dropped, folded into an earlier stretch, or run again since.
     let record = record
         .as_deref()
         .filter(|run| run.number == first.run.number);
-    let bare = Run::bare(first.run.number, first.due, first.raised);
+    let mut bare = Run::bare(first.run.number, first.due, first.raised);
+    let has_run = first.run.number > 0;
+    if !has_run {
+        bare.cause = Cause::After;
+    }
     let mut run = view::run(state, first.run, &first.job, record.unwrap_or(&bare));
-    if record.is_some_and(|record| record.weight() > limits::ALERT_RUN_BYTES) {
+    let details = record.map(|record| details(record, &run.shards));
+    if serde_json::to_vec(&run.shards).is_ok_and(|json| json.len() as u64 > limits::ALERT_RUN_BYTES)
+    {
         run.shards.clear();
     }
     if let Some(verdict) = first.verdict {
         (run.state, run.reason) = (verdict.state(), verdict.reason());
     }
-    let link = format!("{console}/#/runs/{}", first.run);
+    let link = match has_run {
+        true => format!("{console}/#/runs/{}", first.run),
+        false => {
+            let [namespace, name] = [&first.job.namespace, &first.job.name]
+                .map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC));
+            format!("{console}/#/jobs/{namespace}/{name}")
+        }
+    };
     let mut lines = vec![format!("Quorate: {}", subject(message))];
-    let about = format!("{}, due {}", first.run, local_due(state, first));
+    let about = match has_run {
+        true => format!("{}, due {}", first.run, local_due(state, first)),
+        false => format!("not begun, due {}", local_due(state, first)),
+    };
     if message.alerts.len() as u64 + message.unlisted == 1 {
         lines.push(format!("Run {about}"));
     } else {
@@ -89,7 +106,7 @@ pub(super) fn notification(
     } else {
         // The link comes before what a chat's limit might cut off.
         lines.push(link.clone());
-        lines.extend(record.into_iter().flat_map(details));
+        lines.extend(details.into_iter().flatten());
         lines.extend(about_the_job(state, first));
     }
     Some(wire::Notification {
@@ -112,6 +129,19 @@ fn about_the_job(state: &State, alert: &Alert) -> Vec<String> {
         .then(|| explain::no_worker(state, job.spec()))
         .flatten();
     let cause = cause.map(|cause| one_line(&format!("No worker can run it: {cause}")));
+    let cause = cause.or_else(|| {
+        let (at, now) = (alert.due, state.now());
+        let is_for_parents =
+            alert.run.number == 0 || alert.verdict == Some(Verdict::Skipped(Reason::Parent));
+        let question = explain::Question {
+            state,
+            job,
+            at,
+            now,
+            quorum: true,
+        };
+        is_for_parents.then(|| one_line(&explain::explain(question).answer))
+    });
     let description = job.spec().description.as_deref().map(one_line);
     cause.into_iter().chain(description).collect()
 }
@@ -190,7 +220,7 @@ fn list(state: &State, message: &AlertMessage) -> Vec<String> {
     lines
 }
 
-fn details(run: &Run) -> Vec<String> {
+fn details(run: &Run, shards: &[wire::Shard]) -> Vec<String> {
     let timer = run.timer().map(|timer| format!("Timer {}", timer.key()));
     let skipped_range = run
         .skipped_range
@@ -199,19 +229,17 @@ fn details(run: &Run) -> Vec<String> {
         .filter(|count| *count > 1);
     let skipped_range =
         skipped_range.map(|count| format!("{count} due times in a row were skipped"));
-    let unsuccessful = |(_, shard): &(usize, &Shard)| shard.verdict() != Some(Verdict::Succeeded);
-    let unsuccessful = Vec::from_iter(run.shards.iter().enumerate().filter(unsuccessful));
-    let share = (run.shards.len() > 1 && !unsuccessful.is_empty()).then(|| {
-        format!(
-            "{} of {} shards have not succeeded",
-            unsuccessful.len(),
-            run.shards.len()
-        )
-    });
-    let shards = unsuccessful
+    let wire::ShardCounts {
+        total, succeeded, ..
+    } = view::shard_counts(run);
+    let share = (total > 1 && succeeded < total)
+        .then(|| format!("{} of {total} shards have not succeeded", total - succeeded));
+    let error = run.fan_out.as_ref().and_then(|each| each.error.as_deref());
+    let unsuccessful = shards
         .iter()
-        .take(SHARDS_NAMED)
-        .map(|(index, shard)| shard_line(*index, shard));
+        .filter(|each| each.state != RunState::Succeeded);
+    let shards =
+        (error.map(one_line).into_iter()).chain(unsuccessful.take(SHARDS_NAMED).map(shard_line));
     timer
         .into_iter()
         .chain(skipped_range)
@@ -220,26 +248,24 @@ fn details(run: &Run) -> Vec<String> {
         .collect()
 }
 
-fn shard_line(index: usize, shard: &Shard) -> String {
-    let mut line = format!("Shard {index}");
+fn shard_line(shard: &wire::Shard) -> String {
+    let mut line = format!("Shard {}", shard.index);
     if let Some(param) = &shard.param {
         line += &format!(" ({})", one_line(param));
     }
-    line += &format!(": {}", variant_name(shard.state()));
+    line += &format!(": {}", variant_name(shard.state));
     let Some(attempt) = shard.attempts.last() else {
         return line;
     };
-    line += &format!(", attempt {} on {}", shard.attempts.len(), attempt.worker);
-    let Some(outcome) = &attempt.outcome else {
-        return line;
-    };
-    match outcome.code {
-        Some(Code::Exit(code)) => line += &format!(", exit {code}"),
-        Some(Code::Signal(signal)) => line += &format!(", signal {signal}"),
-        Some(Code::Http(status)) => line += &format!(", status {status}"),
-        None => {}
+    line += &format!(", attempt {} on {}", attempt.number, attempt.worker);
+    match (attempt.exit_code, attempt.signal, attempt.http_status) {
+        (Some(code), ..) => line += &format!(", exit {code}"),
+        (_, Some(signal), _) => line += &format!(", signal {signal}"),
+        (.., Some(status)) => line += &format!(", status {status}"),
+        _ => {}
     }
-    if let Some(last) = outcome.tail.lines().rfind(|text| !text.trim().is_empty()) {
+    let lines = attempt.output.iter().flat_map(|output| output.lines());
+    if let Some(last) = lines.rev().find(|text| !text.trim().is_empty()) {
         line += &format!(": {}", one_line(last));
     }
     line

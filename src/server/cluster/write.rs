@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use quorate_engine::{
     AlertMessage, Answer, Applied, Apply, Condition, Declare, DeclareResult, DeliveryReport,
-    JobRequest, Request, Target, TimerView,
+    JobRequest, Request, RoundRequest, Target, TimerView,
 };
 use quorate_model::{Destination, JobId, Key, Name, Run, RunId, SignIn, Time, Timer, Token};
 
@@ -124,6 +124,10 @@ pub(crate) fn undelete(job: Key, id: Option<JobId>, handlers_only: bool) -> Writ
     })
 }
 
+pub(crate) fn delete_pool(pool: Name) -> Write<()> {
+    expecting_done(Request::DeletePool(pool))
+}
+
 pub(crate) fn delete_calendar(calendar: Key) -> Write<()> {
     expecting_done(Request::DeleteCalendar(calendar))
 }
@@ -144,6 +148,16 @@ pub(crate) fn trigger(job: Key, payload: Option<Name>, idempotency_key: Name) ->
             idempotency_key,
         },
     ))
+}
+
+/// Gives the run of the round's first job.
+pub(crate) fn trigger_round(request: RoundRequest) -> Write<WrittenRun> {
+    expecting_run(Request::Rounds(request))
+}
+
+/// Backfills or re-runs, and gives how many steps will run.
+pub(crate) fn act_on_rounds(request: RoundRequest) -> Write<u64> {
+    expecting_count(Request::Rounds(request))
 }
 
 pub(crate) fn release_holds(job: Key, shard: Option<u32>) -> Write<u64> {

@@ -35,8 +35,27 @@ pub struct Run {
     /// Set for a run with `placement = "every"`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workers: Option<Attendance>,
-    /// Empty for a skipped stretch.
+    /// Set for a run with `shards_from`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard_counts: Option<ShardCounts>,
+    /// Why the parent's result gave it no shards.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// Empty for a skipped stretch. Of more than 1,000, it has those that did not succeed, and then the first.
     pub shards: Vec<Shard>,
+}
+
+/// How many of a run's shards are in each state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct ShardCounts {
+    pub total: u32,
+    pub pending: u32,
+    pub running: u32,
+    pub succeeded: u32,
+    pub failed: u32,
+    pub lost: u32,
+    pub cancelled: u32,
+    pub skipped: u32,
 }
 
 /// How a run stands that was meant for every worker.

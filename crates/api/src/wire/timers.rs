@@ -9,7 +9,13 @@ use super::common::Stamp;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Timer {
     pub key: String,
+    /// For one that recurs, the next due time, or that of the run which is under way.
     pub at: Stamp,
+    /// Set if it recurs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cron: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<String>,
     pub payload: Option<String>,
     pub expires: Option<Stamp>,
     pub version: Option<u64>,

@@ -31,7 +31,7 @@ pub struct Why {
     pub by: Option<String>,
     /// The id of the run that stood in its way, or of the parent's.
     pub blocked_by: Option<String>,
-    /// The parents that had not succeeded.
+    /// The parents that it waits for, or for which it was skipped.
     pub parents: Vec<String>,
     /// The nearest due times, where `at` is not one.
     pub previous_at: Option<Stamp>,
@@ -63,6 +63,7 @@ pub enum WhyCode {
     /// A lost attempt may still have been running.
     Held,
     NoWorker,
+    /// Its parents did not end as `when` asks.
     ParentFailed,
     ParentPending,
     NoQuorum,

@@ -2,7 +2,9 @@
 //!
 //! What has been told to whom is kept as bits, one for each entry of the job's `notify`.
 
-use quorate_model::{Alert, Cause, Notify, Occasion, Run, RunId, Span, Time, Verdict};
+use quorate_model::{
+    Alert, Cause, Notify, Occasion, Reason, Run, RunId, Span, Time, Verdict, When,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::context::ApplyContext;
@@ -25,6 +27,10 @@ impl AlertState {
         verdict: Verdict,
         context: &mut ApplyContext,
     ) {
+        // A clean-up that was not needed is no trouble.
+        if verdict == Verdict::Skipped(Reason::Parent) && definition.spec().when == When::Failed {
+            return;
+        }
         for (bit, notify) in with_bits(&definition.spec().notify) {
             let mut occasion = Occasion::of(verdict);
             if verdict == Verdict::Succeeded {
@@ -68,6 +74,22 @@ impl AlertState {
         }
     }
 
+    /// Applies the `finish_within` at that place of `notify` to a round that has no run yet. The
+    /// alert names run 0, which no job has.
+    pub(crate) fn round_is_late(
+        &mut self,
+        definition: &Definition,
+        due: Time,
+        place: usize,
+        context: &mut ApplyContext,
+    ) {
+        if let Some((bit, notify)) = with_bits(&definition.spec().notify).nth(place) {
+            self.told_of_trouble |= bit;
+            let run = Run::bare(0, due, context.now);
+            raise(definition, notify, &run, Occasion::Late, context);
+        }
+    }
+
     /// Moves each entry's bits to its place in the edited list, so that an edit repeats no alert.
     pub(crate) fn notify_edited(
         &mut self,
@@ -99,10 +121,12 @@ fn with_bits(entries: &[Notify]) -> impl Iterator<Item = (u8, &Notify)> {
 /// Whoever asks for a past time knows that it is late, and timers have `expires` instead.
 fn late_at(run: &Run, within: Span) -> Option<Time> {
     let time = run.due + within;
-    let is_rerun = run.shards.iter().any(|shard| shard.rerun_after.is_some());
+    let is_rerun =
+        run.has_ended_before || run.shards.iter().any(|shard| shard.rerun_after.is_some());
     match run.cause {
         Cause::Timer(_) | Cause::Backfill { .. } => None,
         _ if is_rerun && run.opens > time => None,
+        _ if run.step.as_ref().is_some_and(|step| step.requested) && run.opens > time => None,
         _ => Some(time),
     }
 }

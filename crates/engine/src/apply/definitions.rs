@@ -41,12 +41,20 @@ impl State {
         };
 
         let calendars: BTreeSet<&Key> = apply.calendars.iter().map(|(key, _)| key).collect();
+        let pools: BTreeSet<&Name> = apply.pools.iter().map(|(name, _)| name).collect();
         let mut applied = Applied::default();
         for (index, put) in apply.jobs.iter().enumerate() {
             // A file's past `at` is a mistake only if the job stands alone and is not an export's.
             let may_be_past = apply.set.is_some() && (apply.jobs.len() > 1 || put.paused.is_some());
             let earliest = if may_be_past { Time::MIN } else { now };
             applied.jobs.push(self.put_result(index, put, earliest)?);
+            if let Some(pool) = &put.spec.pool
+                && !pools.contains(pool)
+                && !self.pools.contains_key(pool)
+            {
+                let message = format!("there is no pool named \"{pool}\"");
+                return Err(Refusal::invalid(index, "pool", message));
+            }
             if let Some(calendar) = put
                 .spec
                 .timing
@@ -77,6 +85,7 @@ impl State {
                     }),
             );
         applied.namespaces = self.namespace_results(&apply.namespaces)?;
+        applied.pools = self.pool_results(&apply.pools)?;
         let pruned = proposed
             .pruned
             .into_iter()
@@ -148,7 +157,7 @@ impl State {
         Ok(results)
     }
 
-    /// Refuses to bring back a job whose calendar or parents have gone, or that would close a cycle.
+    /// Refuses to bring back a job whose calendar, pool or parents have gone, or that would close a cycle.
     pub(crate) fn check_references(&self, spec: &Arc<Spec>) -> Result<(), Refusal> {
         let put = Put {
             spec: spec.clone(),
@@ -207,6 +216,10 @@ impl State {
                 true => self.namespaces.remove(&name),
                 false => self.namespaces.insert(name, settings),
             };
+        }
+        for ((name, pool), result) in apply.pools.into_iter().zip(&applied.pools) {
+            self.audit_put(by, *result, Target::Pool(name.clone()));
+            self.pools.insert(name, pool);
         }
         let mut edited = BTreeMap::<Name, BTreeSet<Name>>::new();
         for ((key, calendar), result) in apply.calendars.into_iter().zip(&applied.calendars) {
@@ -439,6 +452,7 @@ mod tests {
             method: "POST".into(),
             headers: BTreeMap::new(),
             body: Some("b".repeat(bytes)),
+            result: false,
         });
         Put {
             spec: Spec::new(Key::new("default", name), "UTC".into(), action).into(),

@@ -31,6 +31,13 @@ impl State {
                 "only an admin token can change the settings of namespace \"{name}\""
             )));
         }
+        if let Some((name, _)) =
+            (apply.pools.iter()).find(|(name, pool)| self.pools.get(name) != Some(pool))
+        {
+            return Err(Refusal::Forbidden(format!(
+                "only an admin token can create or change pool \"{name}\""
+            )));
+        }
         // A calendar decides when jobs of any kind run.
         for (key, calendar) in &apply.calendars {
             if self.calendar(key) != Some(calendar) {

@@ -9,8 +9,6 @@ mod recovery;
 mod requests;
 mod workers;
 
-use quorate_model::JobId;
-
 use crate::command::reply::Reply;
 use crate::command::{Command, CommandKind, Decision};
 use crate::effects::Effect;
@@ -41,7 +39,7 @@ impl State {
             CommandKind::Update(update) => Reply::Worker(self.update(update)),
             CommandKind::Request { by, request } => Reply::Request(self.request(&by, request)),
         };
-        self.fire_children();
+        self.advance_rounds();
 
         (reply, self.record_effects())
     }
@@ -67,26 +65,18 @@ impl State {
                 } => self.worker_silent(worker, contacts, silence),
                 Decision::Forget(worker) => self.forget_worker_if_gone(worker),
                 Decision::Upkeep => self.upkeep_step(),
+                Decision::Pair {
+                    job,
+                    revision,
+                    first,
+                    ref pairings,
+                } => self.pair(job, revision, first, pairings),
                 ref first => {
                     let Some(id) = first.job() else { continue };
                     self.change_job(id, |job, context| {
                         for decision in group {
                             job.apply_decision(decision, context);
                         }
-                    });
-                }
-            }
-        }
-    }
-
-    /// This is a queue and not recursion, so that a long chain of jobs cannot overflow the stack.
-    fn fire_children(&mut self) {
-        while !self.context.successes.is_empty() {
-            for (parent, due) in std::mem::take(&mut self.context.successes) {
-                let children: Vec<JobId> = self.children_of(&parent).collect();
-                for child in children {
-                    self.change_job(child, |job, context| {
-                        job.parent_succeeded(&parent.name, due, context)
                     });
                 }
             }

@@ -38,6 +38,9 @@ impl State {
         for id in self.job_ids() {
             self.change_job(id, |job, context| job.restore(floor, context));
         }
+        // The old cluster may have gone on to run the children.
+        self.context.notices.clear();
+        self.context.reviews.clear();
         self.record_audit(&RESTORE.into(), "restored", Target::Cluster, None);
         self.record_effects();
         // No alert is kept. The old cluster sent them, or their runs may well have succeeded there.

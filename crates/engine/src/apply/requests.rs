@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use quorate_model::{ADMIN, Key, Manual, Name, RunId, Timer, limits};
+use quorate_model::{ADMIN, Key, Manual, Name, RunId, Span, Time, Timer, limits};
 
 use crate::answers::Remembered;
 use crate::audit::Target;
@@ -76,6 +76,11 @@ impl State {
                 false => Answer::GivenUp,
             }),
             Request::ListSecrets(names) => Ok(self.list_secrets(by, names)),
+            Request::Rounds(request) => match self.act_on_rounds(request, by)? {
+                (_, Some(run)) => self.run_answer(run),
+                (count, None) => Ok(Answer::Count(count)),
+            },
+            Request::DeletePool(name) => self.delete_pool(name, by).map(done),
             Request::Undelete {
                 job,
                 id,
@@ -187,7 +192,9 @@ impl State {
                     payload,
                     idempotency_key,
                 };
-                let run = self.change_named(key, |job, context| job.trigger(manual, context))??;
+                let due = self.due_time_by_hand(key);
+                let run =
+                    self.change_named(key, |job, context| job.trigger(manual, due, context))??;
                 self.run_answer(run).map_err(|_| {
                     Refusal::Conflict(format!(
                         "that key made run {run}, which history no longer holds"
@@ -248,6 +255,18 @@ impl State {
                 Ok(Answer::Replayed { count, resume })
             }
         }
+    }
+
+    /// A child's idempotency key is made from its due time, so no two triggers may give it the same.
+    fn due_time_by_hand(&mut self, job: &Key) -> Time {
+        let (now, last) = (self.now(), self.context.last_triggered);
+        if self.children_of(job).next().is_none() {
+            return now;
+        }
+        // One that is further ahead is from before clocks were put back.
+        let is_taken = now <= last && last - now < Span::seconds(1);
+        self.context.last_triggered = if is_taken { last + Span(1) } else { now };
+        self.context.last_triggered
     }
 
     fn check_timer_count(&self, timers: &[Timer]) -> Result<(), Refusal> {

@@ -150,9 +150,12 @@ impl State {
         while let Some(id) = reports.peek().map(|(ticket, _)| ticket.run.job) {
             let mut group =
                 std::iter::from_fn(|| reports.next_if(|(ticket, _)| ticket.run.job == id));
+            let feeds = (!self.children.is_empty())
+                .then(|| self.fed_by(self.job(id)?))
+                .flatten();
             let report = |job: &mut Job, context: &mut ApplyContext| {
                 for (ticket, outcome) in group.by_ref() {
-                    job.report(ticket, worker, outcome, context);
+                    job.report(ticket, worker, outcome, feeds.as_ref(), context);
                 }
             };
             self.change_job(id, report);
@@ -166,7 +169,11 @@ impl State {
         claims.dedup();
         let (mut grants, mut budget) = (Vec::with_capacity(claims.len()), limits::GRANT_BYTES);
         for group in claims.chunk_by(|a, b| a.run.job == b.run.job) {
-            self.change_job(group[0].run.job, |job, context| {
+            let id = group[0].run.job;
+            let has_quotas = !self.pools.is_empty() || !self.namespaces.is_empty();
+            let job = has_quotas.then(|| self.job(id)).flatten();
+            let mut room = job.map_or(u32::MAX, |job| self.room_for(job.spec()));
+            self.change_job(id, |job, context| {
                 // A shard that is marked ready may have run out of grace since the job last settled.
                 if job
                     .deadline()
@@ -175,7 +182,7 @@ impl State {
                     job.settle(context);
                 }
                 for ticket in group {
-                    grants.extend(job.claim(*ticket, worker, &mut budget, context));
+                    grants.extend(job.claim(*ticket, worker, &mut budget, &mut room, context));
                 }
             });
         }

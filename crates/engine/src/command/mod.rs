@@ -13,6 +13,8 @@ use smallvec::SmallVec;
 
 use crate::cursor::CursorPosition;
 use crate::format::extensible;
+use crate::rounds::Pairing;
+use crate::timers::recurring::NextTime;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Command {
@@ -80,16 +82,30 @@ pub enum Decision {
     Forget(WorkerId),
     /// Takes one bounded step of expiring what is old, or of making room in the archive.
     Upkeep,
+    /// Says which rounds the first notices in a child's inbox are about. `first` is the first one's place.
+    Pair {
+        job: JobId,
+        revision: u64,
+        first: u64,
+        pairings: Vec<Pairing>,
+    },
+    /// Gives recurring timers that have fired their next due times.
+    Recur { job: JobId, times: Vec<NextTime> },
 }
 
 impl Decision {
+    /// The one job that it changes, if it needs nothing else of the state.
     pub(crate) fn job(&self) -> Option<JobId> {
         match self {
-            Decision::Fire { job, .. } | Decision::Advance { job, .. } | Decision::Wake(job) => {
-                Some(*job)
-            }
+            Decision::Fire { job, .. }
+            | Decision::Advance { job, .. }
+            | Decision::Recur { job, .. }
+            | Decision::Wake(job) => Some(*job),
             Decision::Assign { ticket, .. } => Some(ticket.run.job),
-            Decision::Silent { .. } | Decision::Forget(_) | Decision::Upkeep => None,
+            Decision::Silent { .. }
+            | Decision::Forget(_)
+            | Decision::Upkeep
+            | Decision::Pair { .. } => None,
         }
     }
 }

@@ -57,6 +57,7 @@ pub struct Applied {
     pub jobs: Vec<PutResult>,
     pub calendars: Vec<PutResult>,
     pub namespaces: Vec<PutResult>,
+    pub pools: Vec<PutResult>,
     /// Each with the count of its pending timers.
     pub pruned: Vec<(Key, u64)>,
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use quorate_model::{
-    Calendar, Destination, JobId, Key, Name, Namespace, RunId, SignIn, Spec, Time, Timer, Token,
+    Calendar, Destination, JobId, Key, Name, Namespace, Pool, RunId, SignIn, Spec, Time, Timer,
+    Token,
 };
 use quorate_protocol::Caller;
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::alerts::{DeliveryReport, SecretNames};
 use crate::audit::Target;
 use crate::format::extensible;
+use crate::rounds::{RoundAct, RoundRequest};
 
 const BULK_TIMERS: usize = 500;
 const BULK_JOBS: usize = 200;
@@ -88,9 +90,13 @@ pub enum Request {
     },
     /// The node that asks says which secrets it has.
     ListSecrets(SecretNames),
+    /// Answers `Run` for a trigger, with the first run that it made, and otherwise `Count`.
+    Rounds(RoundRequest),
+    /// Refused while a job uses it.
+    DeletePool(Name),
 }
 
-/// Creates and changes jobs, calendars and namespaces' settings, all or none.
+/// Creates and changes jobs, calendars, pools and namespaces' settings, all or none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Apply {
     pub jobs: Vec<Put>,
@@ -100,6 +106,8 @@ pub struct Apply {
     pub set: Option<Name>,
     /// Deletes the set's other jobs, in these namespaces.
     pub prune: Vec<Name>,
+    #[serde(default)]
+    pub pools: Vec<(Name, Pool)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -178,7 +186,7 @@ impl Request {
     /// an early claim.
     pub fn affects_next_firing(&self) -> bool {
         match self {
-            Request::Apply(_) | Request::Cancel(_) => true,
+            Request::Apply(_) | Request::Cancel(_) | Request::Rounds(_) => true,
             Request::Once { request, .. } => request.affects_next_firing(),
             Request::Job { request, .. } => {
                 matches!(
@@ -201,6 +209,15 @@ impl Request {
                 apply.jobs.len() >= BULK_JOBS || apply.prune.len() + apply.calendars.len() > 0
             }
             Request::Declare(declare) => declare.jobs.len() >= BULK_JOBS,
+            Request::Rounds(request) => {
+                request
+                    .jobs
+                    .iter()
+                    .map(|job| job.rounds.len())
+                    .sum::<usize>()
+                    >= BULK_JOBS
+            }
+            Request::DeletePool(_) => true,
             Request::Job { request, .. } => {
                 matches!(
                     request,
@@ -217,7 +234,11 @@ impl Request {
             Request::Apply(apply) | Request::ApplyHandlers(apply) => {
                 apply.jobs.len() + apply.calendars.len() > 0
             }
-            Request::Declare(_) => true,
+            Request::Declare(_)
+            | Request::Rounds(RoundRequest {
+                act: RoundAct::Backfill { .. },
+                ..
+            }) => true,
             Request::Once { request, .. } => request.needs_disk_space(),
             Request::Job { request, .. } => {
                 matches!(

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use quorate_model::{
-    Calendar, Destination, Fence, JobId, Key, Name, Namespace, Run, Time, WorkerId,
+    Calendar, Destination, Fence, JobId, Key, Name, Namespace, Pool, Run, Time, WorkerId,
 };
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,7 @@ use crate::deleted::DeletedJobs;
 use crate::events::{Event, EventLog};
 use crate::format::extensible;
 use crate::jobs::job::Job;
+use crate::rounds::Notice;
 use crate::state::State;
 use crate::tokens::{IssuedToken, SignOuts};
 use crate::totals::Totals;
@@ -42,6 +43,8 @@ enum Part<'a> {
     SignOuts([u8; 32], Cow<'a, SignOuts>),
     Declaration(Cow<'a, Key>, Cow<'a, Declaration>),
     Alerts(Arc<Destination>, Arc<AlertQueue>),
+    Pool(Name, #[serde(with = "extensible")] Pool),
+    Notice(Cow<'a, Notice>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -60,6 +63,7 @@ struct Header {
     upkeep: Upkeep,
     answers: Answers,
     node_secrets: NodeSecrets,
+    last_triggered: Time,
 }
 
 impl State {
@@ -82,6 +86,7 @@ impl State {
             upkeep: self.upkeep.clone(),
             answers: self.answers.clone(),
             node_secrets: self.node_secrets.clone(),
+            last_triggered: self.context.last_triggered,
         };
         let calendars = (self.calendars.iter())
             .map(|(key, days)| Part::Calendar(Borrowed(key), Borrowed(days)));
@@ -103,6 +108,8 @@ impl State {
             .chain(sign_outs)
             .chain(declarations)
             .chain(alerts)
+            .chain((self.pools()).map(|(name, pool)| Part::Pool(name.clone(), pool.clone())))
+            .chain(self.context.notices.iter().map(Borrowed).map(Part::Notice))
             .chain(self.jobs.values().flat_map(parts_of))
             .chain([Part::End])
             .map(Record)
@@ -145,6 +152,7 @@ impl SnapshotLoader {
                 state.totals = header.totals;
                 (state.upkeep, state.answers) = (header.upkeep, header.answers);
                 state.node_secrets = header.node_secrets;
+                state.context.last_triggered = header.last_triggered;
             }
             (Part::Calendar(key, days), _) => {
                 state
@@ -169,6 +177,8 @@ impl SnapshotLoader {
             }
             (Part::LiveRun(run), Some(job)) => job.live.insert(run.into_owned()),
             (Part::Namespace(name, settings), _) => drop(state.namespaces.insert(name, settings)),
+            (Part::Pool(name, pool), _) => drop(state.pools.insert(name, pool)),
+            (Part::Notice(notice), _) => state.context.notices.push_back(notice.into_owned()),
             (_, None) => {}
         }
         None

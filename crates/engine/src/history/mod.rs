@@ -8,11 +8,13 @@
 //! | `blocks`, `packing` | Successes, some dozens to a row |
 //! | `singles` | Every other run, one to a row |
 //! | `output` | The ends of attempts' output |
+//! | `details` | Results, and the shards of a fan-out |
 //! | `changes`, `triggers` | Who did what, and idempotency keys |
 //! | `retention` | What goes when it is old, and what goes first when room is short |
 
 pub(crate) mod blocks;
 pub(crate) mod changes;
+pub(crate) mod details;
 mod output;
 mod packing;
 mod retention;
@@ -24,6 +26,7 @@ use std::sync::Arc;
 
 use blocks::Blocks;
 use changes::ChangeLog;
+use details::Details;
 use output::Output;
 use quorate_model::{Cause, Run, SkippedRange, Time};
 use retention::{Eviction, age_of};
@@ -46,6 +49,7 @@ pub struct History {
     blocks: Blocks,
     singles: Vec<SingleRuns>,
     pub(crate) output: Output,
+    pub(crate) details: Details,
     pub(crate) trigger_keys: TriggerKeys,
     pub(crate) changes: ChangeLog,
     /// The number of the newest finished run, which is kept however old it is.
@@ -68,6 +72,7 @@ impl History {
             blocks: Blocks::new(owner),
             singles: Vec::new(),
             output: Output::new(owner),
+            details: Details::new(owner),
             trigger_keys: TriggerKeys::new(owner),
             changes: ChangeLog::new(owner, changes),
             newest: 0,

@@ -2,8 +2,8 @@
 //!
 //! Runs, output and changes expire once they are older than their namespace's `keep`. All jobs also
 //! share one budget of bytes. Past it, the job that holds the most gives up its output, then its
-//! oldest successes, then its skips and cancels, and last its failures. So a busy job cannot push
-//! out a quiet one.
+//! oldest successes, then its skips and cancels, and last its failures. Its results and the shards of
+//! its fan-outs go whenever they take more room than its runs. So a busy job cannot push out a quiet one.
 //!
 //! Neither touches what a promise rests on: idempotency keys, and the timers that a replay takes.
 
@@ -62,7 +62,8 @@ impl History {
             .singles
             .iter()
             .filter(|runs| !runs.series().is_replayable());
-        self.output.bytes() + self.blocks.bytes() + singles.map(SingleRuns::bytes).sum::<u64>()
+        let runs = self.blocks.bytes() + singles.map(SingleRuns::bytes).sum::<u64>();
+        self.output.bytes() + self.details.bytes() + runs
     }
 
     /// Its bytes on a logarithmic scale, with eight steps to a doubling, so that the index of jobs
@@ -72,8 +73,9 @@ impl History {
         Some(magnitude * 8 + (bytes >> magnitude.saturating_sub(3)) as u32 % 8)
     }
 
-    /// Gives up about a sixteenth of what it holds, or as much as `budget` rows allow.
-    pub(crate) fn trim(&mut self, store: &mut Store, budget: &mut usize) {
+    /// Gives up about a sixteenth of what it holds, or as much as `budget` rows allow. The runs from
+    /// `first_live` on may still need their details.
+    pub(crate) fn trim(&mut self, store: &mut Store, first_live: u64, budget: &mut usize) {
         let (share, spare_output) = (
             self.bytes().div_ceil(16),
             self.output.bytes().saturating_sub(LAST_OUTPUT_BYTES),
@@ -82,6 +84,9 @@ impl History {
         if spare_output > 0 {
             eviction.bytes_left = share.min(spare_output);
         } else {
+            if self.details.bytes() > self.bytes() / 2 {
+                (self.details).evict(store, (Time::MAX, first_live), &mut eviction);
+            }
             self.blocks.trim(store, &mut eviction);
             for series in TRIMMED_IN_ORDER {
                 for runs in self
@@ -98,9 +103,16 @@ impl History {
     }
 
     /// Removes what is older than `keep`. All of that has gone if some of the budget is left.
-    pub(crate) fn expire(&mut self, store: &mut Store, now: Time, keep: Span, budget: &mut usize) {
+    pub(crate) fn expire(
+        &mut self,
+        store: &mut Store,
+        first_live: u64,
+        (now, keep): (Time, Span),
+        budget: &mut usize,
+    ) {
         let mut eviction = Eviction::at_most(*budget, u64::MAX);
         self.output.evict(store, now - keep, &mut eviction);
+        (self.details).evict(store, (now - keep, first_live), &mut eviction);
         (self.blocks).expire(store, (now - keep, self.newest), &mut eviction);
         for runs in &mut self.singles {
             let keep = match runs.series().is_replayable() {

@@ -3,7 +3,7 @@
 //! An attempt is recorded twice, on its shard and as a claim of its worker. Everything here keeps
 //! the two in step, and the invariants check that they are.
 
-use quorate_model::{Attempt, Outcome, Phase, Reason, Run, Ticket, Time, Verdict, WorkerId};
+use quorate_model::{Attempt, Name, Outcome, Phase, Reason, Run, Ticket, Time, Verdict, WorkerId};
 use quorate_protocol::Grant;
 
 use super::job::Job;
@@ -17,20 +17,26 @@ use crate::runs::shard::{awaits_first_attempt, lane_of};
 use crate::workers::{Claim, Worker};
 
 impl Job {
-    /// Starts an attempt, if this worker may start it now. `budget` is the bytes left in the answer.
+    /// Starts an attempt, if this worker may start it now. `budget` is the bytes left in the answer,
+    /// and `room` the attempts left in the job's pool and namespace.
     pub(crate) fn claim(
         &mut self,
         ticket: Ticket,
         worker: WorkerId,
         budget: &mut usize,
+        room: &mut u32,
         context: &mut ApplyContext,
     ) -> Option<Grant> {
         let claim = match context.workers.get(worker)?.claims.get(&ticket) {
             Some(&claim) => self
                 .confirm_claim(ticket, worker, context)
                 .then_some(claim)?,
-            None if *budget == 0 => return None,
-            None => self.start_attempt(ticket, worker, context)?,
+            None if *budget == 0 || *room == 0 => return None,
+            None => {
+                let claim = self.start_attempt(ticket, worker, context)?;
+                *room -= 1;
+                claim
+            }
         };
         let run = self.live.get(ticket.run.number)?;
         let grant = grant(self.spec(), run, ticket, claim, context.now)?;
@@ -64,7 +70,7 @@ impl Job {
         worker: &Worker,
         now: Time,
     ) -> Option<Time> {
-        let (spec, shard) = (self.spec(), run.shards.get(ticket.shard as usize)?);
+        let (spec, shard) = (self.spec(), run.shard(ticket.shard)?);
         let Phase::Waiting {
             worker: assigned,
             from,
@@ -73,8 +79,8 @@ impl Job {
         else {
             return None;
         };
-        // A timer's first claim is also its assignment, which saves each of millions a commit.
-        let open_to_any = run.timer().is_some() && shard.pinned.is_none();
+        // A timer's or a fan-out's claim is also its assignment, which saves each of millions a commit.
+        let open_to_any = run.is_bulk() && shard.pinned.is_none();
         let allowed = assigned.map_or(open_to_any, |assigned| assigned == worker.id)
             && from <= now + self.claim_lead(run, ticket.attempt)
             && shard.attempts.len() + 1 == ticket.attempt as usize
@@ -94,7 +100,7 @@ impl Job {
         let started = self.claimable_from(run, ticket, worker, now)?;
         let worker = worker.name.clone();
 
-        if awaits_first_attempt(&run.shards[ticket.shard as usize])
+        if awaits_first_attempt(run.shard(ticket.shard)?)
             && let Some((cause, expected)) = self.expected_start(run)
         {
             let late = now - expected;
@@ -139,20 +145,19 @@ impl Job {
         ticket: Ticket,
         worker: WorkerId,
         mut outcome: Outcome,
+        feeds: Option<&Name>,
         context: &mut ApplyContext,
     ) {
-        if context.workers.drop_claim(worker, ticket)
-            && let Some(shard) = self.live.running_shard(ticket)
-        {
+        if context.workers.drop_claim(worker, ticket) && self.live.running_shard(ticket).is_some() {
+            self.take_result(ticket, &mut outcome, feeds, context);
             (self.history.output).take_from(&mut context.store, ticket, &mut outcome, context.now);
-            return finish_attempt(
-                shard,
-                outcome.verdict,
-                Some(outcome),
-                &self.definition,
-                context.now,
-            );
+            if let Some(shard) = self.live.running_shard(ticket) {
+                let verdict = outcome.verdict;
+                finish_attempt(shard, verdict, Some(outcome), &self.definition, context.now);
+            }
+            return;
         }
+        outcome.result = None;
         self.holds.remove(ticket, worker);
         if let Some(worker) = context.workers.get(worker) {
             self.record_late_result(ticket, &worker.name.clone(), outcome, context);
@@ -167,23 +172,30 @@ impl Job {
         mut outcome: Outcome,
         context: &mut ApplyContext,
     ) {
-        let (shard, attempt) = (
-            ticket.shard as usize,
-            (ticket.attempt as usize).wrapping_sub(1),
-        );
+        let (number, attempt) = (ticket.run.number, (ticket.attempt as usize).wrapping_sub(1));
         let awaits_result = |attempt: &Attempt| {
             *attempt.worker == *worker
                 && attempt.outcome.is_none()
                 && matches!(attempt.verdict, Some((Verdict::Lost(_), _)))
         };
         let store = &mut context.store;
-        let run = self.runs(store).get(ticket.run.number);
-        let recorded = (run.as_ref()).and_then(|run| run.shards.get(shard)?.attempts.get(attempt));
-        if recorded.is_some_and(awaits_result) {
-            (self.history.output).take_from(store, ticket, &mut outcome, context.now);
-            self.amend_run(store, ticket.run.number, |run| {
-                run.shards[shard].attempts[attempt].outcome = Some(outcome);
-            });
+        let runs = self.runs(store);
+        let shard = (runs.get(number)).and_then(|run| runs.shard(&run, ticket.shard));
+        if !shard.is_some_and(|shard| shard.attempts.get(attempt).is_some_and(awaits_result)) {
+            return;
+        }
+        (self.history.output).take_from(store, ticket, &mut outcome, context.now);
+        match (self.history.details).take_shard(store, number, ticket.shard) {
+            Some(mut shard) => {
+                shard.attempts[attempt].outcome = Some(outcome);
+                let place = (number, ticket.shard);
+                (self.history.details).put_shard(store, place, &shard, context.now);
+            }
+            None => self.amend_run(store, number, |run| {
+                if let Some(shard) = run.shard_mut(ticket.shard) {
+                    shard.attempts[attempt].outcome = Some(outcome);
+                }
+            }),
         }
     }
 
@@ -202,14 +214,14 @@ impl Job {
         if self.holds.set_end(ticket, worker, Some(until)) {
             return;
         }
-        let is_timers = (self.live.get(ticket.run.number)).is_some_and(|run| run.timer().is_some());
+        let is_bulk = self.live.get(ticket.run.number).is_some_and(Run::is_bulk);
         let Some(shard) = self.live.running_shard(ticket) else {
             return;
         };
         self.holds.add(HeldAttempt {
             ticket,
             worker,
-            lane: (!is_timers).then(|| lane_of(ticket.shard as usize, shard)),
+            lane: (!is_bulk).then(|| lane_of(ticket.shard as usize, shard)),
             since: shard.attempts.last().map_or(now, |attempt| attempt.started),
             until: Some(until),
         });

@@ -1,13 +1,14 @@
 //! How due times become runs, or are recorded as skipped, as the cursor moves past them.
 
 use quorate_model::{
-    Cause, Name, Phase, Reason, Run, Shard, SkippedRange, Span, Ticket, Time, Verdict, WorkerId,
+    Cause, Phase, Reason, Run, Shard, SkippedRange, Span, Ticket, Time, Verdict, WorkerId,
 };
 
 use super::job::Job;
 use crate::command::Decision;
 use crate::context::ApplyContext;
 use crate::cursor::CursorPosition;
+use crate::rounds::Notice;
 use crate::runs::shard::{finish_waiting, is_automatic, is_fresh, is_untouched, waiting};
 use crate::store::Store;
 
@@ -44,10 +45,14 @@ impl Job {
                 }
             }
             Decision::Assign { ticket, worker } => self.assign(*ticket, *worker),
+            Decision::Recur { times, .. } => {
+                (self.timers).set_next_times(&mut context.store, times, context.now)
+            }
             // Settling, which follows every change, is all that a wake asks for.
             Decision::Wake(_)
             | Decision::Silent { .. }
             | Decision::Forget(_)
+            | Decision::Pair { .. }
             | Decision::Upkeep => {}
         }
     }
@@ -92,38 +97,12 @@ impl Job {
         }
     }
 
-    /// Fires once every parent has succeeded since the last firing, for the latest of their due times.
-    pub(crate) fn parent_succeeded(
-        &mut self,
-        parent: &Name,
-        due: Time,
-        context: &mut ApplyContext,
-    ) {
-        self.parents_done.insert(parent.clone(), due);
-        let mut parents = self.spec().parents().iter();
-        if !parents.all(|parent| self.parents_done.contains_key(parent)) {
-            return;
-        }
-        let dues = std::mem::take(&mut self.parents_done).into_values();
-        let due = dues.max().unwrap_or(due);
-        let timing = &self.spec().timing;
-        if timing.start.is_some_and(|start| due < start) || timing.end.is_some_and(|end| due > end)
-        {
-            return;
-        }
-        let run = self.new_run(due, Cause::After, context.now, context);
-        if self.cursor.last_due() < Some(due) {
-            self.cursor.set_last_due(due);
-        }
-        self.open_automatic_run(run, context);
-    }
-
     /// There is no caller to refuse, so a full job makes room instead. Its oldest automatic run that
     /// has nothing under way skips the shards that still wait. Such a run may have finished shards,
     /// so one stuck shard does not cost its siblings their turns.
     fn open_automatic_run(&mut self, run: Run, context: &mut ApplyContext) {
         let was_full = self.live.is_full(self.spec());
-        self.live.insert(run);
+        self.open_run(run, context);
         let is_idle = |shard: &Shard| shard.verdict().is_some() || is_fresh(shard);
         let can_go = |run: &&Run| is_automatic(run) && run.shards.iter().all(is_idle);
         if was_full
@@ -136,7 +115,8 @@ impl Job {
     }
 
     /// Takes back the firings that were committed early and are not due yet, as if they had never been.
-    pub(super) fn withdraw_early_firings(&mut self, now: Time) {
+    pub(super) fn withdraw_early_firings(&mut self, context: &mut ApplyContext) {
+        let now = context.now;
         // The cursor must not go back past a run that was cancelled or, if clocks were put back, started.
         let touched =
             (self.live.iter()).filter(|run| run.cause == Cause::Schedule && !is_untouched(run));
@@ -147,6 +127,8 @@ impl Job {
         let early = self.live.extract(|run| {
             run.cause == Cause::Schedule && run.opens > now && run.due > floor && is_untouched(run)
         });
+        let withdrawn = |run: &Run| Notice::withdrawn(self.id(), run.round(self.id()));
+        context.notices.extend(early.iter().map(withdrawn));
         if let Some(first) = early.iter().map(|run| run.due).min() {
             self.cursor.move_to(CursorPosition::Next(first));
             // A new schedule may have a due time between now and the one that was taken back.

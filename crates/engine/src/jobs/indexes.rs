@@ -4,7 +4,7 @@
 //! a job takes its [`IndexEntries`] before and after, and only what differs is moved.
 
 use imbl::{OrdMap, OrdSet};
-use quorate_model::{JobId, Time};
+use quorate_model::{JobId, Name, Time};
 
 use super::job::Job;
 use crate::deadline::earliest;
@@ -28,10 +28,13 @@ pub(crate) struct Indexes {
     /// with its count of jobs.
     pub unstarted: [OrdMap<Time, u32>; 2],
     pub gauges: Gauges,
+    /// How many attempts are running, or lost and held, in each namespace and each pool that has any.
+    pub by_namespace: OrdMap<Name, u32>,
+    pub by_pool: OrdMap<Name, u32>,
 }
 
 /// What one job adds to the indexes.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct IndexEntries {
     wake: Option<Time>,
     ready: Option<u64>,
@@ -39,12 +42,25 @@ pub(crate) struct IndexEntries {
     spec_bytes: u64,
     unstarted: [Option<Time>; 2],
     gauges: Gauges,
+    /// Its attempts that may be running, if there are any, with its namespace and its pool.
+    attempts: Option<(u32, Name, Option<Name>)>,
 }
 
 impl IndexEntries {
     pub(crate) fn of(job: &Job) -> IndexEntries {
         let (gauges, unstarted) = gauges_and_unstarted(job);
+        let (attempts, spec) = (
+            gauges.running_attempts as usize + job.holds().len(),
+            job.spec(),
+        );
         IndexEntries {
+            attempts: (attempts > 0).then(|| {
+                (
+                    attempts as u32,
+                    spec.key.namespace.clone(),
+                    spec.pool.clone(),
+                )
+            }),
             wake: job.next_wake(),
             ready: job.ready_sequence,
             history_bytes: job.history.bytes(),
@@ -94,7 +110,7 @@ impl Indexes {
         move_entry(&mut self.due, id, old.wake, new.wake);
         move_entry(&mut self.ready, id, old.ready, new.ready);
         let [old_rank, new_rank] =
-            [old, new].map(|entries| History::size_rank(entries.history_bytes));
+            [&old, &new].map(|entries| History::size_rank(entries.history_bytes));
         move_entry(&mut self.by_history_size, id, old_rank, new_rank);
         self.history_bytes =
             (self.history_bytes + new.history_bytes).saturating_sub(old.history_bytes);
@@ -103,6 +119,25 @@ impl Indexes {
             move_count(index, old.unstarted[cause], new.unstarted[cause]);
         }
         self.gauges.replace(old.gauges, new.gauges);
+        if old.attempts != new.attempts {
+            for (entry, sign) in [(new.attempts, 1), (old.attempts, -1)] {
+                let Some((count, namespace, pool)) = entry else {
+                    continue;
+                };
+                add(&mut self.by_namespace, namespace, sign * count as i32);
+                if let Some(pool) = pool {
+                    add(&mut self.by_pool, pool, sign * count as i32);
+                }
+            }
+        }
+    }
+}
+
+fn add(counts: &mut OrdMap<Name, u32>, name: Name, change: i32) {
+    match counts.get_mut(&name) {
+        Some(count) if count.saturating_add_signed(change) == 0 => drop(counts.remove(&name)),
+        Some(count) => *count = count.saturating_add_signed(change),
+        None => drop(counts.insert(name, change.unsigned_abs())),
     }
 }
 

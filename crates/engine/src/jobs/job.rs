@@ -16,7 +16,9 @@ use crate::effects::{Effect, TimedCause};
 use crate::format::extensible;
 use crate::history::History;
 use crate::history::changes::{Change, ChangeKind};
+use crate::rounds::{Notice, Rounds};
 use crate::runs::attempts::claim_lead;
+use crate::runs::fan_out::apply_fan_out_policy;
 use crate::runs::holds::{HeldAttempt, Holds};
 use crate::runs::live::LiveRuns;
 use crate::runs::overlap::apply_overlap_policy;
@@ -35,7 +37,8 @@ pub struct Job {
     pub(crate) cursor: Cursor,
     pub(crate) live: LiveRuns,
     pub(crate) holds: Holds,
-    pub(crate) parents_done: BTreeMap<Name, Time>,
+    /// `None` for most jobs, which have no parents.
+    pub(crate) rounds: Option<Arc<Rounds>>,
     pub(crate) backfill: BTreeMap<Time, Name>,
     pub(crate) deadline: Deadline,
     /// Its place in the index of jobs that have a shard to offer, if it has one.
@@ -114,9 +117,8 @@ impl Job {
         self.holds.all()
     }
 
-    /// The parents that have succeeded since the job last fired, with their due times.
-    pub fn parents_done(&self) -> &BTreeMap<Name, Time> {
-        &self.parents_done
+    pub fn rounds(&self) -> Option<&Rounds> {
+        self.rounds.as_deref()
     }
 
     /// The past due times that wait to run one at a time, and who asked for each.
@@ -174,7 +176,12 @@ impl Job {
             CursorPosition::Broken { retry, .. } => Some(retry),
             CursorPosition::Idle | CursorPosition::AfterRun => None,
         };
-        planning.into_iter().chain(self.deadline.get()).min()
+        let pairing = self.rounds().and_then(Rounds::next_wake);
+        let recurring = self.timers.awaits_next_times().then_some(Time::MIN);
+        [planning, pairing, recurring, self.deadline.get()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// When the run's shards should have their first attempts, which is what lateness counts from.
@@ -212,7 +219,7 @@ impl Job {
             cursor: Cursor::NEW,
             live: LiveRuns::new(),
             holds: Holds::default(),
-            parents_done: BTreeMap::new(),
+            rounds: None,
             backfill: BTreeMap::new(),
             deadline: Deadline::default(),
             ready_sequence: None,
@@ -252,6 +259,7 @@ impl Job {
                 timers,
                 deadline,
                 calls_from,
+                history,
                 ..
             } = self;
             *deadline = Deadline::at(holds.next_expiry());
@@ -261,6 +269,14 @@ impl Job {
                 definition,
                 cursor,
                 *calls_from,
+                deadline,
+                context,
+            );
+            apply_fan_out_policy(
+                live,
+                holds,
+                definition,
+                &mut history.details,
                 deadline,
                 context,
             );
@@ -289,21 +305,35 @@ impl Job {
         {
             self.cursor.plan_from(context.now);
         }
+        if let Some(rounds) = self.rounds()
+            && rounds.needs_review(context.now, self.room_for_rounds() > 0)
+        {
+            context.reviews.insert(self.id());
+        }
     }
 
     /// A backfill runs its due times one at a time, oldest first.
-    fn admit_backfill(&mut self, context: &ApplyContext) {
+    fn admit_backfill(&mut self, context: &mut ApplyContext) {
         let is_backfill = |run: &Run| matches!(run.cause, Cause::Backfill { .. });
         if !self.backfill.is_empty()
             && !self.live.iter().any(is_backfill)
             && let Some((due, by)) = self.backfill.pop_first()
         {
             let run = self.new_run(due, Cause::Backfill { by }, context.now, context);
-            self.live.insert(run);
+            self.open_run(run, context);
         }
     }
 
-    pub(super) fn new_run(
+    /// Makes a run live, and tells the job's children.
+    pub(crate) fn open_run(&mut self, run: Run, context: &mut ApplyContext) {
+        let notice = Notice::of(self.id(), &run);
+        if !notice.round.is_timers() {
+            context.notices.push_back(notice);
+        }
+        self.live.insert(run);
+    }
+
+    pub(crate) fn new_run(
         &mut self,
         due: Time,
         cause: Cause,
@@ -325,12 +355,13 @@ impl Job {
     }
 
     /// Moves a finished run into history, and tells those who wait for it: alerts, children and its timer.
-    pub(super) fn retire(&mut self, mut run: Run, context: &mut ApplyContext) {
+    pub(crate) fn retire(&mut self, mut run: Run, context: &mut ApplyContext) {
         let Some(verdict) = run.verdict() else { return };
         let exists = !self.definition.is_deleted();
-        if exists && verdict == Verdict::Succeeded && !run.counted {
-            run.counted = true;
-            context.successes.push((self.spec().key.clone(), run.due));
+        if exists {
+            context.notices.push_back(Notice::of(self.id(), &run));
+            run.counted |= verdict == Verdict::Succeeded;
+            run.has_ended_before = true;
         }
         let run = Arc::new(run);
         context.effects.push(Effect::RunFinished {

@@ -16,7 +16,10 @@ use crate::definition::{Attribution, RESTORE};
 use crate::effects::Effect;
 use crate::history::changes::ChangeKind;
 use crate::refusal::Refusal;
-use crate::runs::shard::{finish_waiting, is_waiting, last_verdict_or_skip, reopen, stop};
+use crate::runs::fan_out;
+use crate::runs::shard::{
+    finish_waiting, is_waiting, last_verdict_or_skip, reopen, stop, stop_admitting,
+};
 use crate::store::{Order, Store};
 
 /// Changes to the definition. Most begin by withdrawing the firings that were committed early, so
@@ -37,7 +40,7 @@ impl Job {
     pub(crate) fn edit(&mut self, put: Put, by: &Name, context: &mut ApplyContext) {
         let revision = self.definition.revision();
         if put.spec != *self.spec() {
-            self.withdraw_early_firings(context.now);
+            self.withdraw_early_firings(context);
             let rescheduled = put.spec.timing != self.spec().timing
                 && !self.still_owes_next(&put.spec, context.now);
             if rescheduled {
@@ -48,8 +51,9 @@ impl Job {
             let spec = self.definition.spec();
             self.alerts
                 .notify_edited(&before.notify, &spec.notify, &mut self.live);
-            self.parents_done
-                .retain(|parent, _| spec.parents().contains(parent));
+            if let Some(rounds) = &mut self.rounds {
+                Arc::make_mut(rounds).look_at_once();
+            }
             if rescheduled {
                 self.cursor.start(&self.definition, context.now);
             }
@@ -79,7 +83,7 @@ impl Job {
     pub(crate) fn pause(&mut self, by: &Name, context: &mut ApplyContext) {
         // A pause after a restore is the caller's own, which resuming the restored jobs leaves alone.
         if !self.definition.is_paused() || self.definition.is_paused_by_restore() {
-            self.withdraw_early_firings(context.now);
+            self.withdraw_early_firings(context);
             self.stop_schedule(Reason::Paused, context);
             self.definition.set_paused(by, context.now);
             self.record_revision(by, ChangeKind::Paused, context);
@@ -97,7 +101,7 @@ impl Job {
     pub(crate) fn calendar_changed(&mut self, by: &Name, context: &mut ApplyContext) {
         use CursorPosition::{AfterRun, Broken, Idle, Next, PlanFrom};
         let now = context.now;
-        self.withdraw_early_firings(now);
+        self.withdraw_early_firings(context);
         match (self.cursor.position(), &self.spec().timing.trigger) {
             // What is due already was due under the old calendar, and still runs.
             (Next(due), _) if due <= now => {}
@@ -113,14 +117,14 @@ impl Job {
 
     /// Attempts that are running go on. Its timers and its history stay, for an undelete.
     pub(crate) fn delete(&mut self, by: &Name, context: &mut ApplyContext) {
-        self.withdraw_early_firings(context.now);
+        self.withdraw_early_firings(context);
         self.definition.delete();
         let (by_name, at) = (by.clone(), context.now);
         (self.set, self.deletion) = (None, Some(Attribution { by: by_name, at }));
         self.record_change(by, ChangeKind::Deleted, context);
         self.stop_schedule(Reason::JobChanged, context);
         self.backfill.clear();
-        self.parents_done.clear();
+        self.rounds = None;
         self.timer_requests(context).requeue_idle_runs();
         for run in self.live.iter_mut() {
             finish_waiting(run, Verdict::Cancelled(Reason::JobChanged));
@@ -147,6 +151,7 @@ impl Job {
     pub(crate) fn trigger(
         &mut self,
         manual: Manual,
+        due: Time,
         context: &mut ApplyContext,
     ) -> Result<RunId, Refusal> {
         let key = manual.idempotency_key.clone();
@@ -157,16 +162,31 @@ impl Job {
             });
         }
         self.check_capacity()?;
+        if let Some(parent) = &self.spec().shards_from {
+            return Err(Refusal::Conflict(format!(
+                "job \"{}\" takes its shards from a run of \"{parent}\"; name that run's due time with `at`, or trigger the whole round",
+                self.spec().key
+            )));
+        }
         let (by, now) = (manual.by.clone(), context.now);
-        let run = self.new_run(now, Cause::Manual(Arc::new(manual)), now, context);
-        let id = self.run_id(&run);
-        self.live.insert(run);
-        (self.history.trigger_keys).insert(&mut context.store, &key, id.number, now);
-        self.record_change(&by, ChangeKind::Triggered(id), context);
-        Ok(id)
+        let run = self.new_run(due, Cause::Manual(Arc::new(manual)), now, context);
+        (self.history.trigger_keys).insert(&mut context.store, &key, run.number, now);
+        Ok(self.open_triggered(run, &by, context))
     }
 
-    fn check_capacity(&self) -> Result<(), Refusal> {
+    pub(crate) fn open_triggered(
+        &mut self,
+        run: Run,
+        by: &Name,
+        context: &mut ApplyContext,
+    ) -> RunId {
+        let id = self.run_id(&run);
+        self.open_run(run, context);
+        self.record_change(by, ChangeKind::Triggered(id), context);
+        id
+    }
+
+    pub(crate) fn check_capacity(&self) -> Result<(), Refusal> {
         if self.live.is_full(self.spec()) {
             let (key, capacity) = (&self.spec().key, self.run_capacity());
             return Err(Refusal::Conflict(format!(
@@ -186,10 +206,16 @@ impl Job {
         let Some(run) = self.live.get_mut(id.number) else {
             return;
         };
-        let mut changed = false;
-        for (index, shard) in run.shards.iter_mut().enumerate() {
+        let mut changed = stop_admitting(run, Verdict::Cancelled(Reason::ByHand));
+        for (index, shard) in run.indexed_shards_mut() {
             let before = shard.phase;
-            stop(id, index, shard, Reason::ByHand, &mut context.workers);
+            stop(
+                id,
+                index as usize,
+                shard,
+                Reason::ByHand,
+                &mut context.workers,
+            );
             changed |= shard.phase != before;
         }
         if changed {
@@ -209,12 +235,20 @@ impl Job {
             .verdict()
             .map(|_| Effect::reopened(&self.spec().key, &run));
         let was_finished = finished.is_some();
-        if !reopen(&mut run, shard, context.now) {
+        // Reopening a fan-out writes to the store, so nothing may be refused after it.
+        if was_finished && (shard.is_some() || run.state() != RunState::Succeeded) {
+            self.check_capacity()?;
+        }
+        let (details, now) = (&mut self.history.details, context.now);
+        let is_reopened = match run.fan_out {
+            Some(_) => fan_out::reopen(&mut run, shard, details, &mut context.store, now),
+            None => reopen(&mut run, shard, now),
+        };
+        if !is_reopened {
             return Ok(());
         }
         if was_finished {
-            self.check_capacity()?;
-            run.opens = context.now;
+            run.opens = now;
         }
         context.effects.extend(finished);
         let store = &mut context.store;
@@ -226,6 +260,7 @@ impl Job {
         match run.timer() {
             // A timer's run waits for room under `concurrency` like any other.
             Some(_) if was_finished => self.timers.park(store, &run),
+            _ if was_finished => self.open_run(run, context),
             _ => self.live.insert(run),
         }
         self.record_change(by, ChangeKind::Rerun { run: id, shard }, context);
@@ -246,11 +281,33 @@ impl Job {
                 "run {id} stands for due times that were skipped; backfill them instead"
             )));
         }
-        if let Some(index) = shard.filter(|index| *index as usize >= run.shards.len()) {
-            return Err(Refusal::NotFound(format!(
-                "run {id} has no shard {index}; its shards are 0 to {}",
-                run.shards.len() - 1
+        let lacks_shards = self.spec().shards_from.is_some() && run.fan_out.is_none();
+        if run.is_placeholder() || (lacks_shards && run.step.is_some() && !run.has_started()) {
+            return Err(Refusal::Conflict(format!(
+                "run {id} never had what it needs from its parents; re-run its whole round, with `round` (--round on the command line)"
             )));
+        }
+        if let Some(index) = shard.filter(|index| *index >= run.shard_count()) {
+            return Err(Refusal::NotFound(match run.shard_count() {
+                0 => format!("run {id} has no shards"),
+                count => format!(
+                    "run {id} has no shard {index}; its shards are 0 to {}",
+                    count - 1
+                ),
+            }));
+        }
+        if let Some(fan_out) = &run.fan_out {
+            if run.verdict().is_some() && self.history.details.may_have_lost(id.number) {
+                return Err(Refusal::Conflict(format!(
+                    "history no longer holds the shards of run {id}; backfill its round instead"
+                )));
+            }
+            if let Some(index) = shard.filter(|index| *index >= fan_out.admitted) {
+                return Err(Refusal::Conflict(format!(
+                    "shard {index} of run {id} has not had its turn; re-run the run as a whole"
+                )));
+            }
+            return Ok(run);
         }
         if run.timer().is_some_and(|timer| timer.has_expired(now)) {
             return Err(Refusal::Conflict(format!(
@@ -304,27 +361,40 @@ impl Job {
                 times.remove(&time);
             }
         }
-        if self.backfill.len() + times.len() > limits::BACKFILL_TIMES {
-            return Err(Refusal::TooLarge(format!(
-                "at most {} due times of a job can wait for backfill",
-                limits::BACKFILL_TIMES
-            )));
-        }
+        self.check_backfill_room(times.len())?;
         let count = times.len() as u64;
         if let Some((&from, &through)) = times.first().zip(times.last()) {
             self.backfill
                 .extend(times.into_iter().map(|time| (time, by.clone())));
-            self.record_change(
-                by,
-                ChangeKind::Backfilled {
-                    from,
-                    through,
-                    count,
-                },
-                context,
-            );
+            self.record_backfill(by, from, through, count, context);
         }
         Ok(count)
+    }
+
+    pub(crate) fn check_backfill_room(&self, times: usize) -> Result<(), Refusal> {
+        match self.backfill.len() + times > limits::BACKFILL_TIMES {
+            true => Err(Refusal::TooLarge(format!(
+                "at most {} due times of a job can wait for backfill",
+                limits::BACKFILL_TIMES
+            ))),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn record_backfill(
+        &mut self,
+        by: &Name,
+        from: Time,
+        through: Time,
+        count: u64,
+        context: &mut ApplyContext,
+    ) {
+        let change = ChangeKind::Backfilled {
+            from,
+            through,
+            count,
+        };
+        self.record_change(by, change, context);
     }
 
     /// Gives how many due times it dropped.
@@ -361,7 +431,7 @@ impl Job {
             }
             self.cursor.set_last_due(now);
         } else {
-            self.withdraw_early_firings(now);
+            self.withdraw_early_firings(context);
         }
         if fired_ahead || !self.cursor.is_behind(now) {
             self.cursor.start(&self.definition, now);
@@ -394,12 +464,14 @@ impl Job {
     pub(crate) fn restore(&mut self, floor: u64, context: &mut ApplyContext) {
         self.live.raise_numbers(floor);
         self.backfill.clear();
+        self.rounds = None;
         self.history.mark_incomplete_through(context.now);
         // The old cluster may have gone on to run these, so they do not start by themselves.
         for run in self.live.iter_mut().filter(|run| run.timer().is_none()) {
             for shard in run.shards.iter_mut().filter(|shard| is_waiting(shard)) {
                 shard.phase = Phase::Finished(last_verdict_or_skip(shard, Reason::Paused));
             }
+            stop_admitting(run, Verdict::Skipped(Reason::Paused));
         }
         // Unlike a pause, this records no skip: the due times since the backup may well have run.
         if !self.definition.is_paused() && !self.definition.is_deleted() {

@@ -7,10 +7,12 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::Peekable;
 
-use quorate_model::{Attempt, Cause, Run, RunId, RunState, Span, Ticket, Time, limits};
+use itertools::Itertools;
+use quorate_model::{Attempt, Phase, Run, RunId, RunState, Shard, Span, Ticket, Time, limits};
 
 use super::job::Job;
 use crate::history::singles::SingleRuns;
+use crate::runs::shard::waiting;
 use crate::store::{Order, Store};
 
 /// Runs are numbered as they are committed, and none is due much after that. This allows for clocks
@@ -169,7 +171,7 @@ impl<'a> Runs<'a> {
             for run in self.by_due(RunFilter::between(first, until), Order::Descending) {
                 if times.contains(&run.due) {
                     skips = 0;
-                    if !matches!(run.cause, Cause::Manual(_) | Cause::Timer(_))
+                    if run.round(self.job.id()).origin.is_none()
                         && (run.has_started() || run.verdict().is_none())
                     {
                         found.entry(run.due).or_insert(run);
@@ -185,49 +187,111 @@ impl<'a> Runs<'a> {
         found
     }
 
-    /// The run with the ends of its attempts' output in it, the latest attempts first, up to a
-    /// bound on their size.
-    pub fn with_output<'b>(self, mut run: Cow<'b, Run>) -> Cow<'b, Run> {
-        let most_attempts = run.shards.iter().map(|shard| shard.attempts.len()).max();
+    /// One shard, wherever it is kept.
+    pub fn shard(self, run: &Run, index: u32) -> Option<Shard> {
+        if let Some(shard) = run.shard(index) {
+            return Some(shard.clone());
+        }
+        let (fan_out, details) = (run.fan_out.as_ref()?, &self.job.history.details);
+        match index < fan_out.admitted {
+            true => details.shard(self.store, run.number, index),
+            false => (self.unadmitted(run, index).next()).map(|(_, shard)| shard),
+        }
+    }
+
+    /// The run's shards from that index on, in order. With `unsuccessful`, those that have succeeded or
+    /// not had their turn may be left out, and are not read.
+    pub fn shards<'b>(
+        self,
+        run: &'b Run,
+        from: u32,
+        unsuccessful: bool,
+    ) -> impl Iterator<Item = (u32, Shard)> + 'b
+    where
+        'a: 'b,
+    {
+        let (details, number) = (&self.job.history.details, run.number);
+        let held = run
+            .indexed_shards()
+            .skip_while(move |(index, _)| *index < from);
+        let mut sources: Vec<Box<dyn Iterator<Item = (u32, Shard)> + 'b>> =
+            vec![Box::new(held.map(|(index, shard)| (index, shard.clone())))];
+        if run.fan_out.is_some() {
+            sources.push(Box::new(details.shards(self.store, number, false, from)));
+            if !unsuccessful {
+                sources.push(Box::new(details.shards(self.store, number, true, from)));
+                sources.push(Box::new(self.unadmitted(run, from)));
+            }
+        }
+        sources.into_iter().kmerge_by(|a, b| a.0 < b.0)
+    }
+
+    fn unadmitted(self, run: &Run, from: u32) -> impl Iterator<Item = (u32, Shard)> + use<'a> {
+        let (admitted, total, stopped) = (run.fan_out.as_ref()).map_or((0, 0, None), |each| {
+            (each.admitted, each.total, each.stopped)
+        });
+        let (from, phase) = (
+            from.max(admitted),
+            stopped.map_or(waiting(None, run.opens), Phase::Finished),
+        );
+        let params = (self.job.history.details).params(self.store, run.number, from);
+        (from..total).zip(params).map(move |(index, param)| {
+            let shard = Shard {
+                param: Some(param),
+                pinned: None,
+                phase,
+                attempts: Vec::new(),
+                rerun_after: None,
+            };
+            (index, shard)
+        })
+    }
+
+    /// Puts the ends of their attempts' output into shards of that run, the latest attempts first, up
+    /// to a bound on their size.
+    pub fn add_output(self, number: u64, shards: &mut [(u32, Shard)]) {
+        let most_attempts = shards.iter().map(|(_, shard)| shard.attempts.len()).max();
         let mut room = limits::RUN_OUTPUT_BYTES;
         for back in 1..=most_attempts.unwrap_or(0) {
-            for shard in 0..run.shards.len() {
-                let Some(index) = run.shards[shard].attempts.len().checked_sub(back) else {
+            for (index, shard) in shards.iter_mut() {
+                let Some(place) = shard.attempts.len().checked_sub(back) else {
                     continue;
                 };
-                let Some(tail) = self.stored_tail(&run, shard, index) else {
+                let attempt = &mut shard.attempts[place];
+                let Some(tail) = self.stored_tail((number, *index, place), attempt) else {
                     continue;
                 };
                 let Some(left) = room.checked_sub(tail.len()) else {
-                    return run;
+                    return;
                 };
                 room = left;
-                set_tail(&mut run.to_mut().shards[shard].attempts[index], tail);
+                set_tail(attempt, tail);
             }
         }
-        run
     }
 
     /// One attempt with the end of its output in it. Both indexes count from zero.
     pub fn attempt(self, run: &Run, shard: usize, index: usize) -> Option<Attempt> {
-        let mut attempt = run.shards.get(shard)?.attempts.get(index)?.clone();
-        if let Some(tail) = self.stored_tail(run, shard, index) {
+        let shard = u32::try_from(shard).ok()?;
+        let mut attempt = self.shard(run, shard)?.attempts.into_iter().nth(index)?;
+        if let Some(tail) = self.stored_tail((run.number, shard, index), &attempt) {
             set_tail(&mut attempt, tail);
         }
         Some(attempt)
     }
 
-    fn stored_tail(self, run: &Run, shard: usize, index: usize) -> Option<Box<str>> {
+    fn stored_tail(
+        self,
+        (number, shard, index): (u64, u32, usize),
+        attempt: &Attempt,
+    ) -> Option<Box<str>> {
+        let job = self.job.id();
         let ticket = Ticket {
-            run: RunId {
-                job: self.job.id(),
-                number: run.number,
-            },
-            shard: shard as u32,
+            run: RunId { job, number },
+            shard,
             attempt: index as u32 + 1,
         };
-        let outcome = run.shards[shard].attempts[index].outcome.as_ref()?;
-        self.job.history.output.get(self.store, ticket, outcome)
+        (self.job.history.output).get(self.store, ticket, attempt.outcome.as_ref()?)
     }
 
     fn in_memory(self) -> impl Iterator<Item = &'a Run> {

@@ -17,7 +17,7 @@ const FINAL_STATES: [RunState; 5] = [
     RunState::Cancelled,
     RunState::Skipped,
 ];
-const SKIP_REASONS: [Reason; 7] = [
+const SKIP_REASONS: [Reason; 8] = [
     Reason::Overlap,
     Reason::Missed,
     Reason::NoWorker,
@@ -25,6 +25,7 @@ const SKIP_REASONS: [Reason; 7] = [
     Reason::JobChanged,
     Reason::Backlog,
     Reason::Expired,
+    Reason::Parent,
 ];
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -91,7 +91,7 @@ pub(crate) fn grant(
     claim: Claim,
     now: Time,
 ) -> Option<Grant> {
-    let shard = run.shards.get(ticket.shard as usize)?;
+    let shard = run.shard(ticket.shard)?;
     let starts = shard.attempts.last()?.started;
     let early = starts > now && claim_lead(spec, run, ticket.attempt) > Span::ZERO;
     Some(Grant {
@@ -105,13 +105,18 @@ pub(crate) fn grant(
         action: spec.action.clone(),
         timeout: spec.timeout,
         due: run.due,
+        timezone: spec.timing.timezone.clone(),
+        inputs: (run.step.as_ref().filter(|step| !step.inputs.is_empty())).map(|_| run.opens),
         opens: early.then_some(starts),
-        shards: run.shards.len() as u32,
+        shards: run.shard_count(),
         param: shard.param.clone(),
         timer: run.timer().map(|timer| (timer.key().into(), timer.version)),
         payload: run.payload().map(Into::into),
-        manual: matches!(run.cause, Cause::Manual(_) | Cause::After),
-        prompt: run.timer().is_none() && spec.overlap.may_skip(),
+        manual: match (&run.cause, &run.step) {
+            (Cause::After, Some(step)) => step.origin.is_some_and(|origin| origin.timer),
+            (cause, _) => matches!(cause, Cause::Manual(_) | Cause::After),
+        },
+        prompt: !run.is_bulk() && spec.overlap.may_skip(),
     })
 }
 

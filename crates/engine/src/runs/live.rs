@@ -93,8 +93,7 @@ impl LiveRuns {
     }
 
     pub(crate) fn shard_mut(&mut self, ticket: Ticket) -> Option<&mut Shard> {
-        let run = self.get_mut(ticket.run.number)?;
-        run.shards.get_mut(ticket.shard as usize)
+        self.get_mut(ticket.run.number)?.shard_mut(ticket.shard)
     }
 
     /// The shard, if this attempt of it is the one that is running.
@@ -227,6 +226,11 @@ impl LiveRuns {
             last_number: self.last_number,
             ..LiveRuns::new()
         }
+    }
+
+    /// The run that was numbered after `last` has taken an earlier run's number instead.
+    pub(crate) fn take_back_number(&mut self, last: u64) {
+        self.last_number = last;
     }
 
     /// Makes every later run's number higher than `floor`.

@@ -12,9 +12,10 @@
 //! ```
 //!
 //! Only a waiting shard that is marked `ready` can be claimed. [`overlap`] sets that mark for
-//! ordinary runs, and `timers::admission` for timers' runs.
+//! ordinary runs, [`fan_out`] for shards from a result, and `timers::admission` for timers' runs.
 
 pub(crate) mod attempts;
+pub(crate) mod fan_out;
 pub(crate) mod holds;
 pub(crate) mod live;
 pub(crate) mod overlap;

@@ -1,7 +1,7 @@
 //! `overlap`, `grace` and `missed`: which waiting shards are skipped, and which may start.
 //!
 //! The shards of one index, across all of a job's runs, form a *lane*. Lanes never wait for each
-//! other, so a slow shard holds up only its own successors. Timers' runs are in no lane.
+//! other, so a slow shard holds up only its own successors. Timers' runs and fan-outs are in no lane.
 //!
 //! A lane is *busy* from a shard's first attempt until its verdict, retries included, and for as
 //! long as a lost attempt is held. When a run opens while its lane is busy:
@@ -89,19 +89,21 @@ pub(crate) fn apply_overlap_policy(
 ) {
     let (now, spec) = (context.now, &**definition.spec());
     if definition.is_paused() {
-        for run in live.iter_mut().filter(|run| is_untouched(run)) {
+        for run in (live.iter_mut()).filter(|run| is_untouched(run) && run.step.is_none()) {
             finish_waiting(run, Verdict::Skipped(Reason::Paused));
         }
     }
-    let waits = |run: &Run| run.timer().is_none() && run.shards.iter().any(is_waiting);
+    let waits = |run: &Run| !run.is_bulk() && run.shards.iter().any(is_waiting);
     if !live.iter().any(waits) {
         return;
     }
     let mut lanes = survey_lanes(live, holds, cursor, calls_from, context);
     // A claim's hold depends on the next due time, so nothing starts until the planner has found it.
     let planned = !matches!(cursor.position(), CursorPosition::PlanFrom(_));
-    for run in live.iter_mut().filter(|run| run.timer().is_none()) {
+    for run in live.iter_mut().filter(|run| !run.is_bulk()) {
         let facts = RunFacts::of(run, cursor);
+        // A child's run is not skipped for a pause, since no later due time would do its round's work.
+        let is_paused = definition.is_paused() && is_untouched(run);
         for (index, shard) in run.shards.iter_mut().enumerate() {
             let Phase::Waiting { worker, from, .. } = shard.phase else {
                 continue;
@@ -115,6 +117,7 @@ pub(crate) fn apply_overlap_policy(
                 continue;
             }
             let may_start = match spec.overlap {
+                _ if is_paused => false,
                 Overlap::Allow => !holds.blocks(facts.number, index),
                 _ => lane.take_turn(shard, facts),
             };
@@ -150,7 +153,7 @@ fn survey_lanes(
             lane.occupy(held.since, is_silent);
         }
     }
-    for run in live.iter().filter(|run| run.timer().is_none()) {
+    for run in live.iter().filter(|run| !run.is_bulk()) {
         let shards = run.shards.iter().enumerate();
         for (index, shard) in shards.filter(|(_, shard)| shard.verdict().is_none()) {
             let lane = lanes.entry(lane_of(index, shard)).or_default();
@@ -210,7 +213,10 @@ impl RunFacts {
             requested: match run.cause {
                 Cause::Backfill { .. } => true,
                 Cause::Schedule => cursor.was_requested(run.due),
-                Cause::After | Cause::Manual(_) | Cause::Timer(_) => false,
+                Cause::After | Cause::Manual(_) => {
+                    run.step.as_ref().is_some_and(|step| step.requested)
+                }
+                Cause::Timer(_) => false,
             },
         }
     }
@@ -291,7 +297,7 @@ fn stop_replaced(
             context.workers.request_stop(held.worker, held.ticket);
         }
     }
-    for run in live.iter_mut().filter(|run| run.timer().is_none()) {
+    for run in live.iter_mut().filter(|run| !run.is_bulk()) {
         let id = RunId {
             job: definition.id(),
             number: run.number,

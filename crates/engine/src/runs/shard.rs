@@ -70,6 +70,14 @@ pub(crate) fn finish_waiting(run: &mut Run, verdict: Verdict) {
     for shard in run.shards.iter_mut().filter(|shard| is_waiting(shard)) {
         shard.phase = Phase::Finished(verdict);
     }
+    stop_admitting(run, verdict);
+}
+
+/// Gives whether the run is a fan-out that had more shards to admit.
+pub(crate) fn stop_admitting(run: &mut Run, verdict: Verdict) -> bool {
+    let fan_out = run.fan_out.as_mut().filter(|fan_out| fan_out.has_more());
+    let stopped = fan_out.map(|each| (each.stopped, each.rerun_from) = (Some(verdict), None));
+    stopped.is_some()
 }
 
 /// Cancels a shard that waits, or tells the worker of one that runs to end it.
@@ -102,12 +110,16 @@ pub(crate) fn reopen(run: &mut Run, only: Option<u32>, now: Time) -> bool {
             None => verdict != Verdict::Succeeded,
         });
         if wanted {
-            shard.phase = waiting(shard.pinned, now);
-            shard.rerun_after = Some(shard.attempts.len() as u32);
+            reopen_shard(shard, now);
             any = true;
         }
     }
     any
+}
+
+pub(crate) fn reopen_shard(shard: &mut Shard, now: Time) {
+    shard.phase = waiting(shard.pinned, now);
+    shard.rerun_after = Some(shard.attempts.len() as u32);
 }
 
 /// How a waiting shard ends if it is pinned to a worker that has stayed away past the job's `grace`.

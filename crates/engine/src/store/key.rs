@@ -24,7 +24,7 @@ pub enum Space {
 pub(crate) enum Table {
     /// Owner, timer key: where the timer stands.
     Timers = 0x01,
-    /// Owner, idempotency key: the run that a trigger made.
+    /// Owner, idempotency key: the run that a trigger made, or that skipped a timer's round.
     IdempotencyKeys,
     /// Job id: a deleted job that has left memory.
     DeletedJobs,
@@ -41,6 +41,8 @@ pub(crate) enum Table {
     RetryQueue,
     /// No owner, time of deletion, job id: nothing. Deleted jobs are purged in this order.
     PurgeQueue,
+    /// Owner, last due time, run number: the key of a recurring timer that needs its next due time.
+    RecurrenceQueue,
 
     /// Owner, last run number: successes, packed.
     Blocks = 0x81,
@@ -60,16 +62,19 @@ pub(crate) enum Table {
     Audit,
     /// Namespace, job name, time, sequence number: nothing. It finds a job's entries.
     AuditByJob,
+    /// Owner, run number, kind, index: a result, or part of a fan-out.
+    Details,
 }
 
 /// The tables that hold a job's rows, in the order of their keys.
-pub(crate) const OWNED_TABLES: [Table; 11] = {
+pub(crate) const OWNED_TABLES: [Table; 13] = {
     use Table::*;
     [
         Timers,
         IdempotencyKeys,
         TimerQueue,
         RetryQueue,
+        RecurrenceQueue,
         Blocks,
         BlockMarks,
         SingleRuns,
@@ -77,6 +82,7 @@ pub(crate) const OWNED_TABLES: [Table; 11] = {
         Output,
         Revisions,
         Acts,
+        Details,
     ]
 };
 

@@ -1,4 +1,4 @@
-//! A job's timers: keyed, one-shot due times, of which there may be millions.
+//! A job's timers: keyed due times, of which there may be millions.
 //!
 //! A timer gets a run only when it is due and the job has room under `concurrency`. It stays pending
 //! until an attempt of that run is claimed, so whether a cancel or a firing wins is decided by their
@@ -12,8 +12,10 @@
 //! ```
 //!
 //! A put under a known key can bring the timer back to `Queued` from any status; see [`requests`].
+//! A [`recurring`] timer goes back there by itself.
 
 pub(crate) mod admission;
 pub(crate) mod rate;
+pub(crate) mod recurring;
 pub(crate) mod requests;
 pub(crate) mod table;

@@ -10,6 +10,9 @@
 //! | fired or expired | has another time |
 //! | fired, and cancelled since | has another time, and a higher version or none |
 //!
+//! A recurring timer that is put again with the same schedule keeps its next due time, and one that
+//! was cancelled comes back unless its version stands against the put.
+//!
 //! For a spent timer, another time is one that is a second or more away. Databases drop fractions
 //! of a second, so a service that reloads its timers would otherwise send each one again.
 
@@ -72,7 +75,20 @@ impl TimerRequests<'_> {
         let newer = timer.version > old.version;
         let moved = (timer.at - old.at).max(old.at - timer.at) >= SAME_TIME;
         timer.version = timer.version.max(old.version);
+        let has_fired = matches!(status, Status::Fired(_) | Status::Expired(_));
+        let (recurs, recurred) = (timer.recurrence.is_some(), old.recurrence.is_some());
+        if recurred && has_fired && (recurs || !moved) {
+            // It gets its next due time when its run has ended, by the schedule that it has then.
+            timer.at = old.at;
+            counts.updated += u64::from(*old != timer);
+            counts.unchanged += u64::from(*old == timer);
+            return self.set(&timer, *status);
+        }
+        if recurs && status.is_pending() && timer.recurrence == old.recurrence {
+            timer.at = old.at;
+        }
         let queue_again = match status {
+            Status::Cancelled | Status::Recalled(_) if recurs => newer || !versioned,
             Status::Queued | Status::Offered(_) => *old != timer,
             Status::Cancelled => newer || (moved && !versioned),
             Status::Recalled(_) => moved && (newer || !versioned),
@@ -144,8 +160,8 @@ impl TimerRequests<'_> {
         timer.version = timer.version.max(version);
         let state = view(timer.clone(), entry.1, self.context.now).state;
         match (state, entry.1) {
-            (TimerState::Pending, _) => self.replace(&entry, &timer, Status::Cancelled),
             (_, Status::Fired(number)) => self.replace(&entry, &timer, Status::Recalled(number)),
+            (TimerState::Pending, _) => self.replace(&entry, &timer, Status::Cancelled),
             _ => self.raise_version(entry, version),
         }
         state == TimerState::Pending

@@ -7,7 +7,9 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use quorate_model::{Phase, Reason, Run, Span, Time, Timer, TimerState, Verdict, limits};
+use quorate_model::{
+    Phase, Reason, Recurrence, Run, Span, Time, Timer, TimerState, Verdict, limits,
+};
 use serde::{Deserialize, Serialize};
 
 use super::rate::{Allowance, RateWindow};
@@ -20,7 +22,9 @@ use crate::store::{Order, Row, Store, decode};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Timers {
-    owner: OwnerId,
+    pub(super) owner: OwnerId,
+    /// The recurring timers that wait for their next due times.
+    pub(super) recurring: Queue,
     /// The timers that have no run yet.
     queue: Queue,
     /// Runs that wait for a retry or a replay. They take no room under `concurrency`, and settling
@@ -72,6 +76,7 @@ struct Details<'a> {
     expires: Option<Time>,
     version: u64,
     payload: Cow<'a, str>,
+    recurrence: Option<Arc<Recurrence>>,
 }
 
 /// What is next in line for room under `concurrency`.
@@ -86,21 +91,15 @@ impl Timers {
         (self.entry(store, key)).map(|(timer, status)| view(timer, status, now))
     }
 
-    /// The timers whose keys start with `prefix`, in the order of their keys, past `after`. Queued ones
-    /// cost a second read each, so a caller who wants neither pending nor expired ones says so.
+    /// The timers whose keys start with `prefix`, in the order of their keys, past `after`.
     pub fn list<'a>(
         &'a self,
         store: &'a Store,
         prefix: &str,
         after: Option<&str>,
-        with_pending: bool,
         now: Time,
     ) -> impl Iterator<Item = TimerView> + use<'a> {
-        let is_spent = |row: &[u8]| decode::<Option<Time>>(row).is_some();
-        (self.rows(store, prefix, after))
-            .filter(move |(_, row)| with_pending || is_spent(row))
-            .filter_map(|row| self.read_row(store, &row))
-            .map(move |(timer, status)| view(timer, status, now))
+        (self.entries(store, prefix, after)).map(move |(timer, status)| view(timer, status, now))
     }
 
     /// How many timers have no run yet.
@@ -171,8 +170,12 @@ impl Timers {
 
     /// Whether the run's timer has not been moved or cancelled since it fired.
     pub(crate) fn still_wants(&self, store: &Store, timer: &Timer, number: u64) -> bool {
-        self.entry(store, timer.key()).is_none_or(|(_, status)| {
-            matches!(status, Status::Offered(run) | Status::Fired(run) | Status::Expired(run) if run == number)
+        (self.entry(store, timer.key())).is_none_or(|(current, status)| match status {
+            Status::Cancelled | Status::Recalled(_) => false,
+            // A recurring timer has moved on by itself, which does not call off its earlier runs.
+            _ if timer.recurrence.is_some() && current.recurrence.is_some() => true,
+            Status::Offered(run) | Status::Fired(run) | Status::Expired(run) => run == number,
+            Status::Queued => false,
         })
     }
 
@@ -214,6 +217,7 @@ impl Timers {
     pub(crate) fn with_rate_window(owner: OwnerId, rate_window: RateWindow) -> Timers {
         Timers {
             owner,
+            recurring: Queue::default(),
             queue: Queue::default(),
             parked: SingleRuns::new(owner, Series::Parked),
             retries: Queue::default(),
@@ -334,7 +338,8 @@ impl Timers {
         now: Time,
     ) {
         self.unwanted.remove(&run.number);
-        let timer = run.timer().filter(|_| verdict != Verdict::Succeeded);
+        let timer = (run.timer())
+            .filter(|timer| verdict != Verdict::Succeeded || timer.recurrence.is_some());
         let Some((timer, status)) = timer.and_then(|timer| self.entry(store, timer.key())) else {
             return;
         };
@@ -346,12 +351,17 @@ impl Timers {
             {
                 Status::Queued
             }
-            (Status::Offered(_), Verdict::Cancelled(_)) => Status::Cancelled,
+            (Status::Offered(_), Verdict::Cancelled(_)) if timer.recurrence.is_none() => {
+                Status::Cancelled
+            }
             (Status::Offered(number), Verdict::Skipped(Reason::Expired)) => Status::Expired(number),
             (Status::Offered(number) | Status::Fired(number), _) => Status::Fired(number),
             _ => return,
         };
         self.set(store, &timer, status, now);
+        if timer.recurrence.is_some() && status != Status::Queued {
+            self.await_next_time(store, &timer, run.number);
+        }
     }
 
     pub(crate) fn park(&mut self, store: &mut Store, run: &Run) {
@@ -395,11 +405,12 @@ impl<'a> Details<'a> {
             expires: timer.expires(),
             version: timer.version,
             payload: timer.payload().into(),
+            recurrence: timer.recurrence.clone(),
         }
     }
 
     fn into_timer(self, key: &str, at: Time) -> Timer {
-        Timer::new(key, &self.payload, at, self.expires, self.version)
+        Timer::new(key, &self.payload, at, self.expires, self.version).recurring(self.recurrence)
     }
 }
 
@@ -429,7 +440,11 @@ impl Status {
 }
 
 pub(super) fn view(timer: Timer, status: Status, now: Time) -> TimerView {
+    let recurs = timer.recurrence.is_some() && !timer.has_expired(now);
     let (state, run) = match status {
+        Status::Queued | Status::Offered(_) if recurs => (TimerState::Pending, None),
+        Status::Fired(run) | Status::Expired(run) if recurs => (TimerState::Pending, Some(run)),
+        Status::Recalled(run) if recurs => (TimerState::Cancelled, Some(run)),
         // It is recorded as expired when its turn comes, but it can never start again.
         Status::Queued | Status::Offered(_) if now > last_first_start(&timer) => {
             (TimerState::Expired, None)

@@ -1,8 +1,8 @@
 //! A time that has no run of its own.
 
-use quorate_api::wire::{WhyCode, variant_name};
+use quorate_api::wire::WhyCode;
 use quorate_engine::{Change, ChangeKind, CursorPosition, Order, RunFilter};
-use quorate_model::{Name, Run, RunState, Span, Time, Trigger};
+use quorate_model::{Run, Span, Time, Trigger};
 use quorate_schedule::Schedule;
 
 use super::inquiry::{Finding, Inquiry, is_automatic};
@@ -40,7 +40,9 @@ impl Inquiry<'_> {
                 let answer = "The job had no schedule: it runs by hand, or by timers.";
                 self.finding(WhyCode::NotScheduled, answer.into())
             }
-            Trigger::After(parents) => self.awaited_parents(parents),
+            Trigger::After(_) => (skipped_range.map(|range| self.explain_run(range)))
+                .or_else(|| self.if_forgotten())
+                .unwrap_or_else(|| self.no_round()),
             Trigger::Delay(delay) => self
                 .paused(at)
                 .or_else(|| self.if_forgotten())
@@ -155,71 +157,8 @@ impl Inquiry<'_> {
         }
     }
 
-    fn awaited_parents(&self, parents: &[Name]) -> Finding {
-        if let Some(forgotten) = self.if_forgotten() {
-            return forgotten;
-        }
-        let (previous, next) = self.nearest_runs();
-        let since_last =
-            RunFilter::between(previous.map_or(Time::MIN, |due| due + Span(1)), self.at);
-        let succeeded = RunFilter {
-            states: vec![RunState::Succeeded],
-            ..since_last.clone()
-        };
-        // Each parent with no success since the job last fired, and its latest run in that time.
-        let mut awaited = Vec::new();
-        for name in parents {
-            let parent = self.state.job_named(&self.job.spec().key.sibling(name));
-            let latest = |filter: &RunFilter| {
-                let run = (self.state.runs(parent?))
-                    .by_due(filter.clone(), Order::Descending)
-                    .next()?;
-                Some((parent?.run_id(&run), run))
-            };
-            if latest(&succeeded).is_none() {
-                awaited.push((name.clone(), latest(&since_last)));
-            }
-        }
-        let with_runs = || {
-            awaited
-                .iter()
-                .filter_map(|(name, run)| Some((name, run.as_ref()?)))
-        };
-        let failed = with_runs().find(|(_, (_, run))| run.verdict().is_some());
-        let names: Vec<Name> = awaited.iter().map(|(name, _)| name.clone()).collect();
-        let finding = match failed {
-            Some((name, (id, run))) => {
-                let answer = format!(
-                    "Its parent \"{name}\" did not succeed: run {id} ended as {}.",
-                    variant_name(run.state())
-                );
-                self.finding(WhyCode::ParentFailed, answer)
-            }
-            None if awaited.is_empty() => self.not_scheduled(
-                ": the job takes the due time of its last parent",
-                previous,
-                next,
-            ),
-            None => {
-                let answer = format!(
-                    "It waits for its parents to succeed: \"{}\".",
-                    names.join("\", \"")
-                );
-                self.finding(WhyCode::ParentPending, answer)
-            }
-        };
-        let blocked_by = failed.or(with_runs().next()).map(|(_, (id, _))| *id);
-        Finding {
-            parents: names,
-            blocked_by,
-            previous,
-            next,
-            ..finding
-        }
-    }
-
     /// The due times on either side, as history has them.
-    fn nearest_runs(&self) -> (Option<Time>, Option<Time>) {
+    pub(super) fn nearest_runs(&self) -> (Option<Time>, Option<Time>) {
         let nearest = |since, until, order| {
             let mut runs = self.runs().by_due(RunFilter::between(since, until), order);
             runs.find(|run| is_automatic(run)).map(|run| run.due)
@@ -230,7 +169,12 @@ impl Inquiry<'_> {
         )
     }
 
-    fn not_scheduled(&self, detail: &str, previous: Option<Time>, next: Option<Time>) -> Finding {
+    pub(super) fn not_scheduled(
+        &self,
+        detail: &str,
+        previous: Option<Time>,
+        next: Option<Time>,
+    ) -> Finding {
         let answer = format!(
             "{} is not a scheduled time{detail}.{}",
             self.local(self.at),

@@ -8,6 +8,7 @@ mod absence;
 mod alerts;
 mod inquiry;
 mod moment;
+mod parents;
 mod past;
 mod record;
 mod warnings;
@@ -52,6 +53,9 @@ pub fn explain(question: Question<'_>) -> Finding {
         zone,
     };
 
+    if let Some(finding) = inquiry.waiting_round() {
+        return finding;
+    }
     // Of the runs at that time, the newest of each kind. A million timers may share one instant.
     let (mut own, mut backfilled, mut other) = (None, None, None);
     for run in (state.runs(job)).by_due(RunFilter::between(at, at), Order::Descending) {
@@ -79,6 +83,9 @@ pub fn explain(question: Question<'_>) -> Finding {
     }
     // A timer or a trigger that shares the instant of a due time says nothing about that due time.
     match (finding.code, other) {
+        (_, Some(run)) if run.step.is_some() && !own.is_some_and(Run::has_started) => {
+            inquiry.explain_run(&run)
+        }
         (WhyCode::NotScheduled | WhyCode::NotCreated, Some(run)) => inquiry.explain_run(&run),
         _ => finding,
     }
@@ -89,8 +96,10 @@ pub fn latest_due(state: &State, job: &Job, now: Time) -> Time {
     let by_schedule =
         quorate_schedule::Schedule::new(&job.spec().timing, state.calendar_of(job.spec())).ok();
     let by_history = || (state.runs(job).all().map(|run| run.through())).find(|due| *due <= now);
+    let waiting = job.rounds().into_iter().flat_map(|rounds| rounds.waiting());
+    let by_rounds = waiting.map(|(round, _)| round.due).rfind(|due| *due <= now);
     by_schedule
         .and_then(|schedule| schedule.previous(now))
-        .or_else(by_history)
+        .or_else(|| by_history().max(by_rounds))
         .unwrap_or(now)
 }

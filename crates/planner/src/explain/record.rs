@@ -1,12 +1,15 @@
 //! What a run, or a skipped range, says of a due time.
 
 use quorate_api::wire::{WhyCode, variant_name};
-use quorate_engine::{ChangeKind, Outage, RunFilter};
-use quorate_model::{Cause, Code, Overlap, Phase, Reason, Run, RunState, Span, Time, Verdict};
+use quorate_engine::{ChangeKind, Outage, Quota, RunFilter};
+use quorate_model::{
+    Cause, Code, Overlap, Phase, Reason, Run, RunState, Shard, Span, Time, Verdict,
+};
 
 use super::inquiry::{Finding, Inquiry};
 use super::warnings::no_worker;
 use crate::crowding::Crowding;
+use crate::view::shard_counts;
 
 /// How many runs or acts are read in search of a cause, which is nearly always among the first few.
 const SEARCHED: usize = 10_000;
@@ -22,6 +25,7 @@ impl Inquiry<'_> {
             (Some(Verdict::Cancelled(reason)), _) => self.cancelled(run, reason, planned),
             (Some(Verdict::Skipped(reason)), _) => self.skipped(run, reason, planned),
             (Some(Verdict::Lost(_)), _) => self.lost(run),
+            (Some(_), None) => self.without_shards(run),
             (verdict, Some(started)) => self.started(run, verdict, planned, started),
             (_, None) => self.waiting(run, planned),
         };
@@ -31,6 +35,19 @@ impl Inquiry<'_> {
             revision: Some(run.revision),
             ..finding
         }
+    }
+
+    fn without_shards(&self, run: &Run) -> Finding {
+        let answer = match run.fan_out.as_ref().and_then(|each| each.error.as_ref()) {
+            Some(error) => format!("It failed before it began: {error}."),
+            None => "It succeeded with nothing to do: its parent's result lists no shards.".into(),
+        };
+        self.finding(WhyCode::Ran, answer)
+    }
+
+    /// Those of the run's shards among which any that did not succeed are.
+    fn troubled_shards<'b>(&'b self, run: &'b Run) -> impl Iterator<Item = (u32, Shard)> {
+        self.runs().shards(run, 0, true).take(SEARCHED)
     }
 
     fn started(
@@ -68,7 +85,7 @@ impl Inquiry<'_> {
                 WhyCode::Ran,
                 format!(
                     "It ran and failed: run {id} started at {start}{late}. {}",
-                    failure(run)
+                    failure(self.troubled_shards(run))
                 ),
             ),
         };
@@ -79,10 +96,8 @@ impl Inquiry<'_> {
     }
 
     fn lost(&self, run: &Run) -> Finding {
-        let lost = run
-            .shards
-            .iter()
-            .enumerate()
+        let lost = self
+            .troubled_shards(run)
             .find(|(_, shard)| shard.state() == RunState::Lost);
         let detail = lost.and_then(|(index, shard)| {
             let attempt = shard.attempts.last()?;
@@ -139,6 +154,7 @@ impl Inquiry<'_> {
             .outage_over(planned + grace)
             .or(self.outage_over(planned));
         let mut finding = match (reason, outage) {
+            (Reason::Parent, _) => self.skipped_for_parents(run),
             (Reason::Overlap, _) => self.overlapped(run, planned),
             (Reason::NoWorker, _) => {
                 let cause = no_worker(self.state, self.job.spec())
@@ -191,14 +207,10 @@ impl Inquiry<'_> {
             ),
         };
         if run.has_started() {
-            let skipped = run
-                .shards
-                .iter()
-                .filter(|shard| shard.state() == RunState::Skipped)
-                .count();
+            let skipped = shard_counts(run).skipped;
             finding.answer = format!(
                 "{skipped} of its {} shards did not run. {}",
-                run.shards.len(),
+                run.shard_count(),
                 finding.answer
             );
         }
@@ -244,7 +256,7 @@ impl Inquiry<'_> {
         if !self.quorum {
             return self.still_no_quorum();
         }
-        if run.timer().is_some()
+        if (run.timer().is_some() || run.cause == Cause::After)
             && let Some(paused) = self.paused(self.now)
         {
             return paused;
@@ -274,6 +286,9 @@ impl Inquiry<'_> {
                 ..self.finding(WhyCode::Overlap, answer)
             };
         }
+        if let Some(answer) = self.full_quota() {
+            return self.finding(WhyCode::Pending, answer);
+        }
         match no_worker(self.state, spec) {
             Some(cause) => self.finding(
                 WhyCode::NoWorker,
@@ -287,6 +302,24 @@ impl Inquiry<'_> {
                 ),
             ),
         }
+    }
+
+    fn full_quota(&self) -> Option<String> {
+        let mut quotas = self.state.quotas_of(self.job.spec());
+        let quota = quotas.find(|quota| self.state.room_in(quota) == 0)?;
+        let (used, size) = self.state.usage(&quota);
+        Some(match quota {
+            Quota::Pool(name) => {
+                format!(
+                    "It waits for room in pool \"{name}\", which has {used} of {size} attempts."
+                )
+            }
+            Quota::Namespace(name) => {
+                format!(
+                    "It waits for room in namespace \"{name}\", which has {used} attempts in its {size} slots."
+                )
+            }
+        })
     }
 
     /// What has taken the slots of the worker that the run's first waiting shard is meant for.
@@ -345,21 +378,18 @@ impl Inquiry<'_> {
 }
 
 /// A sentence on the first shard that failed.
-fn failure(run: &Run) -> String {
-    let failed =
-        run.shards
-            .iter()
-            .enumerate()
-            .find_map(|(index, shard)| match shard.verdict()? {
-                Verdict::Failed(reason) => Some((index, reason, shard.attempts.last()?)),
-                _ => None,
-            });
+fn failure(mut shards: impl Iterator<Item = (u32, Shard)>) -> String {
+    let failed = shards.find_map(|(index, mut shard)| match shard.verdict()? {
+        Verdict::Failed(reason) => Some((index, reason, shard.attempts.pop()?)),
+        _ => None,
+    });
     let sentence = failed.map(|(index, reason, attempt)| {
         let how = match (
             reason,
             attempt.outcome.as_ref().and_then(|outcome| outcome.code),
         ) {
             (Reason::Timeout, _) => "timed out".into(),
+            (Reason::BadResult, _) => "gave a result that cannot be used".into(),
             (_, Some(Code::Exit(code))) => format!("exited with status {code}"),
             (_, Some(Code::Signal(signal))) => format!("was ended by signal {signal}"),
             (_, Some(Code::Http(status))) => format!("got HTTP status {status}"),

@@ -373,6 +373,7 @@ impl Running {
                 },
                 tail: UNSTARTED.into(),
                 output_bytes: UNSTARTED.len() as u64,
+                result: None,
             }),
             (outcome, _) => outcome,
         }

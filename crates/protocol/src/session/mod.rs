@@ -32,7 +32,7 @@ pub use attempts::Command;
 use attempts::{Attempts, TIME_TO_EXIT};
 use batching::{AllowedDelay, BURST_SIZE, Batching};
 use offers::Offers;
-use quorate_model::limits::WORKER_BATCH;
+use quorate_model::limits::{REPORT_BYTES, WORKER_BATCH};
 use quorate_model::{Outcome, Profile, Reason, Span, Ticket, Time, stable_hash, timer_slots};
 
 use crate::messages::{Caller, Grant, LONGEST_WAIT, Poll, Update, Work, WorkerRejection};
@@ -356,9 +356,15 @@ impl WorkerSession {
 
     fn add_ends(&mut self) {
         let content = &mut self.unacknowledged;
+        let size = |outcome: &Outcome| {
+            outcome.tail.len() + outcome.result.as_ref().map_or(0, |result| result.len())
+        };
+        let mut bytes: usize = content.reports.iter().map(|(_, each)| size(each)).sum();
         while content.reports.len().max(content.disowned.len()) < WORKER_BATCH
+            && bytes < REPORT_BYTES
             && let Some((ticket, outcome)) = self.attempts.pop_end()
         {
+            bytes += outcome.as_ref().map_or(0, size);
             match outcome {
                 Some(outcome) => content.reports.push((ticket, outcome)),
                 None => content.disowned.push(ticket),

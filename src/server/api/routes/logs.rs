@@ -97,9 +97,8 @@ impl OutputReader {
     /// The attempt and its number. `None` if it is followed, and has yet to start.
     fn find(&self, state: &State) -> Result<Option<(usize, Attempt)>> {
         let (job, run) = self.context.run(state, &self.run)?;
-        let shard = run
-            .shards
-            .get(self.shard)
+        let shard = (u32::try_from(self.shard).ok())
+            .and_then(|index| state.runs(job).shard(&run, index))
             .ok_or_else(|| self.no_shard(&run))?;
         let made = shard.attempts.len();
         let waits = self.follow && shard.state() == quorate_model::RunState::Pending;
@@ -133,7 +132,10 @@ impl OutputReader {
     }
 
     fn no_shard(&self, run: &Run) -> Error {
-        Error::not_found(match run.shards.len() {
+        Error::not_found(match run.shard_count() {
+            0 if run.fan_out.is_some() => {
+                format!("run {} has no output: it has no shards", self.run)
+            }
             0 => format!(
                 "run {} has no output: it stands for due times that were skipped",
                 self.run

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use quorate_api::wire::{self, Page, RunPage, Stamp};
-use quorate_engine::{Job, Refusal, RunFilter, State};
+use quorate_engine::{Job, Refusal, RoundAct, RunFilter, State};
 use quorate_model::{Run, RunId, RunState, Span, Time, Verdict, limits};
+use quorate_planner::rounds::Graph;
 use quorate_planner::view;
 use utoipa::IntoParams;
 
 use super::latest_runs::{Cursor, Search};
 use crate::server::api::context::{Authorized, Reply, RequestContext};
-use crate::server::api::error::Result;
+use crate::server::api::error::{Error, Result};
 use crate::server::api::extract::{Body, Path, States};
 use crate::server::api::idempotency::IdempotencyKey;
 use crate::server::api::page::cursor_after;
@@ -69,8 +70,55 @@ fn run_page(
 
 /// A run's rough size, and its body.
 fn show(state: &State, job: &Job, run: Cow<'_, Run>) -> (u64, wire::Run) {
-    let run = state.runs(job).with_output(run);
-    (run.weight(), view::run_of(state, job, &run))
+    let body = view::run_of(state, job, &run);
+    (
+        run.weight() + body.shards.iter().map(shard_size).sum::<u64>(),
+        body,
+    )
+}
+
+fn shard_size(shard: &wire::Shard) -> u64 {
+    let text = |text: &Option<String>| text.as_ref().map_or(0, String::len);
+    let attempts = shard.attempts.iter().map(|each| 256 + text(&each.output));
+    (128 + text(&shard.param) + attempts.sum::<usize>()) as u64
+}
+
+/// A run's shards, by index
+#[utoipa::path(get, path = "/v1/runs/{id}/shards", tag = "runs",
+    params(("id" = String, Path), ("state" = Option<String>, Query, description = "States, separated by commas.")),
+    responses((status = 200, body = Page<wire::Shard>)))]
+pub(super) async fn list_shards(
+    Extension(context): Authorized,
+    Path(id): Path<String>,
+) -> Reply<Page<wire::Shard>> {
+    context
+        .read(move |context, state| {
+            let ((job, run), wanted) = (
+                context.run(state, &id)?,
+                context.query.states::<RunState>()?,
+            );
+            let from = context
+                .cursor::<u32>()?
+                .map_or(0, |last| last.saturating_add(1));
+            // These two are the states of most shards, and the only ones that need all of them read.
+            let stopped = run
+                .fan_out
+                .as_ref()
+                .and_then(|each| each.stopped)
+                .map(Verdict::state);
+            let common = [RunState::Succeeded, stopped.unwrap_or(RunState::Pending)];
+            let unsuccessful = !wanted.any(|state| common.contains(state));
+            context.filtered_page(
+                state.runs(job).shards(&run, from, unsuccessful),
+                |(_, shard)| wanted.admit(shard.state()),
+                |(index, _)| *index,
+                |shard| {
+                    let body = view::shards(state, job.run_id(&run), &run, vec![shard]).remove(0);
+                    (shard_size(&body), body)
+                },
+            )
+        })
+        .await
 }
 
 /// A job's runs, newest first
@@ -149,6 +197,8 @@ pub(super) async fn cancel_run(
 }
 
 /// Start one finished shard again, or all that did not succeed, with the same due time
+///
+/// With `round`, every step of its round that did not succeed starts again, each after its parents.
 #[utoipa::path(post, path = "/v1/runs/{id}/rerun", tag = "runs", request_body = Option<wire::Rerun>,
     params(("id" = String, Path), ("Idempotency-Key" = Option<String>, Header, description = "A repeat does nothing more, for 30 days.")),
     responses((status = 202, body = wire::Run)))]
@@ -161,13 +211,18 @@ pub(super) async fn rerun_run(
     let wire::Rerun {
         shard,
         again,
+        round,
         force,
     } = body.json()?;
-    let once = key.of(format_args!("rerun {id:?} {shard:?}"));
+    if round && (shard.is_some() || again) {
+        let detail = "cannot be set with `shard` or `again`; to repeat what succeeded, backfill the round with `again`";
+        return Err(Error::invalid("round", detail));
+    }
+    let once = key.of(format_args!("rerun {id:?} {shard:?} {round}"));
     let known = once.clone();
     let check = move |context: &RequestContext, state: &State| {
         let (job, run) = context.run(state, &id)?;
-        let chosen = shard.and_then(|index| run.shards.get(index as usize));
+        let chosen = shard.and_then(|index| state.runs(job).shard(&run, index));
         let again = again || known.is_some_and(|key| state.has_answered(&key));
         if !again && chosen.is_some_and(|shard| shard.verdict() == Some(Verdict::Succeeded)) {
             let advice = "to do its work a second time, add `again` (--again on the command line)";
@@ -175,11 +230,23 @@ pub(super) async fn rerun_run(
                 Refusal::Conflict(format!("that shard of run {id} succeeded; {advice}")).into(),
             );
         }
-        Ok((job.spec().key.clone(), job.run_id(&run)))
+        let rounds = [run.round(job.id())];
+        let whole = round.then(|| Graph::new(state).request(job, &rounds, RoundAct::Rerun, true));
+        Ok((job.spec().key.clone(), job.run_id(&run), whole.transpose()?))
     };
-    let (job, run) = context.read(check).await?;
+    let (job, run, whole) = context.read(check).await?;
     if force {
         super::control::release_first(&context, &job, shard, &key).await?;
+    }
+    if let Some(request) = whole {
+        context
+            .write(write::act_on_rounds(request).once(once))
+            .await?;
+        let shown = context.read_back(move |context, state| {
+            let (job, run) = context.run(state, &run.to_string())?;
+            Ok(Json(view::run_of(state, job, &run)))
+        });
+        return Ok((StatusCode::ACCEPTED, shown.await?));
     }
     let run = context.write(write::rerun(run, shard).once(once)).await?;
     Ok((StatusCode::ACCEPTED, show_written(&context, run)))

@@ -9,7 +9,7 @@ use simulation::{World, at, timer};
 
 fn set_keep(world: &mut World, namespace: &str, days: u64) {
     let keep = Some(Span::days(days));
-    let namespaces = vec![(namespace.into(), Namespace { keep })];
+    let namespaces = vec![(namespace.into(), Namespace { keep, slots: None })];
     (world.request(Request::Apply(Apply {
         namespaces,
         ..Apply::default()
@@ -214,7 +214,12 @@ fn output_leaves_memory_and_is_read_back_with_its_run() {
 
     let runs = world.state.runs(world.job("j"));
     let tail = |attempt: &quorate_model::Attempt| attempt.outcome.as_ref().unwrap().tail.len();
-    let shown = runs.with_output(std::borrow::Cow::Borrowed(&run));
+    let mut shards = Vec::from_iter(runs.shards(&run, 0, false));
+    runs.add_output(run.number, &mut shards);
+    let shown = quorate_model::Run {
+        shards: shards.into_iter().map(|(_, shard)| shard).collect(),
+        ..run.clone()
+    };
     assert!(
         shown
             .shards

@@ -220,3 +220,21 @@ fn a_held_attempt_of_an_earlier_process_takes_no_slot_of_the_next() {
     assert_eq!(world.job("hog").holds().len(), 1);
     assert_on_time(&world, "quiet", 2);
 }
+
+#[test]
+fn offers_of_an_earlier_leader_that_are_claimed_late_count_against_the_share() {
+    let mut world = world_with(Profile {
+        slots: 32,
+        ..node()
+    });
+    world.put("hog", "every = '1h'; shards = 64");
+    for step in 0..12 {
+        world.run_until(at("09:00:00") + Span(step));
+        world.elect();
+    }
+    world.until("09:00:00.5");
+    world.put("quiet", "every = '1s'");
+    world.until("09:00:03.5");
+    assert_eq!(world.executions_of("hog").len(), 30);
+    assert_on_time(&world, "quiet", 3);
+}

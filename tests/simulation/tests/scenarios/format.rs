@@ -98,7 +98,6 @@ fn every_kind_of_record_is_there_after_the_upgrade() {
     assert!(world.history("skipper")[0].ends_with("x71 Skipped(Missed)"));
     assert_eq!(world.job("slow").holds().len(), 1);
     assert_eq!(world.job("refill").backfill().len(), 3);
-    assert_eq!(world.job("audit").parents_done().len(), 1);
     assert_eq!(world.changes("restless").len(), 200);
     assert_eq!(world.state.tokens().count(), 5);
     assert_eq!(world.state.alerts_due().count(), 6);
@@ -205,4 +204,22 @@ fn the_alerts_that_waited_are_delivered_after_the_upgrade() {
             >= 6
     );
     assert_eq!(world.state.alerts_due().count(), 0);
+}
+
+#[test]
+fn a_half_finished_join_goes_on_after_the_upgrade_and_no_child_runs_twice() {
+    let mut world = upgraded("everything.snapshot");
+    world.start("a");
+    world.wait("3s");
+    assert!(world.started("audit").is_empty());
+    for job in ["broken", "settle"] {
+        let (run, shard) = (
+            world.job(job).run_id(&world.runs(job).last().unwrap()),
+            Some(0),
+        );
+        world.request(Request::Rerun { run, shard }).unwrap();
+        world.wait("3s");
+        assert_eq!(world.started("audit").len(), 1);
+    }
+    assert_eq!(numbers(&world, "report"), [1]);
 }

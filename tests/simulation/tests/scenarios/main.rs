@@ -8,16 +8,18 @@ mod deleted;
 mod duplicates;
 mod early;
 mod editing;
-
 mod fairness;
+mod fan_out;
 mod format;
 mod history;
-
 mod holds;
 mod metrics;
 mod once;
 mod policies;
+mod pools;
+mod recurring;
 mod remembering;
+mod rounds;
 mod shards;
 mod stuck;
 mod timers;

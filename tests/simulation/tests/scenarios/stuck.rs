@@ -177,6 +177,7 @@ fn word_of_attempt_one_does_not_touch_attempt_two() {
         elapsed: Span(1),
         tail: "".into(),
         output_bytes: 0,
+        result: None,
     };
     say(&mut world, "a", |update| {
         (update.reports, update.claims) = (vec![(first, outcome)], vec![first])

@@ -376,7 +376,7 @@ fn listing_pages_by_key_within_a_prefix() {
         world
             .job("j")
             .timers()
-            .list(world.state.store(), "b/", after, true, world.time)
+            .list(world.state.store(), "b/", after, world.time)
             .map(|view| view.timer.key().to_owned())
             .collect::<Vec<_>>()
     };

@@ -1,7 +1,7 @@
-//! `at`, `delay`, bounds, jitter, `after`, calendars and backfill.
+//! `at`, `delay`, bounds, jitter, calendars and backfill.
 
-use quorate_engine::{Answer, CursorPosition, JobRequest, Request};
-use quorate_model::{Reason, Span, Verdict};
+use quorate_engine::{Answer, CursorPosition, JobRequest};
+use quorate_model::Span;
 use simulation::{World, at, span, table};
 
 #[test]
@@ -70,49 +70,6 @@ fn jitter_is_stable_for_a_job_and_differs_between_jobs() {
         offsets.insert(offset);
     }
     assert_eq!(offsets.len(), 5);
-}
-
-#[test]
-fn a_child_runs_once_after_all_shards_of_all_parents_with_their_due_time() {
-    let mut world = World::at("08:59:58");
-    world.behaviour = Box::new(|grant| match (grant.ticket.shard, grant.ticket.attempt) {
-        (7, 1) => (Span(10), Verdict::Failed(Reason::Exit)),
-        (shard, _) => (Span::seconds(u64::from(shard)), Verdict::Succeeded),
-    });
-    let jobs = [
-        table("report", "after = ['settle', 'rates']"),
-        table("settle", "every = '1h'; shards = 8"),
-        table("rates", "every = '1h'"),
-    ];
-    world.apply_file(&jobs.concat()).unwrap();
-    world.until("09:01:00");
-    assert!(world.history("report").is_empty());
-    let run = world.last_run("settle");
-    world.request(Request::Rerun { run, shard: None }).unwrap();
-    world.reload();
-    world.wait("10s");
-    world.trigger("rates");
-    world
-        .request(Request::Rerun {
-            run,
-            shard: Some(0),
-        })
-        .unwrap();
-    world.wait("10s");
-    assert_eq!(world.history("report"), ["09:00:00 Succeeded"]);
-}
-
-#[test]
-fn a_paused_child_records_that_it_was_skipped() {
-    let mut world = World::at("08:59:58");
-    world
-        .apply_file(
-            &(table("parent", "every = '1h'")
-                + &table("child", "after = ['parent']; paused = true")),
-        )
-        .unwrap();
-    world.wait("5s");
-    assert_eq!(world.history("child"), ["09:00:00 Skipped(Paused)"]);
 }
 
 #[test]

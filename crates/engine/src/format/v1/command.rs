@@ -5,8 +5,10 @@ use std::sync::Arc;
 use quorate_model::{Calendar, Destination, Key, Name, Profile, RunId, SignIn, Time, Timer, Token};
 use quorate_protocol::{Caller, Update};
 use serde::Deserialize;
+use serde_with::As;
 
 use super::outbox::DeliveryReport;
+use super::stored::{StoredDeclare, StoredPut, StoredTimer, StoredUpdate};
 use crate::{Condition, Decision, Declare, Put};
 
 #[derive(Debug, Deserialize)]
@@ -27,7 +29,7 @@ pub(super) enum CommandKind {
         profile: Arc<Profile>,
         draining: bool,
     },
-    Update(Update),
+    Update(#[serde(with = "StoredUpdate")] Update),
     Request {
         by: Name,
         request: Request,
@@ -61,7 +63,7 @@ pub(super) enum Request {
         session: SignIn,
     },
     ResumeRestored,
-    Declare(Declare),
+    Declare(#[serde(with = "StoredDeclare")] Declare),
     TakeAlert {
         destination: Arc<Destination>,
         sender: u64,
@@ -71,6 +73,7 @@ pub(super) enum Request {
 
 #[derive(Debug, Default, Deserialize)]
 pub(super) struct Apply {
+    #[serde(with = "As::<Vec<StoredPut>>")]
     pub(super) jobs: Vec<Put>,
     pub(super) calendars: Vec<(Key, Arc<Calendar>)>,
     pub(super) from_file: bool,
@@ -97,7 +100,7 @@ pub(super) enum JobRequest {
         again: bool,
     },
     CancelBackfill,
-    PutTimers(Vec<Timer>),
+    PutTimers(#[serde(with = "As::<Vec<StoredTimer>>")] Vec<Timer>),
     CancelTimer {
         key: Name,
         version: Option<u64>,

@@ -10,7 +10,7 @@
 //!
 //! | File | Holds |
 //! |---|---|
-//! | `command`, `snapshot`, `profile`, `limits` | The stored types, and the bounds that the rules read |
+//! | `command`, `snapshot`, `profile`, `stored`, `limits` | The stored types, and the bounds that the rules read |
 //! | `upgrade` | The conversion to the present format |
 //! | `state`, `budget` | The state, the one way in which a job is changed, and which job evicts |
 //! | `apply`, `definitions`, `handler_jobs`, `workers` | What each command does to the state as a whole |
@@ -42,6 +42,7 @@ mod profile;
 mod requests;
 mod snapshot;
 mod state;
+mod stored;
 mod timer_requests;
 mod timers;
 mod upgrade;

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use quorate_model::{Calendar, Destination, Fence, JobId, Key, Name, Run, Time, Timer, WorkerId};
 use serde::Deserialize;
+use serde_with::As;
 
 use super::job::Job;
 use super::outbox::AlertQueue;
 use super::state::State;
+use super::stored::{StoredChange, StoredRun, StoredTimer};
 use super::timers::{ByKey, Status};
 use crate::alerts::rules::AlertState;
 use crate::deadline::Deadline;
@@ -32,12 +34,12 @@ enum Part {
     Worker(#[serde(with = "super::profile::StoredWorker")] Worker),
     Event(Event),
     Job(Box<StoredJob>),
-    LiveRun(Run),
-    ParkedRun(Run),
-    FinishedRun(Arc<Run>),
-    Timer(Arc<Timer>, Status),
-    SpentTimer(Arc<Timer>),
-    Change(Change),
+    LiveRun(#[serde(with = "StoredRun")] Run),
+    ParkedRun(#[serde(with = "StoredRun")] Run),
+    FinishedRun(#[serde(with = "As::<Arc<StoredRun>>")] Arc<Run>),
+    Timer(#[serde(with = "As::<Arc<StoredTimer>>")] Arc<Timer>, Status),
+    SpentTimer(#[serde(with = "As::<Arc<StoredTimer>>")] Arc<Timer>),
+    Change(#[serde(with = "StoredChange")] Change),
     Token(IssuedToken),
     SignOuts([u8; 32], SignOuts),
     Declaration(Key, Declaration),
@@ -59,6 +61,7 @@ struct Header {
 
 #[derive(Debug, Deserialize)]
 struct StoredJob {
+    #[serde(deserialize_with = "super::stored::read_definition")]
     definition: Definition,
     cursor: Cursor,
     live: LiveRuns,

@@ -37,20 +37,27 @@ impl OldState {
             context: self.context,
             ..State::default()
         };
-        let mut entries = Vec::new();
+        let (mut entries, mut half_joined) = (Vec::new(), Vec::new());
         for (id, old) in self.jobs {
             let changes = old.history.changes.iter();
             entries.extend(changes.map(|change| AuditEntry::of_change(&old.spec().key, change)));
+            for (parent, due) in &old.parents_done {
+                half_joined.push((id, old.spec().key.sibling(parent), *due));
+            }
             let job = upgrade_job(*old, &mut state);
             state.remember_if_deleted(&job);
             state.insert_job(job);
             // Settling gives it its place among the jobs that have a shard to offer.
             state.change_job(id, |_, _| {});
         }
+        for (child, parent, due) in half_joined {
+            state.resume_join(child, &parent, due);
+        }
         entries.sort_by_key(|entry| entry.at);
         for entry in &entries {
             state.audit.append(&mut state.context.store, entry);
         }
+        state.advance_rounds();
         state.record_effects();
         state
     }
@@ -72,7 +79,7 @@ fn upgrade_job(old: OldJob, state: &mut State) -> Job {
         cursor: old.cursor,
         live: old.live,
         holds: old.holds,
-        parents_done: old.parents_done,
+        rounds: None,
         backfill: old.backfill,
         deadline: old.deadline,
         ready_sequence: None,
@@ -144,6 +151,7 @@ fn add_timers(job: &mut Job, old: OldTimers, store: &mut Store, now: Time) {
 /// Moves a run's output to the store, and remembers its idempotency key. If format 1 had forgotten
 /// the run's timer, the run brings it back, so that a repeated put does not fire it again.
 fn adopt_run(job: &mut Job, run: &mut Run, store: &mut Store, now: Time) {
+    run.has_ended_before = run.counted;
     let (id, history): (RunId, _) = (job.run_id(run), &mut job.history);
     for (shard, index) in run.shards.iter_mut().zip(0..) {
         for (attempt, number) in shard.attempts.iter_mut().zip(1..) {

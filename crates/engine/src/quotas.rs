@@ -1,0 +1,90 @@
+//! Pools, and namespaces' `slots`: how many attempts a group of jobs may have at once, on any workers.
+//!
+//! An attempt counts from its claim until its result, or if it is lost, until its hold ends. Apply
+//! refuses a claim for which there is no room, so the bound holds whoever leads.
+
+use quorate_model::{Name, Namespace, Pool, Spec, limits};
+
+use crate::audit::Target;
+use crate::command::reply::PutResult;
+use crate::refusal::Refusal;
+use crate::state::State;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Quota {
+    Pool(Name),
+    Namespace(Name),
+}
+
+impl State {
+    /// By name.
+    pub fn pools(&self) -> impl Iterator<Item = (&Name, &Pool)> {
+        self.pools.iter()
+    }
+
+    /// Those that the job's attempts count against.
+    pub fn quotas_of(&self, spec: &Spec) -> impl Iterator<Item = Quota> + use<> {
+        let namespace = &spec.key.namespace;
+        let namespace = (self.slots(namespace)).map(|_| Quota::Namespace(namespace.clone()));
+        (spec.pool.clone().map(Quota::Pool).into_iter()).chain(namespace)
+    }
+
+    /// How many attempts it has, and how many it may.
+    pub fn usage(&self, quota: &Quota) -> (u32, u32) {
+        let (used, size) = match quota {
+            Quota::Pool(name) => (
+                self.indexes.by_pool.get(name),
+                self.pools.get(name).map(|pool| pool.size),
+            ),
+            Quota::Namespace(name) => (self.indexes.by_namespace.get(name), self.slots(name)),
+        };
+        (used.copied().unwrap_or(0), size.unwrap_or(u32::MAX))
+    }
+
+    pub fn room_in(&self, quota: &Quota) -> u32 {
+        let (used, size) = self.usage(quota);
+        size.saturating_sub(used)
+    }
+
+    pub(crate) fn room_for(&self, spec: &Spec) -> u32 {
+        let rooms = self.quotas_of(spec).map(|quota| self.room_in(&quota));
+        rooms.min().unwrap_or(u32::MAX)
+    }
+
+    fn slots(&self, namespace: &str) -> Option<u32> {
+        let stated = [namespace, Namespace::ALL].into_iter();
+        stated
+            .filter_map(|name| self.namespaces.get(name)?.slots)
+            .next()
+    }
+
+    pub(crate) fn pool_results(&self, pools: &[(Name, Pool)]) -> Result<Vec<PutResult>, Refusal> {
+        let results = Vec::from_iter(pools.iter().map(|(name, pool)| match self.pools.get(name) {
+            None => PutResult::Created,
+            Some(old) if old == pool => PutResult::Unchanged,
+            Some(_) => PutResult::Updated,
+        }));
+        let created = results.iter().filter(|each| **each == PutResult::Created);
+        match self.pools.len() + created.count() > limits::POOLS {
+            true => Err(Refusal::TooLarge(format!(
+                "a cluster holds at most {} pools",
+                limits::POOLS
+            ))),
+            false => Ok(results),
+        }
+    }
+
+    pub(crate) fn delete_pool(&mut self, name: Name, by: &Name) -> Result<(), Refusal> {
+        let user = (self.jobs_in(None, None)).find(|job| job.spec().pool.as_ref() == Some(&name));
+        if let Some(job) = user {
+            let key = &job.spec().key;
+            return Err(Refusal::Conflict(format!(
+                "job \"{key}\" still uses pool \"{name}\""
+            )));
+        }
+        (self.pools.remove(&name))
+            .ok_or_else(|| Refusal::NotFound(format!("there is no pool named \"{name}\"")))?;
+        self.record_audit(by, "deleted", Target::Pool(name), None);
+        Ok(())
+    }
+}
