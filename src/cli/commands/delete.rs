@@ -15,11 +15,12 @@ use crate::cli::output::{Table, counted, job_command, or_empty, print_line};
 #[derive(clap::Args)]
 #[command(
     after_help = "A deleted job's timers do not fire, and its waiting runs are cancelled.
-A calendar cannot be brought back.
+A calendar or a pool cannot be brought back.
 
 Examples:
   quorate delete old-report
-  quorate delete --calendar holidays-2026"
+  quorate delete --calendar holidays-2026
+  quorate delete --pool orders-db"
 )]
 pub(crate) struct Delete {
     #[arg(value_name = "NAME", required = true)]
@@ -27,6 +28,9 @@ pub(crate) struct Delete {
     /// The names are of calendars
     #[arg(long)]
     calendar: bool,
+    /// The names are of pools
+    #[arg(long, conflicts_with = "calendar")]
+    pool: bool,
 }
 
 /// Bring back a deleted job, paused, with its timers and history
@@ -47,12 +51,16 @@ pub(crate) struct Undelete {
 
 impl Delete {
     pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
-        let kind = if self.calendar { "calendars" } else { "jobs" };
+        let kind = match (self.calendar, self.pool) {
+            (true, _) => "calendars",
+            (_, true) => "pools",
+            _ => "jobs",
+        };
         for_each_name(&self.names, async |name| {
             api.client
                 .delete(api.request(Method::DELETE, &[kind, name]))
                 .await?;
-            match self.calendar || api.json {
+            match self.calendar || self.pool || api.json {
                 true => api.confirm(format!("Deleted {name}.")),
                 false => print_deletion(api, name).await,
             }

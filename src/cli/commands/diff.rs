@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use quorate_api::document::{CalendarDoc, JobFile, NamespaceDoc};
+use quorate_api::document::{CalendarDoc, JobFile, NamespaceDoc, PoolDoc};
 use quorate_api::wire::{self, Effect};
 use similar::algorithms::{Capture, Compact, Replace, myers};
 use similar::{ChangeTag, DiffableStr};
@@ -26,6 +26,15 @@ pub(super) fn print_applied(applied: &wire::Applied) -> Result<()> {
         let [before, after] = [&item.before, &item.after].map(|doc| doc.as_ref().map(namespace));
         print_change(
             &format!("namespace {}", item.name),
+            item.effect,
+            before.zip(after),
+        )?;
+    }
+    let pool = |doc: &PoolDoc| JobFile::default().with_pools(vec![doc.clone()]).to_toml();
+    for item in &applied.pools {
+        let [before, after] = [&item.before, &item.after].map(|doc| doc.as_ref().map(pool));
+        print_change(
+            &format!("pool {}", item.name),
             item.effect,
             before.zip(after),
         )?;
@@ -53,6 +62,7 @@ pub(super) fn print_applied(applied: &wire::Applied) -> Result<()> {
 fn print_totals(applied: &wire::Applied) -> Result<()> {
     let effects = (applied.jobs.iter().map(|job| job.effect))
         .chain(applied.calendars.iter().map(|calendar| calendar.effect))
+        .chain(applied.pools.iter().map(|pool| pool.effect))
         .chain(applied.namespaces.iter().map(|namespace| namespace.effect));
     let count = |effect: Effect| {
         let count = effects.clone().filter(|each| *each == effect).count();

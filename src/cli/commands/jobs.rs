@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use anyhow::Result;
 use quorate_api::document::JobDoc;
 use quorate_api::wire::{self, Stamp};
+use quorate_model::When;
 
 use super::delete;
 use crate::cli::connect::ApiClient;
@@ -108,10 +109,11 @@ fn trigger(job: &JobDoc, zone: &Zone) -> String {
         .or(job.every.map(|step| format!("every {step}")))
         .or(job.delay.map(|delay| format!("delay {delay}")))
         .or(job.at.map(|at| format!("at {}", zone.format(Stamp(at)))))
-        .or(job
-            .after
-            .as_ref()
-            .map(|parents| format!("after {}", parents.join(", "))))
+        .or(job.after.as_ref().map(|parents| {
+            let when = job.when.filter(|when| *when != When::default());
+            let when = when.map(|when| format!(" ({})", wire::variant_name(when)));
+            format!("after{} {}", or_empty(when), parents.join(", "))
+        }))
         .unwrap_or("none".to_owned())
 }
 

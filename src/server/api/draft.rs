@@ -1,15 +1,17 @@
-//! Checks job, calendar and namespace documents into one `Apply`, and reports what that changed.
+//! Checks job, calendar, pool and namespace documents into one `Apply`, and reports what that changed.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use quorate_api::document::{CalendarDoc, Defaults, FieldError, JobDoc, NamespaceDoc, ValueDoc};
+use quorate_api::document::{
+    CalendarDoc, Defaults, FieldError, JobDoc, NamespaceDoc, PoolDoc, ValueDoc,
+};
 use quorate_api::wire::{
-    self, AppliedCalendar, AppliedJob, AppliedNamespace, Effect, ProblemCode, Warning,
+    self, AppliedCalendar, AppliedJob, AppliedNamespace, AppliedPool, Effect, ProblemCode, Warning,
 };
 use quorate_engine::{Applied, Apply, Condition, Put, PutResult, State};
-use quorate_model::{Calendar, Key, Name, Namespace, Spec, limits};
+use quorate_model::{Calendar, Key, Name, Namespace, Pool, Spec, limits};
 use quorate_schedule::Schedule;
 
 use super::context::RequestContext;
@@ -27,6 +29,11 @@ pub(super) struct Draft {
     jobs_before: Vec<Option<StoredJob>>,
     calendars_before: Vec<Option<Arc<Calendar>>>,
     namespaces_before: Vec<Namespace>,
+    pools_before: Vec<Option<Pool>>,
+    /// What a caller who is not the cluster's admin has stated as it stands. It is kept out of `apply`,
+    /// where it could undo a change that the admin makes meanwhile.
+    restated_namespaces: Vec<Name>,
+    restated_pools: Vec<Name>,
 }
 
 /// The kind of body that holds the jobs.
@@ -131,6 +138,9 @@ impl Draft {
             jobs_before: Vec::new(),
             calendars_before: Vec::new(),
             namespaces_before: Vec::new(),
+            pools_before: Vec::new(),
+            restated_namespaces: Vec::new(),
+            restated_pools: Vec::new(),
         };
         let (mut incoming, mut days) = (BTreeMap::new(), 0);
         for (index, doc) in calendars.into_iter().enumerate() {
@@ -202,7 +212,7 @@ impl Draft {
         check_count(docs.len(), limits::NAMESPACES, "namespaces")?;
         let (stored, mut names) = (BTreeMap::from_iter(state.namespaces()), BTreeSet::new());
         for (index, doc) in docs.into_iter().enumerate() {
-            let (name, settings) =
+            let (name, mut settings) =
                 (doc.into_settings()).map_err(|invalid| item("namespaces", index, invalid))?;
             // No token is for a namespace named `*`, so only one for the whole cluster passes with that.
             if !context.principal.can_access(&name) {
@@ -215,9 +225,59 @@ impl Draft {
                 let twice = FieldError::new("name", format!("\"{name}\" is given twice"));
                 return Err(item("namespaces", index, twice));
             }
-            let before = stored.get(&name).copied().cloned();
-            self.namespaces_before.push(before.unwrap_or_default());
+            let before = stored.get(&name).copied().cloned().unwrap_or_default();
+            if !context.principal.may(Permission::ClusterAdmin) {
+                if settings.slots.is_some() && settings.slots != before.slots {
+                    let detail = "only an admin token for the whole cluster can change `slots`; left out, it stays as it is";
+                    let error = Error::new(ProblemCode::Forbidden, detail);
+                    return Err(error.in_field("namespaces.slots").at(Some(index)));
+                }
+                settings.slots = before.slots;
+                if settings == before {
+                    self.restated_namespaces.push(name);
+                    continue;
+                }
+            }
+            self.namespaces_before.push(before);
             self.apply.namespaces.push((name, settings));
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_pools(
+        &mut self,
+        context: &RequestContext,
+        state: &State,
+        docs: Vec<PoolDoc>,
+    ) -> Result<()> {
+        check_count(docs.len(), limits::POOLS, "pools")?;
+        let (stored, mut names) = (BTreeMap::from_iter(state.pools()), BTreeSet::new());
+        for (index, doc) in docs.into_iter().enumerate() {
+            let (name, pool) = doc
+                .into_pool()
+                .map_err(|invalid| item("pools", index, invalid))?;
+            if !names.insert(name.clone()) {
+                let twice = FieldError::new("name", format!("\"{name}\" is given twice"));
+                return Err(item("pools", index, twice));
+            }
+            let before = stored.get(&name).copied();
+            if context.principal.may(Permission::ClusterAdmin) {
+                self.pools_before.push(before.cloned());
+                self.apply.pools.push((name, pool));
+            } else if before == Some(&pool) {
+                self.restated_pools.push(name);
+            } else {
+                let (field, change) = match before {
+                    Some(Pool { size }) => {
+                        ("pools.size", format!("change pool \"{name}\" from {size}"))
+                    }
+                    None => ("pools.name", format!("create pool \"{name}\"")),
+                };
+                let detail = format!("only an admin token for the whole cluster can {change}");
+                return Err(Error::new(ProblemCode::Forbidden, detail)
+                    .in_field(field)
+                    .at(Some(index)));
+            }
         }
         Ok(())
     }
@@ -310,11 +370,42 @@ impl Draft {
                 after: doc(after),
             }
         });
+        let restated_namespaces = self
+            .restated_namespaces
+            .iter()
+            .map(|name| AppliedNamespace {
+                name: name.to_string(),
+                effect: Effect::Unchanged,
+                before: None,
+                after: None,
+            });
+        let pools = (self
+            .apply
+            .pools
+            .iter()
+            .zip(self.pools_before)
+            .zip(applied.pools))
+        .map(|(((name, after), before), effect)| {
+            let before = before.filter(|_| effect == PutResult::Updated);
+            AppliedPool {
+                name: name.to_string(),
+                effect: effect_of(effect),
+                after: before.as_ref().map(|_| PoolDoc::from_pool(name, after)),
+                before: before.map(|before| PoolDoc::from_pool(name, &before)),
+            }
+        });
+        let restated_pools = self.restated_pools.iter().map(|name| AppliedPool {
+            name: name.to_string(),
+            effect: Effect::Unchanged,
+            before: None,
+            after: None,
+        });
         wire::Applied {
             dry_run,
             jobs: jobs.chain(pruned).collect(),
             calendars: calendars.collect(),
-            namespaces: namespaces.collect(),
+            namespaces: namespaces.chain(restated_namespaces).collect(),
+            pools: pools.chain(restated_pools).collect(),
             warnings: self.warnings,
         }
     }

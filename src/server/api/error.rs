@@ -150,7 +150,7 @@ impl From<FieldError> for Error {
             let (index, field) = rest.split_once(']')?;
             let field = match list {
                 "" | "jobs" => field.trim_start_matches('.').to_owned(),
-                "calendars" | "namespaces" => format!("{list}{field}"),
+                "calendars" | "pools" | "namespaces" => format!("{list}{field}"),
                 _ => return None,
             };
             Some((index.parse().ok()?, field))

@@ -32,13 +32,16 @@ fn timer_policy_without_timers(state: &State, spec: &Spec) -> Option<String> {
     if spec.timing.trigger == Trigger::None || stored.is_some_and(|job| job.pending_timers() > 0) {
         return None;
     }
-    let field = match spec.rate {
-        Some(_) => "rate",
-        None if spec.concurrency != Spec::DEFAULT_CONCURRENCY => "concurrency",
+    let (field, limited) = match spec.rate {
+        Some(_) => ("rate", "timers"),
+        None if spec.shards_from.is_some() => return None,
+        None if spec.concurrency != Spec::DEFAULT_CONCURRENCY => {
+            ("concurrency", "timers and `shards_from`")
+        }
         None => return None,
     };
     Some(format!(
-        "`{field}` limits only timers, and it has none; `overlap` and `per_worker` limit its other runs"
+        "`{field}` limits only {limited}, and it has none; `overlap`, `per_worker` and `pool` limit its other runs"
     ))
 }
 

@@ -40,6 +40,7 @@ fn allowed(method: &str, path: &str) -> &'static [&'static str] {
             "worker", "read", "watcher", "operator", "app", "admin", "root",
         ],
         _ if under(&["/v1/tokens", "/v1/cluster/", "/v1/workers/", "/v1/backup"]) => &["root"],
+        _ if under(&["/v1/pools/"]) => &["root"],
         (_, "metrics") => &["watcher", "root"],
         (_, "declare") => &["app", "admin", "root"],
         _ if under(&["/v1/worker/"]) => &["worker", "app", "admin", "root"],

@@ -11,6 +11,7 @@ mod metrics;
 mod namespaces;
 mod once;
 mod overview;
+mod pools;
 mod runs;
 mod secrets;
 mod timers;

@@ -47,3 +47,42 @@ fn only_an_admin_sets_a_namespace_and_only_one_in_its_reach() {
         );
     }
 }
+
+#[test]
+fn a_namespaces_own_admin_cannot_raise_or_remove_its_slots() {
+    let cluster = Cluster::start(1);
+    let node = cluster.any();
+    let admin = issue(node, "shop", "admin", Some("shop"));
+    let apply = |token: &str, table: Value| {
+        call(
+            node,
+            token,
+            "POST /v1/apply",
+            json!({"namespaces": [table]}),
+        )
+    };
+    let refuses = |slots: u32| {
+        let table = json!({"name": "shop", "slots": slots});
+        assert_eq!(
+            problem(apply(&admin, table), 403, "forbidden")["field"],
+            "namespaces.slots"
+        );
+    };
+    apply(cluster.token(), json!({"name": "*", "slots": 5})).ok();
+    refuses(6);
+    apply(cluster.token(), json!({"name": "shop", "slots": 2})).ok();
+    refuses(3);
+
+    for table in [json!({"name": "shop", "slots": 2}), json!({"name": "shop"})] {
+        let effects = apply(&admin, table).ok()["namespaces"].take();
+        assert_eq!(effects, json!([{"name": "shop", "effect": "unchanged"}]));
+    }
+    apply(&admin, json!({"name": "shop", "keep": "7d"})).ok();
+    let stored = || node.list("/v1/namespace-settings?namespace=shop");
+    assert_eq!(
+        stored(),
+        [json!({"name": "shop", "keep": "7d", "slots": 2})]
+    );
+    apply(cluster.token(), json!({"name": "shop", "keep": "7d"})).ok();
+    assert_eq!(stored(), [json!({"name": "shop", "keep": "7d"})]);
+}

@@ -106,3 +106,20 @@ fn a_preview_reads_and_refuses_as_a_job_would() {
         );
     }
 }
+
+#[test]
+fn a_clean_up_that_was_not_needed_is_no_trouble() {
+    let cluster = Cluster::start(1);
+    let node = cluster.any();
+    let jobs = json!([
+        {"name": "load", "shell": "true"},
+        {"name": "clean-up", "after": "load", "when": "failed", "shell": "true"},
+    ]);
+    node.post("/v1/jobs", jobs).ok();
+    node.post("/v1/jobs/load/trigger", json!({})).ok();
+    let summary = eventually("it is skipped", || {
+        let summary = node.get("/v1/overview/jobs?search=clean-up").ok()["items"][0].take();
+        (summary["recent"][0]["reason"] == "parent").then_some(summary)
+    });
+    assert_eq!(summary["trouble"], Value::Null);
+}

@@ -135,3 +135,58 @@ fn failed_timers_are_replayed_by_prefix() {
         "a/1"
     );
 }
+
+#[test]
+fn a_recurring_timer_takes_its_jobs_zone_and_fires_until_it_is_cancelled() {
+    let (cluster, receiver) = (Cluster::start(1), Receiver::start());
+    let node = cluster.any();
+    let job = json!({"timezone": "Asia/Tokyo", "http": {"url": receiver.url()}});
+    node.put("/v1/jobs/remind", job).ok();
+    let timers = json!([
+        {"key": "own", "cron": "0 0 9 1 1 ? 2099", "timezone": "+01:00"},
+        {"key": "jobs", "cron": "0 0 9 1 1 ? 2099"},
+        {"key": "over", "cron": "* * * * * *", "expires": "2020-01-01T00:00:00Z"},
+    ]);
+    assert_eq!(
+        node.post("/v1/jobs/remind/timers", timers).ok()["created"],
+        3
+    );
+    for (key, timezone, at) in [
+        ("own", "+01:00", "2099-01-01T08:00:00Z"),
+        ("jobs", "Asia/Tokyo", "2099-01-01T00:00:00Z"),
+    ] {
+        let timer = node.get(&format!("/v1/jobs/remind/timers/{key}")).ok();
+        assert_eq!(
+            [&timer["cron"], &timer["timezone"], &timer["at"]],
+            ["0 0 9 1 1 ? 2099", timezone, at]
+        );
+    }
+
+    let path = "/v1/jobs/remind/timers/often";
+    let put = node.put(path, json!({"cron": "* * * * * *", "payload": "hi"}));
+    assert_eq!(
+        (put.status, text(&put.json["timezone"])),
+        (201, "Asia/Tokyo")
+    );
+    let calls = receiver.wait_for(2);
+    assert!(calls.iter().all(|call| call.body == "hi"));
+    assert!(calls[0].due() < calls[1].due());
+    assert_eq!(node.get(path).ok()["state"], "pending");
+    assert_eq!(node.delete(path).ok()["state"], "cancelled");
+    assert_eq!(
+        node.get("/v1/jobs/remind/timers/over").ok()["state"],
+        "expired"
+    );
+
+    let bad = json!([{"key": "a", "in": "1h"}, {"key": "b", "cron": "@daily", "expires": "1h"}]);
+    let refused = problem(node.post("/v1/jobs/remind/timers", bad), 422, "invalid");
+    assert_eq!(
+        [&refused["index"], &refused["field"]],
+        [&json!(1), &json!("expires")]
+    );
+    problem(
+        node.put("/v1/jobs/absent/timers/a", json!({"cron": "@daily"})),
+        404,
+        "not_found",
+    );
+}

@@ -180,7 +180,8 @@ fn a_file_too_large_for_one_request_is_checked_whole_then_applied_and_pruned_in_
     let cluster = Cluster::start(1);
     let job =
         |name: &str, fields: &str| format!("[[job]]\nname = '{name}'\nshell = 'true'\n{fields}\n");
-    // Each job comes after the next, which the file has later, and the last one has a calendar.
+    // Each job comes after the next, which the file has later, and the last one has a calendar
+    // and a pool.
     let (count, stdin) = (36, "x".repeat(250_000));
     let link = |index| {
         job(
@@ -189,8 +190,11 @@ fn a_file_too_large_for_one_request_is_checked_whole_then_applied_and_pruned_in_
         )
     };
     let file = String::from_iter((0..count).map(link))
-        + &job(&format!("j{count}"), "cron = '@daily'\ncalendar = 'work'")
-        + "[[calendar]]\nname = 'work'\n";
+        + &job(
+            &format!("j{count}"),
+            "cron = '@daily'\ncalendar = 'work'\npool = 'db'",
+        )
+        + "[[calendar]]\nname = 'work'\n[[pool]]\nname = 'db'\nsize = 1\n";
     assert!(file.len() > limits::REQUEST_BYTES);
     let apply = |text: &str, options: &[&str]| {
         cluster.write("jobs.toml", text);
@@ -209,13 +213,13 @@ fn a_file_too_large_for_one_request_is_checked_whole_then_applied_and_pruned_in_
         &apply(&file, &["--prune"]).ok(),
         &[
             "- job older\n- job old\n",
-            "38 created, 0 updated, 0 unchanged, 2 deleted",
+            "39 created, 0 updated, 0 unchanged, 2 deleted",
         ],
     );
     let export = cluster.cli(&["export"]).ok();
     has(
         &apply(&export, &["--dry-run"]).ok(),
-        &["0 created, 0 updated, 39 unchanged"],
+        &["0 created, 0 updated, 40 unchanged"],
     );
 }
 

@@ -210,3 +210,68 @@ fn a_load_of_many_batches_outlasts_the_leader() {
         22_000
     );
 }
+
+/// Far off, so that no due time passes during a test.
+const NEW_YEAR: &str = "0 0 9 1 1 ? 2099";
+
+#[test]
+fn a_recurring_timer_is_put_and_shown_in_its_own_zone() {
+    let (cluster, _receiver) = start(1);
+    let timer = |verb, arguments: &[&str]| timer(&cluster, verb, arguments);
+    let due = "2099-01-01 09:00:00+09:00";
+    let put = ["ada", "--cron", NEW_YEAR, "--timezone", "asia/tokyo"];
+    has(
+        &timer(
+            "put",
+            &[&put[..], &["--expires", "2099-06-01 00:00"]].concat(),
+        )
+        .ok(),
+        &["recurs", due],
+    );
+    for shown in [timer("get", &["ada"]).ok(), timer("list", &[]).ok()] {
+        has(
+            &shown,
+            &[due, NEW_YEAR, "Asia/Tokyo", "2099-06-01 00:00:00+09:00"],
+        );
+    }
+    has(
+        &timer("put", &[&put[..], &["--expires", "1h"]].concat()).fails(),
+        &["expires: ", "not a duration"],
+    );
+    has(&timer("cancel", &["ada"]).ok(), &["recurs no more"]);
+}
+
+#[test]
+fn recurring_timers_load_beside_others_and_loading_again_changes_nothing() {
+    let (cluster, _receiver) = start(1);
+    let load = |text: &str, options: &[&str]| {
+        timer(&cluster, "load", &[&["-", "--skip-past"], options].concat()).stdin(text)
+    };
+    let due = |key| timer(&cluster, "get", &[key, "--json"]).json()["at"].take();
+    let csv = format!(
+        "key,cron,timezone,at\nown,{NEW_YEAR},Asia/Tokyo,\njobs,{NEW_YEAR},,\n\
+         once,,+02:00,2099-01-01 09:00\n"
+    );
+    has(
+        &load(&csv, &["--dry-run"]).ok(),
+        &[NEW_YEAR, "Asia/Tokyo", "the job's"],
+    );
+    has(&load(&csv, &[]).ok(), &["3 created"]);
+    has(&load(&csv, &[]).ok(), &["3 unchanged"]);
+    assert_eq!(
+        ["own", "jobs", "once"].map(due),
+        [
+            "2099-01-01T00:00:00Z",
+            "2099-01-01T01:00:00Z",
+            "2099-01-01T07:00:00Z"
+        ]
+    );
+
+    let line = format!(r#"{{"key": "jobs", "cron": "{NEW_YEAR}", "dialect": "Quartz"}}"#);
+    has(&load(&line, &["--timezone", "UTC"]).ok(), &["1 updated"]);
+    assert_eq!(due("jobs"), "2099-01-01T09:00:00Z");
+    has(
+        &load("key,cron,timezone\na,0 25 * * *,\nb,@daily,Mars\n", &[]).fails(),
+        &["stdin:2: cron: ", "stdin:3: timezone: "],
+    );
+}

@@ -1,4 +1,4 @@
-//! A job file, which is TOML with `[[job]]`, `[[calendar]]` and `[[namespace]]` tables.
+//! A job file, which is TOML with `[[job]]`, `[[calendar]]`, `[[pool]]` and `[[namespace]]` tables.
 //!
 //! Parsing reports each bad table with its line. Writing keeps the order of the documents' fields.
 
@@ -15,6 +15,7 @@ use super::calendar::CalendarDoc;
 use super::error::{Diagnostic, FieldError, FileError, join_path, printable};
 use super::job::JobDoc;
 use super::namespace::NamespaceDoc;
+use super::pool::PoolDoc;
 use super::read::{self, SourceMap};
 use super::sections::{Section, sections};
 use super::spec::Defaults;
@@ -22,12 +23,18 @@ use super::spec::Defaults;
 /// A list that is wider than this is written one item a line.
 const LIST_WIDTH: usize = 80;
 
-const HEADERS: [&str; 3] = [JobDoc::HEADER, CalendarDoc::HEADER, NamespaceDoc::HEADER];
+const HEADERS: [&str; 4] = [
+    JobDoc::HEADER,
+    CalendarDoc::HEADER,
+    PoolDoc::HEADER,
+    NamespaceDoc::HEADER,
+];
 
 #[derive(Clone, Debug, Default)]
 pub struct JobFile {
     pub jobs: Vec<JobDoc>,
     pub calendars: Vec<CalendarDoc>,
+    pub pools: Vec<PoolDoc>,
     pub namespaces: Vec<NamespaceDoc>,
     /// Empty unless the file was parsed.
     source: Source,
@@ -92,6 +99,16 @@ impl Table for CalendarDoc {
     }
 }
 
+impl Table for PoolDoc {
+    const HEADER: &str = "pool";
+    const MOST: usize = limits::POOLS;
+    type Identity = Name;
+
+    fn check(&self) -> Result<Name, FieldError> {
+        Ok(self.clone().into_pool()?.0)
+    }
+}
+
 impl Table for NamespaceDoc {
     const HEADER: &str = "namespace";
     const MOST: usize = limits::NAMESPACES;
@@ -111,26 +128,34 @@ impl JobFile {
         }
     }
 
+    pub fn with_pools(self, pools: Vec<PoolDoc>) -> JobFile {
+        JobFile { pools, ..self }
+    }
+
     pub fn with_namespaces(self, namespaces: Vec<NamespaceDoc>) -> JobFile {
         JobFile { namespaces, ..self }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.jobs.is_empty() && self.calendars.is_empty() && self.namespaces.is_empty()
+        self.jobs.is_empty()
+            && self.calendars.is_empty()
+            && self.pools.is_empty()
+            && self.namespaces.is_empty()
     }
 
     /// Checks every table, and reports the bad ones in the order of the file, up to a limit.
     pub fn parse(text: &str, file_name: &str) -> Result<JobFile, FileError> {
         // A file saved with CRLF must not put carriage returns into a multi-line shell script.
         let text = (text.strip_prefix('\u{feff}').unwrap_or(text)).replace("\r\n", "\n");
-        let (mut jobs, mut calendars, mut namespaces) =
-            (Tables::new(), Tables::new(), Tables::new());
+        let (mut jobs, mut calendars, mut pools, mut namespaces) =
+            (Tables::new(), Tables::new(), Tables::new(), Tables::new());
         let mut problems = Vec::new();
         for section in sections(&text, &HEADERS) {
             match parse_section(&text, &section) {
                 Ok((lines, mut top)) => {
                     jobs.take_from(&mut top, &section, &lines, &mut problems);
                     calendars.take_from(&mut top, &section, &lines, &mut problems);
+                    pools.take_from(&mut top, &section, &lines, &mut problems);
                     namespaces.take_from(&mut top, &section, &lines, &mut problems);
                     let keys = top.keys().take(limits::FILE_ERRORS + 1);
                     problems.extend(keys.map(|key| unknown_key(key.get_ref(), &lines)));
@@ -144,10 +169,16 @@ impl JobFile {
         if !problems.is_empty() {
             return Err(first_problems(file_name, problems));
         }
-        let places = [jobs.places, calendars.places, namespaces.places];
+        let places = [
+            jobs.places,
+            calendars.places,
+            pools.places,
+            namespaces.places,
+        ];
         Ok(JobFile {
             jobs: jobs.docs,
             calendars: calendars.docs,
+            pools: pools.docs,
             namespaces: namespaces.docs,
             source: Source {
                 file_name: file_name.to_owned(),
@@ -169,6 +200,12 @@ impl JobFile {
         self.source.error::<CalendarDoc>(index, name, invalid)
     }
 
+    /// Finds the line for an error that the cluster reported about `pools[index]`.
+    pub fn pool_error(&self, index: usize, invalid: &FieldError) -> FileError {
+        let name = self.pools.get(index).and_then(|doc| doc.name.as_deref());
+        self.source.error::<PoolDoc>(index, name, invalid)
+    }
+
     /// Finds the line for an error that the cluster reported about `namespaces[index]`.
     pub fn namespace_error(&self, index: usize, invalid: &FieldError) -> FileError {
         let name = (self.namespaces.get(index)).and_then(|doc| doc.name.as_deref());
@@ -178,6 +215,7 @@ impl JobFile {
     /// Jobs come last, since they name the others. What only the cluster sets is left out.
     pub fn to_toml(&self) -> String {
         let namespaces = self.namespaces.iter().map(write_table);
+        let pools = self.pools.iter().map(write_table);
         let calendars = self.calendars.iter().map(write_table);
         let jobs = self.jobs.iter().map(|job| {
             write_table(&JobDoc {
@@ -186,7 +224,7 @@ impl JobFile {
                 ..job.clone()
             })
         });
-        Vec::from_iter(namespaces.chain(calendars).chain(jobs)).join("\n")
+        Vec::from_iter(namespaces.chain(pools).chain(calendars).chain(jobs)).join("\n")
     }
 }
 

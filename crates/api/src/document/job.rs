@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use quorate_model::{Dialect, Missed, Overlap, Placement, Span, Time};
+use quorate_model::{Dialect, Missed, Overlap, Placement, Span, Time, When};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
@@ -43,9 +43,14 @@ pub struct JobDoc {
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, format = DateTime)]
     pub at: Option<Time>,
-    /// Trigger: due once all these jobs of the namespace have succeeded since it last fired.
+    /// Trigger: due once for each round, when the runs of that round of all these jobs of the
+    /// namespace have ended.
     #[serde(default, deserialize_with = "lenient::one_or_list")]
     pub after: Option<Vec<String>>,
+    /// How the jobs in `after` must have ended: all `succeeded`, at least one `failed` or was lost, or
+    /// all `finished` in any way. Default: `succeeded`.
+    #[serde(default, deserialize_with = "lenient::any_case")]
+    pub when: Option<When>,
     /// No due time is earlier. For `cron`, `every` and `delay`.
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, format = DateTime)]
@@ -87,6 +92,9 @@ pub struct JobDoc {
     pub stdin: Option<String>,
     /// Default: 1.
     pub shards: Option<ShardsDoc>,
+    /// In place of `shards`: a job in `after` whose result is an array of strings. Each string is the
+    /// parameter of one shard.
+    pub shards_from: Option<String>,
     /// Which workers get the shards. Default: `spread`.
     #[serde(default, deserialize_with = "lenient::any_case")]
     pub placement: Option<Placement>,
@@ -95,6 +103,8 @@ pub struct JobDoc {
     pub selector: Option<BTreeMap<String, String>>,
     /// The most attempts of this job that one worker runs at once.
     pub per_worker: Option<u32>,
+    /// Its attempts count against this pool's size, with those of the pool's other jobs.
+    pub pool: Option<String>,
     /// What a shard does while its last attempt still runs. Default: `queue`.
     #[serde(default, deserialize_with = "lenient::any_case")]
     pub overlap: Option<Overlap>,
@@ -122,7 +132,8 @@ pub struct JobDoc {
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, example = "10s")]
     pub lease: Option<Span>,
-    /// The most runs of the job's timers under way at once. Default: 256.
+    /// The most runs of the job's timers, or shards from `shards_from`, under way at once.
+    /// Default: 256.
     pub concurrency: Option<u32>,
     /// The most attempts of the job's timers that start in a second.
     pub rate: Option<u32>,

@@ -1,4 +1,4 @@
-//! What users write, as TOML and JSON: jobs, calendars, namespaces' settings and timers.
+//! What users write, as TOML and JSON: jobs, calendars, pools, namespaces' settings and timers.
 //!
 //! A document becomes a model type only through the checks in this module, so what passes is within
 //! every limit and can be handed to a worker. The checks need no clock and no cluster. The engine
@@ -7,9 +7,10 @@
 //!
 //! | Files | Hold |
 //! |---|---|
-//! | `job`, `calendar`, `namespace`, `timer` | the four documents |
+//! | `job`, `calendar`, `pool`, `namespace`, `timer` | the five documents |
 //! | `spec` | a job's conversion to and from the model's `Spec` |
 //! | `timing`, `action`, `xxl`, `notify`, `value` | the parts of a job, each with its two conversions |
+//! | `round` | the checks of a child's `when` and `shards_from` |
 //! | `file`, `sections`, `schema` | the job file, its cutting into tables, and its JSON Schema |
 //! | `size` | the counting of a request's items, before it is parsed |
 //! | `read`, `lenient`, `check`, `error` | parsing, checks and errors that the documents share |
@@ -23,7 +24,9 @@ mod job;
 mod lenient;
 mod namespace;
 mod notify;
+mod pool;
 mod read;
+mod round;
 mod schema;
 mod sections;
 mod size;
@@ -42,10 +45,11 @@ pub use job::{JobDoc, ShardsDoc};
 pub use lenient::optional_text;
 pub use namespace::NamespaceDoc;
 pub use notify::{NotifyDoc, NotifyListDoc, check_notify_url};
+pub use pool::PoolDoc;
 pub use read::{from_json, unknown};
 pub use schema::job_file_schema;
 pub use size::Size;
 pub use spec::Defaults;
-pub use timer::{Expires, TimerDoc};
+pub use timer::{Expires, TimerContext, TimerDoc};
 pub use value::ValueDoc;
 pub use xxl::{XxlDoc, check_executor_address};

@@ -21,23 +21,30 @@ pub struct NamespaceDoc {
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, example = "90d")]
     pub keep: Option<Span>,
+    /// The most attempts of its jobs at once. Default: that of `*`, or else no limit. Only an admin
+    /// token for the whole cluster sets it; for others, left out, it stays.
+    pub slots: Option<u32>,
 }
 
 impl NamespaceDoc {
     pub fn into_settings(self) -> Result<(Name, Namespace), FieldError> {
-        let NamespaceDoc { name, keep } = self;
+        let NamespaceDoc { name, keep, slots } = self;
         let name = check::check_name("name", &check::required("name", name)?)?;
         let keep = keep
             .map(|keep| check::within("keep", keep, limits::SHORTEST_KEEP, limits::LONGEST_SPAN))
             .transpose()?;
-        Ok((name, Namespace { keep }))
+        let slots = slots
+            .map(|slots| check::within("slots", slots, 1, limits::POOL_SIZE))
+            .transpose()?;
+        Ok((name, Namespace { keep, slots }))
     }
 
     pub fn from_settings(name: &str, settings: &Namespace) -> NamespaceDoc {
-        let Namespace { keep } = *settings;
+        let Namespace { keep, slots } = *settings;
         NamespaceDoc {
             name: Some(name.to_owned()),
             keep,
+            slots,
         }
     }
 }

@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use super::calendar::CalendarDoc;
 use super::job::JobDoc;
 use super::namespace::NamespaceDoc;
+use super::pool::PoolDoc;
 
 /// The schemas that a `$ref` can name, by their paths.
 type Definitions = BTreeMap<String, Value>;
@@ -21,6 +22,7 @@ pub fn job_file_schema() -> String {
         "properties": {
             "job": array_of_tables::<JobDoc>("In any script."),
             "calendar": array_of_tables::<CalendarDoc>("In any script."),
+            "pool": array_of_tables::<PoolDoc>("In any script."),
             "namespace": array_of_tables::<NamespaceDoc>("`*` stands for every namespace that does not say otherwise."),
         },
         "additionalProperties": false,
@@ -35,7 +37,8 @@ fn array_of_tables<T: ToSchema>(about_name: &str) -> Value {
     let definitions = used.into_iter().map(definition).collect();
     let mut table = for_toml(json!(T::schema()), &definitions);
     // A file has no URL to take the name from.
-    table["required"] = json!(["name"]);
+    let others = table["required"].as_array().cloned().unwrap_or_default();
+    table["required"] = [vec![json!("name")], others].concat().into();
     table["properties"]["name"]["description"] = json!(about_name);
     json!({ "type": "array", "items": table })
 }

@@ -1,4 +1,4 @@
-//! Cuts a job file before each `[[job]]`, `[[calendar]]` and `[[namespace]]`.
+//! Cuts a job file before each `[[job]]`, `[[calendar]]`, `[[pool]]` and `[[namespace]]`.
 //!
 //! Parsed TOML takes dozens of times the memory of its text. One section at a time, a file of any
 //! length costs little more than its jobs, and a bad one is given up after its first errors.

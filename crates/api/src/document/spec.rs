@@ -10,10 +10,11 @@ use quorate_model::{
 use quorate_schedule::dialect_of;
 
 use super::action::{ActionFields, HttpDoc, ProcessFields};
-use super::check::{self, check_labels, within};
+use super::check::{self, check_labels, check_name, within};
 use super::error::FieldError;
 use super::job::{JobDoc, ShardsDoc};
 use super::notify::NotifyListDoc;
+use super::round::check_round;
 use super::timing::{TimingFields, TriggerFields};
 
 /// The defaults that depend on the request and the cluster. `Spec::new` has all the others.
@@ -45,6 +46,7 @@ impl JobDoc {
             delay,
             at,
             after,
+            when,
             start,
             end,
             calendar,
@@ -61,9 +63,11 @@ impl JobDoc {
             user,
             stdin,
             shards,
+            shards_from,
             placement,
             selector,
             per_worker,
+            pool,
             overlap,
             grace,
             missed,
@@ -146,7 +150,11 @@ impl JobDoc {
                 .unwrap_or(default.concurrency),
             rate: count("rate", rate, 1, limits::RATE)?.or(default.rate),
             notify: notify.map_or(Ok(default.notify), NotifyListDoc::checked)?,
+            when: when.unwrap_or(default.when),
+            shards_from: reference("shards_from", shards_from)?.or(default.shards_from),
+            pool: reference("pool", pool)?.or(default.pool),
         };
+        check_round(&spec)?;
         check_for_executors(&spec)?;
         if paused.is_some() && start_paused.is_some() {
             return Err(FieldError::new(
@@ -203,6 +211,9 @@ impl JobDoc {
             concurrency,
             rate,
             notify,
+            when,
+            shards_from,
+            pool,
         } = spec;
         let TimingFields {
             trigger:
@@ -242,6 +253,7 @@ impl JobDoc {
             every,
             delay,
             at,
+            when: after.as_ref().and(baseline.changed(when, |job| &job.when)),
             after,
             start,
             end,
@@ -258,12 +270,16 @@ impl JobDoc {
             dir,
             user,
             stdin,
-            shards: baseline.changed(shards, |job| &job.shards).map(Into::into),
+            shards: (baseline.changed(shards, |job| &job.shards))
+                .filter(|_| shards_from.is_none())
+                .map(Into::into),
+            shards_from: shards_from.as_deref().map(str::to_owned),
             placement: baseline.changed(placement, |job| &job.placement),
             selector: (!selector.is_empty()).then(|| selector.clone()),
             per_worker: baseline
                 .changed(per_worker, |job| &job.per_worker)
                 .flatten(),
+            pool: pool.as_deref().map(str::to_owned),
             overlap: baseline.changed(overlap, |job| &job.overlap),
             grace: baseline.changed(grace, |job| &job.grace),
             missed: baseline.changed(missed, |job| &job.missed),
@@ -336,6 +352,10 @@ fn checked_description(text: String) -> Result<Name, FieldError> {
     Ok(text.into())
 }
 
+fn reference(field: &str, name: Option<String>) -> Result<Option<Name>, FieldError> {
+    name.map(|name| check_name(field, &name)).transpose()
+}
+
 fn count(
     field: &str,
     count: Option<u32>,
@@ -373,6 +393,11 @@ fn check_for_executors(spec: &Spec) -> Result<(), FieldError> {
         (
             "shards",
             "an executor takes one parameter: give a count here, or no `handler.param`",
+        )
+    } else if handler.param.is_some() && spec.shards_from.is_some() {
+        (
+            "handler.param",
+            "an executor takes one parameter, and `shards_from` gives each shard its own",
         )
     } else {
         return Ok(());

@@ -92,14 +92,18 @@ impl TimingFields {
     }
 }
 
-/// Runs of spaces become one, so that lining up a file's columns does not reschedule its jobs.
 fn cron_trigger(expression: &str, dialect: Option<Dialect>) -> Result<Trigger, FieldError> {
     Ok(Trigger::Cron {
         dialect: dialect_of(expression, dialect)?,
-        expression: Vec::from_iter(expression.split_whitespace())
-            .join(" ")
-            .into(),
+        expression: single_spaced(expression),
     })
+}
+
+/// Runs of spaces become one, so that lining up a file's columns does not reschedule anything.
+pub(super) fn single_spaced(expression: &str) -> Name {
+    Vec::from_iter(expression.split_whitespace())
+        .join(" ")
+        .into()
 }
 
 fn after_trigger(jobs: &[String], child: &Key) -> Result<Trigger, FieldError> {

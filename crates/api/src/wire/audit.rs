@@ -16,7 +16,8 @@ pub struct AuditEntry {
     pub action: String,
     /// The name of what it was done to, or `cluster`.
     pub target: String,
-    /// What the target is: `job`, `calendar`, `namespace`, `token`, `node`, `worker` or `cluster`.
+    /// What the target is: `job`, `calendar`, `pool`, `namespace`, `token`, `node`, `worker` or
+    /// `cluster`.
     pub kind: String,
     /// Null for what belongs to the cluster as a whole.
     pub namespace: Option<String>,

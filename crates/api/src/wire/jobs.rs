@@ -1,5 +1,5 @@
-//! Jobs: applying them with their calendars and namespaces, their status and changes, and what
-//! operators ask of them.
+//! Jobs: applying them with their calendars, pools and namespaces, their status and changes, and
+//! what operators ask of them.
 
 use quorate_model::{Reason, RunState};
 use serde::{Deserialize, Serialize};
@@ -7,7 +7,7 @@ use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
 use super::common::Stamp;
-use crate::document::{CalendarDoc, JobDoc, NamespaceDoc};
+use crate::document::{CalendarDoc, JobDoc, NamespaceDoc, PoolDoc};
 
 /// A job as it is read. It can be put back as it is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -77,6 +77,9 @@ pub struct Apply {
     pub calendars: Vec<CalendarDoc>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub namespaces: Vec<NamespaceDoc>,
+    /// Only an admin token for the whole cluster creates or changes one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pools: Vec<PoolDoc>,
     /// The set that these jobs belong to from now on. Calls that name none share one unnamed set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub set: Option<String>,
@@ -93,6 +96,8 @@ pub struct Applied {
     pub calendars: Vec<AppliedCalendar>,
     #[serde(default)]
     pub namespaces: Vec<AppliedNamespace>,
+    #[serde(default)]
+    pub pools: Vec<AppliedPool>,
     pub warnings: Vec<Warning>,
 }
 
@@ -130,6 +135,16 @@ pub struct AppliedNamespace {
     pub effect: Effect,
     pub before: Option<NamespaceDoc>,
     pub after: Option<NamespaceDoc>,
+}
+
+/// `before` and `after` are given when it was updated.
+#[skip_serializing_none]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct AppliedPool {
+    pub name: String,
+    pub effect: Effect,
+    pub before: Option<PoolDoc>,
+    pub after: Option<PoolDoc>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -232,6 +247,12 @@ pub struct Resume {
 #[serde(default, deny_unknown_fields)]
 pub struct Trigger {
     pub payload: Option<String>,
+    /// The due time that the run is for. Default: now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<Stamp>,
+    /// Runs the whole round: every job that `after` connects to this one, parents first.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub round: bool,
     /// Ends the holds of the job's lost attempts first, on your word that they are dead.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub force: bool,
@@ -244,6 +265,9 @@ pub struct Rerun {
     pub shard: Option<u32>,
     /// Without it, a shard that succeeded is refused.
     pub again: bool,
+    /// Acts on the run's whole round: every job that `after` connects to its own, parents first.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub round: bool,
     /// Ends the holds of the job's lost attempts first, on your word that they are dead.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub force: bool,
@@ -266,6 +290,9 @@ pub struct Backfill {
     /// Also those that have run, or may have.
     #[serde(default)]
     pub again: bool,
+    /// Runs whole rounds: every job that `after` connects to this one, parents first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub round: bool,
     #[serde(default)]
     pub dry_run: bool,
 }

@@ -1,5 +1,5 @@
-//! The JSON bodies of the HTTP API, for the server and its clients alike. Jobs, calendars and timers
-//! are sent as the types in [`crate::document`].
+//! The JSON bodies of the HTTP API, for the server and its clients alike. Jobs, calendars, pools and
+//! timers are sent as the types in [`crate::document`].
 //!
 //! Request bodies refuse unknown fields. Answers may have them, so that an older client can read a
 //! newer node. Times are accepted with any offset, and returned in UTC.
@@ -13,8 +13,10 @@ mod common;
 mod events;
 mod jobs;
 mod overview;
+mod pools;
 mod preview;
 mod problem;
+mod rounds;
 mod runs;
 mod timers;
 mod tokens;
@@ -29,8 +31,10 @@ pub use common::*;
 pub use events::*;
 pub use jobs::*;
 pub use overview::*;
+pub use pools::*;
 pub use preview::*;
 pub use problem::*;
+pub use rounds::*;
 pub use runs::*;
 pub use timers::*;
 pub use tokens::*;

@@ -182,3 +182,36 @@ fn the_example_in_the_manual_is_valid() {
     let file = parse(example.unwrap());
     assert_eq!(file.jobs[0].calendar, file.calendars[0].name);
 }
+
+#[test]
+fn pools_are_written_before_their_jobs_and_a_bad_one_is_reported_with_its_line() {
+    let (job, pool, namespace) = (
+        "[[job]]\nname = \"a\"\nshell = \"true\"\npool = \"db\"\n",
+        "[[pool]]\nname = \"db\"\nsize = 3\n",
+        "[[namespace]]\nname = \"shop\"\nslots = 200\n",
+    );
+    let file = parse(&[job, pool, namespace].concat());
+    assert_eq!(file.to_toml(), [namespace, pool, job].join("\n"));
+    let refused = file.pool_error(0, &FieldError::new("size", "no"));
+    assert_eq!(refused.to_string(), r#"jobs.toml:7: pool "db": size: no"#);
+
+    for (text, wanted) in [
+        (
+            pool.replace('3', "0"),
+            r#":3: pool "db": size: 0 is not from 1 to 1000000"#,
+        ),
+        (
+            pool.replace("size = 3", ""),
+            r#":1: pool "db": size: is required"#,
+        ),
+        (pool.replace("size", "sise"), r#"did you mean "size"?"#),
+        (pool.repeat(2), r#":5: pool "db": name: is used twice"#),
+        (
+            namespace.replace("200", "0"),
+            r#":3: namespace "shop": slots: 0 is not from 1"#,
+        ),
+    ] {
+        let found = errors(&text);
+        assert!(found[0].contains(wanted), "{found:?}");
+    }
+}

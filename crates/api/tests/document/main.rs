@@ -5,6 +5,7 @@ mod fields;
 mod files;
 mod jobs;
 mod notify;
+mod rounds;
 mod sizes;
 mod timers;
 

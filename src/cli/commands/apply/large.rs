@@ -70,6 +70,7 @@ impl LargeApply<'_> {
             jobs: Vec::new(),
             calendars: Vec::new(),
             namespaces: Vec::new(),
+            pools: Vec::new(),
             warnings: Vec::new(),
         };
         for part in parts {
@@ -85,6 +86,7 @@ impl LargeApply<'_> {
             all.jobs.extend(applied.jobs);
             all.calendars.extend(applied.calendars);
             all.namespaces.extend(applied.namespaces);
+            all.pools.extend(applied.pools);
             all.warnings.extend(applied.warnings);
         }
         Ok(all)

@@ -3,12 +3,13 @@
 mod large;
 mod parts;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use large::LargeApply;
 use parts::Part;
-use quorate_api::document::{FieldError, JobDoc, JobFile, check_name};
+use quorate_api::document::{FieldError, JobDoc, JobFile, PoolDoc, check_name};
 use quorate_api::wire;
 use quorate_client as client;
 use quorate_model::limits;
@@ -21,7 +22,7 @@ use crate::cli::output::{self, print_stderr, without_defaults};
 /// The set of what comes from standard input or a pipe, which have no name of their own.
 const PIPED_SET: &str = "stdin";
 
-/// Create and change the jobs, calendars and namespaces in a file, all or none
+/// Create and change the jobs, calendars, pools and namespaces in a file, all or none
 #[derive(clap::Args)]
 #[command(
     after_help = "Applying an unchanged job changes nothing, and no change fires the past.
@@ -37,7 +38,7 @@ Examples:
   cat billing/*.toml | quorate apply - --set billing --prune"
 )]
 pub(crate) struct Apply {
-    /// TOML with [[job]], [[calendar]] and [[namespace]] tables; `-` is standard input
+    /// TOML with [[job]], [[calendar]], [[pool]] and [[namespace]] tables; `-` is standard input
     file: PathBuf,
     /// Show what would change, and change nothing
     #[arg(long)]
@@ -50,12 +51,15 @@ pub(crate) struct Apply {
     set: Option<String>,
 }
 
-/// Print the jobs, calendars and namespaces' settings as a job file
+/// Print the jobs, calendars, pools and namespaces' settings as a job file
 #[derive(clap::Args)]
-#[command(after_help = "It prints every namespace, unless --namespace names one.
+#[command(
+    after_help = "It prints every namespace, unless --namespace names one. One namespace comes with the
+pools that its jobs use.
 
 Example:
-  quorate export > jobs.toml")]
+  quorate export > jobs.toml"
+)]
 pub(crate) struct Export {}
 
 impl Apply {
@@ -133,7 +137,7 @@ impl Apply {
         let prunes_namespace = self.prune && options.namespace.is_some();
         ensure!(
             !file.is_empty() || prunes_namespace,
-            "{name} has no [[job]], [[calendar]] or [[namespace]] table"
+            "{name} has no [[job]], [[calendar]], [[pool]] or [[namespace]] table"
         );
         Ok(file)
     }
@@ -160,6 +164,8 @@ fn locate_in_file(error: anyhow::Error, file: &JobFile, part: &Part) -> anyhow::
     let located = match list {
         "calendars" => (part.calendars.get(*index))
             .map(|index| file.calendar_error(*index, &FieldError::new(within, message))),
+        "pools" => (part.pools.get(*index))
+            .map(|index| file.pool_error(*index, &FieldError::new(within, message))),
         "namespaces" => (part.namespaces.get(*index))
             .map(|index| file.namespace_error(*index, &FieldError::new(within, message))),
         _ => (part.jobs.get(*index))
@@ -178,15 +184,18 @@ impl Export {
         while let Some(page) = pages.next().await? {
             jobs.extend(page.into_iter().map(exported));
         }
+        let pools = exported_pools(api, namespace, &jobs).await?;
         if api.json {
             return output::print_json(&wire::Apply {
                 jobs,
                 calendars,
                 namespaces,
+                pools,
                 ..Default::default()
             });
         }
-        let text = (JobFile::new(jobs, calendars).with_namespaces(namespaces)).to_toml();
+        let file = JobFile::new(jobs, calendars).with_pools(pools);
+        let text = file.with_namespaces(namespaces).to_toml();
         if text.len() > limits::JOB_FILE_BYTES {
             print_stderr(
                 "warning: this is too large for `quorate apply`; export one namespace at a time",
@@ -194,6 +203,21 @@ impl Export {
         }
         output::print_document(&text)
     }
+}
+
+/// An export of one namespace leaves out the pools that only others use.
+async fn exported_pools(api: &ApiClient, namespace: &str, jobs: &[JobDoc]) -> Result<Vec<PoolDoc>> {
+    let mut pools: Vec<wire::Pool> = api.pages(api.get(&["pools"]), None).all().await?;
+    let token: wire::Token = api.client.json(api.get(&["me"])).await?;
+    if namespace != wire::ALL_NAMESPACES || token.namespace.is_some() {
+        let used = BTreeSet::from_iter(jobs.iter().filter_map(|job| job.pool.as_ref()));
+        pools.retain(|pool| used.contains(&pool.name));
+    }
+    let doc = |pool: wire::Pool| PoolDoc {
+        name: Some(pool.name),
+        size: pool.size,
+    };
+    Ok(pools.into_iter().map(doc).collect())
 }
 
 /// A job that can no longer fire states `paused`, which tells `apply` that it is no mistake.

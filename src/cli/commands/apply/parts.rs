@@ -1,6 +1,6 @@
 //! Divides a job file that is too large for one request, so that any export can be applied again.
 //!
-//! Namespaces and calendars come first, and a job comes after its parents. So each part is valid
+//! Namespaces, pools and calendars come first, and a job comes after its parents. So each part is valid
 //! once those before it have been applied. A dry run applies none of them, so there a part brings
 //! along what it needs from the earlier ones.
 
@@ -28,10 +28,12 @@ const ENVELOPE: Size = Size {
 pub(super) struct Part {
     pub jobs: Vec<usize>,
     pub calendars: Vec<usize>,
+    pub pools: Vec<usize>,
     pub namespaces: Vec<usize>,
     /// What its jobs name. A dry run sends those of these that are not in the part itself.
     parents: BTreeSet<usize>,
     used_calendars: BTreeSet<usize>,
+    used_pools: BTreeSet<usize>,
 }
 
 /// How much of a request some tables take.
@@ -94,6 +96,7 @@ impl Load {
 
 pub(super) fn fits_one_request(file: &JobFile) -> bool {
     let mut loads = (file.namespaces.iter().map(Load::of))
+        .chain(file.pools.iter().map(Load::of))
         .chain(file.calendars.iter().map(Load::of_calendar))
         .chain(file.jobs.iter().map(Load::of_job));
     let add = |sum: Load, load| Some(sum.plus(load)).filter(|sum| sum.fits(1));
@@ -140,6 +143,10 @@ pub(super) fn divide(file: &JobFile, default_namespace: &str) -> Result<Vec<Part
             .namespaces
             .push(index);
     }
+    for (index, doc) in file.pools.iter().enumerate() {
+        packer.part_for(false, |_| Load::of(doc)).pools.push(index);
+    }
+    let pools = BTreeMap::from_iter(file.pools.iter().map(|doc| &doc.name).zip(0..));
     let calendar_loads = Vec::from_iter(file.calendars.iter().map(Load::of_calendar));
     for (index, load) in calendar_loads.iter().enumerate() {
         packer.part_for(false, |_| *load).calendars.push(index);
@@ -148,13 +155,16 @@ pub(super) fn divide(file: &JobFile, default_namespace: &str) -> Result<Vec<Part
         let job = &file.jobs[index];
         let calendar = (job.calendar.as_ref())
             .and_then(|name| calendars.get(&Key::new(&keys[index].namespace, name)));
+        let pool = pools.get(&job.pool);
         let load_in = |part: &Part| {
             let parents = parents[index]
                 .iter()
                 .filter(|each| !part.parents.contains(each));
             let calendar = calendar.filter(|each| !part.used_calendars.contains(each));
+            let pool = pool.filter(|each| !part.used_pools.contains(each));
             (parents.map(|each| Load::of_job(&stand_in(&file.jobs[*each]))))
                 .chain(calendar.map(|each| calendar_loads[*each]))
+                .chain(pool.map(|each| Load::of(&file.pools[*each])))
                 .fold(Load::of_job(job), Load::plus)
         };
         // A past `at` is refused for a job that stands alone, so no part is left with only one.
@@ -163,6 +173,7 @@ pub(super) fn divide(file: &JobFile, default_namespace: &str) -> Result<Vec<Part
         part.jobs.push(index);
         part.parents.extend(&parents[index]);
         part.used_calendars.extend(calendar);
+        part.used_pools.extend(pool);
     }
     Ok(packer.parts)
 }
@@ -191,6 +202,7 @@ impl Part {
         Part {
             jobs: (0..file.jobs.len()).collect(),
             calendars: (0..file.calendars.len()).collect(),
+            pools: (0..file.pools.len()).collect(),
             namespaces: (0..file.namespaces.len()).collect(),
             ..Part::default()
         }
@@ -202,6 +214,7 @@ impl Part {
             jobs: pick(&file.jobs, &self.jobs).cloned().collect(),
             calendars: pick(&file.calendars, &self.calendars).cloned().collect(),
             namespaces: pick(&file.namespaces, &self.namespaces).cloned().collect(),
+            pools: pick(&file.pools, &self.pools).cloned().collect(),
             set: Some(set.to_owned()),
             prune: false,
             dry_run,
@@ -209,6 +222,8 @@ impl Part {
         if dry_run {
             let parents = &self.parents - &self.jobs.iter().copied().collect();
             let calendars = &self.used_calendars - &self.calendars.iter().copied().collect();
+            let pools = &self.used_pools - &self.pools.iter().copied().collect();
+            (request.pools).extend(pick(&file.pools, &pools).cloned());
             (request.jobs).extend(pick(&file.jobs, &parents).map(stand_in));
             (request.calendars).extend(pick(&file.calendars, &calendars).cloned());
         }
@@ -223,6 +238,7 @@ impl Part {
         let others = BTreeSet::from_iter(others.iter().map(|job| (&job.namespace, &job.name)));
         (applied.warnings).retain(|each| !others.contains(&(&each.namespace, &each.job)));
         applied.calendars.truncate(self.calendars.len());
+        applied.pools.truncate(self.pools.len());
     }
 }
 
@@ -282,6 +298,8 @@ pub(super) fn parents_first(parents: &[Vec<usize>]) -> Result<Vec<usize>, usize>
 
 #[cfg(test)]
 mod tests {
+    use quorate_api::document::PoolDoc;
+
     use super::*;
 
     fn job(index: usize, after: Option<usize>) -> JobDoc {
@@ -311,6 +329,26 @@ mod tests {
         let [real, dry] = [false, true].map(|dry_run| parts[1].request(&file, "set", dry_run).jobs);
         let parent = stand_in(&file.jobs[*parts[0].jobs.last().unwrap()]);
         assert_eq!(dry, [real, vec![parent]].concat());
+    }
+
+    #[test]
+    fn pools_go_before_their_jobs_and_a_dry_run_brings_them_along() {
+        let pool = |name: &str| PoolDoc {
+            name: Some(name.into()),
+            size: 3,
+        };
+        let pooled = |index| JobDoc {
+            pool: Some("db".into()),
+            ..job(index, None)
+        };
+        let jobs = (0..=limits::JOBS_PER_REQUEST).map(pooled).collect();
+        let file = JobFile::new(jobs, Vec::new()).with_pools(vec![pool("idle"), pool("db")]);
+        let parts = divide(&file, "default").unwrap();
+        let sent = |index: usize, dry_run| parts[index].request(&file, "set", dry_run).pools;
+        assert_eq!(sent(0, false), file.pools);
+        assert_eq!(sent(0, true), file.pools);
+        assert_eq!(sent(1, false), []);
+        assert_eq!(sent(1, true), [pool("db")]);
     }
 
     #[test]

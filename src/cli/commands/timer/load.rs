@@ -11,9 +11,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::tz::TimeZone;
-use quorate_api::document::{Expires, TimerDoc};
+use quorate_api::document::{Expires, FieldError, TimerContext, TimerDoc};
 use quorate_api::wire;
-use quorate_model::{Span, Time, Timer, limits};
+use quorate_model::{Span, Time, limits};
 use quorate_schedule as schedule;
 
 use super::dedup::Deduplicator;
@@ -35,8 +35,9 @@ const ROWS_SHOWN: usize = 10;
 /// Put every timer in a file of CSV, JSON lines or a JSON array
 #[derive(clap::Args)]
 #[command(
-    after_help = "The fields, or CSV columns, are key, at or in, payload, expires and version. Nothing
-is sent unless every row is good. Loading the same file again changes nothing.
+    after_help = "The fields, or CSV columns, are key, at or in or cron, timezone, dialect, payload,
+expires and version. Nothing is sent unless every row is good. Loading the same file again
+changes nothing.
 
 Examples:
   quorate timer load remind meetings.jsonl
@@ -46,7 +47,7 @@ pub(super) struct Load {
     job: String,
     /// `-` is standard input
     file: PathBuf,
-    /// The zone of times that have no offset
+    /// For rows with no timezone: the zone of cron, and of times that have no offset
     #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
     timezone: Option<String>,
     /// How to read a date such as 01/02/2027
@@ -143,14 +144,17 @@ impl Load {
         let mut spool = BufWriter::new(tempfile::tempfile().context(cannot_write)?);
         let (started_at, mut dedup, mut written) = (time::now(), Deduplicator::new(), Ok(()));
         let (mut good, mut bad, mut relative, mut errors) = (0, 0, 0, Vec::new());
+        // A dry run has no job to ask for its zone, and no row is good in one zone and bad in another.
+        let mut context = TimerContext::new(started_at, "UTC".into());
         let result = rows::read(file, &self.ignore_column, &mut |line, row| {
             relative += u64::from(row.as_ref().is_ok_and(|row| row.r#in.is_some()));
             match row
                 .map_err(anyhow::Error::msg)
-                .and_then(|row| self.timer(row, zone, started_at))
+                .and_then(|row| self.timer(row, zone, &mut context))
             {
                 Ok(timer) if bad == 0 && written.is_ok() => {
-                    dedup.record(timer.key(), (timer.version, good));
+                    let key = timer.key.as_deref().unwrap_or_default();
+                    dedup.record(key, (timer.version.unwrap_or(0), good));
                     written = write_line(&mut spool, &timer);
                     good += 1;
                 }
@@ -211,7 +215,21 @@ impl Load {
         })
     }
 
-    fn timer(&self, row: Row, zone: Option<&TimeZone>, now: Time) -> Result<Timer> {
+    /// The row as it is sent. `in` has become `at` in it, so sending a batch twice changes nothing.
+    fn timer(
+        &self,
+        row: Row,
+        zone: Option<&TimeZone>,
+        context: &mut TimerContext,
+    ) -> Result<TimerDoc> {
+        // The zone of a row with `cron` is checked with its schedule, once for all that share it.
+        let needs_zone = row.cron.is_none() || row.expires.is_some();
+        let own_zone = row.timezone.as_deref().filter(|_| needs_zone);
+        let own_zone = own_zone
+            .map(schedule::zone)
+            .transpose()
+            .map_err(FieldError::from)?;
+        let zone = own_zone.as_ref().or(zone);
         let time = |text: &str| time::parse_stored(text, zone, self.date_order);
         let span = |text: &str| text.parse::<Span>().map_err(anyhow::Error::msg);
         let expires = |text: &str| match span(text) {
@@ -237,10 +255,23 @@ impl Load {
                 .map(version)
                 .transpose()
                 .context("version")?,
+            dialect: (row.dialect.as_deref().map(input::parse_word).transpose())
+                .map_err(anyhow::Error::msg)
+                .context("dialect")?,
+            timezone: (row.cron.as_ref())
+                .and_then(|_| row.timezone.or_else(|| self.timezone.clone())),
+            cron: row.cron,
             key: row.key,
-            payload: row.payload,
+            payload: row.payload.filter(|payload| !payload.is_empty()),
         };
-        Ok(timer.into_timer(now)?)
+        let checked = timer.clone().into_timer(context)?;
+        Ok(TimerDoc {
+            at: timer.cron.is_none().then_some(checked.at),
+            r#in: None,
+            expires: checked.expires().map(Expires::At),
+            version: timer.version.filter(|version| *version > 0),
+            ..timer
+        })
     }
 
     /// Tells the user of rows that were left out, or whose time has passed.
@@ -288,10 +319,10 @@ impl Spool {
                 self.superseded += 1;
                 continue;
             }
-            self.past += u64::from(timer.at < Some(self.started_at));
-            let oldest = self.started_at - limits::REMEMBERED;
-            self.too_old += u64::from(timer.at < Some(oldest));
-            if timer.at >= Some(self.earliest) {
+            let is_before = |time| timer.at.is_some_and(|at| at < time);
+            self.past += u64::from(is_before(self.started_at));
+            self.too_old += u64::from(is_before(self.started_at - limits::REMEMBERED));
+            if !is_before(self.earliest) {
                 return Ok(Some((timer, line)));
             }
         }
@@ -311,36 +342,37 @@ impl Spool {
     }
 }
 
-/// Writes a timer to the spool. `in` has become `at` by now, so sending a batch twice changes
-/// nothing.
-fn write_line(spool: &mut impl Write, timer: &Timer) -> Result<()> {
-    let document = TimerDoc {
-        key: Some(timer.key().to_owned()),
-        at: Some(timer.at),
-        r#in: None,
-        payload: Some(timer.payload().to_owned()).filter(|payload| !payload.is_empty()),
-        expires: timer.expires().map(Expires::At),
-        version: Some(timer.version).filter(|version| *version > 0),
-    };
-    serde_json::to_writer(&mut *spool, &document)?;
+fn write_line(spool: &mut impl Write, timer: &TimerDoc) -> Result<()> {
+    serde_json::to_writer(&mut *spool, timer)?;
     Ok(spool.write_all(b"\n")?)
 }
 
 fn preview(spool: &mut Spool, zone: &TimeZone, json: bool) -> Result<()> {
-    let mut table = Table::new(["KEY", "AT", "EXPIRES", "VERSION", "PAYLOAD"]);
+    let mut table = Table::new([
+        "KEY", "AT", "CRON", "TIMEZONE", "EXPIRES", "VERSION", "PAYLOAD",
+    ]);
     let mut count = 0;
     while let Some((timer, _)) = spool.next()? {
         count += 1;
         if json {
             output::print_json(&timer)?;
         } else if count <= ROWS_SHOWN {
-            let timer = timer.into_timer(spool.started_at)?;
+            let timezone = match timer.uses_job_timezone() {
+                true => "the job's".to_owned(),
+                false => or_empty(timer.timezone),
+            };
+            let expires = timer.expires.map(|expires| match expires {
+                Expires::At(time) => time::format_time(time, zone),
+                Expires::After(span) => span.to_string(),
+            });
             table.row([
-                timer.key().to_owned(),
-                time::format_time(timer.at, zone),
-                or_empty(timer.expires().map(|time| time::format_time(time, zone))),
-                or_empty(Some(timer.version).filter(|version| *version > 0)),
-                short_payload(timer.payload()),
+                or_empty(timer.key),
+                or_empty(timer.at.map(|at| time::format_time(at, zone))),
+                or_empty(timer.cron),
+                timezone,
+                or_empty(expires),
+                or_empty(timer.version),
+                short_payload(&or_empty(timer.payload)),
             ]);
         }
     }

@@ -1,4 +1,4 @@
-//! `quorate timer`: keyed, one-shot due times of a job, one at a time or from a file.
+//! `quorate timer`: keyed due times of a job, one at a time or from a file.
 
 mod dedup;
 mod load;
@@ -10,21 +10,22 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use quorate_api::document::{Expires, TimerDoc};
 use quorate_api::wire;
-use quorate_model::{Span, TimerState};
+use quorate_model::{Dialect, Span, TimerState};
 use reqwest::Method;
 
 use crate::cli::connect::{ApiClient, ClusterOptions, once};
 use crate::cli::input;
 use crate::cli::output::{Table, counted, or_empty, print_fields, print_line, short_payload};
-use crate::cli::time::Prefer;
+use crate::cli::time::{Prefer, Zone};
 
 /// A request about all of a job's timers commits many batches before it answers.
 const BULK_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// Run a job once at a time, with a key and a payload
+/// Run a job with a key and a payload, at one time or on a schedule of that key's own
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   quorate timer put remind meeting-42 --at '2027-01-05 09:00' --payload '{\"room\":7}'
+  quorate timer put remind user-7 --cron '0 9 * * *' --timezone Asia/Tokyo
   quorate timer cancel remind meeting-42
   quorate timer list remind --state pending --prefix meeting-
   quorate timer load remind meetings.csv --timezone Asia/Shanghai")]
@@ -60,7 +61,8 @@ enum Command {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   quorate timer put remind tea --in 3m
-  quorate timer put remind meeting-42 --at '2027-01-05 09:00' --expires 1h --version 3")]
+  quorate timer put remind meeting-42 --at '2027-01-05 09:00' --expires 1h --version 3
+  quorate timer put remind user-7 --cron '0 9 * * *' --timezone Asia/Tokyo")]
 struct Put {
     job: String,
     key: String,
@@ -68,17 +70,27 @@ struct Put {
     #[arg(
         long,
         value_name = "TIME",
-        required_unless_present = "in",
+        required_unless_present_any = ["in", "cron"],
         conflicts_with = "in"
     )]
     at: Option<String>,
     /// How long from now, such as 90s or 1h30m
     #[arg(id = "in", long, value_name = "DURATION")]
     wait: Option<Span>,
+    /// Recur on this schedule, until the timer is cancelled or expires
+    #[arg(long, value_name = "EXPRESSION", conflicts_with_all = ["at", "in"])]
+    cron: Option<String>,
+    /// The zone of --cron, and of its --expires [default: the job's]
+    #[arg(long, value_name = "ZONE", conflicts_with_all = ["at", "in"], allow_hyphen_values = true)]
+    timezone: Option<String>,
+    /// How --cron is read: unix, quartz or spring [default: by its shape]
+    #[arg(long, conflicts_with_all = ["at", "in"], value_parser = input::parse_word::<Dialect>)]
+    dialect: Option<Dialect>,
     /// Given to the attempt as QUORATE_PAYLOAD, or as the body of its HTTP call
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     payload: Option<String>,
-    /// When it is too late to start: a time, or a duration after it is due
+    /// When it is too late to start: a time, or a duration after it is due. With --cron, the time
+    /// at which the timer ends
     #[arg(long, value_name = "WHEN")]
     expires: Option<String>,
     /// A put with an older version than the timer's changes nothing
@@ -149,7 +161,11 @@ impl Timer {
 
 impl Put {
     async fn run(self, api: &ApiClient) -> Result<()> {
-        let (zone, key) = (api.job_zone(&self.job).await?, &self.key);
+        let key = &self.key;
+        let zone = match &self.timezone {
+            Some(name) => Zone(quorate_schedule::zone(name)?),
+            None => api.job_zone(&self.job).await?,
+        };
         let expires = |text: &str| match text.parse() {
             Ok(span) if !text.contains(':') => Ok(Expires::After(span)),
             _ => zone
@@ -162,6 +178,9 @@ impl Put {
                 .parse_optional(self.at.as_deref(), Prefer::Future)?
                 .map(|time| time.0),
             r#in: self.wait,
+            cron: self.cron,
+            timezone: self.timezone,
+            dialect: self.dialect,
             payload: self.payload,
             expires: self
                 .expires
@@ -179,6 +198,14 @@ impl Put {
             match timer.state {
                 _ if is_outdated(self.version, timer) => Ok(()),
                 TimerState::Cancelled => Ok(()),
+                TimerState::Pending if timer.cron.is_some() && timer.run.is_some() => {
+                    print_line(format!(
+                        "Timer {key} recurs. It gets its next due time when its run for {due} has ended."
+                    ))
+                }
+                TimerState::Pending if timer.cron.is_some() => {
+                    print_line(format!("Timer {key} recurs, and is next due {due}."))
+                }
                 TimerState::Pending => print_line(format!("Timer {key} is due {due}.")),
                 state => print_line(format!(
                     "Timer {key}, due {due}, is {}.",
@@ -223,11 +250,14 @@ async fn get(api: &ApiClient, job: &str, key: &str) -> Result<()> {
     if api.json {
         return Ok(());
     }
-    let zone = api.job_zone(job).await?;
+    let job_zone = api.job_zone(job).await?;
+    let zone = timer.timezone.as_deref().map_or(job_zone, Zone::named);
     print_fields(&[
         ("Key", timer.key.clone()),
         ("State", wire::variant_name(timer.state)),
         ("Due", zone.format(timer.at)),
+        ("Cron", or_empty(timer.cron.as_ref())),
+        ("Timezone", or_empty(timer.timezone.as_ref())),
         ("Expires", zone.format(timer.expires)),
         ("Version", or_empty(timer.version)),
         ("Run", or_empty(timer.run.as_ref())),
@@ -249,6 +279,12 @@ impl Cancel {
         };
         let request = api.request(Method::DELETE, &["jobs", &self.job, "timers", key]);
         let print = |timer: &wire::Timer| match timer.state {
+            TimerState::Cancelled if timer.cron.is_some() => {
+                print_line(format!("Timer {key} is cancelled, and recurs no more."))
+            }
+            TimerState::Expired if timer.cron.is_some() => {
+                print_line(format!("Timer {key} had expired, and recurs no more."))
+            }
             TimerState::Cancelled => {
                 print_line(format!("Timer {key} is cancelled, and did not fire."))
             }
@@ -285,15 +321,19 @@ impl List {
         }
         let zone = api.job_zone(&self.job).await?;
         let mut table = Table::new([
-            "KEY", "DUE", "STATE", "RUN", "EXPIRES", "VERSION", "PAYLOAD",
+            "KEY", "DUE", "STATE", "RUN", "CRON", "TIMEZONE", "EXPIRES", "VERSION", "PAYLOAD",
         ]);
         while let Some(timers) = pages.next::<wire::Timer>().await? {
             for timer in timers {
+                let own_zone = timer.timezone.as_deref().map(Zone::named);
+                let zone = own_zone.as_ref().unwrap_or(&zone);
                 table.row([
                     timer.key,
                     zone.format(timer.at),
                     wire::variant_name(timer.state),
                     or_empty(timer.run),
+                    or_empty(timer.cron),
+                    or_empty(timer.timezone),
                     zone.format(timer.expires),
                     or_empty(timer.version),
                     short_payload(&or_empty(timer.payload)),

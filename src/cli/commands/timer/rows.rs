@@ -10,7 +10,9 @@ use serde::Deserialize;
 use serde::de::{Deserializer, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-const COLUMNS: [&str; 6] = ["key", "at", "in", "payload", "expires", "version"];
+const COLUMNS: [&str; 9] = [
+    "key", "at", "in", "cron", "timezone", "dialect", "payload", "expires", "version",
+];
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// A title and the like may take this many lines above the header.
 const HEADER_LINES: usize = 20;
@@ -28,6 +30,9 @@ pub(super) struct Row {
     pub(super) at: Option<String>,
     #[serde(with = "optional_text")]
     pub(super) r#in: Option<String>,
+    pub(super) cron: Option<String>,
+    pub(super) timezone: Option<String>,
+    pub(super) dialect: Option<String>,
     pub(super) payload: Option<String>,
     #[serde(with = "optional_text")]
     pub(super) expires: Option<String>,
@@ -238,9 +243,13 @@ impl Header {
                 return Err(format!("two columns are named {name:?}"));
             }
         }
-        match self.names.iter().any(|name| name == "at" || name == "in") {
+        match self
+            .names
+            .iter()
+            .any(|name| matches!(name.as_str(), "at" | "in" | "cron"))
+        {
             true => Ok(()),
-            false => Err("no column is named \"at\" or \"in\"".to_owned()),
+            false => Err("no column is named \"at\", \"in\" or \"cron\"".to_owned()),
         }
     }
 
@@ -261,6 +270,9 @@ impl Header {
                 Some("key") => row.key = trimmed,
                 Some("at") => row.at = trimmed,
                 Some("in") => row.r#in = trimmed,
+                Some("cron") => row.cron = trimmed,
+                Some("timezone") => row.timezone = trimmed,
+                Some("dialect") => row.dialect = trimmed,
                 Some("payload") if self.spaced && cell.starts_with(" \"") => {
                     return Err("remove the space before the payload's opening quote".to_owned());
                 }

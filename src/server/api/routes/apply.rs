@@ -22,7 +22,7 @@ use crate::server::cluster::{wall_clock, write};
 /// No name is empty, so no call that names a set can prune this one.
 const UNNAMED_SET: &str = "";
 
-/// Apply a job file: jobs, calendars and namespaces' settings, all or none
+/// Apply a job file: jobs, calendars, pools and namespaces' settings, all or none
 #[utoipa::path(post, path = "/v1/apply", tag = "jobs", request_body = wire::Apply, responses((status = 200, body = wire::Applied)))]
 pub(super) async fn apply_file(Extension(context): Authorized, body: Body) -> Reply<wire::Applied> {
     let (draft, previewed) = context
@@ -30,6 +30,7 @@ pub(super) async fn apply_file(Extension(context): Authorized, body: Body) -> Re
             let file: wire::Apply = body.json()?;
             let mut draft = Draft::new(context, state, file.jobs, file.calendars, Source::File)?;
             draft.add_namespaces(context, state, file.namespaces)?;
+            draft.add_pools(context, state, file.pools)?;
             let apply = &mut draft.apply;
             apply.set = Some(match &file.set {
                 Some(name) => check_name("set", name)?,

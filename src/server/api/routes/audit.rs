@@ -48,6 +48,7 @@ fn show(entry: AuditEntry) -> wire::AuditEntry {
         Target::Cluster => ("cluster", "cluster"),
         Target::Job(key) => ("job", &*key.name),
         Target::Calendar(key) => ("calendar", &*key.name),
+        Target::Pool(name) => ("pool", &**name),
         Target::Namespace(name) => ("namespace", &**name),
         Target::Token(name) => ("token", &**name),
         Target::Node(name) => ("node", &**name),

@@ -1,7 +1,7 @@
 //! This node's metrics for Prometheus. `docs/monitoring.md` says what each means.
 //!
 //! Every series is there from the first scrape, so that its first rise shows as one, and no label holds
-//! a user's text, which keeps their number fixed. The one exception names what crowds a worker.
+//! a user's text, which keeps their number fixed. The exceptions name pools, and what crowds a worker.
 
 use std::fmt;
 
@@ -19,6 +19,7 @@ use quorate_planner::{Crowding, view};
 use quorate_raft::{DiskSpace, Status};
 use quorate_schedule::zone_data_version;
 
+use super::pools;
 use crate::server::api::context::Authorized;
 use crate::server::api::error::{Error, Result};
 use crate::server::cluster::{Cluster, Overview, wall_clock};
@@ -53,6 +54,7 @@ struct Metrics {
     overdue: [(TimedCause, Span); 2],
     workers: [(WorkerState, u64); 3],
     crowding: Vec<Crowding>,
+    pools: Vec<wire::Pool>,
     raft: Status,
     peers: Overview,
     disk_space: Option<DiskSpace>,
@@ -85,6 +87,10 @@ impl Metrics {
                 .workers()
                 .flat_map(|worker| Crowding::of(&state, worker)))
             .take(MOST_CROWDED)
+            .collect(),
+            pools: (state
+                .pools()
+                .map(|(name, pool)| pools::show(&state, name, pool)))
             .collect(),
             raft: cluster.replica().status(),
             peers,
@@ -202,6 +208,25 @@ impl Metrics {
         )
     }
 
+    fn pools(&self, out: &mut Exposition) -> fmt::Result {
+        let series = |value: fn(&wire::Pool) -> u32| {
+            (self.pools.iter())
+                .map(move |pool| ([("pool", pool.name.clone())], u64::from(value(pool))))
+        };
+        out.family(
+            Gauge,
+            "quorate_pool_size",
+            "The most attempts that a pool may have at once.",
+            series(|pool| pool.size),
+        )?;
+        out.family(
+            Gauge,
+            "quorate_pool_used",
+            "A pool's attempts that are running, or are lost and still held.",
+            series(|pool| pool.used),
+        )
+    }
+
     fn replication(&self, out: &mut Exposition) -> fmt::Result {
         let (raft, peers) = (&self.raft, &self.peers);
         let voters = || peers.nodes.iter().filter(|node| node.voter);
@@ -284,6 +309,7 @@ impl Collector for Metrics {
         let mut out = Exposition(encoder);
         self.firing(&mut out)?;
         self.contents(&mut out)?;
+        self.pools(&mut out)?;
         self.replication(&mut out)?;
         self.host(&mut out)
     }

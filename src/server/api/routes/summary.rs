@@ -7,7 +7,7 @@ use quorate_api::wire::{
     Graph, JobCounts, JobSummaries, JobSummary, Page, Relative, RunSummary, Stamp, Trouble,
 };
 use quorate_engine::{CursorPosition, Job, State};
-use quorate_model::{Key, Name, Run, RunState, Span, Time, Trigger, Verdict, limits};
+use quorate_model::{Key, Name, Reason, Run, RunState, Span, Time, Trigger, Verdict, When, limits};
 use quorate_planner::view;
 use serde::Deserialize;
 
@@ -122,9 +122,13 @@ fn symptom(state: &State, job: &Job, now: Time) -> Option<Symptom> {
     }
     let finished = (state.runs(job).all()).filter(|run| run.verdict().is_some());
     let mut finished = finished.take(limits::RECENT_RUNS).peekable();
+    // A job that cleans up after failures is skipped whenever all is well.
+    let was_not_needed = |run: &Run| {
+        job.spec().when == When::Failed && run.verdict() == Some(Verdict::Skipped(Reason::Parent))
+    };
     let skipped = finished
         .peek()
-        .filter(|run| run.state() == RunState::Skipped)
+        .filter(|run| run.state() == RunState::Skipped && !was_not_needed(run))
         .cloned();
     let failed = finished
         .find(|run| !matches!(run.state(), RunState::Skipped | RunState::Cancelled))

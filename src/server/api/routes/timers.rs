@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::http::StatusCode;
 use axum::{Extension, Json};
-use quorate_api::document::TimerDoc;
+use quorate_api::document::{TimerContext, TimerDoc};
 use quorate_api::wire::{self, Count, Counts, Page, Replay};
 use quorate_engine::TimerView;
 use quorate_model::{JobId, Name, limits};
@@ -40,7 +40,6 @@ pub(super) async fn list_timers(
                 state.store(),
                 context.query.text("prefix").unwrap_or_default(),
                 after.as_deref(),
-                true,
                 wall_clock(),
             );
             context.filtered_page(
@@ -76,6 +75,8 @@ pub(super) async fn get_timer(
 }
 
 /// Set a timer, or move it
+///
+/// A recurring timer that is put again with the same schedule keeps its next due time.
 #[utoipa::path(put, path = "/v1/jobs/{name}/timers/{*key}", tag = "timers", request_body = TimerDoc,
     params(("name" = String, Path), ("key" = String, Path), ("Idempotency-Key" = Option<String>, Header, description = "A repeat does nothing more, for 30 days.")),
     responses((status = 200, description = "The timer as it now stands", body = wire::Timer), (status = 201, description = "It is new", body = wire::Timer)))]
@@ -88,7 +89,8 @@ pub(super) async fn put_timer(
     let sent = body.fingerprint();
     let mut doc: TimerDoc = body.json()?;
     from_url("key", &mut doc.key, &key)?;
-    let timer = doc.into_timer(wall_clock())?;
+    let mut checks = timer_context(&context, &name, doc.uses_job_timezone()).await?;
+    let timer = doc.into_timer(&mut checks)?;
     let job = context.key(&name)?;
     let once = once.of(format_args!("put {job:?} {key:?} {sent}"));
     let WrittenTimer { is_new, timer } = context
@@ -102,6 +104,25 @@ pub(super) async fn put_timer(
         },
         show_written(&context, name, timer).await?,
     ))
+}
+
+/// The job is read only if its zone is needed, so the usual write costs no read.
+async fn timer_context(
+    context: &Arc<RequestContext>,
+    name: &str,
+    uses_job_timezone: bool,
+) -> Result<TimerContext> {
+    let timezone = if uses_job_timezone {
+        let name = name.to_owned();
+        context
+            .read(move |context, state| {
+                Ok(context.job(state, &name)?.spec().timing.timezone.clone())
+            })
+            .await?
+    } else {
+        Name::default()
+    };
+    Ok(TimerContext::new(wall_clock(), timezone))
 }
 
 /// Cancel a timer. Its state says whether it had fired
@@ -151,14 +172,17 @@ pub(super) async fn put_timers(
     body: Body,
 ) -> Reply<Counts> {
     let sent = key.0.as_ref().map(|_| body.fingerprint());
+    let docs = context
+        .compute(move |_| body.list::<TimerDoc>(limits::TIMERS_PER_REQUEST, "timers"))
+        .await?;
+    let uses_job_timezone = docs.iter().any(TimerDoc::uses_job_timezone);
+    let mut checks = timer_context(&context, &name, uses_job_timezone).await?;
     let timers = context.compute(move |_| {
-        let docs = body.list::<TimerDoc>(limits::TIMERS_PER_REQUEST, "timers")?;
-        let now = wall_clock();
         let timers = docs.into_iter().enumerate();
         timers
             .map(|(index, doc)| {
                 Ok(doc
-                    .into_timer(now)
+                    .into_timer(&mut checks)
                     .map_err(|invalid| invalid.in_item(index))?)
             })
             .collect()
