@@ -4,5 +4,6 @@
 //! model's types. [`wire`] holds every other JSON body. The server and its clients share both, so
 //! they cannot disagree about a field. Nothing here does I/O or reads a clock.
 
+pub mod attempt;
 pub mod document;
 pub mod wire;

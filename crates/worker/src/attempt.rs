@@ -7,7 +7,9 @@ use quorate_protocol::{Grant, HoldDeadlines};
 use tokio::sync::mpsc;
 
 use crate::clock::{self, LastRenewal};
+use crate::inputs::Inputs;
 use crate::output::{OutputStore, OutputSummary, OutputWriter};
+use crate::result::CheckedResult;
 use crate::secrets::SecretValues;
 
 /// An attempt that is over. It has no outcome if it surely never began.
@@ -39,6 +41,8 @@ pub(crate) struct ReadyAttempt {
     pub(crate) grant: Grant,
     pub(crate) deadlines: HoldDeadlines,
     pub(crate) secrets: SecretValues,
+    /// `None` if the run has no parents, or the action has no use for them.
+    pub(crate) inputs: Option<Inputs>,
 }
 
 impl Attempt {
@@ -52,6 +56,21 @@ impl Attempt {
     }
 
     pub(crate) async fn finish(self, verdict: Verdict, code: Option<Code>) {
+        self.report(verdict, code, None).await;
+    }
+
+    /// Finishes an action that went well. It still fails if it gave a result that cannot be used.
+    pub(crate) async fn succeed(mut self, code: Code, result: CheckedResult) {
+        match result {
+            Ok(result) => self.report(Verdict::Succeeded, Some(code), result).await,
+            Err(cause) => {
+                self.output.write_note(&cause).await;
+                (self.finish(Verdict::Failed(Reason::BadResult), Some(code))).await;
+            }
+        }
+    }
+
+    async fn report(self, verdict: Verdict, code: Option<Code>, result: Option<Box<str>>) {
         let elapsed = clock::now() - self.started;
         let OutputSummary { tail, bytes } = self.output.finish().await;
         let outcome = Outcome {
@@ -60,6 +79,7 @@ impl Attempt {
             elapsed,
             tail,
             output_bytes: bytes,
+            result,
         };
         // Nobody listens once the worker has gone.
         let _ = self.worker.results.send((self.ticket, Some(outcome)));

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::anyhow;
 use futures_util::FutureExt;
 use futures_util::future::Fuse;
-use quorate_model::{Name, Profile, Span, Time};
+use quorate_model::{Name, Profile, RunId, Span, Time};
 use quorate_protocol::session::{Answer, Command, PATIENCE_WITH_RESULTS, WorkerSession};
 use quorate_protocol::{Caller, Grant, Poll, Update, Work, WorkerRejection};
 use tokio_util::sync::CancellationToken;
@@ -18,6 +18,7 @@ use tracing::{info, warn};
 use crate::action::Actions;
 use crate::clock;
 use crate::drain_log::DrainLog;
+pub use crate::inputs::{InputsAnswer, InputsSource};
 use crate::output::OutputStore;
 use crate::secrets::Secrets;
 
@@ -38,6 +39,8 @@ pub trait Link: Send + Sync + 'static {
         &self,
         update: Update,
     ) -> impl Future<Output = Result<Result<Vec<Grant>, WorkerRejection>, Unanswered>> + Send;
+
+    fn inputs(&self, run: RunId) -> impl Future<Output = InputsAnswer> + Send;
 }
 
 /// Why a request got no answer. It may still have taken effect.
@@ -67,7 +70,16 @@ pub async fn run<L: Link>(
         outputs,
         secrets,
     } = options;
-    let mut actions = Actions::open(name.clone(), profile.shell, outputs.clone(), secrets).await?;
+    let link = Arc::new(link);
+    let inputs = inputs_source(link.clone());
+    let mut actions = Actions::open(
+        name.clone(),
+        profile.shell,
+        outputs.clone(),
+        secrets,
+        inputs,
+    )
+    .await?;
     let caller = Caller {
         worker: name,
         incarnation: random_incarnation()?,
@@ -138,6 +150,13 @@ pub async fn run<L: Link>(
     }
     actions.close().await;
     Ok(())
+}
+
+fn inputs_source(link: Arc<impl Link>) -> InputsSource {
+    Box::new(move |run| {
+        let link = link.clone();
+        async move { link.inputs(run).await }.boxed()
+    })
 }
 
 fn random_incarnation() -> anyhow::Result<u64> {

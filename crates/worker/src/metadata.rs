@@ -3,7 +3,12 @@
 use std::fmt::{self, Display};
 
 use hyper::header::HeaderName;
+use percent_encoding::{AsciiSet, CONTROLS};
+use quorate_api::attempt::LocalTime;
 use quorate_protocol::Grant;
+
+/// What a header cannot carry as it is, and the escape character. All that is not ASCII is escaped too.
+pub(crate) const ESCAPED_IN_HEADERS: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 
 pub(crate) struct Field<'a> {
     pub(crate) variable: &'static str,
@@ -11,12 +16,16 @@ pub(crate) struct Field<'a> {
     pub(crate) header: HeaderName,
     /// `None` where it does not apply.
     pub(crate) value: Option<Value<'a>>,
+    /// A job may set this one itself, as it could before Quorate did, and then its own value stands.
+    pub(crate) is_default: bool,
 }
 
 pub(crate) enum Value<'a> {
     /// Text that a user chose, which a header must escape. The other kinds are always ASCII.
     Text(&'a str),
     Ascii(&'a dyn Display),
+    Date(LocalTime),
+    LocalTime(LocalTime),
     IdempotencyKey(&'a Grant),
 }
 
@@ -48,11 +57,22 @@ pub(crate) fn fields<'a>(grant: &'a Grant, worker: &'a str) -> impl Iterator<Ite
         ("QUORATE_TIMER_VERSION", header!("quorate-timer-version"), timer.and_then(|(_, version)| ascii(version))),
         ("QUORATE_IDEMPOTENCY_KEY", header!("idempotency-key"), Some(Value::IdempotencyKey(grant))),
     ];
-    fields.into_iter().map(|(variable, header, value)| Field {
-        variable,
-        header,
-        value,
-    })
+    let local = LocalTime::new(grant.due, &grant.timezone);
+    #[rustfmt::skip]
+    let defaults = [
+        ("QUORATE_DATE", header!("quorate-date"), local.map(Value::Date)),
+        ("QUORATE_LOCAL_TIME", header!("quorate-local-time"), local.map(Value::LocalTime)),
+        ("QUORATE_TIMEZONE", header!("quorate-timezone"), text(&grant.timezone)),
+    ];
+    let field = |is_default| {
+        move |(variable, header, value)| Field {
+            variable,
+            header,
+            value,
+            is_default,
+        }
+    };
+    (fields.into_iter().map(field(false))).chain(defaults.into_iter().map(field(true)))
 }
 
 impl Display for Value<'_> {
@@ -60,6 +80,8 @@ impl Display for Value<'_> {
         match self {
             Value::Text(text) => f.write_str(text),
             Value::Ascii(value) => value.fmt(f),
+            Value::Date(local) => local.date.fmt(f),
+            Value::LocalTime(local) => local.fmt(f),
             Value::IdempotencyKey(grant) => grant.write_idempotency_key(f),
         }
     }

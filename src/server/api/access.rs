@@ -199,8 +199,9 @@ pub(super) async fn authorize(
     Ok(response)
 }
 
+/// A run's inputs may be large, and a worker may ask for many at once, so they are served as any call is.
 pub(super) fn is_worker_route(path: &str) -> bool {
-    path.starts_with("/v1/worker/")
+    path.starts_with("/v1/worker/") && path != "/v1/worker/inputs"
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&str> {

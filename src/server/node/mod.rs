@@ -14,11 +14,12 @@ use anyhow::Context;
 pub use config::Config;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use quorate_model::{Profile, limits};
+use quorate_engine::Refusal;
+use quorate_model::{Profile, RunId, limits};
 use quorate_protocol::{Grant, Poll, Update, Work, WorkerRejection};
 use quorate_raft::{IncomingRequest, Replica};
 use quorate_schedule::zone_data_version;
-use quorate_worker::driver::{self, Link, Unanswered};
+use quorate_worker::driver::{self, InputsAnswer, Link, Unanswered};
 use quorate_worker::output::OutputStore;
 use quorate_worker::secrets::Secrets;
 use tokio::sync::mpsc;
@@ -289,5 +290,16 @@ impl Link for Cluster {
         self.ask_leader(update, DEADLINE)
             .await
             .map_err(|failure| Unanswered(failure.to_string()))
+    }
+
+    /// The leader granted the attempt, so this node may not have applied its run yet.
+    async fn inputs(&self, run: RunId) -> InputsAnswer {
+        let state = (self.read().await).map_err(|failure| Unanswered(failure.to_string()))?;
+        let reading = tokio::task::spawn_blocking(move || {
+            let (_, found) = state.run(run).ok_or_else(|| Refusal::no_run(run))?;
+            state.inputs(&found)
+        });
+        let read = (reading.await).map_err(|failure| Unanswered(failure.to_string()))?;
+        Ok(read.map_err(|refusal| refusal.to_string()))
     }
 }

@@ -168,6 +168,7 @@ impl AttemptWatch {
             elapsed: now - self.started,
             tail,
             output_bytes: bytes,
+            result: None,
         })
     }
 
@@ -179,6 +180,7 @@ impl AttemptWatch {
             elapsed: now - self.started,
             output_bytes: tail.len() as u64,
             tail: tail.into(),
+            result: None,
         }
     }
 }

@@ -67,6 +67,9 @@ Quorate-Worker: w1
 Quorate-Timer: a%0D%0Ab
 Quorate-Timer-Version: 5
 Idempotency-Key: default/%E5%AF%B9%E8%B4%A6%201%25/timer/a%0D%0Ab/2027-01-31T01:00:00Z/1
+Quorate-Date: 2027-01-30
+Quorate-Local-Time: 2027-01-30T20:00:00-05:00
+Quorate-Timezone: America/New_York
 Content-Type: text/plain; charset=utf-8
 Content-Length: 6
 

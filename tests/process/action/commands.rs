@@ -34,17 +34,34 @@ async fn the_environment_is_clean_and_describes_the_attempt() {
         ..grant(9, action)
     });
     let user = User::from_uid(Uid::effective()).unwrap().unwrap();
+    let environment = worker.outcome().await.tail;
+    let random_path = |name| {
+        let mut values = environment
+            .lines()
+            .filter_map(|line| line.strip_prefix(name));
+        values
+            .find(|path| path.contains("/quorate-files-"))
+            .unwrap()
+    };
+    let (inputs, result) = (
+        random_path("QUORATE_INPUTS="),
+        random_path("QUORATE_RESULT="),
+    );
     let expected = format!(
         "HOME={}
 LOGNAME={name}
 MODE=a b
 PATH=/usr/local/bin:/usr/bin:/bin
 QUORATE_ATTEMPT=2
+QUORATE_DATE=2027-01-30
 QUORATE_FENCE=9
 QUORATE_IDEMPOTENCY_KEY=default/%E5%AF%B9%E8%B4%A6%201%25/timer/order%2F7/2027-01-31T01:00:00Z/1
+QUORATE_INPUTS={inputs}
 QUORATE_JOB=对账 1%
+QUORATE_LOCAL_TIME=2027-01-30T20:00:00-05:00
 QUORATE_NAMESPACE=default
 QUORATE_PAYLOAD=$(true)
+QUORATE_RESULT={result}
 QUORATE_RUN=4-9
 QUORATE_SCHEDULED_AT=2027-01-31T01:00:00Z
 QUORATE_SHARD=1
@@ -52,13 +69,14 @@ QUORATE_SHARDS=3
 QUORATE_SHARD_PARAM=
 QUORATE_TIMER=order/7
 QUORATE_TIMER_VERSION=5
+QUORATE_TIMEZONE=America/New_York
 QUORATE_WORKER=w1
 USER={name}
 ",
         user.dir.display(),
         name = user.name
     );
-    assert_eq!(*worker.outcome().await.tail, expected);
+    assert_eq!(*environment, expected);
 }
 
 #[tokio::test]

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use parking_lot::Mutex;
 use quorate_protocol::{Offer, Poll, Update, Work, WorkerRejection};
-use quorate_worker::driver::{self, Link, Options, Unanswered};
+use quorate_worker::driver::{self, Link, Options};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
@@ -51,6 +50,10 @@ impl Link for Leader {
         Ok(Ok(claims
             .map(|claim| books.grants[claim].clone())
             .collect()))
+    }
+
+    async fn inputs(&self, run: RunId) -> InputsAnswer {
+        Ok(Err(format!("run {run} has no parents")))
     }
 }
 

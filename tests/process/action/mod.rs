@@ -6,18 +6,24 @@ mod driver;
 mod fairness;
 mod https;
 mod output;
+mod placeholders;
+mod results;
 mod secrets;
 mod server;
 mod watchdog;
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
+use parking_lot::Mutex;
 use quorate_model::*;
 use quorate_protocol::{Grant, HoldDeadlines};
 use quorate_worker::action::{Actions, Finished};
 use quorate_worker::clock;
+use quorate_worker::driver::{InputsAnswer, Unanswered};
 use quorate_worker::output::OutputStore;
 use quorate_worker::process::use_watchdog;
 use quorate_worker::secrets::Secrets;
@@ -26,12 +32,15 @@ use tempfile::TempDir;
 const PATIENCE: Duration = Duration::from_secs(60);
 const LOST: Verdict = Verdict::Lost(Reason::WorkerLost);
 const ERROR: Verdict = Verdict::Failed(Reason::Error);
+const BAD_RESULT: Verdict = Verdict::Failed(Reason::BadResult);
 const APART: &str = "QUORATE_TEST_APART";
 
 /// A worker's actions, with no leader.
 struct TestWorker {
     actions: Actions,
     outputs: Arc<OutputStore>,
+    /// Each request for inputs takes one of these. With none left, it finds no leader.
+    inputs: Arc<Mutex<VecDeque<InputsAnswer>>>,
     dir: TempDir,
 }
 
@@ -42,15 +51,27 @@ impl TestWorker {
 
     async fn with_shell(shell: bool) -> TestWorker {
         use_watchdog(env!("CARGO_BIN_EXE_quorate"));
-        let dir = tempfile::tempdir().unwrap();
+        let dir = tempfile::tempdir().or_else(|_| tempfile::tempdir_in("."));
+        let dir = dir.unwrap();
         let outputs = OutputStore::open(dir.path().join("output")).unwrap();
         let secrets = Secrets::new(dir.path().join("secrets"));
-        let actions = Actions::open("w1".into(), shell, outputs.clone(), secrets);
+        let inputs = Arc::new(Mutex::new(VecDeque::new()));
+        let answers = inputs.clone();
+        let source = Box::new(move |_| {
+            let answer = answers.lock().pop_front();
+            std::future::ready(answer.unwrap_or(Err(Unanswered("no leader".into())))).boxed()
+        });
+        let actions = Actions::open("w1".into(), shell, outputs.clone(), secrets, source);
         TestWorker {
             actions: actions.await.unwrap(),
             outputs,
+            inputs,
             dir,
         }
+    }
+
+    fn answer_inputs(&self, answers: impl IntoIterator<Item = InputsAnswer>) {
+        self.inputs.lock().extend(answers);
     }
 
     fn start(&mut self, grant: Grant) {
@@ -116,6 +137,8 @@ fn grant(number: u64, action: Action) -> Grant {
         action: Arc::new(action),
         timeout: None,
         due: "2027-01-31T01:00:00Z".parse().unwrap(),
+        timezone: "America/New_York".into(),
+        inputs: None,
         opens: None,
         prompt: false,
         shards: 3,
@@ -123,6 +146,14 @@ fn grant(number: u64, action: Action) -> Grant {
         timer: None,
         payload: None,
         manual: false,
+    }
+}
+
+/// A grant of a run that has parents.
+fn child(number: u64, action: Action) -> Grant {
+    Grant {
+        inputs: Some(Time(1)),
+        ..grant(number, action)
     }
 }
 
@@ -153,6 +184,7 @@ fn call(method: &str, url: String) -> Http {
         method: method.into(),
         headers: Default::default(),
         body: None,
+        result: false,
     }
 }
 

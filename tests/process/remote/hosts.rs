@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use support::{Cli, Cluster, Process, Signal, Value, eventually, json};
+use support::{Cli, Cluster, Process, Receiver, Signal, Value, eventually, json};
 
 use crate::remote::{issue, reaches, text, trigger};
 
@@ -196,4 +196,55 @@ fn a_host_reads_a_secret_from_its_own_folder() {
     let run = trigger(cluster.any(), "dump", job);
     reaches(cluster.any(), &run, "succeeded");
     assert_eq!(cluster.cli(&["logs", &run]).ok(), "*** 6\n");
+}
+
+#[test]
+fn results_pass_between_a_host_and_the_nodes_in_both_directions() {
+    let (cluster, token) = fleet(3);
+    let _host = worker(&cluster, &token, "host", &[]).spawn();
+    let receiver = Receiver::start();
+    receiver.set_body("7.8");
+    cluster.apply(&format!(
+        r#"
+        [[job]]
+        name = "rates"
+        http = {{ url = "{url}", result = true }}
+
+        [[job]]
+        name = "settle"
+        after = ["rates"]
+        timezone = "Asia/Tokyo"
+        shell = 'echo "[$(cat $QUORATE_INPUTS), \"$QUORATE_DATE\"]" > $QUORATE_RESULT'
+
+        [[job]]
+        name = "report"
+        after = ["settle"]
+        http = {{ url = "{url}", body = "${{QUORATE_INPUTS}}" }}
+        "#,
+        url = receiver.url()
+    ));
+    wait_until_up(&cluster, 1);
+    let at = json!({"at": "2020-01-04T18:00:00Z"});
+    cluster.any().post("/v1/jobs/rates/trigger", at).ok();
+    let rates = json!({"rates": {"state": "succeeded", "results": [7.8]}});
+    assert_eq!(
+        receiver.wait_for(2)[1].body.parse::<Value>().unwrap(),
+        json!({"settle": {"state": "succeeded", "results": [[rates, "2020-01-05"]]}})
+    );
+}
+
+#[test]
+fn a_placeholder_cannot_choose_the_server() {
+    let (cluster, _) = fleet(1);
+    for url in [
+        "http://${QUORATE_SHARD_PARAM}.invalid/",
+        "http://${QUORATE_JOB}@127.0.0.1/",
+        "http://127.0.0.1:${QUORATE_SHARD}/",
+    ] {
+        let refusal = cluster
+            .any()
+            .put("/v1/jobs/call", json!({"http": {"url": url}}));
+        assert_eq!(refusal.status, 422);
+        assert!(refusal.text.contains("only in the path or the query"));
+    }
 }

@@ -40,15 +40,32 @@ impl Process<'_> {
             "mail",
             json!({"handler": {"group": "shop", "name": "mail"}, "lease": "10m"}),
         );
-        let mut sequence = 0;
-        let ticket = eventually("a claim is granted", || {
+        (run, text(&self.claim(0)["ticket"]))
+    }
+
+    /// Gives the next grant, by updates whose numbers come after `sequence`.
+    fn claim(&self, mut sequence: u64) -> Value {
+        eventually("a claim is granted", || {
             sequence += 1;
             let claims = json!({"sequence": sequence, "claims": self.poll().ok()["offers"]});
-            self.call("update", claims).ok()["grants"]
-                .get(0)
-                .map(|grant| text(&grant["ticket"]))
-        });
-        (run, ticket)
+            self.call("update", claims).ok()["grants"].get(0).cloned()
+        })
+    }
+
+    fn succeed(&self, sequence: u64, grant: &Value, value: &str) {
+        let report = json!({"ticket": grant["ticket"], "result": "succeeded", "elapsed_ms": 1, "value": value});
+        self.call("update", json!({"sequence": sequence, "reports": [report]}))
+            .ok();
+    }
+
+    fn inputs(&self, run: &Value) -> Response {
+        let headers = [("Authorization", &*format!("Bearer {}", self.token))];
+        (self.node).call(
+            "POST",
+            "/v1/worker/inputs",
+            &headers,
+            Some(&json!({"run": run})),
+        )
     }
 
     fn upload(&self, ticket: &str, offset: usize, data: &str, end: bool) -> Value {
@@ -284,4 +301,74 @@ fn only_the_worker_that_was_offered_a_command_is_sent_its_variables() {
     assert_eq!(grant["process"]["env"], env);
     let again = json!({"sequence": sequence + 1, "claims": [grant["ticket"]]});
     assert_eq!(other.call("update", again).ok()["grants"], json!([]));
+}
+
+#[test]
+fn a_worker_gets_the_inputs_of_an_unfinished_run_in_its_namespace() {
+    let cluster = Cluster::start(1);
+    let node = cluster.any();
+    let worker = process(node, "w", "hosts", "worker");
+    worker.poll().ok();
+    let handler = json!({"group": "shop", "name": "mail"});
+    let parent = json!({"handler": handler, "timezone": "Asia/Shanghai", "lease": "10m"});
+    node.put("/v1/jobs/rates", parent).ok();
+    let child = json!({"handler": handler, "after": ["rates"], "lease": "10m"});
+    node.put("/v1/jobs/settle", child).ok();
+    let at = json!({"at": "2020-01-04T18:00:00Z"});
+    node.post("/v1/jobs/rates/trigger", at).ok();
+
+    let grant = worker.claim(0);
+    assert_eq!(
+        json!([
+            grant["date"],
+            grant["local_time"],
+            grant["timezone"],
+            grant["inputs"]
+        ]),
+        json!([
+            "2020-01-05",
+            "2020-01-05T02:00:00+08:00",
+            "Asia/Shanghai",
+            null
+        ])
+    );
+    assert_eq!(worker.inputs(&grant["run"]).ok(), json!({}));
+    worker.succeed(100_000, &grant, &BASE64_STANDARD.encode(r#"{"€": 7.8}"#));
+
+    let grant = worker.claim(100_000);
+    assert!(grant["inputs"].is_string());
+    assert_eq!(
+        worker.inputs(&grant["run"]).ok(),
+        json!({"rates": {"state": "succeeded", "results": [{"€": 7.8}]}})
+    );
+    let stranger = Process {
+        token: issue(node, "bank", "worker", Some("bank")),
+        ..worker.clone()
+    };
+    refused(stranger.inputs(&grant["run"]), 404, "run");
+    worker.succeed(200_000, &grant, "");
+    refused(worker.inputs(&grant["run"]), 409, "has ended");
+}
+
+#[test]
+fn a_bad_result_fails_its_attempt_and_the_update_is_still_taken() {
+    let cluster = Cluster::start(1);
+    let node = cluster.any();
+    let worker = process(node, "w", "app", "app");
+    worker.poll().ok();
+    let values = [
+        ("[1]".to_owned(), "not base64"),
+        (BASE64_STANDARD.encode(b"\"\xff\""), "not JSON"),
+        (BASE64_STANDARD.encode("[1,"), "not JSON"),
+        (BASE64_STANDARD.encode("1".repeat(2 << 20)), "too large"),
+    ];
+    for (sequence, (value, cause)) in (0..).step_by(100_000).zip(values) {
+        let job = json!({"handler": {"group": "shop", "name": "mail"}, "lease": "10m"});
+        let run = trigger(node, "mail", job);
+        worker.succeed(sequence + 100_000, &worker.claim(sequence), &value);
+        let run = reaches(node, &run, "failed");
+        assert_eq!(run["reason"], "bad_result");
+        let output = text(&run["shards"][0]["attempts"][0]["output"]);
+        assert!(output.contains(cause), "{output}");
+    }
 }

@@ -15,8 +15,12 @@ use super::check::{self, check_name};
 use super::error::FieldError;
 use super::value::{ValueDoc, checked_table, table_doc};
 use super::xxl::XxlDoc;
+use crate::attempt::{placeholders, split_after_host};
 
 /// The worker sets these for each attempt, as `QUORATE_*` variables or `Quorate-*` headers.
+///
+/// `DATE`, `LOCAL_TIME`, `TIMEZONE`, `RESULT` and `INPUTS` are not among them. Jobs could set those
+/// before the worker did, so a job's own value is allowed, and wins.
 const RESERVED_VARIABLES: [&str; 13] = [
     "JOB",
     "NAMESPACE",
@@ -50,6 +54,8 @@ pub struct HttpDoc {
     pub headers: Option<BTreeMap<String, ValueDoc>>,
     /// Sent when the run has no payload.
     pub body: Option<String>,
+    /// The body of a 2xx response is the attempt's result, and must be JSON.
+    pub result: Option<bool>,
 }
 
 /// A function in an application, served by the workers of a group.
@@ -169,6 +175,7 @@ impl From<Action> for ActionFields {
                 method,
                 mut headers,
                 body,
+                result,
             }) => {
                 headers.retain(|name, _| !is_reserved_header(name));
                 fields.http = Some(HttpDoc {
@@ -176,6 +183,7 @@ impl From<Action> for ActionFields {
                     method: Some(method),
                     headers: table_doc(headers),
                     body,
+                    result: result.then_some(true),
                 });
             }
             Action::Handler(Handler {
@@ -314,6 +322,7 @@ impl HttpDoc {
             method,
             headers,
             body,
+            result,
         } = self;
         let url = url.trim();
         check_url(url)?;
@@ -334,6 +343,7 @@ impl HttpDoc {
             method,
             headers,
             body,
+            result: result.unwrap_or(false),
         }))
     }
 }
@@ -347,6 +357,12 @@ fn check_url(text: &str) -> Result<(), FieldError> {
     }
     if text.contains(char::is_control) {
         return Err(invalid("contains a control character".to_owned()));
+    }
+    if let Some((_, name)) = placeholders(split_after_host(text).0).next() {
+        let rule = "a placeholder may be only in the path or the query";
+        return Err(invalid(format!(
+            "has ${{{name}}} in its user, host or port; {rule}"
+        )));
     }
     let url = url::Url::parse(text).map_err(|error| invalid(format!("is not a URL: {error}")))?;
     match url.as_str().parse::<http::Uri>() {

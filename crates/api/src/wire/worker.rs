@@ -78,6 +78,11 @@ pub struct Report {
     pub output_bytes: Option<u64>,
     pub exit_code: Option<i32>,
     pub signal: Option<i32>,
+    /// What a success gives its children: JSON text, as UTF-8 in base64. A bad one fails the attempt.
+    // It is not a `Base64`, whose error would refuse the whole update.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(format = Byte)]
+    pub value: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -90,6 +95,7 @@ pub enum Ending {
     Timeout,
     WorkerLost,
     WorkerStopped,
+    BadResult,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -114,6 +120,17 @@ pub struct Grant {
     pub job: Name,
     pub run: String,
     pub due_ms: i64,
+    /// The day of the due time in the job's zone, such as `2027-01-05`.
+    #[serde(default)]
+    pub date: String,
+    /// The due time in RFC 3339, with the offset of the job's zone.
+    #[serde(default)]
+    pub local_time: String,
+    #[serde(default)]
+    #[schema(value_type = String)]
+    pub timezone: Name,
+    /// Set if the run has parents. It is opaque, and changes if the run's inputs may have.
+    pub inputs: Option<String>,
     pub shard: u32,
     pub shards: u32,
     pub attempt: u32,
@@ -151,6 +168,13 @@ pub struct GrantedProcess {
     pub dir: Option<String>,
     pub user: Option<String>,
     pub stdin: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct InputsRequest {
+    /// As in the grant.
+    pub run: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -8,16 +8,17 @@ use base64::prelude::BASE64_STANDARD;
 use quorate_model::limits::TAIL_BYTES;
 use quorate_model::{
     Action, Code, Fence, Handler, Hold, Key, Outcome, Process, Program, Reason, Span, Ticket, Time,
-    Verdict,
+    Verdict, stable_hash,
 };
 use quorate_protocol::Offer;
 
 use super::worker::{
     Base64, Decimal, Ending, Grant, GrantedHandler, GrantedProcess, Report, TicketText, Work,
 };
+use crate::attempt::{LocalTime, result_text};
 
 /// The verdicts that a remote worker can report. Any other is sent as `Ending::Error`.
-const ENDINGS: [(Ending, Verdict); 7] = [
+const ENDINGS: [(Ending, Verdict); 8] = [
     (Ending::Succeeded, Verdict::Succeeded),
     (Ending::Error, Verdict::Failed(Reason::Error)),
     (Ending::Exit, Verdict::Failed(Reason::Exit)),
@@ -25,6 +26,7 @@ const ENDINGS: [(Ending, Verdict); 7] = [
     (Ending::Timeout, Verdict::Failed(Reason::Timeout)),
     (Ending::WorkerLost, Verdict::Lost(Reason::WorkerLost)),
     (Ending::WorkerStopped, Verdict::Lost(Reason::WorkerStopped)),
+    (Ending::BadResult, Verdict::Failed(Reason::BadResult)),
 ];
 
 impl From<TicketText> for String {
@@ -127,6 +129,7 @@ impl From<(Ticket, Outcome)> for Report {
             output_bytes: Some(outcome.output_bytes),
             exit_code,
             signal,
+            value: (outcome.result).map(|result| BASE64_STANDARD.encode(&*result)),
         }
     }
 }
@@ -134,17 +137,38 @@ impl From<(Ticket, Outcome)> for Report {
 impl From<Report> for (Ticket, Outcome) {
     fn from(report: Report) -> (Ticket, Outcome) {
         let known = ENDINGS.iter().find(|(each, _)| *each == report.result);
-        let Base64(tail) = report.tail.unwrap_or_default();
+        let mut verdict = known.map_or(Verdict::Failed(Reason::Error), |(_, verdict)| *verdict);
+        let Base64(mut tail) = report.tail.unwrap_or_default();
         let output_bytes = report.output_bytes.unwrap_or(tail.len() as u64);
+        let is_truncated = output_bytes > tail.len() as u64;
+        let value = report.value.filter(|_| verdict == Verdict::Succeeded);
+        let result = value
+            .map_or(Ok(None), decode_result)
+            .unwrap_or_else(|cause| {
+                verdict = Verdict::Failed(Reason::BadResult);
+                if tail.last().is_some_and(|last| *last != b'\n') {
+                    tail.push(b'\n');
+                }
+                tail.extend(format!("quorate: {cause}\n").as_bytes());
+                None
+            });
         let outcome = Outcome {
-            verdict: known.map_or(Verdict::Failed(Reason::Error), |(_, verdict)| *verdict),
+            verdict,
             code: (report.exit_code.map(Code::Exit)).or(report.signal.map(Code::Signal)),
             elapsed: Span(report.elapsed_ms),
-            tail: tail_text(&tail, output_bytes > tail.len() as u64),
+            tail: tail_text(&tail, is_truncated),
             output_bytes,
+            result,
         };
         (report.ticket.0, outcome)
     }
+}
+
+/// The engine checks that it is JSON. What cannot be text, or is too large, never reaches the log.
+fn decode_result(value: String) -> Result<Option<Box<str>>, String> {
+    let decoded = BASE64_STANDARD.decode(value);
+    let bytes = decoded.map_err(|error| format!("the result is not base64: {error}"))?;
+    Ok(result_text(&bytes)?.map(Into::into))
 }
 
 /// Decodes the end of an attempt's output, and keeps at most `TAIL_BYTES` of it. A truncated output
@@ -173,6 +197,9 @@ impl From<quorate_protocol::Grant> for Grant {
             Action::Http(_) => (None, None),
         };
         let (timer, version) = grant.timer.unzip();
+        let local = LocalTime::new(grant.due, &grant.timezone);
+        let local = local.map(|local| (local.date.to_string(), local.to_string()));
+        let (date, local_time) = local.unwrap_or_default();
         Grant {
             ticket: TicketText(grant.ticket),
             fence: Decimal(grant.fence.0),
@@ -183,6 +210,10 @@ impl From<quorate_protocol::Grant> for Grant {
             job: grant.job.name,
             run: grant.ticket.run.to_string(),
             due_ms: grant.due.0,
+            date,
+            local_time,
+            timezone: grant.timezone,
+            inputs: grant.inputs.map(|version| version.0.to_string()),
             shard: grant.ticket.shard,
             shards: grant.shards,
             attempt: grant.ticket.attempt,
@@ -260,6 +291,9 @@ impl Grant {
             })),
             timeout: self.timeout_ms.map(Span),
             due: Time(self.due_ms),
+            timezone: self.timezone,
+            // A worker only compares versions.
+            inputs: (self.inputs).map(|text| Time(stable_hash(&[text.as_bytes()]).cast_signed())),
             opens: None,
             prompt: self.timer.is_none(),
             shards: self.shards,

@@ -199,3 +199,29 @@ fn an_attempt_that_times_out_before_it_starts_says_so() {
     assert_eq!(outcome.elapsed, Span(300));
     assert!(outcome.tail.contains("nothing was sent"));
 }
+
+#[test]
+fn large_results_are_spread_over_updates_and_none_is_dropped() {
+    let mut worker = Worker::new(16);
+    let claimed = worker.claim(1..=10);
+    worker.answer(grants(&claimed));
+    assert_eq!(worker.started().len(), 10);
+    for number in 1..=10 {
+        let outcome = Outcome {
+            verdict: Verdict::Succeeded,
+            code: None,
+            elapsed: Span::ZERO,
+            tail: "".into(),
+            output_bytes: 0,
+            result: Some("1".repeat(limits::RESULT_BYTES).into()),
+        };
+        worker.session.finished(ticket(number), Some(outcome));
+    }
+    let mut sizes = Vec::new();
+    for step in 1..=3 {
+        worker.now = Time(step * 100);
+        sizes.push(worker.update().expect("reports are due").reports.len());
+        worker.answer(vec![]);
+    }
+    assert_eq!(sizes, [4, 4, 2]);
+}

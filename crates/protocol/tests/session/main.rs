@@ -81,6 +81,7 @@ impl Worker {
             elapsed: Span::ZERO,
             tail: "".into(),
             output_bytes: 0,
+            result: None,
         };
         self.session.finished(ticket(number), Some(outcome));
     }
@@ -147,6 +148,8 @@ fn grant(number: u64, hold: Hold) -> Grant {
         })),
         timeout: None,
         due: Time(0),
+        timezone: "UTC".into(),
+        inputs: None,
         opens: None,
         prompt: false,
         shards: 1,

@@ -18,6 +18,7 @@ use super::http_request::JobRequest;
 use crate::attempt::{Attempt, INTERRUPTED, ReadyAttempt};
 use crate::clock::{self, LeaderClock};
 use crate::http::{Call, Connection, Ending, Flow, Next, Pool, Reply, Request};
+use crate::result::{self, RAW_RESULT_BYTES};
 
 /// Removing cancelled calls takes a pass over every queue, so it is done no more often than this.
 const REMOVAL_INTERVAL: Duration = Duration::from_millis(10);
@@ -49,6 +50,8 @@ struct HttpCall {
     sent: usize,
     /// The status of the response that decides the verdict, which is not a redirect that is followed.
     status: Option<StatusCode>,
+    /// The response's body so far, if it is to be the result.
+    result: Option<Vec<u8>>,
 }
 
 impl HttpCalls {
@@ -74,12 +77,15 @@ impl HttpCalls {
             grant,
             deadlines,
             secrets,
+            inputs,
         } = ready;
         let early = (grant.opens).and_then(|opens| Some((opens, self.leader_clock.until(opens)?)));
-        let built = JobRequest::new(http, &grant, &secrets).and_then(|job_request| {
-            let request = early.map(|_| job_request.build(&grant, &attempt.worker.name));
-            Ok((job_request, request.transpose()?))
-        });
+        let worker = &attempt.worker.name;
+        let built =
+            JobRequest::new(http, &grant, worker, &secrets, inputs).and_then(|job_request| {
+                let request = early.map(|_| job_request.build(&grant, worker));
+                Ok((job_request, request.transpose()?))
+            });
         let (job_request, request) = match built {
             Ok(built) => built,
             Err(error) => return drop(tokio::spawn(attempt.fail(format!("{error:#}")))),
@@ -94,6 +100,7 @@ impl HttpCalls {
             request: request.map(Box::new),
             sent: 0,
             status: None,
+            result: http.result.then(Vec::new),
         });
         match early {
             Some((opens, wait)) => self.submit_later(call, opens, wait),
@@ -160,6 +167,11 @@ impl HttpCall {
         }
         self.status = Some(head.status);
         while let Some(bytes) = (connection.read_body().await).context("the response broke off")? {
+            if let Some(result) = &mut self.result
+                && result.len() <= RAW_RESULT_BYTES
+            {
+                result.extend_from_slice(&bytes);
+            }
             self.attempt.output.write(&bytes).await;
         }
         followed
@@ -200,10 +212,20 @@ impl Call for HttpCall {
         } else if cancelled && self.sent > 0 {
             self.attempt.output.write_note(ENDED_IN_FLIGHT).await;
         }
-        // Once there is a status it decides, even if the body then broke off.
+        // Once there is a status it decides, even if the body then broke off, unless that body is the result.
         let verdict = match self.status {
             Some(_) if cancelled => INTERRUPTED,
-            Some(status) if status.is_success() => Verdict::Succeeded,
+            Some(status) if status.is_success() => {
+                let result = match (&self.result, error) {
+                    (None, _) => Ok(None),
+                    (Some(body), None) => result::check(body),
+                    (Some(_), Some(_)) => Err("the result is not whole".into()),
+                };
+                return self
+                    .attempt
+                    .succeed(Code::Http(status.as_u16()), result)
+                    .await;
+            }
             Some(_) => Verdict::Failed(Reason::HttpStatus),
             None if error.is_some() => Verdict::Failed(Reason::Error),
             None if self.sent > 0 => INTERRUPTED,

@@ -11,20 +11,21 @@ use hyper::header::{
 };
 use hyper::http::Extensions;
 use hyper::{Method, StatusCode};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use percent_encoding::utf8_percent_encode;
+use quorate_api::attempt::placeholders;
 use quorate_model::limits::REDIRECTS;
 use quorate_model::{Action, Http, Name};
 use quorate_protocol::Grant;
 use url::{Position, Url};
 
+use super::placeholders::{Escaping, Filler, is_json, variables};
 use crate::http::{Request, Target, basic_credentials, spellings};
-use crate::metadata::{self, Value};
+use crate::inputs::Inputs;
+use crate::metadata::{self, ESCAPED_IN_HEADERS, Value};
 use crate::secrets::SecretValues;
 
-/// What a header cannot carry as it is, and the escape character. All that is not ASCII is escaped too.
-const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 /// Enough for the metadata of most attempts.
-const METADATA_BYTES: usize = 256;
+const METADATA_BYTES: usize = 320;
 
 pub(super) struct JobRequest {
     target: Target,
@@ -36,6 +37,10 @@ pub(super) struct JobRequest {
     /// This goes wherever the body goes.
     content_type: Option<HeaderValue>,
     body: Bytes,
+    /// Set if the body has placeholders. They are filled in only as the request is built, so a call
+    /// that waits holds no copy.
+    body_escaping: Option<Escaping>,
+    inputs: Option<Inputs>,
     redirects: usize,
 }
 
@@ -43,22 +48,31 @@ impl JobRequest {
     pub(super) fn new(
         action: &Http,
         grant: &Grant,
+        worker: &str,
         secrets: &SecretValues,
+        inputs: Option<Inputs>,
     ) -> anyhow::Result<JobRequest> {
-        let url = Url::parse(&action.url).context("the URL is not valid")?;
+        let mut filler = Filler::for_head(variables(grant, worker, inputs.as_ref()));
+        let url = Url::parse(&filler.fill_url(&action.url)?).context("the URL is not valid")?;
         let mut private = HeaderMap::new();
         for (name, value) in &action.headers {
             let invalid = || format!("the header {name:?} is not valid");
+            let text = match value.secret() {
+                Some(_) => secrets.resolve(value).into(),
+                None => filler.fill(secrets.resolve(value), Escaping::Header)?,
+            };
             private.insert(
                 HeaderName::try_from(name).with_context(invalid)?,
-                HeaderValue::try_from(secrets.resolve(value)).with_context(invalid)?,
+                HeaderValue::try_from(&*text).with_context(invalid)?,
             );
         }
+        drop(filler);
         // A wrong length would spill one call into the next on its connection.
         private.remove(CONTENT_LENGTH);
         private.remove(TRANSFER_ENCODING);
         if !private.is_empty() {
-            for field in metadata::fields(grant, "").filter(|field| field.value.is_some()) {
+            let fields = metadata::fields(grant, worker);
+            for field in fields.filter(|field| field.value.is_some() && !field.is_default) {
                 private.remove(field.header);
             }
         }
@@ -67,6 +81,13 @@ impl JobRequest {
         }
 
         let body = SharedBody(grant.payload.clone(), grant.action.clone());
+        let is_template = grant.payload.is_none() && placeholders(body.text()).next().is_some();
+        let body_escaping = is_template.then(|| {
+            let stated = private
+                .get(CONTENT_TYPE)
+                .and_then(|value| value.to_str().ok());
+            Escaping::of_body(body.text(), stated)
+        });
         // A type that is a secret stays among the private headers.
         let is_secret = action.headers.iter().any(|(name, value)| {
             value.secret().is_some() && name.eq_ignore_ascii_case(CONTENT_TYPE.as_str())
@@ -75,7 +96,7 @@ impl JobRequest {
             true => None,
             false => private
                 .remove(CONTENT_TYPE)
-                .or_else(|| infer_content_type(body.text())),
+                .or_else(|| infer_content_type(body.text(), body_escaping)),
         };
         Ok(JobRequest {
             target: Target::new(url)?,
@@ -84,6 +105,8 @@ impl JobRequest {
             spellings: spellings(action.headers.keys().map(|name| &**name)),
             content_type,
             body: Bytes::from_owner(body),
+            body_escaping,
+            inputs,
             redirects: 0,
         })
     }
@@ -93,8 +116,17 @@ impl JobRequest {
     }
 
     pub(super) fn build(&self, grant: &Grant, worker: &str) -> anyhow::Result<Request> {
-        let (method, body) = (self.method.clone(), self.body.clone());
-        let mut request = self.target.request(method, &self.private, body)?;
+        let body = match self.body_escaping {
+            Some(escaping) => {
+                let mut filler = Filler::for_body(variables(grant, worker, self.inputs.as_ref()));
+                let filled = filler.fill(str::from_utf8(&self.body)?, escaping)?;
+                filled.into_owned().into()
+            }
+            None => self.body.clone(),
+        };
+        let mut request = self
+            .target
+            .request(self.method.clone(), &self.private, body)?;
         if let Some(spellings) = &self.spellings {
             request.extensions_mut().clone_from(spellings);
         }
@@ -104,8 +136,9 @@ impl JobRequest {
         for field in metadata::fields(grant, worker) {
             match field.value {
                 None => continue,
+                Some(_) if field.is_default && self.private.contains_key(&field.header) => continue,
                 Some(Value::Text(text)) => {
-                    write!(buffer, "{}", utf8_percent_encode(text, ESCAPED))?
+                    write!(buffer, "{}", utf8_percent_encode(text, ESCAPED_IN_HEADERS))?
                 }
                 Some(ascii) => write!(buffer, "{ascii}")?,
             }
@@ -183,12 +216,11 @@ impl AsRef<[u8]> for SharedBody {
     }
 }
 
-fn infer_content_type(body: &str) -> Option<HeaderValue> {
+fn infer_content_type(body: &str, escaping: Option<Escaping>) -> Option<HeaderValue> {
     if body.is_empty() {
         return None;
     }
-    let is_json = body.trim_start().starts_with(['{', '['])
-        && serde_json::from_str::<serde::de::IgnoredAny>(body).is_ok();
+    let is_json = escaping.map_or_else(|| is_json(body), |escaping| escaping == Escaping::Json);
     Some(HeaderValue::from_static(match is_json {
         true => "application/json",
         false => "text/plain; charset=utf-8",
@@ -207,6 +239,8 @@ mod tests {
             spellings: None,
             content_type: None,
             body: Bytes::new(),
+            body_escaping: None,
+            inputs: None,
             redirects: 0,
         };
         request.follow(StatusCode::TEMPORARY_REDIRECT, Some(to))

@@ -4,21 +4,25 @@
 //! of it is running on this host. One that was interrupted, for whatever reason, comes back as
 //! lost: only the caller knows why it was ended.
 //!
-//! An attempt's secrets are read first, and from then on are masked in all of its output.
+//! An attempt's secrets and inputs are read first. From then on, the secrets are masked in all of
+//! its output.
 
 mod http_call;
 mod http_request;
+mod placeholders;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use anyhow::anyhow;
+use futures_util::future::{BoxFuture, try_join};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use http_call::HttpCalls;
+use quorate_api::attempt::INPUTS;
 use quorate_model::limits::WORKER_BATCH;
-use quorate_model::{Action, Key, Name, Ticket, Time};
+use quorate_model::{Action, Key, Name, RunId, Ticket, Time};
 use quorate_protocol::{Grant, HoldDeadlines};
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -26,6 +30,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub use crate::attempt::Finished;
 use crate::attempt::{Attempt, ReadyAttempt, WorkerContext};
 use crate::clock::LastRenewal;
+use crate::inputs::{InputsFetcher, InputsSource};
 use crate::output::OutputStore;
 use crate::process::{Commands, raise_open_files};
 use crate::secrets::{SecretValues, Secrets};
@@ -34,9 +39,10 @@ use crate::secrets::{SecretValues, Secrets};
 pub struct Actions {
     worker: Arc<WorkerContext>,
     secrets: Secrets,
-    /// The attempts whose secrets are being read. [`Actions::finished`] begins them, and not a
-    /// task, so that [`Actions::end`] cannot come between the reading and the beginning.
-    reading_secrets: FuturesUnordered<BoxFuture<'static, Option<ReadyAttempt>>>,
+    inputs: Arc<InputsFetcher>,
+    /// The attempts whose secrets or inputs are being read. [`Actions::finished`] begins them, and
+    /// not a task, so that [`Actions::end`] cannot come between the reading and the beginning.
+    preparing: FuturesUnordered<BoxFuture<'static, Option<ReadyAttempt>>>,
     running: HashMap<Ticket, Running>,
     /// Dropping this clears the cancelled calls from their queues, so it comes after `running`.
     calls: HttpCalls,
@@ -47,7 +53,7 @@ pub struct Actions {
 
 struct Running {
     job: Key,
-    /// Dropping it cancels an HTTP call, or the reading of an attempt's secrets.
+    /// Dropping it cancels an HTTP call, or the reading of an attempt's secrets and inputs.
     cancel_guard: Option<DropGuard>,
 }
 
@@ -58,6 +64,7 @@ impl Actions {
         shell: bool,
         outputs: Arc<OutputStore>,
         secrets: Secrets,
+        inputs: InputsSource,
     ) -> anyhow::Result<Actions> {
         raise_open_files();
         let (sender, results) = mpsc::unbounded_channel();
@@ -74,7 +81,8 @@ impl Actions {
                 results: sender,
             }),
             secrets,
-            reading_secrets: FuturesUnordered::new(),
+            inputs: Arc::new(InputsFetcher::new(inputs)),
+            preparing: FuturesUnordered::new(),
             running: HashMap::new(),
             calls: HttpCalls::new(),
             commands,
@@ -93,13 +101,19 @@ impl Actions {
             grant,
             deadlines,
             secrets: SecretValues::default(),
+            inputs: None,
         };
-        if ready.grant.action.secrets().next().is_none() {
+        if ready.grant.action.secrets().next().is_none() && needed_inputs(&ready.grant).is_none() {
             return self.begin(ready);
         }
         let cancellation = self.cancellation(ready.grant.ticket);
-        let reading = read_secrets(ready, self.secrets.clone(), cancellation);
-        self.reading_secrets.push(reading.boxed());
+        let reading = prepare(
+            ready,
+            self.secrets.clone(),
+            self.inputs.clone(),
+            cancellation,
+        );
+        self.preparing.push(reading.boxed());
     }
 
     /// An HTTP call is dropped at once. A command gets TERM now, and KILL at `by`.
@@ -128,7 +142,7 @@ impl Actions {
         let known = batch.len();
         loop {
             let read = tokio::select! {
-                Some(read) = self.reading_secrets.next(), if !self.reading_secrets.is_empty() => read,
+                Some(read) = self.preparing.next(), if !self.preparing.is_empty() => read,
                 _ = self.results.recv_many(batch, WORKER_BATCH) => break,
             };
             if let Some(ready) = read {
@@ -181,23 +195,48 @@ impl Actions {
     }
 }
 
+/// The run and version of the inputs that the action needs, if any, and how many copies it makes.
+fn needed_inputs(grant: &Grant) -> Option<((RunId, Time), usize)> {
+    let version = (grant.ticket.run, grant.inputs?);
+    let copies = match &*grant.action {
+        Action::Process(process) => usize::from(!process.env.contains_key(INPUTS)),
+        Action::Http(http) => placeholders::uses_of_inputs(http, grant),
+        Action::Handler(_) => 0,
+    };
+    (copies > 0).then_some((version, copies))
+}
+
 /// Gives `None` if the attempt has been reported instead, as cancelled or failed.
-async fn read_secrets(
+async fn prepare(
     mut ready: ReadyAttempt,
     secrets: Secrets,
+    fetcher: Arc<InputsFetcher>,
     cancellation: CancellationToken,
 ) -> Option<ReadyAttempt> {
-    let read = tokio::select! {
-        biased;
-        () = cancellation.cancelled() => None,
-        read = SecretValues::read(secrets, ready.grant.action.clone()) => Some(read),
-    };
-    match read {
-        Some(Ok((values, mask))) => {
+    let (action, needed) = (ready.grant.action.clone(), needed_inputs(&ready.grant));
+    let reading = async {
+        if action.secrets().next().is_some() {
+            let (values, mask) = SecretValues::read(secrets, action).await?;
             ready.secrets = values;
             ready.attempt.output.mask_with(mask);
-            return Some(ready);
         }
+        anyhow::Ok(())
+    };
+    let fetching = async {
+        if let Some((version, copies)) = needed {
+            let fetched = fetcher.fetch(version, copies).await;
+            ready.inputs =
+                Some(fetched.map_err(|cause| anyhow!("cannot get its inputs: {cause}"))?);
+        }
+        Ok(())
+    };
+    let prepared = tokio::select! {
+        biased;
+        () = cancellation.cancelled() => None,
+        prepared = try_join(reading, fetching) => Some(prepared),
+    };
+    match prepared {
+        Some(Ok(_)) => return Some(ready),
         Some(Err(error)) => {
             let worker = &ready.attempt.worker.name;
             let cause = format!("not started on worker {worker}: {error:#}");

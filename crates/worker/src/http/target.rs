@@ -13,7 +13,7 @@ use super::address;
 
 const AGENT: &str = concat!("quorate/", env!("CARGO_PKG_VERSION"));
 /// Leaves room for the headers that a job's call adds, so that the map is allocated once.
-const SPARE_HEADERS: usize = 18;
+const SPARE_HEADERS: usize = 21;
 
 pub(crate) type Request = hyper::Request<Full<Bytes>>;
 

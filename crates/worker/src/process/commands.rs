@@ -7,7 +7,8 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::Context;
-use futures_util::{StreamExt, stream};
+use bytes::Bytes;
+use futures_util::stream;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::Pid;
 use quorate_model::{Code, Process, Reason, Ticket, Time, Verdict};
@@ -23,7 +24,7 @@ use super::ledger::Ledger;
 use super::wire::{self, Ending, Event, Instruction, Invocation, OPEN_FILES_VARIABLE};
 use crate::attempt::{Attempt, INTERRUPTED, ReadyAttempt};
 use crate::clock::LastRenewal;
-use crate::metadata;
+use crate::metadata::{self, Field};
 
 const STARTUP_TIME: Duration = Duration::from_secs(20);
 const EXIT_TIME: Duration = Duration::from_secs(3);
@@ -56,7 +57,7 @@ pub(crate) struct Commands {
 }
 
 enum Request {
-    Start(Attempt, Box<Invocation>, HoldDeadlines),
+    Start(Attempt, Box<Invocation>, HoldDeadlines, Bytes),
     End(Ticket, Time),
     Renew(Time),
 }
@@ -65,7 +66,7 @@ struct Watchdog {
     child: Child,
     ledger: Ledger,
     events: wire::Receiver<Event>,
-    instructions: mpsc::UnboundedSender<Instruction>,
+    instructions: mpsc::UnboundedSender<(Instruction, Bytes)>,
 }
 
 impl Commands {
@@ -82,7 +83,10 @@ impl Commands {
         let (grant, worker) = (&ready.grant, &ready.attempt.worker.name);
         let own = (process.env.iter())
             .map(|(name, value)| (name.clone(), ready.secrets.resolve(value).to_owned()));
-        let metadata = metadata::fields(grant, worker).map(|field| {
+        let is_overridden =
+            |field: &Field| field.is_default && process.env.contains_key(field.variable);
+        let fields = metadata::fields(grant, worker).filter(|field| !is_overridden(field));
+        let metadata = fields.map(|field| {
             let value = field.value.map(|value| value.to_string());
             (field.variable.to_owned(), value.unwrap_or_default())
         });
@@ -97,7 +101,8 @@ impl Commands {
             user: process.user.clone(),
             stdin: process.stdin.clone(),
         });
-        let request = Request::Start(ready.attempt, invocation, ready.deadlines);
+        let inputs = ready.inputs.map_or(Bytes::new(), Bytes::from_owner);
+        let request = Request::Start(ready.attempt, invocation, ready.deadlines, inputs);
         let _ = self.requests.send(request);
     }
 
@@ -175,8 +180,7 @@ impl Watchdog {
                 anyhow::bail!("it did not answer");
             }
             let (instructions, mut queue) = mpsc::unbounded_channel();
-            let queue = stream::poll_fn(move |context| queue.poll_recv(context));
-            let messages = queue.map(|instruction| (instruction, Vec::new()));
+            let messages = stream::poll_fn(move |context| queue.poll_recv(context));
             tokio::spawn(wire::send_all(writer, messages));
             Ok(Watchdog {
                 child,
@@ -196,23 +200,28 @@ impl Watchdog {
         running: &mut HashMap<Ticket, Attempt>,
     ) {
         let running = parking_lot::Mutex::new(running);
+        // Inputs keep their room in their job's budget while the watchdog holds a copy.
+        let passed_on = parking_lot::Mutex::new(HashMap::new());
         let Watchdog {
             events,
             instructions,
             ..
         } = self;
-        let _ = instructions.send(Instruction::Renew(renewal.get()));
+        let _ = instructions.send((Instruction::Renew(renewal.get()), Bytes::new()));
         // This runs beside the events, so that a slow disk never holds back a kill or a renewal.
         let instructing = async {
             while let Some(request) = inbox.recv().await {
                 let instruction = match request {
-                    Request::Start(attempt, process, deadlines) => {
+                    Request::Start(attempt, process, deadlines, inputs) => {
                         let ticket = attempt.ticket;
                         running.lock().insert(ticket, attempt);
-                        Instruction::Start(ticket, process, deadlines)
+                        if !inputs.is_empty() {
+                            passed_on.lock().insert(ticket, inputs.clone());
+                        }
+                        (Instruction::Start(ticket, process, deadlines), inputs)
                     }
-                    Request::End(ticket, by) => Instruction::End(ticket, by),
-                    Request::Renew(time) => Instruction::Renew(time),
+                    Request::End(ticket, by) => (Instruction::End(ticket, by), Bytes::new()),
+                    Request::Renew(time) => (Instruction::Renew(time), Bytes::new()),
                 };
                 let _ = instructions.send(instruction);
             }
@@ -231,6 +240,9 @@ impl Watchdog {
                 let Some((event, bytes)) = next else {
                     return;
                 };
+                if let Event::InputsDropped(ticket) = event {
+                    passed_on.lock().remove(&ticket);
+                }
                 let (Event::Output(ticket) | Event::Ended(ticket, _)) = event else {
                     continue;
                 };
@@ -239,7 +251,7 @@ impl Watchdog {
                 };
                 if let Event::Ended(_, ending) = event {
                     unsaved.remove(&ticket);
-                    report(attempt, ending).await;
+                    report(attempt, ending, &bytes).await;
                 } else {
                     attempt.output.write(&bytes).await;
                     running.lock().insert(ticket, attempt);
@@ -284,12 +296,16 @@ async fn save_outputs(
     }
 }
 
-async fn report(attempt: Attempt, ending: Ending) {
+async fn report(attempt: Attempt, ending: Ending, result: &[u8]) {
     let (verdict, code) = match ending {
         Ending::Unstarted => return attempt.disown(),
         Ending::Failed(cause) => return attempt.fail(cause).await,
         Ending::Interrupted(code) => (INTERRUPTED, code),
-        Ending::Exited(code @ Code::Exit(0)) => (Verdict::Succeeded, code),
+        Ending::Exited(code @ Code::Exit(0)) => {
+            let result = (!result.is_empty()).then(|| String::from_utf8_lossy(result).into());
+            return attempt.succeed(code, Ok(result)).await;
+        }
+        Ending::BadResult(cause) => return attempt.succeed(Code::Exit(0), Err(cause)).await,
         Ending::Exited(code) => (Verdict::Failed(Reason::Exit), code),
     };
     attempt.finish(verdict, Some(code)).await;

@@ -17,6 +17,7 @@ use quorate_model::Program;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
+use super::files::{self, AttemptFiles, CommandFiles};
 use super::ledger::{Entry, Ledger};
 use super::session::{Scanner, Session};
 use super::wire::Invocation;
@@ -30,6 +31,7 @@ pub(super) struct Launcher {
     hard: u64,
     ledger: Arc<Ledger>,
     scanner: Scanner,
+    files: Arc<CommandFiles>,
 }
 
 pub(super) struct Launched {
@@ -49,7 +51,11 @@ struct Account {
 }
 
 impl Launcher {
-    pub(super) fn new(open_files: u64, ledger: Arc<Ledger>) -> io::Result<Launcher> {
+    pub(super) fn new(
+        open_files: u64,
+        ledger: Arc<Ledger>,
+        files: Arc<CommandFiles>,
+    ) -> io::Result<Launcher> {
         let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         let uid = Uid::effective();
         // A container may run under a number that has no account.
@@ -67,6 +73,7 @@ impl Launcher {
             hard,
             ledger,
             scanner: Scanner::start()?,
+            files,
         })
     }
 
@@ -74,9 +81,10 @@ impl Launcher {
     pub(super) fn launch(
         &self,
         process: &Invocation,
+        inputs: Option<&[u8]>,
         piped_input: bool,
         allowed: impl Fn() -> bool,
-    ) -> anyhow::Result<Option<Launched>> {
+    ) -> anyhow::Result<Option<(Launched, Option<AttemptFiles>)>> {
         let account = match &process.user {
             Some(name) if *name != self.own_account.name => Account::find(name)?,
             _ => self.own_account.clone(),
@@ -98,6 +106,8 @@ impl Launcher {
             ),
             None => (Stdio::null(), None),
         };
+        let owner = (account.identity.as_ref()).map_or_else(Uid::effective, |(uid, ..)| *uid);
+        let files = self.files.prepare(owner, inputs)?;
         let mut command = Command::new(program);
         command
             .args(arguments)
@@ -106,6 +116,7 @@ impl Launcher {
             .env("HOME", &account.home)
             .env("USER", &account.name)
             .env("LOGNAME", &account.name)
+            .envs(files::variables(files.as_ref()))
             .envs(&process.env)
             .current_dir(&dir)
             .stdin(stdin)
@@ -127,12 +138,13 @@ impl Launcher {
             anyhow!("cannot start {program:?} as {name} in {dir}: {error}")
         })?;
         let id = child.id().context("the command has no process id")?;
-        Ok(Some(Launched {
+        let launched = Launched {
             child,
             session: Session::new(Pid::from_raw(id.cast_signed()), self.scanner.clone(), entry),
             input,
             output,
-        }))
+        };
+        Ok(Some((launched, files)))
     }
 
     fn prepare_after_fork(

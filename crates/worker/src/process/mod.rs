@@ -6,10 +6,11 @@
 //! `ledger` is killed and another is started.
 //!
 //! ```text
-//! worker (commands) <-- Unix socket (wire) --> watchdog (watchdog, launch) --> a session each
+//! worker (commands) <-- Unix socket (wire) --> watchdog (watchdog, launch, files) --> a session each
 //! ```
 
 mod commands;
+mod files;
 mod launch;
 mod ledger;
 mod session;

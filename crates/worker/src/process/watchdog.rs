@@ -11,6 +11,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::pin::pin;
 use std::sync::Arc;
 
+use bytes::BytesMut;
 use futures_util::{FutureExt, stream};
 use nix::unistd::{getpid, setsid};
 use quorate_model::{Code, Span, Ticket, Time};
@@ -19,10 +20,12 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::process::Child;
+use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 
+use super::files::{AttemptFiles, CommandFiles};
 use super::launch::{self, Launched, Launcher};
 use super::ledger::Ledger;
 use super::session::Session;
@@ -38,6 +41,7 @@ const READ_BYTES: usize = 64 * 1024;
 const PIPE_BYTES: usize = 1024 * 1024;
 const QUEUED_EVENTS: usize = 64;
 const LAUNCH_THREADS: usize = 4;
+const FILE_THREADS: usize = 2;
 
 type Events = mpsc::Sender<(Event, Vec<u8>)>;
 
@@ -67,21 +71,31 @@ fn run() -> io::Result<()> {
     launch::close_inherited_files()?;
     let ledger = io::stdout().as_fd().try_clone_to_owned()?;
     let ledger = Arc::new(Ledger::open(ledger.into()));
-    let launcher = Arc::new(Launcher::new(open_files, ledger.clone())?);
+    let files = Arc::new(CommandFiles::new());
+    let launcher = Arc::new(Launcher::new(open_files, ledger.clone(), files.clone())?);
+    // Results are read on threads of their own, so that none waits behind a launch that hangs.
+    let file_threads = tokio::runtime::Builder::new_current_thread()
+        .max_blocking_threads(FILE_THREADS)
+        .build()?;
+    let sweeper = files.clone();
+    file_threads.spawn_blocking(move || sweeper.remove_abandoned());
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(LAUNCH_THREADS)
         .build()?;
-    let served = runtime.block_on(serve(launcher));
+    let served = runtime.block_on(serve(launcher, file_threads.handle()));
     // Each command's group dies as it is dropped, those being launched included. The ledger then
     // leads to whatever moved to a group of its own.
     runtime.shutdown_timeout(TIME_FOR_LAUNCHES.duration());
     ledger.kill_all(getpid());
+    // The folder goes last, when no command is left that could add a file to it.
+    file_threads.shutdown_timeout(TIME_FOR_LAUNCHES.duration());
+    drop(files);
     served
 }
 
 /// Returns when the worker has gone.
-async fn serve(launcher: Arc<Launcher>) -> io::Result<()> {
+async fn serve(launcher: Arc<Launcher>, file_threads: &Handle) -> io::Result<()> {
     // These are caught and not ignored, since a command would inherit an ignored signal.
     for kind in [
         SignalKind::hangup(),
@@ -106,11 +120,12 @@ async fn serve(launcher: Arc<Launcher>) -> io::Result<()> {
     loop {
         tokio::select! {
             instruction = instructions.next() => match instruction {
-                Some((Instruction::Start(ticket, process, deadlines), _)) => {
+                Some((Instruction::Start(ticket, process, deadlines), inputs)) => {
                     let (end, kill_by) = watch::channel(Time::MAX);
                     kill_times.insert(ticket, end);
                     let limit = TimeLimit { deadlines, renewal: renewal.clone(), kill_by };
-                    attempts.spawn(run_command(ticket, process, limit, launcher.clone(), events.clone()));
+                    let (launcher, file_threads) = (launcher.clone(), file_threads.clone());
+                    attempts.spawn(run_command(ticket, process, inputs, limit, launcher, file_threads, events.clone()));
                 }
                 Some((Instruction::End(ticket, by), _)) => {
                     if let Some(end) = kill_times.get(&ticket) {
@@ -170,22 +185,57 @@ impl TimeLimit {
 async fn run_command(
     ticket: Ticket,
     mut process: Box<Invocation>,
+    inputs: BytesMut,
     limit: TimeLimit,
     launcher: Arc<Launcher>,
+    file_threads: Handle,
     events: Events,
 ) -> Ticket {
     let (input, launch_limit) = (process.stdin.take(), limit.clone());
-    let piped = input.is_some();
-    let launching =
-        spawn_blocking(move || launcher.launch(&process, piped, || launch_limit.allows_start()));
-    let ending = match launching.await.map_err(anyhow::Error::from).flatten() {
-        Ok(Some(launched)) => relay_until_exit(ticket, launched, input, limit, &events).await,
-        Ok(None) => Ending::Unstarted,
-        Err(error) => Ending::Failed(format!("{error:#}")),
+    let (piped, has_inputs) = (input.is_some(), !inputs.is_empty());
+    let launching = spawn_blocking(move || {
+        let inputs = has_inputs.then_some(&inputs[..]);
+        launcher.launch(&process, inputs, piped, || launch_limit.allows_start())
+    });
+    let launched = launching.await.map_err(anyhow::Error::from).flatten();
+    if has_inputs {
+        // The command must be supervised even while the worker does not read.
+        let events = events.clone();
+        tokio::spawn(async move {
+            events
+                .send((Event::InputsDropped(ticket), Vec::new()))
+                .await
+        });
+    }
+    let (ending, result) = match launched {
+        Ok(Some((launched, files))) => {
+            let ending = relay_until_exit(ticket, launched, input, limit, &events).await;
+            let collecting = file_threads.spawn_blocking(move || collect_result(ending, files));
+            let failed = |error| {
+                (
+                    Ending::BadResult(format!("cannot read the result: {error}")),
+                    None,
+                )
+            };
+            collecting.await.unwrap_or_else(failed)
+        }
+        Ok(None) => (Ending::Unstarted, None),
+        Err(error) => (Ending::Failed(format!("{error:#}")), None),
     };
-    let ended = Event::Ended(ticket, ending);
-    let _ = events.send((ended, Vec::new())).await;
+    let result = result.unwrap_or_default().into_boxed_bytes().into();
+    let _ = events.send((Event::Ended(ticket, ending), result)).await;
     ticket
+}
+
+/// Reads the result of a command that succeeded, and removes the files of any. This blocks.
+fn collect_result(ending: Ending, files: Option<AttemptFiles>) -> (Ending, Option<Box<str>>) {
+    match (&ending, files) {
+        (Ending::Exited(Code::Exit(0)), Some(files)) => match files.read_result() {
+            Ok(result) => (ending, result),
+            Err(cause) => (Ending::BadResult(cause), None),
+        },
+        _ => (ending, None),
+    }
 }
 
 /// Feeds a command and relays its output until its session has gone.

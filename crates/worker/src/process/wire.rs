@@ -1,6 +1,6 @@
 //! What a worker and its watchdog say to each other. Both are one binary, so there is no version.
 //!
-//! A frame is its length, a line of JSON, and any raw output.
+//! A frame is its length, a line of JSON, and any raw bytes: output, inputs or a result.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -24,6 +24,7 @@ const MESSAGES_PER_WRITE: usize = 16;
 /// From the worker to the watchdog.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Instruction {
+    /// The run's inputs follow it, if it has parents.
     Start(Ticket, Box<Invocation>, HoldDeadlines),
     /// TERM now, and KILL at the time.
     End(Ticket, Time),
@@ -44,8 +45,10 @@ pub(super) struct Invocation {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Event {
     Ready,
+    /// It no longer holds this command's inputs in memory.
+    InputsDropped(Ticket),
     Output(Ticket),
-    /// It follows all of the command's output.
+    /// It follows all of the command's output, and the command's result follows it.
     Ended(Ticket, Ending),
 }
 
@@ -56,6 +59,8 @@ pub(super) enum Ending {
     /// It could not start.
     Failed(String),
     Exited(Code),
+    /// It exited with 0, and its result cannot be used.
+    BadResult(String),
     /// The watchdog signalled it before it exited.
     Interrupted(Code),
 }
@@ -68,7 +73,7 @@ pub(super) struct Receiver<T> {
 impl<T: DeserializeOwned> Receiver<T> {
     pub(super) fn new(socket: OwnedReadHalf) -> Receiver<T> {
         Receiver {
-            frames: FramedRead::new(socket, LengthDelimitedCodec::new()),
+            frames: FramedRead::new(socket, codec()),
             message: PhantomData,
         }
     }
@@ -83,18 +88,24 @@ impl<T: DeserializeOwned> Receiver<T> {
     }
 }
 
-/// Sends messages, each with its output. Those that are ready together share a write.
+/// The inputs from many parents are larger than the codec's own limit.
+fn codec() -> LengthDelimitedCodec {
+    let mut builder = LengthDelimitedCodec::builder();
+    builder.max_frame_length(u32::MAX as usize).new_codec()
+}
+
+/// Sends messages, each with its raw bytes. Those that are ready together share a write.
 pub(super) async fn send_all<T: Serialize>(
     mut socket: OwnedWriteHalf,
-    messages: impl Stream<Item = (T, Vec<u8>)>,
+    messages: impl Stream<Item = (T, impl AsRef<[u8]>)>,
 ) -> io::Result<()> {
     let mut batches = pin!(messages.ready_chunks(MESSAGES_PER_WRITE));
-    let (mut codec, mut buffer) = (LengthDelimitedCodec::new(), BytesMut::new());
+    let (mut codec, mut buffer) = (codec(), BytesMut::new());
     while let Some(batch) = batches.next().await {
-        for (message, output) in batch {
+        for (message, raw) in batch {
             let mut frame = serde_json::to_vec(&message)?;
             frame.push(b'\n');
-            frame.extend(output);
+            frame.extend_from_slice(raw.as_ref());
             codec.encode(Bytes::from(frame), &mut buffer)?;
         }
         socket.write_all_buf(&mut buffer).await?;

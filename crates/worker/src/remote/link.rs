@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use quorate_api::wire::{self, ProblemCode, TicketText};
 use quorate_client as client;
-use quorate_model::{Span, Ticket};
+use quorate_model::{RunId, Span, Ticket};
 use quorate_protocol::{Grant, Poll, Update, Work, WorkerRejection};
+use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
 use super::nodes::{CALL_TIME, Nodes, incarnation};
 use super::unsent::UnsentResults;
 use super::uploads::Uploads;
-use crate::driver::{Link, Unanswered};
+use crate::driver::{InputsAnswer, Link, Unanswered};
 
 /// A poll that takes this much longer than it asked to wait is on a silent connection.
 const POLL_MARGIN: Duration = Duration::from_millis(1500);
@@ -142,5 +143,17 @@ impl Link for HttpLink {
             grants
         });
         self.classify(grants).await
+    }
+
+    async fn inputs(&self, run: RunId) -> InputsAnswer {
+        let run = run.to_string();
+        let body = wire::InputsRequest { run };
+        let is_final =
+            |problem: &wire::Problem| problem.status < 500 && problem.code != ProblemCode::Busy;
+        match self.nodes.fetch::<Box<RawValue>>("inputs", &body).await {
+            Ok(json) => Ok(Ok(Box::<str>::from(json).into())),
+            Err(error) if error.problem().is_some_and(is_final) => Ok(Err(error.to_string())),
+            Err(error) => Err(Unanswered(error.to_string())),
+        }
     }
 }

@@ -32,9 +32,21 @@ impl Nodes {
         body: &impl Serialize,
         within: Duration,
     ) -> Result<T, client::Error> {
+        self.client.json_once(self.call(route, body), within).await
+    }
+
+    /// This tries each node in turn, and gives a long answer the time that it needs.
+    pub(super) async fn fetch<T: DeserializeOwned>(
+        &self,
+        route: &str,
+        body: &impl Serialize,
+    ) -> Result<T, client::Error> {
+        self.client.json(self.call(route, body)).await
+    }
+
+    fn call(&self, route: &str, body: &impl Serialize) -> Request {
         let call = Request::new(Method::POST, &["worker", route]).json(body);
-        let call = call.query_if("namespace", self.namespace.as_ref());
-        self.client.json_once(call, within).await
+        call.query_if("namespace", self.namespace.as_ref())
     }
 }
 

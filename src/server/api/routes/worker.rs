@@ -7,6 +7,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use quorate_api::document::{check_labels, check_name};
 use quorate_api::wire::{self, DeclaredEffect, ProblemCode};
@@ -80,6 +82,23 @@ pub(super) async fn update(Extension(context): Authorized, body: Body) -> Reply<
     Ok(Json(wire::Grants {
         grants: grants.into_iter().map(Into::into).collect(),
     }))
+}
+
+/// Get what the parents of an unfinished run gave it
+#[utoipa::path(post, path = "/v1/worker/inputs", tag = "worker", request_body = wire::InputsRequest, responses((status = 200, description = "Each parent's `state` and `results`, by its name", body = Object)))]
+pub(super) async fn inputs(Extension(context): Authorized, body: Body) -> Result<Response> {
+    let json = context.read(move |context, state| {
+        let request: wire::InputsRequest = body.json()?;
+        context.recheck_token()?;
+        let (_, run) = context.run(state, &request.run)?;
+        // A token that only runs work has no right to read history.
+        if run.state().has_ended() {
+            let detail = format!("run {} has ended", request.run);
+            return Err(Error::new(ProblemCode::Conflict, detail));
+        }
+        Ok(state.inputs(&run)?)
+    });
+    Ok(([(CONTENT_TYPE, "application/json")], json.await?).into_response())
 }
 
 /// Declare an application's handler jobs, all or none
