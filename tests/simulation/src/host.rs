@@ -138,6 +138,8 @@ impl World {
                     verdict,
                 },
             );
+            let run = grant.inputs.and_then(|_| self.state.run(grant.ticket.run));
+            let inputs = run.and_then(|(_, run)| self.state.inputs(&run).ok());
             self.executions.push(Execution {
                 grant,
                 worker: name.clone(),
@@ -145,6 +147,8 @@ impl World {
                 ended: None,
                 completed: false,
                 succeeded: false,
+                inputs,
+                result: None,
             });
         }
     }
@@ -190,12 +194,16 @@ impl World {
             (execution.ended, execution.completed) =
                 (Some(now), !matches!(process.verdict, Verdict::Lost(_)));
             execution.succeeded = process.verdict == Verdict::Succeeded;
+            if execution.succeeded {
+                execution.result = (self.result)(&execution.grant);
+            }
             let outcome = Outcome {
                 verdict: process.verdict,
                 code: None,
                 elapsed: now - execution.started,
                 tail: self.output.as_str().into(),
                 output_bytes: self.output.len() as u64,
+                result: execution.result.as_deref().map(Into::into),
             };
             host.session.finished(ticket, Some(outcome));
         }

@@ -112,9 +112,12 @@ impl World {
         let (reply, effects) = self.state.apply(command);
         self.counters.count(&effects);
         for effect in effects {
-            if let (Effect::RunFinished { run, .. }, Some(finished)) = (effect, &mut self.finished)
+            if let (Effect::RunFinished { run, .. }, Some(finished)) = (&effect, &mut self.finished)
             {
-                finished.push(run);
+                finished.push(run.clone());
+            }
+            if let Some(effects) = &mut self.effects {
+                effects.push((self.time, effect));
             }
         }
         if self.check_invariants {

@@ -13,4 +13,4 @@ mod world;
 
 pub use checker::Random;
 pub use script::*;
-pub use world::{Behaviour, Conditions, Execution, Host, World, digest};
+pub use world::{Behaviour, Conditions, Execution, Host, Results, World, digest};

@@ -64,6 +64,12 @@ pub fn file(text: &str) -> Apply {
         calendars: calendars
             .map(|(key, calendar)| (key, calendar.into()))
             .collect(),
+        namespaces: (file.namespaces.into_iter())
+            .map(|namespace| namespace.into_settings().unwrap())
+            .collect(),
+        pools: (file.pools.into_iter())
+            .map(|pool| pool.into_pool().unwrap())
+            .collect(),
         set: Some("jobs.toml".into()),
         ..Apply::default()
     }

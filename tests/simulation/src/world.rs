@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use checker::Random;
 use quorate_engine::{
-    Answer, Command, Counters, MemoryBase, Refusal, SnapshotLoader, State, Store,
+    Answer, Command, Counters, Effect, MemoryBase, Refusal, SnapshotLoader, State, Store,
 };
 use quorate_model::{Name, Run, Span, Ticket, Time, Verdict, WorkerId};
 use quorate_planner::{FiringChange, Now, PendingClaims, Planner};
@@ -16,6 +16,9 @@ use quorate_raft::codec;
 /// How long an attempt takes, and how it ends if nothing stops it.
 pub type Behaviour = Box<dyn FnMut(&Grant) -> (Span, Verdict)>;
 
+/// The JSON that an attempt gives as its result, if it succeeds.
+pub type Results = Box<dyn FnMut(&Grant) -> Option<String>>;
+
 pub struct World {
     pub state: State,
     /// True time, which every steady clock follows.
@@ -25,6 +28,7 @@ pub struct World {
     pub conditions: Conditions,
     pub random: Random,
     pub behaviour: Behaviour,
+    pub result: Results,
     /// What every attempt prints.
     pub output: String,
     pub hosts: BTreeMap<Name, Host>,
@@ -36,6 +40,8 @@ pub struct World {
     pub applied: Option<Vec<Command>>,
     /// If set, every run that finishes is added to it.
     pub finished: Option<Vec<Arc<Run>>>,
+    /// If set, every effect is added to it, with the true time.
+    pub effects: Option<Vec<(Time, Effect)>>,
     /// Of all commands so far.
     pub counters: Counters,
     pub(crate) leader: Option<Leader>,
@@ -112,6 +118,10 @@ pub struct Execution {
     /// It was not cut short.
     pub completed: bool,
     pub succeeded: bool,
+    /// The JSON that it was given as it started, if its run has parents.
+    pub inputs: Option<String>,
+    /// The JSON that it reported.
+    pub result: Option<String>,
 }
 
 pub(crate) struct Leader {
@@ -178,11 +188,13 @@ impl World {
             conditions: Conditions::HEALTHY,
             random: Random(0),
             behaviour: Box::new(|_| (Span(10), Verdict::Succeeded)),
+            result: Box::new(|_| None),
             hosts: BTreeMap::new(),
             executions: Vec::new(),
             check_invariants: true,
             applied: None,
             finished: None,
+            effects: None,
             output: "done".into(),
             counters: Counters::default(),
             leader: None,
