@@ -9,6 +9,7 @@ mod past;
 mod peer;
 mod quorate;
 mod receiver;
+mod rounds;
 mod scale;
 mod scheduler;
 mod soak;
@@ -41,7 +42,7 @@ pub struct Options {
     /// Seconds that `soak` lasts
     #[arg(long, default_value_t = 7200)]
     soak: i64,
-    /// Pending timers for `timers`
+    /// Pending timers for `timers` and `rounds`
     #[arg(long, default_value_t = 1_000_000)]
     timers: usize,
     /// Finished runs for `archive`
@@ -64,6 +65,7 @@ enum Part {
     Capacity,
     Failover,
     Timers,
+    Rounds,
     Archive,
     Idle,
     Workers,
@@ -90,6 +92,9 @@ fn main() {
     }
     if wanted(Part::Timers) {
         scale::timers(&options);
+    }
+    if wanted(Part::Rounds) {
+        rounds::rounds(&options);
     }
     if wanted(Part::Archive) {
         archive::archive(&options);

@@ -92,6 +92,7 @@ impl Past {
                 method: "POST".into(),
                 headers: Default::default(),
                 body: None,
+                result: false,
             });
             let mut spec = Spec::new(Key::new("default", &job_name(number)), "UTC".into(), action);
             spec.timing.trigger = Trigger::Every(PERIOD);
@@ -152,6 +153,7 @@ impl Past {
                 elapsed: noise(ticket.run.job.0, 500),
                 tail: "".into(),
                 output_bytes: 0,
+                result: None,
             };
             self.now = clock + Span(500);
             let reports = claims

@@ -16,7 +16,7 @@ pub const ANSWER: &[u8] = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\
 
 #[derive(Clone, Copy)]
 pub struct Arrival {
-    /// The job's number, or the timer's.
+    /// The job's number, or the timer's, or the shard's parameter.
     pub subject: u32,
     /// In milliseconds since the Unix epoch.
     pub due: i64,
@@ -181,6 +181,7 @@ fn record(bytes: &[u8], records: &Mutex<Records>) -> Option<usize> {
     } else if let Some(due) = header("quorate-scheduled-at") {
         (
             header("quorate-timer")
+                .or(header("quorate-shard-param"))
                 .or(header("quorate-job"))?
                 .parse()
                 .ok()?,

@@ -16,15 +16,28 @@ pub const BACKGROUND_JOBS: usize = 100;
 const BATCH: usize = 5000;
 const BURST: usize = 200_000;
 const COMMANDS: usize = 10_000;
-const TIME_LIMIT: Duration = Duration::from_secs(600);
+pub const TIME_LIMIT: Duration = Duration::from_secs(600);
 
-/// 16-byte keys and 64-byte payloads, from two callers. The keys of `pending` are random, and the
-/// others are the numbers that the receiver counts.
 fn put_timers(
     quorate: &Quorate,
     job: &str,
     numbers: Range<usize>,
     at: impl Fn(usize) -> i64 + Sync,
+) {
+    put_timers_with(quorate, job, numbers, |number| due_at(at(number)));
+}
+
+pub fn due_at(time: i64) -> String {
+    format!(r#""at":"{}""#, rfc3339(time))
+}
+
+/// 16-byte keys and 64-byte payloads, from two callers. The keys of `pending` are random, and the
+/// others are the numbers that the receiver counts. `timing` gives the JSON fields that say when.
+pub fn put_timers_with(
+    quorate: &Quorate,
+    job: &str,
+    numbers: Range<usize>,
+    timing: impl Fn(usize) -> String + Sync,
 ) {
     let node = &quorate.cluster[quorate.cluster.follower()];
     let (path, payload) = (format!("/v1/jobs/{job}/timers"), "p".repeat(64));
@@ -44,8 +57,8 @@ fn put_timers(
                     _ => format!("{number:016}"),
                 };
                 format!(
-                    r#"{{"key":"{key}","at":"{}","payload":"{payload}"}}"#,
-                    rfc3339(at(number))
+                    r#"{{"key":"{key}",{},"payload":"{payload}"}}"#,
+                    timing(number)
                 )
             });
             let body = format!("[{}]", timers.collect::<Vec<_>>().join(","));
