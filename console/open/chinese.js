@@ -90,6 +90,7 @@ export const chinese = {
   Description: "描述",
   Detail: "详情",
   Dialect: "方言",
+  "Did not succeed: {jobs}": "未成功：{jobs}",
   "Do this only if you know that the lost attempt is dead. If it is not, two attempts will run at once.":
     "仅在确认失联的尝试已终止时才这样做，否则会有两个尝试同时运行。",
   "Does everything": "拥有全部权限",

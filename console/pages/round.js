@@ -15,6 +15,7 @@ import {
   jobAddress,
   jobLink,
   loaded,
+  notice,
   roundAddress,
   runAddress,
   runBadge,
@@ -127,7 +128,7 @@ export function roundPage({ at = "", run = "" }, namespace, name) {
         "section.card.round",
         { "aria-label": t("Steps") },
         navigation(round.value?.scheduled_at),
-        loaded(round, (round) => draw(boxes(round))),
+        loaded(round, (round) => [failures(round), draw(boxes(round))]),
       ),
     ],
   };
@@ -135,6 +136,15 @@ export function roundPage({ at = "", run = "" }, namespace, name) {
 
 /** @param {Api["Round"]["steps"][number]} step */
 const hasGoneWrong = ({ state, reason }) => !ON_COURSE.includes(state) && reason !== "parent";
+
+/**
+ * In a wide graph or on a phone, the box that failed may be out of sight.
+ * @param {Api["Round"]} round
+ */
+function failures({ steps }) {
+  const jobs = steps.filter(({ state }) => state === "failed" || state === "lost").map((step) => step.job);
+  return jobs.length > 0 && notice("failed", t("Did not succeed: {jobs}", { jobs: listed(jobs) }));
+}
 
 /**
  * @param {Api["Round"]} round

@@ -71,6 +71,7 @@ def test_a_round_is_watched_as_it_fails_and_is_mended(cluster: Cluster, page: Pa
     expect(step(page, "invoice")).to_have_text("invoiceSkippedits parents did not end as it requires")
     expect(step(page, "clean-up")).to_contain_text("Succeeded")
     expect(page.get_by_role("heading", level=1)).to_contain_text("Failed")
+    expect(section(page, "Steps")).to_contain_text("Did not succeed: rates")
     expect(page.get_by_role("button", name=re.compile("Re-run|Backfill|Trigger"))).to_have_count(0)
 
     sign_out(page)
@@ -165,6 +166,14 @@ def test_no_arrow_crosses_a_box_and_no_name_is_cut(cluster: Cluster, page: Page,
         assert graph.evaluate(FLAWED_BOXES) == []
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         page.get_by_role("link", name=link).click()
+
+
+def test_a_round_that_is_too_large_for_arrows_still_shows_every_step(cluster: Cluster, page: Page) -> None:
+    children = [{"name": f"child-{index}", "after": ["root"], "shell": ":"} for index in range(100)]
+    apply(cluster, "large", [{"name": "root", "shell": ":"}, *children])
+    sign_in(page, f"{cluster.urls[0]}/#/jobs/large/root/round", cluster.admin)
+    expect(section(page, "Steps")).to_contain_text("This is too large for arrows.")
+    expect(section(page, "Steps").get_by_role("link", name="Has not run")).to_have_count(101)
 
 
 def test_a_fan_out_is_paged_and_filtered_and_one_shard_runs_again(cluster: Cluster, page: Page) -> None:
