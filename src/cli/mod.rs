@@ -27,7 +27,7 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches};
 use commands::{
     apply, audit, backfill, backup, cluster, control, delete, dev, events, import, init, jobs,
-    logs, next, reference, runs, timer, token, why, worker, workers,
+    logs, next, pools, reference, results, round, runs, timer, token, why, worker, workers,
 };
 use connect::ClusterOptions;
 
@@ -72,6 +72,8 @@ enum Command {
     Jobs(jobs::Jobs),
     Runs(runs::Runs),
     Logs(logs::Logs),
+    Results(results::Results),
+    Round(round::Round),
     Why(why::Why),
     Trigger(control::Trigger),
     Pause(control::Pause),
@@ -86,6 +88,7 @@ enum Command {
     Events(events::Events),
     Audit(audit::Audit),
     Workers(workers::Workers),
+    Pools(pools::Pools),
     Cluster(cluster::Cluster),
     Backup(backup::Backup),
     Restore(backup::Restore),
@@ -143,6 +146,8 @@ impl Command {
             Command::Jobs(command) => block_on(command.run(&options.connect()?)),
             Command::Runs(command) => block_on(command.run(&options.connect()?)),
             Command::Logs(command) => block_on(command.run(&options.connect()?)),
+            Command::Results(command) => block_on(command.run(&options.connect()?)),
+            Command::Round(command) => block_on(command.run(&options.connect()?)),
             Command::Why(command) => block_on(command.run(&options.connect()?)),
             Command::Trigger(command) => block_on(command.run(&options.connect()?)),
             Command::Pause(command) => block_on(command.run(&options.connect()?)),
@@ -156,6 +161,7 @@ impl Command {
             Command::Timer(command) => block_on(command.run(options)),
             Command::Events(command) => block_on(command.run(&options.connect()?)),
             Command::Audit(command) => block_on(command.run(&options.connect()?)),
+            Command::Pools(command) => block_on(command.run(&options.connect()?)),
             Command::Workers(command) => block_on(command.run(&options.connect()?)),
             Command::Cluster(command) => block_on(command.run(&options.connect()?)),
             Command::Backup(command) => block_on(command.run(options)),

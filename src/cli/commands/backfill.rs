@@ -16,6 +16,7 @@ use crate::cli::time::{Prefer, Zone};
 Examples:
   quorate backfill settle --from 2027-01-04 --through 2027-01-08 --dry-run
   quorate backfill settle --at 02:00
+  quorate backfill settle --from 2027-01-04 --through 2027-01-08 --round
   quorate backfill settle --cancel"
 )]
 #[command(group = clap::ArgGroup::new("times").required(true).args(["from", "at", "cancel"]))]
@@ -30,6 +31,9 @@ pub(crate) struct Backfill {
     /// One due time
     #[arg(long, value_name = "TIME")]
     at: Option<String>,
+    /// Run each time's whole round: every job that is joined to this one by `after`, parents first
+    #[arg(long)]
+    round: bool,
     /// Also run the times that have run, or may have
     #[arg(long)]
     again: bool,
@@ -37,7 +41,7 @@ pub(crate) struct Backfill {
     #[arg(long)]
     dry_run: bool,
     /// Drop the times that still wait their turn
-    #[arg(long, conflicts_with_all = ["again", "dry_run"])]
+    #[arg(long, conflicts_with_all = ["again", "dry_run", "round"])]
     cancel: bool,
 }
 
@@ -59,6 +63,7 @@ impl Backfill {
         let body = wire::Backfill {
             from: zone.parse(from, Prefer::Past)?,
             through: zone.parse(through, Prefer::EndOfDay)?,
+            round: self.round,
             again: self.again,
             dry_run: self.dry_run,
         };
@@ -77,7 +82,8 @@ impl Backfill {
         let ran = result
             .times
             .iter()
-            .filter(|time| matches!(time.past, Past::Ran | Past::Unknown));
+            .filter(|time| matches!(time.past, Past::Ran | Past::Unknown))
+            .filter(|time| time.will_run == self.again);
         match (ran.count(), self.again) {
             (0, _) => {}
             (count, true) => print_stderr(format!(

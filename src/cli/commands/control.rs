@@ -1,16 +1,14 @@
 //! The commands that act on a job or a run: `trigger`, `pause`, `resume`, `cancel`, `rerun` and
 //! `release`.
 
-use std::time::Duration;
-
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use quorate_api::wire;
 use quorate_client as client;
 use quorate_model::{RunId, RunState};
 
 use super::holds::mention_holds_of;
 use super::jobs::next_at;
-use super::runs;
+use super::{round, runs};
 use crate::cli::connect::{ApiClient, once};
 use crate::cli::output::{ClosedPipe, counted, print_line, print_stderr, run_state, shell_word};
 use crate::cli::time::{self, Prefer, Zone};
@@ -22,17 +20,24 @@ use crate::cli::time::{self, Prefer, Zone};
 
 Examples:
   quorate trigger report
-  quorate trigger report --payload 2027-01 --wait"
+  quorate trigger report --payload 2027-01 --wait
+  quorate trigger settle --round --at '2027-01-05 02:00' --wait"
 )]
 pub(crate) struct Trigger {
     job: String,
     /// Given to the attempt as QUORATE_PAYLOAD, or as the body of its HTTP call
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     payload: Option<String>,
+    /// The run's due time, in the job's zone; it runs even if that time has run [default: now]
+    #[arg(long, value_name = "TIME")]
+    at: Option<String>,
+    /// Run every job that is joined to this one by `after`, parents first
+    #[arg(long)]
+    round: bool,
     /// Do not wait for lost attempts, on your word that they are dead
     #[arg(long)]
     force: bool,
-    /// Wait for the run and show it; fail unless it succeeds
+    /// Wait for the run, or the round, and show it; fail unless it succeeds
     #[arg(long)]
     wait: bool,
 }
@@ -80,12 +85,20 @@ pub(crate) struct Cancel {
 
 /// Start a run's unsuccessful shards again, with the same due time
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  quorate rerun 12-4051\n  quorate rerun 12-4051 --shard 7 --wait"
-)]
+#[command(after_help = "Examples:
+  quorate rerun 12-4051
+  quorate rerun 12-4051 --shard 7 --wait
+  quorate rerun settle --at '2027-01-05 02:00' --round --wait")]
 pub(crate) struct Rerun {
-    /// Its id, as `quorate runs` shows it
-    run: RunId,
+    /// A run's id, as `quorate runs` shows it, or with --at, a job's name
+    #[arg(value_name = "RUN|JOB")]
+    subject: String,
+    /// The due time of the job's run, in the job's zone
+    #[arg(long, value_name = "TIME")]
+    at: Option<String>,
+    /// Start each step of its round that did not succeed, parents first
+    #[arg(long, conflicts_with = "shard")]
+    round: bool,
     /// Only this shard
     #[arg(long, value_name = "INDEX")]
     shard: Option<u32>,
@@ -95,7 +108,7 @@ pub(crate) struct Rerun {
     /// Do not wait for lost attempts, on your word that they are dead
     #[arg(long)]
     force: bool,
-    /// Wait for the run and show it; fail unless it succeeds
+    /// Wait for the run, or the round, and show it; fail unless it succeeds
     #[arg(long)]
     wait: bool,
 }
@@ -117,14 +130,23 @@ pub(crate) struct Release {
 
 impl Trigger {
     pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        let at = match &self.at {
+            Some(at) => Some(round::due_time(api, &self.job, at).await?),
+            None => None,
+        };
         let request = once(api.post(&["jobs", &self.job, "trigger"])).json(&wire::Trigger {
             payload: self.payload,
+            at,
+            round: self.round,
             force: self.force,
         });
         if self.wait {
             let run = api.client.json(request).await?;
             mention_holds_of(api, &run).await;
-            return wait_for(api, run).await;
+            return match self.round {
+                true => round::wait_for(api, &run).await,
+                false => wait_for(api, run).await,
+            };
         }
         let run: wire::Run = api
             .fetch(request)
@@ -261,13 +283,20 @@ impl Cancel {
 
 impl Rerun {
     pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
-        let id = self.run.to_string();
+        let id = match &self.at {
+            Some(at) => round::run_at(api, &self.subject, at, self.round).await?,
+            None => parse_run_id(&self.subject)?.to_string(),
+        };
         let choice = wire::Rerun {
+            round: self.round,
             shard: self.shard,
             again: self.again,
             force: self.force,
         };
         let request = once(api.post(&["runs", &id, "rerun"])).json(&choice);
+        if self.round {
+            return self.follow_round(api, request).await;
+        }
         let succeeded = format!(
             "Run {id} succeeded, so nothing was started. To do a shard's work a second time, add --shard INDEX --again."
         );
@@ -286,6 +315,27 @@ impl Rerun {
         mention_holds_of(api, &api.fetch(request).await?.print(print)?).await;
         Ok(())
     }
+
+    /// The answer is only one run, so the round is shown to say what will start.
+    async fn follow_round(&self, api: &ApiClient, rerun: client::Request) -> Result<()> {
+        let run = match self.wait {
+            true => api.client.json(rerun).await?,
+            false => api.fetch(rerun).await?.print_if_json()?,
+        };
+        mention_holds_of(api, &run).await;
+        if self.wait {
+            round::wait_for(api, &run).await?;
+        } else if !api.json {
+            round::print_round_of(api, &run).await?;
+        }
+        Ok(())
+    }
+}
+
+fn parse_run_id(text: &str) -> Result<RunId> {
+    (text.parse().ok()).with_context(|| {
+        format!("{text:?} is not a run's id, such as 12-4051; a job's name needs --at TIME")
+    })
 }
 
 impl Release {
@@ -325,18 +375,14 @@ pub(super) async fn for_each_name(
     Ok(())
 }
 
-async fn wait_for(api: &ApiClient, mut run: wire::Run) -> Result<()> {
+async fn wait_for(api: &ApiClient, run: wire::Run) -> Result<()> {
     if !runs::has_finished(run.state) {
         print_stderr(format!(
             "Waiting for run {}; Ctrl-C leaves it going.",
             run.id
         ));
-    }
-    let mut pause = Duration::from_millis(20);
-    while !runs::has_finished(run.state) {
-        tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(Duration::from_secs(1));
-        run = runs::fetch_with_retries(api, &run.id).await?;
+        let has_ended = |run: &wire::Run| runs::has_finished(run.state);
+        runs::poll_until(api, api.get(&["runs", &run.id]), has_ended).await?;
     }
     let run = runs::print_run(api, &run.id).await?;
     ensure!(

@@ -15,8 +15,8 @@ use quorate_client::{self as client, Client, Events, Request};
 use reqwest::Method;
 use tokio::process::{Child, ChildStdin, Command};
 
-use super::events;
 use super::init::{API_PORT, DATA_DIR, Init, RAFT_OFFSET};
+use super::{events, shards};
 use crate::cli::connect::dev_folder::{DevFolder, NODES};
 use crate::cli::connect::discovery;
 use crate::cli::output::{
@@ -269,14 +269,13 @@ async fn show_events(client: &Client, zone: &Zone) -> Result<()> {
     }
 }
 
-/// Describes a finished run, in one line for each shard.
+/// Describes a finished run, in one line for each shard, or in one for a whole fan-out.
 fn describe(run: &wire::Run) -> Vec<String> {
-    if run.shards.is_empty() {
-        return vec![format!(
-            "{:<10} {}",
-            run.job,
-            run_state(run.state, run.reason)
-        )];
+    if run.shards.is_empty() || run.shard_counts.is_some() {
+        let counts = run.shard_counts.as_ref().map(shards::describe_counts);
+        let detail = run.error.clone().or(counts).map(|text| format!("  {text}"));
+        let state = run_state(run.state, run.reason);
+        return vec![format!("{:<10} {state}{}", run.job, or_empty(detail))];
     }
     let shard = |shard: &wire::Shard| {
         let output = shard

@@ -1,12 +1,11 @@
 //! `quorate logs`.
 
 use std::io::{self, IsTerminal};
-use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result, bail};
 use quorate_api::wire;
 
-use super::runs;
+use super::{runs, shards};
 use crate::cli::connect::ApiClient;
 use crate::cli::output::{self, escape_controls, escape_line, or_empty, print_stderr, run_state};
 
@@ -24,9 +23,12 @@ pub(crate) struct Logs {
     /// A run's id, or a job's name for its latest run
     #[arg(value_name = "RUN|JOB")]
     subject: String,
-    /// From 0 [default: each in turn]
+    /// From 0 [default: each in turn, but only 20 of a run with shards_from]
     #[arg(long, value_name = "INDEX")]
     shard: Option<u32>,
+    /// Every shard, however many there are
+    #[arg(long, conflicts_with = "shard")]
+    all: bool,
     /// From 1 [default: the last]
     #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(u32).range(1..))]
     attempt: Option<u32>,
@@ -37,21 +39,44 @@ pub(crate) struct Logs {
 
 impl Logs {
     pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
-        let run = self.find(api).await?;
-        if self.shard.is_some() || run.shards.len() <= 1 {
+        let run = runs::find(api, &self.subject).await?;
+        if let Some(error) = &run.error {
+            bail!("run {} has no shards: {error}", run.id);
+        }
+        let total = shards::total(&run);
+        if self.shard.is_some() || total <= 1 {
             return self.print(api, &run.id, self.shard.unwrap_or(0)).await;
         }
-        for shard in &run.shards {
-            let param = or_empty(
-                shard
-                    .param
-                    .as_ref()
-                    .map(|param| format!(" ({})", escape_line(param))),
-            );
-            output::print_line(format!("==> shard {}{param} <==", shard.index))?;
+        if self.all && run.shards.len() < total {
+            let mut pages = api.pages(api.get(&["runs", &run.id, "shards"]), None);
+            while let Some(page) = pages.next().await? {
+                self.print_each(api, &run.id, &Vec::from_iter(&page))
+                    .await?;
+            }
+            return Ok(());
+        }
+        let mut chosen = match self.all {
+            true => Vec::from_iter(&run.shards),
+            false => shards::shown(&run),
+        };
+        chosen.sort_by_key(|shard| shard.index);
+        self.print_each(api, &run.id, &chosen).await?;
+        if chosen.len() < total {
+            print_stderr(format!(
+                "These are {} of {total} shards, with any failures first; --shard or --all prints the others.",
+                chosen.len()
+            ));
+        }
+        Ok(())
+    }
+
+    async fn print_each(&self, api: &ApiClient, run: &str, shards: &[&wire::Shard]) -> Result<()> {
+        for shard in shards {
+            let param = (shard.param.as_ref()).map(|param| format!(" ({})", escape_line(param)));
+            output::print_line(format!("==> shard {}{} <==", shard.index, or_empty(param)))?;
             let waited_for = self.follow && !runs::has_finished(shard.state);
             if waited_for || shard.attempts.len() >= self.attempt.unwrap_or(1) as usize {
-                self.print(api, &run.id, shard.index).await?;
+                self.print(api, run, shard.index).await?;
             } else {
                 print_stderr(format!(
                     "No such attempt; the shard is {}.",
@@ -60,20 +85,6 @@ impl Logs {
             }
         }
         Ok(())
-    }
-
-    async fn find(&self, api: &ApiClient) -> Result<wire::Run> {
-        let subject = &self.subject;
-        if runs::is_run(api, subject).await? {
-            return Ok(api.client.json(api.get(&["runs", subject])).await?);
-        }
-        for states in ["running,succeeded,failed,lost,cancelled", "pending"] {
-            let request = api.get(&["jobs", subject, "runs"]).query("state", states);
-            if let Some(run) = api.pages(request, NonZeroUsize::new(1)).all().await?.pop() {
-                return Ok(run);
-            }
-        }
-        bail!("history holds no run of {subject:?} that has started")
     }
 
     async fn print(&self, api: &ApiClient, run: &str, shard: u32) -> Result<()> {

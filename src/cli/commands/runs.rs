@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use quorate_api::wire::{self, Stamp};
-use quorate_client as client;
+use quorate_client::{self as client, Request};
 use quorate_model::{RunId, RunState};
+use serde::de::DeserializeOwned;
 
-use super::runs_csv;
+use super::{runs_csv, shards};
 use crate::cli::connect::{ApiClient, Pages};
 use crate::cli::input;
 use crate::cli::output::{
-    Table, counted, full_name, or_empty, print_fields, print_line, print_stderr, run_state, shorten,
+    Table, counted, full_name, or_empty, print_fields, print_stderr, run_state, shorten,
 };
 use crate::cli::time::{Prefer, Zone};
 
@@ -29,7 +31,8 @@ Examples:
   quorate runs settle
   quorate runs --state failed,lost,skipped --since 01:00 --until 03:00
   quorate runs settle --since 2027-01-01 --until 2027-01-31 --csv > january.csv
-  quorate runs 12-4051"
+  quorate runs 12-4051
+  quorate runs 12-4051 --shards --state failed"
 )]
 pub(crate) struct Runs {
     /// A job's name or a run's id [default: all jobs]
@@ -50,12 +53,16 @@ pub(crate) struct Runs {
     /// Print the list as CSV, with times in UTC
     #[arg(long)]
     csv: bool,
+    /// List all the shards of one run, however many; it takes --state and --limit
+    #[arg(long, requires = "subject", conflicts_with_all = ["since", "until", "csv"])]
+    shards: bool,
 }
 
 impl Runs {
     pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
         ensure!(!(self.csv && api.json), "give --csv or --json, not both");
         let (request, zone) = match &self.subject {
+            Some(subject) if self.shards => return self.list_shards(api, subject).await,
             Some(id) if is_run(api, id).await? => {
                 let filtered =
                     !self.state.is_empty() || self.since.is_some() || self.until.is_some();
@@ -100,6 +107,18 @@ impl Runs {
             ));
         }
         Ok(())
+    }
+
+    async fn list_shards(&self, api: &ApiClient, subject: &str) -> Result<()> {
+        let run = find(api, subject).await?;
+        let request = api
+            .get(&["runs", &run.id, "shards"])
+            .query_if("state", input::join_words(&self.state));
+        let mut pages = api.pages(request, self.limit);
+        match api.json {
+            true => pages.print_json().await,
+            false => shards::print_pages(&mut pages, &api.run_zone(&run).await?).await,
+        }
     }
 }
 
@@ -169,7 +188,7 @@ fn cause(run: &wire::Run) -> String {
     }
 }
 
-fn duration(started: Option<Stamp>, finished: Option<Stamp>) -> String {
+pub(super) fn duration(started: Option<Stamp>, finished: Option<Stamp>) -> String {
     or_empty(
         started
             .zip(finished)
@@ -177,16 +196,18 @@ fn duration(started: Option<Stamp>, finished: Option<Stamp>) -> String {
     )
 }
 
-/// The last column of the list: which workers took part, how many due times were skipped, where a
-/// lone shard ran, or how many shards succeeded.
+/// The last column of the list: which workers took part, how many due times were skipped, why
+/// there are no shards, where a lone shard ran, or how many shards succeeded.
 fn detail(run: &wire::Run, zone: &Zone) -> String {
     if let Some(workers) = run.workers.as_ref().filter(|workers| workers.expected > 1) {
         return describe_workers(workers);
     }
-    let succeeded = run
-        .shards
-        .iter()
-        .filter(|shard| shard.state == RunState::Succeeded);
+    if let Some(error) = &run.error {
+        return shorten(error, 100);
+    }
+    if let Some(counts) = &run.shard_counts {
+        return format!("shards: {}", shards::describe_counts(counts));
+    }
     match (&run.shards[..], run.through) {
         (_, Some(through)) => {
             let count = run
@@ -203,7 +224,11 @@ fn detail(run: &wire::Run, zone: &Zone) -> String {
         }
         ([shard], _) => or_empty(shard.worker.as_ref().map(|worker| format!("on {worker}"))),
         ([], _) => String::new(),
-        (shards, _) => format!("{} of {} shards succeeded", succeeded.count(), shards.len()),
+        (all, _) => format!(
+            "{} of {} shards succeeded",
+            shards::succeeded(run),
+            all.len()
+        ),
     }
 }
 
@@ -234,6 +259,11 @@ pub(crate) async fn print_run(api: &ApiClient, id: &str) -> Result<wire::Run> {
                 ),
             ),
             ("State", run_state(run.state, run.reason)),
+            ("Error", or_empty(run.error.as_ref())),
+            (
+                "Shards",
+                or_empty(run.shard_counts.as_ref().map(shards::describe_counts)),
+            ),
             (
                 "Workers",
                 or_empty(run.workers.as_ref().map(describe_workers)),
@@ -253,108 +283,46 @@ pub(crate) async fn print_run(api: &ApiClient, id: &str) -> Result<wire::Run> {
             ("Started", zone.format(run.started_at)),
             ("Finished", zone.format(run.finished_at)),
         ])?;
-        print_shards(&run, &zone)?;
+        shards::print_shown(&run, &zone)?;
     }
     Ok(run)
-}
-
-/// Prints a row for each attempt, and one more for a shard whose state is not that of its last
-/// attempt.
-pub(crate) fn print_shards(run: &wire::Run, zone: &Zone) -> Result<()> {
-    let mut table = Table::new([
-        "SHARD", "PARAM", "ATTEMPT", "WORKER", "FENCE", "STATE", "STARTED", "TOOK", "RESULT",
-    ]);
-    for shard in &run.shards {
-        let (index, param) = (
-            shard.index.to_string(),
-            shorten(&or_empty(shard.param.as_ref()), 30),
-        );
-        for attempt in &shard.attempts {
-            table.row([
-                index.clone(),
-                param.clone(),
-                attempt.number.to_string(),
-                attempt.worker.clone(),
-                attempt.fence.to_string(),
-                match shard.stopping.filter(|_| attempt.finished_at.is_none()) {
-                    Some(reason) => {
-                        format!("running, told to end ({})", wire::variant_name(reason))
-                    }
-                    None => run_state(attempt.state, attempt.reason),
-                },
-                zone.format(attempt.started_at),
-                duration(Some(attempt.started_at), attempt.finished_at),
-                result(attempt),
-            ]);
-        }
-        if shard
-            .attempts
-            .last()
-            .is_none_or(|last| last.state != shard.state)
-        {
-            let retry = or_empty(
-                shard
-                    .retry_at
-                    .map(|time| format!("next attempt at {}", zone.format(time))),
-            );
-            let (worker, state) = (
-                or_empty(shard.worker.as_ref()),
-                run_state(shard.state, shard.reason),
-            );
-            let none = String::new;
-            table.row([
-                index,
-                param,
-                none(),
-                worker,
-                none(),
-                state,
-                none(),
-                none(),
-                retry,
-            ]);
-        }
-    }
-    if !run.shards.is_empty() {
-        print_line("")?;
-    }
-    table.print()
-}
-
-/// How an attempt ended, and the last line that it printed.
-fn result(attempt: &wire::Attempt) -> String {
-    let output = attempt.output.as_deref().unwrap_or_default();
-    let parts = [
-        attempt
-            .late
-            .map(|late| format!("reported late as {}", wire::variant_name(late.state))),
-        attempt
-            .exit_code
-            .filter(|code| *code != 0)
-            .map(|code| format!("exit {code}")),
-        attempt.signal.map(|signal| format!("signal {signal}")),
-        attempt.http_status.map(|status| format!("HTTP {status}")),
-        output
-            .trim_end()
-            .lines()
-            .last()
-            .map(|line| shorten(line, 60)),
-    ];
-    Vec::from_iter(parts.into_iter().flatten()).join(": ")
 }
 
 pub(crate) fn has_finished(state: RunState) -> bool {
     !matches!(state, RunState::Pending | RunState::Running)
 }
 
-/// Reads a run for a command that waits on it, retrying for as long as the cluster is unavailable.
-pub(crate) async fn fetch_with_retries(api: &ApiClient, id: &str) -> Result<wire::Run> {
+/// The run with this id, or the latest run of the job with this name.
+pub(super) async fn find(api: &ApiClient, subject: &str) -> Result<wire::Run> {
+    if is_run(api, subject).await? {
+        return Ok(api.client.json(api.get(&["runs", subject])).await?);
+    }
+    for states in ["running,succeeded,failed,lost,cancelled", "pending"] {
+        let request = api.get(&["jobs", subject, "runs"]).query("state", states);
+        if let Some(run) = api.pages(request, NonZeroUsize::new(1)).all().await?.pop() {
+            return Ok(run);
+        }
+    }
+    bail!("history holds no run of {subject:?} that has started")
+}
+
+/// Repeats a read until its answer shows an end, and for as long as the cluster is unavailable.
+pub(super) async fn poll_until<T: DeserializeOwned>(
+    api: &ApiClient,
+    request: Request,
+    has_ended: impl Fn(&T) -> bool,
+) -> Result<()> {
+    let mut pause = Duration::from_millis(20);
     loop {
-        match api.client.json(api.get(&["runs", id]).never_stale()).await {
+        match api.client.json(request.clone().never_stale()).await {
+            Ok(answer) if has_ended(&answer) => return Ok(()),
+            Ok(_) => {}
             Err(client::Error::Unavailable(cause)) => {
                 print_stderr(format!("Still trying; {cause}"))
             }
-            other => return Ok(other?),
+            Err(error) => return Err(error.into()),
         }
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(Duration::from_secs(1));
     }
 }

@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use quorate_api::wire::{self, Run};
-use quorate_model::RunState;
 
+use super::shards;
 use crate::cli::output::{or_empty, print_document};
 
 /// A title, and what a run has under it.
 type Column = (&'static str, fn(&Run) -> String);
 
-const COLUMNS: [Column; 18] = [
+const COLUMNS: [Column; 19] = [
     ("id", |run| run.id.clone()),
     ("namespace", |run| run.namespace.clone()),
     ("job", |run| run.job.clone()),
@@ -22,12 +22,13 @@ const COLUMNS: [Column; 18] = [
     ("started_at", |run| or_empty(run.started_at)),
     ("finished_at", |run| or_empty(run.finished_at)),
     ("duration_ms", duration),
-    ("shards", |run| run.shards.len().to_string()),
-    ("shards_succeeded", shards_succeeded),
+    ("shards", |run| shards::total(run).to_string()),
+    ("shards_succeeded", |run| shards::succeeded(run).to_string()),
     ("attempts", attempts),
     ("revision", |run| run.revision.to_string()),
     ("skipped_through", |run| or_empty(run.through)),
     ("skipped_count", |run| or_empty(run.count)),
+    ("error", |run| or_empty(run.error.as_ref())),
 ];
 
 pub(super) fn print_header() -> Result<()> {
@@ -47,17 +48,10 @@ fn duration(run: &Run) -> String {
     or_empty(times.map(|(started, finished)| (finished.0 - started.0).0))
 }
 
-fn shards_succeeded(run: &Run) -> String {
-    let states = run.shards.iter().map(|shard| shard.state);
-    states
-        .filter(|state| *state == RunState::Succeeded)
-        .count()
-        .to_string()
-}
-
+/// Empty for a fan-out whose body does not hold every shard, since a part would pass for the whole.
 fn attempts(run: &Run) -> String {
     let counts = run.shards.iter().map(|shard| shard.attempts.len());
-    counts.sum::<usize>().to_string()
+    or_empty((run.shards.len() == shards::total(run)).then(|| counts.sum::<usize>()))
 }
 
 /// A spreadsheet evaluates a cell that starts like a formula, even in quotes. Names and timers' keys

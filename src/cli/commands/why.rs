@@ -3,7 +3,7 @@
 use anyhow::Result;
 use quorate_api::wire;
 
-use super::runs;
+use super::shards;
 use crate::cli::connect::ApiClient;
 use crate::cli::output::{or_empty, print_fields, print_line, run_state};
 use crate::cli::time::{Prefer, Zone};
@@ -17,18 +17,18 @@ Examples:
   quorate why settle --at '2027-01-05 02:00'")]
 pub(crate) struct Why {
     job: String,
-    /// RFC 3339, or a time in the job's zone; 02:00 is the last 02:00
+    /// RFC 3339, or a time in the job's zone; 02:00 is the last 02:00 [default: the latest due time]
     #[arg(long, value_name = "TIME")]
-    at: String,
+    at: Option<String>,
 }
 
 impl Why {
     pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
-        let at = api
-            .job_zone(&self.job)
-            .await?
-            .parse(&self.at, Prefer::Past)?;
-        let request = api.get(&["jobs", &self.job, "why"]).query("at", at);
+        let at = match &self.at {
+            Some(at) => Some(api.job_zone(&self.job).await?.parse(at, Prefer::Past)?),
+            None => None,
+        };
+        let request = api.get(&["jobs", &self.job, "why"]).query_if("at", at);
         api.fetch(request).await?.print(explain).map(drop)
     }
 }
@@ -64,5 +64,5 @@ fn explain(why: &wire::Why) -> Result<()> {
     ])?;
     why.run
         .iter()
-        .try_for_each(|run| runs::print_shards(run, &zone))
+        .try_for_each(|run| shards::print_shown(run, &zone))
 }
