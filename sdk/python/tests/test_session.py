@@ -114,3 +114,15 @@ def test_a_drain_leaves_only_once_nothing_runs_and_no_claim_is_in_doubt() -> Non
     rig.grant("b", 2, 3)
     last = rig.update(3)
     assert (rig.events, last["disowned"], last["leaving"]) == ([], ["b"], True)
+
+
+def test_large_results_are_spread_over_updates() -> None:
+    rig = Rig(slots=6)
+    rig.hear(0, "abcdef")
+    rig.update(0)
+    rig.grant("abcdef", 0, 0)
+    for ticket in "abcdef":
+        rig.session.finished(ticket, {**DONE, "value": "x" * (1 << 20)})
+    assert [len(rig.update(now)["reports"]) for now in (1, 2)] == [4, 4]
+    rig.grant("", 2, 3)
+    assert len(rig.update(3)["reports"]) == 2

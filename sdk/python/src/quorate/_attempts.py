@@ -11,13 +11,16 @@ import sys
 import threading
 import time
 import traceback
+from base64 import b64encode
 from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass, field
 from typing import Callable, Optional
 
-from ._context import Context, Stop, StopReason
+from ._context import Context, Result, Stop, StopReason
 from ._fields import Json
+from ._inputs import InputsCache
 from ._output import Output
+from ._results import RESULT_BYTES, encode_result
 
 log = logging.getLogger("quorate")
 
@@ -81,10 +84,20 @@ def _spin(loop: asyncio.AbstractEventLoop) -> None:
 
 
 class Attempt:
-    def __init__(self, grant: Json, worker: str, application: Application, runner: Runner) -> None:
+    def __init__(
+        self,
+        grant: Json,
+        worker: str,
+        application: Application,
+        runner: Runner,
+        inputs: InputsCache,
+    ) -> None:
         self.output = Output()
         self._stop = Stop()
-        self._context = Context(grant, worker, self.output, self._stop)
+        self._result = Result()
+        self._context = Context(grant, worker, self.output, self._stop, inputs, self._result)
+        # A cluster from before results gives no zone, and would refuse an update that had a result.
+        self._sends_result = "timezone" in grant
         self._handler: str = grant["handler"]["name"]
         self._application = application
         self._runner = runner
@@ -104,7 +117,7 @@ class Attempt:
             finished(None)
             self._tell(self._application.on_complete, context, None)
             return
-        error = self._call()
+        returned, error = self._call()
         if isinstance(error, asyncio.CancelledError) and context.stopped:
             error = None
         if error is not None:
@@ -113,7 +126,8 @@ class Attempt:
             log.error("run %s of job %s failed", context.run, context.job, exc_info=error)
         elapsed = int((time.monotonic() - started) * 1000)
         result = "succeeded" if error is None else "error"
-        finished({"result": result, "elapsed_ms": elapsed, **self.output.close()})
+        value = self._value(returned) if error is None and not context.stopped else {}
+        finished({"result": result, "elapsed_ms": elapsed, **value, **self.output.close()})
         self._tell(self._application.on_complete, context, error)
 
     def stop(self, reason: StopReason) -> None:
@@ -141,7 +155,24 @@ class Attempt:
         name = f"shard {context.shard} of job {context.job}, run {context.run},"
         log.warning("the handler of %s %s%s", name, trouble, stack)
 
-    def _call(self) -> BaseException | None:
+    def _value(self, returned: object) -> Json:
+        """What the report of a success says of its result.
+
+        A handler may return something with no thought of a result, so that never fails it. The
+        cluster fails the shard that takes a run past its limit, so each keeps to an equal share.
+        """
+        if not self._sends_result:
+            return {}
+        encoded = self._result.encoded
+        if encoded is None and returned is not None:
+            try:
+                encoded = encode_result(returned, RESULT_BYTES // max(1, self._context.shards))
+            except Exception as error:
+                self._context.log(f"quorate: what the handler returned is not kept: {error}")
+        return {} if encoded is None else {"value": b64encode(encoded).decode()}
+
+    def _call(self) -> tuple[object, BaseException | None]:
+        """Gives what the handler returned, and what it raised."""
         try:
             result = self._application.handlers[self._handler](self._context)
             if inspect.isgenerator(result) or inspect.isasyncgen(result):
@@ -150,20 +181,20 @@ class Attempt:
                 loop = self._runner.loop()
                 return asyncio.run_coroutine_threadsafe(self._await(result), loop).result()
         except BaseException as error:
-            return error
-        return None
+            return None, error
+        return result, None
 
-    async def _await(self, result: Awaitable[object]) -> BaseException | None:
+    async def _await(self, result: Awaitable[object]) -> tuple[object, BaseException | None]:
         self._task = asyncio.current_task()
         try:
             if not self._context.stopped:
-                await result
-            elif inspect.iscoroutine(result):
+                return await result, None
+            if inspect.iscoroutine(result):
                 result.close()
         # Left to rise, a SystemExit would end the loop that other handlers run on.
         except BaseException as error:
-            return error
-        return None
+            return None, error
+        return None, None
 
     def _tell(self, listeners: Iterable[Callable[..., object]], *arguments: object) -> None:
         for listener in listeners:

@@ -7,10 +7,10 @@ import time
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from ._errors import NameTaken, NotFound, Refused, Unavailable
-from ._fields import Duration, Instant, JobFields, Json
+from ._fields import Duration, Instant, JobFields, Json, spell_instant
 from ._nodes import Nodes
 
 if TYPE_CHECKING:
@@ -23,15 +23,20 @@ _PAUSE_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class Timer:
-    """A keyed, one-shot due time of a job. Setting a key again moves its timer."""
+    """A keyed due time of a job, with `at` or `cron`. Setting a key again moves its timer."""
 
     key: str
-    at: Instant
+    at: Instant | None = None
     payload: str | None = None
-    #: When it is too late to start: a time, or a duration after `at`.
+    #: When it is too late to start: a time, or a duration after `at`. With `cron`, its end.
     expires: Instant | Duration | None = None
     #: Setting or cancelling with an older version than the timer has changes nothing.
     version: int | None = None
+    #: In place of `at`. The timer then recurs until it is cancelled or expires.
+    cron: str | None = None
+    #: For `cron`: an IANA name or an offset. The default is the job's.
+    timezone: str | None = None
+    dialect: Literal["unix", "quartz", "spring"] | None = None
 
 
 class Client:
@@ -88,11 +93,25 @@ class Client:
         return self._call("POST", ["jobs", job, "resume"])
 
     def trigger(
-        self, job: str, payload: str | None = None, *, idempotency_key: str | None = None
+        self,
+        job: str,
+        payload: str | None = None,
+        *,
+        idempotency_key: str | None = None,
+        at: Instant | None = None,
+        round: bool = False,
     ) -> Json:
-        """Runs a job now, and gives the run. A key used within 30 days gives its first run."""
+        """Runs a job now, and gives the run. A key used within 30 days gives its first run.
+
+        `at` is the due time that the run is for. With `round`, every job that `after` joins to this
+        one runs, parents first, and it gives the first run.
+        """
+        # What is not set is left out, since a node refuses a field that it does not know.
+        body = {name: value for name, value in (("at", at), ("round", round)) if value}
         headers = {"Idempotency-Key": idempotency_key or uuid.uuid4().hex}
-        return self._call("POST", ["jobs", job, "trigger"], {"payload": payload}, headers=headers)
+        return self._call(
+            "POST", ["jobs", job, "trigger"], {**body, "payload": payload}, headers=headers
+        )
 
     def run(self, run: str) -> Json:
         return self._call("GET", ["runs", run])
@@ -100,6 +119,15 @@ class Client:
     def runs(self, job: str, limit: int = 100) -> list[Json]:
         """The latest runs, newest first; up to 1,000."""
         return list(self._call("GET", ["jobs", job, "runs"], query={"limit": limit})["items"])
+
+    def results(self, run: str) -> Json:
+        """The run's `state`, and its `results`: one for each shard, or `None` where it has none."""
+        return self._call("GET", ["runs", run, "results"])
+
+    def round(self, job: str, *, at: Instant | None = None, run: str | None = None) -> Json:
+        """The `state` and `steps` of the round of a due time or a run; by default, the latest."""
+        query = {"at": None if at is None else spell_instant(at), "run": run}
+        return self._call("GET", ["jobs", job, "round"], query=query)
 
     def cancel(self, run: str) -> Json:
         return self._call("POST", ["runs", run, "cancel"])

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import asyncio
+import datetime as dt
 import threading
-from datetime import datetime, timedelta, timezone
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from ._fields import Json
+from ._inputs import InputsCache
 from ._output import Output
+from ._results import RESULT_BYTES, encode_result
 
 StopReason = Literal["cancelled", "timeout", "worker_lost", "worker_stopped"]
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.timezone.utc)
 
 
 class Stop:
@@ -22,15 +28,30 @@ class Stop:
         self.reason: StopReason | None = None
 
 
+class Result:
+    """The JSON that one attempt gives, once it has any."""
+
+    def __init__(self) -> None:
+        self.encoded: bytes | None = None
+
+
 class Context:
     """One attempt at one shard of a run."""
 
-    def __init__(self, grant: Json, worker: str, output: Output, stop: Stop) -> None:
+    def __init__(
+        self,
+        grant: Json,
+        worker: str,
+        output: Output,
+        stop: Stop,
+        inputs: InputsCache,
+        result: Result,
+    ) -> None:
         self.job: str = grant["job"]
         self.namespace: str = grant["namespace"]
         self.run: str = grant["run"]
-        #: The due time, in UTC, however late the attempt starts.
-        self.due: datetime = _EPOCH + timedelta(milliseconds=grant["due_ms"])
+        #: The due time, in UTC, however late the attempt starts. For its day, use `date`.
+        self.due: dt.datetime = _EPOCH + dt.timedelta(milliseconds=grant["due_ms"])
         #: From 0.
         self.shard: int = grant["shard"]
         self.shards: int = grant["shards"]
@@ -50,6 +71,51 @@ class Context:
         self.worker: str = worker
         self._output = output
         self._stop = stop
+        self._grant = grant
+        self._cache = inputs
+        self._inputs: Mapping[str, Json] | None = None
+        self._result = result
+
+    @property
+    def date(self) -> dt.date:
+        """The day of the due time, in the job's zone."""
+        return self.local_time.date()
+
+    @cached_property
+    def local_time(self) -> dt.datetime:
+        """The due time, with the offset that the job's zone has then."""
+        if not self._grant.get("local_time"):
+            raise RuntimeError("the cluster did not give the job's zone; upgrade its nodes")
+        return dt.datetime.fromisoformat(self._grant["local_time"])
+
+    @cached_property
+    def timezone(self) -> dt.tzinfo:
+        """The job's zone. If this machine has no rules for it, the due time's offset stands in."""
+        offset, name = self.local_time.utcoffset(), self._grant["timezone"]
+        try:
+            return ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError):
+            return dt.timezone(offset or dt.timedelta(), name)
+
+    @property
+    def inputs(self) -> Mapping[str, Json]:
+        """For each parent, the `state` of its run in this round, and the `results` of its shards.
+
+        The first use may wait for the cluster, and raises `Unavailable` after a minute or a stop.
+        """
+        if self._inputs is None:
+            version = self._grant.get("inputs")
+            stopped = self._stop.given
+            self._inputs = {} if version is None else self._cache.get(self.run, version, stopped)
+        return self._inputs
+
+    async def fetch_inputs(self) -> Mapping[str, Json]:
+        """Gives `inputs` without blocking the event loop."""
+        return await asyncio.to_thread(lambda: self.inputs)
+
+    def set_result(self, value: object) -> None:
+        """Sets the result, whatever the handler returns. Raises if it is not JSON, or too large."""
+        self._result.encoded = encode_result(value, RESULT_BYTES)
 
     def log(self, line: object) -> None:
         """Adds a line to the attempt's output, which `quorate logs` shows. It never waits."""

@@ -18,6 +18,7 @@ from ._attempts import Application, Attempt, Runner, log
 from ._context import StopReason
 from ._errors import QuorateError, Refused
 from ._fields import Json
+from ._inputs import InputsCache
 from ._nodes import Nodes
 from ._output import Uploads
 from ._session import Session
@@ -26,6 +27,7 @@ from ._session import Session
 _TICK = 0.025
 _POLL_SLACK = 1.5
 _CALL_TIME = 5.0
+_INPUTS_TIME = 8.0
 _UPLOAD_PAUSE = 0.25
 _DECLARE_PAUSE = 10.0
 _REFUSED_PAUSE = 1.0
@@ -85,6 +87,7 @@ class Driver:
         # When each running attempt was told to stop, oldest first, until that has been logged.
         self._stopped: dict[str, float] = {}
         self._uploads = Uploads()
+        self._inputs = InputsCache(self._fetch_inputs)
         self._threads_in_handlers = 0
         self._troubled_since: float | None = None
         self._trouble_logged = False
@@ -255,9 +258,12 @@ class Driver:
     def _post(self, route: str, body: Json, seconds: float) -> Json:
         return self._nodes.call("POST", ["worker", route], {**self._caller, **body}, seconds)
 
+    def _fetch_inputs(self, run: str) -> Json:
+        return self._nodes.call("POST", ["worker", "inputs"], {"run": run}, _INPUTS_TIME)
+
     def _start(self, grant: Json) -> None:
         ticket = grant["ticket"]
-        attempt = Attempt(grant, self._settings.name, self._application, self._runner)
+        attempt = Attempt(grant, self._settings.name, self._application, self._runner, self._inputs)
         self._attempts[ticket] = attempt
         self._uploads.add(ticket, attempt.output)
         self._threads_in_handlers += 1

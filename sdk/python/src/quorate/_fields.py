@@ -21,6 +21,7 @@ class JobFields(TypedDict, total=False):
     delay: Duration
     at: Instant
     after: Sequence[str]
+    when: Literal["succeeded", "failed", "finished"]
     start: Instant
     end: Instant
     calendar: str
@@ -28,9 +29,11 @@ class JobFields(TypedDict, total=False):
     timezone: str
     dialect: Literal["unix", "quartz", "spring"]
     shards: int | Sequence[str]
+    shards_from: str
     placement: Literal["spread", "oldest", "every", "hash", "least-busy"]
     selector: Mapping[str, str]
     per_worker: int
+    pool: str
     overlap: Literal["queue", "latest", "skip", "replace", "allow"]
     grace: Duration
     missed: Literal["latest", "all", "skip"]
@@ -49,13 +52,19 @@ def encode(body: object) -> bytes:
     return json.dumps(body, separators=(",", ":"), default=_spell).encode()
 
 
+def spell_instant(value: Instant) -> str:
+    if isinstance(value, str):
+        return value
+    if value.utcoffset() is None:
+        raise ValueError(f"{value} has no time zone, so it could be any of several instants")
+    return value.isoformat(timespec="milliseconds")
+
+
 def _spell(value: object) -> object:
     if isinstance(value, timedelta):
         return f"{value // timedelta(milliseconds=1)}ms"
     if isinstance(value, datetime):
-        if value.utcoffset() is None:
-            raise ValueError(f"{value} has no time zone, so it could be any of several instants")
-        return value.isoformat(timespec="milliseconds")
+        return spell_instant(value)
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError(f"{value!r} cannot be sent to Quorate")

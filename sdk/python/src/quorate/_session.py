@@ -15,6 +15,8 @@ from ._context import StopReason
 from ._fields import Json
 
 BATCH = 2000
+#: Of the tails and results in one update, before its last report.
+REPORT_BYTES = 4 << 20
 _LONGEST_WAIT = 500
 _OFFER_LIFETIME = 2000
 
@@ -35,6 +37,11 @@ class _Outbox:
     reports: list[Json] = field(default_factory=list)
     disowned: list[str] = field(default_factory=list)
     claims: list[str] = field(default_factory=list)
+    report_bytes: int = 0
+
+    def is_full(self) -> bool:
+        count = max(len(self.reports), len(self.disowned))
+        return count >= BATCH or self.report_bytes >= REPORT_BYTES
 
 
 def usable(hold: int) -> float:
@@ -117,11 +124,12 @@ class Session:
         if self.replaced or self.left:
             return None
         outbox = self._outbox
-        while self._ended and max(len(outbox.reports), len(outbox.disowned)) < BATCH:
+        while self._ended and not outbox.is_full():
             ticket, report = self._ended.popleft()
             self._free(ticket)
             if report:
                 outbox.reports.append(report)
+                outbox.report_bytes += len(report.get("tail", "")) + len(report.get("value", ""))
             else:
                 outbox.disowned.append(ticket)
         self._claim(now)
