@@ -10,6 +10,7 @@ import io.quorate.Job;
 import io.quorate.Missed;
 import io.quorate.Overlap;
 import io.quorate.Placement;
+import io.quorate.When;
 import java.io.IOException;
 import java.io.Reader;
 import java.lang.reflect.Method;
@@ -48,7 +49,7 @@ class JobFieldsTest {
         omit(omitted, "in a declaration, paused already counts only when the job is created", "start_paused");
         omit(omitted, "an import sets it", "xxl", "handler.stopped");
         omit(omitted, "it needs an admin token, which an application seldom has", "notify", "command", "env", "dir",
-                "user", "stdin", "http.method", "http.headers", "http.body");
+                "user", "stdin", "http.method", "http.headers", "http.body", "http.result");
         return omitted;
     }
 
@@ -107,6 +108,7 @@ class JobFieldsTest {
         assertValues("placement", Placement.values(), Job::placement);
         assertValues("overlap", Overlap.values(), Job::overlap);
         assertValues("missed", Missed.values(), Job::missed);
+        assertValues("when", When.values(), Job::when);
     }
 
     @Test

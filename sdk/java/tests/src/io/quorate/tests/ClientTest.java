@@ -87,6 +87,14 @@ class ClientTest extends OneNode {
     }
 
     @Test
+    void aTimerRecursInItsOwnZone() {
+        client.putJob(job("greet"));
+        TimerStatus timer = client.putTimer("greet", Timer.cron("ann", "0 9 1 1 *").timezone("Asia/Shanghai"));
+        assertEquals(Arrays.asList("0 9 1 1 *", "Asia/Shanghai", "-01-01T01:00:00Z"),
+                Arrays.asList(timer.cron(), timer.timezone(), timer.at().toString().substring(4)));
+    }
+
+    @Test
     void timersGoInBulkPastTheSizeOfARequestAndOfAPage() {
         String payload = String.join("", Collections.nCopies(2600, "账"));
         client.putJob(job("bulk"));

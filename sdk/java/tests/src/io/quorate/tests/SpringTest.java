@@ -15,13 +15,17 @@ import io.quorate.Overlap;
 import io.quorate.Placement;
 import io.quorate.QuorateClient;
 import io.quorate.Run;
+import io.quorate.Trigger;
+import io.quorate.When;
 import io.quorate.spring.EnableQuorate;
 import io.quorate.spring.QuorateJob;
 import io.quorate.spring.QuorateJobs;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.time.Instant;
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
@@ -107,6 +111,32 @@ class SpringTest extends OneNode {
         }
     }
 
+    static class WithVerdict {
+        @QuorateJob(name = "a")
+        boolean run() {
+            return false;
+        }
+    }
+
+    static class Pipeline {
+        final BlockingQueue<String> reports = new LinkedBlockingQueue<>();
+
+        @QuorateJob(name = "merchants")
+        List<String> merchants() {
+            return Arrays.asList("a", "bb");
+        }
+
+        @QuorateJob(name = "invoice", after = "merchants", shardsFrom = "merchants")
+        int invoice(JobContext context) {
+            return context.shardParam().length();
+        }
+
+        @QuorateJob(name = "report", after = "invoice", when = When.FINISHED, timezone = "Asia/Shanghai")
+        void report(JobContext context) {
+            reports.add(context.date() + " " + context.inputs().get("invoice").resultsJson());
+        }
+    }
+
     static class TwoTriggers {
         @QuorateJob(name = "a", cron = "@daily", every = "1s")
         void run() {}
@@ -159,6 +189,15 @@ class SpringTest extends OneNode {
                 + " timeout: '2m', failover: true, lease: '20s', concurrency: 5, rate: 6, paused: true}")
                 .getAsJsonObject().asMap().forEach((field, value) -> assertEquals(value, actual.get(field), field));
         assertFalse(client.getJob("undeclared").isPresent());
+    }
+
+    @Test
+    void whatAMethodReturnsReachesTheNextStepOfItsRound() throws InterruptedException {
+        try (ConfigurableApplicationContext context = ready(boot(Pipeline.class, "pipeline"))) {
+            Run first = client.trigger(Trigger.of("report").at(Instant.parse("2024-03-04T18:00:00Z")).round());
+            assertEquals("2024-03-05 [1,2]", Cluster.next(context.getBean(Pipeline.class).reports));
+            assertEquals(Arrays.asList("a", "bb"), client.getResults(first.id()).get().result());
+        }
     }
 
     @Test
@@ -231,6 +270,7 @@ class SpringTest extends OneNode {
     @Test
     void aMistakeStopsTheStartAndIsNamed() {
         refused("WithResult.run: the method must be void", WithResult.class);
+        refused("WithVerdict.run: the method must be void", WithVerdict.class);
         refused("TwoTriggers.run: a job has one trigger, and this has cron and every", TwoTriggers.class);
         refused("Ticker.tick: every: \"5\" is not a duration", Ticker.class, "every=5");
         refused("quorate.server is not set", Ticker.class, "quorate.server=");

@@ -3,31 +3,42 @@ package io.quorate;
 import java.io.PrintWriter;
 import java.io.StringWriter;
 import java.nio.charset.StandardCharsets;
+import java.time.DateTimeException;
 import java.time.Duration;
 import java.time.Instant;
+import java.time.OffsetDateTime;
+import java.time.ZoneId;
+import java.util.Collections;
+import java.util.Map;
 import java.util.function.Consumer;
 
 /** One call of a handler: its context, its stop signal and its report. */
 final class Attempt implements JobContext {
     /** How long a handler gets to obey its stop. */
     static final long TIME_TO_STOP = 5000;
+    /** Of the results of all the shards of one run. */
+    static final int RESULT_BYTES = 1 << 20;
     private static final int LONGEST_SUMMARY = 500;
 
     private final Grant grant;
     private final Profile profile;
     private final Output output;
+    private final InputsCache cache;
     private final Consumer<Runnable> background;
     /** Not this object, which a handler could lock. */
     private final Object lock = new Object();
     private volatile StopReason stopReason;
+    private volatile Map<String, Results> inputs;
+    private volatile byte[] result;
     private long stoppedAt;
     private Thread thread;
     private boolean returned;
 
-    Attempt(Grant grant, Profile profile, Output output, Consumer<Runnable> background) {
+    Attempt(Grant grant, Profile profile, Output output, InputsCache cache, Consumer<Runnable> background) {
         this.grant = grant;
         this.profile = profile;
         this.output = output;
+        this.cache = cache;
         this.background = background;
     }
 
@@ -36,7 +47,7 @@ final class Attempt implements JobContext {
         synchronized (lock) {
             if (stopReason != null) {
                 // Given back, an attempt with a tiny timeout would be offered for ever.
-                return stopReason == StopReason.TIMEOUT ? output.report(Json.word(stopReason), 0) : null;
+                return stopReason == StopReason.TIMEOUT ? output.report(Json.word(stopReason), 0, null) : null;
             }
             thread = Thread.currentThread();
         }
@@ -52,7 +63,9 @@ final class Attempt implements JobContext {
             safely("Cannot log a handler's error", () -> record(error));
         }
         tell(listener -> listener.onComplete(this, outcome));
-        return output.report(outcome.toString(), outcome.elapsed().toMillis());
+        // A cluster from before results gives no zone, and would refuse an update that had a result.
+        byte[] value = outcome.succeeded() && grant.timezone != null ? result : null;
+        return output.report(outcome.toString(), outcome.elapsed().toMillis(), value);
     }
 
     /** It does nothing once the handler has returned, so the thread's next attempt is never interrupted. */
@@ -154,6 +167,24 @@ final class Attempt implements JobContext {
     }
 
     @Override
+    public OffsetDateTime localTime() {
+        if (grant.localTime == null || grant.localTime.isEmpty()) {
+            throw new IllegalStateException("the cluster did not give the job's zone; upgrade its nodes");
+        }
+        return OffsetDateTime.parse(grant.localTime);
+    }
+
+    @Override
+    public ZoneId timezone() {
+        ZoneId offset = localTime().getOffset();
+        try {
+            return ZoneId.of(grant.timezone);
+        } catch (DateTimeException e) {
+            return offset;
+        }
+    }
+
+    @Override
     public int shard() {
         return grant.shard;
     }
@@ -211,6 +242,27 @@ final class Attempt implements JobContext {
     @Override
     public boolean isManual() {
         return grant.manual;
+    }
+
+    @Override
+    public Map<String, Results> inputs() {
+        if (grant.inputs == null) {
+            return Collections.emptyMap();
+        }
+        if (inputs == null) {
+            inputs = cache.get(grant.run, grant.inputs, this::isStopped);
+        }
+        return inputs;
+    }
+
+    @Override
+    public void setResultJson(String json) {
+        byte[] bytes = json.getBytes(StandardCharsets.UTF_8);
+        if (bytes.length > RESULT_BYTES) {
+            throw new IllegalArgumentException(
+                    "the result has " + bytes.length + " bytes of JSON, and the limit is " + RESULT_BYTES);
+        }
+        result = bytes;
     }
 
     @Override

@@ -21,6 +21,7 @@ final class Engine {
     private final Channel updates;
     private final Uploader uploader;
     private final Declarer declarer;
+    private final InputsCache inputs;
 
     Engine(QuorateCluster cluster, Profile profile, List<Job> jobs) {
         this.profile = profile;
@@ -30,6 +31,7 @@ final class Engine {
         updates = new Channel(nodes, "update");
         uploader = new Uploader(nodes, profile, shared);
         declarer = new Declarer(nodes, profile, shared, jobs);
+        inputs = InputsCache.of(nodes);
     }
 
     void start() {
@@ -120,7 +122,8 @@ final class Engine {
     }
 
     private Consumer<StopReason> launch(Session session, Grant grant) {
-        Attempt attempt = new Attempt(grant, profile, new Output(session, grant.ticket, uploader), pool::execute);
+        Output output = new Output(session, grant.ticket, uploader);
+        Attempt attempt = new Attempt(grant, profile, output, inputs, pool::execute);
         pool.add(() -> {
             shared.tick();
             Report report = attempt.make();

@@ -17,6 +17,11 @@ final class Grant {
     final String job;
     final String run;
     final long due;
+    /** Both are null from a cluster that is older than rounds. */
+    final String localTime;
+    final String timezone;
+    /** The version of the run's inputs, or null if it has no parents. */
+    final String inputs;
     final int shard;
     final int shards;
     final int attempt;
@@ -39,6 +44,9 @@ final class Grant {
         job = Json.required(grant, "job").getAsString();
         run = Json.required(grant, "run").getAsString();
         due = Json.required(grant, "due_ms").getAsLong();
+        localTime = Json.text(grant, "local_time");
+        timezone = Json.text(grant, "timezone");
+        inputs = Json.text(grant, "inputs");
         shard = Json.required(grant, "shard").getAsInt();
         shards = Json.required(grant, "shards").getAsInt();
         attempt = Json.required(grant, "attempt").getAsInt();

@@ -91,9 +91,14 @@ public final class Job {
         return untriggered().with("at", time.toString());
     }
 
-    /** Trigger: once all these jobs have succeeded since it last fired. */
+    /** Trigger: once in each round, when these jobs' runs of that round have ended as {@link #when} asks. */
     public Job after(String... jobs) {
-        return untriggered().with("after", Json.array(Arrays.asList(jobs), JsonPrimitive::new));
+        return without(TRIGGERS).without("dialect").with("after", Json.array(Arrays.asList(jobs), JsonPrimitive::new));
+    }
+
+    /** How its parents must have ended for it to run. */
+    public Job when(When when) {
+        return with("when", Json.word(when));
     }
 
     /** No due time is earlier. */
@@ -148,12 +153,17 @@ public final class Job {
 
     /** This many shards, without parameters. */
     public Job shards(int count) {
-        return with("shards", count);
+        return without("shards_from").with("shards", count);
     }
 
     /** One shard for each parameter. */
     public Job shards(String... params) {
-        return with("shards", Json.array(Arrays.asList(params), JsonPrimitive::new));
+        return without("shards_from").with("shards", Json.array(Arrays.asList(params), JsonPrimitive::new));
+    }
+
+    /** One shard for each string in this parent's result, which is an array. */
+    public Job shardsFrom(String parent) {
+        return without("shards").with("shards_from", parent);
     }
 
     /** Which workers get the shards. */
@@ -171,6 +181,11 @@ public final class Job {
     /** The most attempts of this job on one worker at once. */
     public Job perWorker(int count) {
         return with("per_worker", count);
+    }
+
+    /** Its attempts take room in this pool, which an operator has defined. */
+    public Job pool(String name) {
+        return with("pool", name);
     }
 
     /** What a shard does while its last run is still going. */
@@ -213,7 +228,7 @@ public final class Job {
         return with("lease", time);
     }
 
-    /** The most runs of its timers under way at once. */
+    /** The most runs of its timers, or shards from a parent, under way at once. */
     public Job concurrency(int count) {
         return with("concurrency", count);
     }
@@ -247,7 +262,7 @@ public final class Job {
     }
 
     private Job untriggered() {
-        return without(TRIGGERS).without("dialect");
+        return without(TRIGGERS).without("dialect", "when", "shards_from");
     }
 
     private Job without(String... names) {

@@ -1,8 +1,17 @@
 package io.quorate;
 
 import java.time.Instant;
+import java.time.LocalDate;
+import java.time.OffsetDateTime;
+import java.time.ZoneId;
+import java.time.ZoneOffset;
+import java.util.Collections;
+import java.util.Map;
 
-/** What an attempt is for. Any thread may use it. */
+/**
+ * What an attempt is for. Any thread may use it. The default methods are for the stand-ins that applications' tests
+ * have, and describe a job in UTC with no parents.
+ */
 public interface JobContext {
     /** The job's name. */
     String job();
@@ -15,6 +24,21 @@ public interface JobContext {
 
     /** When the run was due, also in a retry, a re-run or a backfill. */
     Instant dueTime();
+
+    /** The day of the due time, in the job's zone. */
+    default LocalDate date() {
+        return localTime().toLocalDate();
+    }
+
+    /** The due time, with the offset that the job's zone has then. */
+    default OffsetDateTime localTime() {
+        return dueTime().atZone(timezone()).toOffsetDateTime();
+    }
+
+    /** The job's zone. If this JVM has no rules for it, the due time's offset stands in. */
+    default ZoneId timezone() {
+        return ZoneOffset.UTC;
+    }
 
     /** The shard, from 0. */
     int shard();
@@ -51,6 +75,28 @@ public interface JobContext {
 
     /** Whether it was triggered by hand. */
     boolean isManual();
+
+    /**
+     * What each parent gave in this round, by its name. The first call may wait for the cluster, and throws a
+     * {@link QuorateException} after a minute or a stop.
+     */
+    default Map<String, Results> inputs() {
+        return Collections.emptyMap();
+    }
+
+    /**
+     * Sets the result that the job's children get if the attempt succeeds. It is made of maps, collections, arrays,
+     * strings, numbers, booleans and null. Anything else, or more than 1 MiB, throws an
+     * {@link IllegalArgumentException}.
+     */
+    default void setResult(Object value) {
+        setResultJson(JsonValues.write(value));
+    }
+
+    /** Sets the result as JSON text, such as your own mapper writes. The cluster fails the attempt if it is not. */
+    default void setResultJson(String json) {
+        throw new UnsupportedOperationException(getClass().getName() + " keeps no result");
+    }
 
     /** Why it has been told to stop, or null. */
     StopReason stopReason();

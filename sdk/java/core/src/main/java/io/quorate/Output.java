@@ -88,7 +88,7 @@ final class Output {
     }
 
     /** Ends the output. */
-    synchronized Report report(String result, long elapsed) {
+    synchronized Report report(String result, long elapsed, byte[] value) {
         ended = true;
         byte[] tail = new byte[(int) Math.min(total, TAIL_BYTES)];
         for (int i = 0; i < tail.length; i++) {
@@ -99,7 +99,7 @@ final class Output {
         } else {
             settled = true;
         }
-        return new Report(ticket, result, elapsed, tail, total);
+        return new Report(ticket, result, elapsed, tail, total, value);
     }
 
     /** What the node has not had yet, up to {@code room} bytes, or null. */

@@ -4,12 +4,9 @@ import com.google.gson.JsonArray;
 import com.google.gson.JsonObject;
 import java.time.Duration;
 import java.util.ArrayList;
-import java.util.Collections;
 import java.util.Iterator;
 import java.util.List;
-import java.util.Objects;
 import java.util.Optional;
-import java.util.UUID;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
@@ -82,24 +79,32 @@ public final class QuorateClient implements AutoCloseable {
 
     /** Runs a job now, even while it is paused. */
     public Run trigger(String job) {
-        return trigger(job, null);
+        return trigger(Trigger.of(job));
     }
 
     /** Runs a job now, with a payload or null. */
     public Run trigger(String job, String payload) {
-        return trigger(job, payload, UUID.randomUUID().toString());
+        return trigger(Trigger.of(job).payload(payload));
     }
 
     /** Runs a job now, unless it has been triggered with this key in the last 30 days: then it gives that run. */
     public Run trigger(String job, String payload, String idempotencyKey) {
-        return call(new Request("POST", "jobs", job, "trigger")
-                .header("Idempotency-Key", Request.encode(Objects.requireNonNull(idempotencyKey, "idempotencyKey")))
-                .body(Json.object(Collections.singletonMap("payload", payload))), Run::new);
+        return trigger(Trigger.of(job).payload(payload).idempotencyKey(idempotencyKey));
+    }
+
+    /** Runs a job, perhaps for a named due time or with its whole round. For a round it gives the first run. */
+    public Run trigger(Trigger trigger) {
+        return call(trigger.request(), Run::new);
     }
 
     /** The run. It is absent once it is older than its namespace's {@code keep}, or was given up for room. */
     public Optional<Run> getRun(String id) {
         return found(new Request("GET", "runs", id), Run::new);
+    }
+
+    /** What a run's shards gave. It is absent once history no longer holds it. */
+    public Optional<Results> getResults(String run) {
+        return found(new Request("GET", "runs", run, "results"), Results::new);
     }
 
     /** A job's newest runs, newest first. */

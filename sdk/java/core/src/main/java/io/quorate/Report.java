@@ -10,13 +10,21 @@ final class Report {
     private final long elapsed;
     private final byte[] tail;
     private final long outputBytes;
+    /** The JSON that a success gives, or null. */
+    private final byte[] value;
 
-    Report(String ticket, String result, long elapsed, byte[] tail, long outputBytes) {
+    Report(String ticket, String result, long elapsed, byte[] tail, long outputBytes, byte[] value) {
         this.ticket = ticket;
         this.result = result;
         this.elapsed = elapsed;
         this.tail = tail;
         this.outputBytes = outputBytes;
+        this.value = value;
+    }
+
+    /** What it counts towards the size of an update. */
+    int bytes() {
+        return tail.length + (value == null ? 0 : value.length);
     }
 
     JsonObject toJson() {
@@ -27,6 +35,9 @@ final class Report {
         if (outputBytes > 0) {
             body.addProperty("tail", Base64.getEncoder().encodeToString(tail));
             body.addProperty("output_bytes", outputBytes);
+        }
+        if (value != null) {
+            body.addProperty("value", Base64.getEncoder().encodeToString(value));
         }
         return body;
     }

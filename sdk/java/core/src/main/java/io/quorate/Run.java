@@ -45,7 +45,7 @@ public final class Run {
         return state != State.PENDING && state != State.RUNNING;
     }
 
-    /** A code such as {@code overlap} or {@code timeout}, or null. */
+    /** A code such as {@code overlap}, {@code timeout}, {@code parent} or {@code bad_result}, or null. */
     public String reason() {
         return Json.text(fields, "reason");
     }

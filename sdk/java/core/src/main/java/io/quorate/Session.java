@@ -20,6 +20,8 @@ import java.util.function.Consumer;
 final class Session {
     static final long NEVER = Long.MAX_VALUE;
     static final int BATCH = 2000;
+    /** Of the tails and results in one update, before its last report. */
+    static final int REPORT_BYTES = 4 << 20;
     /** How long a drained worker tries to deliver results. */
     static final long PATIENCE_WITH_RESULTS = 10_000;
     /** How long it tries when all that it has left to say is that it is leaving. */
@@ -75,6 +77,7 @@ final class Session {
     private final List<Report> reports = new ArrayList<>();
     private final List<String> disowned = new ArrayList<>();
     private final List<String> claims = new ArrayList<>();
+    private int reportBytes;
     private boolean leaving;
 
     private Mode mode = Mode.SERVING;
@@ -157,6 +160,7 @@ final class Session {
             }
         }
         reports.clear();
+        reportBytes = 0;
         disowned.clear();
         claims.clear();
         if (leaving) {
@@ -281,13 +285,14 @@ final class Session {
     }
 
     private void addEnds() {
-        while (!ended.isEmpty() && Math.max(reports.size(), disowned.size()) < BATCH) {
+        while (!ended.isEmpty() && Math.max(reports.size(), disowned.size()) < BATCH && reportBytes < REPORT_BYTES) {
             Held each = ended.remove();
             free(each);
             if (each.report == null) {
                 disowned.add(each.ticket);
             } else {
                 reports.add(each.report);
+                reportBytes += each.report.bytes();
             }
         }
     }

@@ -5,11 +5,16 @@ import java.time.Instant;
 
 /** A timer as it stands in the cluster. */
 public final class TimerStatus {
-    /** A timer is pending until a worker claims its run. A cancelled or expired one never runs. */
+    /**
+     * A timer is pending until a worker claims its run, or for as long as it recurs. A cancelled or expired one runs
+     * no more.
+     */
     public enum State { PENDING, FIRED, CANCELLED, EXPIRED }
 
     private final String key;
     private final Instant at;
+    private final String cron;
+    private final String timezone;
     private final String payload;
     private final long version;
     private final State state;
@@ -18,6 +23,8 @@ public final class TimerStatus {
     TimerStatus(JsonObject timer) {
         key = Json.required(timer, "key").getAsString();
         at = Json.instant(Json.required(timer, "at"));
+        cron = Json.text(timer, "cron");
+        timezone = Json.text(timer, "timezone");
         payload = Json.text(timer, "payload");
         version = Json.optional(timer, "version", Json::unsigned, 0L);
         state = Json.constant(timer, "state", State.class);
@@ -29,9 +36,19 @@ public final class TimerStatus {
         return key;
     }
 
-    /** When it is due. */
+    /** When it is next due. */
     public Instant at() {
         return at;
+    }
+
+    /** The expression by which it recurs, or null. */
+    public String cron() {
+        return cron;
+    }
+
+    /** The zone in which it recurs, or null. */
+    public String timezone() {
+        return timezone;
     }
 
     /** Its payload, or null. */

@@ -17,6 +17,7 @@ import org.junit.jupiter.api.Test;
 
 class AttemptTest {
     private final List<String> heard = new ArrayList<>();
+    private final JsonObject grant = Samples.grant("a", 1000, 0);
     private Attempt attempt;
 
     private void prepare(JobHandler handler) {
@@ -46,7 +47,7 @@ class AttemptTest {
         Profile profile = new Profile("w", "g", 1, Collections.singletonMap("h", handler), Collections.emptyMap(),
                 Arrays.asList(broken, recording));
         Output output = new Output(null, "a", Samples.store(1 << 20));
-        attempt = new Attempt(new Grant(Samples.grant("a", 1000, 0)), profile, output, Runnable::run);
+        attempt = new Attempt(new Grant(grant), profile, output, null, Runnable::run);
     }
 
     @Test
@@ -88,6 +89,30 @@ class AttemptTest {
         assertEquals(1, logged.stream().filter(line -> line.startsWith("WARNING")).count());
         String tail = new String(Base64.getDecoder().decode(Json.text(report, "tail")), StandardCharsets.UTF_8);
         assertTrue(tail.startsWith("quorate: the handler was told to stop (timeout) 5 s ago"), tail);
+    }
+
+    @Test
+    void onlyASuccessReportsItsResultAndOnlyToAClusterThatTakesOne() {
+        prepare(context -> context.setResult(1));
+        assertFalse(attempt.make().toJson().has("value"));
+        grant.addProperty("timezone", "UTC");
+        prepare(context -> context.setResult(1));
+        assertEquals("MQ==", Json.text(attempt.make().toJson(), "value"));
+        prepare(context -> {
+            context.setResult(1);
+            context.setResult(new int[Attempt.RESULT_BYTES / 2]);
+        });
+        JsonObject report = attempt.make().toJson();
+        assertEquals("error", Json.text(report, "result"));
+        assertFalse(report.has("value"));
+    }
+
+    @Test
+    void aZoneThatTheJvmLacksIsItsOffset() {
+        grant.addProperty("timezone", "Asia/Newtown");
+        grant.addProperty("local_time", "2027-01-05T02:00:00+08:00");
+        prepare(context -> {});
+        assertEquals("2027-01-05 +08:00", attempt.date() + " " + attempt.timezone());
     }
 
     @Test

@@ -23,7 +23,7 @@ class OutputTest {
     void whatFitsInTheTailIsNotUploaded() {
         Output output = new Output(null, "a", Samples.store(10_000));
         output.write(bytes(0, 2048));
-        output.report("succeeded", 0);
+        output.report("succeeded", 0, null);
         assertNull(output.nextPart(10_000));
         assertEquals(2048, output.release());
     }
@@ -38,7 +38,7 @@ class OutputTest {
         assertArrayEquals(bytes(0, 1000), output.nextPart(10_000).data);
         output.answered(output.nextPart(10_000), 1000L);
         output.write(bytes(1000, 3000));
-        output.report("succeeded", 0);
+        output.report("succeeded", 0, null);
         output.answered(output.nextPart(10_000), 0L);
         assertEquals(-1, output.release());
         assertFalse(output.nextPart(2999).end);
@@ -54,7 +54,7 @@ class OutputTest {
         output.write(bytes(0, 1000));
         output.write(bytes(1000, 7000));
         output.write(bytes(7000, 7100));
-        JsonObject report = output.report("succeeded", 0).toJson();
+        JsonObject report = output.report("succeeded", 0, null).toJson();
         assertArrayEquals(bytes(7100 - 2048, 7100), Base64.getDecoder().decode(Json.text(report, "tail")));
         assertEquals("7100", Json.text(report, "output_bytes"));
         assertArrayEquals(bytes(0, 1500), output.nextPart(10_000).data);

@@ -54,11 +54,26 @@ class SessionTest {
     }
 
     private void finish(String ticket) {
-        session.finished(ticket, new Report(ticket, "succeeded", 0, new byte[0], 0));
+        session.finished(ticket, new Report(ticket, "succeeded", 0, new byte[0], 0, null));
     }
 
     private static void expect(String wanted, Object actual) {
         assertEquals(wanted, actual.toString());
+    }
+
+    @Test
+    void largeResultsAreSpreadOverUpdates() {
+        session = session(6);
+        String[] tickets = {"a", "b", "c", "d", "e", "f"};
+        run(tickets);
+        for (String ticket : tickets) {
+            session.finished(ticket, new Report(ticket, "succeeded", 0, new byte[0], 0, new byte[1 << 20]));
+        }
+        assertEquals(4, session.update(now).reports.size());
+        Update again = session.update(now);
+        assertEquals(4, again.reports.size());
+        grant(again);
+        assertEquals(2, session.update(now).reports.size());
     }
 
     @Test

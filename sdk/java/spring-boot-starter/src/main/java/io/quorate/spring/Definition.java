@@ -4,6 +4,7 @@ import io.quorate.Job;
 import io.quorate.Missed;
 import io.quorate.Overlap;
 import io.quorate.Placement;
+import io.quorate.When;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -31,11 +32,13 @@ final class Definition {
         text(given.timezone(), Job::timezone);
         text(given.calendar(), Job::calendar);
         text(given.param(), Job::param);
+        text(given.pool(), Job::pool);
         duration("jitter", given.jitter(), Job::jitter);
         duration("grace", given.grace(), Job::grace);
         duration("backoff", given.backoff(), Job::backoff);
         duration("timeout", given.timeout(), Job::timeout);
         duration("lease", given.lease(), Job::lease);
+        set(given.when(), When.SUCCEEDED, Job::when);
         set(given.placement(), Placement.SPREAD, Job::placement);
         set(given.overlap(), Overlap.QUEUE, Job::overlap);
         set(given.missed(), Missed.LATEST, Job::missed);
@@ -79,6 +82,9 @@ final class Definition {
 
     private void shards() {
         int params = given.shardParams().length;
+        if (text(given.shardsFrom(), Job::shardsFrom) && (params > 0 || given.shards() != 1)) {
+            throw new IllegalArgumentException("shardsFrom takes the place of shards and shardParams");
+        }
         if (params == 0) {
             set(given.shards(), 1, (before, count) -> before.shards(count));
         } else if (given.shards() == 1 || given.shards() == params) {

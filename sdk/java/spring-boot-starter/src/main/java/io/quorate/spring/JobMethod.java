@@ -9,12 +9,14 @@ import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collection;
 import java.util.Collections;
 import java.util.List;
 import java.util.Map;
 import java.util.function.UnaryOperator;
 import java.util.logging.Level;
 import java.util.logging.Logger;
+import java.util.stream.Stream;
 import org.springframework.aop.framework.autoproxy.AutoProxyUtils;
 import org.springframework.aop.scope.ScopedProxyUtils;
 import org.springframework.aop.support.AopUtils;
@@ -23,6 +25,7 @@ import org.springframework.core.MethodIntrospector;
 import org.springframework.core.annotation.AnnotatedElementUtils;
 import org.springframework.core.annotation.AnnotationUtils;
 import org.springframework.scheduling.annotation.Async;
+import org.springframework.util.ClassUtils;
 import org.springframework.util.ReflectionUtils;
 
 /** A bean's method that has {@link QuorateJob}. It is called through the bean's proxy, so its advice applies. */
@@ -87,8 +90,9 @@ final class JobMethod {
             throw new IllegalArgumentException("the method must take nothing, or one JobContext");
         }
         // Each of these would be reported as a success before its work had been done.
-        if (method.getReturnType() != void.class) {
-            throw new IllegalArgumentException("the method must be void: it fails by throwing, not by its result");
+        if (method.getReturnType() != void.class && !isResult(method.getReturnType())) {
+            throw new IllegalArgumentException("the method must be void, or return a map, a collection, an array,"
+                    + " a string or a number: it fails by throwing, not by its result");
         }
         if (AnnotatedElementUtils.hasAnnotation(method, Async.class)
                 || AnnotatedElementUtils.hasAnnotation(AopUtils.getTargetClass(bean), Async.class)) {
@@ -101,10 +105,19 @@ final class JobMethod {
         ReflectionUtils.makeAccessible(callable);
         return context -> {
             try {
-                callable.invoke(bean, takesContext ? new Object[] {context} : new Object[0]);
+                Object result = callable.invoke(bean, takesContext ? new Object[] {context} : new Object[0]);
+                if (result != null) {
+                    context.setResult(result);
+                }
             } catch (InvocationTargetException e) {
                 ReflectionUtils.rethrowException(e.getCause());
             }
         };
+    }
+
+    /** A future, a status object or a boolean would look as if it decided the attempt's outcome, which it cannot. */
+    private static boolean isResult(Class<?> type) {
+        return type.isArray() || Stream.of(Map.class, Collection.class, CharSequence.class, Number.class)
+                .anyMatch(kind -> ClassUtils.isAssignable(kind, type));
     }
 }

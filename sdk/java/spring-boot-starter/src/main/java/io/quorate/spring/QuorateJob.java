@@ -3,6 +3,7 @@ package io.quorate.spring;
 import io.quorate.Missed;
 import io.quorate.Overlap;
 import io.quorate.Placement;
+import io.quorate.When;
 import java.lang.annotation.Documented;
 import java.lang.annotation.ElementType;
 import java.lang.annotation.Retention;
@@ -11,7 +12,8 @@ import java.lang.annotation.Target;
 
 /**
  * Declares a job, and serves it with this method of a bean. The method takes nothing or a {@code JobContext}, and
- * fails by throwing. The attributes are the fields of a job file; one that is left out has the cluster's default.
+ * fails by throwing. It may return its result: a map, a collection, an array, a string or a number. The attributes are
+ * the fields of a job file; one that is left out has the cluster's default.
  * Text may hold {@code ${placeholders}}, and durations read like {@code 500ms}, {@code 90s} or {@code 1h30m}.
  */
 @Documented
@@ -39,8 +41,11 @@ public @interface QuorateJob {
     /** Trigger: this long after the last run ends. */
     String delay() default "";
 
-    /** Trigger: once all these jobs have succeeded since it last fired. */
+    /** Trigger: once in each round, when these jobs' runs of that round have ended as {@code when} asks. */
     String[] after() default {};
+
+    /** How its parents must have ended for it to run. */
+    When when() default When.SUCCEEDED;
 
     /** An IANA name or an offset. The default is the cluster's zone, not the JVM's. */
     String timezone() default "";
@@ -57,6 +62,9 @@ public @interface QuorateJob {
     /** One shard for each parameter. */
     String[] shardParams() default {};
 
+    /** One shard for each string in this parent's result, which is an array. */
+    String shardsFrom() default "";
+
     /** What the method gets as {@code JobContext.param()}. */
     String param() default "";
 
@@ -68,6 +76,9 @@ public @interface QuorateJob {
 
     /** The most attempts of this job on one instance at once, or 0 for no limit. */
     int perWorker() default 0;
+
+    /** Its attempts take room in this pool, which an operator has defined. */
+    String pool() default "";
 
     /** What a shard does while its last run is still going. */
     Overlap overlap() default Overlap.QUEUE;
@@ -93,7 +104,7 @@ public @interface QuorateJob {
     /** How long an instance may be silent before its attempts are lost. */
     String lease() default "";
 
-    /** The most runs of its timers under way at once, or 0 for the default. */
+    /** The most runs of its timers, or shards from a parent, under way at once, or 0 for the default. */
     int concurrency() default 0;
 
     /** The most attempts of its timers that start in a second, or 0 for no limit. */

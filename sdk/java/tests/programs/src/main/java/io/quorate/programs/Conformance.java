@@ -12,7 +12,11 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.Paths;
 import java.time.Duration;
+import java.time.format.DateTimeFormatter;
+import java.util.Arrays;
+import java.util.HashMap;
 import java.util.Locale;
+import java.util.Map;
 import java.util.Objects;
 import java.util.function.BiConsumer;
 import java.util.stream.IntStream;
@@ -56,7 +60,25 @@ public final class Conformance {
             note("end", context);
         } else if (act.equals("chatty")) {
             IntStream.range(0, 5000).forEach(number -> context.log("line " + number + " 对账"));
+        } else if (act.equals("local")) {
+            String time = DateTimeFormatter.ISO_OFFSET_DATE_TIME.format(context.localTime());
+            context.log(context.date() + " " + time + " " + context.timezone());
+        } else if (act.equals("give")) {
+            context.setResult(Arrays.asList(context.shardParam(), Integer.toString(context.attempt())));
+        } else if (act.equals("echo")) {
+            echo(context);
         }
+    }
+
+    private static void echo(JobContext context) {
+        Map<String, Object> inputs = new HashMap<>();
+        context.inputs().forEach((parent, given) -> {
+            Map<String, Object> fields = new HashMap<>();
+            fields.put("state", given.state().name().toLowerCase(Locale.ROOT));
+            fields.put("results", given.results());
+            inputs.put(parent, fields);
+        });
+        context.setResult(inputs);
     }
 
     /** False if it is interrupted first. */
