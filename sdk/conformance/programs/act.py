@@ -46,7 +46,7 @@ def wait(context: Context, obey: bool) -> None:
 
 @worker.job(group, every="1h")
 @worker.handler("act")
-def act(context: Context) -> None:
+def act(context: Context) -> object:
     note("start", context)
     if context.param == "context":
         describe(context)
@@ -57,6 +57,13 @@ def act(context: Context) -> None:
     elif context.param == "chatty":
         for number in range(5000):
             context.log(f"line {number} 对账")
+    elif context.param == "local":
+        context.log(f"{context.date} {context.local_time.isoformat()} {context.timezone}")
+    elif context.param == "give":
+        return [context.shard_param, str(context.attempt)]
+    elif context.param == "echo":
+        return context.inputs
+    return None
 
 
 worker.run()

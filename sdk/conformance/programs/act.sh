@@ -27,6 +27,15 @@ wait)
     echo released
     note end
     ;;
+local)
+    echo "$QUORATE_DATE $QUORATE_LOCAL_TIME $QUORATE_TIMEZONE"
+    ;;
+give)
+    printf '["%s", "%s"]' "$QUORATE_SHARD_PARAM" "$QUORATE_ATTEMPT" > "$QUORATE_RESULT"
+    ;;
+echo)
+    if [ -n "$QUORATE_INPUTS" ]; then cat "$QUORATE_INPUTS"; else echo '{}'; fi > "$QUORATE_RESULT"
+    ;;
 chatty)
     seq 0 4999 | sed 's/.*/line & 对账/'
     ;;
