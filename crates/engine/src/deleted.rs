@@ -216,6 +216,10 @@ impl State {
         // The timers of these runs stay with the deleted job, where nobody could cancel a retry.
         for run in job.live.iter().filter(|run| run.timer().is_some()) {
             job.timers.mark_unwanted(run.number);
+            // Nor will that job see them end, and a recurring one must go on if it is brought back.
+            if let Some(timer) = run.timer().filter(|timer| timer.recurrence.is_some()) {
+                (old.timers).await_next_time(&mut self.context.store, timer, run.number);
+            }
         }
         self.indexes.update(id, before, IndexEntries::of(job));
 

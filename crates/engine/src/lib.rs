@@ -88,7 +88,7 @@ pub use runs::live::LiveRuns;
 pub use state::State;
 pub use store::time_log::Place;
 pub use store::{Base, ByteView, MemoryBase, Order, Row, Space, Store};
-pub use timers::recurring::NextTime;
+pub use timers::recurring::{Next, NextTime};
 pub use timers::table::{TimerView, Timers};
 pub use tokens::IssuedToken;
 pub use totals::{Period, RunTotals, SkippedTimes};

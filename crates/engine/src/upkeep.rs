@@ -84,17 +84,18 @@ impl State {
 
     pub(crate) fn upkeep_step(&mut self) {
         let mut budget = limits::UPKEEP_ROWS;
+        // A fan-out that is under way has nothing to give up yet, so the next largest job does.
+        let mut pinned = 0;
         while budget > 0
             && self.is_over_budget()
-            && let Some(&(_, largest)) = self.indexes.by_history_size.get_max()
+            && let Some(&(_, largest)) = self.indexes.by_history_size.iter().nth_back(pinned)
         {
             let before = budget;
             self.remove_rows_of(largest, &mut budget, |job, store, budget| {
                 job.history.trim(store, job.live.first_number(), budget)
             });
-            // A fan-out that is under way has nothing to give up yet.
             if budget == before {
-                break;
+                (pinned, budget) = (pinned + 1, budget.saturating_sub(ROWS_PER_JOB));
             }
         }
         // A pass has a budget of its own, so that a full archive cannot hold it up.

@@ -152,6 +152,8 @@ pub const STEPS_PER_REQUEST: usize = 20_000;
 pub const ABSENT_PARENT_WAIT: Span = Span::hours(1);
 /// Children that one log entry tells of their parents' runs. The rest wait for the next.
 pub const NOTICES_PER_STEP: usize = 5000;
+/// Of the runs that one log entry makes for rounds, and one run more.
+pub const ROUND_SHARDS_PER_STEP: usize = 20_000;
 
 // Timers.
 
@@ -243,6 +245,8 @@ pub const OUTAGES: usize = 1000;
 
 // Alerts.
 
+/// An attempt that still runs this long after its `timeout` is told of.
+pub const OVERDUE: Span = Span::seconds(30);
 /// In one job's `notify`. Each has a bit in a byte of the job and of its runs.
 pub const DESTINATIONS: usize = 8;
 pub const RECIPIENTS: usize = 50;

@@ -17,7 +17,7 @@ pub struct WorkerId(pub u32);
 pub struct Profile {
     /// It is a node's own worker, has the node's name, and runs `http` actions.
     pub node: bool,
-    /// The id of a node's data folder. Its lock proves that the last process there has ended.
+    /// The id of its data folder, or 0 if it has none. Its lock proves that the last process there has ended.
     pub folder: u64,
     /// How many times a node has started on that folder, which orders its processes.
     pub start: u64,

@@ -6,8 +6,8 @@
 
 use std::collections::BTreeSet;
 
-use quorate_engine::{CursorPosition, Decision, Job, State};
-use quorate_model::{Missed, Placement, Span, Time, Trigger};
+use quorate_engine::{CursorPosition, Decision, Job, Next, State};
+use quorate_model::{Missed, Placement, Recurrence, Span, Time, Trigger};
 use quorate_schedule::Schedule;
 
 use crate::liveness::Liveness;
@@ -111,13 +111,14 @@ impl Firing {
         now: Time,
         decisions: &mut Vec<Decision>,
     ) -> usize {
-        if !job.timers().awaits_next_times() {
+        if job.timers().first_lapsed().is_none_or(|time| time > now) {
             return 0;
         }
-        let times =
-            (job.timers()).next_times(state.store(), ANSWERS_PER_JOB, |recurrence, last| {
-                (self.schedules.get(&recurrence.timing(), None))?.next(last.max(now))
-            });
+        let next = |recurrence: &Recurrence| match self.schedules.get(&recurrence.timing(), None) {
+            Some(schedule) => schedule.next(now).map_or(Next::Never, Next::At),
+            None => Next::Unknown,
+        };
+        let times = (job.timers()).next_times(state.store(), (now, ANSWERS_PER_JOB), next);
         let (job, count) = (job.id(), times.len());
         decisions.push(Decision::Recur { job, times });
         count

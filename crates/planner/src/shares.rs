@@ -201,7 +201,9 @@ mod tests {
         for (slots, timer) in (16..64).flat_map(|slots| [(slots, false), (slots, true)]) {
             let mut shares = Shares::default();
             fill(&mut shares, slots, |_| demand(0, 0, 0, false));
-            fill(&mut shares, slots, |turn| demand(0, turn + 1, turn + 1, timer));
+            fill(&mut shares, slots, |turn| {
+                demand(0, turn + 1, turn + 1, timer)
+            });
             assert_eq!(shares.obstacle(slots, demand(1, 99, 99, false)), None);
         }
     }

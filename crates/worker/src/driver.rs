@@ -82,7 +82,7 @@ pub async fn run<L: Link>(
     .await?;
     let caller = Caller {
         worker: name,
-        incarnation: random_incarnation()?,
+        incarnation: random_number()?,
     };
     let drain_time = drain.unwrap_or(Span(u64::MAX));
     let mut session =
@@ -159,7 +159,7 @@ fn inputs_source(link: Arc<impl Link>) -> InputsSource {
     })
 }
 
-fn random_incarnation() -> anyhow::Result<u64> {
+pub(crate) fn random_number() -> anyhow::Result<u64> {
     ring::rand::generate(&ring::rand::SystemRandom::new())
         .map(|random| u64::from_le_bytes(random.expose()))
         .map_err(|_| anyhow!("the system gave no random numbers"))

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use quorate_api::document::{
-    CalendarDoc, Defaults, FieldError, JobDoc, NamespaceDoc, PoolDoc, ValueDoc,
+    CalendarDoc, Defaults, FieldError, JobDoc, NamespaceDoc, PoolDoc, ValueDoc, inherit_zones,
 };
 use quorate_api::wire::{
     self, AppliedCalendar, AppliedJob, AppliedNamespace, AppliedPool, Effect, ProblemCode, Warning,
@@ -54,6 +54,10 @@ pub(super) fn defaults(context: &RequestContext) -> Result<Defaults> {
         namespace: context.namespace()?,
         timezone: context.cluster.timezone(),
     })
+}
+
+pub(super) fn stored_zone(state: &State, job: &Key) -> Option<Name> {
+    Some(state.job_named(job)?.spec().timing.timezone.clone())
 }
 
 pub(super) fn check_job(
@@ -122,7 +126,7 @@ impl Draft {
     pub(super) fn new(
         context: &RequestContext,
         state: &State,
-        jobs: Vec<JobDoc>,
+        mut jobs: Vec<JobDoc>,
         calendars: Vec<CalendarDoc>,
         source: Source,
     ) -> Result<Draft> {
@@ -161,6 +165,7 @@ impl Draft {
             draft.calendars_before.push(state.calendar(&key).cloned());
             draft.apply.calendars.push((key, calendar));
         }
+        inherit_zones(&mut jobs, &defaults, |key| stored_zone(state, key));
         for (index, doc) in jobs.into_iter().enumerate() {
             let put =
                 check_job(doc, &defaults, state).map_err(|invalid| item(list, index, invalid))?;
@@ -232,7 +237,7 @@ impl Draft {
                     let error = Error::new(ProblemCode::Forbidden, detail);
                     return Err(error.in_field("namespaces.slots").at(Some(index)));
                 }
-                settings.slots = before.slots;
+                (settings.slots, self.apply.keeps_slots) = (before.slots, true);
                 if settings == before {
                     self.restated_namespaces.push(name);
                     continue;

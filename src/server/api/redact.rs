@@ -33,16 +33,26 @@ pub(super) fn definition(reader: &Principal, spec: &Spec, paused: Option<bool>) 
     doc
 }
 
-/// Many services take a token as the user name, so that is hidden too.
+/// Many services take a token as the user name or in the query, so those are hidden too.
 fn without_password(text: &str) -> String {
-    let Ok(mut url) = url::Url::parse(text) else {
+    let (address, query) = text.split_once('?').unzip();
+    let address = address.unwrap_or(text);
+    let Ok(mut url) = url::Url::parse(address) else {
         return HIDDEN.into();
     };
-    if url.username().is_empty() && url.password().is_none() {
-        return text.into();
-    }
-    let hidden = url.set_password(None).and(url.set_username(HIDDEN));
-    hidden.map_or(HIDDEN.into(), |()| url.into())
+    let address = match url.username().is_empty() && url.password().is_none() {
+        true => address.into(),
+        false => match url.set_password(None).and(url.set_username(HIDDEN)) {
+            Ok(()) => String::from(url),
+            Err(()) => return HIDDEN.into(),
+        },
+    };
+    let Some(query) = query else { return address };
+    let pairs = query.split('&').map(|pair| match pair.split_once('=') {
+        Some((name, _)) => format!("{name}={HIDDEN}"),
+        None => HIDDEN.into(),
+    });
+    format!("{address}?{}", Vec::from_iter(pairs).join("&"))
 }
 
 pub(super) fn change(reader: &Principal, change: &Change) -> wire::Change {
@@ -83,4 +93,20 @@ pub(super) fn change(reader: &Principal, change: &Change) -> wire::Change {
         _ => {}
     }
     shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_keeps_only_its_address_and_the_names_in_its_query() {
+        for (url, shown) in [
+            ("http://app/run", "http://app/run"),
+            ("http://app/run?key=a?b&c", "http://app/run?key=*&*"),
+            ("http://ada:pw@app/run?key=1", "http://*@app/run?key=*"),
+        ] {
+            assert_eq!(without_password(url).replace(HIDDEN, "*"), shown);
+        }
+    }
 }

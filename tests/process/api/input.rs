@@ -237,7 +237,7 @@ fn a_body_is_refused_by_its_count_of_items_before_any_is_read() {
 }
 
 #[test]
-fn no_variable_that_an_attempt_is_given_can_be_set() {
+fn a_variable_that_an_attempt_is_given_is_refused_or_keeps_the_jobs_own_value() {
     let cluster = Cluster::start(1);
     let node = cluster.any();
     node.put("/v1/jobs/a", json!({"shell": "env", "shards": ["x"]}))
@@ -258,10 +258,20 @@ fn no_variable_that_an_attempt_is_given_can_be_set() {
         .filter_map(|line| Some(line.split_once('=')?.0));
     let names = Vec::from_iter(names.filter(|name| name.starts_with("QUORATE_")));
     assert!(names.contains(&"QUORATE_NAMESPACE"), "{output}");
-    for name in names {
+    let own = ["DATE", "LOCAL_TIME", "TIMEZONE", "RESULT", "INPUTS"]
+        .map(|name| format!("QUORATE_{name}"));
+    for name in names
+        .into_iter()
+        .filter(|name| !own.contains(&(*name).into()))
+    {
         let job = json!({"shell": "true", "env": {name: "x"}});
         problem(node.put("/v1/jobs/b", job), 422, "invalid");
     }
+    let env = Value::from_iter(own.iter().map(|name| (name, "x")));
+    let all = String::from_iter(own.iter().map(|name| format!("${name}")));
+    let job = json!({"shell": format!("test {all} = xxxxx"), "env": env});
+    node.put("/v1/jobs/own", job).ok();
+    cluster.cli(&["trigger", "own", "--wait"]).ok();
     let call = json!({"url": "http://localhost/", "headers": {"Quorate-Namespace": "x"}});
     problem(
         node.put("/v1/jobs/b", json!({"http": call})),

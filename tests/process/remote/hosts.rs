@@ -248,3 +248,23 @@ fn a_placeholder_cannot_choose_the_server() {
         assert!(refusal.text.contains("only in the path or the query"));
     }
 }
+
+#[test]
+fn a_host_that_takes_the_name_of_a_silent_one_leaves_its_attempts_held() {
+    let (cluster, token) = fleet(1);
+    let start = |folder: &str| worker(&cluster, &token, "host", &["--data-dir", folder]).spawn();
+    let (node, mut first) = (cluster.any(), start("first"));
+    let run = trigger(node, "long", json!({"shell": "sleep 600"}));
+    reaches(node, &run, "running");
+    first.signal(nix::sys::signal::Signal::SIGSTOP);
+    let _second = start("second");
+    reaches(node, &run, "lost");
+    eventually("the second host is up", || {
+        let hosts = node.list("/v1/workers");
+        (hosts.iter()).any(|host| host["name"] == "host" && host["state"] == "up")
+    });
+    assert_eq!(
+        node.post("/v1/jobs/long/release", json!({})).ok()["count"],
+        1
+    );
+}

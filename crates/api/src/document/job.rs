@@ -66,7 +66,7 @@ pub struct JobDoc {
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, example = "10m")]
     pub jitter: Option<Span>,
-    /// An IANA name or an offset. Default: the cluster's zone.
+    /// An IANA name or an offset. Default: the one that all its parents have, or else the cluster's.
     pub timezone: Option<String>,
     /// How `cron` is read. Default: by its shape.
     #[serde(default, deserialize_with = "lenient::any_case")]

@@ -35,6 +35,7 @@ mod timer;
 mod timing;
 mod value;
 mod xxl;
+mod zones;
 
 pub use action::{HandlerDoc, HttpDoc};
 pub use calendar::CalendarDoc;
@@ -53,3 +54,4 @@ pub use spec::Defaults;
 pub use timer::{Expires, TimerContext, TimerDoc};
 pub use value::ValueDoc;
 pub use xxl::{XxlDoc, check_executor_address};
+pub use zones::inherit_zones;

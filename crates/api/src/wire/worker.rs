@@ -34,6 +34,10 @@ pub struct Poll {
     pub worker: String,
     /// Random, and drawn when the process starts.
     pub incarnation: String,
+    /// Names a folder that only one process can hold. Only a process with the same one, or with none as
+    /// the last had, proves that the last has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<Decimal>,
     pub group: Option<String>,
     pub handlers: Option<Vec<String>>,
     /// It runs `shell` and `command` jobs.

@@ -3,7 +3,7 @@
 //! What has been told to whom is kept as bits, one for each entry of the job's `notify`.
 
 use quorate_model::{
-    Alert, Cause, Notify, Occasion, Reason, Run, RunId, Span, Time, Verdict, When,
+    Alert, Cause, Notify, Occasion, Reason, Run, RunId, Span, Time, Verdict, When, limits,
 };
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +12,7 @@ use crate::deadline::Deadline;
 use crate::definition::Definition;
 use crate::effects::Effect;
 use crate::runs::live::LiveRuns;
+use crate::runs::shard::is_running;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct AlertState {
@@ -62,6 +63,43 @@ impl AlertState {
             };
             for run in live.iter_mut().filter(|run| run.told_late & bit == 0) {
                 match late_at(run, within) {
+                    Some(time) if time <= context.now => {
+                        run.told_late |= bit;
+                        self.told_of_trouble |= bit;
+                        raise(definition, notify, run, Occasion::Late, context);
+                    }
+                    Some(time) => deadline.lower_to(time),
+                    None => {}
+                }
+            }
+        }
+    }
+
+    /// An attempt that ignores its `timeout` never fails, so whoever would hear of that is told that
+    /// the run is late.
+    pub(crate) fn check_overdue(
+        &mut self,
+        definition: &Definition,
+        live: &mut LiveRuns,
+        deadline: &mut Deadline,
+        context: &mut ApplyContext,
+    ) {
+        let spec = definition.spec();
+        let Some(timeout) = spec.timeout.filter(|_| !definition.is_deleted()) else {
+            return;
+        };
+        let entries =
+            with_bits(&spec.notify).filter(|(_, each)| each.on.contains(&Occasion::Failed));
+        for (bit, notify) in entries {
+            // An attempt keeps the timeout that it started with, which an edit hides.
+            let is_untold =
+                |run: &&mut Run| run.told_late & bit == 0 && run.revision == definition.revision();
+            for run in live.iter_mut().filter(is_untold) {
+                let running = run.shards.iter().filter(|shard| is_running(shard));
+                let started = running
+                    .filter_map(|shard| Some(shard.attempts.last()?.started))
+                    .min();
+                match started.map(|started| started + timeout + limits::OVERDUE) {
                     Some(time) if time <= context.now => {
                         run.told_late |= bit;
                         self.told_of_trouble |= bit;

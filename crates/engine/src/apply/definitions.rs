@@ -210,7 +210,11 @@ impl State {
 
     pub(super) fn apply_jobs(&mut self, by: &Name, apply: Apply) -> Result<Applied, Refusal> {
         let applied = self.preview(&apply, self.context.now)?;
-        for ((name, settings), result) in apply.namespaces.into_iter().zip(&applied.namespaces) {
+        for ((name, mut settings), result) in apply.namespaces.into_iter().zip(&applied.namespaces)
+        {
+            if apply.keeps_slots {
+                settings.slots = self.namespaces.get(&name).and_then(|stored| stored.slots);
+            }
             self.audit_put(by, *result, Target::Namespace(name.clone()));
             match settings == Namespace::default() {
                 true => self.namespaces.remove(&name),

@@ -108,6 +108,9 @@ pub struct Apply {
     pub prune: Vec<Name>,
     #[serde(default)]
     pub pools: Vec<(Name, Pool)>,
+    /// The caller may not change a namespace's `slots`, so each keeps what it has when this is applied.
+    #[serde(default)]
+    pub keeps_slots: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,9 @@
 //! An attempt is recorded twice, on its shard and as a claim of its worker. Everything here keeps
 //! the two in step, and the invariants check that they are.
 
-use quorate_model::{Attempt, Name, Outcome, Phase, Reason, Run, Ticket, Time, Verdict, WorkerId};
+use quorate_model::{
+    Attempt, Name, Outcome, Phase, Reason, Run, Shard, Ticket, Time, Verdict, WorkerId,
+};
 use quorate_protocol::Grant;
 
 use super::job::Job;
@@ -187,13 +189,13 @@ impl Job {
         (self.history.output).take_from(store, ticket, &mut outcome, context.now);
         match (self.history.details).take_shard(store, number, ticket.shard) {
             Some(mut shard) => {
-                shard.attempts[attempt].outcome = Some(outcome);
+                set_outcome(&mut shard, attempt, outcome);
                 let place = (number, ticket.shard);
                 (self.history.details).put_shard(store, place, &shard, context.now);
             }
             None => self.amend_run(store, number, |run| {
                 if let Some(shard) = run.shard_mut(ticket.shard) {
-                    shard.attempts[attempt].outcome = Some(outcome);
+                    set_outcome(shard, attempt, outcome);
                 }
             }),
         }
@@ -237,5 +239,11 @@ impl Job {
     /// The worker of a lost attempt is renewing its lease again, so the attempt may outlast its hold.
     pub(crate) fn hold_until_reported(&mut self, ticket: Ticket, worker: WorkerId) {
         self.holds.set_end(ticket, worker, None);
+    }
+}
+
+fn set_outcome(shard: &mut Shard, attempt: usize, outcome: Outcome) {
+    if let Some(attempt) = shard.attempts.get_mut(attempt) {
+        attempt.outcome = Some(outcome);
     }
 }

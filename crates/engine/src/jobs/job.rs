@@ -177,7 +177,7 @@ impl Job {
             CursorPosition::Idle | CursorPosition::AfterRun => None,
         };
         let pairing = self.rounds().and_then(Rounds::next_wake);
-        let recurring = self.timers.awaits_next_times().then_some(Time::MIN);
+        let recurring = self.timers.first_lapsed();
         [planning, pairing, recurring, self.deadline.get()]
             .into_iter()
             .flatten()
@@ -295,6 +295,12 @@ impl Job {
         }
         self.history.pack(&mut context.store, &self.live);
         self.alerts.check_late(
+            &self.definition,
+            &mut self.live,
+            &mut self.deadline,
+            context,
+        );
+        (self.alerts).check_overdue(
             &self.definition,
             &mut self.live,
             &mut self.deadline,

@@ -122,6 +122,7 @@ impl Job {
                 self.history.add_run(&mut context.store, Arc::new(earlier));
                 return (context.notices).push_back(Notice::withdrawn(self.id(), round));
             }
+            fan_out::discard(&earlier, &mut self.history.details, &mut context.store);
             (run.number, run.has_ended_before) = (earlier.number, true);
             (context.effects).push(Effect::reopened(&self.spec().key, &earlier));
         }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::PairedRound;
 use super::waiting::Redo;
+use crate::audit::Target;
 use crate::jobs::job::Job;
 use crate::refusal::Refusal;
 use crate::state::State;
@@ -41,6 +42,13 @@ pub struct RoundSteps {
     pub rounds: Vec<PairedRound>,
 }
 
+impl RoundSteps {
+    fn is_unpaired(&self) -> bool {
+        let mut parents = self.rounds.iter().flat_map(|paired| &paired.parents);
+        parents.all(Option::is_none)
+    }
+}
+
 impl State {
     /// Gives how many steps will run, and the first run that a trigger made.
     pub(crate) fn act_on_rounds(
@@ -66,6 +74,8 @@ impl State {
                     self.backfill_steps(steps.job, times.collect(), *again, by)
                 }
                 (RoundAct::Rerun, true) => self.rerun_steps(steps, by),
+                // With no due time of any parent, a step has nothing to wait for.
+                (RoundAct::Rerun, false) if steps.is_unpaired() => self.rerun_steps(steps, by),
                 (act, false) => {
                     let redo = match act {
                         RoundAct::Trigger { .. } | RoundAct::Backfill { again: true } => Redo::Any,
@@ -76,7 +86,7 @@ impl State {
                         let rounds = steps.rounds.iter();
                         rounds.filter(|each| review.request(each, redo)).count() as u64
                     });
-                    self.audit_steps(steps, opened.unwrap_or(0), by)
+                    self.audit_steps(steps, act, opened.unwrap_or(0), by)
                 }
             };
         }
@@ -154,7 +164,7 @@ impl State {
                         self.change_job(run.job, |job, context| job.rerun(run, None, by, context));
                     u64::from(rerun == Some(Ok(())))
                 }
-                None if round.origin.is_none() => {
+                None if steps.is_first && round.origin.is_none() => {
                     self.backfill_steps(steps.job, vec![round.due], false, by)
                 }
                 None => 0,
@@ -164,14 +174,28 @@ impl State {
     }
 
     /// Records who asked for a child's rounds, and gives their count back.
-    fn audit_steps(&mut self, steps: &RoundSteps, count: u64, by: &Name) -> u64 {
+    fn audit_steps(&mut self, steps: &RoundSteps, act: &RoundAct, count: u64, by: &Name) -> u64 {
         let times = steps.rounds.first().zip(steps.rounds.last());
-        if let Some((first, last)) = times.filter(|_| count > 0) {
-            let (from, through) = (first.round.due, last.round.due);
-            self.change_job(steps.job, |job, context| {
-                job.record_backfill(by, from, through, count, context)
-            });
-        }
+        let (Some((first, last)), Some(job), 1..) = (times, self.job(steps.job), count) else {
+            return count;
+        };
+        let (from, through, key) = (first.round.due, last.round.due, job.spec().key.clone());
+        let action = match act {
+            RoundAct::Trigger { .. } => "triggered",
+            RoundAct::Rerun => "rerun",
+            RoundAct::Backfill { .. } => {
+                self.change_job(steps.job, |job, context| {
+                    job.record_backfill(by, from, through, count, context)
+                });
+                return count;
+            }
+        };
+        self.record_audit(
+            by,
+            action,
+            Target::Job(key),
+            Some(format!("the round of {from}")),
+        );
         count
     }
 }

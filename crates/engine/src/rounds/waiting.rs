@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use imbl::{OrdMap, OrdSet, Vector};
-use quorate_model::{Input, JobId, Round, RunState, Time};
+use quorate_model::{Input, JobId, Round, RunState, Span, Time};
 use serde::{Deserialize, Serialize};
 
 use super::Notice;
@@ -11,6 +11,8 @@ use super::Notice;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rounds {
     pub(super) waiting: OrdMap<Round, WaitingRound>,
+    /// No parent's due time in those is further than this from its round's.
+    spread: Span,
     /// Those whose parents have all ended. They stay here while the child is paused or full.
     pub(super) ready: OrdSet<Round>,
     /// The one that lacks only the next run of some parent.
@@ -103,6 +105,30 @@ impl Rounds {
 
     pub(super) fn look_by(&mut self, time: Time) {
         self.next_look = Some(self.next_look.map_or(time, |known| known.min(time)));
+    }
+
+    /// The rounds that a parent's round may be part of. Only different schedules give more than one.
+    pub(super) fn near(&self, own: Round) -> impl Iterator<Item = (&Round, &WaitingRound)> {
+        let (first, last) = match own.origin {
+            Some(_) => (own, own),
+            None => (
+                Round::at(own.due - self.spread),
+                Round::at(own.due + self.spread),
+            ),
+        };
+        (self.waiting.range(first..=last)).filter(move |(round, _)| round.origin == own.origin)
+    }
+
+    pub(super) fn insert(&mut self, round: Round, waiting: WaitingRound) {
+        let times = waiting.parents.iter().filter_map(|parent| parent.due);
+        let distances = times.map(|due| Span(due.0.abs_diff(round.due.0)));
+        let known = if self.waiting.is_empty() {
+            Span::ZERO
+        } else {
+            self.spread
+        };
+        self.spread = distances.fold(known, Span::max);
+        self.waiting.insert(round, waiting);
     }
 
     pub(super) fn remove(&mut self, round: Round) -> Option<WaitingRound> {

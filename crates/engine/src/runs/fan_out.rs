@@ -37,6 +37,14 @@ pub(crate) fn begin(
     run.fan_out = Some(Box::new(fan_out));
 }
 
+/// Removes the stored shards of a run that never started, before a new run takes its number.
+pub(crate) fn discard(run: &Run, details: &mut Details, store: &mut Store) {
+    let stored = details.shards(store, run.number, false, 0);
+    for index in Vec::from_iter(stored.map(|(index, _)| index)) {
+        details.take_shard(store, run.number, index);
+    }
+}
+
 /// Sets one shard that has ended, or all that did not succeed, waiting again. Gives false if there
 /// was none.
 pub(crate) fn reopen(

@@ -3,13 +3,15 @@
 //!
 //! So the runs of one timer never overlap, and a timer that has missed several due times fires once.
 
-use quorate_model::{Recurrence, Time, Timer, stable_hash};
+use quorate_model::{Recurrence, Span, Time, Timer, stable_hash};
 use serde::{Deserialize, Serialize};
 
 use super::table::{Status, Timers};
 use crate::store::key::{RowKey, Table, last_number};
 use crate::store::queue::time_of;
 use crate::store::{Store, decode, encode};
+
+const RETRY: Span = Span::seconds(10);
 
 /// The planner's answer for one timer.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,20 +21,30 @@ pub struct NextTime {
     run: u64,
     /// Of the recurrence that was evaluated, which a put may have changed since.
     digest: u64,
-    next: Option<Time>,
+    next: Next,
+}
+
+/// What a recurrence gives after some time.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Next {
+    At(Time),
+    Never,
+    /// This leader cannot evaluate it. A later one may have newer zone data.
+    Unknown,
 }
 
 impl Timers {
-    pub fn awaits_next_times(&self) -> bool {
-        self.recurring.len() > 0
+    /// From when some timer waits for its next due time.
+    pub fn first_lapsed(&self) -> Option<Time> {
+        self.recurring.first_time()
     }
 
-    /// The answers for the first timers that wait. `next` gives a due time after the one that it is given.
+    /// The answers for the first timers that wait. `next` gives the first due time after `now`.
     pub fn next_times(
         &self,
         store: &Store,
-        most: usize,
-        mut next: impl FnMut(&Recurrence, Time) -> Option<Time>,
+        (now, most): (Time, usize),
+        mut next: impl FnMut(&Recurrence) -> Next,
     ) -> Vec<NextTime> {
         let answer = |(key, name): crate::Row| {
             let (last, run) = (time_of(&key), last_number(&key));
@@ -42,16 +54,21 @@ impl Timers {
                 last,
                 run,
                 digest: digest(recurrence.as_deref()),
-                next: recurrence.and_then(|recurrence| next(&recurrence, last)),
+                next: recurrence.map_or(Next::Never, |recurrence| next(&recurrence)),
             }
         };
-        self.recurring.rows(store).take(most).map(answer).collect()
+        let lapsed = (self.recurring.rows(store)).take_while(|(key, _)| time_of(key) <= now);
+        lapsed.take(most).map(answer).collect()
     }
 
-    pub(super) fn await_next_time(&mut self, store: &mut Store, timer: &Timer, run: u64) {
-        let key = self.recurrence_key(timer.at, run);
+    pub(crate) fn await_next_time(&mut self, store: &mut Store, timer: &Timer, run: u64) {
+        self.add_lapsed(store, timer.key(), timer.at, run);
+    }
+
+    fn add_lapsed(&mut self, store: &mut Store, timer: &str, from: Time, run: u64) {
+        let key = self.recurrence_key(from, run);
         if store.get_bytes(&key).is_none() {
-            self.recurring.insert(store, key, &timer.key());
+            self.recurring.insert(store, key, &timer);
         }
     }
 
@@ -66,12 +83,13 @@ impl Timers {
                 if digest(timer.recurrence.as_deref()) != time.digest {
                     continue;
                 }
-                match time.next.filter(|next| !timer.has_expired(*next)) {
-                    Some(next) => {
+                match time.next {
+                    Next::Unknown => self.add_lapsed(store, &name, now + RETRY, time.run),
+                    Next::At(next) if !timer.has_expired(next) => {
                         timer.at = next;
                         self.set(store, &timer, Status::Queued, now);
                     }
-                    None => self.set(store, &timer.recurring(None), status, now),
+                    _ => self.set(store, &timer.recurring(None), status, now),
                 }
             }
             self.recurring.remove(store, &key);

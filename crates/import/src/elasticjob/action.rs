@@ -248,6 +248,7 @@ fn http(
             method: Some(method.clone()),
             headers: Some(headers),
             body: body.clone(),
+            result: None,
         });
         let name = match total {
             1 => context.name.clone(),

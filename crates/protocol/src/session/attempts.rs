@@ -30,6 +30,10 @@ const UNSTARTED: &str = "quorate: it was ended before it could start, so nothing
 
 /// What the driver must do, in order.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly all are starts, and a box would cost each an allocation"
+)]
 pub enum Command {
     /// The driver answers each with one call of the session's `finished`.
     Start(Grant, HoldDeadlines),

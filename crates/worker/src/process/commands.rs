@@ -95,6 +95,7 @@ impl Commands {
         env.extend(metadata);
         env.insert("QUORATE_PAYLOAD".into(), payload.into());
         let invocation = Box::new(Invocation {
+            namespace: quorate_model::stable_hash(&[ready.grant.job.namespace.as_bytes()]),
             program: process.program.clone(),
             env,
             dir: process.dir.clone(),

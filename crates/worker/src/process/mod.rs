@@ -14,6 +14,7 @@ mod files;
 mod launch;
 mod ledger;
 mod session;
+mod turns;
 mod watchdog;
 mod wire;
 

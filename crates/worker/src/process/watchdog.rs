@@ -29,6 +29,7 @@ use super::files::{AttemptFiles, CommandFiles};
 use super::launch::{self, Launched, Launcher};
 use super::ledger::Ledger;
 use super::session::Session;
+use super::turns::Turns;
 use super::wire::{self, Ending, Event, Instruction, Invocation, OPEN_FILES_VARIABLE};
 use crate::clock::{self, LastRenewal};
 
@@ -116,7 +117,7 @@ async fn serve(launcher: Arc<Launcher>, file_threads: &Handle) -> io::Result<()>
 
     let renewal = LastRenewal::default();
     let mut kill_times = HashMap::<Ticket, watch::Sender<Time>>::new();
-    let mut attempts = JoinSet::new();
+    let (mut attempts, mut turns) = (JoinSet::new(), Turns::new(LAUNCH_THREADS));
     loop {
         tokio::select! {
             instruction = instructions.next() => match instruction {
@@ -125,7 +126,11 @@ async fn serve(launcher: Arc<Launcher>, file_threads: &Handle) -> io::Result<()>
                     kill_times.insert(ticket, end);
                     let limit = TimeLimit { deadlines, renewal: renewal.clone(), kill_by };
                     let (launcher, file_threads) = (launcher.clone(), file_threads.clone());
-                    attempts.spawn(run_command(ticket, process, inputs, limit, launcher, file_threads, events.clone()));
+                    let (turn, events) = (turns.wait(process.namespace, ticket.run.job), events.clone());
+                    attempts.spawn(async move {
+                        let launch = (turn.await, launcher);
+                        run_command(ticket, process, inputs, limit, launch, file_threads, events).await
+                    });
                 }
                 Some((Instruction::End(ticket, by), _)) => {
                     if let Some(end) = kill_times.get(&ticket) {
@@ -187,13 +192,14 @@ async fn run_command(
     mut process: Box<Invocation>,
     inputs: BytesMut,
     limit: TimeLimit,
-    launcher: Arc<Launcher>,
+    (turn, launcher): (impl Send + 'static, Arc<Launcher>),
     file_threads: Handle,
     events: Events,
 ) -> Ticket {
     let (input, launch_limit) = (process.stdin.take(), limit.clone());
     let (piped, has_inputs) = (input.is_some(), !inputs.is_empty());
     let launching = spawn_blocking(move || {
+        let _turn = turn;
         let inputs = has_inputs.then_some(&inputs[..]);
         launcher.launch(&process, inputs, piped, || launch_limit.allows_start())
     });

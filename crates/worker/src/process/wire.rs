@@ -34,6 +34,8 @@ pub(super) enum Instruction {
 /// A job's process, with the values of its secrets and the attempt's own variables.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Invocation {
+    /// A hash of the job's namespace.
+    pub(super) namespace: u64,
     pub(super) program: Program,
     pub(super) env: BTreeMap<String, String>,
     pub(super) dir: Option<String>,

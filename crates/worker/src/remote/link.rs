@@ -92,6 +92,7 @@ impl Link for HttpLink {
         let body = wire::Poll {
             worker: poll.caller.worker.to_string(),
             incarnation: incarnation(&poll.caller),
+            folder: Some(wire::Decimal(poll.profile.folder)),
             group: None,
             handlers: None,
             shell: Some(poll.profile.shell),

@@ -10,7 +10,7 @@ mod uploads;
 
 use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -69,6 +69,7 @@ async fn serve(client: Client, options: Options, stop: CancellationToken) -> Res
         Err(TryLockError::WouldBlock) => bail!("another worker is using {}", folder.display()),
         locked => locked.with_context(unusable)?,
     }
+    let folder_id = identify(&folder.join("id")).with_context(unusable)?;
     let nodes = Arc::new(Nodes::new(client, options.namespace));
     let unsent = UnsentResults::new(folder.join("unsent.json"));
     // These must go first: joining as a new incarnation marks the old one's attempts as lost.
@@ -82,6 +83,7 @@ async fn serve(client: Client, options: Options, stop: CancellationToken) -> Res
     let options = driver::Options {
         name: options.name,
         profile: Profile {
+            folder: folder_id,
             shell: true,
             labels: options.labels,
             slots: options.slots,
@@ -103,4 +105,15 @@ async fn serve(client: Client, options: Options, stop: CancellationToken) -> Res
         warn!("stopping with output that no node has taken");
     }
     Ok(())
+}
+
+/// Tells this folder from another host's. If it is lost, the last process's holds just last until they expire.
+fn identify(path: &Path) -> Result<u64> {
+    let known = std::fs::read_to_string(path).ok();
+    if let Some(id) = known.and_then(|text| text.parse().ok()) {
+        return Ok(id);
+    }
+    let id = driver::random_number()?;
+    std::fs::write(path, id.to_string())?;
+    Ok(id)
 }

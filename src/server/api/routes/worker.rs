@@ -10,7 +10,7 @@ use std::time::Duration;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use quorate_api::document::{check_labels, check_name};
+use quorate_api::document::{check_labels, check_name, inherit_zones};
 use quorate_api::wire::{self, DeclaredEffect, ProblemCode};
 use quorate_engine::{Declare, DeclareResult, PutResult, State};
 use quorate_model::{Fence, Profile, Role, Span, Ticket, limits};
@@ -20,7 +20,7 @@ use serde::Serialize;
 use tokio::time::timeout;
 
 use crate::server::api::context::{Authorized, Reply, RequestContext};
-use crate::server::api::draft::{check_calendar, check_job, defaults};
+use crate::server::api::draft::{check_calendar, check_job, defaults, stored_zone};
 use crate::server::api::error::{Error, Result};
 use crate::server::api::extract::Body;
 use crate::server::api::uploads::{Uploads, attempt_of};
@@ -107,11 +107,13 @@ pub(super) async fn declare(Extension(context): Authorized, body: Body) -> Reply
     wait_for_leader(&context).await?;
     let (declare, unchanged) = context
         .read(move |context, state| {
-            let body: wire::Declare = body.json()?;
+            let mut body: wire::Declare = body.json()?;
             at_most("jobs", body.jobs.len(), limits::JOBS_PER_REQUEST)?;
             let (defaults, mut names) = (defaults(context)?, BTreeSet::new());
+            let digests = Vec::from_iter(body.jobs.iter().map(fingerprint));
+            inherit_zones(&mut body.jobs, &defaults, |key| stored_zone(state, key));
             let jobs = body.jobs.into_iter().enumerate().map(|(index, doc)| {
-                let digest = fingerprint(&doc);
+                let digest = digests[index];
                 let put = check_job(doc, &defaults, state)
                     .and_then(|put| {
                         check_calendar(&put.spec, state.calendar_of(&put.spec)).map(|()| put)
@@ -212,7 +214,7 @@ fn profile(context: &RequestContext, poll: wire::Poll) -> Result<Profile> {
     let namespace = context.namespaces_or_all()?;
     Ok(Profile {
         call_slots: 0,
-        folder: 0,
+        folder: poll.folder.map_or(0, |folder| folder.0),
         start: 0,
         node: false,
         shell,

@@ -540,3 +540,27 @@ fn a_job_shows_that_its_alert_waits_for_the_pace() {
     }
     assert!(warnings(&world, "settle").ends_with("to keep to the destination's pace"));
 }
+
+#[test]
+fn an_attempt_that_outlasts_its_timeout_is_told_of_once() {
+    let mut world = World::at("08:59:58");
+    world.put(
+        "j",
+        "every = '1h'; timeout = '2s'; lease = '1h'; notify = { url = 'http://pager/' }",
+    );
+    world.attempts_take("1h");
+    world.until("09:00:01");
+    // Its worker reports nothing, as when a handler ignores its interrupt.
+    for name in ["a", "b", "c"] {
+        world.cut_off(name, true);
+    }
+    world.until("09:00:31");
+    assert!(world.deliver_alert(None).is_none());
+    world.until("09:05:00");
+    let alerts = world.deliver_alert(None).unwrap().alerts;
+    assert_eq!(
+        (alerts[0].occasion, alerts[0].count),
+        (quorate_model::Occasion::Late, 1)
+    );
+    assert!(world.deliver_alert(None).is_none());
+}

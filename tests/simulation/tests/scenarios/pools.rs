@@ -88,6 +88,19 @@ fn slots_bound_each_namespace_by_itself_and_an_edit_takes_effect() {
 }
 
 #[test]
+fn an_edit_that_may_not_change_slots_keeps_those_that_were_set_meanwhile() {
+    let mut world = World::at("08:59:58");
+    let mut edit = simulation::file("[[namespace]]\nname = 'team'\nkeep = '1d'");
+    edit.keeps_slots = true;
+    world
+        .apply_file("[[namespace]]\nname = 'team'\nslots = 7")
+        .unwrap();
+    world.request(Request::Apply(edit)).unwrap();
+    assert_eq!(world.state.usage(&Quota::Namespace("team".into())), (0, 7));
+    assert_eq!(world.state.keep("team"), simulation::span("1d"));
+}
+
+#[test]
 fn a_pool_must_exist_for_as_long_as_a_job_names_it() {
     let mut world = World::at("08:59:58");
     let job = table("j", "pool = 'db'");

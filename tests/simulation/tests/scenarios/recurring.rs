@@ -104,3 +104,18 @@ fn it_goes_on_after_a_failure_which_a_replay_takes_and_ends_when_it_expires() {
     );
     assert_eq!(world.timer("j", "t").unwrap().state, TimerState::Fired);
 }
+
+#[test]
+fn a_zone_that_the_leader_does_not_know_does_not_end_it() {
+    let mut world = World::at("08:59:58");
+    world.put("j", "");
+    put(
+        &mut world,
+        recurring("t", "* * * * *", "Mars/Olympus", "09:00:00"),
+    );
+    world.until("09:02:30");
+    assert_eq!(world.timer("j", "t").unwrap().state, TimerState::Pending);
+    put(&mut world, recurring("t", "* * * * *", "UTC", "09:03:00"));
+    world.until("09:03:30");
+    assert_eq!(world.started("j"), ["09:00:00", "09:03:00"]);
+}
