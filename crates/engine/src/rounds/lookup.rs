@@ -16,7 +16,7 @@ use crate::store::Order;
 const SEARCHED: usize = 2000;
 
 impl State {
-    /// The job's newest run of that round, or the skipped range that covers it.
+    /// The job's newest run of that round, or else the skipped range that covers it.
     pub fn run_of_round<'a>(&'a self, job: &'a Job, round: Round) -> Option<Cow<'a, Run>> {
         let runs = self.runs(job);
         let is_own = |run: &Cow<Run>| run.round(job.id()).origin == round.origin;
@@ -25,7 +25,13 @@ impl State {
         began_it.filter(is_own).or_else(|| {
             let at_that_time = RunFilter::between(round.due, round.due);
             let found = runs.by_due(at_that_time, Order::Descending);
-            found.take(SEARCHED).find(is_own)
+            let mut own = found.take(SEARCHED).filter(is_own);
+            let newest = own.next()?;
+            // A range may be recorded after a run of its first time.
+            match newest.skipped_range.is_some() && newest.due == round.due {
+                true => own.find(|run| run.skipped_range.is_none()).or(Some(newest)),
+                false => Some(newest),
+            }
         })
     }
 

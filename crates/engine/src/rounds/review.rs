@@ -97,6 +97,15 @@ impl<'a> Review<'a> {
         for parent in &mut waiting.parents {
             self.refresh(parent, paired.round, None, true);
         }
+        // A parent whose next run counted keeps that run. Its later ones belong to later rounds.
+        let earlier = self.earlier_run(paired.round, &waiting);
+        let steps = earlier.iter().flat_map(|run| &run.step);
+        for input in steps.flat_map(|step| &step.inputs) {
+            let mut unpaired = waiting.parents.iter_mut().filter(|each| each.due.is_none());
+            if let Some(parent) = unpaired.find(|each| each.job == input.parent) {
+                parent.standing = AwaitedParent::from(input).standing;
+            }
+        }
         self.open(paired.round, waiting)
     }
 
@@ -105,21 +114,9 @@ impl<'a> Review<'a> {
         let is_named = |parent: &AwaitedParent| {
             (parent.job, parent.due) == (notice.parent, Some(notice.round.due))
         };
-        let mut rounds = Vec::new();
-        // A child is due no sooner than its parents, and later rounds have later runs of each.
-        for (round, waiting) in self.rounds.waiting.range(notice.round..) {
-            let parent = waiting
-                .parents
-                .iter()
-                .find(|each| each.job == notice.parent);
-            match parent {
-                _ if notice.round.origin.is_some() && *round != notice.round => break,
-                _ if round.origin != notice.round.origin => {}
-                Some(parent) if is_named(parent) => rounds.push(*round),
-                Some(parent) if parent.due.is_none_or(|due| due > notice.round.due) => break,
-                _ => {}
-            }
-        }
+        let near = self.rounds.near(notice.round);
+        let named = near.filter(|(_, waiting)| waiting.parents.iter().any(is_named));
+        let rounds = Vec::from_iter(named.map(|(round, _)| *round));
         for round in &rounds {
             if let Some(mut waiting) = self.rounds.remove(*round) {
                 self.learn(&mut waiting, *round, notice);
@@ -163,10 +160,13 @@ impl<'a> Review<'a> {
                 through,
                 count,
             } => {
-                let round = Round::at(first);
-                let is_known =
-                    self.rounds.get(round).is_some() || self.own_run(round, false).is_some();
-                if !is_known {
+                // Another parent may have opened the first of them, which says nothing of the rest.
+                let is_known = |due: Time| {
+                    let round = Round::at(due);
+                    self.rounds.get(round).is_some() || self.own_run(round, false).is_some()
+                };
+                let has_middle = count.is_none_or(|count| count > 2);
+                if has_middle || !is_known(first) || !is_known(through) {
                     self.closings.push(Closing::SkipRange {
                         first,
                         through,
@@ -269,7 +269,9 @@ impl<'a> Review<'a> {
     fn learn(&self, waiting: &mut WaitingRound, round: Round, notice: &Notice) {
         for parent in &mut waiting.parents {
             if parent.job == notice.parent {
-                self.refresh(parent, round, notice.run, false);
+                // A parent that has withdrawn a timer's round does not say which run it is left with.
+                let search = waiting.requested && notice.run.is_none();
+                self.refresh(parent, round, notice.run, search);
                 // History may have given up the run at once.
                 if let (Standing::Unknown, Some((number, state))) =
                     (parent.standing, notice.run.zip(notice.ended))
@@ -347,7 +349,8 @@ impl<'a> Review<'a> {
 
     fn open(&mut self, round: Round, waiting: WaitingRound) -> bool {
         let earlier = self.earlier_run(round, &waiting);
-        let is_owed = earlier.is_none_or(|run| self.is_owed(&waiting, &run));
+        let is_owed = earlier
+            .is_none_or(|run| self.is_owed(&waiting, &run) && !is_as_skipped(&waiting, &run));
         if is_owed {
             self.opened.insert(round);
             self.keep(round, waiting);
@@ -363,9 +366,11 @@ impl<'a> Review<'a> {
         if waiting.paired().next().is_some() && waiting.paired().all(has_none) {
             return self.withdraw(round);
         }
-        let unsure = waiting
-            .paired()
-            .filter(|parent| matches!(parent.standing, Standing::Unknown | Standing::Awaited));
+        // A timer's run that no worker has claimed goes with no notice, if the timer is moved or cancelled.
+        let unsure = waiting.paired().filter(|parent| {
+            matches!(parent.standing, Standing::Unknown | Standing::Awaited)
+                || (round.is_timers() && !parent.standing.has_ended())
+        });
         let pause = Span((self.now - waiting.opened).0 / 8).clamp(RECHECK.0, RECHECK.1);
         let recheck = (unsure.filter_map(|parent| parent.due).min())
             .map(|due| (due + RECHECK.0).max(self.now + pause));
@@ -377,7 +382,7 @@ impl<'a> Review<'a> {
         if waiting.is_ready() {
             self.rounds.ready.insert(round);
         }
-        self.rounds.waiting.insert(round, waiting);
+        self.rounds.insert(round, waiting);
     }
 
     fn withdraw(&mut self, round: Round) {
@@ -460,7 +465,7 @@ impl<'a> Review<'a> {
             let is_patient =
                 waiting.requested && self.now < waiting.opened + limits::ABSENT_PARENT_WAIT;
             for parent in &mut waiting.parents {
-                if parent.standing.run().is_none() {
+                if !matches!(parent.standing, Standing::Run(_, state) if state.has_ended()) {
                     self.refresh(parent, round, None, false);
                 }
                 if let (Standing::Unknown, Some(due)) = (parent.standing, parent.due)
@@ -549,7 +554,7 @@ impl<'a> Review<'a> {
             self.close(older, superseded, Some(Reason::Parent));
         }
         self.rounds.awaits_next = Some(round);
-        self.rounds.waiting.insert(round, waiting.clone());
+        self.rounds.insert(round, waiting.clone());
         false
     }
 
@@ -580,6 +585,15 @@ impl<'a> Review<'a> {
             params: params.flatten(),
         });
     }
+}
+
+/// Whether every parent stands as it did when the round was skipped. A notice may come after a review
+/// that has read the same for itself, and must not start another wait for a parent that has no run.
+fn is_as_skipped(waiting: &WaitingRound, earlier: &Run) -> bool {
+    waiting.redo == Redo::None
+        && earlier.is_placeholder()
+        && (waiting.parents.iter()).all(|parent| parent.standing != Standing::Awaited)
+        && (earlier.step.as_ref()).is_some_and(|step| step.inputs == waiting.inputs())
 }
 
 /// A fan-out over an empty list succeeds with no attempt.

@@ -20,6 +20,7 @@ mod pools;
 mod recurring;
 mod remembering;
 mod rounds;
+mod rounds_uneven;
 mod shards;
 mod stuck;
 mod timers;
