@@ -146,6 +146,10 @@ pub struct Execution {
     pub succeeded: Option<bool>,
     /// It is an HTTP call, whose times are those at which its receiver saw it come and go.
     pub by_receiver: bool,
+    /// The JSON that it was given of its parents.
+    pub inputs: Option<String>,
+    /// What it reported as its result, which need not be JSON.
+    pub result: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

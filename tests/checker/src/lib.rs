@@ -13,6 +13,7 @@ mod progress;
 mod random;
 mod register;
 mod report;
+pub mod rounds;
 mod skips;
 mod starts;
 mod timers;

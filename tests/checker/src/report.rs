@@ -14,6 +14,8 @@ pub enum Promise {
     Closed,
     Bounded,
     Fair,
+    InOrder,
+    WithinPools,
     Linearizable,
     EqualReplicas,
 }
@@ -64,7 +66,7 @@ impl Report {
     }
 }
 
-const TITLES: [(Promise, &str); 11] = [
+const TITLES: [(Promise, &str); 13] = [
     (Promise::Once, "P1 once"),
     (Promise::CommittedFirst, "P2 committed first"),
     (Promise::AccountedFor, "P3 accounted for"),
@@ -74,6 +76,8 @@ const TITLES: [(Promise, &str); 11] = [
     (Promise::Closed, "P7 closed"),
     (Promise::Bounded, "P8 bounded"),
     (Promise::Fair, "P9 fair"),
+    (Promise::InOrder, "rounds in order"),
+    (Promise::WithinPools, "within pools"),
     (Promise::Linearizable, "linearizable"),
     (Promise::EqualReplicas, "equal replicas"),
 ];

@@ -117,7 +117,11 @@ impl<'a> Wait<'a> {
             (Reason::NoWorker, _) => self.explains_no_worker(shard),
             (Reason::Backlog, _) => job.ever(|spec| job.runs.len() > capacity(spec)),
             (Reason::Replaced, _) => job.ever(|spec| spec.overlap == Overlap::Replace),
-            (Reason::Paused, _) if run.cause == Cause::After => asked(&pauses),
+            // A paused child's run waits, but the release of format 1 skipped it.
+            (Reason::Paused, _) if run.cause == Cause::After => {
+                asked(&pauses) && Some(run.committed_at.0) <= job.history.old_rules_until
+            }
+            (Reason::Parent, _) => run.cause == Cause::After && self.explains_parent(),
             (Reason::Paused, _) => edited_since(&pauses),
             (Reason::JobChanged, _) => edited_since(&|ask| matches!(ask, Ask::Put { .. })),
             (Reason::ByHand, _) => {
@@ -133,6 +137,20 @@ impl<'a> Wait<'a> {
             ),
             _ => false,
         }
+    }
+
+    /// The workload's children have one parent, whose run of that due time must not have succeeded in
+    /// the end. A job that has been given a schedule since gives up its rounds, and mends none.
+    fn explains_parent(&self) -> bool {
+        let (job, due) = (self.job, self.due);
+        let is_cause = |other: &Run| {
+            job.ever(|spec| spec.parents().iter().any(|name| **name == *other.job))
+                && (other.scheduled_at.0..=other.through.unwrap_or(other.scheduled_at).0)
+                    .contains(&due)
+                && (other.state != RunState::Succeeded
+                    || job.ever(|spec| spec.parents().is_empty()))
+        };
+        job.history.runs.iter().any(is_cause)
     }
 
     fn explains_overlap(&self, shard: Option<&Shard>) -> bool {

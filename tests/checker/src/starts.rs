@@ -11,7 +11,7 @@ use crate::report::{Promise, Report};
 use crate::timers::TimerHistory;
 
 /// The most by which the leader's clock may differ from most others.
-const CLOCK_TOLERANCE: Span = Span::seconds(1);
+pub(crate) const CLOCK_TOLERANCE: Span = Span::seconds(1);
 /// The leader takes no node for down sooner after a fault has begun: the shortest lease, less the
 /// time for which a poll is held.
 const SOONEST_DOWN: Span = Span(500);
@@ -143,6 +143,15 @@ fn check_causes(job: &JobHistory, report: &mut Report) {
         report.expect(Promise::CommittedFirst, "causes", wanted, || {
             format!("{} was not due at all", each.name())
         });
+    }
+    for run in job.runs.values().filter(|run| run.cause == Cause::After) {
+        if let Some(started) = run.started_at.filter(|_| job.reruns(&run.id) == 0) {
+            let mut pauses = stable_periods.iter().filter(|stable| stable.paused);
+            let waited = !pauses.any(|pause| pause.after < started.0 && started.0 < pause.before);
+            report.expect(Promise::CommittedFirst, "children's starts", waited, || {
+                format!("{run:?} started while its job was paused")
+            });
+        }
     }
     let scheduled = job.runs.values().filter(|run| run.cause == Cause::Schedule);
     let mut spans: Vec<_> = scheduled

@@ -48,6 +48,7 @@ impl Actions {
             method: "POST".into(),
             headers: Default::default(),
             body: None,
+            result: false,
         })
     }
 
@@ -141,6 +142,8 @@ fn add<'a>(line: &'a str, executions: &mut BTreeMap<&'a str, Execution>) -> Opti
             alive: time,
             succeeded: None,
             by_receiver: false,
+            inputs: None,
+            result: None,
         };
         executions.insert(process, execution);
     }

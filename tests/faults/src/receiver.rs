@@ -136,5 +136,7 @@ fn arrival(headers: &HeaderMap, body: &str) -> Option<Execution> {
         alive: now,
         succeeded: None,
         by_receiver: true,
+        inputs: None,
+        result: None,
     })
 }

@@ -198,3 +198,21 @@ fn a_run_that_is_asked_for_before_a_due_time_opens_is_rightly_ahead_of_it() {
         assert_eq!(is_accounted_for(&history), is_right);
     }
 }
+
+#[test]
+fn a_child_is_skipped_for_a_parent_that_did_not_succeed_and_never_for_a_pause() {
+    let with = |reason, parent_state| {
+        let mut history = job("after = ['parent']");
+        history.calls.push(call(Ask::Pause, 90, 90, Told::Done));
+        let parent = Run {
+            job: "parent".into(),
+            shards: Vec::new(),
+            ..ran(parent_state, 100, 101)
+        };
+        history.runs = vec![parent, skipped(Cause::After, reason, 101)];
+        is_accounted_for(&history)
+    };
+    assert!(with(Reason::Parent, RunState::Failed));
+    assert!(!with(Reason::Parent, RunState::Succeeded));
+    assert!(!with(Reason::Paused, RunState::Succeeded));
+}

@@ -4,4 +4,5 @@ mod accounts;
 mod neighbours;
 mod repeats;
 mod rivals;
+mod rounds;
 mod samples;

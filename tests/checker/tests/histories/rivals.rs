@@ -16,6 +16,7 @@ fn is_allowed(is_call: bool, attempt: u32, fault: Fault) -> bool {
             method: "POST".into(),
             headers: Default::default(),
             body: None,
+            result: false,
         }));
     }
     let next = Execution {

@@ -69,6 +69,8 @@ pub fn skipped(cause: Cause, reason: Reason, committed: i64) -> Run {
         started_at: None,
         finished_at: None,
         workers: None,
+        shard_counts: None,
+        error: None,
         shards: vec![Shard {
             index: 0,
             param: None,
@@ -151,5 +153,7 @@ pub fn running(job: &str) -> Execution {
         alive: second(110),
         succeeded: Some(true),
         by_receiver: false,
+        inputs: None,
+        result: None,
     }
 }

@@ -25,6 +25,7 @@ pub fn as_call(action: &Action) -> Action {
         method: "POST".into(),
         headers: Default::default(),
         body: None,
+        result: false,
     })
 }
 

@@ -8,6 +8,8 @@ mod checkpoints;
 mod clients;
 mod fuzz;
 mod neighbours;
+mod pipelines;
+mod rig;
 mod trial;
 
 use std::ops::Range;
@@ -26,12 +28,13 @@ fn seeds(by_default: u64) -> Range<u64> {
     first.unwrap_or(0)..first.unwrap_or(0) + count
 }
 
-fn judge(seed: u64) -> Report {
-    let history = std::panic::catch_unwind(|| trial::run(seed)).unwrap_or_else(|_| History {
-        exits: vec!["it panicked".into()],
-        ..History::default()
+fn judge(seed: u64, trial: fn(u64) -> Report) -> Report {
+    let mut report = std::panic::catch_unwind(|| trial(seed)).unwrap_or_else(|_| {
+        checker::check(&History {
+            exits: vec!["it panicked".into()],
+            ..History::default()
+        })
     });
-    let mut report = checker::check(&history);
     report.violations.dedup_by_key(|(promise, _)| *promise);
     for (_, complaint) in &mut report.violations {
         *complaint = format!("SEED={seed}: {complaint}");
@@ -41,12 +44,23 @@ fn judge(seed: u64) -> Report {
 
 #[test]
 fn the_promises_hold() {
-    let seeds = seeds(300);
+    try_seeds(seeds(300), |seed| checker::check(&trial::run(seed)));
+}
+
+#[test]
+fn the_rounds_hold() {
+    try_seeds(seeds(200), |seed| {
+        checker::rounds::check(&pipelines::run(seed))
+    });
+}
+
+fn try_seeds(seeds: Range<u64>, trial: fn(u64) -> Report) {
     let next = AtomicU64::new(seeds.start);
     let work = || {
         let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         let mut total = Report::default();
-        (taken.take_while(|seed| seeds.contains(seed))).for_each(|seed| total.add(judge(seed)));
+        (taken.take_while(|seed| seeds.contains(seed)))
+            .for_each(|seed| total.add(judge(seed, trial)));
         total
     };
     let mut total = Report::default();
@@ -74,4 +88,6 @@ fn a_seed_replays_exactly() {
     let history = |seed| serde_json::to_string(&trial::run(seed)).unwrap();
     assert!(history(7) == history(7));
     assert!(history(7) != history(8));
+    let pipeline = |seed| format!("{:?}", pipelines::run(seed));
+    assert!(pipeline(7) == pipeline(7));
 }
