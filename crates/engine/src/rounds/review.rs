@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use quorate_model::{
-    Cause, JobId, Origin, Reason, Round, Run, RunId, RunState, Span, Time, When, limits,
+    Cause, Input, JobId, Origin, Reason, Round, Run, RunId, RunState, Span, Time, When, limits,
 };
 
 use super::closing::{Closing, skip_key};
@@ -558,6 +558,24 @@ impl<'a> Review<'a> {
         false
     }
 
+    /// Whether a fan-out's shards now come from another run than they did. Its old ones are then of no use.
+    fn has_new_list(&self, waiting: &WaitingRound, earlier: &Run) -> bool {
+        let spec = self.job.spec();
+        let source = (spec.shards_from.as_ref())
+            .and_then(|name| self.state.job_named(&spec.key.sibling(name)));
+        let number_in = |inputs: &[Input]| {
+            let input = inputs
+                .iter()
+                .find(|input| Some(input.parent) == source.map(Job::id));
+            Some(input?.run?.0)
+        };
+        let before = earlier
+            .step
+            .as_ref()
+            .and_then(|step| number_in(&step.inputs));
+        before != number_in(&waiting.inputs())
+    }
+
     fn close(&mut self, round: Round, waiting: WaitingRound, skip: Option<Reason>) {
         let earlier = self.earlier_run(round, &waiting);
         let replaces = match earlier {
@@ -567,7 +585,9 @@ impl<'a> Review<'a> {
             Some(_) if skip.is_some() && waiting.redo == Redo::Unsuccessful => {
                 return self.withdraw(round);
             }
-            Some(run) if waiting.redo == Redo::Unsuccessful => {
+            Some(run)
+                if waiting.redo == Redo::Unsuccessful && !self.has_new_list(&waiting, &run) =>
+            {
                 return self
                     .closings
                     .push(Closing::Rerun(run.number, waiting.inputs()));

@@ -8,9 +8,9 @@ use quorate_model::{RunState, Time, When};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::End;
 use super::graph::{Graph, Job};
 use super::shards::result_of;
+use super::{Act, End};
 use crate::history::Execution;
 use crate::report::{Promise, Report};
 
@@ -106,9 +106,16 @@ fn parents_in<'a>(graph: &'a Graph<'a>, child: &Job<'a>, due: Time) -> Vec<Paren
     graph.round(child, due).into_iter().map(parent).collect()
 }
 
-fn asked_again(graph: &Graph, job: &Job, due: Time) -> usize {
+/// A re-run of a whole round counts for a fan-out whose list has been made anew.
+fn asked_again<'a>(graph: &Graph<'a>, job: &Job<'a>, due: Time) -> usize {
+    let has_new_list = graph.round(job, due).iter().any(|(parent, due)| {
+        job.spec().shards_from.as_deref() == Some(parent.name) && parent.runs_at(*due).len() > 1
+    });
+    let counts = |act: &Act| {
+        act.asks_again() || (has_new_list && matches!(act, Act::Rerun { whole: true, .. }))
+    };
     let requests = graph.asked_of(job, due);
-    requests.iter().filter(|each| each.act.asks_again()).count()
+    requests.iter().filter(|each| counts(&each.act)).count()
 }
 
 /// A round gets another run only if every parent has had a new run of it, or a person asks again.

@@ -1,4 +1,5 @@
-//! Rounds in which the parents do not stand alike: one has no run, skipped a range, or shares no due times.
+//! Rounds in which the jobs do not stand alike: one has no run or a new one, skipped a range, or shares
+//! no due times.
 
 use quorate_engine::{JobRequest, Request, RoundAct};
 use quorate_model::{Reason, Round, RunId, RunState, Span, Verdict};
@@ -165,7 +166,10 @@ fn a_rerun_of_a_timers_round_that_mends_nothing_leaves_no_step_waiting() {
     world.job_request("root", JobRequest::PutTimers(vec![timer("t", world.time)]));
     world.wait("1s");
     let run = world.last_run("root");
+    world.job_request("clean", JobRequest::Pause);
     rerun_round_of(&mut world, run);
+    assert_eq!(waiting(&world, "child"), 1);
+    world.job_request("clean", JobRequest::Resume { from: None });
     world.wait("3s");
     assert_eq!(world.history("child"), ["09:00:00 Skipped(Parent)"]);
     assert_eq!(waiting(&world, "child"), 0);
@@ -219,4 +223,36 @@ fn a_fan_out_that_was_cancelled_before_it_started_keeps_none_of_those_shards_in_
         Vec::from_iter(shards.map(|(index, shard)| (index, shard.state()))),
         [(0, RunState::Succeeded), (1, RunState::Succeeded)]
     );
+}
+
+#[test]
+fn a_rerun_of_a_whole_round_fans_out_afresh_if_the_list_has_been_made_again() {
+    let mut world = World::at("08:59:58");
+    world.behaviour = Box::new(|grant| match grant.param.as_deref() {
+        Some("old") => (Span(10), Verdict::Failed(Reason::Exit)),
+        _ => (Span(10), Verdict::Succeeded),
+    });
+    world.result = Box::new(|_| Some(r#"["old"]"#.into()));
+    let jobs = [
+        table("list", "every = '1h'"),
+        table("rates", "every = '1h'"),
+        table("child", "after = ['list', 'rates']; shards_from = 'list'"),
+    ];
+    world.apply_file(&jobs.concat()).unwrap();
+    world.until("09:00:01");
+    world.result = Box::new(|_| Some(r#"["new"]"#.into()));
+    act(
+        &mut world,
+        "list",
+        "09:00:00",
+        RoundAct::Backfill { again: true },
+        false,
+    );
+    world.wait("1s");
+    act(&mut world, "child", "09:00:00", RoundAct::Rerun, true);
+    world.wait("1s");
+
+    let attempts = world.executions_of("child");
+    let params = Vec::from_iter(attempts.iter().map(|each| each.grant.param.as_deref()));
+    assert_eq!(params, [Some("old"), Some("new")]);
 }
