@@ -22,6 +22,8 @@ pub(crate) struct ApplyContext {
     pub notices: VecDeque<Notice>,
     /// The children whose rounds must be looked at. It is empty between commands.
     pub reviews: BTreeSet<JobId>,
+    /// How many shards this command has made for rounds. It is zero between commands.
+    pub round_shards: usize,
     /// The due time of the last run that was triggered by hand for a job with children.
     pub last_triggered: Time,
     /// What the command has done so far. It is empty between commands.

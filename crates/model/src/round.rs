@@ -28,7 +28,7 @@ pub struct Round {
 /// What began a round that no schedule did: a trigger, a timer, or a join of unrelated jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Origin {
-    /// For a join, the number counts the job's joins and not its runs.
+    /// For a join, the number is one that no run has.
     pub run: RunId,
     /// Any number of timers may share a due time, so such a round is not looked up by it.
     pub timer: bool,

@@ -35,6 +35,14 @@ impl State {
         })
     }
 
+    /// Whether the job may have had a run of that round, though none can be found.
+    pub(super) fn may_hide_run(&self, job: &Job, round: Round) -> bool {
+        let at_that_time = RunFilter::between(round.due, round.due);
+        let mut runs = self.runs(job).by_due(at_that_time, Order::Descending);
+        self.run_of_round(job, round).is_none()
+            && (job.history.incomplete_through() >= Some(round.due) || runs.nth(SEARCHED).is_some())
+    }
+
     /// The jobs that it comes after, in the order of `after`.
     pub fn parents_of<'a>(&'a self, job: &'a Job) -> impl Iterator<Item = &'a Job> {
         let spec = job.spec();
@@ -90,11 +98,7 @@ impl Job {
     }
 
     fn may_lead_to(&self, round: Round) -> bool {
-        let in_inbox = self.rounds().is_some_and(|rounds| {
-            let mut notices = rounds.inbox().1.map(|notice| notice.round);
-            notices.any(|each| each.origin == round.origin && each.due <= round.due)
-        });
-        if in_inbox || self.awaits(round) {
+        if self.awaits(round) || self.rounds().is_some_and(|all| all.has_unpaired(round)) {
             return true;
         }
         if round.origin.is_some() {

@@ -13,20 +13,24 @@
 //!
 //! A notice only says where to look. How a parent stands is always read from its run, and whether a
 //! child has had its round from its own. That is why no order or repetition of notices runs a child
-//! early or twice. The exception is a timer's round, which cannot be found by its due time. It gets
-//! one notice for each end of each parent, and an index finds it if it was skipped.
+//! early or twice. Where history may have lost the child's run, a parent's re-run opens no round. A
+//! timer's round cannot be found by its due time, so it gets one notice for each end of each parent,
+//! and an index finds it if it was skipped.
 //!
 //! | File | Holds |
 //! |---|---|
 //! | `waiting` | What a child keeps |
 //! | `lookup` | How a job stands in a round, and whether it may yet get a run |
-//! | `review` | What a notice, a pairing or the time does to a child's rounds |
-//! | `closing` | The run or the skip that ends a round |
+//! | `review`, `next_runs`, `rechecks` | What a notice, a pairing or the time does to a child's rounds |
+//! | `ending`, `closing` | Whether a round ends in a run or a skip, and the making of either |
 //! | `delivery`, `requests` | The steps of one command, and what people ask of whole rounds |
 
 mod closing;
 mod delivery;
+mod ending;
 mod lookup;
+mod next_runs;
+mod rechecks;
 mod requests;
 mod review;
 mod waiting;

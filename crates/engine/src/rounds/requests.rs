@@ -82,7 +82,7 @@ impl State {
                         RoundAct::Backfill { again: false } => Redo::Unstarted,
                         RoundAct::Rerun => Redo::Unsuccessful,
                     };
-                    let opened = self.review_rounds(steps.job, |review| {
+                    let opened = self.review_rounds(steps.job, false, |review| {
                         let rounds = steps.rounds.iter();
                         rounds.filter(|each| review.request(each, redo)).count() as u64
                     });
@@ -98,6 +98,14 @@ impl State {
         let job = job.ok_or_else(|| {
             Refusal::Conflict("a job of the round has just been changed; ask again".into())
         })?;
+        let mut rounds = steps.rounds.iter().filter(|_| *act == RoundAct::Rerun);
+        if let Some(paired) = rounds.find(|paired| self.may_hide_run(job, paired.round)) {
+            return Err(Refusal::Conflict(format!(
+                "history cannot say whether job \"{}\" ran for {}; re-run the runs that failed one by one",
+                job.spec().key,
+                paired.round.due
+            )));
+        }
         match act {
             _ if !steps.is_first => Ok(()),
             RoundAct::Backfill { .. } => job.check_backfill_room(steps.rounds.len()),

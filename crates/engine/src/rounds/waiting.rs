@@ -87,6 +87,12 @@ impl Rounds {
         self.latest.contains_key(&parent)
     }
 
+    /// Whether a notice that may bear on that round of a parent has yet to be paired.
+    pub(super) fn has_unpaired(&self, round: Round) -> bool {
+        let mut rounds = self.inbox.iter().map(|notice| notice.round);
+        rounds.any(|each| each.origin == round.origin && each.due <= round.due)
+    }
+
     pub(crate) fn next_wake(&self) -> Option<Time> {
         match self.inbox.is_empty() {
             true => self.next_look,

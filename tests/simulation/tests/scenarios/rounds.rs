@@ -408,3 +408,76 @@ fn a_long_chain_is_told_in_steps() {
     world.until("09:00:02");
     assert_eq!(world.history("j6000"), ["09:00:00 Skipped(Parent)"]);
 }
+
+#[test]
+fn a_childs_own_triggers_do_not_pass_for_a_join() {
+    let mut world = World::at("08:59:50");
+    let jobs = [
+        table("a", ""),
+        table("b", ""),
+        table("both", "after = ['a', 'b']"),
+    ];
+    world.apply_file(&jobs.concat()).unwrap();
+    for job in ["both", "both", "both", "both", "a", "b"] {
+        world.trigger(job);
+        world.wait("1s");
+    }
+    assert_eq!(world.started("both").len(), 5);
+}
+
+#[test]
+fn an_old_round_does_not_take_the_next_run_from_a_newer_one() {
+    let mut world = World::at("08:59:58");
+    let jobs = [
+        table("a", ""),
+        table("clock", "every = '1m'"),
+        table("j", "after = ['clock', 'a']"),
+    ];
+    world.apply_file(&jobs.concat()).unwrap();
+    world.wait("5s");
+    backfill(&mut world, "clock", &["08:00:00"], false);
+    world.wait("1s");
+    world.trigger("a");
+    world.wait("1s");
+    assert_eq!(
+        world.history("j"),
+        ["08:00:00 Skipped(Parent)", "09:00:00 Succeeded"]
+    );
+}
+
+#[test]
+fn a_round_that_history_has_partly_lost_is_not_run_again() {
+    let mut world = pipeline(&[("rates", "09:00:00")]);
+    world.until("09:00:30");
+    world.request(Request::SetHistoryBytes(1)).unwrap();
+    world.wait("1s");
+    let round = [Round::at(at("09:00:00"))];
+    let request =
+        Graph::new(&world.state).request(world.job("rates"), &round, RoundAct::Rerun, true);
+    let refusal = world
+        .request(Request::Rounds(request.unwrap()))
+        .unwrap_err();
+    assert!(
+        refusal.to_string().contains("history cannot say"),
+        "{refusal}"
+    );
+}
+
+#[test]
+fn one_command_closes_a_bounded_number_of_rounds_and_the_rest_follow() {
+    let mut world = World::at("08:59:59.900");
+    world.check_invariants = false;
+    world.behaviour = Box::new(|_| (Span(1), FAILED));
+    let jobs = [
+        table("p", "every = '100ms'"),
+        table("j", "after = ['p']; shards = 1000; paused = true"),
+    ];
+    world.apply_file(&jobs.concat()).unwrap();
+    world.until("09:00:04.950");
+    world.job_request("p", JobRequest::Pause);
+    let (job, request) = (simulation::key("j"), JobRequest::Resume { from: None });
+    world.inject_request(Request::Job { job, request });
+    assert_eq!(world.history("j").len(), 20);
+    world.wait("1s");
+    assert_eq!(world.history("j").len(), world.history("p").len());
+}
