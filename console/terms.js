@@ -111,6 +111,7 @@ export const verdictName = glossary({
   held: "A lost attempt may still have been running",
   no_worker: "No worker could run it",
   parent_failed: "A parent did not succeed",
+  not_needed: "No parent failed",
   parent_pending: "It waits for its parents",
   no_quorum: "The cluster had no quorum",
   too_late: "It was too late to start",

@@ -33,6 +33,7 @@ const NOTHING_TO_RUN = [
   "broken",
   "parent_pending",
   "parent_failed",
+  "not_needed",
 ];
 
 /**

@@ -64,11 +64,28 @@ impl Round {
 /// Reads `--at`. A date alone means the due time of the job's run on that day. Taking it for
 /// midnight would name another round than the day's, and a trigger would do that day's work twice.
 pub(super) async fn due_time(api: &ApiClient, job: &str, text: &str) -> Result<Stamp> {
+    match read_time(api, job, text).await? {
+        Named::Time(due) => Ok(due),
+        Named::BusyDay(_) => bail!("the job has several runs for {text}; give the time of day too"),
+        Named::EmptyDay(_) => {
+            bail!("history holds no run of the job for {text}; give the time of day too")
+        }
+    }
+}
+
+/// What `--at` names: one time, or a day with several runs or none, by its start.
+pub(super) enum Named {
+    Time(Stamp),
+    BusyDay(Stamp),
+    EmptyDay(Stamp),
+}
+
+pub(super) async fn read_time(api: &ApiClient, job: &str, text: &str) -> Result<Named> {
     let (zone, now) = (api.job_zone(job).await?, time::now());
     let read = |prefer| time::parse_argument(text, &zone.0, now, prefer).map(Stamp);
     let (start, end) = (read(Prefer::Past)?, read(Prefer::EndOfDay)?);
     if start == end {
-        return Ok(start);
+        return Ok(Named::Time(start));
     }
     let request = api.get(&["jobs", job, "runs"]).query("since", start);
     let mut pages = api.pages(request.query("until", end), RUNS_OF_A_DAY);
@@ -77,11 +94,11 @@ pub(super) async fn due_time(api: &ApiClient, job: &str, text: &str) -> Result<S
         let bounds = |run: &wire::Run| [run.scheduled_at, run.through.unwrap_or(run.scheduled_at)];
         times.extend(runs.iter().flat_map(bounds));
     }
-    match times.first() {
-        Some(due) if times.len() == 1 && !pages.has_more() => Ok(*due),
-        Some(_) => bail!("the job has several runs for {text}; give the time of day too"),
-        None => bail!("history holds no run of the job for {text}; give the time of day too"),
-    }
+    Ok(match times.first() {
+        Some(due) if times.len() == 1 && !pages.has_more() => Named::Time(*due),
+        Some(_) => Named::BusyDay(start),
+        None => Named::EmptyDay(start),
+    })
 }
 
 fn round_of(api: &ApiClient, run: &wire::Run) -> Request {

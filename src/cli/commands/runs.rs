@@ -300,10 +300,30 @@ pub(super) async fn find(api: &ApiClient, subject: &str) -> Result<wire::Run> {
     for states in ["running,succeeded,failed,lost,cancelled", "pending"] {
         let request = api.get(&["jobs", subject, "runs"]).query("state", states);
         if let Some(run) = api.pages(request, NonZeroUsize::new(1)).all().await?.pop() {
+            warn_of_later_skip(api, &run).await?;
             return Ok(run);
         }
     }
     bail!("history holds no run of {subject:?} that has started")
+}
+
+/// An earlier day's output would otherwise pass for that of the latest due time.
+async fn warn_of_later_skip(api: &ApiClient, run: &wire::Run) -> Result<()> {
+    let request = api
+        .get(&["jobs", &run.job, "runs"])
+        .query("state", "skipped");
+    let request = request.query("since", run.scheduled_at);
+    let skipped: Vec<wire::Run> = api.pages(request, NonZeroUsize::new(1)).all().await?;
+    if let Some(later) = skipped
+        .iter()
+        .find(|each| each.scheduled_at > run.scheduled_at)
+    {
+        print_stderr(format!(
+            "warning: this is run {}; a later one, {}, was skipped",
+            run.id, later.id
+        ));
+    }
+    Ok(())
 }
 
 /// Repeats a read until its answer shows an end, and for as long as the cluster is unavailable.

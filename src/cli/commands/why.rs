@@ -3,10 +3,11 @@
 use anyhow::Result;
 use quorate_api::wire;
 
+use super::round::{Named, read_time};
 use super::shards;
 use crate::cli::connect::ApiClient;
 use crate::cli::output::{or_empty, print_fields, print_line, run_state};
-use crate::cli::time::{Prefer, Zone};
+use crate::cli::time::Zone;
 
 /// Say what became of a job's due time, or why there was none
 #[derive(clap::Args)]
@@ -25,7 +26,9 @@ pub(crate) struct Why {
 impl Why {
     pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
         let at = match &self.at {
-            Some(at) => Some(api.job_zone(&self.job).await?.parse(at, Prefer::Past)?),
+            Some(text) => match read_time(api, &self.job, text).await? {
+                Named::Time(at) | Named::BusyDay(at) | Named::EmptyDay(at) => Some(at),
+            },
             None => None,
         };
         let request = api.get(&["jobs", &self.job, "why"]).query_if("at", at);

@@ -80,6 +80,8 @@ fn a_failed_round_is_shown_and_run_again_as_a_whole() {
         row(&cluster.cli(&["round", "--run", id]).ok(), "settle"),
         skipped
     );
+    let why = cluster.cli(&["why", "settle", "--at", "2024-03-04"]).ok();
+    has(&why, &["parent_failed", "2024-03-04 02:00"]);
     has(&cluster.cli(&["rerun", id]).fails(), &["--round"]);
     has(&cluster.cli(&["rerun", "settle"]).fails(), &["needs --at"]);
     let mistyped = ["rerun", "settle", "--at", "2024-03-04 03:00", "--round"];
@@ -92,6 +94,28 @@ fn a_failed_round_is_shown_and_run_again_as_a_whole() {
     has(&row(&cluster.cli(&rerun).ok(), "settle"), &["succeeded"]);
     cluster.cli(&rerun).ok();
     assert_eq!(settled(&cluster), "2024-03-04\n");
+
+    assert!(
+        !cluster
+            .cli(&["logs", "settle"])
+            .output()
+            .stderr
+            .contains("skipped")
+    );
+    cluster.write("broken", "");
+    let tuesday = [
+        "trigger",
+        "settle",
+        "--round",
+        "--at",
+        "2024-03-05 02:00",
+        "--wait",
+    ];
+    cluster.cli(&tuesday).fails();
+    has(
+        &cluster.cli(&["logs", "settle"]).output().stderr,
+        &["a later one", "was skipped"],
+    );
 }
 
 #[test]

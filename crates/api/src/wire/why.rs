@@ -65,6 +65,8 @@ pub enum WhyCode {
     NoWorker,
     /// Its parents did not end as `when` asks.
     ParentFailed,
+    /// It runs only after a failure, and no parent failed.
+    NotNeeded,
     ParentPending,
     NoQuorum,
     TooLate,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use imbl::{OrdMap, OrdSet, Vector};
-use quorate_model::{Input, JobId, Round, RunState, Span, Time};
+use quorate_model::{Input, JobId, Round, RunId, RunState, Span, Time};
 use serde::{Deserialize, Serialize};
 
 use super::Notice;
@@ -85,6 +85,14 @@ impl Rounds {
     /// Whether that parent has had a run which counts as its next.
     pub fn has_next_of(&self, parent: JobId) -> bool {
         self.latest.contains_key(&parent)
+    }
+
+    /// The runs that count as their jobs' next, and that no round has taken yet.
+    pub fn next_runs(&self) -> impl Iterator<Item = RunId> {
+        self.latest.iter().filter_map(|(job, (_, standing))| {
+            let (job, (number, _)) = (*job, standing.run()?);
+            Some(RunId { job, number })
+        })
     }
 
     /// Whether a notice that may bear on that round of a parent has yet to be paired.

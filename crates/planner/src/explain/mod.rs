@@ -23,6 +23,8 @@ use quorate_engine::{Job, Order, RunFilter, State};
 use quorate_model::{Cause, Run, Time};
 pub use warnings::{no_worker, warnings};
 
+use crate::rounds::Graph;
+
 #[derive(Clone, Copy)]
 pub struct Question<'a> {
     pub state: &'a State,
@@ -93,6 +95,9 @@ pub fn explain(question: Question<'_>) -> Finding {
 
 /// The time to ask about when none is given: the job's latest due time.
 pub fn latest_due(state: &State, job: &Job, now: Time) -> Time {
+    if Graph::new(state).is_half_joined(job) {
+        return now;
+    }
     let by_schedule =
         quorate_schedule::Schedule::new(&job.spec().timing, state.calendar_of(job.spec())).ok();
     let by_history = || (state.runs(job).all().map(|run| run.through())).find(|due| *due <= now);

@@ -5,7 +5,7 @@ use quorate_engine::{Job, Standing, WaitingRound};
 use quorate_model::{Input, Name, Run, RunId, RunState, Time, When};
 
 use super::inquiry::{Finding, Inquiry};
-use crate::rounds::{Graph, awaited_parents};
+use crate::rounds::{Graph, awaited_parents, parents_without_next_run};
 
 impl Inquiry<'_> {
     /// If the job has a round at that time which has no run yet, or is to have a new one.
@@ -101,6 +101,10 @@ impl Inquiry<'_> {
                 how.replace("was failed", "failed")
             )
         };
+        if when == When::Failed && !inputs.is_empty() && causes.is_empty() {
+            let answer = "It was not needed: none of its parents failed.";
+            return self.finding(WhyCode::NotNeeded, answer.to_owned());
+        }
         let answer = match Vec::from_iter(causes.iter().map(clause)).join(", and ") {
             _ if inputs.is_empty() => "It was skipped, since a parent skipped that time.".into(),
             cause if !cause.is_empty() => {
@@ -108,7 +112,6 @@ impl Inquiry<'_> {
                     "It was skipped: {cause}. It runs if a re-run or a backfill mends the round."
                 )
             }
-            _ if when == When::Failed => "It was not needed: none of its parents failed.".into(),
             _ => "It was skipped: a later round came before the next run of a parent.".into(),
         };
         Finding {
@@ -157,13 +160,7 @@ impl Inquiry<'_> {
                 next,
             );
         }
-        let has_next =
-            |parent: &Job| (self.job.rounds()).is_some_and(|all| all.has_next_of(parent.id()));
-        let awaited = Vec::from_iter(
-            self.state
-                .parents_of(self.job)
-                .filter(|each| !has_next(each)),
-        );
+        let awaited = parents_without_next_run(self.state, self.job);
         let parents = Vec::from_iter(awaited.iter().map(|each| each.spec().key.name.clone()));
         let failed = awaited.iter().find_map(|parent| {
             let run = self.state.runs(parent).all().next()?;

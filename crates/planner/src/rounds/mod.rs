@@ -26,7 +26,7 @@ use std::collections::BTreeMap;
 use quorate_engine::State;
 use quorate_model::JobId;
 use rhythm::Join;
-pub(crate) use view::awaited_parents;
+pub(crate) use view::{awaited_parents, parents_without_next_run};
 
 use crate::schedules::Schedules;
 

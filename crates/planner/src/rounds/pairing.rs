@@ -133,7 +133,10 @@ impl Graph<'_> {
     }
 
     /// The job's latest round that has come, or the one that it has at that time.
-    pub fn round_at(&self, job: &Job, at: Option<Time>, now: Time) -> Round {
+    pub fn round_at(&mut self, job: &Job, at: Option<Time>, now: Time) -> Round {
+        if at.is_none() && self.is_half_joined(job) {
+            return Round::at(now);
+        }
         let (since, until) = at.map_or((Time::MIN, now), |at| (at, at));
         let filter = RunFilter::between(since, until);
         let runs = (self.state.runs(job)).by_due(filter, Order::Descending);
@@ -147,5 +150,12 @@ impl Graph<'_> {
         // A trigger or a timer may share the instant of a due time.
         let latest = (ran.chain(waiting)).max_by_key(|round| (round.due, round.origin.is_none()));
         latest.unwrap_or(Round::at(until))
+    }
+
+    /// Whether its parents have no schedule, and only some have had their next runs. The round that
+    /// those are to make has no due time yet.
+    pub(crate) fn is_half_joined(&mut self, job: &Job) -> bool {
+        (job.rounds()).is_some_and(|all| all.next_runs().next().is_some())
+            && self.join(job).rhythm.lead().is_none()
     }
 }

@@ -26,11 +26,17 @@ impl<'a> Graph<'a> {
         };
         let mut runs = Runs::from_iter(jobs.iter().filter_map(|job| own(job)));
         self.add_next_runs(&jobs, &mut runs, |job| members.contains_key(&job.id()));
+        let half_joined = self.add_half_joins(&jobs, &mut runs, job, round.due);
         let (mut steps, mut state) = (Vec::new(), StepState::NotRun);
         for job in jobs {
             let part = members.get(&job.id()).map(|paired| paired.round);
             let run = runs.get(&job.id()).map(|run| &**run);
-            let step = step(self.state, job, part, run, round.due);
+            let mut step = step(self.state, job, part, run, round.due);
+            if half_joined.contains(&job.id()) {
+                let awaited = parents_without_next_run(self.state, job).into_iter();
+                step.waits_for = awaited.map(|job| job.spec().key.name.to_string()).collect();
+                step.state = StepState::Waiting;
+            }
             if step.reason != Some(Reason::Parent) || job.spec().when != When::Failed {
                 state = state.min(step.state);
             }
@@ -75,6 +81,40 @@ impl<'a> Graph<'a> {
             }
         }
     }
+
+    /// The children that hold a run of this round, and wait for the next run of another parent.
+    fn add_half_joins(
+        &mut self,
+        jobs: &[&'a Job],
+        runs: &mut Runs<'a>,
+        asked: &Job,
+        due: Time,
+    ) -> Vec<JobId> {
+        let (state, mut found) = (self.state, Vec::new());
+        for job in jobs {
+            if runs.contains_key(&job.id()) || !self.is_half_joined(job) {
+                continue;
+            }
+            let held = job.rounds().into_iter().flat_map(|all| all.next_runs());
+            let held = Vec::from_iter(held.filter_map(|id| state.run(id)));
+            let is_shown = held.iter().any(|(parent, run)| {
+                (runs.get(&parent.id())).is_some_and(|shown| shown.number == run.number)
+            });
+            if is_shown || (job.id() == asked.id() && held.iter().all(|(_, run)| run.due <= due)) {
+                found.push(job.id());
+                for (parent, run) in held {
+                    runs.entry(parent.id()).or_insert(run);
+                }
+            }
+        }
+        found
+    }
+}
+
+pub(crate) fn parents_without_next_run<'a>(state: &'a State, job: &'a Job) -> Vec<&'a Job> {
+    let has_next = |parent: &Job| job.rounds().is_some_and(|all| all.has_next_of(parent.id()));
+    let parents = state.parents_of(job);
+    parents.filter(|parent| !has_next(parent)).collect()
 }
 
 fn inputs(run: &Run) -> impl Iterator<Item = RunId> {

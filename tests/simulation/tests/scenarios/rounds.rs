@@ -3,7 +3,7 @@
 use quorate_api::wire::{StepState, WhyCode};
 use quorate_engine::{Answer, JobRequest, Refusal, Request, RoundAct};
 use quorate_model::{Occasion, Reason, Round, RunId, Span, Verdict};
-use quorate_planner::explain::{Finding, Question, explain};
+use quorate_planner::explain::{Finding, Question, explain, latest_due};
 use quorate_planner::rounds::Graph;
 use simulation::{World, at, clock, span, table, timer};
 
@@ -480,4 +480,41 @@ fn one_command_closes_a_bounded_number_of_rounds_and_the_rest_follow() {
     assert_eq!(world.history("j").len(), 20);
     world.wait("1s");
     assert_eq!(world.history("j").len(), world.history("p").len());
+}
+
+#[test]
+fn a_clean_up_after_a_good_round_was_not_needed() {
+    let mut world = pipeline(&[]);
+    world.until("09:00:30");
+    assert_eq!(why(&world, "clean", "09:00:00").code, WhyCode::NotNeeded);
+}
+
+#[test]
+fn a_join_of_parents_with_no_schedule_shows_which_it_waits_for() {
+    let mut world = World::at("08:59:50");
+    let jobs = [
+        table("a", ""),
+        table("b", ""),
+        table("both", "after = ['a', 'b']"),
+    ];
+    world.apply_file(&jobs.concat()).unwrap();
+    for job in ["a", "b", "b"] {
+        world.trigger(job);
+        world.wait("1s");
+    }
+    let held = world.last_run("b").to_string();
+    for asked in ["b", "both"] {
+        let (job, mut graph) = (world.job(asked), Graph::new(&world.state));
+        let round = graph.round_at(job, None, world.time);
+        let view = graph.view(job, round).unwrap();
+        assert_eq!(view.state, StepState::Waiting);
+        assert_eq!(view.steps[1].run.as_ref(), Some(&held));
+        assert_eq!(view.steps[2].waits_for, ["a"]);
+    }
+    let latest = latest_due(&world.state, world.job("both"), world.time);
+    let finding = why(&world, "both", &clock(latest));
+    assert_eq!(
+        (finding.code, finding.parents),
+        (WhyCode::ParentPending, vec!["a".into()])
+    );
 }
