@@ -130,6 +130,32 @@ impl State {
         )
     }
 
+    /// A shard that runs again replaces its result. A child's shards would then get different inputs,
+    /// each by when its worker had fetched them.
+    pub(crate) fn check_result_is_unused(&self, id: RunId, shard: u32) -> Result<(), Refusal> {
+        let Some(job) = self.job(id.job) else {
+            return Ok(());
+        };
+        let is_this = |input: &Input| {
+            input.parent == id.job && input.run.is_some_and(|(number, _)| number == id.number)
+        };
+        let mut children = (self.children_of(&job.spec().key)).filter_map(|id| self.job(id));
+        let user = children.find_map(|child| {
+            let took_it = |run: &&Run| run.step.iter().flat_map(|step| &step.inputs).any(is_this);
+            let run = child.live.iter().find(took_it)?;
+            Some((&child.spec().key, child.run_id(run)))
+        });
+        let mut results = job.history.details.results(self.store(), id.number);
+        match user {
+            Some((child, run)) if results.any(|(index, _)| index == shard) => {
+                Err(Refusal::Conflict(format!(
+                    "run {run} of job \"{child}\" is using this shard's result; wait for it to end, or cancel it"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The JSON of a run's state and of its results, one for each shard.
     pub fn results(&self, job: &Job, run: &Run) -> Result<String, Refusal> {
         self.results_of(job, (run.number, run.state()), run.shard_count())
@@ -143,6 +169,10 @@ impl State {
                 continue;
             };
             let results = match (input.run, self.run_of_input(input)) {
+                // A re-run of the parent must not change the state for which the child runs.
+                (Some((_, state)), Some((parent, run))) if state.has_ended() => {
+                    self.results_of(parent, (run.number, state), run.shard_count())?
+                }
                 (_, Some((parent, run))) => self.results(parent, &run)?,
                 // History may give up a run before its results.
                 (Some(run), None) => self.results_of(parent, run, 0)?,

@@ -26,6 +26,7 @@ impl State {
                 Ok(())
             }),
             Request::Rerun { run, shard } => {
+                shard.map_or(Ok(()), |shard| self.check_result_is_unused(run, shard))?;
                 self.change_run(run, |job, context| job.rerun(run, shard, by, context))
             }
             Request::DeleteCalendar(key) => self.delete_calendar(&key, by).map(done),

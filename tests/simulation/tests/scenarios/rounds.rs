@@ -518,3 +518,38 @@ fn a_join_of_parents_with_no_schedule_shows_which_it_waits_for() {
         (WhyCode::ParentPending, vec!["a".into()])
     );
 }
+
+#[test]
+fn a_rerun_of_a_parent_does_not_change_what_a_running_child_has() {
+    let mut world = World::at("08:59:58");
+    world.behaviour = Box::new(|grant| match (&*grant.job.name, grant.ticket.shard) {
+        ("parent", 1) if grant.ticket.attempt == 1 => (Span(10), FAILED),
+        ("parent", _) => (span("2s"), Verdict::Succeeded),
+        _ => (span("20s"), Verdict::Succeeded),
+    });
+    world.result = Box::new(|grant| Some(grant.ticket.attempt.to_string()));
+    let jobs = [
+        table("parent", "every = '1m'; shards = 2"),
+        table("child", "after = ['parent']; when = 'finished'"),
+    ];
+    world.apply_file(&jobs.concat()).unwrap();
+    world.until("09:00:05");
+    let (run, child) = (world.last_run("parent"), world.last_run("child"));
+    let inputs = |world: &World| world.state.inputs(&world.run(child)).unwrap();
+    let before = inputs(&world);
+    assert_eq!(
+        before,
+        r#"{"parent":{"state":"failed","results":[1,null]}}"#
+    );
+
+    let again = |shard| Request::Rerun {
+        run,
+        shard: Some(shard),
+    };
+    let refusal = world.request(again(0)).unwrap_err();
+    assert!(refusal.to_string().contains("is using this shard's result"));
+    world.request(again(1)).unwrap();
+    assert_eq!(inputs(&world), before);
+    world.until("09:00:30");
+    world.request(again(0)).unwrap();
+}
