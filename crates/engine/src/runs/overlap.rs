@@ -236,7 +236,7 @@ fn skip_reason(
     now: Time,
     deadline: &mut Deadline,
 ) -> Option<Reason> {
-    let Phase::Waiting { worker, ready, .. } = shard.phase else {
+    let Phase::Waiting { worker, .. } = shard.phase else {
         return None;
     };
     if !shard.tries().is_empty() || run.never_skips(shard) {
@@ -276,8 +276,6 @@ fn skip_reason(
         _ if run.committed > grace_ends => Reason::Missed,
         _ if takes_turns && lane.busy_since(run).is_some() => Reason::Overlap,
         None => Reason::NoWorker,
-        // The lane has only just cleared, since the last settling did not give the shard a turn.
-        Some(_) if takes_turns && !ready && run.committed < now => Reason::Overlap,
         Some(_) => Reason::Missed,
     })
 }

@@ -378,3 +378,12 @@ fn a_job_with_no_next_time_goes_on_an_hour_after_its_node_was_replaced() {
     world.until("10:00:10");
     assert_eq!(world.executions.len(), 2);
 }
+
+#[test]
+fn a_claim_that_is_disowned_after_its_grace_is_missed_and_overlaps_nothing() {
+    let mut world = running("grace = '2s'; missed = 'skip'", "1m");
+    let ticket = world.executions[0].grant.ticket;
+    world.until("09:00:04");
+    say(&mut world, "a", |update| update.disowned = vec![ticket]);
+    assert_eq!(world.history("j"), ["09:00:00 Skipped(Missed)"]);
+}
