@@ -150,7 +150,10 @@ impl<'a> Wait<'a> {
                 && (other.state != RunState::Succeeded
                     || job.ever(|spec| spec.parents().is_empty()))
         };
-        job.history.runs.iter().any(is_cause)
+        // A parent's run is committed early, and leaves no record if it is withdrawn before its time.
+        let was_given_up_early =
+            self.run.committed_at.0 < due && job.ever(|spec| spec.parents().is_empty());
+        was_given_up_early || job.history.runs.iter().any(is_cause)
     }
 
     fn explains_overlap(&self, shard: Option<&Shard>) -> bool {
