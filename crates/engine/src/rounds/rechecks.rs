@@ -89,7 +89,9 @@ impl<'a> Review<'a> {
                 waiting.requested && self.now < waiting.opened + limits::ABSENT_PARENT_WAIT;
             for parent in &mut waiting.parents {
                 if !matches!(parent.standing, Standing::Run(_, state) if state.has_ended()) {
-                    self.refresh(parent, round, None, false);
+                    // The run that a parent's wait has become sends no notice in a timer's round.
+                    let search = waiting.requested && parent.standing == Standing::Awaited;
+                    self.refresh(parent, round, None, search);
                 }
                 if let (Standing::Unknown, Some(due)) = (parent.standing, parent.due)
                     && due < self.now

@@ -553,3 +553,33 @@ fn a_rerun_of_a_parent_does_not_change_what_a_running_child_has() {
     world.until("09:00:30");
     world.request(again(0)).unwrap();
 }
+
+#[test]
+fn a_paused_child_keeps_a_timers_round_while_its_parent_is_run_again() {
+    let mut world = World::at("08:59:58");
+    world.behaviour = Box::new(|grant| match (&*grant.job.name, grant.ticket.attempt) {
+        ("top", 1) => (Span(10), FAILED),
+        ("middle", _) => (span("10s"), Verdict::Succeeded),
+        _ => (Span(10), Verdict::Succeeded),
+    });
+    let jobs = [
+        table("top", ""),
+        table("middle", "after = ['top']"),
+        table("bottom", "after = ['middle']"),
+    ];
+    world.apply_file(&jobs.concat()).unwrap();
+    world.job_request("bottom", JobRequest::Pause);
+    world.job_request(
+        "top",
+        JobRequest::PutTimers(vec![timer("a", at("09:00:00"))]),
+    );
+    world.until("09:00:02");
+    let round = world
+        .run(world.last_run("top"))
+        .round(world.job("top").id());
+    act_on_round(&mut world, "top", round, RoundAct::Rerun);
+    world.until("09:00:20");
+    world.job_request("bottom", JobRequest::Resume { from: None });
+    world.wait("1s");
+    assert_eq!(world.history("bottom"), ["09:00:00 Succeeded"]);
+}

@@ -381,9 +381,14 @@ fn a_job_with_no_next_time_goes_on_an_hour_after_its_node_was_replaced() {
 
 #[test]
 fn a_claim_that_is_disowned_after_its_grace_is_missed_and_overlaps_nothing() {
-    let mut world = running("grace = '2s'; missed = 'skip'", "1m");
-    let ticket = world.executions[0].grant.ticket;
+    let mut world = World::at("08:59:58");
+    world.attempts_take("1m");
+    let fields = "every = '1h'; placement = 'every'; grace = '2s'; missed = 'skip'";
+    world.put("j", fields);
     world.until("09:00:04");
+    let mut tickets = world.executions.iter().map(|each| each.grant.ticket);
+    let ticket = tickets.find(|ticket| ticket.shard == 0).unwrap();
     say(&mut world, "a", |update| update.disowned = vec![ticket]);
-    assert_eq!(world.history("j"), ["09:00:00 Skipped(Missed)"]);
+    let verdict = world.run(ticket.run).shards[0].verdict();
+    assert_eq!(verdict, Some(Verdict::Skipped(Reason::Missed)));
 }
