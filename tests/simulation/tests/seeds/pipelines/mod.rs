@@ -111,6 +111,8 @@ fn come_to_rest(rig: &mut Rig, people: &mut People, pipeline: &mut Pipeline) {
     await_quiet(rig, QUIET);
     pipeline.lingering = waiting_rounds(&rig.world.state);
     pipeline.waiting = pipeline.lingering.clone();
+    // A round that was opened while the clocks ran ahead waits rightly until it is due.
+    (pipeline.lingering).retain(|(_, due)| *due + QUIET <= rig.world.time);
     // A job that has been given a new parent may first hear of a round when that parent's hour is over.
     let hours = if people.reshapes {
         pipeline.jobs.len()
