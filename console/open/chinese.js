@@ -243,6 +243,7 @@ export const chinese = {
   "No job matches": "没有匹配的任务",
   "No limit": "不限",
   "No output": "没有输出",
+  "No parent failed": "没有上游任务失败",
   "No quorum": "失去多数派",
   "No run matches": "没有匹配的运行",
   "No runs yet": "尚未运行",
