@@ -133,6 +133,8 @@ impl Api {
         let request = match &ask {
             Ask::Put { spec, paused } => on_job(Method::PUT, "").json(&JobDoc {
                 paused: *paused,
+                // The workload keeps to the default, and an upgrade begins on a release without it.
+                when: None,
                 ..JobDoc::full(spec, false)
             }),
             Ask::Delete => on_job(Method::DELETE, ""),
