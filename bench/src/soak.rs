@@ -14,6 +14,8 @@ const JOBS: usize = 300;
 /// A spent timer is remembered for 30 days, so only keys that come round again let the disk level off.
 const TIMER_KEYS: i64 = 20_000;
 const TIMERS_A_SECOND: i64 = 100;
+/// About 400 KB a shard, so that a node's output files reach their limit within half an hour.
+const PRINTS: &str = "seq 70000";
 
 pub fn soak(options: &Options) {
     let columns = [
@@ -39,7 +41,7 @@ pub fn soak(options: &Options) {
     let notify = json!({ "url": silent });
     quorate.post("/v1/jobs", json!([
         { "name": "timers", "http": http },
-        { "name": "prints", "every": "1s", "shards": 3, "shell": "head -c 3000 /dev/urandom | od" },
+        { "name": "prints", "every": "1s", "shards": 3, "shell": PRINTS },
         { "name": "child", "after": ["prints"], "shell": ":" },
         { "name": "fails", "every": "5s", "retries": 2, "backoff": "1s", "shell": "exit 1", "notify": notify },
         { "name": "hangs", "every": "5s", "shards": 20, "timeout": "3s", "http": { "url": silent } },
