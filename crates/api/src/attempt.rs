@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use jiff::civil::Date;
 use jiff::tz::Offset;
-use quorate_model::Time;
 use quorate_model::limits::RESULT_BYTES;
+use quorate_model::{Action, Time, Value};
 
 pub const INPUTS: &str = "QUORATE_INPUTS";
 pub const PAYLOAD: &str = "QUORATE_PAYLOAD";
@@ -45,6 +45,24 @@ pub fn placeholders(text: &str) -> impl Iterator<Item = (Range<usize>, &'static 
         let name = PLACEHOLDERS.into_iter().find(is_named)?;
         Some((start..start + name.len() + "${}".len(), name))
     })
+}
+
+/// How many copies of its inputs an attempt is given: in a file, or in place of placeholders. A
+/// handler fetches its own, and only if it reads them.
+pub fn uses_of_inputs(action: &Action) -> usize {
+    match action {
+        Action::Process(process) => usize::from(!process.env.contains_key(INPUTS)),
+        Action::Http(http) => {
+            let headers = http.headers.values().filter_map(|value| match value {
+                Value::Plain(text) => Some(text),
+                Value::Secret(_) => None,
+            });
+            let texts = headers.chain(&http.body).chain([&http.url]);
+            let found = texts.flat_map(|text| placeholders(text));
+            found.filter(|(_, name)| *name == INPUTS).count()
+        }
+        Action::Handler(_) => 0,
+    }
 }
 
 /// Splits a URL after its host and port. Only the second part may have placeholders, so that no

@@ -163,7 +163,8 @@ impl State {
 
     /// The JSON of what a run's parents gave it, by their names.
     pub fn inputs(&self, run: &Run) -> Result<String, Refusal> {
-        let mut fields = Vec::new();
+        let mut text = String::with_capacity(self.input_bytes(run));
+        text.push('{');
         for input in run.step.iter().flat_map(|step| &step.inputs) {
             let Some(parent) = self.job(input.parent) else {
                 continue;
@@ -178,9 +179,34 @@ impl State {
                 (Some(run), None) => self.results_of(parent, run, 0)?,
                 (None, None) => results_json(RunState::Skipped, &[]),
             };
-            fields.push(format!("{}:{results}", json!(parent.spec().key.name)));
+            let comma = if text.len() > 1 { "," } else { "" };
+            let name = json!(parent.spec().key.name).to_string();
+            text.extend([comma, &name, ":", &results]);
         }
-        Ok(format!("{{{}}}", fields.join(",")))
+        text.push('}');
+        Ok(text)
+    }
+
+    /// About the length of [`State::inputs`]. It reads no result.
+    pub fn input_bytes(&self, run: &Run) -> usize {
+        let bytes_of = |input: &Input| {
+            let (parent, (number, _)) = (self.job(input.parent)?, input.run?);
+            let shards = match parent.spec().shards_from {
+                Some(_) => (self.run_of_input(input)).map_or(0, |(_, run)| run.shard_count()),
+                None => parent.spec().shards.count(),
+            };
+            let results = (parent.history.details).result_bytes(self.store(), number);
+            let wrapping =
+                parent.spec().key.name.len() + results_json(RunState::Succeeded, &[]).len();
+            Some(
+                wrapping
+                    + r#"{"":}"#.len()
+                    + shards as usize * "null,".len()
+                    + results.unwrap_or(0),
+            )
+        };
+        let inputs = run.step.iter().flat_map(|step| &step.inputs);
+        inputs.filter_map(bytes_of).sum()
     }
 
     fn results_of(

@@ -133,8 +133,8 @@ pub const IDEMPOTENCY_KEY_BYTES: usize = 256;
 
 /// Of the JSON that all shards of one run give.
 pub const RESULT_BYTES: usize = MIB;
-/// Of the inputs that one job's attempts hold in a worker's memory. Further attempts wait.
-pub const HELD_INPUT_BYTES: usize = 64 * MIB;
+/// Of the inputs that a worker's attempts hold, with their copies. The leader offers it no more.
+pub const HELD_INPUT_BYTES: usize = 512 * MIB;
 /// The runs whose inputs a worker keeps for their other shards, and the size of those together.
 pub const CACHED_INPUTS: usize = 64;
 pub const CACHED_INPUT_BYTES: usize = 16 * MIB;

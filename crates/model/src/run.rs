@@ -325,6 +325,10 @@ impl Run {
         self.timer().is_some() || self.fan_out.is_some()
     }
 
+    pub fn has_inputs(&self) -> bool {
+        (self.step.as_ref()).is_some_and(|step| !step.inputs.is_empty())
+    }
+
     /// Its round, given its own job.
     pub fn round(&self, job: JobId) -> Round {
         let run = RunId {

@@ -1,67 +1,98 @@
-//! Names what has taken the slots of a worker that is short of room.
+//! Names what has taken the room of a worker that is short of it.
 
 use std::fmt;
 
 use quorate_engine::{State, Worker};
-use quorate_model::{Name, SlotKind};
+use quorate_model::{Name, SlotKind, Ticket};
 
-use crate::shares::Holder;
+use crate::input_shares::INPUT_ROOM;
+use crate::shares::{Demand, Holder};
 use crate::slots::WorkerSlots;
 
-/// One kind of a worker's slots, of which the largest holder may take no more.
+const MIB: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Resource {
+    Slots(SlotKind),
+    /// The memory for inputs, in MiB.
+    Inputs,
+}
+
+/// One of a worker's resources, of which the largest holder may take no more.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Crowding {
     pub worker: Name,
-    pub kind: SlotKind,
-    pub slots: u32,
-    pub taken: u32,
-    /// How many the holder has. It is the narrowest one with over half of those that are taken, or
-    /// else the largest namespace.
-    pub held: u32,
+    pub resource: Resource,
+    pub size: u64,
+    pub taken: u64,
+    /// How much the holder has. It is the narrowest one with over half of what is taken, or else the
+    /// largest namespace.
+    pub held: u64,
     pub namespace: Name,
     pub destination: Option<Name>,
     pub job: Option<Name>,
 }
 
 impl Crowding {
-    /// It reads all the worker's claims if they are many.
+    /// It reads all the worker's claims.
     pub fn of(state: &State, worker: &Worker) -> Vec<Crowding> {
-        let fewest =
-            SlotKind::BOTH.map(|kind| worker.profile.slots_of(worker.profile.slot_for(kind)));
-        if fewest
-            .iter()
-            .all(|slots| worker.claims.len() < *slots as usize / 2)
-        {
+        let has_many = SlotKind::BOTH.into_iter().any(|kind| {
+            let slots = worker.profile.slots_of(worker.profile.slot_for(kind));
+            worker.claims.len() >= slots as usize / 2
+        });
+        let is_child = |ticket: &Ticket| {
+            (state.job(ticket.run.job)).is_some_and(|job| !job.spec().parents().is_empty())
+        };
+        if !has_many && !worker.claims.keys().any(is_child) {
             return Vec::new();
         }
         let slots = WorkerSlots::claimed(state, worker);
-        let of_kind = |kind| Crowding::of_kind(state, worker, &slots, kind);
-        SlotKind::BOTH.into_iter().filter_map(of_kind).collect()
+        let resources = SlotKind::BOTH.map(Resource::Slots).into_iter();
+        (resources.chain([Resource::Inputs]))
+            .filter_map(|resource| Crowding::of_resource(state, worker, &slots, resource))
+            .collect()
     }
 
-    fn of_kind(
+    fn of_resource(
         state: &State,
         worker: &Worker,
         slots: &WorkerSlots,
-        kind: SlotKind,
+        resource: Resource,
     ) -> Option<Crowding> {
-        let shares = slots.shares(kind);
-        let attempts = slots.attempts().filter(|(_, demand)| demand.kind == kind);
+        let (holdings, size, unit) = match resource {
+            Resource::Slots(kind) => (
+                slots.shares(kind).holdings(),
+                worker.profile.slots_of(kind),
+                1,
+            ),
+            Resource::Inputs => (slots.inputs().holdings(), INPUT_ROOM, MIB),
+        };
+        let takes_it = |demand: &Demand| match resource {
+            Resource::Slots(kind) => demand.kind == kind,
+            Resource::Inputs => demand.input_bytes > 0,
+        };
+        let attempts = slots.attempts().filter(|(_, demand)| takes_it(demand));
         let (ticket, demand) = attempts.max_by_key(|(_, demand)| {
-            let mut held = demand.holders().map(|holder| shares.held_by(holder));
+            let mut held = demand.holders().map(|holder| holdings.held_by(holder));
             [held.next(), held.next(), held.next()]
         })?;
-        slots.line_for(worker, *demand)?;
-        let has_most = |holder: &Holder| shares.held_by(*holder) > shares.taken() / 2;
+        let has_room = match resource {
+            Resource::Slots(kind) => slots.shares(kind).obstacle(size, *demand).is_none(),
+            Resource::Inputs => slots.inputs().obstacle(*demand).is_none(),
+        };
+        if has_room {
+            return None;
+        }
+        let has_most = |holder: &Holder| holdings.held_by(*holder) > holdings.total() / 2;
         let holder = (demand.holders().rfind(has_most)).or(demand.holders().next())?;
         let spec = state.job(ticket.run.job)?.spec();
         let destination = spec.action.destination().map(Name::from);
         Some(Crowding {
             worker: worker.name.clone(),
-            kind,
-            slots: worker.profile.slots_of(kind),
-            taken: shares.taken(),
-            held: shares.held_by(holder),
+            resource,
+            size: u64::from(size) / unit,
+            taken: holdings.total() / unit,
+            held: holdings.held_by(holder) / unit,
             namespace: spec.key.namespace.clone(),
             destination: destination.filter(|_| matches!(holder, Holder::Destination(_))),
             job: matches!(holder, Holder::Job(_)).then(|| spec.key.name.clone()),
@@ -74,19 +105,20 @@ impl Crowding {
         fmt::from_fn(move |f| {
             let Crowding {
                 worker,
-                slots,
+                size,
                 taken,
                 held,
                 namespace,
                 ..
             } = self;
-            let what = match self.kind {
-                SlotKind::Call => "slots for HTTP calls",
-                SlotKind::Other => "slots",
+            let what = match self.resource {
+                Resource::Slots(SlotKind::Call) => "slots for HTTP calls",
+                Resource::Slots(SlotKind::Other) => "slots",
+                Resource::Inputs => "MiB for inputs",
             };
             write!(
                 f,
-                "{taken} of the {slots} {what} of worker {worker} are taken, {held} by "
+                "{taken} of the {size} {what} of worker {worker} are taken, {held} by "
             )?;
             match (&self.job, &self.destination) {
                 _ if is_hidden => write!(f, "another namespace"),

@@ -148,7 +148,7 @@ impl Dispatch {
             let run = job.live_runs().get(ticket.run.number)?;
             let is_assigned = matches!(run.shard(ticket.shard)?.phase,
                 Phase::Waiting { worker: Some(assigned), .. } if assigned == worker.id);
-            is_assigned.then(|| Demand::of(job, run.is_bulk()))
+            is_assigned.then(|| Demand::of(state, job, Some(run)))
         });
         let is_moving =
             (self.pending.get(&id)).is_some_and(|job| find_offer(&job.offers, ticket).is_some());

@@ -15,7 +15,7 @@
 //! | `firing`, `precedence` | Which due times become runs, and which go first |
 //! | [`rounds`] | Which runs of connected jobs belong together |
 //! | `dispatch`, `review` | When a shard is offered, and when it moves to another worker |
-//! | `slots`, `shares`, `crowding` | Whether a worker has room for a shard, who is next, and what has taken the room |
+//! | `slots`, `shares`, `input_shares`, `crowding` | Whether a worker has room for a shard, who is next, and what has taken the room |
 //! | `quotas` | Who gets the next room in a pool or a namespace |
 //! | `liveness` | Which workers are alive, and what each is told next |
 //! | `placement`, `route` | Which worker a shard goes to |
@@ -28,6 +28,7 @@ mod crowding;
 mod dispatch;
 pub mod explain;
 mod firing;
+mod input_shares;
 mod liveness;
 mod placement;
 mod planner;
@@ -42,7 +43,7 @@ mod slots;
 pub mod view;
 
 pub use clock::{ClockComparison, Now, compare_clocks};
-pub use crowding::Crowding;
+pub use crowding::{Crowding, Resource};
 pub use placement::preview;
 pub use planner::{
     AcceptedPoll, Admission, FiringChange, HeldPoll, PendingClaims, Planner, Tick,

@@ -1,6 +1,6 @@
 //! One look at a job's ready shards: the worker that each should have, and whether it has a slot there.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use quorate_engine::{Job, State};
@@ -51,6 +51,8 @@ pub(crate) struct JobReview<'a> {
     attempts: RefCell<BTreeMap<WorkerId, usize>>,
     /// The workers that were found to have no room, for timers or for other runs.
     full: RefCell<BTreeMap<(WorkerId, bool), Line>>,
+    /// What a shard of the run with this number needs. Working that out may read the store.
+    demand: Cell<Option<(u64, Demand)>>,
     is_waiting: bool,
     /// How many more shards the job's pool and namespace allow offers for.
     quota_room: u32,
@@ -122,6 +124,7 @@ impl<'a> JobReview<'a> {
             batcher: TimerBatcher::new(job, candidates),
             attempts: RefCell::default(),
             full: RefCell::default(),
+            demand: Cell::default(),
             is_waiting: false,
             quota_room,
             lacks_quota: false,
@@ -176,8 +179,7 @@ impl<'a> JobReview<'a> {
         if needs_quota && self.quota_room == 0 {
             self.lacks_quota = true;
         } else if is_due && (offered.is_none() || is_ignored) {
-            let demand = Demand::of(self.job, run.is_bulk());
-            let has_room = |id| self.has_room(id, demand, slots);
+            let has_room = |id| self.has_room(id, run, slots);
             let other = |id| id != chosen && self.is_under_cap(id) && has_room(id);
             let with_room = match offered.is_none() && has_room(chosen) {
                 true => Some(chosen),
@@ -187,7 +189,7 @@ impl<'a> JobReview<'a> {
             match with_room.and_then(|id| self.state.worker(id)) {
                 Some(worker) => {
                     self.quota_room -= u32::from(needs_quota);
-                    let is_quiet = slots.take(worker, ticket, demand) <= FEW_SLOTS;
+                    let is_quiet = slots.take(worker, ticket, self.demand_of(run)) <= FEW_SLOTS;
                     let (worker, made) = (worker.id, None);
                     placed = (
                         worker,
@@ -214,13 +216,23 @@ impl<'a> JobReview<'a> {
         full.filter_map(move |((worker, _), line)| is_waiting.then_some((worker, line)))
     }
 
-    fn has_room(&self, id: WorkerId, demand: Demand, slots: &Slots) -> bool {
+    fn demand_of(&self, run: &Run) -> Demand {
+        let demand = match self.demand.get() {
+            Some((number, demand)) if number == run.number => demand,
+            _ => Demand::of(self.state, self.job, Some(run)),
+        };
+        self.demand.set(Some((run.number, demand)));
+        demand
+    }
+
+    fn has_room(&self, id: WorkerId, run: &Run, slots: &Slots) -> bool {
         let mut full = self.full.borrow_mut();
-        if full.contains_key(&(id, demand.timer)) {
+        if full.contains_key(&(id, run.is_bulk())) {
             return false;
         }
-        let line = (self.state.worker(id)).and_then(|worker| slots.line_for(worker, demand));
-        full.extend(line.map(|line| ((id, demand.timer), line)));
+        let worker = self.state.worker(id);
+        let line = worker.and_then(|worker| slots.line_for(worker, self.demand_of(run)));
+        full.extend(line.map(|line| ((id, run.is_bulk()), line)));
         line.is_none()
     }
 

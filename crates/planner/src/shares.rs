@@ -16,8 +16,10 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use quorate_engine::Job;
-use quorate_model::{JobId, SlotKind, stable_hash, timer_slots};
+use quorate_engine::{Job, State};
+use quorate_model::{JobId, Run, SlotKind, stable_hash, timer_slots};
+
+use crate::input_shares::input_memory;
 
 /// While few slots are free, a holder leaves this many for each that it has.
 const LEFT_PER_SLOT: u32 = 4;
@@ -36,6 +38,7 @@ pub(crate) enum Holder {
 pub(crate) struct Demand {
     pub(crate) kind: SlotKind,
     pub(crate) timer: bool,
+    pub(crate) input_bytes: u32,
     job: JobId,
     namespace: u64,
     destination: Option<u64>,
@@ -49,21 +52,29 @@ pub(crate) struct Obstacle {
     timer: bool,
 }
 
+/// How much of one thing each holder has.
+#[derive(Default)]
+pub(crate) struct Holdings {
+    held: BTreeMap<Holder, u64>,
+    total: u64,
+}
+
 #[derive(Default)]
 pub(crate) struct Shares {
-    held: BTreeMap<Holder, u32>,
-    taken: u32,
+    holdings: Holdings,
     taken_by_timers: u32,
 }
 
 impl Demand {
-    pub(crate) fn of(job: &Job, timer: bool) -> Demand {
+    /// The run is `None` for an attempt that has outlasted it.
+    pub(crate) fn of(state: &State, job: &Job, run: Option<&Run>) -> Demand {
         let spec = job.spec();
         let namespace = spec.key.namespace.as_bytes();
         let destination = spec.action.destination();
         Demand {
             kind: spec.action.slot_kind(),
-            timer,
+            timer: run.is_some_and(Run::is_bulk),
+            input_bytes: run.map_or(0, |run| input_memory(state, job, run)),
             job: job.id(),
             namespace: stable_hash(&[namespace]),
             destination: destination.map(|name| stable_hash(&[namespace, &[0], name.as_bytes()])),
@@ -79,23 +90,22 @@ impl Demand {
     }
 }
 
-impl Shares {
-    pub(crate) fn taken(&self) -> u32 {
-        self.taken
+impl Holdings {
+    pub(crate) fn total(&self) -> u64 {
+        self.total
     }
 
-    pub(crate) fn held_by(&self, holder: Holder) -> u32 {
+    pub(crate) fn held_by(&self, holder: Holder) -> u64 {
         self.held.get(&holder).copied().unwrap_or(0)
     }
 
-    /// Gives how many its destination now has, or its namespace if it has no destination.
-    pub(crate) fn take(&mut self, demand: Demand) -> u32 {
-        self.taken += 1;
-        self.taken_by_timers += u32::from(demand.timer);
+    /// Gives how much its destination now has, or its namespace if it has no destination.
+    pub(crate) fn add(&mut self, demand: Demand, amount: u32) -> u64 {
+        self.total += u64::from(amount);
         let mut by_group = 0;
-        for holder in demand.holders() {
+        for holder in demand.holders().filter(|_| amount > 0) {
             let held = self.held.entry(holder).or_default();
-            *held += 1;
+            *held += u64::from(amount);
             if !matches!(holder, Holder::Job(_)) {
                 by_group = *held;
             }
@@ -103,21 +113,42 @@ impl Shares {
         by_group
     }
 
-    pub(crate) fn give_back(&mut self, demand: Demand) {
-        self.taken -= 1;
-        self.taken_by_timers -= u32::from(demand.timer);
-        for holder in demand.holders() {
+    pub(crate) fn remove(&mut self, demand: Demand, amount: u32) {
+        let amount = u64::from(amount);
+        self.total -= amount;
+        for holder in demand.holders().filter(|_| amount > 0) {
             match self.held.entry(holder) {
-                Entry::Occupied(held) if *held.get() == 1 => drop(held.remove()),
-                held => drop(held.and_modify(|count| *count -= 1)),
+                Entry::Occupied(held) if *held.get() == amount => drop(held.remove()),
+                held => drop(held.and_modify(|held| *held -= amount)),
             }
         }
+    }
+}
+
+impl Shares {
+    pub(crate) fn holdings(&self) -> &Holdings {
+        &self.holdings
+    }
+
+    fn taken(&self) -> u32 {
+        self.holdings.total as u32
+    }
+
+    /// Gives what [`Holdings::add`] does.
+    pub(crate) fn take(&mut self, demand: Demand) -> u32 {
+        self.taken_by_timers += u32::from(demand.timer);
+        self.holdings.add(demand, 1) as u32
+    }
+
+    pub(crate) fn give_back(&mut self, demand: Demand) {
+        self.taken_by_timers -= u32::from(demand.timer);
+        self.holdings.remove(demand, 1);
     }
 
     /// The widest share that leaves no room for this, if any does.
     pub(crate) fn obstacle(&self, slots: u32, demand: Demand) -> Option<Obstacle> {
         // No share is used up before half the slots are, which spares most attempts the look-ups.
-        if self.taken < slots / 2 {
+        if self.taken() < slots / 2 {
             return None;
         }
         let (mut holders, timer) = (demand.holders().enumerate(), demand.timer);
@@ -139,7 +170,7 @@ impl Shares {
             let left = (holders.into_iter().flatten()).map(|holder| self.must_leave(slots, holder));
             slots.saturating_sub(taken + left.sum::<u32>())
         };
-        let room = room_in(slots, self.taken);
+        let room = room_in(slots, self.taken());
         match timer {
             true => room.min(room_in(timer_slots(slots), self.taken_by_timers)),
             false => room,
@@ -152,7 +183,7 @@ impl Shares {
             Holder::Job(_) => 32,
         };
         let reserve = ((slots + parts / 2) / parts).max(u32::from(slots >= FEWEST_SHARED));
-        let held = self.held_by(holder);
+        let held = self.holdings.held_by(holder) as u32;
         (LEFT_PER_SLOT * held).min(reserve) + held / parts
     }
 }
@@ -165,6 +196,7 @@ mod tests {
         Demand {
             kind: SlotKind::Call,
             timer,
+            input_bytes: 0,
             job: JobId(job),
             namespace,
             destination: Some(destination),

@@ -1,13 +1,14 @@
 //! The slots of every worker as the leader counts them, and the jobs that wait for one.
 //!
 //! An attempt has a slot from its offer until its result arrives. A shard is offered only if its
-//! [`Shares`] allow, so fairness holds whatever order a worker claims in.
+//! [`Shares`] and [`InputShares`] allow, so fairness holds whatever order a worker claims in.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use quorate_engine::{State, Worker};
-use quorate_model::{JobId, Run, SlotKind, Span, Ticket, Time, WorkerId};
+use quorate_model::{JobId, SlotKind, Span, Ticket, Time, WorkerId};
 
+use crate::input_shares::{InputObstacle, InputShares};
 use crate::shares::{Demand, Obstacle, Shares};
 
 /// An attempt whose hold ends is never reported, so its slot is looked for this often.
@@ -28,11 +29,16 @@ pub(crate) struct WorkerSlots {
     taken: BTreeMap<Ticket, Demand>,
     /// By [`SlotKind`].
     shares: [Shares; 2],
+    inputs: InputShares,
     lines: BTreeMap<Line, Waiting>,
 }
 
 /// The jobs in one line all wait for the same share to have room.
-pub(crate) type Line = (SlotKind, Obstacle);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Line {
+    Slots(SlotKind, Obstacle),
+    Inputs(InputObstacle),
+}
 
 #[derive(Default)]
 pub(crate) struct Waiting {
@@ -70,7 +76,7 @@ pub(crate) fn has_attempt(worker: &Worker, ticket: &Ticket) -> bool {
 impl WorkerSlots {
     /// With only the attempts that the worker has claimed.
     pub(crate) fn claimed(state: &State, worker: &Worker) -> WorkerSlots {
-        let mut slots = WorkerSlots::default();
+        let (mut slots, mut last) = (WorkerSlots::default(), None);
         for ticket in worker
             .claims
             .keys()
@@ -78,8 +84,12 @@ impl WorkerSlots {
         {
             if let Some(job) = state.job(ticket.run.job) {
                 let run = job.live_runs().get(ticket.run.number);
-                let timer = run.is_some_and(Run::is_bulk);
-                slots.take(worker, *ticket, Demand::of(job, timer));
+                let demand = match last {
+                    Some((id, demand)) if id == ticket.run => demand,
+                    _ => Demand::of(state, job, run),
+                };
+                last = Some((ticket.run, demand));
+                slots.take(worker, *ticket, demand);
             }
         }
         slots
@@ -93,30 +103,45 @@ impl WorkerSlots {
         &self.shares[kind as usize]
     }
 
+    pub(crate) fn inputs(&self) -> &InputShares {
+        &self.inputs
+    }
+
     /// The line that this has to wait in, if it cannot have a slot now.
     pub(crate) fn line_for(&self, worker: &Worker, demand: Demand) -> Option<Line> {
         let kind = worker.profile.slot_for(demand.kind);
-        let obstacle = (self.shares(kind)).obstacle(worker.profile.slots_of(kind), demand)?;
-        Some((kind, obstacle))
+        match (self.shares(kind)).obstacle(worker.profile.slots_of(kind), demand) {
+            Some(obstacle) => Some(Line::Slots(kind, obstacle)),
+            None => self.inputs.obstacle(demand).map(Line::Inputs),
+        }
     }
 
     fn take(&mut self, worker: &Worker, ticket: Ticket, mut demand: Demand) -> u32 {
         demand.kind = worker.profile.slot_for(demand.kind);
         if let Some(earlier) = self.taken.insert(ticket, demand) {
-            self.shares[earlier.kind as usize].give_back(earlier);
+            self.release(earlier);
         }
+        self.inputs.take(demand);
         self.shares[demand.kind as usize].take(demand)
     }
 
     fn give_back(&mut self, ticket: Ticket) -> bool {
         let demand = self.taken.remove(&ticket);
-        demand
-            .inspect(|demand| self.shares[demand.kind as usize].give_back(*demand))
-            .is_some()
+        demand.inspect(|demand| self.release(*demand)).is_some()
     }
 
-    fn room(&self, worker: &Worker, (kind, obstacle): Line) -> u32 {
-        (self.shares(kind)).room(worker.profile.slots_of(kind), obstacle)
+    fn release(&mut self, demand: Demand) {
+        self.shares[demand.kind as usize].give_back(demand);
+        self.inputs.give_back(demand);
+    }
+
+    fn room(&self, worker: &Worker, line: Line) -> u32 {
+        match line {
+            Line::Slots(kind, obstacle) => {
+                (self.shares(kind)).room(worker.profile.slots_of(kind), obstacle)
+            }
+            Line::Inputs(obstacle) => self.inputs.room(obstacle),
+        }
     }
 }
 

@@ -1,17 +1,17 @@
 //! Fetches what a run's parents gave it, once for all of its shards on this worker.
 //!
-//! A job's attempts take turns to fetch, and each then waits for room in the job's budget, which it
-//! keeps for as long as it holds its inputs. So however many attempts wait, a job has only that
-//! budget in memory, and the inputs of the one whose turn it is. No job waits for another.
+//! Nothing here waits for memory. The leader offers an attempt only when its inputs have room.
 
 use std::collections::{HashMap, VecDeque};
+use std::hash::Hash;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
-use quorate_model::limits::{CACHED_INPUT_BYTES, CACHED_INPUTS, HELD_INPUT_BYTES};
+use parking_lot::Mutex;
+use quorate_model::limits::{CACHED_INPUT_BYTES, CACHED_INPUTS};
 use quorate_model::{JobId, RunId, Time};
-use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OnceCell, Semaphore};
 use tracing::debug;
 
 use crate::driver::Unanswered;
@@ -19,6 +19,8 @@ use crate::driver::Unanswered;
 /// The inputs of a run that has no parents.
 pub(crate) const NO_INPUTS: &str = "{}";
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// Each may take a connection. They are counted by job, so that no job waits behind another's burst.
+const FETCHES_PER_JOB: usize = 64;
 
 /// The JSON of a run's inputs, or why the cluster will not give them.
 pub type InputsAnswer = Result<Result<String, String>, Unanswered>;
@@ -26,52 +28,45 @@ pub type InputsAnswer = Result<Result<String, String>, Unanswered>;
 pub type InputsSource = Box<dyn Fn(RunId) -> BoxFuture<'static, InputsAnswer> + Send + Sync>;
 
 /// A run, and the version of its inputs that a grant names.
-type Version = (RunId, Time);
+pub(crate) type Version = (RunId, Time);
 
 pub(crate) struct InputsFetcher {
     source: InputsSource,
-    /// The most recently used come first.
-    cache: parking_lot::Mutex<VecDeque<(Version, Arc<str>)>>,
-    budgets: parking_lot::Mutex<HashMap<JobId, Weak<Budget>>>,
+    in_use: SharedValues<Version, OnceCell<String>>,
+    fetches: SharedValues<JobId, Semaphore>,
+    /// These stay in use for their runs' later shards. The latest come first.
+    cache: Mutex<VecDeque<Inputs>>,
 }
 
-struct Budget {
-    turn: Mutex<()>,
-    bytes: Arc<Semaphore>,
-}
+/// The one copy of a run's inputs that its attempts share.
+#[derive(Clone)]
+pub(crate) struct Inputs(Arc<OnceCell<String>>);
 
-/// One attempt's inputs. Dropping them makes room for another's.
-pub(crate) struct Inputs {
-    json: Arc<str>,
-    _room: (OwnedSemaphorePermit, Arc<Budget>),
-}
+/// A value for each key, which lasts as long as anything holds it.
+struct SharedValues<K, V>(Mutex<HashMap<K, Weak<V>>>);
 
 impl InputsFetcher {
     pub(crate) fn new(source: InputsSource) -> InputsFetcher {
         InputsFetcher {
             source,
-            cache: Default::default(),
-            budgets: Default::default(),
+            in_use: SharedValues(Mutex::default()),
+            fetches: SharedValues(Mutex::default()),
+            cache: Mutex::default(),
         }
     }
 
-    /// This waits without limit for a leader, and is safe to cancel. The attempt will make that many
-    /// `copies` of its inputs.
-    pub(crate) async fn fetch(&self, version: Version, copies: usize) -> Result<Inputs, String> {
-        let budget = self.budget_of(version.0.job);
-        let _turn = budget.turn.lock().await;
-        let json = match self.take_cached(version) {
-            Some(json) => json,
-            None => self.ask_until_answered(version.0).await?.into(),
-        };
-        self.cache(version, json.clone());
-        let size = json.len().saturating_mul(copies).min(HELD_INPUT_BYTES);
-        let room = budget.bytes.clone().acquire_many_owned(size as u32).await;
-        let _room = (room.expect("it is never closed"), budget.clone());
-        Ok(Inputs { json, _room })
+    /// This waits without limit for a leader, and is safe to cancel.
+    pub(crate) async fn fetch(&self, version: Version) -> Result<Inputs, String> {
+        let inputs = Inputs(self.in_use.get_or(version, OnceCell::new));
+        let asking = || self.ask_until_answered(version.0);
+        inputs.0.get_or_try_init(asking).await?;
+        self.cache(&inputs);
+        Ok(inputs)
     }
 
     async fn ask_until_answered(&self, run: RunId) -> Result<String, String> {
+        let fetches = (self.fetches).get_or(run.job, || Semaphore::new(FETCHES_PER_JOB));
+        let _turn = fetches.acquire().await;
         loop {
             match (self.source)(run).await {
                 Ok(answer) => return answer,
@@ -81,77 +76,97 @@ impl InputsFetcher {
         }
     }
 
-    fn budget_of(&self, job: JobId) -> Arc<Budget> {
-        let mut budgets = self.budgets.lock();
-        if let Some(budget) = budgets.get(&job).and_then(Weak::upgrade) {
-            return budget;
+    fn cache(&self, inputs: &Inputs) {
+        if inputs.json().len() > CACHED_INPUT_BYTES {
+            return;
         }
-        // Idle jobs are dropped only when the table would otherwise grow.
-        if budgets.len() == budgets.capacity() {
-            budgets.retain(|_, budget| budget.strong_count() > 0);
-        }
-        let budget = Arc::new(Budget {
-            turn: Mutex::new(()),
-            bytes: Arc::new(Semaphore::new(HELD_INPUT_BYTES)),
+        let (mut cache, mut bytes) = (self.cache.lock(), 0);
+        cache.retain(|each| !Arc::ptr_eq(&each.0, &inputs.0));
+        cache.push_front(inputs.clone());
+        let fitting = cache.iter().take(CACHED_INPUTS).take_while(|each| {
+            bytes += each.json().len();
+            bytes <= CACHED_INPUT_BYTES
         });
-        budgets.insert(job, Arc::downgrade(&budget));
-        budget
-    }
-
-    fn take_cached(&self, version: Version) -> Option<Arc<str>> {
-        let mut cache = self.cache.lock();
-        let position = cache.iter().position(|(each, _)| *each == version)?;
-        cache.remove(position).map(|(_, json)| json)
-    }
-
-    /// The newest stays whatever its size, since its run's other shards are likely to follow.
-    fn cache(&self, version: Version, json: Arc<str>) {
-        let mut cache = self.cache.lock();
-        let mut bytes = json.len();
-        let fitting = cache
-            .iter()
-            .take(CACHED_INPUTS - 1)
-            .take_while(|(_, each)| {
-                bytes += each.len();
-                bytes <= CACHED_INPUT_BYTES
-            });
         let kept = fitting.count();
         cache.truncate(kept);
-        cache.push_front((version, json));
+    }
+}
+
+impl<K: Eq + Hash, V> SharedValues<K, V> {
+    fn get_or(&self, key: K, new: impl FnOnce() -> V) -> Arc<V> {
+        let mut values = self.0.lock();
+        if let Some(value) = values.get(&key).and_then(Weak::upgrade) {
+            return value;
+        }
+        // Unused keys are dropped only when the table would otherwise grow.
+        if values.len() == values.capacity() {
+            values.retain(|_, value| value.strong_count() > 0);
+            let held = values.len();
+            values.reserve(held);
+        }
+        let value = Arc::new(new());
+        values.insert(key, Arc::downgrade(&value));
+        value
     }
 }
 
 impl Inputs {
     pub(crate) fn json(&self) -> &str {
-        &self.json
+        self.0.get().expect("only fetched inputs are given out")
     }
 }
 
 impl AsRef<[u8]> for Inputs {
     fn as_ref(&self) -> &[u8] {
-        self.json.as_bytes()
+        self.json().as_bytes()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
     use futures_util::FutureExt;
 
     use super::*;
 
-    #[test]
-    fn a_job_whose_budget_is_full_waits_for_room_and_holds_up_no_other_job() {
-        let source = |_| async { Ok(Ok("x".repeat(1024))) }.boxed();
-        let fetcher = InputsFetcher::new(Box::new(source));
-        let half = |job| {
-            let (job, number) = (JobId(job), 1);
-            fetcher.fetch((RunId { job, number }, Time(0)), HELD_INPUT_BYTES / 2048)
+    fn version(job: u64, number: u64) -> Version {
+        let job = JobId(job);
+        (RunId { job, number }, Time(0))
+    }
+
+    /// With the count of its requests.
+    fn fetcher(
+        answer: fn() -> BoxFuture<'static, InputsAnswer>,
+    ) -> (InputsFetcher, Arc<AtomicUsize>) {
+        let asked = Arc::new(AtomicUsize::new(0));
+        let counter = asked.clone();
+        let source = move |_| {
+            counter.fetch_add(1, Ordering::Relaxed);
+            answer()
         };
-        let held = [half(1), half(1)].map(|fetch| fetch.now_or_never().unwrap());
-        let mut third = Box::pin(half(1));
-        assert!((&mut third).now_or_never().is_none());
-        assert!(half(2).now_or_never().is_some());
+        (InputsFetcher::new(Box::new(source)), asked)
+    }
+
+    #[test]
+    fn a_job_fetches_for_many_runs_at_once_and_holds_up_no_other_job() {
+        let (fetcher, asked) = fetcher(|| std::future::pending().boxed());
+        let versions = (0..1000).map(|number| version(1, number));
+        let fetches = (versions.chain([version(2, 0)])).map(|each| Box::pin(fetcher.fetch(each)));
+        let mut fetches = Vec::from_iter(fetches);
+        assert!(fetches.iter_mut().all(|each| each.now_or_never().is_none()));
+        assert_eq!(asked.load(Ordering::Relaxed), FETCHES_PER_JOB + 1);
+    }
+
+    #[test]
+    fn inputs_too_large_for_the_cache_are_shared_while_in_use_and_then_dropped() {
+        let (fetcher, asked) =
+            fetcher(|| async { Ok(Ok("1".repeat(CACHED_INPUT_BYTES + 1))) }.boxed());
+        let fetch = || fetcher.fetch(version(1, 1)).now_or_never().unwrap();
+        let held = [fetch(), fetch()];
+        assert_eq!(asked.load(Ordering::Relaxed), 1);
         drop(held);
-        assert!(third.now_or_never().is_some());
+        fetch().unwrap();
+        assert_eq!(asked.load(Ordering::Relaxed), 2);
     }
 }

@@ -95,19 +95,6 @@ async fn shards_share_one_fetch_of_their_inputs_until_the_version_changes() {
 }
 
 #[tokio::test]
-async fn running_commands_take_none_of_their_jobs_room_for_inputs() {
-    let mut worker = TestWorker::new().await;
-    worker.answer_inputs([Ok(Ok("1".repeat(limits::HELD_INPUT_BYTES / 2 + 1)))]);
-    let meet = "echo > $QUORATE_SHARD; until [ -e 0 -a -e 1 ]; do sleep 0.01; done";
-    for shard in 0..2 {
-        let mut grant = child(1, shell_in(worker.dir.path(), meet));
-        (grant.ticket.shard, grant.fence) = (shard, Fence(shard.into()));
-        worker.start(grant);
-    }
-    worker.succeeded(2).await;
-}
-
-#[tokio::test]
 async fn a_command_does_not_start_without_its_inputs() {
     let mut worker = TestWorker::new().await;
     let action = shell_in(worker.dir.path(), "echo > ran");

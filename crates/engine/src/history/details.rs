@@ -54,12 +54,16 @@ impl Details {
 
     /// Whether the run's results, if it had any, are all here.
     pub(crate) fn has_all_results(&self, store: &Store, run: u64) -> bool {
-        !self.may_have_lost(run) || self.get::<u64>(store, run, Kind::ResultBytes, 0).is_some()
+        !self.may_have_lost(run) || self.result_bytes(store, run).is_some()
+    }
+
+    pub(crate) fn result_bytes(&self, store: &Store, run: u64) -> Option<usize> {
+        self.get(store, run, Kind::ResultBytes, 0)
     }
 
     /// How many bytes the results of the run's other shards have.
     pub(crate) fn other_result_bytes(&self, store: &Store, run: u64, shard: u32) -> usize {
-        let Some(all) = self.get::<usize>(store, run, Kind::ResultBytes, 0) else {
+        let Some(all) = self.result_bytes(store, run) else {
             return 0;
         };
         let own = self.get::<Box<str>>(store, run, Kind::Result, shard);

@@ -106,7 +106,7 @@ pub(crate) fn grant(
         timeout: spec.timeout,
         due: run.due,
         timezone: spec.timing.timezone.clone(),
-        inputs: (run.step.as_ref().filter(|step| !step.inputs.is_empty())).map(|_| run.opens),
+        inputs: run.has_inputs().then_some(run.opens),
         opens: early.then_some(starts),
         shards: run.shard_count(),
         param: shard.param.clone(),

@@ -8,7 +8,8 @@ use quorate_model::{
 
 use super::inquiry::{Finding, Inquiry};
 use super::warnings::no_worker;
-use crate::crowding::Crowding;
+use crate::crowding::{Crowding, Resource};
+use crate::input_shares::input_memory;
 use crate::view::shard_counts;
 
 /// How many runs or acts are read in search of a cause, which is nearly always among the first few.
@@ -322,7 +323,7 @@ impl Inquiry<'_> {
         })
     }
 
-    /// What has taken the slots of the worker that the run's first waiting shard is meant for.
+    /// What has taken the room of the worker that the run's first waiting shard is meant for.
     fn crowding(&self, run: &Run) -> Option<String> {
         let spec = self.job.spec();
         let assigned = run.shards.iter().find_map(|shard| match shard.phase {
@@ -332,8 +333,11 @@ impl Inquiry<'_> {
         let worker =
             assigned.or_else(|| self.state.workers().find(|worker| worker.serves(spec)))?;
         let kind = worker.profile.slot_for(spec.action.slot_kind());
-        let crowding =
-            (Crowding::of(self.state, worker).into_iter()).find(|each| each.kind == kind)?;
+        let is_needed = |each: &Crowding| match each.resource {
+            Resource::Slots(each) => each == kind,
+            Resource::Inputs => input_memory(self.state, self.job, run) > 0,
+        };
+        let crowding = (Crowding::of(self.state, worker).into_iter()).find(is_needed)?;
         Some(format!(
             ": {}",
             crowding.describe(Some(&spec.key.namespace))

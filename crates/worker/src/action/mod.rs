@@ -20,9 +20,9 @@ use futures_util::future::{BoxFuture, try_join};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use http_call::HttpCalls;
-use quorate_api::attempt::INPUTS;
+use quorate_api::attempt::uses_of_inputs;
 use quorate_model::limits::WORKER_BATCH;
-use quorate_model::{Action, Key, Name, RunId, Ticket, Time};
+use quorate_model::{Action, Key, Name, Ticket, Time};
 use quorate_protocol::{Grant, HoldDeadlines};
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -30,7 +30,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub use crate::attempt::Finished;
 use crate::attempt::{Attempt, ReadyAttempt, WorkerContext};
 use crate::clock::LastRenewal;
-use crate::inputs::{InputsFetcher, InputsSource};
+use crate::inputs::{InputsFetcher, InputsSource, Version};
 use crate::output::OutputStore;
 use crate::process::{Commands, raise_open_files};
 use crate::secrets::{SecretValues, Secrets};
@@ -195,15 +195,10 @@ impl Actions {
     }
 }
 
-/// The run and version of the inputs that the action needs, if any, and how many copies it makes.
-fn needed_inputs(grant: &Grant) -> Option<((RunId, Time), usize)> {
+/// `None` if the run has no parents, or its action has no use for what they gave.
+fn needed_inputs(grant: &Grant) -> Option<Version> {
     let version = (grant.ticket.run, grant.inputs?);
-    let copies = match &*grant.action {
-        Action::Process(process) => usize::from(!process.env.contains_key(INPUTS)),
-        Action::Http(http) => placeholders::uses_of_inputs(http, grant),
-        Action::Handler(_) => 0,
-    };
-    (copies > 0).then_some((version, copies))
+    (uses_of_inputs(&grant.action) > 0).then_some(version)
 }
 
 /// Gives `None` if the attempt has been reported instead, as cancelled or failed.
@@ -223,8 +218,8 @@ async fn prepare(
         anyhow::Ok(())
     };
     let fetching = async {
-        if let Some((version, copies)) = needed {
-            let fetched = fetcher.fetch(version, copies).await;
+        if let Some(version) = needed {
+            let fetched = fetcher.fetch(version).await;
             ready.inputs =
                 Some(fetched.map_err(|cause| anyhow!("cannot get its inputs: {cause}"))?);
         }

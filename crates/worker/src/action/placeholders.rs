@@ -9,7 +9,6 @@ use anyhow::ensure;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use quorate_api::attempt::{INPUTS, PAYLOAD, placeholders, split_after_host};
 use quorate_model::limits::{FILLED_BODY_BYTES, FILLED_HEAD_BYTES};
-use quorate_model::{Http, Value};
 use quorate_protocol::Grant;
 use serde::de::IgnoredAny;
 
@@ -56,18 +55,6 @@ pub(super) fn variables<'a>(
             value.map_or("".into(), |value| value.to_string().into())
         }
     }
-}
-
-/// How many times a call has its inputs filled in.
-pub(super) fn uses_of_inputs(http: &Http, grant: &Grant) -> usize {
-    let headers = http.headers.values().filter_map(|value| match value {
-        Value::Plain(text) => Some(text),
-        Value::Secret(_) => None,
-    });
-    let body = http.body.as_ref().filter(|_| grant.payload.is_none());
-    let texts = headers.chain(body).chain([&http.url]);
-    let found = texts.flat_map(|text| placeholders(text));
-    found.filter(|(_, name)| *name == INPUTS).count()
 }
 
 impl Escaping {

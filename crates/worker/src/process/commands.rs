@@ -201,8 +201,6 @@ impl Watchdog {
         running: &mut HashMap<Ticket, Attempt>,
     ) {
         let running = parking_lot::Mutex::new(running);
-        // Inputs keep their room in their job's budget while the watchdog holds a copy.
-        let passed_on = parking_lot::Mutex::new(HashMap::new());
         let Watchdog {
             events,
             instructions,
@@ -216,9 +214,6 @@ impl Watchdog {
                     Request::Start(attempt, process, deadlines, inputs) => {
                         let ticket = attempt.ticket;
                         running.lock().insert(ticket, attempt);
-                        if !inputs.is_empty() {
-                            passed_on.lock().insert(ticket, inputs.clone());
-                        }
                         (Instruction::Start(ticket, process, deadlines), inputs)
                     }
                     Request::End(ticket, by) => (Instruction::End(ticket, by), Bytes::new()),
@@ -241,9 +236,6 @@ impl Watchdog {
                 let Some((event, bytes)) = next else {
                     return;
                 };
-                if let Event::InputsDropped(ticket) = event {
-                    passed_on.lock().remove(&ticket);
-                }
                 let (Event::Output(ticket) | Event::Ended(ticket, _)) = event else {
                     continue;
                 };

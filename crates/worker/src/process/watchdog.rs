@@ -204,15 +204,6 @@ async fn run_command(
         launcher.launch(&process, inputs, piped, || launch_limit.allows_start())
     });
     let launched = launching.await.map_err(anyhow::Error::from).flatten();
-    if has_inputs {
-        // The command must be supervised even while the worker does not read.
-        let events = events.clone();
-        tokio::spawn(async move {
-            events
-                .send((Event::InputsDropped(ticket), Vec::new()))
-                .await
-        });
-    }
     let (ending, result) = match launched {
         Ok(Some((launched, files))) => {
             let ending = relay_until_exit(ticket, launched, input, limit, &events).await;

@@ -7,7 +7,7 @@ use std::io;
 use std::marker::PhantomData;
 use std::pin::pin;
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, BufMut, BytesMut};
 use futures_util::{Stream, StreamExt};
 use quorate_model::{Code, Program, Ticket, Time};
 use quorate_protocol::HoldDeadlines;
@@ -15,11 +15,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
-use tokio_util::codec::{Encoder, FramedRead, LengthDelimitedCodec};
+use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
 /// Tells the watchdog the limit on open files that commands get.
 pub(super) const OPEN_FILES_VARIABLE: &str = "QUORATE_OPEN_FILES";
 const MESSAGES_PER_WRITE: usize = 16;
+/// More raw bytes than this get a write of their own, and are not copied.
+const COPIED_BYTES: usize = 64 * 1024;
 
 /// From the worker to the watchdog.
 #[derive(Serialize, Deserialize)]
@@ -47,8 +49,6 @@ pub(super) struct Invocation {
 #[derive(Serialize, Deserialize)]
 pub(super) enum Event {
     Ready,
-    /// It no longer holds this command's inputs in memory.
-    InputsDropped(Ticket),
     Output(Ticket),
     /// It follows all of the command's output, and the command's result follows it.
     Ended(Ticket, Ending),
@@ -102,13 +102,21 @@ pub(super) async fn send_all<T: Serialize>(
     messages: impl Stream<Item = (T, impl AsRef<[u8]>)>,
 ) -> io::Result<()> {
     let mut batches = pin!(messages.ready_chunks(MESSAGES_PER_WRITE));
-    let (mut codec, mut buffer) = (codec(), BytesMut::new());
+    let mut buffer = BytesMut::new();
     while let Some(batch) = batches.next().await {
         for (message, raw) in batch {
-            let mut frame = serde_json::to_vec(&message)?;
-            frame.push(b'\n');
-            frame.extend_from_slice(raw.as_ref());
-            codec.encode(Bytes::from(frame), &mut buffer)?;
+            let (mut line, raw) = (serde_json::to_vec(&message)?, raw.as_ref());
+            line.push(b'\n');
+            buffer.put_u32(u32::try_from(line.len() + raw.len()).map_err(io::Error::other)?);
+            buffer.extend_from_slice(&line);
+            match raw.len() > COPIED_BYTES {
+                true => {
+                    socket
+                        .write_all_buf(&mut Buf::chain(&mut buffer, raw))
+                        .await?
+                }
+                false => buffer.extend_from_slice(raw),
+            }
         }
         socket.write_all_buf(&mut buffer).await?;
     }

@@ -15,7 +15,7 @@ use prometheus_client::registry::Registry;
 use quorate_api::wire::{self, ProblemCode, WorkerState};
 use quorate_engine::{Counters, Gauges, TimedCause};
 use quorate_model::{SlotKind, Span};
-use quorate_planner::{Crowding, view};
+use quorate_planner::{Crowding, Resource, view};
 use quorate_raft::{DiskSpace, Status};
 use quorate_schedule::zone_data_version;
 
@@ -178,18 +178,16 @@ impl Metrics {
         out.family(
             Gauge,
             "quorate_crowding_slots",
-            "The slots of a worker's largest holder, while that may take no more.",
+            "The slots of a worker's largest holder, or its MiB of inputs, while that may take no more.",
             self.crowding.iter().map(|each| {
+                let kind = match each.resource {
+                    Resource::Slots(SlotKind::Call) => "call",
+                    Resource::Slots(SlotKind::Other) => "other",
+                    Resource::Inputs => "inputs",
+                };
                 let labels = [
                     ("worker", each.worker.to_string()),
-                    (
-                        "kind",
-                        String::from(if each.kind == SlotKind::Call {
-                            "call"
-                        } else {
-                            "other"
-                        }),
-                    ),
+                    ("kind", kind.to_string()),
                     ("holder_namespace", each.namespace.to_string()),
                     (
                         "holder_destination",
@@ -197,7 +195,7 @@ impl Metrics {
                     ),
                     ("holder_job", view::text(&each.job).unwrap_or_default()),
                 ];
-                (labels, u64::from(each.held))
+                (labels, each.held)
             }),
         )?;
         out.family(

@@ -13,6 +13,7 @@ mod fan_out;
 mod format;
 mod history;
 mod holds;
+mod inputs;
 mod metrics;
 mod once;
 mod policies;

@@ -1,0 +1,68 @@
+//! How the memory that a worker has for inputs is shared.
+//!
+//! An attempt's inputs count from its offer until its result arrives, as its slot does. So one that
+//! has to wait for room waits unclaimed, and its `timeout` has not begun.
+//!
+//! A namespace and a job must each leave free half as much as they hold. So a job alone takes up to
+//! half of the room, which leaves enough for the largest inputs, and a namespace two thirds.
+
+use quorate_api::attempt::uses_of_inputs;
+use quorate_engine::{Job, State};
+use quorate_model::Run;
+use quorate_model::limits::HELD_INPUT_BYTES;
+
+use crate::shares::{Demand, Holder, Holdings};
+
+pub(crate) const INPUT_ROOM: u32 = HELD_INPUT_BYTES as u32;
+
+/// The share that has no room for an attempt's inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct InputObstacle {
+    /// The namespace, and the job unless the namespace's share is the one that is used up.
+    holders: [Option<Holder>; 2],
+    bytes: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct InputShares(Holdings);
+
+/// The memory that an attempt of the run needs: its inputs, and each copy that it makes of them.
+pub(crate) fn input_memory(state: &State, job: &Job, run: &Run) -> u32 {
+    if !run.has_inputs() {
+        return 0;
+    }
+    match uses_of_inputs(&job.spec().action) {
+        0 => 0,
+        uses => (state.input_bytes(run) * (1 + uses)).min(HELD_INPUT_BYTES / 2) as u32,
+    }
+}
+
+impl InputShares {
+    pub(crate) fn holdings(&self) -> &Holdings {
+        &self.0
+    }
+
+    pub(crate) fn take(&mut self, demand: Demand) {
+        self.0.add(demand, demand.input_bytes);
+    }
+
+    pub(crate) fn give_back(&mut self, demand: Demand) {
+        self.0.remove(demand, demand.input_bytes);
+    }
+
+    /// The widest share that leaves no room for this, if any does.
+    pub(crate) fn obstacle(&self, demand: Demand) -> Option<InputObstacle> {
+        let bytes = Some(demand.input_bytes).filter(|bytes| *bytes > 0)?;
+        let (namespace, job) = (demand.holders().next(), demand.holders().next_back());
+        let shares = [[namespace, None], [namespace, job]];
+        (shares.into_iter())
+            .map(|holders| InputObstacle { holders, bytes })
+            .find(|obstacle| self.room(*obstacle) == 0)
+    }
+
+    /// How many times over those inputs fit in what these holders need not leave.
+    pub(crate) fn room(&self, InputObstacle { holders, bytes }: InputObstacle) -> u32 {
+        let left = (holders.into_iter().flatten()).map(|holder| self.0.held_by(holder) / 2);
+        u64::from(INPUT_ROOM).saturating_sub(self.0.total() + left.sum::<u64>()) as u32 / bytes
+    }
+}
