@@ -79,6 +79,14 @@ impl Backfill {
                 "the job has no due time from {from} through {through}; see: quorate why {job} --at '{from}'"
             );
         }
+        let lacks_parents =
+            |time: &&wire::BackfillTime| time.past == Past::NotRun && !time.will_run;
+        if let count @ 1.. = result.times.iter().filter(lacks_parents).count() {
+            print_stderr(format!(
+                "warning: left out {} for which the job's parents have not run; --round runs them first",
+                counted(count, "due time")
+            ));
+        }
         let ran = result
             .times
             .iter()
