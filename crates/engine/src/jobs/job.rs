@@ -21,7 +21,7 @@ use crate::runs::attempts::claim_lead;
 use crate::runs::fan_out::apply_fan_out_policy;
 use crate::runs::holds::{HeldAttempt, Holds};
 use crate::runs::live::LiveRuns;
-use crate::runs::overlap::apply_overlap_policy;
+use crate::runs::overlap::{apply_overlap_policy, has_only_silent_calls};
 use crate::store::key::OwnerId;
 use crate::store::{Store, encode};
 use crate::timers::admission::apply_timer_policies;
@@ -306,8 +306,12 @@ impl Job {
             &mut self.deadline,
             context,
         );
+        let holds_back_delay = |run: &Run| {
+            run.cause == Cause::Schedule
+                && !has_only_silent_calls(run, self.calls_from, &context.workers)
+        };
         if self.cursor.position() == CursorPosition::AfterRun
-            && !self.live.iter().any(|run| run.cause == Cause::Schedule)
+            && !self.live.iter().any(holds_back_delay)
         {
             self.cursor.plan_from(context.now);
         }

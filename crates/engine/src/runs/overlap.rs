@@ -41,7 +41,7 @@ use crate::context::ApplyContext;
 use crate::cursor::{Cursor, CursorPosition};
 use crate::deadline::{Deadline, earliest};
 use crate::definition::Definition;
-use crate::workers::Worker;
+use crate::workers::{Worker, Workers};
 
 /// What is known of one lane. It is worked out afresh at each settling, and never stored.
 #[derive(Default)]
@@ -142,7 +142,6 @@ fn survey_lanes(
     context: &ApplyContext,
 ) -> Lanes {
     let (workers, now) = (&context.workers, context.now);
-    let is_down = |worker: Option<&Worker>| worker.is_some_and(|worker| !worker.is_present());
     let mut lanes = Lanes::new();
     for held in holds.all() {
         if let Some(lane) = held.lane {
@@ -159,9 +158,7 @@ fn survey_lanes(
             let lane = lanes.entry(lane_of(index, shard)).or_default();
             if !shard.tries().is_empty() {
                 lane.attempt_running |= is_running(shard);
-                let running = shard.attempts.last().filter(|_| is_running(shard));
-                let is_silent = run.number >= calls_from
-                    && running.is_some_and(|attempt| is_down(workers.named(&attempt.worker)));
+                let is_silent = run.number >= calls_from && runs_on_down_worker(shard, workers);
                 // Runs that are caught up together opened before any of them was committed. So
                 // they do not count as overlapping each other, and run in turn.
                 lane.occupy(run.opens.max(run.committed), is_silent);
@@ -174,6 +171,21 @@ fn survey_lanes(
         }
     }
     lanes
+}
+
+/// Whether all that is left of the run is calls on nodes that are down, which no due time waits for.
+pub(crate) fn has_only_silent_calls(run: &Run, calls_from: u64, workers: &Workers) -> bool {
+    let mut unfinished = run.shards.iter().filter(|shard| shard.verdict().is_none());
+    run.number >= calls_from && unfinished.all(|shard| runs_on_down_worker(shard, workers))
+}
+
+fn runs_on_down_worker(shard: &Shard, workers: &Workers) -> bool {
+    let running = shard.attempts.last().filter(|_| is_running(shard));
+    running.is_some_and(|attempt| is_down(workers.named(&attempt.worker)))
+}
+
+fn is_down(worker: Option<&Worker>) -> bool {
+    worker.is_some_and(|worker| !worker.is_present())
 }
 
 impl Lane {

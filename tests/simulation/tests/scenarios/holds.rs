@@ -3,7 +3,7 @@
 use quorate_engine::{JobRequest, Request};
 use quorate_model::{Reason, Span};
 use quorate_planner::view;
-use simulation::{World, at, table, timer};
+use simulation::{World, at, span, table, timer};
 
 /// A job whose first attempt, at 09:00, is under way on `a` when that dies.
 fn after_a_death(action: &str, fields: &str) -> World {
@@ -43,6 +43,22 @@ fn an_http_jobs_next_due_time_does_not_wait_out_the_lease() {
             "{fields}"
         );
     }
+}
+
+#[test]
+fn an_http_jobs_delay_counts_from_when_its_node_is_down() {
+    let mut world = World::at("08:59:59");
+    world.attempts_take("200ms");
+    let job = table("j", "delay = '1s'; placement = 'oldest'");
+    world.apply_file(&job.replace(COMMAND, CALL)).unwrap();
+    world.until("09:00:00.1");
+    world.cut_off("a", true);
+    world.until("09:00:05");
+    let starts = Vec::from_iter(world.executions_of("j").iter().map(|each| each.started));
+    let gaps = Vec::from_iter(starts.windows(2).map(|pair| pair[1] - pair[0]));
+    assert_eq!(gaps.len(), 3, "{gaps:?}");
+    assert!(gaps[0] < span("2.5s"), "{gaps:?}");
+    assert!(gaps.iter().all(|gap| *gap >= span("1.2s")), "{gaps:?}");
 }
 
 #[test]
