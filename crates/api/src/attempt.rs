@@ -48,8 +48,8 @@ pub fn placeholders(text: &str) -> impl Iterator<Item = (Range<usize>, &'static 
 }
 
 /// How many copies of its inputs an attempt is given: in a file, or in place of placeholders. A
-/// handler fetches its own, and only if it reads them.
-pub fn uses_of_inputs(action: &Action) -> usize {
+/// handler fetches its own, and only if it reads them. A payload takes the place of a call's body.
+pub fn uses_of_inputs(action: &Action, has_payload: bool) -> usize {
     match action {
         Action::Process(process) => usize::from(!process.env.contains_key(INPUTS)),
         Action::Http(http) => {
@@ -57,7 +57,9 @@ pub fn uses_of_inputs(action: &Action) -> usize {
                 Value::Plain(text) => Some(text),
                 Value::Secret(_) => None,
             });
-            let texts = headers.chain(&http.body).chain([&http.url]);
+            let texts = headers
+                .chain(http.body.as_ref().filter(|_| !has_payload))
+                .chain([&http.url]);
             let found = texts.flat_map(|text| placeholders(text));
             found.filter(|(_, name)| *name == INPUTS).count()
         }

@@ -31,7 +31,7 @@ pub(crate) fn input_memory(state: &State, job: &Job, run: &Run) -> u32 {
     if !run.has_inputs() {
         return 0;
     }
-    match uses_of_inputs(&job.spec().action) {
+    match uses_of_inputs(&job.spec().action, run.payload().is_some()) {
         0 => 0,
         uses => (state.input_bytes(run) * (1 + uses)).min(HELD_INPUT_BYTES / 2) as u32,
     }

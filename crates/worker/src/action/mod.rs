@@ -198,7 +198,7 @@ impl Actions {
 /// `None` if the run has no parents, or its action has no use for what they gave.
 fn needed_inputs(grant: &Grant) -> Option<Version> {
     let version = (grant.ticket.run, grant.inputs?);
-    (uses_of_inputs(&grant.action) > 0).then_some(version)
+    (uses_of_inputs(&grant.action, grant.payload.is_some()) > 0).then_some(version)
 }
 
 /// Gives `None` if the attempt has been reported instead, as cancelled or failed.
