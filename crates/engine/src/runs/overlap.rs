@@ -148,7 +148,7 @@ fn survey_lanes(
             let lane = lanes.entry(lane).or_default();
             lane.attempt_running = true;
             let is_silent =
-                held.ticket.run.number >= calls_from && is_down(workers.get(held.worker));
+                || held.ticket.run.number >= calls_from && is_down(workers.get(held.worker));
             lane.occupy(held.since, is_silent);
         }
     }
@@ -158,7 +158,7 @@ fn survey_lanes(
             let lane = lanes.entry(lane_of(index, shard)).or_default();
             if !shard.tries().is_empty() {
                 lane.attempt_running |= is_running(shard);
-                let is_silent = run.number >= calls_from && runs_on_down_worker(shard, workers);
+                let is_silent = || run.number >= calls_from && runs_on_down_worker(shard, workers);
                 // Runs that are caught up together opened before any of them was committed. So
                 // they do not count as overlapping each other, and run in turn.
                 lane.occupy(run.opens.max(run.committed), is_silent);
@@ -189,10 +189,11 @@ fn is_down(worker: Option<&Worker>) -> bool {
 }
 
 impl Lane {
-    fn occupy(&mut self, since: Time, is_silent: bool) {
+    /// `is_silent` reads an attempt, which is slow among thousands, so it is asked only if it matters.
+    fn occupy(&mut self, since: Time, is_silent: impl FnOnce() -> bool) {
         self.busy_since = earliest(self.busy_since, since);
-        if !is_silent {
-            self.surely_busy_since = earliest(self.surely_busy_since, since);
+        if self.surely_busy_since.is_none_or(|known| since < known) && !is_silent() {
+            self.surely_busy_since = Some(since);
         }
     }
 
