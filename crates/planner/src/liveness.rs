@@ -7,7 +7,7 @@
 //! | [`RESPONSE_TIMEOUT`] after an offer, or [`SUSPECT_AFTER`] | suspects it, and places no shards on it | in memory |
 //! | [`DOWN_AFTER`] | records that it is down | `Decision::Silent` |
 //! | the lease of one of its attempts | gives that attempt up as lost | `Decision::Silent` |
-//! | [`FORGET_AFTER`] | forgets it, if it is an application's instance | `Decision::Forget` |
+//! | [`FORGET_AFTER`], or [`FORGET_AFTER_LEAVING`] | forgets it, if it is an application's instance | `Decision::Forget` |
 //!
 //! Suspicion can be quick because it is harmless: it moves only shards that nobody has claimed.
 //! `Silent` is not harmless, since it lets another attempt start. Two rules keep it from ending a
@@ -39,6 +39,8 @@ const DOWN_AFTER: Span = Span::seconds(2);
 const BUSY_NODE_DOWN_AFTER: Span = Span(1250);
 /// An application's instance that stays down this long is forgotten.
 const FORGET_AFTER: Span = Span::hours(1);
+/// The same for one that has said that it is leaving. Until then its late calls are known as such.
+const FORGET_AFTER_LEAVING: Span = Span::seconds(10);
 const SWEEP_INTERVAL: Span = Span(100);
 /// A live worker that was handed offers calls again well within this.
 pub(crate) const RESPONSE_TIMEOUT: Span = Span(200);
@@ -305,9 +307,13 @@ impl Liveness {
                         .min((heard + limit).max(now + SWEEP_INTERVAL))
                 }
                 None => {
+                    let wait = match worker.left {
+                        true => FORGET_AFTER_LEAVING,
+                        false => FORGET_AFTER,
+                    };
                     let long_gone = worker
                         .absent_since
-                        .is_some_and(|since| state.now() - since >= FORGET_AFTER);
+                        .is_some_and(|since| state.now() - since >= wait);
                     if long_gone && worker.is_gone() && worker.profile.group.is_some() {
                         self.decisions
                             .insert(worker.id, Decision::Forget(worker.id));

@@ -1,9 +1,9 @@
 //! How long a dead worker's attempts stand in the way.
 
 use quorate_engine::{JobRequest, Request};
-use quorate_model::{Reason, Span};
+use quorate_model::{Profile, Reason, Span};
 use quorate_planner::view;
-use simulation::{World, at, span, table, timer};
+use simulation::{World, at, node, span, table, timer};
 
 /// A job whose first attempt, at 09:00, is under way on `a` when that dies.
 fn after_a_death(action: &str, fields: &str) -> World {
@@ -59,6 +59,28 @@ fn an_http_jobs_delay_counts_from_when_its_node_is_down() {
     assert_eq!(gaps.len(), 3, "{gaps:?}");
     assert!(gaps[0] < span("2.5s"), "{gaps:?}");
     assert!(gaps.iter().all(|gap| *gap >= span("1.2s")), "{gaps:?}");
+}
+
+#[test]
+fn an_applications_instance_that_stops_cleanly_is_soon_forgotten() {
+    let mut world = World::at("09:00:00");
+    for name in ["stopped", "killed"] {
+        world.start_with(
+            name,
+            Profile {
+                node: false,
+                group: Some("shop".into()),
+                ..node()
+            },
+        );
+    }
+    world.wait("1s");
+    world.drain("stopped");
+    world.drain("a");
+    world.kill("killed");
+    world.wait("15s");
+    let known = ["stopped", "killed", "a"].map(|name| world.state.worker_named(name).is_some());
+    assert_eq!(known, [false, true, true]);
 }
 
 #[test]
