@@ -39,11 +39,11 @@ export function tokensPage() {
 
 /** @param {() => Promise<unknown>} reload */
 function issue(reload) {
-  const form = { name: "", role: "read", namespace: "", expires: "90d" };
+  const form = { name: "", role: "read", namespace: "", group: "", expires: "90d" };
   const act = async () => {
     /** @type {Api["IssuedToken"]} */
     const { token } = await json("POST", "/v1/tokens", {
-      body: { ...form, namespace: form.namespace || null, expires: form.expires || null },
+      body: { ...form, namespace: form.namespace || null, group: (form.role === "app" && form.group) || null, expires: form.expires || null },
     });
     const text = () => h("textarea.mono", { readonly: true, value: token, created: (area) => area.select() });
     ask({ title: form.name, body: () => field(t("Token"), text(), t("Copy it now. It is not shown again.")) });
@@ -62,6 +62,7 @@ function issue(reload) {
         ),
         roleName(form.role),
       ),
+      form.role === "app" && field(t("Group"), h("input", { placeholder: t("All"), ...bound(form, "group") })),
       h(
         "div.pair",
         null,
@@ -92,6 +93,7 @@ function list(tokens, reload) {
     [t("Name"), "fill", (token) => h("bdi.name", null, token.name)],
     [t("Role"), "", (token) => h("code.tag", { title: roleName(token.role) }, token.role)],
     [t("Namespace"), "short roomy", (token) => token.namespace ?? h("span.quiet", null, t("All"))],
+    [t("Group"), "short roomy", (token) => token.group ?? ""],
     [
       t("Expires"),
       "",

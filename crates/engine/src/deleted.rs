@@ -80,6 +80,14 @@ impl State {
     }
 
     /// The deleted jobs that had this name, newest first.
+    /// The latest of that name, unless `id` says which.
+    pub(crate) fn find_deleted(&self, key: &Key, id: Option<JobId>) -> Option<(DeletedJob, Job)> {
+        let deleted =
+            (self.deleted_named(key)).find(|deleted| id.is_none_or(|id| id == deleted.id))?;
+        let job = self.read_deleted(deleted.id)?;
+        Some((deleted, job))
+    }
+
     fn deleted_named<'a>(&'a self, key: &Key) -> impl Iterator<Item = DeletedJob> + use<'a> {
         let range = Table::DeletedNames.key().job(key).all();
         (self.store().scan(range, Order::Descending)).map(|(_, value)| decode(&value))
@@ -123,13 +131,7 @@ impl State {
         handlers_only: bool,
         by: &Name,
     ) -> Result<(), Refusal> {
-        let deleted = self
-            .deleted_named(key)
-            .find(|deleted| id.is_none_or(|id| id == deleted.id));
-        let job = deleted
-            .as_ref()
-            .and_then(|deleted| self.read_deleted(deleted.id));
-        let Some((deleted, mut job)) = deleted.zip(job) else {
+        let Some((deleted, mut job)) = self.find_deleted(key, id) else {
             let which = id.map_or(String::new(), |id| format!(" with id {}", id.0));
             return Err(Refusal::NotFound(format!(
                 "no job named \"{key}\"{which} has been deleted in the last {}",

@@ -32,6 +32,9 @@ pub struct Token {
     /// It reaches this namespace only.
     pub namespace: Option<Name>,
     pub expires: Option<Time>,
+    /// It changes only this group's handler jobs, and joins only this group. Only for `App`.
+    #[serde(default)]
+    pub group: Option<Name>,
 }
 
 /// One sign-in to the console with a token. Sign-ins are ordered by when they expire.

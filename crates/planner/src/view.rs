@@ -265,6 +265,7 @@ pub fn token(token: &Token, created: Option<&Attribution>) -> wire::Token {
         name: token.name.to_string(),
         role: token.role,
         namespace: text(&token.namespace),
+        group: text(&token.group),
         expires_at: token.expires.map(Stamp),
         created_by: created.map(|attribution| attribution.by.to_string()),
         created_at: created.map(|attribution| Stamp(attribution.at)),

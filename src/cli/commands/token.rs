@@ -18,7 +18,7 @@ use crate::cli::time::Prefer;
 #[command(after_help = "Examples:
   export QUORATE_TOKEN=$(quorate token --config n1.toml)
   quorate token create grafana --role read --expires 90d
-  quorate token create billing-app --role app --namespace billing")]
+  quorate token create billing-app --role app --group billing")]
 pub(crate) struct Token {
     #[command(subcommand)]
     command: Option<Command>,
@@ -32,6 +32,9 @@ enum Command {
         /// read, operator, app, worker or admin
         #[arg(long, value_parser = input::parse_word::<Role>)]
         role: Role,
+        /// For --role app: it changes and runs only this group's jobs
+        #[arg(long)]
+        group: Option<String>,
         /// A duration such as 90d, or a time [default: never]
         #[arg(long, value_name = "WHEN")]
         expires: Option<String>,
@@ -59,8 +62,9 @@ impl Token {
             Command::Create {
                 name,
                 role,
+                group,
                 expires,
-            } => create(&api, name, role, expires).await,
+            } => create(&api, name, role, group, expires).await,
             Command::List => list(&api).await,
             Command::Revoke { name } => {
                 api.client
@@ -88,11 +92,18 @@ fn secret(options: &ClusterOptions) -> Result<Secret> {
     Ok(Config::load(&file)?.secret)
 }
 
-async fn create(api: &ApiClient, name: String, role: Role, expires: Option<String>) -> Result<()> {
+async fn create(
+    api: &ApiClient,
+    name: String,
+    role: Role,
+    group: Option<String>,
+    expires: Option<String>,
+) -> Result<()> {
     let zone = api.cluster_zone().await?;
     let token = wire::NewToken {
         name,
         role,
+        group,
         namespace: api
             .namespace
             .clone()
@@ -115,12 +126,21 @@ async fn list(api: &ApiClient) -> Result<()> {
         return pages.print_json().await;
     }
     let zone = api.cluster_zone().await?;
-    let mut table = Table::new(["NAME", "ROLE", "NAMESPACE", "EXPIRES", "CREATED", "BY"]);
+    let mut table = Table::new([
+        "NAME",
+        "ROLE",
+        "NAMESPACE",
+        "GROUP",
+        "EXPIRES",
+        "CREATED",
+        "BY",
+    ]);
     for token in pages.all::<wire::Token>().await? {
         table.row([
             token.name,
             wire::variant_name(token.role),
             token.namespace.unwrap_or_default(),
+            token.group.unwrap_or_default(),
             zone.format(token.expires_at),
             zone.format(token.created_at),
             token.created_by.unwrap_or_default(),

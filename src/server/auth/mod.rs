@@ -151,6 +151,7 @@ impl Authenticator {
                 role: Role::Admin,
                 namespace: None,
                 expires: None,
+                group: None,
             },
             is_root: true,
             session: None,
@@ -254,6 +255,7 @@ mod tests {
                 role: Role::Read,
                 namespace: None,
                 expires,
+                group: None,
             };
             let step = CommandKind::Request {
                 by: ADMIN.into(),

@@ -22,6 +22,10 @@ pub(crate) struct Write<A> {
 }
 
 impl<A> Write<A> {
+    pub(crate) fn request(&self) -> &Request {
+        &self.request
+    }
+
     /// With a key, a repeat of the write does nothing, and gets the first answer.
     pub(crate) fn once(self, key: Option<Name>) -> Write<A> {
         let Some(key) = key else { return self };

@@ -186,6 +186,63 @@ fn a_token_for_one_namespace_finds_no_way_into_another() {
 }
 
 #[test]
+fn a_token_for_one_group_changes_no_other_groups_jobs() {
+    let cluster = Cluster::start(1);
+    let node = cluster.any();
+    let of = |group: &str| json!({"handler": {"group": group, "name": "mail"}});
+    for name in ["theirs", "gone"] {
+        node.put(&format!("/v1/jobs/{name}"), of("crm")).ok();
+    }
+    node.delete("/v1/jobs/gone").ok();
+    let filed = json!({"set": "s", "jobs": [{"name": "filed", "handler": of("crm")["handler"]}]});
+    node.post("/v1/apply", filed).ok();
+    let run = node.post("/v1/jobs/theirs/trigger", json!({})).ok();
+    let limited = |role| {
+        node.post(
+            "/v1/tokens",
+            json!({"name": role, "role": role, "group": "shop"}),
+        )
+    };
+    assert!(
+        limited("operator")
+            .text
+            .contains("only a token with the role app")
+    );
+    let token = text(&limited("app").ok()["token"]).to_owned();
+    let call = |line: &str, body| call(node, &token, line, body);
+    let poll = json!({"worker": "w", "incarnation": "0123456789abcdef", "group": "crm", "slots": 1, "wait_ms": 0});
+    for (line, body) in [
+        ("PUT /v1/jobs/new", of("crm")),
+        ("PUT /v1/jobs/theirs", of("shop")),
+        ("DELETE /v1/jobs/theirs", Value::Null),
+        ("POST /v1/jobs/theirs/pause", Value::Null),
+        ("POST /v1/jobs/theirs/trigger", json!({"round": true})),
+        ("PUT /v1/jobs/theirs/timers/a", json!({"in": "1h"})),
+        ("POST /v1/jobs/gone/undelete", Value::Null),
+        (
+            &format!("POST /v1/runs/{}/cancel", text(&run["id"])),
+            Value::Null,
+        ),
+        (
+            "POST /v1/apply?namespace=default",
+            json!({"set": "s", "prune": true, "jobs": []}),
+        ),
+        ("POST /v1/worker/poll", poll),
+    ] {
+        let answer = call(line, body);
+        assert!(
+            answer.status == 403 && answer.text.contains("shop"),
+            "{line}: {}",
+            answer.text
+        );
+    }
+    call("PUT /v1/jobs/ours", of("shop")).ok();
+    call("PUT /v1/jobs/ours/timers/a", json!({"in": "1h"})).ok();
+    call("GET /v1/jobs/theirs", Value::Null).ok();
+    call("DELETE /v1/jobs/ours", Value::Null).ok();
+}
+
+#[test]
 fn an_app_touches_only_handler_jobs() {
     let cluster = Cluster::start(1);
     let node = cluster.any();

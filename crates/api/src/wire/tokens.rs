@@ -14,6 +14,9 @@ pub struct NewToken {
     /// The only namespace that it reaches. Left out, it reaches all.
     #[serde(default)]
     pub namespace: Option<String>,
+    /// For the role `app`: the only group whose jobs it changes and runs. Left out, it has no such limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
     /// A duration such as `90d`, or a time. Left out, it lasts until it is revoked.
     #[serde(default)]
     pub expires: Option<String>,
@@ -25,6 +28,8 @@ pub struct Token {
     pub name: String,
     pub role: Role,
     pub namespace: Option<String>,
+    #[serde(default)]
+    pub group: Option<String>,
     pub expires_at: Option<Stamp>,
     /// Null for the admin token, which comes from the cluster's secret.
     pub created_by: Option<String>,

@@ -5,6 +5,7 @@
 
 mod definitions;
 pub(crate) mod handler_jobs;
+mod own_group;
 mod recovery;
 mod requests;
 mod workers;

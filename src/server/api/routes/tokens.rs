@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use quorate_api::document::check_name;
 use quorate_api::wire::{self, IssuedToken, NewToken, Page, ProblemCode};
-use quorate_model::{Name, Span, Time, Token};
+use quorate_model::{Name, Role, Span, Time, Token};
 use quorate_planner::view;
 
 use crate::server::api::context::{Authorized, Reply};
@@ -27,6 +27,7 @@ pub(super) async fn create_token(
         name,
         role,
         namespace,
+        group,
         expires,
     } = body.json()?;
     let now = wall_clock();
@@ -39,6 +40,12 @@ pub(super) async fn create_token(
     }
     let name = check_name("name", &name)?;
     refuse_admin(&name)?;
+    if group.is_some() && role != Role::App {
+        return Err(Error::invalid(
+            "group",
+            "only a token with the role app can be limited to a group",
+        ));
+    }
     namespace
         .as_deref()
         .map_or(Ok(()), |namespace| context.check_access(namespace))?;
@@ -56,6 +63,7 @@ pub(super) async fn create_token(
         namespace: namespace
             .map(|namespace| check_name("namespace", &namespace))
             .transpose()?,
+        group: (group.map(|group| check_name("group", &group))).transpose()?,
         expires: expires.map(|text| expiry(&text, now)).transpose()?,
     };
     // The key itself would give the token away, so the log gets the digest in its place.

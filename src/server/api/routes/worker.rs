@@ -195,6 +195,10 @@ fn profile(context: &RequestContext, poll: wire::Poll) -> Result<Profile> {
         );
         return Err(Error::new(ProblemCode::Forbidden, detail).in_field("shell"));
     }
+    if let Some(own) = (token.group.as_deref()).filter(|own| poll.group.as_deref() != Some(own)) {
+        let detail = format!("token \"{}\" serves only group \"{own}\"", token.name);
+        return Err(Error::new(ProblemCode::Forbidden, detail).in_field("group"));
+    }
     if !(1..=limits::SLOTS).contains(&poll.slots) {
         return Err(Error::invalid(
             "slots",

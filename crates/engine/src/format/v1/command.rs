@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_with::As;
 
 use super::outbox::DeliveryReport;
-use super::stored::{StoredDeclare, StoredPut, StoredTimer, StoredUpdate};
+use super::stored::{StoredDeclare, StoredPut, StoredTimer, StoredToken, StoredUpdate};
 use crate::{Condition, Decision, Declare, Put};
 
 #[derive(Debug, Deserialize)]
@@ -51,7 +51,7 @@ pub(super) enum Request {
     DeleteCalendar(Key),
     ForgetWorker(Name),
     RepairCursors,
-    IssueToken(Token),
+    IssueToken(#[serde(with = "StoredToken")] Token),
     RevokeToken(Name),
     ApplyHandlers(Apply),
     DeleteHandlerJob {

@@ -10,7 +10,7 @@ use serde_with::As;
 use super::job::Job;
 use super::outbox::AlertQueue;
 use super::state::State;
-use super::stored::{StoredChange, StoredRun, StoredTimer};
+use super::stored::{StoredChange, StoredIssuedToken, StoredRun, StoredTimer};
 use super::timers::{ByKey, Status};
 use crate::alerts::rules::AlertState;
 use crate::deadline::Deadline;
@@ -40,7 +40,7 @@ enum Part {
     Timer(#[serde(with = "As::<Arc<StoredTimer>>")] Arc<Timer>, Status),
     SpentTimer(#[serde(with = "As::<Arc<StoredTimer>>")] Arc<Timer>),
     Change(#[serde(with = "StoredChange")] Change),
-    Token(IssuedToken),
+    Token(#[serde(with = "StoredIssuedToken")] IssuedToken),
     SignOuts([u8; 32], SignOuts),
     Declaration(Key, Declaration),
     Alerts(Arc<Destination>, AlertQueue),

@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use quorate_model::{
     Action, Attempt, Cause, Code, Fence, Handler, Http, JobId, Key, Manual, Missed, Name, Notify,
-    Outcome, Overlap, Phase, Placement, Process, Run, RunId, Shard, Shards, SkippedRange, Span,
-    Spec, Ticket, Time, Timer, Timing, Value, Verdict, When, WorkerId,
+    Outcome, Overlap, Phase, Placement, Process, Role, Run, RunId, Shard, Shards, SkippedRange,
+    Span, Spec, Ticket, Time, Timer, Timing, Token, Value, Verdict, When, WorkerId,
 };
 use quorate_protocol::{Caller, Update};
 use serde::{Deserialize, Deserializer};
 use serde_with::{As, DeserializeAs, Same};
 use smallvec::SmallVec;
 
-use crate::{Attribution, Change, ChangeKind, Condition, Declare, Definition, Put};
+use crate::{Attribution, Change, ChangeKind, Condition, Declare, Definition, IssuedToken, Put};
 
 /// Lets each stand for its type inside lists, options and pointers.
 macro_rules! read_as {
@@ -34,6 +34,26 @@ read_as! {
     StoredShard => Shard,
     StoredAttempt => Attempt,
     StoredOutcome => Outcome,
+}
+
+#[derive(Deserialize)]
+#[serde(remote = "Token")]
+pub(super) struct StoredToken {
+    name: Name,
+    digest: [u8; 32],
+    role: Role,
+    namespace: Option<Name>,
+    expires: Option<Time>,
+    #[serde(skip)]
+    group: Option<Name>,
+}
+
+#[derive(Deserialize)]
+#[serde(remote = "IssuedToken")]
+pub(super) struct StoredIssuedToken {
+    #[serde(with = "StoredToken")]
+    token: Token,
+    created: Attribution,
 }
 
 #[derive(Deserialize)]
