@@ -86,6 +86,7 @@ class Cluster:
                 command,
                 cwd=self.folder / name,
                 env=os.environ | env,
+                stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
             )
@@ -210,6 +211,23 @@ def check_ticks(cluster: Cluster, app: str) -> None:
     print(f"{app}: {len(runs)} due times, {len(executed)} executed, {dict(states)}")
 
 
+def check_admin_client(cluster: Cluster, app: str) -> None:
+    """The example program manages a job through a published client of XXL-JOB's admin."""
+    token = cluster.call("tokens", {"name": app, "role": "app", "group": app})["token"]
+    program = Path(__file__).resolve().parents[2] / "cluster-configs/xxl-admin.py"
+    admin = f"http://127.0.0.1:{cluster.xxl[min(cluster.nodes)]}"
+    process = cluster.start(
+        "admin-client",
+        [sys.executable, program, admin, app, "count", "by-admin"],
+        QUORATE_TOKEN=token,
+    )
+    lines = eventually("the triggered run", lambda: cluster.lines(app, "by-admin"))
+    assert lines == ["0/1"]
+    process.communicate(b"\n", timeout=60)
+    assert process.returncode == 0
+    assert not cluster.call("jobs?search=example")["items"]
+
+
 def check(cluster: Cluster) -> None:
     leader = cluster.leader()
     cluster.start_executors(leader)
@@ -238,6 +256,7 @@ def check(cluster: Cluster) -> None:
     for app in APPS:
         cluster.await_ticks(app, 3)
         check_ticks(cluster, app)
+    check_admin_client(cluster, min(JAVA))
 
 
 def main() -> None:

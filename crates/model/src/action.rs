@@ -109,4 +109,9 @@ impl Handler {
         let stated = self.xxl.as_ref().and_then(|xxl| xxl.id);
         stated.unwrap_or(limits::XXL_ID + 1 + (job.0 % spare) as u32)
     }
+
+    /// The first job for which [`Handler::xxl_id`] would make that id.
+    pub fn job_of_xxl_id(id: u32) -> Option<JobId> {
+        Some(JobId(id.checked_sub(limits::XXL_ID + 1)?.into()))
+    }
 }

@@ -213,6 +213,10 @@ pub const XXL_ADDRESSES: usize = 1000;
 /// Results and heartbeats that one node holds while it waits for a leader, and for how long.
 pub const XXL_HELD_CALLS: usize = 20_000;
 pub const XXL_HOLD: Span = Span::seconds(300);
+/// The ids that a node's file gives apps are under this. Those that Quorate makes are from it up.
+pub const XXL_GROUP_ID: u32 = 1_000_000_000;
+/// Of one call to the routes of its admin.
+pub const XXL_PARAMETERS: usize = 200;
 /// Jobs that one XXL-JOB job becomes, one for each way in which it is fired.
 pub const XXL_COPIES: usize = 100;
 

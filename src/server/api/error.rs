@@ -51,6 +51,10 @@ impl Error {
         )
     }
 
+    pub(super) fn code(&self) -> ProblemCode {
+        self.code
+    }
+
     pub(super) fn in_field(self, field: &str) -> Error {
         Error {
             field: (!field.is_empty()).then(|| shorten(field)),

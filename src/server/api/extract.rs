@@ -215,6 +215,10 @@ fn no_room() -> Error {
 }
 
 impl Body {
+    pub(super) fn into_bytes(self) -> bytes::Bytes {
+        self.0.into()
+    }
+
     /// Tells one body from another that is sent under the same idempotency key.
     pub(super) fn fingerprint(&self) -> String {
         hex::encode(&ring::digest::digest(&ring::digest::SHA256, &self.0).as_ref()[..16])

@@ -1,5 +1,6 @@
 //! The listener: TLS, connections and their time limits.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use quorate_model::limits;
+use quorate_model::{Name, limits};
 use quorate_worker::output::OutputStore;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -20,6 +21,8 @@ use tokio::time::{Instant, interval_at, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
+use super::access::ApiState;
+use super::capacity::Capacity;
 use super::connection::{Activity, Connection, Connections};
 use super::options::Options;
 use super::router::router;
@@ -51,7 +54,8 @@ impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 /// The API's listener, with the threads that serve it.
 pub(crate) struct Server {
     listener: Listener,
-    runtimes: Runtimes,
+    capacity: Arc<Capacity>,
+    _runtimes: Runtimes,
 }
 
 /// Serves any routes, on the caller's threads unless a route moves its connection.
@@ -64,14 +68,35 @@ pub(crate) struct Listener {
 
 impl Server {
     pub(crate) async fn bind(options: Options) -> anyhow::Result<Server> {
+        let runtimes = Runtimes::start().context("cannot start the API's threads")?;
         Ok(Server {
             listener: Listener::bind(options).await?,
-            runtimes: Runtimes::start().context("cannot start the API's threads")?,
+            capacity: Arc::new(Capacity::new(runtimes.threads())),
+            _runtimes: runtimes,
         })
     }
 
     pub(crate) fn url(&self) -> String {
         self.listener.url()
+    }
+
+    /// They share this server's threads and limits, and are served on another port.
+    pub(crate) fn xxl_admin_routes(
+        &self,
+        cluster: Cluster,
+        groups: BTreeMap<u32, Name>,
+        stop: CancellationToken,
+    ) -> Router {
+        super::xxl::router(self.api_state(cluster, stop), groups)
+    }
+
+    fn api_state(&self, cluster: Cluster, stop: CancellationToken) -> ApiState {
+        ApiState {
+            cluster,
+            authenticator: Authenticator::new(&self.listener.options.secret),
+            capacity: self.capacity.clone(),
+            stop,
+        }
     }
 
     /// Returns once `stop` is cancelled and the calls under way have ended.
@@ -82,13 +107,7 @@ impl Server {
         stop: CancellationToken,
     ) {
         let uploads = Uploads::start(outputs, cluster.clone());
-        let authenticator = Authenticator::new(&self.listener.options.secret);
-        let router = router(
-            cluster,
-            authenticator,
-            self.runtimes.threads(),
-            stop.clone(),
-        );
+        let router = router(self.api_state(cluster, stop.clone()));
         let router = router.layer(axum::Extension(uploads));
         self.listener.serve_routes(router, stop).await
     }

@@ -22,7 +22,8 @@
 //!
 //! Several routes share `draft` (checking job documents), `warnings` (about jobs that are accepted),
 //! `page` (bounded pages of lists), `redact` (hiding secrets from lesser roles) and `uploads` (the
-//! output that remote workers send). All event streams share one `feed`.
+//! output that remote workers send). All event streams share one `feed`. `xxl/` serves XXL-JOB's
+//! admin routes behind the same checks.
 
 mod access;
 mod capacity;
@@ -47,6 +48,7 @@ mod turns;
 mod upgrade;
 mod uploads;
 mod warnings;
+mod xxl;
 
 pub(super) use listener::{Listener, Server};
 pub(super) use options::{Options, Tls};

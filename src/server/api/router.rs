@@ -1,31 +1,21 @@
 //! Puts the routes, the console and the middleware together.
 
-use std::sync::Arc;
-
 use axum::Router;
 use axum::http::{HeaderValue, Method, Uri, header};
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::get;
 use quorate_api::wire::ProblemCode;
-use tokio_util::sync::CancellationToken;
 
 use super::access::{ApiState, authenticate};
-use super::capacity::Capacity;
 use super::error::Error;
 use super::routes::{self, health};
-use super::threads::{Threads, assign_threads};
+use super::threads::assign_threads;
 use super::upgrade::await_conversion;
-use crate::server::auth::Authenticator;
-use crate::server::cluster::Cluster;
 use crate::server::console;
 
-pub(super) fn router(
-    cluster: Cluster,
-    authenticator: Authenticator,
-    threads: Threads,
-    stop: CancellationToken,
-) -> Router {
+pub(super) fn router(api: ApiState) -> Router {
+    let (cluster, threads) = (api.cluster.clone(), api.capacity.threads.clone());
     let open = Router::new()
         .route("/health", get(health))
         .with_state(cluster.clone())
@@ -35,15 +25,7 @@ pub(super) fn router(
         .merge(console::pages())
         .fallback(no_route)
         .method_not_allowed_fallback(no_method);
-    let closed = closed.layer(from_fn_with_state(
-        ApiState {
-            cluster: cluster.clone(),
-            authenticator,
-            capacity: Arc::new(Capacity::new(threads.clone())),
-            stop,
-        },
-        authenticate,
-    ));
+    let closed = closed.layer(from_fn_with_state(api, authenticate));
     let closed = closed.layer(from_fn_with_state(cluster, await_conversion));
     open.method_not_allowed_fallback(no_method)
         .merge(closed)

@@ -88,14 +88,18 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
     let drained = CancellationToken::new();
     let alerting = spawn(alert_sender.run(drained.clone()));
     let closing = CancellationToken::new();
+    let xxl_routes = config.xxl.as_ref().map(|xxl| {
+        let admin = server.xxl_admin_routes(cluster.clone(), xxl.groups.clone(), closing.clone());
+        xxl::router(cluster.clone(), xxl.token.clone()).merge(admin)
+    });
     let api = spawn(server.serve(cluster.clone(), outputs.clone(), closing.clone()));
     let max_executors = config.xxl.as_ref().map_or(0, |xxl| xxl.max_executors);
     let xxl_token = config.xxl.map(|xxl| xxl.token);
     let executors = Executors::new(cluster.clone(), xxl_token.as_deref(), max_executors)?;
     let proxying = spawn(executors.clone().run(leader.clone()));
-    let xxl = xxl_server.zip(xxl_token).map(|(server, token)| {
+    let xxl = xxl_server.zip(xxl_routes).map(|(server, routes)| {
         info!("it serves XXL-JOB executors at {}", server.url());
-        spawn(server.serve_routes(xxl::router(cluster.clone(), token), closing.clone()))
+        spawn(server.serve_routes(routes, closing.clone()))
     });
     let answering = spawn(answer_peers(
         requests,

@@ -27,8 +27,8 @@ use crate::server::cluster::{Cluster, DEADLINE};
 
 const FAILURE: i64 = 500;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-const NO_CONSOLE: &str = "this port serves only the executor calls /api/registry, \
-    /api/registryRemove and /api/callback; manage jobs through Quorate's own API";
+const NO_ROUTE: &str = "this port serves only what executors call, the login, and the routes that \
+    add, change, start, stop, trigger, remove and list jobs; use Quorate's own API for the rest";
 
 struct Listener {
     cluster: Cluster,
@@ -69,7 +69,7 @@ pub(crate) fn router(cluster: Cluster, token: String) -> Router {
     Router::new()
         .route("/api/{call}", post(answer))
         .route("/xxl-job-admin/api/{call}", post(answer))
-        .fallback(async || (StatusCode::NOT_FOUND, envelope(Err(NO_CONSOLE.into()))))
+        .fallback(async || (StatusCode::NOT_FOUND, envelope(Err(NO_ROUTE.into()))))
         .with_state(Arc::new(Listener {
             cluster,
             token,
@@ -107,7 +107,7 @@ impl Listener {
             "registry" => vec![self.read(body, |body| registration(body, true)).await?],
             "registryRemove" => vec![self.read(body, |body| registration(body, false)).await?],
             "callback" => self.read(body, results).await?,
-            _ => return Err(NO_CONSOLE.into()),
+            _ => return Err(NO_ROUTE.into()),
         };
         let weight = notices.iter().map(|notice| match notice {
             ExecutorNotice::Registry { .. } => 1,

@@ -137,7 +137,9 @@ fn a_step_names_the_parent_that_it_waits_for() {
 fn backfilled_rounds_settle_each_day_once_and_keep_their_results() {
     let cluster = pipeline();
     let days = ["--from", "2024-03-04", "--through", "2024-03-05"];
-    let alone = cluster.cli(&[&["backfill", "settle"][..], &days].concat()).output();
+    let alone = cluster
+        .cli(&[&["backfill", "settle"][..], &days].concat())
+        .output();
     has(&alone.stderr, &["left out 2 due times", "--round"]);
     let backfill = [&["backfill", "settle", "--round"][..], &days].concat();
     has(

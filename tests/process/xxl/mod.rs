@@ -1,6 +1,7 @@
 //! XXL-JOB executors against real nodes. The executors here are mocks on loopback;
 //! `scripts/check xxl` runs the published ones.
 
+mod admin;
 mod executor;
 mod faults;
 mod import;
@@ -22,10 +23,15 @@ struct Admin {
 
 impl Admin {
     fn start(size: usize) -> Admin {
+        Admin::start_with(size, "")
+    }
+
+    /// With more lines under `[xxl]`.
+    fn start_with(size: usize, settings: &str) -> Admin {
         let ports = Vec::from_iter((0..size).map(|_| Port::reserve()));
         let mut cluster = Cluster::prepare(size, |index| {
             let listen = ports[index].address();
-            format!("[xxl]\nlisten = '{listen}'\ntoken_file = 'xxl.token'")
+            format!("[xxl]\nlisten = '{listen}'\ntoken_file = 'xxl.token'\n{settings}")
         });
         cluster.write("xxl.token", format!("{TOKEN}\r\n"));
         cluster.start_all();

@@ -117,13 +117,13 @@ fn the_token_opens_only_what_an_executor_does() {
         }
     }
     assert_eq!(admin[0].list("/v1/workers").len(), 1);
-    for path in ["/xxl-job-admin/jobinfo/add", "/api/addJob", "/v1/jobs"] {
+    for path in ["/xxl-job-admin/joblog/pageList", "/api/addJob", "/v1/jobs"] {
         let answer = call(&url(path), TOKEN, &json!({}));
         assert!(
             answer["msg"]
                 .as_str()
                 .unwrap()
-                .contains("only the executor calls")
+                .contains("only what executors call")
         );
     }
     let bearer = format!("Bearer {TOKEN}");

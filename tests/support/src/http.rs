@@ -48,7 +48,7 @@ pub fn call(method: &str, url: &str, headers: &[(&str, &str)], body: Option<&Val
     call_with_text(method, url, headers, body.map(Value::to_string))
 }
 
-/// For a body that is JSON text already.
+/// For a body that is text already. It is JSON unless `headers` say otherwise.
 pub fn call_with_text(
     method: &str,
     url: &str,
@@ -60,9 +60,10 @@ pub fn call_with_text(
         request = request.header(*name, *value);
     }
     if let Some(body) = body {
-        request = request
-            .header("Content-Type", "application/json")
-            .body(body);
+        if !headers.iter().any(|(name, _)| *name == "Content-Type") {
+            request = request.header("Content-Type", "application/json");
+        }
+        request = request.body(body);
     }
     let answer = RUNTIME.block_on(async {
         let response = request.send().await?;

@@ -17,7 +17,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use cluster::{Cluster, Node};
-pub use http::{Response, call};
+pub use http::{Response, call, call_with_text};
 pub use nix::sys::signal::Signal;
 pub use ports::Port;
 pub use process::{Cli, Output, Process};

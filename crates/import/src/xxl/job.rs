@@ -81,7 +81,6 @@ impl XxlJob {
             glue,
             source: glue.map(|_| row.text("glue_source").to_owned()),
         });
-        job.check_source();
         job.check().map_err(|why| problem_at(row.line, why))?;
         job.schedule(row, timezone);
         job.read_children(row);
@@ -97,7 +96,7 @@ impl XxlJob {
         checked.map(drop).map_err(|invalid| invalid.to_string())
     }
 
-    fn check_source(&mut self) {
+    pub(super) fn check_source(&mut self) {
         let source = self.doc.xxl.as_ref().and_then(|xxl| xxl.source.as_ref());
         if source.is_some_and(|source| source.contains("\\n") && !source.contains('\n')) {
             let remark = "its source is one line with \\n in it. If the export wrote line breaks \

@@ -5,6 +5,7 @@
 
 mod children;
 mod export;
+pub mod form;
 mod job;
 mod row;
 mod sql;
@@ -121,7 +122,8 @@ fn convert(rows: &[Row], timezone: &str, collector: &mut Collector) -> BTreeMap<
             };
             let missing =
                 || problem_at(row.line, format!("its group {id} is not in xxl_job_group"));
-            let job = XxlJob::new(row, group.ok_or_else(missing)?, timezone)?;
+            let mut job = XxlJob::new(row, group.ok_or_else(missing)?, timezone)?;
+            job.check_source();
             match jobs.get(&job.id) {
                 Some(first) => Err(problem_at(
                     row.line,

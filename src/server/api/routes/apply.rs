@@ -9,7 +9,7 @@ use axum::{Extension, Json};
 use quorate_api::document::{JobDoc, check_name};
 use quorate_api::wire::{self, Counts, ProblemCode};
 use quorate_engine::{Applied, Apply, Condition, Put, PutResult, State};
-use quorate_model::{Name, limits};
+use quorate_model::{Key, Name, limits};
 
 use super::jobs;
 use crate::server::api::context::{Authorized, Reply, RequestContext};
@@ -154,16 +154,26 @@ pub(super) async fn delete_job(
     Path(name): Path<String>,
     headers: HeaderMap,
 ) -> Result<StatusCode> {
-    let (job, condition) = (context.key(&name)?, condition(&headers)?);
+    delete(&context, context.key(&name)?, condition(&headers)?).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub(in crate::server::api) async fn delete(
+    context: &RequestContext,
+    job: Key,
+    condition: Condition,
+) -> Result<()> {
     let request = match context.principal.may(Permission::WriteAnyJob) {
         true => write::delete_job(job, condition),
         false => write::delete_handler_job(job, condition),
     };
-    context.write(request).await?;
-    Ok(StatusCode::NO_CONTENT)
+    context.write(request).await
 }
 
-pub(super) async fn commit(context: &RequestContext, apply: Apply) -> Result<Applied> {
+pub(in crate::server::api) async fn commit(
+    context: &RequestContext,
+    apply: Apply,
+) -> Result<Applied> {
     let request = match context.principal.may(Permission::WriteAnyJob) {
         true => write::apply(apply),
         false => write::apply_handlers(apply),

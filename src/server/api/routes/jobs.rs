@@ -84,7 +84,7 @@ pub(super) fn schedule(state: &State, job: &Job) -> Result<Schedule> {
         .map_err(|error| Error::new(ProblemCode::Conflict, error))
 }
 
-pub(super) fn next_at(state: &State, job: &Job, now: Time) -> Option<Time> {
+pub(in crate::server::api) fn next_at(state: &State, job: &Job, now: Time) -> Option<Time> {
     match job.upcoming(now) {
         Upcoming::At(due) => Some(due),
         Upcoming::FirstAfter(time) => schedule(state, job).ok()?.next(time),

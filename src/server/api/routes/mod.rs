@@ -28,6 +28,9 @@ mod timers;
 mod tokens;
 mod worker;
 
+pub(super) use apply::{commit, delete};
+pub(super) use jobs::next_at;
+
 use std::sync::LazyLock;
 
 use axum::extract::State;

@@ -38,6 +38,7 @@ const KEYS: &[(&str, &str)] = &[
     ("xxl.listen", r#""0.0.0.0:8080""#),
     ("xxl.token_file", r#""xxl.token""#),
     ("xxl.max_executors", "2000"),
+    ("xxl.groups", r#"{ 2 = "billing" }"#),
 ];
 
 /// The `[xxl]` table, with the place of each key.

@@ -64,6 +64,8 @@ pub struct XxlConfig {
     pub listen: String,
     pub token: String,
     pub max_executors: usize,
+    /// Apps, by the ids that programs know them by.
+    pub groups: BTreeMap<u32, Name>,
 }
 
 impl Config {
@@ -155,6 +157,7 @@ fn xxl(file: &NodeFile) -> Result<Option<XxlConfig>> {
     Ok(Some(XxlConfig {
         listen,
         token,
+        groups: (file.optional("xxl.groups", values::xxl_groups)?).unwrap_or_default(),
         max_executors: max_executors.unwrap_or(limits::XXL_EXECUTORS),
     }))
 }

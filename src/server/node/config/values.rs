@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::fs;
 use std::path::Path;
 
+use quorate_api::document::check_name;
 use quorate_model::{Name, host_ip, limits};
 use quorate_raft::Secret;
 use quorate_schedule as schedule;
@@ -116,6 +117,21 @@ pub(super) fn xxl_token(path: &Path, local: bool) -> Result<String, String> {
         ));
     }
     Ok(token.to_owned())
+}
+
+pub(super) fn xxl_groups(groups: BTreeMap<String, String>) -> Result<BTreeMap<u32, Name>, String> {
+    let entry = |(id, app): (String, String)| {
+        let number = id
+            .parse()
+            .ok()
+            .filter(|id| (1..limits::XXL_GROUP_ID).contains(id));
+        let number = number.ok_or_else(|| format!("{id:?} is not the id of an app in XXL-JOB"))?;
+        Ok((
+            number,
+            check_name(&id, &app).map_err(|invalid| invalid.to_string())?,
+        ))
+    };
+    groups.into_iter().map(entry).collect()
 }
 
 pub(super) fn console_url(text: String) -> Result<String, String> {
