@@ -37,7 +37,9 @@ def eventually(what: str, condition: Callable[[], T | None]) -> T:
     raise AssertionError(f"waited in vain for: {what}{seen}")
 
 
-def spawn(arguments: list[str], folder: Path, variables: Mapping[str, str]) -> Process:
+def spawn(
+    arguments: list[str], folder: Path, variables: Mapping[str, str], own_session: bool = False
+) -> Process:
     """It has none of the caller's own Quorate settings, and logs to `log` in its folder."""
     folder.mkdir(exist_ok=True)
     kept = {name: value for name, value in os.environ.items() if not name.startswith("QUORATE_")}
@@ -49,6 +51,7 @@ def spawn(arguments: list[str], folder: Path, variables: Mapping[str, str]) -> P
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
+            start_new_session=own_session,
         )
 
 

@@ -11,11 +11,12 @@ worker = Worker("regions")
     "tally", cron="0/2 * * * * ?", shards=["Beijing", "Shanghai", "Guangzhou"], overlap="skip"
 )
 async def tally(context: Context) -> None:
-    line = f"{context.due:%H:%M:%S} {context.shard_param} on {context.worker}\n"
+    line = f"{context.local_time:%H:%M:%S} {context.shard_param} on {context.worker}\n"
     # In one write, so that the lines of shards that run together stay whole.
     print(line, end="", flush=True)
     if context.shard_param == "Guangzhou":
         await asyncio.sleep(3)
 
 
-worker.run()
+if __name__ == "__main__":
+    worker.run()

@@ -92,12 +92,13 @@ class Driver:
         self._troubled_since: float | None = None
         self._trouble_logged = False
         self._joined = threading.Event()
+        self._drain_or_end = threading.Event()
         self._over = threading.Event()
 
     def run(self, drain: float, stopping: threading.Event) -> None:
         """Serves until it is replaced, or until `stopping` is set and it has drained."""
         self._spawn(functools.partial(self._poll, False))
-        for loop in (self._update, self._upload, self._declare):
+        for loop in (self._update, self._upload, self._declare, self._poll_while_draining):
             self._spawn(loop)
         try:
             self._tick_until(lambda: stopping.is_set() or self._is_spent(), math.inf)
@@ -105,6 +106,7 @@ class Driver:
                 self._drain(drain)
         finally:
             self._over.set()
+            self._drain_or_end.set()
             with self._changed:
                 self._changed.notify_all()
 
@@ -113,8 +115,7 @@ class Driver:
         with self._changed:
             session.drain(now() + 1000 * seconds)
             self._changed.notify_all()
-        # The poll in flight may take half a second, in which the cluster would go on offering.
-        self._spawn(functools.partial(self._poll, True))
+        self._drain_or_end.set()
         if not self._tick_until(lambda: not self._threads_in_handlers, seconds + _TIME_TO_EXIT):
             log.warning("stopping with %d handlers that have not returned", session.running)
         self._tick_until(lambda: session.replaced or not session.unsent(), _PATIENCE_WITH_RESULTS)
@@ -157,6 +158,14 @@ class Driver:
             pause = self._exchange(
                 "poll", body, body["wait_ms"] / 1000 + _POLL_SLACK, pause, session.polled
             )
+
+    def _poll_while_draining(self) -> None:
+        """Takes over at once, since the cluster would go on offering during the poll in flight.
+
+        Its thread starts with the others, because Python 3.12.0 to 3.12.2 start none at the exit.
+        """
+        self._drain_or_end.wait()
+        self._poll(True)
 
     def _update(self) -> None:
         def take(answer: Json, sent: float, time: float) -> None:

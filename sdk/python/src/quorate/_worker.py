@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import atexit
 import functools
 import json
 import os
@@ -19,6 +18,7 @@ from ._driver import Driver, Readiness, Settings
 from ._errors import Unavailable
 from ._fields import JobFields, Json, encode
 from ._nodes import Nodes
+from ._process import is_importing_main_for_child, start_worker
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -116,10 +116,8 @@ class Worker:
         name = self._name or f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
         profile = {**self._profile, "handlers": sorted(self._application.handlers)}
         settings = Settings(name, profile, list(self._jobs.values()))
-        arguments = (self._connect(), settings, Runner(loop))
-        self._thread = threading.Thread(target=self._serve, args=arguments, daemon=True)
-        self._thread.start()
-        atexit.register(self.stop)
+        serve = functools.partial(self._serve, self._connect(), settings, Runner(loop))
+        self._thread = start_worker(serve, self._stopping)
 
     def wait_ready(self, seconds: float | None = None) -> None:
         """Waits until it has joined and its jobs exist. Raises what stood in the way, if not."""
@@ -129,12 +127,14 @@ class Worker:
     def stop(self) -> None:
         """Takes no more work, lets attempts finish, delivers their results, and returns."""
         self._stopping.set()
-        atexit.unregister(self.stop)
         if self._thread:
             self._thread.join()
 
     def run(self) -> None:
         """Starts if need be, and serves until SIGTERM or Ctrl-C. A second signal ends it."""
+        # In a child of `multiprocessing`, serving would keep it from the work that it was made for.
+        if is_importing_main_for_child():
+            return
         numbers = (signal.SIGTERM, signal.SIGINT)
 
         def begin_to_stop(*_: object) -> None:
@@ -165,6 +165,8 @@ class Worker:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        # Handlers may have filled the loop's executor, and the drain must not wait for them.
+        self._stopping.set()
         await asyncio.to_thread(self.stop)
 
     def _serve(self, nodes: Nodes, settings: Settings, runner: Runner) -> None:
