@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -83,6 +86,63 @@ def test_async_handlers_run_on_the_applications_loop_and_are_cancelled() -> None
     run = asyncio.run(application())
     assert (run["state"], events) == ("cancelled", ["own loop: True"])
     assert run["shards"][0]["attempts"][0]["output"] == "cancelled\n"
+
+
+def test_leaving_async_with_drains_though_handlers_fill_the_loops_executor() -> None:
+    worker, client, began = Worker("crowded", drain=0), Client(), threading.Event()
+
+    @worker.job("crowded")
+    async def crowded(context: Context) -> None:
+        waiting = asyncio.get_running_loop().run_in_executor(None, context.wait, PATIENCE)
+        began.set()
+        await waiting
+
+    async def application() -> Json:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        async with worker:
+            await asyncio.to_thread(worker.wait_ready, PATIENCE)
+            run = client.trigger("crowded")
+            with ThreadPoolExecutor(1) as other:
+                assert await asyncio.wrap_future(other.submit(began.wait, PATIENCE))
+        return run
+
+    assert finished(client, asyncio.run(application()))["reason"] == "worker_stopped"
+
+
+def test_the_context_tells_a_trigger_from_a_timer() -> None:
+    worker, client, seen = Worker("causes"), Client(), set[tuple[object, bool]]()
+    worker.job("caused")(lambda context: seen.add((context.timer, context.manual)))
+    with worker:
+        worker.wait_ready(PATIENCE)
+        client.trigger("caused")
+        client.set_timer("caused", Timer("now", datetime.now(timezone.utc)))
+        eventually("both run", lambda: len(seen) == 2)
+    assert seen == {(None, True), ("now", False)}
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "in_doubt"),
+    [
+        (503, "busy", False),
+        (507, "disk_full", False),
+        (408, "timeout", False),
+        (503, "outcome_unknown", True),
+    ],
+)
+def test_only_a_write_that_may_have_been_made_is_in_doubt(
+    status: int, code: str, in_doubt: bool
+) -> None:
+    class Node(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps({"code": code, "detail": "not now"}).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Node) as node:
+        threading.Thread(target=node.handle_request, daemon=True).start()
+        with pytest.raises(Unavailable, match="not now") as failure:
+            Client(f"http://127.0.0.1:{node.server_port}", patience=0).pause("job")
+    assert failure.value.in_doubt == in_doubt
 
 
 def test_a_handler_that_ignores_its_stop_is_logged_with_its_stack(

@@ -68,6 +68,8 @@ class Context:
         #: The key of the timer that made this run.
         self.timer: str | None = grant.get("timer")
         self.timer_version: int = int(grant.get("timer_version") or 0)
+        #: Whether it was triggered by hand.
+        self.manual: bool = bool(grant.get("manual"))
         self.worker: str = worker
         self._output = output
         self._stop = stop

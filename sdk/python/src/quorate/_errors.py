@@ -1,17 +1,28 @@
 """The ways in which a call to the cluster can fail."""
 
+from __future__ import annotations
+
 
 class QuorateError(Exception):
     """A call to the cluster failed."""
 
+    #: How many jobs or timers a bulk call had written, in the parts before the one that failed.
+    written = 0
+
 
 class Refused(QuorateError):
-    """The cluster answered, and changed nothing. `code` is the API's, such as `invalid`."""
+    """The cluster answered, and changed nothing beyond `written`.
 
-    def __init__(self, detail: str, status: int = 0, code: str = "") -> None:
+    `code` is the API's, such as `invalid`. In a bulk call, `index` is that of the item at fault.
+    """
+
+    def __init__(
+        self, detail: str, status: int = 0, code: str = "", index: int | None = None
+    ) -> None:
         super().__init__(detail)
         self.status = status
         self.code = code
+        self.index = index
 
 
 class NotFound(Refused):

@@ -44,7 +44,7 @@ class JobFields(TypedDict, total=False):
     lease: Duration
     concurrency: int
     rate: int
-    notify: Mapping[str, object]
+    notify: Mapping[str, object] | Sequence[Mapping[str, object]]
     paused: bool
 
 

@@ -17,6 +17,8 @@ from ._fields import Json, encode
 
 # A node closes a connection that has been idle for 30 seconds.
 _IDLE_SECONDS = 20.0
+# The codes of a call that may succeed later, and has had no effect so far.
+_NOTHING_CHANGED = ("no_quorum", "busy", "disk_full", "timeout")
 
 
 class Nodes:
@@ -57,7 +59,7 @@ class Nodes:
         headers: Mapping[str, str] | None = None,
     ) -> Json:
         """One try, at the node in use. If that is unavailable, the next call goes to the next."""
-        content = None if body is None else encode(body)
+        content = body if body is None or isinstance(body, bytes) else encode(body)
         target = self._target(path, {"namespace": self._namespace, **(query or {})})
         index, connection = self._take()
         url, sent = self._urls[index], False
@@ -78,9 +80,10 @@ class Nodes:
         if response.status < 300:
             return answer
         detail, code = answer["detail"], answer.get("code", "")
-        if response.status >= 500:
-            raise self._move_on(index, detail, code != "no_quorum")
-        raise (NotFound if code == "not_found" else Refused)(detail, response.status, code)
+        if response.status >= 500 or response.status == 408:
+            raise self._move_on(index, detail, code not in _NOTHING_CHANGED)
+        refusal = NotFound if code == "not_found" else Refused
+        raise refusal(detail, response.status, code, answer.get("index"))
 
     def close(self) -> None:
         with self._lock:
