@@ -37,7 +37,7 @@ def parents_first(jobs: Iterable[Json]) -> list[Item]:
         if job["name"] in items:
             raise ValueError(f"job {job['name']!r} is given twice")
         items[job["name"]] = (index, job)
-    sorter = TopologicalSorter[str](dict.fromkeys(items, ()))
+    sorter: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(items, ()))
     for name, (_, job) in items.items():
         sorter.add(name, *(parent for parent in job.get("after") or () if parent in items))
     try:
