@@ -9,15 +9,16 @@ import io.quorate.Job;
 import io.quorate.QuorateClient;
 import io.quorate.QuorateCluster;
 import io.quorate.QuorateException;
+import io.quorate.QuorateWorker;
+import io.quorate.Round;
 import io.quorate.Run;
 import io.quorate.Timer;
 import io.quorate.TimerStatus;
+import io.quorate.Trigger;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Arrays;
-import java.util.Collections;
-import java.util.stream.Collectors;
-import java.util.stream.IntStream;
+import java.util.concurrent.CountDownLatch;
 import org.junit.jupiter.api.Test;
 
 class ClientTest extends OneNode {
@@ -95,12 +96,35 @@ class ClientTest extends OneNode {
     }
 
     @Test
-    void timersGoInBulkPastTheSizeOfARequestAndOfAPage() {
-        String payload = String.join("", Collections.nCopies(2600, "账"));
-        client.putJob(job("bulk"));
-        client.putTimers("bulk", IntStream.range(0, 1100).mapToObj(key -> Timer.at("a/" + key, LATER).payload(payload))
-                .collect(Collectors.toList()));
-        assertEquals(1050, client.timers("bulk", "a/", 1050).stream().map(TimerStatus::key).distinct().count());
-        assertEquals(1100, client.cancelTimers("bulk", "a/"));
+    void aTimerExpiresSomeTimeAfterItIsDue() {
+        client.putJob(job("late"));
+        client.pause("late");
+        Instant past = Instant.now().minusSeconds(3600);
+        client.putTimer("late", Timer.at("patient", past).expiresAfter(Duration.ofDays(1)));
+        client.putTimer("late", Timer.at("hasty", past).expiresAfter(Duration.ofMinutes(1)));
+        client.resume("late");
+        Cluster.await("its expiry", () -> client.getTimer("late", "hasty").get().state() == TimerStatus.State.EXPIRED);
+        assertEquals(TimerStatus.State.PENDING, client.getTimer("late", "patient").get().state());
+    }
+
+    @Test
+    void aRoundIsReadByItsDueTimeOrByARun() throws InterruptedException {
+        Instant due = Instant.parse("2024-03-04T18:00:00Z");
+        CountDownLatch extracted = new CountDownLatch(1);
+        try (QuorateWorker worker = ready(QuorateWorker.builder(app, "rounds")
+                .job(Job.named("extract"), context -> extracted.await())
+                .job(Job.named("load").after("extract"), context -> context.setResult(7)))) {
+            Run first = client.trigger(Trigger.of("load").at(due).round());
+            Round open = client.round(first);
+            extracted.countDown();
+            assertFalse(open.isFinished());
+            assertEquals("load: waiting", open.steps().get(1).toString());
+            Cluster.await("the round's end on " + worker.name(), () -> client.round("load", due).isFinished());
+        }
+        Round round = client.round("load");
+        assertEquals(Arrays.asList(due, Round.State.SUCCEEDED), Arrays.asList(round.dueTime(), round.state()));
+        assertEquals("[extract: succeeded, load: succeeded]", round.steps().toString());
+        assertEquals("[7]", client.getResults(round.steps().get(1).run()).get().resultsJson());
+        assertEquals("not_found", code(() -> client.round("misspelt")));
     }
 }

@@ -238,6 +238,22 @@ public final class Job {
         return with("rate", perSecond);
     }
 
+    /**
+     * Where its alerts go, in place of any before. Only a client with an {@code admin} token may change that. A
+     * worker's declaration cannot, and keeps the alerts that the job has.
+     */
+    public Job notify(Notify... destinations) {
+        return with("notify", Json.array(Arrays.asList(destinations), Notify::fields));
+    }
+
+    /**
+     * Leaves its alerts out. An {@code admin} token then removes them, and any other keeps them. Such a token reads
+     * their URLs hidden, so it needs this to put back a job that it has read.
+     */
+    public Job withoutNotify() {
+        return without("notify");
+    }
+
     /** In a worker's declaration, it counts only when the job is created. */
     public Job paused(boolean paused) {
         return with("paused", new JsonPrimitive(paused));
@@ -257,6 +273,11 @@ public final class Job {
         return fields;
     }
 
+    /** As the API spells it. */
+    static JsonElement duration(Duration value) {
+        return new JsonPrimitive(value.toMillis() + "ms");
+    }
+
     private JsonObject copyOf(String field) {
         return Json.optional(fields, field, JsonElement::getAsJsonObject, new JsonObject()).deepCopy();
     }
@@ -272,7 +293,7 @@ public final class Job {
     }
 
     private Job with(String field, Duration value) {
-        return with(field, value.toMillis() + "ms");
+        return with(field, duration(value));
     }
 
     private Job with(String field, int value) {

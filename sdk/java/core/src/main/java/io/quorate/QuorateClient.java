@@ -1,17 +1,18 @@
 package io.quorate;
 
-import com.google.gson.JsonArray;
 import com.google.gson.JsonObject;
 import java.time.Duration;
+import java.time.Instant;
 import java.util.ArrayList;
-import java.util.Iterator;
 import java.util.List;
 import java.util.Optional;
+import java.util.UUID;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.LockSupport;
 import java.util.function.Function;
+import java.util.function.LongConsumer;
 
 /**
  * Manages jobs, runs and timers. Share one between threads. While the cluster does not answer, a call goes from node
@@ -20,12 +21,11 @@ import java.util.function.Function;
 public final class QuorateClient implements AutoCloseable {
     /** A node without a quorum says so within five seconds. */
     private static final long TIMEOUT = 7000;
+    /** A try gets a millisecond more for this much of its body, since its timeout covers the sending too. */
+    private static final long BYTES_PER_MILLISECOND = 256;
     private static final long RETRY = 100;
     private static final int IDLE_CONNECTIONS = 32;
     private static final int PAGE = 1000;
-    private static final int TIMERS_PER_CALL = 5000;
-    /** At three bytes a character, and with one more timer, it is still within a request's 8 MiB. */
-    private static final int CHARACTERS_PER_CALL = 2 << 20;
 
     private final Nodes nodes;
     private final long patience;
@@ -50,6 +50,32 @@ public final class QuorateClient implements AutoCloseable {
     /** Creates a job, or overwrites the one of that name. Its timers and history stay. */
     public Job putJob(Job job) {
         return call(put(job), Job::new);
+    }
+
+    /** As {@link #putJobs(Iterable, LongConsumer)}, with no word of its progress. */
+    public Counts putJobs(Iterable<Job> jobs) {
+        return putJobs(jobs, written -> {});
+    }
+
+    /**
+     * Creates or overwrites any number of jobs, parents first, in parts of 2,000 jobs or 1 MiB. Each part is all or
+     * none, and the first that fails ends the call, which is safe to repeat. After each part, {@code progress} gets the
+     * number that are written so far. A name that is given twice, or a cycle, throws an
+     * {@link IllegalArgumentException} before anything is sent.
+     */
+    public Counts putJobs(Iterable<Job> jobs, LongConsumer progress) {
+        List<Job> all = new ArrayList<>();
+        jobs.forEach(all::add);
+        BulkWrite write = new BulkWrite(BulkWrite.Kind.JOB,
+                part -> call(new Request("POST", "jobs").body(part), Counts::new), progress);
+        String namespace = Optional.ofNullable(nodes.cluster.namespace).orElse("default");
+        ParentsFirst.order(all, namespace).forEach(index -> write.add(index, all.get(index).fields()));
+        return write.finish();
+    }
+
+    /** The first jobs by name. {@code search} is text in the name or the description, or null for all. */
+    public List<Job> jobs(String search, int most) {
+        return list(new Request("GET", "jobs").query("search", search), most, Job::new);
     }
 
     /** The job, which can be changed and put back. */
@@ -107,6 +133,21 @@ public final class QuorateClient implements AutoCloseable {
         return found(new Request("GET", "runs", run, "results"), Results::new);
     }
 
+    /** The round of the job's latest due time. */
+    public Round round(String job) {
+        return call(new Request("GET", "jobs", job, "round"), Round::new);
+    }
+
+    /** The round of one of the job's due times. */
+    public Round round(String job, Instant dueTime) {
+        return call(new Request("GET", "jobs", job, "round").query("at", dueTime.toString()), Round::new);
+    }
+
+    /** The round that a run belongs to. */
+    public Round round(Run run) {
+        return call(new Request("GET", "jobs", run.job(), "round").query("run", run.id()), Round::new);
+    }
+
     /** A job's newest runs, newest first. */
     public List<Run> runs(String job, int most) {
         return list(new Request("GET", "jobs", job, "runs"), most, Run::new);
@@ -122,19 +163,24 @@ public final class QuorateClient implements AutoCloseable {
         return call(new Request("PUT", "jobs", job, "timers", timer.key()).body(timer.fields()), TimerStatus::new);
     }
 
-    /** Sets or moves any number of timers, some thousands at a time. If it fails part of the way, repeat it. */
-    public void putTimers(String job, Iterable<Timer> timers) {
-        Iterator<Timer> rest = timers.iterator();
-        while (rest.hasNext()) {
-            JsonArray batch = new JsonArray();
-            int characters = 0;
-            while (rest.hasNext() && batch.size() < TIMERS_PER_CALL && characters < CHARACTERS_PER_CALL) {
-                JsonObject timer = rest.next().fields();
-                batch.add(timer);
-                characters += timer.toString().length();
-            }
-            call(new Request("POST", "jobs", job, "timers").body(batch), answer -> answer);
+    /** As {@link #putTimers(String, Iterable, LongConsumer)}, with no word of its progress. */
+    public Counts putTimers(String job, Iterable<Timer> timers) {
+        return putTimers(job, timers, written -> {});
+    }
+
+    /**
+     * Sets or moves any number of timers, in order, in parts of 10,000 timers or 8 MiB. Each part is all or none, and
+     * the first that fails ends the call, which is safe to repeat. After each part, {@code progress} gets the number
+     * that are written so far.
+     */
+    public Counts putTimers(String job, Iterable<Timer> timers, LongConsumer progress) {
+        BulkWrite write = new BulkWrite(BulkWrite.Kind.TIMER, part -> call(new Request("POST", "jobs", job, "timers")
+                .header("Idempotency-Key", UUID.randomUUID().toString()).body(part), Counts::new), progress);
+        long index = 0;
+        for (Timer timer : timers) {
+            write.add(index++, timer.fields());
         }
+        return write.finish();
     }
 
     /** The timer, if the job knows the key. */
@@ -229,7 +275,7 @@ public final class QuorateClient implements AutoCloseable {
         boolean inDoubt = false;
         for (int tries = 1; true; tries++) {
             try {
-                return connection.send(request, TIMEOUT, reader);
+                return connection.send(request, TIMEOUT + request.body.length / BYTES_PER_MILLISECOND, reader);
             } catch (QuorateException e) {
                 if (inDoubt && e.status() == 412) {
                     throw QuorateException.unanswered(

@@ -3,6 +3,7 @@ package io.quorate;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 import com.google.gson.JsonPrimitive;
+import java.time.Duration;
 import java.time.Instant;
 import java.util.Objects;
 
@@ -42,6 +43,11 @@ public final class Timer {
     /** When it is too late to start. For one that recurs, its end. */
     public Timer expires(Instant time) {
         return with("expires", time.toString());
+    }
+
+    /** It is too late to start this long after its time. One that recurs cannot have this. */
+    public Timer expiresAfter(Duration time) {
+        return with("expires", Job.duration(time));
     }
 
     /** A put with an older version than the timer has changes nothing. */
