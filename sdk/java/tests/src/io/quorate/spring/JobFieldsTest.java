@@ -8,6 +8,7 @@ import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
 import io.quorate.Job;
 import io.quorate.Missed;
+import io.quorate.Notify;
 import io.quorate.Overlap;
 import io.quorate.Placement;
 import io.quorate.When;
@@ -48,14 +49,15 @@ class JobFieldsTest {
         omit(omitted, "only the cluster sets it", "revision", "next_at", "status");
         omit(omitted, "in a declaration, paused already counts only when the job is created", "start_paused");
         omit(omitted, "an import sets it", "xxl", "handler.stopped");
-        omit(omitted, "it needs an admin token, which an application seldom has", "notify", "command", "env", "dir",
-                "user", "stdin", "http.method", "http.headers", "http.body", "http.result");
+        omit(omitted, "it needs an admin token, which an application seldom has", "command", "env", "dir", "user",
+                "stdin", "http.method", "http.headers", "http.body", "http.result");
         return omitted;
     }
 
     /** The fields that the annotation lacks, each with the reason. */
     private static Map<String, String> notInAnnotation() {
         Map<String, String> omitted = notInBuilder();
+        omit(omitted, "a declaration cannot set it", "notify");
         omit(omitted, "the method is the action", "shell", "http.url");
         omit(omitted, "the worker fills it in when it declares the job", "handler.group", "handler.name");
         omit(omitted, "a fixed date does not belong in code that is deployed repeatedly", "at", "start", "end");
@@ -167,6 +169,7 @@ class JobFieldsTest {
         Map<Class<?>, Object> samples = new HashMap<>();
         samples.put(String.class, "1s");
         samples.put(String[].class, new String[] {"key=value"});
+        samples.put(Notify[].class, new Notify[] {Notify.secretUrl("hook")});
         samples.put(int.class, 2);
         samples.put(boolean.class, true);
         samples.put(Duration.class, Duration.ofSeconds(1));
