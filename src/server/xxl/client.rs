@@ -1,9 +1,12 @@
-//! Calls to an executor. None is repeated or redirected, and none goes to an address that an HTTP
+//! Calls to an executor. None that it may have carried out is repeated, none is redirected, and none goes to an address that an HTTP
 //! action may not call.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::anyhow;
+use hyper::StatusCode;
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use quorate_model::{Handler, Language, Span, limits, stable_hash};
 use quorate_protocol::Grant;
@@ -12,18 +15,24 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 use url::Url;
 
-use super::protocol::{SUCCESS, TOKEN_HEADER, log_id, text_of};
+use super::protocol::{APP_HEADER, SUCCESS, TOKEN_HEADER, log_id, text_of};
 
 const CONNECT_TIME: Span = Span::seconds(2);
 const CALL_TIME: Span = Span::seconds(4);
 /// An executor compiles Groovy before it answers.
 const RUN_TIME: Span = Span::seconds(15);
+/// The call that starts a run, up to version 3.4 and from 3.5.
+const RUN_CALLS: [&str; 2] = ["run", "trigger"];
+/// The Java executor refuses a call that it does not know with these words, and its ports do too.
+const UNKNOWN_CALL: &str = "invalid request, uri-mapping";
 
 #[derive(Clone)]
 pub(super) struct Client {
     http: http::Client,
-    /// The access token, if there is one.
+    /// The access token, if there is one, and the app's name.
     headers: HeaderMap,
+    /// Which of [`RUN_CALLS`] the executor last took.
+    run_call: Arc<AtomicUsize>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -36,6 +45,9 @@ pub(super) enum CallError {
     InDoubt(anyhow::Error),
     #[error("{0}")]
     Refused(String),
+    /// The executor has no such call, and so has done nothing.
+    #[error("{0}")]
+    Unknown(String),
 }
 
 impl Client {
@@ -47,7 +59,33 @@ impl Client {
             headers.insert(HeaderName::from_static(TOKEN_HEADER), value);
         }
         let http = http::Client::new(CONNECT_TIME);
-        Ok(Client { http, headers })
+        Ok(Client {
+            http,
+            headers,
+            run_call: Arc::default(),
+        })
+    }
+
+    /// For calls to one executor of this app. From version 3.5, it refuses any that does not name the app.
+    pub(super) fn for_executor_of(&self, app: &str) -> Client {
+        let mut headers = self.headers.clone();
+        let app = HeaderValue::from_bytes(app.as_bytes()).ok();
+        headers.extend(app.map(|app| (HeaderName::from_static(APP_HEADER), app)));
+        Client {
+            http: self.http.clone(),
+            headers,
+            run_call: Arc::default(),
+        }
+    }
+
+    /// An executor at a fixed address never says which version it is, so each is asked in both ways.
+    pub(super) async fn run(&self, executor: &str, body: Value) -> Result<Value, CallError> {
+        let usual = self.run_call.load(Ordering::Relaxed);
+        match self.call(executor, RUN_CALLS[usual], body.clone()).await {
+            Err(CallError::Unknown(_)) => self.run_call.store(1 - usual, Ordering::Relaxed),
+            answer => return answer,
+        }
+        self.call(executor, RUN_CALLS[1 - usual], body).await
     }
 
     /// Gives the payload of a successful answer.
@@ -59,7 +97,7 @@ impl Client {
     ) -> Result<Value, CallError> {
         let (via, time_limit) = match name {
             // A pooled connection may turn out to be closed, which would leave the run in doubt.
-            "run" => (Via::NewConnection, RUN_TIME),
+            _ if RUN_CALLS.contains(&name) => (Via::NewConnection, RUN_TIME),
             _ => (Via::Pool, CALL_TIME),
         };
         let url = Url::parse(&format!("{}/{name}", executor.trim_end_matches('/')));
@@ -81,6 +119,8 @@ impl Client {
         // A gateway's 5xx does not say whether the executor behind it got the call.
         if status.is_server_error() {
             return Err(CallError::InDoubt(anyhow!("HTTP status {status}")));
+        } else if status == StatusCode::NOT_FOUND {
+            return Err(CallError::Unknown(format!("HTTP status {status}")));
         } else if !status.is_success() {
             return Err(CallError::Refused(format!("HTTP status {status}")));
         }
@@ -95,7 +135,10 @@ fn payload_of(answer: &[u8]) -> Result<Value, CallError> {
         // The key is `content` up to version 3.2, and `data` from 3.3.
         Some(SUCCESS) if answer["content"].is_null() => Ok(answer["data"].take()),
         Some(SUCCESS) => Ok(answer["content"].take()),
-        Some(_) => Err(CallError::Refused(text_of(&answer["msg"]))),
+        Some(_) => match text_of(&answer["msg"]) {
+            message if message.starts_with(UNKNOWN_CALL) => Err(CallError::Unknown(message)),
+            message => Err(CallError::Refused(message)),
+        },
         // The Go executor refuses a run in the shape of a callback.
         None if answer[0].is_object() => Err(CallError::Refused(text_of(&answer[0]["handleMsg"]))),
         None => Err(CallError::InDoubt(anyhow!("the answer has no code"))),

@@ -57,6 +57,13 @@ struct Callback {
     execute_result: Option<ExecuteResult>,
 }
 
+/// From version 3.5. Earlier ones send the bare list.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct WrappedCallbacks {
+    callback_list: Vec<Callback>,
+}
+
 #[derive(Deserialize)]
 struct ExecuteResult {
     code: i64,
@@ -201,7 +208,11 @@ fn registration(body: &[u8], present: bool) -> Result<ExecutorNotice, String> {
 
 /// Ids that are not ours are dropped: a refusal would have the batch sent again for ever.
 fn results(body: &[u8]) -> Result<Vec<ExecutorNotice>, String> {
-    let batch: Vec<Callback> = document::from_json(body).map_err(|invalid| invalid.to_string())?;
+    let batch: Result<Vec<Callback>, _> = match body.trim_ascii_start().starts_with(b"{") {
+        true => document::from_json(body).map(|batch: WrappedCallbacks| batch.callback_list),
+        false => document::from_json(body),
+    };
+    let batch = batch.map_err(|invalid| invalid.to_string())?;
     let result = |callback: Callback| {
         let fence = fence_of(u64::try_from(callback.log_id).ok()?)?;
         let (code, message) = match (callback.handle_code, callback.execute_result) {

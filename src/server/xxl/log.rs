@@ -16,18 +16,19 @@ pub(super) async fn read(
     fence: Fence,
     offset: u64,
 ) -> Option<Chunk> {
-    let (executor, due, ended) = cluster.peek(|state| {
+    let (profile, due, ended) = cluster.peek(|state| {
         let (_, run) = state.run(run)?;
         let attempt = run.attempts().find(|attempt| attempt.fence == fence)?;
-        let executor = state
-            .worker_named(&attempt.worker)?
-            .profile
-            .executor
-            .clone();
-        Some((executor?, run.due, attempt.verdict.is_some()))
+        let profile = state.worker_named(&attempt.worker)?.profile.clone();
+        Some((profile, run.due, attempt.verdict.is_some()))
     })?;
-    let request = json!({ "logId": log_id(fence), "logDateTim": due.0, "fromLineNum": offset + 1 });
-    let page = client.call(&executor, "log", request).await.ok()?;
+    // Version 3.5 mends the spelling of the time's name.
+    let request = json!({ "logId": log_id(fence), "logDateTim": due.0, "logDateTime": due.0, "fromLineNum": offset + 1 });
+    let client = client.for_executor_of(profile.group.as_ref()?);
+    let page = client
+        .call(profile.executor.as_ref()?, "log", request)
+        .await
+        .ok()?;
     chunk(&page, offset, ended)
 }
 

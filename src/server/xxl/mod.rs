@@ -1,4 +1,4 @@
-//! The admin's side of XXL-JOB's executor protocol, versions 2.2 to 3.4.
+//! The admin's side of XXL-JOB's executor protocol, versions 2.2 to 3.5.
 //!
 //! Every node takes registrations and callbacks (`listener`), and holds each until a leader has
 //! committed it. An executor is a worker of its group. On the leader a `proxy` speaks the worker

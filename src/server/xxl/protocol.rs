@@ -4,6 +4,7 @@ use quorate_engine::ExecutorResult;
 use quorate_model::{Fence, limits};
 
 pub(super) const TOKEN_HEADER: &str = "xxl-job-access-token";
+pub(super) const APP_HEADER: &str = "xxl-job-appname";
 pub(super) const SUCCESS: i64 = 200;
 /// A `logId` is this plus the attempt's fence: above any row id of an XXL-JOB database, so that an
 /// old system's late callback matches nothing, and below 2^53, where JavaScript loses digits.

@@ -154,7 +154,7 @@ impl Proxies {
             _ => {}
         }
         let (mailbox, messages) = mpsc::unbounded_channel();
-        let (term, client) = (self.term.clone(), self.client.clone());
+        let (term, client) = (self.term.clone(), self.client.for_executor_of(group));
         let proxy = Proxy::new(term, client, name.clone(), group.clone(), address.clone());
         tokio::spawn(proxy.run(messages).boxed());
         mailboxes.insert(name, mailbox.clone());

@@ -401,7 +401,10 @@ impl Proxy {
                     continue;
                 }
                 Step::Kill => self.call("kill", body(), move |answer| {
-                    let answered = matches!(answer, Ok(()) | Err(CallError::Refused(_)));
+                    let answered = matches!(
+                        answer,
+                        Ok(()) | Err(CallError::Refused(_) | CallError::Unknown(_))
+                    );
                     TaskResult::Killed {
                         job,
                         ticket,
@@ -411,7 +414,7 @@ impl Proxy {
                 Step::AskIfIdle => self.call("idleBeat", body(), move |answer| {
                     let idle = match answer {
                         Ok(()) => Some(true),
-                        Err(CallError::Refused(_)) => Some(false),
+                        Err(CallError::Refused(_) | CallError::Unknown(_)) => Some(false),
                         Err(_) => None,
                     };
                     TaskResult::IdleChecked { job, ticket, idle }
@@ -521,13 +524,12 @@ impl Proxy {
         let (client, address) = (self.client.clone(), self.address.clone());
         let (cluster, run) = (self.term.cluster.clone(), grant.ticket.run);
         self.spawn(Box::pin(async move {
-            let result = match client.call(&address, "run", request).await {
+            let result = match client.run(&address, request).await {
                 Ok(_) => None,
                 Err(CallError::Unsent(_)) => Some(ExecutorResult::Unsent),
-                Err(CallError::Refused(message)) => Some(executor_result(
-                    0,
-                    &format!("the executor refused the run: {message}"),
-                )),
+                Err(CallError::Refused(message) | CallError::Unknown(message)) => Some(
+                    executor_result(0, &format!("the executor refused the run: {message}")),
+                ),
                 Err(error @ CallError::InDoubt(_)) => {
                     warn!("run {run} may or may not have reached {address}: {error}");
                     None

@@ -27,6 +27,7 @@ pub(crate) enum Version {
     V2_4,
     V3_3,
     V3_4,
+    V3_5,
 }
 
 pub(crate) struct Executor {
@@ -157,7 +158,7 @@ impl Drop for Executor {
 impl Inner {
     fn url(&self, name: &str) -> String {
         let prefix = match self.version {
-            Version::V3_4 => "",
+            Version::V3_4 | Version::V3_5 => "",
             _ => "/xxl-job-admin",
         };
         format!("{}{prefix}/api/{name}", self.admin.lock())
@@ -175,6 +176,10 @@ impl Inner {
         };
         // Beside it, a late result of the old admin's.
         let batch = json!([{ "logId": 7, "handleCode": 500 }, result]);
+        let batch = match self.version {
+            Version::V3_5 => json!({ "callbackList": batch }),
+            _ => batch,
+        };
         let answer = send(&self.url("callback"), TOKEN, &batch).await;
         answer.unwrap_or_default()
     }
@@ -187,14 +192,14 @@ impl Inner {
             .map(|line| line.to_string());
         let to = match self.version {
             _ if content.is_some() => from,
-            Version::V3_4 => 0,
+            Version::V3_4 | Version::V3_5 => 0,
             _ => 2,
         };
         let page =
             json!({ "fromLineNum": from, "toLineNum": to, "logContent": content, "isEnd": false });
         match self.version {
             Version::V2_2 | Version::V2_4 => json!({ "code": 200, "content": page }),
-            Version::V3_3 | Version::V3_4 => json!({ "code": 200, "data": page }),
+            Version::V3_3 | Version::V3_4 | Version::V3_5 => json!({ "code": 200, "data": page }),
         }
     }
 }
@@ -217,6 +222,21 @@ async fn answer(
     {
         return refuse("wrong token");
     }
+    let is_new = matches!(inner.version, Version::V3_5);
+    if is_new
+        && headers
+            .get("XXL-JOB-APPNAME")
+            .is_none_or(|app| app != "app")
+    {
+        return refuse("wrong app");
+    }
+    let name = match (&*name, is_new) {
+        ("run", true) | ("trigger", false) => {
+            return refuse(&format!("invalid request, uri-mapping(/{name}) not found."));
+        }
+        ("trigger", true) => "run".into(),
+        _ => name,
+    };
     let (job, log_id) = (body["jobId"].as_u64(), body["logId"].as_u64());
     let (job, log_id) = (job.unwrap_or(0), log_id.unwrap_or(0));
     let call_back = |log_id, code| drop(tokio::spawn(inner.clone().call_back(log_id, code)));

@@ -9,7 +9,13 @@ use crate::xxl::{Admin, TOKEN, attempt, job, verdict};
 fn executors_of_each_version_register_run_report_and_show_their_logs() {
     let admin = Admin::start(1);
     admin.apply(&(job("good", "ok", "") + &job("bad", "fail", "")));
-    for version in [Version::V2_2, Version::V2_4, Version::V3_3, Version::V3_4] {
+    for version in [
+        Version::V2_2,
+        Version::V2_4,
+        Version::V3_3,
+        Version::V3_4,
+        Version::V3_5,
+    ] {
         let executor = Executor::start("app", version, admin.url(0));
         executor.register();
         let (good, bad) = (admin.run("good"), admin.run("bad"));
@@ -23,7 +29,10 @@ fn executors_of_each_version_register_run_report_and_show_their_logs() {
         let sent = executor.await_run(1);
         let log = admin.cli(&["logs", good["id"].as_str().unwrap()]).ok();
         assert_eq!(log, format!("first\nline\n第二行 of {}\n", sent["logId"]));
-        assert_eq!(executor.got("log")[0]["logDateTim"], sent["logDateTime"]);
+        for spelling in ["logDateTim", "logDateTime"] {
+            assert_eq!(executor.got("log")[0][spelling], sent["logDateTime"]);
+        }
+        assert_eq!(executor.got("run").len(), 2);
         executor.tell("registryRemove");
     }
 }
