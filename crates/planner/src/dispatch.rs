@@ -189,11 +189,16 @@ impl Dispatch {
         &self.slots
     }
 
-    pub(crate) fn claim_refused(&mut self, ticket: Ticket, now: Time) {
+    pub(crate) fn claim_arrived(&mut self, worker: WorkerId, ticket: Ticket, now: Time) {
+        self.slots.claim_arrived(worker, ticket, now);
+    }
+
+    pub(crate) fn claim_refused(&mut self, worker: WorkerId, ticket: Ticket, now: Time) {
         let id = ticket.run.job;
+        self.slots.give_back(worker, ticket);
         if let Some(mut pending) = self.remove_pending(id) {
             if let Some(offer) = find_offer(&pending.offers, ticket) {
-                self.slots.give_back(offer.worker, ticket);
+                self.slots.offer_withdrawn(offer.worker, ticket, now);
                 self.quotas.withdrawn(ticket);
             }
             pending.offers.retain(|offer| offer.ticket != ticket);
@@ -242,7 +247,7 @@ impl Dispatch {
             let stands = find_offer(offers, ticket).is_some_and(|offer| offer.worker == worker)
                 || (state.worker(worker)).is_some_and(|worker| has_attempt(worker, &ticket));
             if !stands {
-                self.slots.give_back(worker, ticket);
+                self.slots.offer_withdrawn(worker, ticket, now.steady);
             }
             if find_offer(offers, ticket).is_none() {
                 self.quotas.withdrawn(ticket);

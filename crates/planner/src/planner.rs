@@ -69,7 +69,7 @@ pub struct Tick {
 }
 
 /// The claims of an update that is being committed.
-pub struct PendingClaims(Vec<Ticket>);
+pub struct PendingClaims(Option<(WorkerId, Vec<Ticket>)>);
 
 /// A request, such as a pause or an edit, that bears on a job's next firing.
 ///
@@ -167,13 +167,18 @@ impl<P> Planner<P> {
         };
         let unfounded = update.claims.extract_if(.., |ticket| !may_claim(ticket));
         update.disowned.extend(unfounded);
-        PendingClaims(update.claims.clone())
+        let claims = worker.map(|worker| (worker.id, update.claims.clone()));
+        if let Some((worker, tickets)) = &claims {
+            (tickets.iter())
+                .for_each(|ticket| self.dispatch.claim_arrived(*worker, *ticket, now.steady));
+        }
+        PendingClaims(claims)
     }
 
     /// Any of these shards that still wait are offered again soon.
-    pub fn claims_refused(&mut self, tickets: Vec<Ticket>, now: Now) {
+    pub fn claims_refused(&mut self, (worker, tickets): (WorkerId, Vec<Ticket>), now: Now) {
         for ticket in tickets {
-            self.dispatch.claim_refused(ticket, now.steady);
+            self.dispatch.claim_refused(worker, ticket, now.steady);
         }
     }
 
@@ -264,11 +269,15 @@ impl AcceptedPoll {
 impl PendingClaims {
     /// The claims that an applied update was not granted, if there are any. This is apart from the
     /// planner so that a driver takes no lock for an update that was granted in full.
-    pub fn refused(mut self, answer: &Result<Vec<Grant>, WorkerRejection>) -> Option<Vec<Ticket>> {
-        let grants = (answer.as_ref().ok()).filter(|grants| grants.len() < self.0.len())?;
+    pub fn refused(
+        self,
+        answer: &Result<Vec<Grant>, WorkerRejection>,
+    ) -> Option<(WorkerId, Vec<Ticket>)> {
+        let (worker, mut tickets) = self.0?;
+        let grants = (answer.as_ref().ok()).filter(|grants| grants.len() < tickets.len())?;
         let granted: BTreeSet<Ticket> = grants.iter().map(|grant| grant.ticket).collect();
-        self.0.retain(|ticket| !granted.contains(ticket));
-        Some(self.0)
+        tickets.retain(|ticket| !granted.contains(ticket));
+        Some((worker, tickets))
     }
 }
 

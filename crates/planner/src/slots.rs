@@ -13,6 +13,8 @@ use crate::shares::{Demand, Obstacle, Shares};
 
 /// An attempt whose hold ends is never reported, so its slot is looked for this often.
 const AUDIT_INTERVAL: Span = Span::seconds(1);
+/// A claim whose fate the leader never learns keeps its slot this long.
+const LONGEST_COMMIT: Span = Span::seconds(10);
 
 #[derive(Default)]
 pub(crate) struct Slots {
@@ -26,11 +28,17 @@ pub(crate) struct Slots {
 
 #[derive(Default)]
 pub(crate) struct WorkerSlots {
-    taken: BTreeMap<Ticket, Demand>,
+    taken: BTreeMap<Ticket, Slot>,
     /// By [`SlotKind`].
     shares: [Shares; 2],
     inputs: InputShares,
     lines: BTreeMap<Line, Waiting>,
+}
+
+struct Slot {
+    demand: Demand,
+    /// Until then its claim may be in the log, and be granted whatever becomes of its offer.
+    claimed_until: Time,
 }
 
 /// The jobs in one line all wait for the same share to have room.
@@ -96,7 +104,9 @@ impl WorkerSlots {
     }
 
     pub(crate) fn attempts(&self) -> impl Iterator<Item = (&Ticket, &Demand)> {
-        self.taken.iter()
+        self.taken
+            .iter()
+            .map(|(ticket, slot)| (ticket, &slot.demand))
     }
 
     pub(crate) fn shares(&self, kind: SlotKind) -> &Shares {
@@ -118,16 +128,23 @@ impl WorkerSlots {
 
     fn take(&mut self, worker: &Worker, ticket: Ticket, mut demand: Demand) -> u32 {
         demand.kind = worker.profile.slot_for(demand.kind);
-        if let Some(earlier) = self.taken.insert(ticket, demand) {
-            self.release(earlier);
+        let claimed_until = (self.taken.get(&ticket)).map_or(Time::MIN, |slot| slot.claimed_until);
+        if let Some(earlier) = self.taken.insert(
+            ticket,
+            Slot {
+                demand,
+                claimed_until,
+            },
+        ) {
+            self.release(earlier.demand);
         }
         self.inputs.take(demand);
         self.shares[demand.kind as usize].take(demand)
     }
 
     fn give_back(&mut self, ticket: Ticket) -> bool {
-        let demand = self.taken.remove(&ticket);
-        demand.inspect(|demand| self.release(*demand)).is_some()
+        let slot = self.taken.remove(&ticket);
+        slot.inspect(|slot| self.release(slot.demand)).is_some()
     }
 
     fn release(&mut self, demand: Demand) {
@@ -171,9 +188,14 @@ impl Slots {
             let Some(worker) = state.worker(*id) else {
                 return false;
             };
-            let has_ended =
-                |ticket: &Ticket| !has_attempt(worker, ticket) && !is_offered(*ticket, *id);
-            for ticket in Vec::from_iter(slots.taken.keys().copied().filter(has_ended)) {
+            let ended = slots.taken.iter_mut().filter_map(|(ticket, slot)| {
+                if has_attempt(worker, ticket) {
+                    slot.claimed_until = Time::MIN;
+                    return None;
+                }
+                (slot.claimed_until < now && !is_offered(*ticket, *id)).then_some(*ticket)
+            });
+            for ticket in Vec::from_iter(ended) {
                 slots.give_back(ticket);
             }
             if !slots.lines.is_empty() {
@@ -190,6 +212,21 @@ impl Slots {
     /// Gives what [`Shares::take`] does.
     pub(crate) fn take(&mut self, worker: &Worker, ticket: Ticket, demand: Demand) -> u32 {
         (self.workers.entry(worker.id).or_default()).take(worker, ticket, demand)
+    }
+
+    pub(crate) fn claim_arrived(&mut self, worker: WorkerId, ticket: Ticket, now: Time) {
+        if let Some(slot) =
+            (self.workers.get_mut(&worker)).and_then(|slots| slots.taken.get_mut(&ticket))
+        {
+            slot.claimed_until = now + LONGEST_COMMIT;
+        }
+    }
+
+    pub(crate) fn offer_withdrawn(&mut self, worker: WorkerId, ticket: Ticket, now: Time) {
+        let slot = (self.workers.get(&worker)).and_then(|slots| slots.taken.get(&ticket));
+        if slot.is_some_and(|slot| slot.claimed_until < now) {
+            self.give_back(worker, ticket);
+        }
     }
 
     pub(crate) fn give_back(&mut self, worker: WorkerId, ticket: Ticket) {

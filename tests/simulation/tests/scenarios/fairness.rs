@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use quorate_engine::JobRequest;
 use quorate_model::{Profile, Span, Verdict};
 use quorate_planner::Crowding;
-use simulation::{World, at, node, span, table, timer};
+use simulation::{Conditions, World, at, node, span, table, timer};
 
 /// One worker, on which the jobs whose names start with `hog` hang.
 fn world_with(profile: Profile) -> World {
@@ -114,6 +114,27 @@ fn timer_jobs_that_hang_leave_room_for_another_jobs_timers() {
     );
     world.until("09:00:03");
     assert_on_time(&world, "remind", 1);
+}
+
+#[test]
+fn claims_that_commit_after_their_offers_were_withdrawn_still_take_their_slots() {
+    for slow in [1500, 2000, 2500, 3000, 3500, 4000] {
+        let mut world = world_with(Profile {
+            slots: 256,
+            ..node()
+        });
+        world.put("hog", "every = '1h'; shards = 300");
+        world.until("08:59:59.950");
+        world.conditions.longest_commit = Span(slow);
+        world.until("09:00:00.100");
+        // The leader suspects the worker meanwhile.
+        world.cut_off("a", true);
+        world.until("09:00:04.200");
+        world.cut_off("a", false);
+        world.conditions = Conditions::HEALTHY;
+        world.until("09:00:12");
+        assert_eq!(world.executions_of("hog").len(), 234, "{slow}");
+    }
 }
 
 #[test]
