@@ -37,7 +37,7 @@ final class Channel {
 
     /** Waits before the next try, and says why without flooding the log. */
     void backOff(QuorateException failure) {
-        boolean refused = !failure.isTransient() && failure.status() != 409;
+        boolean refused = failure.refusesWorker();
         long now = Threads.now();
         nextWarning = nextWarning == Session.NEVER ? now + QUIET : nextWarning;
         if (nextWarning <= now || refused && failure.status() != warnedStatus) {

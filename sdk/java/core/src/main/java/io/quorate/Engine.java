@@ -12,6 +12,7 @@ final class Engine {
     /** How long {@link #awaitEnd} gives the last uploads to finish. */
     private static final long TIME_TO_UPLOAD = 5000;
 
+    final StatusTracker status;
     private final Profile profile;
     private final Pool pool = new Pool();
     /** The attempts that have been told to stop, and still have time to. */
@@ -21,29 +22,32 @@ final class Engine {
     private final Channel updates;
     private final Uploader uploader;
     private final Declarer declarer;
+    /** Null unless the application asked for it. */
+    private final Pauser pauser;
     private final InputsCache inputs;
 
-    Engine(QuorateCluster cluster, Profile profile, List<Job> jobs) {
+    Engine(QuorateCluster cluster, Profile profile, List<Job> jobs, UnservedJobs unserved) {
         this.profile = profile;
         Nodes nodes = new Nodes(cluster);
         shared = new SharedSession(() -> new Session(UUID.randomUUID().toString(), profile.slots, this::launch));
         polls = new Channel(nodes, "poll");
         updates = new Channel(nodes, "update");
         uploader = new Uploader(nodes, profile, shared);
-        declarer = new Declarer(nodes, profile, shared, jobs);
+        status = new StatusTracker(cluster.servers.size());
+        declarer = new Declarer(nodes, profile, shared, status, jobs);
+        pauser = unserved == null ? null : new Pauser(nodes, profile, shared, unserved);
         inputs = InputsCache.of(nodes);
     }
 
     void start() {
         uploader.start();
         declarer.start();
+        if (pauser != null) {
+            pauser.start();
+        }
         Threads.repeat("quorate-clock", shared::isDone, this::keepTime, this::release);
         Threads.repeat("quorate-update", shared::isDone, this::update, updates::close);
         Threads.repeat("quorate-poll", shared::isDone, this::poll, polls::close);
-    }
-
-    boolean awaitReady(long millis) throws InterruptedException {
-        return declarer.awaitReady(millis);
     }
 
     void drain(long millis) {
@@ -85,10 +89,12 @@ final class Engine {
         }
         try {
             Poll.Work work = polls.post(poll.toJson(profile), poll.wait + POLL_MARGIN, Poll.Work::new);
+            status.polled(Threads.now());
             shared.change(present -> poll.session.polled(poll, work, Threads.now()));
         } catch (QuorateException e) {
             // Leaving makes the cluster refuse the poll in flight, perhaps before the last update is answered.
             if (!shared.read(present -> poll.session.isLeaving())) {
+                status.pollFailed(e);
                 failed(polls, poll.session, e);
             }
         }

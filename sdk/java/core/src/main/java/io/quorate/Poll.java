@@ -35,7 +35,7 @@ final class Poll {
     JsonObject toJson(Profile profile) {
         JsonObject body = profile.caller(session);
         body.addProperty("group", profile.group);
-        body.add("handlers", Json.array(profile.handlers.keySet(), JsonPrimitive::new));
+        body.add("handlers", Json.array(profile.served(sent), JsonPrimitive::new));
         body.add("labels", Json.object(profile.labels));
         body.addProperty("slots", profile.slots);
         body.addProperty("draining", draining);

@@ -50,6 +50,11 @@ public final class QuorateException extends RuntimeException {
         return OUTCOME_UNKNOWN.equals(code) || status == 500;
     }
 
+    /** Of a poll or an update: whether it lasts until someone mends the token or the request. A conflict passes. */
+    boolean refusesWorker() {
+        return !isTransient() && status != 409;
+    }
+
     /** The item of a list that is at fault, or -1. */
     int index() {
         return index;

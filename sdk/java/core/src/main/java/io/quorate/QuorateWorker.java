@@ -41,7 +41,20 @@ public final class QuorateWorker implements AutoCloseable {
 
     /** Waits until it has joined the cluster and its jobs are declared, and says whether that has happened. */
     public boolean awaitReady(Duration timeout) throws InterruptedException {
-        return engine.awaitReady(timeout.toMillis());
+        return engine.status.awaitReady(timeout.toMillis());
+    }
+
+    /** Whether it is connected now, and what the cluster refuses. */
+    public WorkerStatus status() {
+        return engine.status.status(Threads.now());
+    }
+
+    /**
+     * Gives the status once there is something to tell: the cluster has answered its declarations or refused the
+     * worker, every node has failed to answer, or the timeout has passed.
+     */
+    public WorkerStatus awaitStatus(Duration timeout) throws InterruptedException {
+        return engine.status.awaitKnown(timeout.toMillis());
     }
 
     /**
@@ -82,11 +95,12 @@ public final class QuorateWorker implements AutoCloseable {
     public static final class Builder {
         private static final int MOST_SLOTS = 100_000;
         private static final int NAME_CHARACTERS = 200;
-        private static final Duration LONGEST_DRAIN = Duration.ofDays(3660);
+        private static final Duration LONGEST_TIME = Duration.ofDays(3660);
 
         private final QuorateCluster cluster;
         private final String group;
         private final Map<String, JobHandler> handlers = new HashMap<>();
+        private final Map<String, Duration> initialDelays = new HashMap<>();
         private final Map<String, Job> jobs = new TreeMap<>();
         private final Map<String, String> labels = new HashMap<>();
         private final List<AttemptListener> listeners = new ArrayList<>();
@@ -94,6 +108,8 @@ public final class QuorateWorker implements AutoCloseable {
         private int slots = 64;
         private Duration drain = Duration.ofSeconds(30);
         private boolean closeOnExit = true;
+        private String unservedMark;
+        private Duration unservedPatience;
 
         private Builder(QuorateCluster cluster, String group) {
             this.cluster = Objects.requireNonNull(cluster, "cluster");
@@ -103,6 +119,29 @@ public final class QuorateWorker implements AutoCloseable {
         /** Declares a job, and serves it with a handler of the job's name. It needs an {@code app} token. */
         public Builder job(Job job, JobHandler handler) {
             return handler(job.name(), handler).declare(job.handler(group, job.name()));
+        }
+
+        /**
+         * Declares and serves a job, but takes none of its runs until the worker has been up for the initial delay. If
+         * the job is new and has {@code every} or {@code delay}, it is first due then, or a few seconds from now if
+         * that is later. The job keeps that time as its {@code start}, so a restart does not move its due times.
+         */
+        public Builder job(Job job, Duration initialDelay, JobHandler handler) {
+            checked("the initial delay", initialDelay);
+            job(job, handler);
+            initialDelays.put(job.name(), initialDelay);
+            return this;
+        }
+
+        /**
+         * Pauses a job of this group once no worker has had its handler for this long, and resumes one that was paused
+         * so if this worker has its handler. It covers only the jobs whose description starts with the mark, and never
+         * undoes an operator's pause. It needs an {@code app} token.
+         */
+        public Builder pauseUnserved(String mark, Duration after) {
+            unservedPatience = checked("the wait before a pause", after);
+            unservedMark = Objects.requireNonNull(mark, "mark");
+            return this;
         }
 
         /** Serves the jobs that name this handler, wherever they are defined. A {@code worker} token is enough. */
@@ -145,10 +184,7 @@ public final class QuorateWorker implements AutoCloseable {
 
         /** How long closing waits for attempts before it interrupts them. The default is 30 seconds. */
         public Builder drain(Duration time) {
-            if (time.isNegative() || time.compareTo(LONGEST_DRAIN) > 0) {
-                throw new IllegalArgumentException("drain is " + time + ", and must be from 0 to 3660 days");
-            }
-            drain = time;
+            drain = checked("drain", time);
             return this;
         }
 
@@ -166,12 +202,16 @@ public final class QuorateWorker implements AutoCloseable {
 
         /** Starts the worker, and returns at once. */
         public QuorateWorker start() {
-            if (handlers.isEmpty()) {
+            if (handlers.isEmpty() && unservedMark == null) {
                 throw new IllegalStateException("a worker needs a job or a handler");
             }
             String chosen = name == null ? uniqueName() : name;
-            Profile profile = new Profile(chosen, group, slots, handlers, labels, listeners);
-            Engine engine = new Engine(cluster, profile, new ArrayList<>(jobs.values()));
+            Map<String, Long> servedFrom = new HashMap<>();
+            initialDelays.forEach((handler, delay) -> servedFrom.put(handler, Threads.now() + delay.toMillis()));
+            Profile profile = new Profile(chosen, group, slots, handlers, servedFrom, labels, listeners);
+            UnservedJobs unserved =
+                    unservedMark == null ? null : new UnservedJobs(group, unservedMark, unservedPatience.toMillis());
+            Engine engine = new Engine(cluster, profile, new ArrayList<>(jobs.values()), unserved);
             QuorateWorker worker = new QuorateWorker(chosen, engine, drain.toMillis());
             worker.start(closeOnExit);
             return worker;
@@ -185,6 +225,13 @@ public final class QuorateWorker implements AutoCloseable {
             } catch (UnknownHostException e) {
                 return "java" + ending;
             }
+        }
+
+        private static Duration checked(String what, Duration time) {
+            if (time.isNegative() || time.compareTo(LONGEST_TIME) > 0) {
+                throw new IllegalArgumentException(what + " is " + time + ", and must be from 0 to 3660 days");
+            }
+            return time;
         }
 
         private static String checked(String what, String text) {

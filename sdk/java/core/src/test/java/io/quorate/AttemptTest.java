@@ -45,7 +45,7 @@ class AttemptTest {
             }
         };
         Profile profile = new Profile("w", "g", 1, Collections.singletonMap("h", handler), Collections.emptyMap(),
-                Arrays.asList(broken, recording));
+                Collections.emptyMap(), Arrays.asList(broken, recording));
         Output output = new Output(null, "a", Samples.store(1 << 20));
         attempt = new Attempt(new Grant(grant), profile, output, null, Runnable::run);
     }

@@ -1,0 +1,83 @@
+package io.quorate;
+
+import com.google.gson.JsonElement;
+import com.google.gson.JsonObject;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+
+/**
+ * Decides which of a group's jobs to pause because no worker has their handler, and which to resume because this one
+ * has. It has no I/O or clock, and reads jobs and workers in the API's JSON.
+ *
+ * <p>It pauses where it could delete, so that a wrong guess loses nothing: the job keeps its history and its alerts,
+ * and the next worker with the handler resumes it. That covers a rollback, and a worker that was only cut off.
+ */
+final class UnservedJobs {
+    /** The cluster stores it with a pause, which tells ours from an operator's. */
+    static final String ACTOR = "no instance has its code";
+
+    final String mark;
+    final long patience;
+    private final String group;
+    private Map<String, Long> unservedSince = new HashMap<>();
+
+    UnservedJobs(String group, String mark, long patience) {
+        this.group = group;
+        this.mark = mark;
+        this.patience = patience;
+    }
+
+    /** Whether it is a job of this group with the mark. */
+    boolean covers(JsonObject job) {
+        return job.has("handler") && group.equals(handler(job, "group"))
+                && Json.optional(job, "description", JsonElement::getAsString, "").startsWith(mark);
+    }
+
+    /** Whether it runs, and needs a worker other than this one. */
+    static boolean dependsOnOthers(JsonObject job, Set<String> ownHandlers) {
+        return !new Job(job).isPaused() && !ownHandlers.contains(handler(job, "name"));
+    }
+
+    static boolean isToResume(JsonObject job, Set<String> servedHandlers) {
+        String by = Json.text(job.getAsJsonObject("status"), "paused_by");
+        return new Job(job).isPaused() && by != null && by.endsWith("(" + ACTOR + ")")
+                && servedHandlers.contains(handler(job, "name"));
+    }
+
+    /** The names of the jobs that have had no worker at any call for as long as the patience. */
+    List<String> toPause(List<JsonObject> jobs, List<JsonObject> workers, long now) {
+        Map<String, Long> unserved = new HashMap<>();
+        List<String> overdue = new ArrayList<>();
+        for (JsonObject job : jobs) {
+            if (workers.stream().noneMatch(worker -> serves(worker, job))) {
+                String name = Json.text(job, "name");
+                long since = unservedSince.getOrDefault(name, now);
+                unserved.put(name, since);
+                if (now - since >= patience) {
+                    overdue.add(name);
+                }
+            }
+        }
+        unservedSince = unserved;
+        return overdue;
+    }
+
+    /** Time that it could not watch does not count, since workers take a moment to come back after an outage. */
+    void reset() {
+        unservedSince.clear();
+    }
+
+    private boolean serves(JsonObject worker, JsonObject job) {
+        String namespace = Json.text(worker, "namespace");
+        return group.equals(Json.text(worker, "group")) && !"down".equals(Json.text(worker, "state"))
+                && (namespace == null || namespace.equals(Json.text(job, "namespace")))
+                && Json.list(worker, "handlers", JsonElement::getAsString).contains(handler(job, "name"));
+    }
+
+    private static String handler(JsonObject job, String field) {
+        return Json.text(job.getAsJsonObject("handler"), field);
+    }
+}

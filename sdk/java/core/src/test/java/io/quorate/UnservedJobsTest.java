@@ -1,0 +1,56 @@
+package io.quorate;
+
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParser;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.stream.Collectors;
+import org.junit.jupiter.api.Test;
+
+class UnservedJobsTest {
+    private static final JsonObject JOB =
+            json("{name: j, namespace: live, description: 'mark x', handler: {group: g, name: h}, status: {}}");
+
+    private final UnservedJobs unserved = new UnservedJobs("g", "mark", 100);
+
+    private static JsonObject json(String text) {
+        return JsonParser.parseString(text).getAsJsonObject();
+    }
+
+    private boolean pauses(long now, String... workers) {
+        return !unserved.toPause(Collections.singletonList(JOB),
+                Arrays.stream(workers).map(UnservedJobsTest::json).collect(Collectors.toList()), now).isEmpty();
+    }
+
+    @Test
+    void theWaitStartsAgainWheneverAWorkerIsSeenOrTheClusterWasAway() {
+        assertFalse(pauses(0));
+        assertFalse(pauses(100, "{group: g, state: draining, handlers: [h]}"));
+        assertFalse(pauses(150));
+        unserved.reset();
+        assertFalse(pauses(250));
+        assertFalse(pauses(349));
+        assertTrue(pauses(350));
+    }
+
+    @Test
+    void aWorkerThatCannotRunTheJobDoesNotCount() {
+        String[] useless = {
+            "{group: g, state: down, handlers: [h]}", "{group: other, state: up, handlers: [h]}",
+            "{group: g, state: up, handlers: [other]}", "{group: g, namespace: test, state: up, handlers: [h]}",
+        };
+        assertFalse(pauses(0, useless));
+        assertTrue(pauses(100, useless));
+    }
+
+    @Test
+    void itCoversOnlyTheMarkedJobsOfItsGroup() {
+        assertTrue(unserved.covers(JOB));
+        assertFalse(unserved.covers(json("{description: 'mark x', handler: {group: other, name: h}}")));
+        assertFalse(unserved.covers(json("{description: 'a mark', handler: {group: g, name: h}}")));
+        assertFalse(unserved.covers(json("{description: 'mark x', shell: 'true'}")));
+    }
+}
