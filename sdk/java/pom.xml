@@ -18,11 +18,13 @@
     <module>core</module>
     <module>spring-boot-starter</module>
     <module>examples/oldest</module>
+    <module>examples/scheduled</module>
     <module>examples/shards</module>
     <module>examples/meetings</module>
     <module>tests/programs</module>
     <module>tests/boot2</module>
     <module>tests/boot3</module>
+    <module>tests/boot4</module>
   </modules>
 
   <properties>
@@ -30,6 +32,7 @@
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <boot2.version>2.7.18</boot2.version>
     <boot3.version>3.5.16</boot3.version>
+    <boot4.version>4.2.0</boot4.version>
   </properties>
 
   <dependencyManagement>

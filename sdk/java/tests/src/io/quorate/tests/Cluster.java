@@ -4,6 +4,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import com.google.gson.JsonArray;
 import com.google.gson.JsonElement;
+import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
 import io.quorate.QuorateClient;
 import io.quorate.QuorateCluster;
@@ -95,11 +96,20 @@ final class Cluster implements AutoCloseable {
         return Objects.requireNonNull(tryCommand(words), () -> Arrays.toString(words) + " failed");
     }
 
-    boolean hasWorkerUp(String name) {
+    /** What a command that needs no cluster prints. */
+    String offline(String... words) {
+        return Objects.requireNonNull(output(Arrays.asList(words)), () -> Arrays.toString(words) + " failed");
+    }
+
+    List<JsonObject> workersUp() {
         JsonArray workers =
                 JsonParser.parseString(command("workers", "--json")).getAsJsonObject().getAsJsonArray("items");
-        return workers.asList().stream().map(JsonElement::getAsJsonObject).anyMatch(worker ->
-                worker.get("name").getAsString().equals(name) && worker.get("state").getAsString().equals("up"));
+        return workers.asList().stream().map(JsonElement::getAsJsonObject)
+                .filter(worker -> worker.get("state").getAsString().equals("up")).collect(Collectors.toList());
+    }
+
+    boolean hasWorkerUp(String name) {
+        return workersUp().stream().anyMatch(worker -> worker.get("name").getAsString().equals(name));
     }
 
     @Override

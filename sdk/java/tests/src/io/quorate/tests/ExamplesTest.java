@@ -1,13 +1,19 @@
 package io.quorate.tests;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import io.quorate.QuorateClient;
+import io.quorate.QuorateCluster;
+import io.quorate.Run;
 import io.quorate.TimerStatus;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashSet;
@@ -16,6 +22,7 @@ import java.util.UUID;
 import java.util.stream.Collectors;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 
 /** The examples, as their guides run them. */
 class ExamplesTest extends OneNode {
@@ -27,12 +34,16 @@ class ExamplesTest extends OneNode {
         final Path output = cluster.folder.resolve(UUID.randomUUID() + ".out");
 
         Example(String name) throws IOException {
+            this(name, cluster.servers(), token);
+        }
+
+        Example(String name, String servers, String appToken) throws IOException {
             ProcessBuilder builder = new ProcessBuilder(System.getProperty("java.home") + "/bin/java",
                     "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC",
                     "-jar", Cluster.SDK.resolve("examples/" + name + "/target/" + name + ".jar").toString());
             builder.environment().keySet().removeIf(variable -> variable.startsWith("QUORATE_"));
-            builder.environment().put("QUORATE_SERVER", cluster.servers());
-            builder.environment().put("QUORATE_TOKEN", token);
+            builder.environment().put("QUORATE_SERVER", servers);
+            builder.environment().put("QUORATE_TOKEN", appToken);
             process = builder.directory(cluster.folder.toFile()).redirectErrorStream(true)
                     .redirectOutput(output.toFile()).start();
             processes.add(process);
@@ -85,6 +96,58 @@ class ExamplesTest extends OneNode {
         first.stop();
         second.await("tick ");
         noneTwice("tick ", 1, first, second);
+    }
+
+    @Test
+    void threeStockInstancesRunEachDueTimeOnceThroughAKill(@TempDir Path folder) throws Exception {
+        try (Cluster three = new Cluster(folder, 3).start()) {
+            String appToken = three.token("app");
+            QuorateClient shop = new QuorateClient(QuorateCluster.of(three.servers(), appToken), Cluster.PATIENCE);
+            Example first = new Example("scheduled", three.servers(), appToken);
+            Cluster.await("the first instance's runs", () -> !runsLogged("expired", first).isEmpty());
+            Example[] others = {
+                new Example("scheduled", three.servers(), appToken), new Example("scheduled", three.servers(), appToken)
+            };
+            Cluster.await("three instances", () -> three.workersUp().stream().filter(worker ->
+                    worker.get("handlers").toString().contains("shop.shop.countStock")).count() == 3);
+            int before = runsLogged("expired", first).size();
+            Cluster.await("a run while all are up", () -> runsLogged("expired", first).size() > before);
+            String last = runsLogged("expired", first).get(before);
+            Cluster.finished(shop, shop.getRun(last).get());
+            first.process.destroyForcibly().waitFor();
+            Instant killed = Instant.now();
+
+            Cluster.await("the takeover", () -> shop.runs("shop.shop.expireCarts", 1000).stream()
+                    .anyMatch(run -> run.dueTime().isAfter(killed) && run.state() == Run.State.SUCCEEDED));
+            for (String word : Arrays.asList("sent", "counted")) {
+                Cluster.await(word + " on another instance", () -> !runsLogged(word, others).isEmpty());
+            }
+            List<Run> runs = shop.runs("shop.shop.expireCarts", 1000);
+            for (String word : Arrays.asList("expired", "sent", "counted")) {
+                List<String> logged = runsLogged(word, first, others[0], others[1]);
+                assertEquals(new HashSet<>(logged).size(), logged.size(), logged.toString());
+                assertFalse(logged.contains(""), "Spring ran a method by itself");
+            }
+            assertEachSecondRan(runs, runsLogged("expired", first, others[0], others[1]));
+        }
+    }
+
+    /** The runs in whose name these instances have logged a line that starts with the word. */
+    private static List<String> runsLogged(String word, Example... examples) {
+        return Arrays.stream(examples).flatMap(example -> example.printed("INFO [", 2).stream())
+                .filter(line -> line.endsWith("] " + word)).map(line -> line.substring(1, line.indexOf(']')))
+                .collect(Collectors.toList());
+    }
+
+    /** On a slow machine the kill may catch the next run after its claim, and that one run is then lost. */
+    private static void assertEachSecondRan(List<Run> newestFirst, List<String> logged) {
+        for (int i = 1; i < newestFirst.size(); i++) {
+            assertEquals(newestFirst.get(i).dueTime().plusSeconds(1), newestFirst.get(i - 1).dueTime());
+        }
+        List<Run> others = newestFirst.stream().filter(Run::isFinished)
+                .filter(run -> run.state() != Run.State.SUCCEEDED || !logged.contains(run.id()))
+                .collect(Collectors.toList());
+        assertTrue(others.isEmpty() || others.size() == 1 && others.get(0).state() == Run.State.LOST, "" + others);
     }
 
     @Test

@@ -2,11 +2,8 @@ package io.quorate.tests;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
-import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
-import com.google.gson.JsonObject;
-import com.google.gson.JsonParser;
 import io.quorate.AttemptListener;
 import io.quorate.JobContext;
 import io.quorate.Missed;
@@ -17,43 +14,30 @@ import io.quorate.QuorateClient;
 import io.quorate.Run;
 import io.quorate.Trigger;
 import io.quorate.When;
-import io.quorate.spring.EnableQuorate;
 import io.quorate.spring.QuorateJob;
 import io.quorate.spring.QuorateJobs;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Arrays;
-import java.util.HashMap;
 import java.util.List;
-import java.util.Map;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.stream.Stream;
 import org.aopalliance.intercept.MethodInterceptor;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
 import org.springframework.aop.framework.autoproxy.BeanNameAutoProxyCreator;
-import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.boot.builder.SpringApplicationBuilder;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.annotation.AnnotationConfigApplicationContext;
 import org.springframework.core.env.SimpleCommandLinePropertySource;
 
 /** The starter, under whichever Spring Boot is on the class path. */
-class SpringTest extends OneNode {
-    /** An application with no beans of its own. */
-    @EnableAutoConfiguration
-    static class Boot {}
-
-    /** The same in plain Spring. */
-    @EnableQuorate
-    static class Plain {}
-
+class SpringTest extends OneNodeWithSpring {
     static class Ticker {
         final BlockingQueue<JobContext> contexts = new LinkedBlockingQueue<>();
 
@@ -142,28 +126,6 @@ class SpringTest extends OneNode {
         void run() {}
     }
 
-    private static String[] arguments(String servers, String token, String name, String... more) {
-        Map<String, String> all = new HashMap<>();
-        Stream.concat(Stream.of("quorate.server=" + servers, "quorate.token=" + token, "quorate.labels.zone=a",
-                "spring.application.name=" + name, "spring.main.banner-mode=off"), Arrays.stream(more))
-                .forEach(pair -> all.put(pair.split("=")[0], "--" + pair));
-        return all.values().toArray(new String[0]);
-    }
-
-    private ConfigurableApplicationContext boot(Class<?> bean, String name, String... more) {
-        return new SpringApplicationBuilder(Boot.class, bean).run(arguments(cluster.servers(), token, name, more));
-    }
-
-    private static ConfigurableApplicationContext ready(ConfigurableApplicationContext context)
-            throws InterruptedException {
-        assertTrue(context.getBean(QuorateJobs.class).awaitReady(Cluster.PATIENCE));
-        return context;
-    }
-
-    private JsonObject fields(String job) {
-        return JsonParser.parseString(client.getJob(job).get().toJson()).getAsJsonObject();
-    }
-
     @Test
     void itStartsWhileTheClusterIsDownAndFindsLazyBeans(@TempDir Path folder) throws Exception {
         try (Cluster late = new Cluster(folder, 1).start()) {
@@ -182,12 +144,11 @@ class SpringTest extends OneNode {
     @Test
     void everyAttributeReachesTheCluster() throws InterruptedException {
         ready(boot(Everything.class, "all", "quorate.server=", "quorate.server[0]=" + cluster.servers())).close();
-        JsonObject actual = fields("everything");
-        JsonParser.parseString("{description: all, cron: '0 0 9 ? * 2', dialect: spring, timezone: 'Asia/Shanghai',"
+        assertFields("everything",
+                "{description: all, cron: '0 0 9 ? * 2', dialect: spring, timezone: 'Asia/Shanghai',"
                 + " jitter: '1m', shards: [a, b], handler: {group: all, name: everything, param: p}, per_worker: 1,"
                 + " placement: 'least-busy', overlap: skip, grace: '1h30m', missed: all, retries: 2, backoff: '500ms',"
-                + " timeout: '2m', failover: true, lease: '20s', concurrency: 5, rate: 6, paused: true}")
-                .getAsJsonObject().asMap().forEach((field, value) -> assertEquals(value, actual.get(field), field));
+                + " timeout: '2m', failover: true, lease: '20s', concurrency: 5, rate: 6, paused: true}");
         assertFalse(client.getJob("undeclared").isPresent());
     }
 
@@ -280,7 +241,6 @@ class SpringTest extends OneNode {
     }
 
     private void refused(String message, Class<?> bean, String... more) {
-        String actual = assertThrows(RuntimeException.class, () -> boot(bean, "mistake", more)).getCause().getMessage();
-        assertTrue(actual.contains(message), actual);
+        assertStops(message, () -> plain("mistake", more, bean));
     }
 }

@@ -58,6 +58,11 @@ final class Definition {
         return job;
     }
 
+    /** Once {@link #job} has been called. */
+    boolean hasTrigger() {
+        return !triggers.isEmpty();
+    }
+
     private void trigger() {
         String cron = resolve(given.cron());
         String dialect = resolve(given.dialect());

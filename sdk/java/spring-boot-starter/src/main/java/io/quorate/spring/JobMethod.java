@@ -10,23 +10,22 @@ import java.lang.reflect.Modifier;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
-import java.util.Collections;
 import java.util.List;
 import java.util.Map;
-import java.util.function.UnaryOperator;
-import java.util.logging.Level;
+import java.util.Set;
 import java.util.logging.Logger;
 import java.util.stream.Stream;
-import org.springframework.aop.framework.autoproxy.AutoProxyUtils;
-import org.springframework.aop.scope.ScopedProxyUtils;
 import org.springframework.aop.support.AopUtils;
 import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
-import org.springframework.core.MethodIntrospector;
+import org.springframework.beans.factory.config.EmbeddedValueResolver;
+import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.core.annotation.AnnotatedElementUtils;
-import org.springframework.core.annotation.AnnotationUtils;
 import org.springframework.scheduling.annotation.Async;
+import org.springframework.scheduling.annotation.Scheduled;
+import org.springframework.scheduling.annotation.ScheduledAnnotationBeanPostProcessor;
 import org.springframework.util.ClassUtils;
 import org.springframework.util.ReflectionUtils;
+import org.springframework.util.StringValueResolver;
 
 /** A bean's method that has {@link QuorateJob}. It is called through the bean's proxy, so its advice applies. */
 final class JobMethod {
@@ -40,48 +39,46 @@ final class JobMethod {
         this.annotation = annotation;
     }
 
-    /** It goes by the beans' types, so that lazy beans are found too, and only those with a job are made. */
+    /** Of the lazy beans, it makes only those that have a job. */
     static List<JobMethod> findAll(ConfigurableListableBeanFactory beans) {
         List<JobMethod> found = new ArrayList<>();
-        for (String name : beans.getBeanNamesForType(Object.class)) {
-            Class<?> type = ScopedProxyUtils.isScopedTarget(name) ? null : typeOf(beans, name);
-            if (type == null || !AnnotationUtils.isCandidateClass(type, QuorateJob.class)) {
-                continue;
-            }
-            annotated(type).forEach((method, job) -> found.add(new JobMethod(beans.getBean(name), method, job)));
-        }
+        BeanMethods.forEach(beans, QuorateJob.class,
+                method -> AnnotatedElementUtils.findMergedAnnotation(method, QuorateJob.class),
+                (name, method, job) -> found.add(new JobMethod(beans.getBean(name), method, job)));
         return found;
     }
 
-    private static Class<?> typeOf(ConfigurableListableBeanFactory beans, String name) {
-        String target = ScopedProxyUtils.getTargetBeanName(name);
-        return AutoProxyUtils.determineTargetClass(beans, beans.containsBean(target) ? target : name);
-    }
-
-    private static Map<Method, QuorateJob> annotated(Class<?> type) {
-        MethodIntrospector.MetadataLookup<QuorateJob> lookup =
-                method -> AnnotatedElementUtils.findMergedAnnotation(method, QuorateJob.class);
+    void addTo(QuorateWorker.Builder worker, ConfigurableApplicationContext context) {
         try {
-            return MethodIntrospector.selectMethods(type, lookup);
-        } catch (IllegalStateException e) {
-            // Libraries have beans whose methods name optional classes. Spring's own scans pass over them too.
-            Logger.getLogger("io.quorate").log(Level.FINE, "Cannot look for jobs in " + type, e);
-            return Collections.emptyMap();
-        }
-    }
-
-    void addTo(QuorateWorker.Builder worker, UnaryOperator<String> placeholders) {
-        try {
-            Job job = new Definition(annotation, placeholders).job();
+            Definition definition = new Definition(annotation, new Placeholders(context)::resolve);
+            Job job = definition.job();
             if (annotation.declare()) {
                 worker.job(job, handler());
             } else {
                 worker.handler(job.name(), handler());
             }
+            if (isAlsoScheduled(context)) {
+                objectToScheduled(annotation.declare() && definition.hasTrigger());
+            }
         } catch (IllegalArgumentException | IllegalStateException e) {
-            String place = method.getDeclaringClass().getName() + "." + method.getName();
-            throw new IllegalStateException("@QuorateJob on " + place + ": " + e.getMessage(), e);
+            throw new IllegalStateException("@QuorateJob on " + BeanMethods.place(method) + ": " + e.getMessage(), e);
         }
+    }
+
+    private boolean isAlsoScheduled(ConfigurableApplicationContext context) {
+        Set<Scheduled> schedules = ScheduledMethod.annotations(method);
+        StringValueResolver resolver = new EmbeddedValueResolver(context.getBeanFactory());
+        return schedules != null && context.getBeanNamesForType(ScheduledAnnotationBeanPostProcessor.class).length > 0
+                && !schedules.stream().allMatch(each -> ScheduledMethod.isDisabled(each, resolver));
+    }
+
+    /** A job with no trigger here may only be a way to run the method by hand. */
+    private void objectToScheduled(boolean hasTrigger) {
+        if (hasTrigger) {
+            throw new IllegalArgumentException("the method is also @Scheduled, so both would run it; remove one");
+        }
+        Logger.getLogger("io.quorate").warning(
+                BeanMethods.place(method) + " has @QuorateJob, and its @Scheduled goes on running it as well");
     }
 
     private JobHandler handler() {

@@ -2,17 +2,22 @@ package io.quorate.spring;
 
 import io.quorate.AttemptListener;
 import io.quorate.QuorateWorker;
+import io.quorate.WorkerStatus;
 import java.time.Duration;
-import java.util.Collections;
 import java.util.List;
+import java.util.Optional;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.SmartLifecycle;
 
 /**
- * The worker that serves the context's {@link QuorateJob} methods. It starts once every bean is made, without waiting
- * for the cluster, and drains before any is destroyed, so an attempt never meets a closed data source.
+ * The worker that serves the context's {@link QuorateJob} methods, and with {@code quorate.scheduled} its
+ * {@code @Scheduled} ones. It starts once every bean is made, and drains before any is destroyed, so an attempt never
+ * meets a closed data source.
  */
 public final class QuorateJobs implements SmartLifecycle {
+    /** How long the start waits for a cluster that neither answers nor refuses the connection. */
+    private static final Duration LONGEST_WAIT = Duration.ofSeconds(10);
+
     private final ConfigurableApplicationContext context;
     private volatile boolean running;
     private volatile QuorateWorker worker;
@@ -27,17 +32,19 @@ public final class QuorateJobs implements SmartLifecycle {
         return started != null && started.awaitReady(timeout);
     }
 
+    /** Whether the worker is connected, and what the cluster refuses. It is absent if no worker runs. */
+    public Optional<WorkerStatus> status() {
+        return Optional.ofNullable(worker).map(QuorateWorker::status);
+    }
+
     @Override
     public void start() {
         Settings settings = new Settings(context);
-        List<JobMethod> methods =
-                settings.isEnabled() ? JobMethod.findAll(context.getBeanFactory()) : Collections.emptyList();
-        if (!methods.isEmpty()) {
-            // The context decides when to close, so that the order holds.
-            QuorateWorker.Builder builder = settings.worker().closeOnExit(false);
-            methods.forEach(method -> method.addTo(builder, context.getEnvironment()::resolveRequiredPlaceholders));
-            context.getBeanProvider(AttemptListener.class).orderedStream().forEach(builder::listener);
-            worker = builder.start();
+        if (settings.isEnabled()) {
+            worker = startWorker(settings);
+        }
+        if (worker != null) {
+            stopIfRefused();
         }
         running = true;
     }
@@ -55,5 +62,40 @@ public final class QuorateJobs implements SmartLifecycle {
     @Override
     public boolean isRunning() {
         return running;
+    }
+
+    /** Null if there is nothing for a worker to do. */
+    private QuorateWorker startWorker(Settings settings) {
+        List<JobMethod> methods = JobMethod.findAll(context.getBeanFactory());
+        // Not through a provider, which would also find the processor of a parent context.
+        ScheduledProcessor scheduled =
+                context.getBeansOfType(ScheduledProcessor.class).values().stream().findAny().orElse(null);
+        if (methods.isEmpty() && scheduled == null) {
+            return null;
+        }
+        // The context decides when to close, so that the order holds.
+        QuorateWorker.Builder builder = settings.worker().closeOnExit(false);
+        methods.forEach(method -> method.addTo(builder, context));
+        if (scheduled != null) {
+            scheduled.methods().forEach(method -> method.addTo(builder, settings.group()));
+            builder.pauseUnserved(ScheduledMethod.mark(settings.group()), settings.pauseRemovedAfter());
+        }
+        context.getBeanProvider(AttemptListener.class).orderedStream().forEach(builder::listener);
+        return builder.start();
+    }
+
+    private void stopIfRefused() {
+        List<String> refusals;
+        try {
+            refusals = worker.awaitStatus(LONGEST_WAIT).refusals();
+        } catch (InterruptedException e) {
+            Thread.currentThread().interrupt();
+            return;
+        }
+        if (!refusals.isEmpty()) {
+            // Spring does not stop a bean whose start failed, and the worker would keep the JVM alive.
+            stop();
+            throw new IllegalStateException("The Quorate cluster refuses " + String.join("; and ", refusals));
+        }
     }
 }

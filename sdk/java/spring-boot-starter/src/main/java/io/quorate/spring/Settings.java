@@ -4,6 +4,7 @@ import io.quorate.QuorateCluster;
 import io.quorate.QuorateWorker;
 import java.io.IOException;
 import java.io.InputStream;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
@@ -24,9 +25,10 @@ import org.springframework.util.StringUtils;
 final class Settings {
     private static final String PREFIX = "quorate.";
     private static final List<String> KEYS = Arrays.asList(
-            "server", "token", "ca", "namespace", "group", "name", "labels", "slots", "drain", "enabled");
+            "server", "token", "ca", "namespace", "group", "name", "labels", "slots", "drain", "enabled", "logs",
+            "scheduled", "every-instance", "pause-removed-after");
     private static final Pattern LABEL = Pattern.compile("quorate\\.labels\\.(.+)|QUORATE_LABELS_(.+)");
-    private static final Pattern LISTED_SERVER = Pattern.compile("server\\[\\d+]");
+    private static final Pattern LIST_ITEM = Pattern.compile("(server|every-instance)\\[\\d+]");
 
     private final ConfigurableApplicationContext context;
     private final ConfigurableEnvironment environment;
@@ -40,14 +42,36 @@ final class Settings {
             if (key.equals("labels") && value(key).isPresent()) {
                 throw new IllegalStateException("quorate.labels takes one property a label, as quorate.labels.zone=a");
             }
-            if (!KEYS.contains(key) && !LISTED_SERVER.matcher(key).matches()) {
+            if (!KEYS.contains(key) && !LIST_ITEM.matcher(key).matches()) {
                 throw new IllegalStateException(name + " is not a property of Quorate; they are " + KEYS);
             }
         });
     }
 
     boolean isEnabled() {
-        return value("enabled").map(text -> convert("enabled", Boolean.class, "true or false")).orElse(true);
+        return flag("enabled", true);
+    }
+
+    boolean takesScheduled() {
+        return flag("scheduled", false);
+    }
+
+    boolean sendsLogs() {
+        return flag("logs", true);
+    }
+
+    /** The beans, or methods as {@code bean.method}, whose {@code @Scheduled} stays with Spring. */
+    List<String> everyInstance() {
+        return Arrays.asList(StringUtils.tokenizeToStringArray(list("every-instance").orElse(""), ","));
+    }
+
+    Duration pauseRemovedAfter() {
+        return duration("pause-removed-after").orElse(Duration.ofMinutes(2));
+    }
+
+    String group() {
+        return value("group").map(Optional::of).orElseGet(() -> property("spring.application.name")).orElseThrow(
+                () -> unset("group", "set it, or spring.application.name, to the application's name"));
     }
 
     /** A bean of the application's own, or else what the properties say. */
@@ -61,14 +85,11 @@ final class Settings {
     }
 
     QuorateWorker.Builder worker() {
-        String group = value("group").orElse(environment.getProperty("spring.application.name"));
-        if (!StringUtils.hasText(group)) {
-            throw unset("group", "set it, or spring.application.name, to the application's name");
-        }
-        QuorateWorker.Builder worker = QuorateWorker.builder(cluster(), group.trim());
+        String group = group();
+        QuorateWorker.Builder worker = QuorateWorker.builder(cluster(), group);
         value("name").ifPresent(worker::name);
-        value("slots").ifPresent(text -> worker.slots(convert("slots", Integer.class, "a whole number")));
-        value("drain").ifPresent(text -> worker.drain(Durations.parse(PREFIX + "drain", text)));
+        convert("slots", Integer.class, "a whole number").ifPresent(worker::slots);
+        duration("drain").ifPresent(worker::drain);
         names().map(LABEL::matcher).filter(Matcher::matches).forEach(label -> {
             String key = label.group(1) != null ? label.group(1) : label.group(2).toLowerCase(Locale.ROOT);
             value("labels." + key).ifPresent(text -> worker.label(key, text));
@@ -76,22 +97,26 @@ final class Settings {
         return worker;
     }
 
-    /** Text with commas or a YAML list, from the first source that has either. */
     private String servers() {
+        return list("server").orElseThrow(
+                () -> unset("server", "give the nodes' URLs, or turn the jobs off with quorate.enabled=false"));
+    }
+
+    /** Text with commas or a YAML list, from the first source that has either. */
+    private Optional<String> list(String key) {
         for (PropertySource<?> source : sources()) {
-            List<String> urls = new ArrayList<>();
-            while (source.containsProperty(PREFIX + "server[" + urls.size() + "]")) {
-                urls.add(value("server[" + urls.size() + "]").orElse(""));
+            List<String> items = new ArrayList<>();
+            while (source.containsProperty(PREFIX + key + "[" + items.size() + "]")) {
+                items.add(value(key + "[" + items.size() + "]").orElse(""));
             }
-            if (!urls.isEmpty()) {
-                return String.join(",", urls);
+            if (!items.isEmpty()) {
+                return Optional.of(String.join(",", items));
             }
-            if (source.containsProperty(PREFIX + "server")) {
+            if (source.containsProperty(PREFIX + key)) {
                 break;
             }
         }
-        return value("server").orElseThrow(
-                () -> unset("server", "give the nodes' URLs, or turn the jobs off with quorate.enabled=false"));
+        return value(key);
     }
 
     private QuorateCluster withCa(QuorateCluster cluster, String location) {
@@ -113,13 +138,24 @@ final class Settings {
     }
 
     private Optional<String> value(String key) {
-        return Optional.ofNullable(environment.getProperty(PREFIX + key)).map(String::trim)
-                .filter(StringUtils::hasText);
+        return property(PREFIX + key);
     }
 
-    private <T> T convert(String key, Class<T> type, String wanted) {
+    private Optional<String> property(String name) {
+        return new Placeholders(context).property(name).map(String::trim).filter(StringUtils::hasText);
+    }
+
+    private boolean flag(String key, boolean absent) {
+        return convert(key, Boolean.class, "true or false").orElse(absent);
+    }
+
+    private Optional<Duration> duration(String key) {
+        return value(key).map(text -> Durations.parse(PREFIX + key, text));
+    }
+
+    private <T> Optional<T> convert(String key, Class<T> type, String wanted) {
         try {
-            return environment.getProperty(PREFIX + key, type);
+            return value(key).map(text -> environment.getConversionService().convert(text, type));
         } catch (ConversionException e) {
             throw new IllegalStateException(PREFIX + key + ": \"" + value(key).orElse("") + "\" is not " + wanted, e);
         }

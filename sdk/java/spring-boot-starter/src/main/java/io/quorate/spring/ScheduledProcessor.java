@@ -1,0 +1,193 @@
+package io.quorate.spring;
+
+import java.lang.reflect.Method;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.function.BiFunction;
+import java.util.logging.Logger;
+import org.springframework.aop.framework.AopProxyUtils;
+import org.springframework.aop.scope.ScopedProxyUtils;
+import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
+import org.springframework.context.ApplicationContext;
+import org.springframework.context.ConfigurableApplicationContext;
+import org.springframework.core.annotation.AnnotatedElementUtils;
+import org.springframework.scheduling.annotation.Scheduled;
+import org.springframework.scheduling.annotation.ScheduledAnnotationBeanPostProcessor;
+import org.springframework.scheduling.config.CronTask;
+import org.springframework.scheduling.config.FixedDelayTask;
+import org.springframework.scheduling.config.FixedRateTask;
+import org.springframework.scheduling.config.ScheduledTask;
+import org.springframework.scheduling.config.ScheduledTaskRegistrar;
+import org.springframework.scheduling.config.Task;
+import org.springframework.util.StringValueResolver;
+
+/**
+ * Stands in for Spring's processor of {@code @Scheduled}. Spring still finds the methods, reads their annotations and
+ * builds their tasks, so each version's own rules apply. This only takes the finished task away before it is
+ * scheduled. Tasks that come another way, as from a {@code SchedulingConfigurer}, stay with Spring.
+ */
+final class ScheduledProcessor extends ScheduledAnnotationBeanPostProcessor {
+    private final DivertingRegistrar registrar;
+    private final Set<String> matchedEntries = ConcurrentHashMap.newKeySet();
+    private final List<ScheduledMethod> taken = new ArrayList<>();
+    /** The bean that this thread is processing. Spring does not pass its name on. */
+    private final ThreadLocal<Processing> processing = new ThreadLocal<>();
+    private ConfigurableListableBeanFactory beans;
+    private List<String> everyInstance;
+    private StringValueResolver resolver;
+    private boolean closed;
+
+    /** A bean, and how many annotations of each of its methods have been seen. */
+    private static final class Processing {
+        final String name;
+        final Map<Method, Integer> seen = new HashMap<>();
+
+        Processing(String name) {
+            this.name = name;
+        }
+    }
+
+    /** Spring's registrar, except that it keeps back the tasks which a thread registers within {@link #divert}. */
+    private static final class DivertingRegistrar extends ScheduledTaskRegistrar {
+        /** It never gets a scheduler, so it only makes the handles that Spring expects back. */
+        private final ScheduledTaskRegistrar idle = new ScheduledTaskRegistrar();
+        private final ThreadLocal<List<Task>> diverted = new ThreadLocal<>();
+
+        /** With null for the list, the tasks are scheduled as usual, even within an outer call. */
+        void divert(List<Task> tasks, Runnable registration) {
+            List<Task> outer = diverted.get();
+            diverted.set(tasks);
+            try {
+                registration.run();
+            } finally {
+                diverted.set(outer);
+            }
+        }
+
+        @Override
+        public ScheduledTask scheduleCronTask(CronTask task) {
+            return diverted.get() == null ? super.scheduleCronTask(task)
+                    : keep(task, ScheduledTaskRegistrar::scheduleCronTask);
+        }
+
+        @Override
+        public ScheduledTask scheduleFixedRateTask(FixedRateTask task) {
+            return diverted.get() == null ? super.scheduleFixedRateTask(task)
+                    : keep(task, ScheduledTaskRegistrar::scheduleFixedRateTask);
+        }
+
+        @Override
+        public ScheduledTask scheduleFixedDelayTask(FixedDelayTask task) {
+            return diverted.get() == null ? super.scheduleFixedDelayTask(task)
+                    : keep(task, ScheduledTaskRegistrar::scheduleFixedDelayTask);
+        }
+
+        private synchronized <T extends Task> ScheduledTask keep(
+                T task, BiFunction<ScheduledTaskRegistrar, T, ScheduledTask> schedule) {
+            diverted.get().add(task);
+            return schedule.apply(idle, task);
+        }
+    }
+
+    ScheduledProcessor() {
+        this(new DivertingRegistrar());
+    }
+
+    private ScheduledProcessor(DivertingRegistrar registrar) {
+        super(registrar);
+        this.registrar = registrar;
+    }
+
+    /** The methods that become jobs. A worker's handlers are fixed when it starts, so none can be added after this. */
+    List<ScheduledMethod> methods() {
+        synchronized (taken) {
+            closed = true;
+        }
+        BeanMethods.forEach(beans, Scheduled.class, ScheduledMethod::annotations, (name, method, annotations) -> {
+            boolean made = beans.containsSingleton(name) && !BeanMethods.isScopedProxy(beans, name);
+            if (!made && !staysWithSpring(name, BeanMethods.typeOf(beans, name), method)
+                    && !annotations.stream().allMatch(each -> ScheduledMethod.isDisabled(each, resolver))) {
+                throw notAnEagerSingleton(name, method);
+            }
+        });
+        everyInstance.stream().filter(entry -> !matchedEntries.contains(entry)).forEach(entry ->
+                Logger.getLogger("io.quorate").warning("quorate.every-instance has \"" + entry
+                        + "\", but no @Scheduled method has that bean's name, or that bean.method"));
+        return new ArrayList<>(taken);
+    }
+
+    @Override
+    public void setApplicationContext(ApplicationContext context) {
+        super.setApplicationContext(context);
+        beans = ((ConfigurableApplicationContext) context).getBeanFactory();
+        everyInstance = new Settings((ConfigurableApplicationContext) context).everyInstance();
+    }
+
+    @Override
+    public void setEmbeddedValueResolver(StringValueResolver valueResolver) {
+        super.setEmbeddedValueResolver(valueResolver);
+        resolver = valueResolver;
+    }
+
+    @Override
+    public Object postProcessAfterInitialization(Object bean, String beanName) {
+        // An expression in an annotation may create another bean on the way.
+        Processing outer = processing.get();
+        processing.set(new Processing(beanName));
+        try {
+            return super.postProcessAfterInitialization(bean, beanName);
+        } finally {
+            processing.set(outer);
+        }
+    }
+
+    @Override
+    protected void processScheduled(Scheduled scheduled, Method method, Object bean) {
+        String registered = processing.get().name;
+        String name = ScopedProxyUtils.isScopedTarget(registered) ? ScopedProxyUtils.getOriginalBeanName(registered)
+                : registered;
+        Class<?> type = AopProxyUtils.ultimateTargetClass(bean);
+        if (staysWithSpring(name, type, method)) {
+            registrar.divert(null, () -> super.processScheduled(scheduled, method, bean));
+            return;
+        }
+        int position = processing.get().seen.merge(method, 1, Integer::sum);
+        if (ScheduledMethod.isDisabled(scheduled, resolver)) {
+            super.processScheduled(scheduled, method, bean);
+            return;
+        }
+        boolean singleton = beans.containsBean(registered) && beans.isSingleton(registered);
+        synchronized (taken) {
+            if (closed || !singleton) {
+                throw notAnEagerSingleton(name, method);
+            }
+        }
+        List<Task> tasks = new ArrayList<>();
+        registrar.divert(tasks, () -> super.processScheduled(scheduled, method, bean));
+        if (tasks.isEmpty()) {
+            throw ScheduledMethod.cannotMove(name, method, "it runs once after each start, and has no schedule", null);
+        }
+        String zone = resolver.resolveStringValue(scheduled.zone());
+        synchronized (taken) {
+            taken.add(new ScheduledMethod(name, type, method, position, tasks.get(0), zone));
+        }
+    }
+
+    private boolean staysWithSpring(String name, Class<?> type, Method method) {
+        List<String> entries = new ArrayList<>(Arrays.asList(name, name + "." + method.getName()));
+        entries.retainAll(everyInstance);
+        matchedEntries.addAll(entries);
+        return !entries.isEmpty() || AnnotatedElementUtils.hasAnnotation(method, EveryInstance.class)
+                || AnnotatedElementUtils.hasAnnotation(type, EveryInstance.class);
+    }
+
+    private static IllegalStateException notAnEagerSingleton(String name, Method method) {
+        return ScheduledMethod.cannotMove(name, method, "its bean is lazy, scoped or a prototype, so Spring schedules"
+                + " it anew whenever such a bean is made", null);
+    }
+}
