@@ -1,10 +1,14 @@
 package io.quorate.spring;
 
 import io.quorate.AttemptListener;
+import io.quorate.Job;
+import io.quorate.JobHandler;
 import io.quorate.QuorateWorker;
 import io.quorate.WorkerStatus;
 import java.time.Duration;
+import java.util.LinkedHashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.SmartLifecycle;
@@ -67,15 +71,18 @@ public final class QuorateJobs implements SmartLifecycle {
     /** Null if there is nothing for a worker to do. */
     private QuorateWorker startWorker(Settings settings) {
         List<JobMethod> methods = JobMethod.findAll(context.getBeanFactory());
+        Map<Job, JobHandler> others = new LinkedHashMap<>();
+        context.getBeanProvider(JobSource.class).orderedStream().forEach(source -> others.putAll(source.jobs()));
         // Not through a provider, which would also find the processor of a parent context.
         ScheduledProcessor scheduled =
                 context.getBeansOfType(ScheduledProcessor.class).values().stream().findAny().orElse(null);
-        if (methods.isEmpty() && scheduled == null) {
+        if (methods.isEmpty() && others.isEmpty() && scheduled == null) {
             return null;
         }
         // The context decides when to close, so that the order holds.
         QuorateWorker.Builder builder = settings.worker().closeOnExit(false);
         methods.forEach(method -> method.addTo(builder, context));
+        others.forEach(builder::job);
         if (scheduled != null) {
             scheduled.methods().forEach(method -> method.addTo(builder, settings.group()));
             builder.pauseUnserved(ScheduledMethod.mark(settings.group()), settings.pauseRemovedAfter());
