@@ -1,0 +1,22 @@
+package io.quorate.quartz;
+
+import io.quorate.Job;
+import org.quartz.JobKey;
+import org.quartz.TriggerKey;
+
+/** A job of the cluster, and what it stands for in Quartz. */
+final class Declaration {
+    final Job job;
+    final JobKey jobKey;
+    /** Null for a Quartz job that has no trigger. */
+    final TriggerKey triggerKey;
+    /** See {@link Timing#floats}. */
+    final boolean floats;
+
+    Declaration(Job job, JobKey jobKey, TriggerKey triggerKey, boolean floats) {
+        this.job = job;
+        this.jobKey = jobKey;
+        this.triggerKey = triggerKey;
+        this.floats = floats;
+    }
+}

@@ -1,0 +1,60 @@
+package io.quorate.quartz;
+
+import io.quorate.Job;
+import io.quorate.JobHandler;
+import io.quorate.QuorateClient;
+import io.quorate.QuorateException;
+import java.lang.management.ManagementFactory;
+import java.time.Instant;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.function.Supplier;
+import java.util.logging.Logger;
+import org.quartz.JobDataMap;
+import org.quartz.JobKey;
+import org.quartz.SchedulerException;
+import org.quartz.core.QuartzScheduler;
+import org.quartz.impl.StdScheduler;
+
+/** A Quartz scheduler whose triggers the cluster fires. Its subclasses differ in whose worker serves them. */
+abstract class QuorateScheduler extends StdScheduler {
+    static final Logger LOG = Logger.getLogger("io.quorate");
+
+    final Firings firings;
+    private final QuorateJobStore store;
+
+    QuorateScheduler(QuartzScheduler quartz, QuorateJobStore store) {
+        super(quartz);
+        this.store = store;
+        this.firings = new Firings(this, quartz, store);
+    }
+
+    /** The jobs for a worker to declare. From here on, the scheduler's jobs and triggers are fixed. */
+    final Map<Job, JobHandler> declare(Supplier<QuorateClient> client, ClusterJobs.Readiness readiness)
+            throws SchedulerException {
+        Instant jvmStart = Instant.ofEpochMilli(ManagementFactory.getRuntimeMXBean().getStartTime());
+        List<Declaration> declarations = new Declarations(store, jvmStart, Instant.now(), LOG::warning).all();
+        store.declared(new ClusterJobs(declarations, client, readiness));
+        Map<Job, JobHandler> jobs = new LinkedHashMap<>();
+        declarations.forEach(each -> jobs.put(each.job, attempt -> firings.fire(each, attempt)));
+        return jobs;
+    }
+
+    @Override
+    public final void triggerJob(JobKey key) throws SchedulerException {
+        triggerJob(key, null);
+    }
+
+    @Override
+    public final void triggerJob(JobKey key, JobDataMap data) throws SchedulerException {
+        if (store.cluster() == null) {
+            throw new SchedulerException("cannot trigger " + key + " before Quorate has taken the scheduler's jobs");
+        }
+        try {
+            store.cluster().trigger(key, Payload.write(data == null ? new JobDataMap() : data));
+        } catch (QuorateException | IllegalArgumentException e) {
+            throw new SchedulerException("cannot trigger " + key + ": " + e.getMessage(), e);
+        }
+    }
+}

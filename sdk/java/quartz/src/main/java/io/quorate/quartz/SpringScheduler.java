@@ -1,0 +1,45 @@
+package io.quorate.quartz;
+
+import org.quartz.SchedulerException;
+import org.quartz.core.QuartzScheduler;
+
+/** The scheduler of a {@code SchedulerFactoryBean}, whose jobs the application's one worker serves. */
+final class SpringScheduler extends QuorateScheduler {
+    private volatile boolean unserved;
+
+    private SpringScheduler(QuartzScheduler quartz, QuorateJobStore store) {
+        super(quartz, store);
+    }
+
+    /** The worker has started without its jobs, so starting it later would do nothing. */
+    void refuseToStart() {
+        unserved = true;
+    }
+
+    @Override
+    public void start() throws SchedulerException {
+        requireServed();
+        super.start();
+    }
+
+    @Override
+    public void startDelayed(int seconds) throws SchedulerException {
+        requireServed();
+        super.startDelayed(seconds);
+    }
+
+    private void requireServed() throws SchedulerException {
+        if (unserved) {
+            throw new SchedulerException("cannot start the scheduler " + getSchedulerName() + " by hand: Quorate takes"
+                    + " its jobs as the application starts. Turn its auto-startup on");
+        }
+    }
+
+    /** Spring creates it from its class. */
+    static final class Factory extends BaseSchedulerFactory {
+        @Override
+        QuorateScheduler newScheduler(QuartzScheduler quartz, QuorateJobStore store) {
+            return new SpringScheduler(quartz, store);
+        }
+    }
+}
