@@ -21,6 +21,11 @@
     <module>examples/scheduled</module>
     <module>examples/shards</module>
     <module>examples/meetings</module>
+    <module>elasticjob</module>
+    <module>quartz</module>
+    <module>examples/elasticjob</module>
+    <module>examples/quartz</module>
+    <module>tests/modules</module>
     <module>tests/programs</module>
     <module>tests/boot2</module>
     <module>tests/boot3</module>

@@ -1,0 +1,370 @@
+package io.quorate.tests;
+
+import static io.quorate.tests.QuartzJobs.STARTED;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNull;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+import static org.quartz.CalendarIntervalScheduleBuilder.calendarIntervalSchedule;
+import static org.quartz.CronScheduleBuilder.cronSchedule;
+import static org.quartz.JobBuilder.newJob;
+import static org.quartz.SimpleScheduleBuilder.repeatHourlyForTotalCount;
+import static org.quartz.SimpleScheduleBuilder.repeatHourlyForever;
+import static org.quartz.SimpleScheduleBuilder.repeatSecondlyForever;
+import static org.quartz.SimpleScheduleBuilder.simpleSchedule;
+import static org.quartz.TriggerBuilder.newTrigger;
+
+import com.google.gson.JsonParser;
+import io.quorate.Run;
+import io.quorate.Timer;
+import io.quorate.quartz.QuorateSchedulerFactory;
+import java.time.Duration;
+import java.time.Instant;
+import java.time.OffsetDateTime;
+import java.time.temporal.ChronoUnit;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.Date;
+import java.util.List;
+import java.util.Properties;
+import java.util.TimeZone;
+import java.util.UUID;
+import java.util.stream.Collectors;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.quartz.Job;
+import org.quartz.JobDataMap;
+import org.quartz.JobDetail;
+import org.quartz.JobExecutionContext;
+import org.quartz.JobKey;
+import org.quartz.ScheduleBuilder;
+import org.quartz.Scheduler;
+import org.quartz.SchedulerException;
+import org.quartz.Trigger;
+import org.quartz.TriggerBuilder;
+import org.quartz.TriggerKey;
+import org.quartz.impl.calendar.CronCalendar;
+import org.quartz.listeners.TriggerListenerSupport;
+
+/** Quartz without Spring, on a real node. */
+class QuartzTest extends ModuleFixture {
+    private static final String FAR_OFF = "0 0 0 1 1 ? 2099";
+
+    private Scheduler scheduler;
+
+    @BeforeEach
+    void makeScheduler() throws SchedulerException {
+        STARTED.clear();
+        scheduler = scheduler();
+    }
+
+    private Scheduler scheduler(String... settings) throws SchedulerException {
+        Properties properties = new Properties();
+        properties.put("org.quartz.scheduler.instanceName", UUID.randomUUID().toString());
+        Arrays.stream(settings).forEach(each -> properties.put("org.quartz." + each.split("=")[0], each.split("=")[1]));
+        QuorateSchedulerFactory factory =
+                new QuorateSchedulerFactory(app, "office", worker -> worker.drain(Duration.ZERO));
+        factory.initialize(properties);
+        Scheduler made = factory.getScheduler();
+        opened.push(made::shutdown);
+        return made;
+    }
+
+    private static JobDetail job(Class<? extends Job> type, String name) {
+        return newJob(type).withIdentity(name).storeDurably().build();
+    }
+
+    private static TriggerBuilder<?> cron(String name, String expression) {
+        return newTrigger().withIdentity(name).withSchedule(cronSchedule(expression));
+    }
+
+    private void startAndAwait(String job) throws SchedulerException {
+        scheduler.start();
+        Cluster.await("the job " + job, () -> client.getJob(job).isPresent());
+    }
+
+    private String output(Run run) {
+        return finished(run).toJson();
+    }
+
+    @Test
+    void theClusterHasQuartzsTimes() throws SchedulerException {
+        TimeZone tokyo = TimeZone.getTimeZone("Asia/Tokyo");
+        List<ScheduleBuilder<? extends Trigger>> schedules = Arrays.asList(cronSchedule("0 0 9 ? * 2"),
+                cronSchedule("0 0/0 9 ? * mon-fri/2").inTimeZone(TimeZone.getTimeZone("CTT")),
+                cronSchedule("*/0 /0 3 L jan/3 ?").inTimeZone(TimeZone.getTimeZone("GMT-3")), simpleSchedule(),
+                repeatHourlyForever(7), repeatHourlyForTotalCount(4),
+                calendarIntervalSchedule().withIntervalInHours(5),
+                calendarIntervalSchedule().withIntervalInDays(1).inTimeZone(tokyo),
+                calendarIntervalSchedule().withIntervalInWeeks(1).inTimeZone(tokyo),
+                calendarIntervalSchedule().withIntervalInMonths(1).inTimeZone(tokyo),
+                calendarIntervalSchedule().withIntervalInMonths(3).inTimeZone(tokyo),
+                calendarIntervalSchedule().withIntervalInYears(2).inTimeZone(tokyo));
+        Date start = Date.from(Instant.parse("2080-05-14T20:15:30Z"));
+        for (int i = 0; i < schedules.size(); i++) {
+            scheduler.scheduleJob(job(QuartzJobs.Plain.class, "times-" + i),
+                    newTrigger().withIdentity("times-" + i).startAt(start).withSchedule(schedules.get(i)).build());
+        }
+        scheduler.start();
+        for (int i = 0; i < schedules.size(); i++) {
+            String name = "times-" + i;
+            Cluster.await(name, () -> client.getJob(name).isPresent());
+            Trigger trigger = scheduler.getTrigger(TriggerKey.triggerKey(name));
+            List<Instant> expected = new ArrayList<>();
+            for (Date time = trigger.getNextFireTime(); time != null && expected.size() < 5;
+                    time = trigger.getFireTimeAfter(time)) {
+                expected.add(time.toInstant());
+            }
+            assertEquals(expected, nextTimes(name), name);
+        }
+    }
+
+    private List<Instant> nextTimes(String job) {
+        return JsonParser.parseString(cluster.command("jobs", job, "--next", "5", "--json")).getAsJsonObject()
+                .getAsJsonArray("times").asList().stream()
+                .map(time -> OffsetDateTime.parse(time.getAsString()).toInstant()).collect(Collectors.toList());
+    }
+
+    @Test
+    void aJobSeesItsDataAndItsTimes() throws SchedulerException, InterruptedException {
+        Object connection = new Object();
+        JobDetail detail = newJob(QuartzJobs.Plain.class).withIdentity("tick", "clock").usingJobData("size", 1)
+                .usingJobData("unit", "s").build();
+        detail.getJobDataMap().put("connection", connection);
+        scheduler.scheduleJob(detail, newTrigger().withIdentity("each").usingJobData("size", 2)
+                .withSchedule(repeatSecondlyForever()).build());
+        scheduler.start();
+        JobExecutionContext first = Cluster.next(STARTED);
+        JobExecutionContext second = Cluster.next(STARTED);
+        if (second.getScheduledFireTime().before(first.getScheduledFireTime())) {
+            JobExecutionContext earlier = second;
+            second = first;
+            first = earlier;
+        }
+        assertEquals(2, first.getMergedJobDataMap().getInt("size"));
+        assertEquals("s", first.getMergedJobDataMap().getString("unit"));
+        assertEquals(connection, first.getMergedJobDataMap().get("connection"));
+        assertEquals("DEFAULT.each clock.tick", first.getTrigger().getKey() + " " + first.getJobDetail().getKey());
+        assertEquals(0, first.getScheduledFireTime().getTime() % 1000);
+        assertEquals(first.getScheduledFireTime().getTime() + 1000, first.getNextFireTime().getTime());
+        assertEquals(second.getScheduledFireTime().getTime() - 1000, second.getPreviousFireTime().getTime());
+        assertEquals(scheduler, first.getScheduler());
+        assertEquals("allow 1m", stored("clock.tick", "overlap") + " " + stored("clock.tick", "grace"));
+    }
+
+    @Test
+    void triggerJobGoesThroughTheClusterWithItsData() throws SchedulerException, InterruptedException {
+        scheduler.scheduleJob(newJob(QuartzJobs.Plain.class).usingJobData("a", "job").build(),
+                cron("far", FAR_OFF).usingJobData("b", "trigger").build());
+        JobKey key = scheduler.getTrigger(TriggerKey.triggerKey("far")).getJobKey();
+        assertFails("before Quorate has taken", () -> scheduler.triggerJob(key));
+        scheduler.start();
+        scheduler.triggerJob(key, new JobDataMap(Collections.singletonMap("城市", " a=b\n\\c")));
+        JobExecutionContext context = Cluster.next(STARTED);
+        assertEquals("job", context.getMergedJobDataMap().get("a"));
+        assertEquals(" a=b\n\\c", context.getMergedJobDataMap().get("城市"));
+        assertNull(context.getMergedJobDataMap().get("b"));
+        assertNull(context.getPreviousFireTime());
+        client.trigger("Plain");
+        assertEquals("trigger", Cluster.next(STARTED).getMergedJobDataMap().get("b"));
+        assertTrue(output(client.trigger("Plain", "{\"a\": 1}")).contains("key=value, not JSON"));
+        assertFails("\"n\" must be a string",
+                () -> scheduler.triggerJob(key, new JobDataMap(Collections.singletonMap("n", 1))));
+        assertFails("there is no job DEFAULT.absent", () -> scheduler.triggerJob(JobKey.jobKey("absent")));
+    }
+
+    @Test
+    void aTimerFiresADurableJobWithItsData() throws SchedulerException, InterruptedException {
+        scheduler.addJob(job(QuartzJobs.Plain.class, "remind"), false);
+        startAndAwait("remind");
+        client.putTimer("remind", Timer.at("meeting-1", Instant.now()).payload("room=7\r\nfloor=2"));
+        JobDataMap data = Cluster.next(STARTED).getMergedJobDataMap();
+        assertEquals("7 2", data.getInt("room") + " " + data.get("floor"));
+    }
+
+    @Test
+    void cancellingInterruptsAndRunsOverlapByDefault() throws SchedulerException, InterruptedException {
+        scheduler.addJob(job(QuartzJobs.Blocking.class, "blocking"), false);
+        startAndAwait("blocking");
+        List<Run> runs = Arrays.asList(client.trigger("blocking"), client.trigger("blocking"));
+        Cluster.next(STARTED);
+        Cluster.next(STARTED);
+        assertEquals(2, scheduler.getCurrentlyExecutingJobs().size());
+        for (Run run : runs) {
+            client.cancelRun(run.id());
+            assertEquals(Run.State.CANCELLED, finished(run).state());
+        }
+        Cluster.await("both to return", () -> executing() == 0);
+    }
+
+    private int executing() {
+        try {
+            return scheduler.getCurrentlyExecutingJobs().size();
+        } catch (SchedulerException e) {
+            throw new AssertionError(e);
+        }
+    }
+
+    @Test
+    void theTriggersOfAJobThatRunsAloneWaitForEachOther() throws SchedulerException, InterruptedException {
+        scheduler.scheduleJob(job(QuartzJobs.Alone.class, "alone"), cron("am", FAR_OFF).build());
+        scheduler.scheduleJob(cron("pm", FAR_OFF).forJob("alone").build());
+        scheduler.addJob(job(QuartzJobs.Plain.class, "marker"), false);
+        startAndAwait("alone-pm");
+        assertEquals("oldest", stored("alone-am", "placement"));
+        client.trigger("alone-am");
+        Cluster.next(STARTED);
+        Run waiting = client.trigger("alone-pm");
+        Cluster.await("its claim", () -> client.getRun(waiting.id()).get().state() == Run.State.RUNNING);
+        finished(client.trigger("marker"));
+        assertEquals("marker", Cluster.next(STARTED).getJobDetail().getKey().getName());
+        assertEquals(0, STARTED.size());
+        scheduler.interrupt(JobKey.jobKey("alone"));
+        assertEquals("pm", Cluster.next(STARTED).getTrigger().getKey().getName());
+        scheduler.interrupt(JobKey.jobKey("alone"));
+        assertEquals(Run.State.SUCCEEDED, finished(waiting).state());
+    }
+
+    @Test
+    void aFailingJobIsRefiredAndUnscheduledAsItAsks() throws SchedulerException {
+        scheduler.scheduleJob(job(QuartzJobs.Failing.class, "failing"), cron("failing", FAR_OFF).build());
+        startAndAwait("failing");
+        Run run = finished(client.trigger("failing", "refires=2"));
+        assertEquals(Run.State.FAILED, run.state());
+        assertTrue(run.toJson().contains("out of paper"));
+        assertEquals(3, STARTED.size());
+        assertTrue(client.getJob("failing").get().isPaused());
+        Run endless = client.trigger("failing", "refires=" + Integer.MAX_VALUE);
+        Cluster.await("a refire", () -> STARTED.size() > 4);
+        client.cancelRun(endless.id());
+        assertEquals(Run.State.CANCELLED, finished(endless).state());
+    }
+
+    @Test
+    void aStatefulJobKeepsItsDataUnlessADatabaseDid() throws SchedulerException, InterruptedException {
+        scheduler.addJob(job(QuartzJobs.Counting.class, "counting"), false);
+        startAndAwait("counting");
+        for (int count = 1; count <= 3; count++) {
+            client.trigger("counting");
+            assertEquals(count, Cluster.next(STARTED).getJobDetail().getJobDataMap().getInt("count"));
+        }
+        assertEquals("oldest", stored("counting", "placement"));
+        Scheduler jdbc = scheduler("jobStore.class=org.quartz.impl.jdbcjobstore.JobStoreTX",
+                "jobStore.isClustered=true", "jobStore.dataSource=db", "dataSource.db.driver=absent.Driver");
+        jdbc.addJob(job(QuartzJobs.Counting.class, "counting"), false);
+        assertFails("Quartz job counting: @PersistJobDataAfterExecution", jdbc::start);
+        assertRemark("takes the place of org.quartz.impl.jdbcjobstore.JobStoreTX");
+        assertTrue(jdbc.isShutdown());
+    }
+
+    @Test
+    void aJobThatRequestsRecoveryMovesWhenItsInstanceStops() throws SchedulerException, InterruptedException {
+        Scheduler other = scheduler();
+        for (Scheduler each : Arrays.asList(scheduler, other)) {
+            each.addJob(newJob(QuartzJobs.Blocking.class).withIdentity("recovered").requestRecovery().storeDurably()
+                    .build(), false);
+        }
+        startAndAwait("recovered");
+        Run run = client.trigger("recovered");
+        JobExecutionContext lost = Cluster.next(STARTED);
+        other.start();
+        scheduler.shutdown();
+        JobExecutionContext again = Cluster.next(STARTED);
+        assertFalse(lost.isRecovering());
+        assertTrue(again.isRecovering());
+        assertEquals(lost.getScheduledFireTime(), again.getScheduledFireTime());
+        other.interrupt(JobKey.jobKey("recovered"));
+        assertEquals(Run.State.SUCCEEDED, finished(run).state());
+    }
+
+    @Test
+    void timesThatQuartzWouldNotFireDoNothing() throws Exception {
+        scheduler.addCalendar("closed", new CronCalendar("1/2 * * * * ?"), false, false);
+        scheduler.scheduleJob(job(QuartzJobs.Plain.class, "even"),
+                cron("even", "* * * * * ?").modifiedByCalendar("closed").build());
+        scheduler.scheduleJob(job(QuartzJobs.Plain.class, "later"),
+                cron("later", "* * * * * ?").startAt(Date.from(Instant.now().plus(30, ChronoUnit.MINUTES))).build());
+        startAndAwait("later");
+        Cluster.await("an odd second", () -> hasOutput("even", "the calendar closed excludes this time"));
+        Cluster.await("an early time", () -> hasOutput("later", "Not run: the trigger starts at"));
+        Cluster.await("an even second", () -> !STARTED.isEmpty());
+        for (JobExecutionContext context : STARTED) {
+            assertEquals("even", context.getTrigger().getKey().getName());
+            assertEquals(0, context.getScheduledFireTime().getTime() % 2000);
+        }
+    }
+
+    private boolean hasOutput(String job, String text) {
+        return client.runs(job, 5).stream().anyMatch(run -> client.getRun(run.id()).get().toJson().contains(text));
+    }
+
+    @Test
+    void aListenerCanVetoOrFailARun() throws SchedulerException {
+        scheduler.addJob(job(QuartzJobs.Plain.class, "heard"), false);
+        scheduler.getListenerManager().addTriggerListener(new TriggerListenerSupport() {
+            @Override
+            public String getName() {
+                return "gate";
+            }
+
+            @Override
+            public boolean vetoJobExecution(Trigger trigger, JobExecutionContext context) {
+                return trigger.getJobDataMap().getString("gate").equals("shut");
+            }
+        });
+        startAndAwait("heard");
+        assertTrue(output(client.trigger("heard", "gate=shut")).contains("vetoed"));
+        assertEquals(Run.State.FAILED, finished(client.trigger("heard")).state());
+        assertEquals(0, STARTED.size());
+        assertEquals(Run.State.SUCCEEDED, finished(client.trigger("heard", "gate=open")).state());
+        assertEquals(1, STARTED.size());
+    }
+
+    @Test
+    void afterTheStartPausingReachesTheClusterAndOtherChangesAreRefused() throws SchedulerException {
+        TriggerKey key = TriggerKey.triggerKey("fixed");
+        scheduler.scheduleJob(job(QuartzJobs.Plain.class, "fixed"), cron("fixed", FAR_OFF).build());
+        scheduler.pauseTrigger(key);
+        scheduler.start();
+        assertEquals(Trigger.TriggerState.PAUSED, scheduler.getTriggerState(key));
+        for (int round = 0; round < 2; round++) {
+            client.resume("fixed");
+            assertEquals(Trigger.TriggerState.NORMAL, scheduler.getTriggerState(key));
+            scheduler.pauseAll();
+            assertTrue(client.getJob("fixed").get().isPaused());
+        }
+        scheduler.resumeJob(JobKey.jobKey("fixed"));
+        assertFalse(client.getJob("fixed").get().isPaused());
+        assertFails("cannot add the job",
+                () -> scheduler.scheduleJob(job(QuartzJobs.Plain.class, "new"), cron("new", FAR_OFF).build()));
+        assertFails("cannot add the trigger", () -> scheduler.scheduleJob(cron("b", FAR_OFF).forJob("fixed").build()));
+        assertFails("cannot reschedule", () -> scheduler.rescheduleJob(key, cron("fixed", FAR_OFF).build()));
+        assertFails("cannot delete", () -> scheduler.deleteJob(JobKey.jobKey("fixed")));
+        assertFails("cannot delete", scheduler::clear);
+        assertTrue(scheduler.checkExists(key));
+    }
+
+    @Test
+    void theXmlPluginsJobsRunAfterADelayedStart() throws SchedulerException, InterruptedException {
+        scheduler("plugin.xml.class=org.quartz.plugins.xml.XMLSchedulingDataProcessorPlugin",
+                "plugin.xml.fileNames=quartz-test-jobs.xml", "jobStore.misfireThreshold=5000").startDelayed(0);
+        assertEquals("west", Cluster.next(STARTED).getMergedJobDataMap().get("region"));
+        assertEquals("5s", stored("from-xml", "grace"));
+    }
+
+    @Test
+    void whatCannotBeCarriedOverStopsTheStart() throws SchedulerException {
+        assertFails("schedule them before start()", scheduler()::start);
+        assertFails("wrapJobExecutionInUserTransaction cannot be",
+                () -> scheduler("scheduler.wrapJobExecutionInUserTransaction=true"));
+        Scheduler twins = scheduler();
+        for (int i = 0; i < 2; i++) {
+            twins.addJob(newJob(QuartzJobs.Plain.class).storeDurably().build(), false);
+        }
+        assertFails("another job is named Plain too", twins::start);
+        scheduler.scheduleJob(job(QuartzJobs.Plain.class, "two"), cron("named", FAR_OFF).build());
+        scheduler.scheduleJob(newTrigger().forJob("two").withSchedule(cronSchedule(FAR_OFF)).build());
+        assertFails("Quartz job two: it has several triggers, so each needs a name", scheduler::start);
+    }
+}
