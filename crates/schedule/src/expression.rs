@@ -110,7 +110,8 @@ fn split(expression: &str, dialect: Option<Dialect>) -> Result<Vec<&str>, Schedu
             "{expression:?} has 1 field, but {shape}"
         ))),
         count => Err(cron_error(format!(
-            "{expression:?} has {count} fields, but {shape}"
+            "{expression:?} has {count} fields, but {shape}{}",
+            foreign_advice(expression)
         ))),
     }
 }
@@ -128,6 +129,27 @@ fn nickname(word: &str) -> Result<&'static str, ScheduleError> {
     Err(cron_error(format!("{word:?} is not a schedule: {advice}")))
 }
 
+/// What to add to an error if the expression is written for another scheduler.
+fn foreign_advice(expression: &str) -> String {
+    let text = expression.trim();
+    let wrapped = text
+        .strip_prefix("cron(")
+        .and_then(|rest| rest.strip_suffix(')'));
+    let fields = Vec::from_iter(wrapped.unwrap_or(text).split_whitespace());
+    let prefix = fields.first().and_then(|first| first.split_once('='));
+    match (prefix, &fields[..]) {
+        (Some(("CRON_TZ" | "TZ", zone)), _) => {
+            format!(". A zone is no part of an expression: give {zone:?} as the `timezone`")
+        }
+        (_, [_, _, "?", _, _, _] | [_, _, _, _, "?", _]) => format!(
+            ". This is Amazon EventBridge's order, from the minute to the year; with a second in \
+             front, it is \"0 {}\"",
+            fields.join(" ")
+        ),
+        _ => String::new(),
+    }
+}
+
 fn cron_error(message: String) -> ScheduleError {
     ScheduleError::new("cron", message)
 }
@@ -139,8 +161,12 @@ impl CronFields {
             fields.insert(0, "0");
         }
         let fields = std::array::from_fn(|index| fields.get(index).copied().unwrap_or("*"));
-        CronFields::expand(fields, dialect)
-            .map_err(|why| cron_error(format!("{expression:?}: {why}")))
+        CronFields::expand(fields, dialect).map_err(|why| {
+            cron_error(format!(
+                "{expression:?}: {why}{}",
+                foreign_advice(expression)
+            ))
+        })
     }
 
     fn expand(fields: [&str; 7], dialect: Dialect) -> Result<CronFields, String> {

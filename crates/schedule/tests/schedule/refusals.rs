@@ -30,6 +30,16 @@ fn a_bad_expression_names_the_field_and_the_value() {
         ("1,,2 * * * *", "a value is missing"),
         ("+5 * * * *", "minute field"),
         ("0 12 * * ? *", "month field \"?\""),
+        (
+            "cron(30 6 * * ? *)",
+            r#"EventBridge's order, from the minute to the year; with a second in front, it is "0 30 6 * * ? *""#,
+        ),
+        ("0 9 ? * MON-FRI *", "EventBridge's order"),
+        (
+            "CRON_TZ=Europe/Berlin 30 6 * * *",
+            r#"give "Europe/Berlin" as the `timezone`"#,
+        ),
+        ("TZ=UTC 0 30 6 * * ? *", "`timezone`"),
         ("0 0 0 1 * MON *", "not both"),
         ("@reboot", "boots"),
         ("@every 5m", "use `every`"),
