@@ -48,13 +48,42 @@ fn a_line_that_is_left_out_fails_the_command_but_not_the_other_lines() {
     for (source, file, count) in [
         ("elasticjob", "spring.xml", 3),
         ("quartz", "quartz_jobs.xml", 3),
+        ("quartz", "cases/quartz-spring-beans.xml", 1),
+        ("quartz", "cases/quartz-jdbc.sql", 1),
+        ("kubernetes", "cronjobs.yaml", 2),
     ] {
         let output = import(source, file);
         assert!(output.status.success(), "{}", output.stderr);
         assert_eq!(output.stdout.matches("[[job]]").count(), count);
     }
     let wrong = import("quartz", "spring.xml");
-    assert!(wrong.stdout.is_empty() && wrong.stderr.contains("stdin:2: expected Quartz's"));
+    assert!(!wrong.status.success() && wrong.stderr.contains("no job was found"));
+}
+
+#[test]
+fn options_say_how_a_file_is_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let import = |arguments: &[&str], text: &str| {
+        let arguments = [&["import"], arguments].concat();
+        Cli::new(folder.path(), &arguments).stdin(text).output()
+    };
+    let seconds = data("cases/supercronic-seconds.crontab");
+    let read = import(&["crontab", "-", "--supercronic"], &seconds);
+    assert!(read.stdout.contains("*/10 * * * * ? *"), "{}", read.stderr);
+
+    std::fs::write(folder.path().join("app.properties"), "when=0 5 4 * * ?").unwrap();
+    let beans = data("cases/quartz-spring-beans.xml").replace("0 15 3 * * ?", "${when}");
+    let properties = folder.path().join("app.properties");
+    let filled = import(
+        &["quartz", "-", "--properties", properties.to_str().unwrap()],
+        &beans,
+    );
+    assert!(filled.stdout.contains("0 5 4 * * ?"), "{}", filled.stderr);
+
+    let dump = folder.path().join("raw.sql");
+    std::fs::write(&dump, b"VALUES (_binary '\xac\xed')").unwrap();
+    let refused = import(&["quartz", dump.to_str().unwrap()], "");
+    assert!(refused.stderr.contains("--hex-blob"), "{}", refused.stderr);
 }
 
 #[test]

@@ -117,6 +117,15 @@ impl Collector<'_> {
         self.imported
     }
 
+    /// Finishes with `complaint` as an error if nothing was imported or left out, since the file is
+    /// then not what the user took it for.
+    pub(crate) fn finish_or(mut self, complaint: &str) -> Imported {
+        if self.imported.jobs.is_empty() && self.imported.errors.is_empty() {
+            self.error(problem_at(1, complaint));
+        }
+        self.finish()
+    }
+
     /// Makes `wanted` into a name that is valid and not yet in use, with a remark if it had to
     /// change.
     fn unique_name(&mut self, line: usize, wanted: &str) -> String {

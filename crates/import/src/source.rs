@@ -27,6 +27,11 @@ pub(crate) fn normalize_text(text: &str) -> String {
     strip_bom(text).replace("\r\n", "\n").replace('\r', "\n")
 }
 
+/// The same for a database's export. A lone CR is left alone, since it may be part of a stored value.
+pub(crate) fn normalize_export(text: &str) -> String {
+    strip_bom(text).replace("\r\n", "\n")
+}
+
 /// The offsets of a text's line ends, to find the line of a byte without counting from the start.
 pub(crate) struct LineIndex(Vec<usize>);
 

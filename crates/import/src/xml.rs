@@ -1,7 +1,7 @@
 //! A thin layer over `roxmltree` that gives each element its line number.
 
 use quorate_api::document::Diagnostic;
-use roxmltree::{Document, Error, Node};
+use roxmltree::{Document, Error, Node, ParsingOptions};
 
 use crate::source::{LineIndex, problem_at};
 
@@ -19,19 +19,29 @@ pub(crate) struct Element<'a> {
 }
 
 impl<'a> Xml<'a> {
-    /// A DOCTYPE is refused, so no entity is ever expanded.
+    /// Old files of Spring have a DOCTYPE, whose address is never read. One that declares an entity
+    /// is refused, so none is ever expanded.
     pub(crate) fn parse(text: &'a str) -> Result<Xml<'a>, Diagnostic> {
         let (lines, skipped) = (LineIndex::new(text), text.len() - text.trim_start().len());
-        let document = Document::parse(&text[skipped..]).map_err(|error| match error {
-            Error::DtdDetected => {
-                let line = lines.at(text.find("<!DOCTYPE").unwrap_or(0));
-                problem_at(line, "a DOCTYPE is not read; remove it")
-            }
-            _ => {
-                let line = lines.at(skipped) - 1 + error.pos().row as usize;
-                problem_at(line, format!("this is not XML: {error}"))
-            }
-        })?;
+        let options = ParsingOptions {
+            allow_dtd: !text.contains("<!ENTITY"),
+            ..ParsingOptions::default()
+        };
+        let document = Document::parse_with_options(&text[skipped..], options).map_err(
+            |error| match error {
+                Error::DtdDetected => {
+                    let line = lines.at(text.find("<!DOCTYPE").unwrap_or(0));
+                    problem_at(
+                        line,
+                        "a DOCTYPE that declares entities is not read; write their text in place",
+                    )
+                }
+                _ => {
+                    let line = lines.at(skipped) - 1 + error.pos().row as usize;
+                    problem_at(line, format!("this is not XML: {error}"))
+                }
+            },
+        )?;
         Ok(Xml {
             document,
             lines,
@@ -49,9 +59,12 @@ impl<'a> Xml<'a> {
 
 impl<'a> Element<'a> {
     pub(crate) fn line(self) -> usize {
-        self.xml
-            .lines
-            .at(self.xml.skipped + self.node.range().start)
+        self.xml.lines.at(self.offset())
+    }
+
+    /// Where it starts in the file, which tells it from every other element.
+    pub(crate) fn offset(self) -> usize {
+        self.xml.skipped + self.node.range().start
     }
 
     pub(crate) fn name(self) -> &'a str {
@@ -63,12 +76,27 @@ impl<'a> Element<'a> {
     }
 
     pub(crate) fn attribute(self, name: &str) -> Option<&'a str> {
-        self.node.attribute(name)
+        let mut plain = self
+            .node
+            .attributes()
+            .filter(|each| each.namespace().is_none());
+        plain
+            .find(|each| each.name() == name)
+            .map(|each| each.value())
     }
 
     pub(crate) fn attributes(self) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.node
             .attributes()
+            .map(|each| (each.name(), each.value()))
+    }
+
+    pub(crate) fn attributes_in(
+        self,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let all = self.node.attributes();
+        all.filter(move |each| each.namespace() == Some(namespace))
             .map(|each| (each.name(), each.value()))
     }
 

@@ -284,12 +284,13 @@ pub const IMPORT_FILE_BYTES: usize = 32 * MIB;
 /// The errors, and the remarks, that an import lists. Any more are only counted.
 pub const IMPORT_ERRORS: usize = 1000;
 pub const IMPORT_REMARKS: usize = 100_000;
-/// XXL-JOB's jobs and groups in one export, and the SQL tokens of one.
+/// The rows that are read from one export of a database, and the columns and SQL tokens of one.
 pub const IMPORT_ROWS: usize = 2 * JOBS_PER_REQUEST;
+pub const IMPORT_COLUMNS: usize = 100;
 pub const IMPORT_ROW_TOKENS: usize = 10_000;
 /// Of YAML with its aliases and dotted keys written out.
 pub const IMPORT_EXPANDED_BYTES: usize = 256 * MIB;
-/// Of YAML and JSON.
+/// Of YAML, JSON, serialized Java objects, and the parents of a Spring bean.
 pub const IMPORT_DEPTH: usize = 64;
 /// In one value, with those that they lead to.
 pub const IMPORT_PLACEHOLDERS: usize = 100;

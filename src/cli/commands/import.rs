@@ -1,11 +1,12 @@
 //! `quorate import`: another scheduler's file as a job file.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use quorate_api::document::{Diagnostic, FileError, JobFile, check_name};
-use quorate_import::elasticjob::{self, Spring};
-use quorate_import::{Imported, Settings, crontab, quartz, xxl};
+use quorate_import::crontab::{self, Format};
+use quorate_import::{Imported, Settings, Spring, elasticjob, kubernetes, quartz, xxl};
 use quorate_model::limits;
 use quorate_schedule::zone_name;
 
@@ -40,6 +41,9 @@ enum Source {
         /// The file has a user column, as /etc/crontab has
         #[arg(long, conflicts_with = "user")]
         system: bool,
+        /// The file is Supercronic's, whose lines may have a second and a year
+        #[arg(long, conflicts_with = "system")]
+        supercronic: bool,
     },
     /// Spring Boot YAML or properties, Spring XML, or a job's configuration from ZooKeeper
     Elasticjob {
@@ -50,12 +54,8 @@ enum Source {
         /// The workers that serve Java jobs [default: the registry's namespace]
         #[arg(long, value_name = "NAME")]
         group: Option<String>,
-        /// Spring's active profiles [default: those that the file makes active]
-        #[arg(long, value_name = "NAME", value_delimiter = ',')]
-        profile: Vec<String>,
-        /// A properties or YAML file with values for ${...}; give it once for each
-        #[arg(long, value_name = "FILE")]
-        properties: Vec<PathBuf>,
+        #[command(flatten)]
+        spring: SpringOptions,
     },
     /// xxl_job_group and xxl_job_info, as SQL, CSV or JSON; needs --timezone, and implies --paused
     XxlJob {
@@ -65,14 +65,33 @@ enum Source {
         #[arg(long)]
         ignore_next_times: bool,
     },
-    /// quartz_jobs.xml
+    /// quartz_jobs.xml, Spring's beans, or SQL with the QRTZ_ tables or RuoYi's sys_job
     Quartz {
         #[command(flatten)]
         input: Input,
         /// The workers that serve the jobs [default: quartz]
         #[arg(long, value_name = "NAME")]
         group: Option<String>,
+        #[command(flatten)]
+        spring: SpringOptions,
     },
+    /// CronJobs, as YAML or JSON; each run makes a Job from its CronJob with kubectl
+    Kubernetes {
+        #[command(flatten)]
+        input: Input,
+        #[command(flatten)]
+        run_as: RunAs,
+    },
+}
+
+#[derive(clap::Args)]
+struct SpringOptions {
+    /// Spring's active profiles [default: those that the file makes active]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    profile: Vec<String>,
+    /// A properties or YAML file with values for ${...}; give it once for each
+    #[arg(long, value_name = "FILE")]
+    properties: Vec<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -138,26 +157,25 @@ impl Source {
                 input,
                 run_as,
                 system,
+                supercronic,
             } => {
+                let format = match (system, supercronic) {
+                    (true, _) => Format::System,
+                    (_, true) => Format::Supercronic,
+                    _ => Format::User,
+                };
                 let (file, settings) = input.read(run_as, None)?;
-                let imported = crontab::import(&file.text, system, &settings);
+                let imported = crontab::import(&file.text, format, &settings);
                 (file, Ok(imported))
             }
             Source::Elasticjob {
                 input,
                 run_as,
                 group,
-                profile,
-                properties,
+                spring,
             } => {
-                let mut spring = Spring::new(profile);
-                for path in properties {
-                    let file = read_file(&path)?;
-                    let added = spring.add_properties(&file.text);
-                    added.map_err(|problem| file_error(file.name, problem))?;
-                }
                 let (file, settings) = input.read(run_as, group)?;
-                let imported = elasticjob::import(&file.text, &spring, &settings);
+                let imported = elasticjob::import(&file.text, &spring.read()?, &settings);
                 (file, imported)
             }
             Source::XxlJob {
@@ -169,9 +187,20 @@ impl Source {
                 let imported = xxl::import(&file.text, &settings);
                 (file, imported)
             }
-            Source::Quartz { input, group } => {
-                let (file, settings) = input.read(RunAs::default(), group)?;
-                let imported = quartz::import(&file.text, &settings);
+            Source::Quartz {
+                input,
+                group,
+                spring,
+            } => {
+                let (file, settings) = input
+                    .read(RunAs::default(), group)
+                    .map_err(advise_hex_blob)?;
+                let imported = quartz::import(&file.text, &spring.read()?, &settings);
+                (file, imported)
+            }
+            Source::Kubernetes { input, run_as } => {
+                let (file, settings) = input.read(run_as, None)?;
+                let imported = kubernetes::import(&file.text, &settings);
                 (file, imported)
             }
         };
@@ -179,6 +208,18 @@ impl Source {
             Ok(imported) => Ok((file.name, imported)),
             Err(problem) => Err(file_error(file.name, problem).into()),
         }
+    }
+}
+
+impl SpringOptions {
+    fn read(self) -> Result<Spring> {
+        let mut spring = Spring::new(self.profile);
+        for path in self.properties {
+            let file = read_file(&path)?;
+            let added = spring.add_properties(&file.text);
+            added.map_err(|problem| file_error(file.name, problem))?;
+        }
+        Ok(spring)
     }
 }
 
@@ -209,6 +250,14 @@ impl Input {
 
 fn read_file(path: &Path) -> Result<TextFile> {
     input::read_text(path, limits::IMPORT_FILE_BYTES, "import")
+}
+
+/// By default `mysqldump` writes Quartz's job data as raw bytes, which are not UTF-8.
+fn advise_hex_blob(error: anyhow::Error) -> anyhow::Error {
+    match error.downcast_ref::<io::Error>().map(io::Error::kind) {
+        Some(io::ErrorKind::InvalidData) => anyhow!("{error:#}; give mysqldump --hex-blob"),
+        _ => error,
+    }
 }
 
 fn file_error(file: String, problem: Diagnostic) -> FileError {

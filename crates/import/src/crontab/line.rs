@@ -65,6 +65,19 @@ pub(super) fn first_word(text: &str) -> (&str, &str) {
     (word, rest.trim_start_matches(BLANKS))
 }
 
+/// Drops `-n` and `-q`, which some crons take before a command. They only hold back mail and logs.
+pub(super) fn without_options(mut text: &str) -> Result<&str, String> {
+    loop {
+        match first_word(text) {
+            ("-n" | "-q", rest) => text = rest,
+            (word, _) if word.starts_with('-') => {
+                return Err(format!("the option {word} before its command is not known"));
+            }
+            _ => return Ok(text),
+        }
+    }
+}
+
 /// The command, and its standard input: `\%` is `%`, the first bare `%` ends the command, and each
 /// later one is a line break.
 pub(super) fn command_and_input(text: &str) -> (String, Option<String>) {

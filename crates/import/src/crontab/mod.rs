@@ -1,8 +1,9 @@
-//! Crontabs, of a user or of the system. Each line becomes a job that behaves as under cron: runs
-//! may overlap, and a time that was missed is not made up.
+//! Crontabs, of a user, of the system or of Supercronic. Each line becomes a job that behaves as
+//! under cron: runs may overlap, except under Supercronic, and a time that was missed is not made up.
 
 mod line;
 mod pitfalls;
+mod supercronic;
 
 use std::collections::BTreeMap;
 
@@ -29,15 +30,30 @@ const UNHASHED_VARIABLES: [&str; 4] = ["MAILTO", "MAILFROM", "PATH", "SHELL"];
 const DEFAULT_SHELL: &str = "/bin/sh";
 const PROGRAM_CHARACTERS: usize = 40;
 
-/// Imports a crontab. `system` says that it has a user column, as `/etc/crontab` has.
-pub fn import(text: &str, system: bool, settings: &Settings) -> Imported {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    User,
+    /// It has a user column, as `/etc/crontab` has.
+    System,
+    /// It may have seconds and years, `%` is plain text, and each variable holds for the whole file.
+    Supercronic,
+}
+
+pub fn import(text: &str, format: Format, settings: &Settings) -> Imported {
     let mut crontab = Crontab {
         collector: Collector::new(settings),
-        system,
+        format,
+        has_user_heading: false,
         variables: BTreeMap::new(),
     };
+    let text = normalize_text(text);
+    let is_early = |(_, text): &(usize, &str)| {
+        format == Format::Supercronic && matches!(Line::parse(text), Some(Line::Variable { .. }))
+    };
+    let lines = (1..).zip(text.lines());
+    let lines = (lines.clone().filter(is_early)).chain(lines.filter(|line| !is_early(line)));
     let mut comment = None;
-    for (line_number, text) in (1..).zip(normalize_text(text).lines()) {
+    for (line_number, text) in lines {
         let comment_above = comment.take();
         let read = match Line::parse(text) {
             Some(Line::Blank) => Ok(()),
@@ -62,7 +78,9 @@ pub fn import(text: &str, system: bool, settings: &Settings) -> Imported {
 /// A crontab that is being read from the top down.
 struct Crontab<'a> {
     collector: Collector<'a>,
-    system: bool,
+    format: Format,
+    /// Whether a heading such as `m h dom mon dow user command` has been read.
+    has_user_heading: bool,
     /// The variables that the lines so far have set, which apply to the jobs below them.
     variables: BTreeMap<String, String>,
 }
@@ -79,6 +97,7 @@ impl Crontab<'_> {
             return None;
         }
         let is_heading = text.to_lowercase().ends_with("command") && text.contains("mon");
+        self.has_user_heading |= is_heading && text.contains("user");
         (!is_heading && text.len() <= limits::DESCRIPTION_BYTES).then_some(text)
     }
 
@@ -103,7 +122,10 @@ impl Crontab<'_> {
                 output, and `notify` can mail failures";
             self.collector.remark(line_number, remark);
         }
-        if name == "CRON_TZ" && !self.variables.contains_key(name) {
+        if name == "CRON_TZ"
+            && self.format != Format::Supercronic
+            && !self.variables.contains_key(name)
+        {
             let remark = "CRON_TZ is the zone of the jobs below. Debian's and Ubuntu's cron ignore \
                 it, so for their files remove it first";
             self.collector.remark(line_number, remark);
@@ -124,12 +146,28 @@ impl Crontab<'_> {
                 systemd unit";
             return Err(why.to_owned());
         }
-        let (user, rest) = match self.system {
-            true => split_user(rest).map(|(user, rest)| (Some(user.to_owned()), rest))?,
-            false => (self.collector.settings.user.clone(), rest),
+        let is_supercronic = self.format == Format::Supercronic;
+        let (schedule, rest) = match is_supercronic {
+            true => supercronic::schedule(&schedule, rest)?,
+            false => check_five_fields(rest).map(|()| (schedule, rest))?,
         };
-        let (command, stdin) = line::command_and_input(rest);
-        let remarks = pitfalls::in_command(&command, stdin.is_some(), self.system);
+        let (user, rest) = match self.format {
+            Format::System => split_user(rest).map(|(user, rest)| (Some(user.to_owned()), rest))?,
+            _ => (self.collector.settings.user.clone(), rest),
+        };
+        let (command, stdin) = match is_supercronic {
+            true => (rest.trim_end().to_owned(), None),
+            false => line::command_and_input(line::without_options(rest)?),
+        };
+        let mut remarks = pitfalls::in_command(&command, stdin.is_some());
+        match self.format {
+            Format::User => remarks.extend(pitfalls::account(&command, self.has_user_heading)),
+            Format::System => {}
+            Format::Supercronic => self.collector.remark_on_file(
+                "Supercronic gave its commands the container's variables and folder; set env and dir \
+                 where they need them",
+            ),
+        }
         for remark in remarks.into_iter().chain(pitfalls::in_schedule(&schedule)) {
             self.collector.remark(line_number, remark);
         }
@@ -146,12 +184,18 @@ impl Crontab<'_> {
             description: description.map(str::to_owned),
             cron: Some(schedule),
             timezone: zone.map_err(|error| format!("CRON_TZ: {error}"))?,
-            jitter: set("RANDOM_DELAY").map(|text| minutes(text)).transpose()?,
+            jitter: set("RANDOM_DELAY")
+                .filter(|_| !is_supercronic)
+                .map(|text| minutes(text))
+                .transpose()?,
             env: Some(BTreeMap::from_iter(env)),
-            dir: set("HOME").cloned(),
+            dir: set("HOME").filter(|_| !is_supercronic).cloned(),
             user,
             stdin,
-            overlap: Some(Overlap::Allow),
+            overlap: Some(match is_supercronic {
+                true => Overlap::Skip,
+                false => Overlap::Allow,
+            }),
             missed: Some(Missed::Skip),
             ..JobDoc::default()
         };
@@ -182,19 +226,41 @@ impl Crontab<'_> {
     }
 }
 
+/// Refuses a line whose command would start with a field, since its five fields then mean something
+/// else than its author meant.
+fn check_five_fields(rest: &str) -> Result<(), String> {
+    match first_word(rest) {
+        (word, command) if supercronic::is_field(word) && !command.is_empty() => Err(format!(
+            "cron has five fields, but {word} is a sixth; --supercronic reads seconds and years as \
+             Supercronic does"
+        )),
+        _ => Ok(()),
+    }
+}
+
 /// Splits the user column from the command.
 fn split_user(text: &str) -> Result<(&str, &str), String> {
     let (user, command) = first_word(text);
-    let is_name = user
-        .chars()
-        .all(|c| c.is_alphanumeric() || "_-.@$".contains(c));
-    let is_program = LAUNCHERS.contains(&user) || SETUP_COMMANDS.contains(&user);
-    if is_name && !is_program && !command.is_empty() {
+    if is_account_name(user)
+        && !LAUNCHERS.contains(&user)
+        && !SETUP_COMMANDS.contains(&user)
+        && !command.is_empty()
+    {
         return Ok((user, command));
     }
     Err(format!(
         "with --system, an account and then a command follow the schedule, but here is {user:?}"
     ))
+}
+
+fn is_account_name(word: &str) -> bool {
+    (word.chars()).all(|c| c.is_alphanumeric() || "_-.@$".contains(c))
+}
+
+/// Whether a word is a launcher of any version, such as `php8.2`, or a setup command.
+fn is_common_program(word: &str) -> bool {
+    let unversioned = word.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    LAUNCHERS.contains(&unversioned) || SETUP_COMMANDS.contains(&word)
 }
 
 fn minutes(text: &str) -> Result<Span, String> {

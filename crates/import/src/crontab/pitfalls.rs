@@ -3,9 +3,28 @@
 //! make on it.
 
 use super::line::first_word;
+use super::{is_account_name, is_common_program};
 
 const COMMON_USERS: [&str; 8] = [
     "root", "www-data", "nobody", "apache", "daemon", "ubuntu", "ec2-user", "postgres",
+];
+
+/// Programs that are often followed by a path, as an account is.
+const FILE_PROGRAMS: [&str; 14] = [
+    "cat",
+    "chmod",
+    "cp",
+    "df",
+    "du",
+    "find",
+    "logrotate",
+    "ls",
+    "mkdir",
+    "mv",
+    "rm",
+    "rsync",
+    "run-parts",
+    "touch",
 ];
 
 const PASSWORD_ENDINGS: [&str; 8] = [
@@ -64,20 +83,29 @@ pub(super) fn in_schedule(schedule: &str) -> Option<String> {
     ))
 }
 
-/// `has_account` is whether the line had a user column.
-pub(super) fn in_command(command: &str, has_input: bool, has_account: bool) -> Vec<String> {
+/// Warns of a command that seems to start with a user column. `has_heading` is whether a comment
+/// above names such a column.
+pub(super) fn account(command: &str, has_heading: bool) -> Option<String> {
     let (first, rest) = first_word(command);
-    let mut remarks = Vec::new();
-    if !has_account && !rest.is_empty() && COMMON_USERS.contains(&first) {
-        remarks.push(format!(
+    let is_program = FILE_PROGRAMS.contains(&first) || is_common_program(first);
+    let could_be = is_account_name(first) && !is_program && !rest.is_empty();
+    let seems = has_heading || COMMON_USERS.contains(&first) || rest.starts_with('/');
+    (could_be && seems).then(|| {
+        format!(
             "the command starts with {first}, which looks like an account; if this file has a \
              user column, give --system"
-        ));
-    }
-    if first.starts_with(['*', '?']) {
-        remarks.push(format!(
-            "a crontab has five fields, so the command starts with {first}"
-        ));
+        )
+    })
+}
+
+pub(super) fn in_command(command: &str, has_input: bool) -> Vec<String> {
+    let mut remarks = Vec::new();
+    if command.contains("/proc/1/fd/") {
+        remarks.push(
+            "/proc/1/fd/1 and /proc/1/fd/2 were a container's log, but here they are another \
+             process's output; remove the redirection, and `quorate logs` has the output"
+                .to_owned(),
+        );
     }
     if let Some(placeholder) = placeholder(command) {
         remarks.push(format!(

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use quorate_api::document::Diagnostic;
 
-use super::entries::{Entry, relaxed};
-use super::spring::Environment;
 use crate::collector::Collector;
+use crate::entries::{Entry, relaxed};
 use crate::source::problem_at;
+use crate::spring::{self, Environment};
 
 pub(super) const NAMESPACE_KEY: &str = "elasticjob.reg-center.namespace";
 /// Settings that name the job or its code, or connect it to the registry. None changes what it
@@ -105,6 +105,16 @@ impl<'a, 'b> ConfigReader<'a, 'b> {
         &self.config.name
     }
 
+    /// Fills in the placeholders of the job's name, which in XML is its `id`.
+    pub(super) fn fill_name(&mut self) -> Result<(), Diagnostic> {
+        if self.config.form == Form::Xml
+            && let Some(name) = self.text("id")?
+        {
+            self.config.name = name;
+        }
+        Ok(())
+    }
+
     pub(super) fn remark(&mut self, message: &str) {
         let message = format!("{}: {message}", self.name());
         self.collector.remark(self.config.line, message);
@@ -133,10 +143,7 @@ impl<'a, 'b> ConfigReader<'a, 'b> {
                 .map_err(error)?,
         };
         for key in defaulted {
-            let remark = format!(
-                "{}: ${{{key}}} has no value here, so its default is used",
-                self.name()
-            );
+            let remark = format!("{}: {}", self.name(), spring::default_remark(&key));
             self.collector.remark(entry.line, remark);
         }
         (!value.trim().is_empty())
@@ -156,11 +163,7 @@ impl<'a, 'b> ConfigReader<'a, 'b> {
     }
 
     pub(super) fn flag(&mut self, key: &str) -> Result<Option<bool>, Diagnostic> {
-        self.take(key, |text| match text.trim().to_lowercase().as_str() {
-            "true" | "yes" | "on" | "1" => Ok(true),
-            "false" | "no" | "off" | "0" => Ok(false),
-            _ => Err(format!("{text:?} is not true or false")),
-        })
+        self.take(key, spring::flag)
     }
 
     /// Names the settings that were never read. Their values are left out, since some hold

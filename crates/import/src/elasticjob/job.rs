@@ -8,9 +8,9 @@ use quorate_schedule::zone_name;
 
 use super::action;
 use super::config::{Config, ConfigReader, Form};
-use super::spring::Environment;
 use crate::collector::Collector;
 use crate::quartz;
+use crate::spring::Environment;
 
 /// How long ZooKeeper waits, by default, before an instance counts as gone.
 const ZOOKEEPER_TIMEOUT: Span = Span::seconds(60);
@@ -34,6 +34,7 @@ pub(super) fn import(config: Config, environment: &Environment, collector: &mut 
 }
 
 fn jobs(reader: &mut ConfigReader) -> Result<Vec<(String, JobDoc)>, Diagnostic> {
+    reader.fill_name()?;
     if reader.form() != Form::Registry && reader.flag("overwrite")? != Some(true) {
         reader.collector.remark_on_file(
             "without overwrite, ElasticJob runs the copy in ZooKeeper, which may have been \

@@ -4,44 +4,18 @@
 
 mod action;
 mod config;
-mod entries;
 mod job;
-mod spring;
 
 use std::collections::BTreeMap;
 
 use config::{Config, Form};
-use entries::{Document, Entry, relaxed};
 use quorate_api::document::Diagnostic;
-use spring::Environment;
 
 use crate::collector::{Collector, Imported, Settings};
+use crate::entries::{self, Document, Entry, relaxed};
 use crate::source::{normalize_text, problem_at};
+use crate::spring::{self, Environment, Spring};
 use crate::xml::{Element, Xml};
-
-/// What a Spring application takes from outside the file.
-#[derive(Clone, Debug, Default)]
-pub struct Spring {
-    profiles: Vec<String>,
-    properties: Vec<Document>,
-}
-
-impl Spring {
-    pub fn new(profiles: Vec<String>) -> Spring {
-        let properties = Vec::new();
-        Spring {
-            profiles,
-            properties,
-        }
-    }
-
-    /// Adds the values of a properties or YAML file, for placeholders. Later files win.
-    pub fn add_properties(&mut self, text: &str) -> Result<(), Diagnostic> {
-        self.properties
-            .extend(entries::read(&normalize_text(text))?);
-        Ok(())
-    }
-}
 
 /// Fails if the file cannot be read at all.
 pub fn import(text: &str, spring: &Spring, settings: &Settings) -> Result<Imported, Diagnostic> {
@@ -54,23 +28,14 @@ pub fn import(text: &str, spring: &Spring, settings: &Settings) -> Result<Import
         environment.extend(&documents);
         from_documents(documents, &mut collector)
     };
-    // The extra files only supply values, so remarks on their inactive profiles are discarded.
-    let discarded = &mut Collector::new(settings);
-    environment.extend(&spring::active(
-        spring.properties.clone(),
-        &spring.profiles,
-        discarded,
-    ));
+    spring.add_values_to(&mut environment, settings);
     for config in configs {
         job::import(config, &environment, &mut collector);
     }
-    let mut imported = collector.finish();
-    if imported.jobs.is_empty() && imported.errors.is_empty() {
-        let message = "no job was found: expected keys under elasticjob.jobs, job elements of \
-            Spring XML, or a registry's configuration with a jobName";
-        imported.errors.push(problem_at(1, message));
-    }
-    Ok(imported)
+    Ok(collector.finish_or(
+        "no job was found: expected keys under elasticjob.jobs, job elements of Spring XML, or a \
+         registry's configuration with a jobName",
+    ))
 }
 
 /// A document with a `jobName` is one job from the registry. Any other is Spring Boot's, where a
@@ -154,11 +119,7 @@ fn from_xml(
                 "jobs that annotations declare are not in this file; import them from the registry",
             ),
             (true, other) => collector.remark(line, format!("not carried over: <{other}>")),
-            (false, "import") => collector.remark(line, "the file that this imports is not read"),
-            (false, "beans") if element.attribute("profile").is_some() => {
-                collector.remark(line, "jobs in here are imported whatever their profile");
-            }
-            (false, _) => {}
+            (false, _) => spring::report_structure(element, collector),
         }
     }
     configs

@@ -1,155 +1,116 @@
 //! A Quartz trigger as a job's timing.
 
-use std::str::FromStr;
-
 use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
 use quorate_api::document::JobDoc;
-use quorate_model::{Dialect, Missed, Span, Time};
+use quorate_model::{Missed, Span, Time};
 use quorate_schedule::{WEEKDAYS, zone, zone_name};
 
+use super::set_cron;
 use crate::collector::Collector;
-use crate::xml::Element;
 
-pub(super) const KNOWN_CHILDREN: [&str; 17] = [
-    "name",
-    "group",
-    "description",
-    "job-name",
-    "job-group",
-    "volatility",
-    "calendar-name",
-    "job-data-map",
-    "start-time",
-    "start-time-seconds-in-future",
-    "end-time",
-    "misfire-instruction",
-    "cron-expression",
-    "time-zone",
-    "repeat-count",
-    "repeat-interval",
-    "repeat-interval-unit",
-];
 /// How late Quartz lets a firing be, by default, before it has misfired.
 const MISFIRE_THRESHOLD: Span = Span::seconds(60);
-const NEEDS_START: &str = "it counts from whenever the scheduler starts, which a cluster has no match for; give it a <start-time>";
+const NEEDS_START: &str = "it counts from whenever the scheduler starts, which a cluster has no match \
+    for; make it a cron trigger, or in quartz_jobs.xml give it a <start-time>";
+/// The repeat count of a simple trigger that never ends.
+pub(super) const ENDLESS: i64 = -1;
 
-/// Sets a job's cron expression to what Quartz takes it to mean. Returns a remark if that differs
-/// from what was written.
-pub(crate) fn set_cron(job: &mut JobDoc, expression: &str) -> Option<String> {
-    let written = Vec::from_iter(expression.split_whitespace());
-    // Quartz passes over a step of 0, and a step that follows a name.
-    let item = |item: &str| match item.split_once('/') {
-        Some(("*" | "", "0")) => "*".to_owned(),
-        Some((range, step)) if step == "0" || range.starts_with(char::is_alphabetic) => {
-            range.to_owned()
+pub(super) struct Timing {
+    pub(super) kind: Kind,
+    pub(super) start: Option<Time>,
+    pub(super) end: Option<Time>,
+    pub(super) zone: Option<String>,
+    pub(super) calendar: Option<String>,
+    /// The name of one of Quartz's constants, or its number.
+    pub(super) misfire: Option<String>,
+}
+
+pub(super) enum Kind {
+    Cron(String),
+    Simple { repeats: i64, milliseconds: i64 },
+    CalendarInterval { count: i64, unit: String },
+}
+
+impl Timing {
+    pub(super) fn new(kind: Kind) -> Timing {
+        Timing {
+            kind,
+            start: None,
+            end: None,
+            zone: None,
+            calendar: None,
+            misfire: None,
         }
-        _ => item.to_owned(),
-    };
-    let field = |field: &&str| Vec::from_iter(field.split(',').map(item)).join(",");
-    let read = Vec::from_iter(written.iter().map(field)).join(" ");
-    let remark = (read != written.join(" "))
-        .then(|| format!("Quartz ignores a step in {expression:?}, so it is written {read:?}"));
-    (job.cron, job.dialect) = (Some(read), Some(Dialect::Quartz));
-    remark
+    }
+
+    /// Gives `job` this timing and misfire policy. Remarks point at `line`.
+    pub(super) fn apply(
+        self,
+        mut job: JobDoc,
+        line: usize,
+        collector: &mut Collector,
+    ) -> Result<JobDoc, String> {
+        let zone = self.zone.as_deref().map(zone_name).transpose();
+        job.timezone = zone.map_err(|error| error.message)?;
+        (job.start, job.end, job.calendar) = (self.start, self.end, self.calendar);
+        job.grace = Some(MISFIRE_THRESHOLD);
+        let mut trigger = TimingWriter {
+            line,
+            job,
+            collector,
+        };
+        match &self.kind {
+            Kind::Cron(expression) => trigger.cron(expression),
+            Kind::Simple {
+                repeats,
+                milliseconds,
+            } => trigger.simple(*repeats, *milliseconds)?,
+            Kind::CalendarInterval { count, unit } => trigger.calendar_interval(*count, unit)?,
+        }
+        trigger.misfire(&self.misfire.unwrap_or_default(), &self.kind)?;
+        if let Some(name) = trigger.job.calendar.clone() {
+            trigger.remark(&format!(
+                "the calendar {name:?} is defined in your code; add it as a [[calendar]] before you apply"
+            ));
+        }
+        Ok(trigger.job)
+    }
 }
 
-/// Gives `job` the timing and the misfire policy of the trigger in `element`.
-pub(super) fn with_timing(
+/// The zone that `what` is read in, which is the JVM's unless a trigger names its own.
+pub(super) fn local_zone(name: Option<&str>, what: &str) -> Result<TimeZone, String> {
+    let name = name.ok_or_else(|| format!("{what} depends on the JVM's zone; give --timezone"))?;
+    zone(name).map_err(|error| error.message)
+}
+
+struct TimingWriter<'a, 'b> {
+    line: usize,
     job: JobDoc,
-    element: Element,
-    collector: &mut Collector,
-) -> Result<JobDoc, String> {
-    let mut trigger = TriggerReader {
-        element,
-        job,
-        collector,
-    };
-    trigger.job.start = trigger.time("start-time")?;
-    trigger.job.end = trigger.time("end-time")?;
-    trigger.job.calendar = element.child_text("calendar-name");
-    trigger.job.grace = Some(MISFIRE_THRESHOLD);
-    match element.name() {
-        "cron" => trigger.cron()?,
-        "simple" => trigger.simple()?,
-        "calendar-interval" | "date-interval" => trigger.calendar_interval()?,
-        other => return Err(format!("<{other}> is not a kind of trigger")),
-    }
-    trigger.misfire()?;
-    if let Some(name) = trigger.job.calendar.clone() {
-        trigger.remark(&format!(
-            "the calendar {name:?} is defined in your code; add it as a [[calendar]] before you apply"
-        ));
-    }
-    if element.child_text("start-time-seconds-in-future").is_some() {
-        trigger.remark("not carried over: <start-time-seconds-in-future>");
-    }
-    Ok(trigger.job)
+    collector: &'a mut Collector<'b>,
 }
 
-struct TriggerReader<'a, 'b, 'c> {
-    element: Element<'a>,
-    job: JobDoc,
-    collector: &'b mut Collector<'c>,
-}
-
-impl TriggerReader<'_, '_, '_> {
+impl TimingWriter<'_, '_> {
     fn remark(&mut self, message: &str) {
-        self.collector.remark(self.element.line(), message);
+        self.collector.remark(self.line, message);
     }
 
-    fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, String> {
-        let read = |text: String| {
-            text.parse()
-                .map_err(|_| format!("<{name}> cannot be {text:?}"))
-        };
-        self.element.child_text(name).map(read).transpose()
-    }
-
-    /// The JVM's zone, which Quartz uses for everything but a cron trigger's fields.
-    fn local_zone(&self, what: &str) -> Result<jiff::tz::TimeZone, String> {
-        let name = self.collector.settings.timezone.as_deref();
-        let name =
-            name.ok_or_else(|| format!("{what} depends on the JVM's zone; give --timezone"))?;
-        zone(name).map_err(|error| error.message)
-    }
-
-    fn time(&self, name: &str) -> Result<Option<Time>, String> {
-        let read = |text: String| {
-            text.parse::<Time>().or_else(|why| -> Result<Time, String> {
-                let civil: DateTime = text.parse().map_err(|_| format!("<{name}>: {why}"))?;
-                let zone = self.local_zone(&format!("<{name}> has no offset, so it"))?;
-                let time = zone
-                    .to_timestamp(civil)
-                    .map_err(|error| error.to_string())?;
-                Ok(Time(time.as_millisecond()))
-            })
-        };
-        self.element.child_text(name).map(read).transpose()
-    }
-
-    fn cron(&mut self) -> Result<(), String> {
-        let expression = self.element.child_text("cron-expression");
-        let expression = expression.ok_or("it has no <cron-expression>")?;
-        if let Some(remark) = set_cron(&mut self.job, &expression) {
+    fn cron(&mut self, expression: &str) {
+        if let Some(remark) = set_cron(&mut self.job, expression) {
             self.remark(&remark);
         }
-        let zone = self
-            .element
-            .child_text("time-zone")
-            .map(|name| zone_name(&name));
-        self.job.timezone = zone.transpose().map_err(|error| error.message)?;
-        Ok(())
     }
 
-    fn simple(&mut self) -> Result<(), String> {
-        let repeats = self.number::<i64>("repeat-count")?.unwrap_or(0);
-        let step = Span(self.number("repeat-interval")?.unwrap_or(0));
-        if repeats == -1 {
+    fn simple(&mut self, repeats: i64, milliseconds: i64) -> Result<(), String> {
+        let step = u64::try_from(milliseconds)
+            .map(Span)
+            .map_err(|_| format!("its interval cannot be {milliseconds}"))?;
+        if repeats == ENDLESS {
             self.every(step);
             return Ok(());
         }
         let repeats =
-            u64::try_from(repeats).map_err(|_| format!("<repeat-count> cannot be {repeats}"))?;
+            u64::try_from(repeats).map_err(|_| format!("its repeat count cannot be {repeats}"))?;
         let start = self.job.start.ok_or(NEEDS_START)?;
         // `at` takes no calendar, but a series of one does.
         if repeats == 0 && self.job.calendar.is_none() {
@@ -171,15 +132,9 @@ impl TriggerReader<'_, '_, '_> {
         }
     }
 
-    fn calendar_interval(&mut self) -> Result<(), String> {
-        let count = self
-            .number::<u32>("repeat-interval")?
-            .filter(|count| *count > 0);
-        let count = u64::from(count.ok_or("it needs a <repeat-interval> above 0")?);
-        let unit = self
-            .element
-            .child_text("repeat-interval-unit")
-            .unwrap_or_default();
+    fn calendar_interval(&mut self, count: i64, unit: &str) -> Result<(), String> {
+        let count = u32::try_from(count).ok().filter(|count| *count > 0);
+        let count = u64::from(count.ok_or("it needs an interval above 0")?);
         match unit.to_uppercase().as_str() {
             "SECOND" => self.every(Span::seconds(count)),
             "MINUTE" => self.every(Span::seconds(count * 60)),
@@ -188,7 +143,7 @@ impl TriggerReader<'_, '_, '_> {
             "WEEK" => self.days(count * 7)?,
             "MONTH" => self.months(count)?,
             "YEAR" => self.months(count * 12)?,
-            _ => return Err(format!("<repeat-interval-unit> cannot be {unit:?}")),
+            _ => return Err(format!("its interval's unit cannot be {unit:?}")),
         }
         Ok(())
     }
@@ -236,9 +191,12 @@ impl TriggerReader<'_, '_, '_> {
     fn on_days(&mut self, days: impl Fn(DateTime) -> Result<String, String>) -> Result<(), String> {
         let start = self.job.start.ok_or(NEEDS_START)?;
         let start = Time(start.0 - start.0.rem_euclid(1000));
-        let civil = self
-            .local_zone("its time of day")?
-            .to_datetime(start.timestamp());
+        let own_zone = self.job.timezone.as_deref();
+        let civil = local_zone(
+            own_zone.or(self.collector.settings.timezone.as_deref()),
+            "its time of day",
+        )?
+        .to_datetime(start.timestamp());
         let (second, minute, hour) = (civil.second(), civil.minute(), civil.hour());
         set_cron(
             &mut self.job,
@@ -249,23 +207,29 @@ impl TriggerReader<'_, '_, '_> {
     }
 
     /// Maps a misfire instruction to `missed`. Some of Quartz's also shift all the later times,
-    /// which no policy here does.
-    fn misfire(&mut self) -> Result<(), String> {
-        let given = self
-            .element
-            .child_text("misfire-instruction")
-            .unwrap_or_default()
-            .to_uppercase();
-        let is_simple = self.element.name() == "simple";
-        let is_endless = self.number::<i64>("repeat-count")? == Some(-1);
+    /// which no policy here does. A number means one thing for a simple trigger, and another for
+    /// the rest.
+    fn misfire(&mut self, given: &str, kind: &Kind) -> Result<(), String> {
+        let given = given.to_uppercase();
+        let is_simple = matches!(kind, Kind::Simple { .. });
+        let is_endless = matches!(
+            kind,
+            Kind::Simple {
+                repeats: ENDLESS,
+                ..
+            }
+        );
         let (missed, shifts) = match given.trim_start_matches("MISFIRE_INSTRUCTION_") {
-            "" | "SMART_POLICY" if is_endless => (Missed::Skip, false),
-            "" | "SMART_POLICY" | "FIRE_NOW" | "FIRE_ONCE_NOW" => (Missed::Latest, is_simple),
-            "IGNORE_MISFIRE_POLICY" => (Missed::All, false),
-            "DO_NOTHING" => (Missed::Skip, false),
+            "" | "0" | "SMART_POLICY" if is_endless => (Missed::Skip, false),
+            "" | "0" | "SMART_POLICY" => (Missed::Latest, is_simple),
+            "1" | "FIRE_NOW" | "FIRE_ONCE_NOW" => (Missed::Latest, is_simple),
+            "-1" | "IGNORE_MISFIRE_POLICY" => (Missed::All, false),
+            "2" | "3" if is_simple => (Missed::Latest, true),
+            "4" | "5" if is_simple => (Missed::Skip, false),
+            "2" | "DO_NOTHING" => (Missed::Skip, false),
             name if name.starts_with("RESCHEDULE_NEXT_") => (Missed::Skip, false),
             name if name.starts_with("RESCHEDULE_NOW_") => (Missed::Latest, true),
-            _ => return Err(format!("<misfire-instruction> cannot be {given:?}")),
+            _ => return Err(format!("its misfire instruction cannot be {given:?}")),
         };
         self.job.missed = (missed != Missed::Latest).then_some(missed);
         if shifts && self.job.at.is_none() {

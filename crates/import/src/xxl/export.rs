@@ -5,23 +5,55 @@ use std::collections::BTreeMap;
 use quorate_api::document::Diagnostic;
 use serde_json::value::RawValue;
 
-use super::row::{Row, column_key};
-use super::sql;
+use crate::collector::Collector;
+use crate::row::{Row, column_key};
 use crate::source::{LineIndex, problem_at};
+use crate::sql::{self, Table};
 
 /// Database tools wrap their rows in at most this many lists and objects.
 const JSON_DEPTH: usize = 4;
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
+/// Each table has the layout of XXL-JOB 2.3 to 3.4, then that of 3.5, and then that of 2.2.
+const TABLES: [Table; 2] = [
+    Table {
+        name: "xxl_job_info",
+        layouts: &[
+            "id job_group job_desc add_time update_time author alarm_email schedule_type schedule_conf \
+             misfire_strategy executor_route_strategy executor_handler executor_param \
+             executor_block_strategy executor_timeout executor_fail_retry_count glue_type glue_source \
+             glue_remark glue_updatetime child_jobid trigger_status trigger_last_time trigger_next_time",
+            "id job_group name author alarm_email schedule_type schedule_conf misfire_strategy \
+             executor_route_strategy executor_handler executor_param executor_block_strategy \
+             executor_timeout executor_fail_retry_count glue_type glue_source glue_remark \
+             glue_updatetime child_jobid trigger_status trigger_last_time trigger_next_time add_time \
+             update_time",
+            "id job_group job_cron job_desc add_time update_time author alarm_email \
+             executor_route_strategy executor_handler executor_param executor_block_strategy \
+             executor_timeout executor_fail_retry_count glue_type glue_source glue_remark \
+             glue_updatetime child_jobid trigger_status trigger_last_time trigger_next_time",
+        ],
+        is_plausible: |row| row.number("executor_timeout").is_ok(),
+    },
+    Table::new(
+        "xxl_job_group",
+        &[
+            "id app_name title address_type address_list update_time",
+            "id app_name name address_type address_list access_token update_time",
+            "id app_name title address_type address_list",
+        ],
+    ),
+];
+
 /// An export is JSON if it opens with a bracket, CSV if a header comes before any SQL statement,
 /// and otherwise SQL.
-pub(super) fn read(text: &str) -> Result<Vec<Row>, Diagnostic> {
+pub(super) fn read(text: &str, collector: &mut Collector) -> Result<Vec<Row>, Diagnostic> {
     if text.trim_start().starts_with(['[', '{']) {
         return from_json(text);
     }
     let is_statement = |line: &str| {
         let line = line.trim_start().to_uppercase();
-        ["INSERT ", "REPLACE ", "CREATE TABLE"]
+        ["INSERT ", "REPLACE ", "COPY ", "CREATE TABLE"]
             .iter()
             .any(|word| line.starts_with(word))
     };
@@ -32,7 +64,7 @@ pub(super) fn read(text: &str) -> Result<Vec<Row>, Diagnostic> {
     });
     match delimiter {
         Some(delimiter) => from_csv(text, delimiter),
-        None => sql::read(text),
+        None => sql::read(text, &TABLES, collector),
     }
 }
 

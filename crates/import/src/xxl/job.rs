@@ -1,14 +1,23 @@
 //! One row of `xxl_job_info` as a job.
 
 use quorate_api::document::{Defaults, Diagnostic, HandlerDoc, JobDoc, XxlDoc};
-use quorate_model::{Dialect, Missed, Overlap, Placement, Route, Span, Time, limits};
+use quorate_model::{Missed, Overlap, Placement, Route, Span, Time, limits};
 use serde::de::DeserializeOwned;
 
-use super::row::Row;
+use crate::quartz;
+use crate::row::Row;
 use crate::source::problem_at;
 
 /// How often XXL-JOB looks for failures to retry.
 const RETRY_WAIT: Span = Span::seconds(10);
+const TEXT_COLUMNS: [&str; 6] = [
+    "job_desc",
+    "name",
+    "executor_handler",
+    "executor_param",
+    "glue_source",
+    "child_jobid",
+];
 
 /// A job of XXL-JOB with its own settings converted. `children` then names it and adds its parents.
 pub(super) struct XxlJob {
@@ -29,6 +38,8 @@ pub(super) struct XxlJob {
 impl XxlJob {
     /// Converts a row, given its row of `xxl_job_group`. An error says why it cannot be a job.
     pub(super) fn new(row: &Row, group: &Row, timezone: &str) -> Result<XxlJob, Diagnostic> {
+        row.check_stored(&TEXT_COLUMNS)?;
+        group.check_stored(&["app_name", "address_list"])?;
         let count = |column: &str| {
             let too_large = |_| problem_at(row.line, format!("{column} is too large"));
             u32::try_from(row.number(column)?.max(0)).map_err(too_large)
@@ -46,7 +57,11 @@ impl XxlJob {
         let mut job = XxlJob {
             id,
             line: row.line,
-            title: row.trimmed("job_desc").to_owned(),
+            // XXL-JOB 3.5 renamed the column.
+            title: row
+                .optional("job_desc")
+                .or(row.optional("name"))
+                .unwrap_or_default(),
             running: row.number("trigger_status")? == 1,
             next_time: Some(Time(row.number("trigger_next_time")?))
                 .filter(|next_time| next_time.0 > 0),
@@ -137,7 +152,8 @@ impl XxlJob {
         let checked = match (&*kind.to_uppercase(), setting.parse::<u32>()) {
             ("NONE" | "", _) => return self.running = false,
             ("CRON", _) => {
-                (self.doc.cron, self.doc.dialect) = (Some(setting.into()), Some(Dialect::Quartz));
+                self.remarks
+                    .extend(quartz::set_cron(&mut self.doc, setting));
                 self.doc.timezone = Some(timezone.to_owned());
                 self.check()
             }

@@ -7,9 +7,6 @@ mod children;
 mod export;
 pub mod form;
 mod job;
-mod row;
-mod sql;
-mod sql_tokens;
 
 use std::collections::BTreeMap;
 
@@ -17,10 +14,10 @@ use job::XxlJob;
 use quorate_api::document::Diagnostic;
 use quorate_model::{Dialect, Overlap, Placement, Span, Time, Timing, Trigger};
 use quorate_schedule::Schedule;
-use row::Row;
 
 use crate::collector::{Collector, Imported, Settings};
-use crate::source::{file_problem, problem_at, strip_bom};
+use crate::row::Row;
+use crate::source::{file_problem, normalize_export, problem_at};
 
 const OVERLAP_REMARK: &str = "block strategies now hold across all executors, where each executor had its \
     own: a job does not start on one while it runs on another, and a run that has queued for 30 s \
@@ -46,17 +43,17 @@ const OPTIONAL_COLUMNS: [&str; 8] = [
 
 /// Fails if the file cannot be read at all, or contradicts the zone.
 pub fn import(text: &str, settings: &Settings) -> Result<Imported, Diagnostic> {
-    // A lone CR is left alone, since it may be part of a stored parameter or script.
-    let rows = export::read(&strip_bom(text).replace("\r\n", "\n"))?;
-    if !rows.iter().any(Row::is_job) {
+    let mut collector = Collector::new(settings);
+    let rows = export::read(&normalize_export(text), &mut collector)?;
+    if !rows.iter().any(is_job) {
         return Err(file_problem(
             "found no row of xxl_job_info, as SQL, CSV or JSON",
         ));
     }
     rows.iter()
-        .filter(|row| row.is_job())
-        .try_for_each(Row::check_columns)?;
-    if !rows.iter().any(Row::is_group) {
+        .filter(|row| is_job(row))
+        .try_for_each(check_columns)?;
+    if !rows.iter().any(is_group) {
         return Err(file_problem(
             "found no app_name: export xxl_job_group into the same file, or export the join \
              SELECT i.*, g.app_name, g.address_type, g.address_list FROM xxl_job_info i \
@@ -68,7 +65,6 @@ pub fn import(text: &str, settings: &Settings) -> Result<Imported, Diagnostic> {
             "XXL-JOB does not store its zone; give that of its admin's JVM with --timezone",
         )
     })?;
-    let mut collector = Collector::new(settings);
     let absent = OPTIONAL_COLUMNS
         .into_iter()
         .filter(|column| !rows.iter().any(|row| row.has(column)));
@@ -109,13 +105,39 @@ pub fn import(text: &str, settings: &Settings) -> Result<Imported, Diagnostic> {
     Ok(collector.finish())
 }
 
+fn is_job(row: &Row) -> bool {
+    row.has("job_group")
+}
+
+/// A row of a join of the two tables is both a job and a group.
+fn is_group(row: &Row) -> bool {
+    row.has("app_name")
+}
+
+/// An export of only some columns would give jobs that quietly never fire.
+fn check_columns(row: &Row) -> Result<(), Diagnostic> {
+    let schedule = match row.has("job_cron") {
+        true => "job_cron",
+        false => "schedule_type",
+    };
+    let absent = [schedule, "trigger_status"]
+        .into_iter()
+        .find(|column| !row.has(column));
+    absent.map_or(Ok(()), |column| {
+        let message = format!(
+            "there is no column {column}; export all of xxl_job_info, as SQL with its CREATE TABLE"
+        );
+        Err(problem_at(row.line, message))
+    })
+}
+
 fn convert(rows: &[Row], timezone: &str, collector: &mut Collector) -> BTreeMap<u32, XxlJob> {
-    let groups = rows.iter().filter(|row| !row.is_job());
+    let groups = rows.iter().filter(|row| !is_job(row));
     let groups = BTreeMap::from_iter(groups.filter_map(|row| Some((row.number("id").ok()?, row))));
     let mut jobs = BTreeMap::<u32, XxlJob>::new();
-    for row in rows.iter().filter(|row| row.is_job()) {
+    for row in rows.iter().filter(|row| is_job(row)) {
         let converted = row.number("job_group").and_then(|id| {
-            let group = if row.is_group() {
+            let group = if is_group(row) {
                 Some(row)
             } else {
                 groups.get(&id).copied()

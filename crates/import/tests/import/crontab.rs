@@ -1,15 +1,20 @@
-use quorate_import::{Imported, Settings, crontab};
+use quorate_import::crontab::{self, Format};
+use quorate_import::{Imported, Settings};
 use quorate_model::{Missed, Overlap, Span};
 
 use crate::{at_lines, data, in_zone, jobs, names, same_as_saved, settings, times};
 
 fn user(text: &str) -> Imported {
-    crontab::import(text, false, &settings())
+    crontab::import(text, Format::User, &settings())
 }
 
 fn case(name: &str) -> Imported {
     let text = data(&format!("crontabs/{name}.crontab"));
-    let import = |text: &str| crontab::import(text, name.starts_with("system"), &in_zone("UTC"));
+    let format = match name.starts_with("system") {
+        true => Format::System,
+        false => Format::User,
+    };
+    let import = |text: &str| crontab::import(text, format, &in_zone("UTC"));
     same_as_saved(&text, import);
     import(&text)
 }
@@ -124,7 +129,11 @@ fn a_system_file_names_accounts() {
     assert_eq!(times(&jobs[2], settings().now, 1), ["2027-01-03T05:44:00Z"]);
     let disabled = case("system-cron-d-disabled");
     assert!(disabled.jobs.is_empty() && disabled.errors.is_empty());
-    let no_column = crontab::import("@daily /bin/a b\n@daily cd /srv && a", true, &settings());
+    let no_column = crontab::import(
+        "@daily /bin/a b\n@daily cd /srv && a",
+        Format::System,
+        &settings(),
+    );
     at_lines(&no_column.errors, &[(1, "an account"), (2, "an account")]);
 }
 
@@ -188,7 +197,7 @@ fn a_name_depends_only_on_its_own_line_and_host() {
     let line = "0 1 * * * cd /srv && flock -n /tmp/b.lock php8.2 bin/backup.php db\n";
     let on = |host: &str, text: &str| {
         let host = Some(host.to_owned());
-        crontab::import(text, false, &Settings { host, ..settings() })
+        crontab::import(text, Format::User, &Settings { host, ..settings() })
     };
     let alone = on("web-1", line);
     // Jobs in a cluster have these names, so a later version must give the same.
@@ -220,4 +229,28 @@ fn a_password_is_pointed_out_and_not_repeated() {
     ];
     at_lines(&imported.remarks, &remarks);
     assert!(!format!("{:?}", imported.remarks).contains("hunter2"));
+}
+
+#[test]
+fn supercronic_has_its_own_fields_and_habits() {
+    let import = |text: &str| crontab::import(text, Format::Supercronic, &in_zone("UTC"));
+    let imported = import(
+        "@daily date +%F\n30 0 9 * * 0,5#2 * a\n0 0 */2 * 1 b\n0 0 1 * 1 2030 c\n0 0 9 * * 1 d\n\
+         CRON_TZ=Asia/Tokyo",
+    );
+    let jobs = jobs(&imported);
+    assert_eq!(jobs[0].shell.as_deref(), Some("date +%F"));
+    assert_eq!(jobs[0].overlap, Some(Overlap::Skip));
+    let sunday_and_friday = ["2027-01-03T00:00:30Z", "2027-01-08T00:00:30Z"];
+    assert_eq!(times(&jobs[1], settings().now, 2), sunday_and_friday);
+    assert_eq!(jobs[2].cron.as_deref(), Some("0 0 1-31/2 * 1"));
+    at_lines(&imported.errors, &[(4, "not both"), (5, "is the year")]);
+}
+
+#[test]
+fn a_command_is_not_taken_for_a_field_or_an_account() {
+    let imported = user("@daily 7z a b\n@daily find /tmp\n@daily php8.2 /srv/a\n@daily monitor a");
+    assert_eq!(imported.jobs.len(), 4);
+    at_lines(&imported.remarks, &[]);
+    at_lines(&user("@daily -s a").errors, &[(1, "the option -s")]);
 }

@@ -1,8 +1,7 @@
 use std::process::Command;
 
 use quorate_api::document::{HttpDoc, JobDoc, JobFile};
-use quorate_import::Imported;
-use quorate_import::elasticjob::{self, Spring};
+use quorate_import::{Imported, Spring, elasticjob};
 use quorate_model::{Missed, Overlap, Span};
 use serde_json::{Value, json};
 

@@ -6,9 +6,14 @@
     reason = "the tests read sample files, and run an imported command"
 )]
 
+mod cases;
 mod crontab;
 mod elasticjob;
+mod kubernetes;
 mod quartz;
+mod quartz_beans;
+mod quartz_tables;
+mod sql;
 mod xxl;
 
 use quorate_api::document::{Defaults, Diagnostic, JobDoc, JobFile};

@@ -1,4 +1,4 @@
-use quorate_import::{Imported, Settings, quartz};
+use quorate_import::{Imported, Settings, Spring, quartz};
 use quorate_model::{Missed, Span, Time};
 
 use crate::{at_lines, data, in_zone, jobs, names, same_as_saved, settings, times};
@@ -14,12 +14,12 @@ fn trigger(kind: &str, parts: &[(&str, &str)], settings: &Settings) -> Imported 
         "<job-scheduling-data><schedule><job><name>a</name><job-class>A</job-class></job>
         <trigger><{kind}><job-name>a</job-name>{parts}</{kind}></trigger></schedule></job-scheduling-data>"
     );
-    quartz::import(&text, settings).unwrap()
+    quartz::import(&text, &Spring::default(), settings).unwrap()
 }
 
 #[test]
 fn each_trigger_is_a_job_with_its_own_data() {
-    let import = |text: &str| quartz::import(text, &settings()).unwrap();
+    let import = |text: &str| quartz::import(text, &Spring::default(), &settings()).unwrap();
     let imported = import(&data("quartz_jobs.xml"));
     same_as_saved(&data("quartz_jobs.xml"), import);
     assert_eq!(
@@ -124,7 +124,7 @@ fn a_simple_trigger_is_an_interval_or_one_time() {
 fn entities_are_never_expanded() {
     let text = "\n<!DOCTYPE a [<!ENTITY b SYSTEM 'other.xml'>]><job-scheduling-data>&b;</job-scheduling-data>";
     at_lines(
-        &[quartz::import(text, &settings()).unwrap_err()],
+        &[quartz::import(text, &Spring::default(), &settings()).unwrap_err()],
         &[(2, "DOCTYPE")],
     );
 }

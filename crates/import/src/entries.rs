@@ -10,24 +10,24 @@ use serde_json::value::RawValue;
 use crate::source::{LineIndex, problem_at};
 
 #[derive(Clone, Debug)]
-pub(super) struct Entry {
-    pub(super) key: String,
-    pub(super) value: String,
-    pub(super) line: usize,
+pub(crate) struct Entry {
+    pub(crate) key: String,
+    pub(crate) value: String,
+    pub(crate) line: usize,
 }
 
 /// Where a key is repeated, the later entry wins.
-pub(super) type Document = Vec<Entry>;
+pub(crate) type Document = Vec<Entry>;
 
 /// A key under Spring's relaxed binding, which is the same for `shardingTotalCount`,
 /// `sharding-total-count` and `sharding_total_count`.
-pub(super) fn relaxed(key: &str) -> String {
+pub(crate) fn relaxed(key: &str) -> String {
     key.replace(['-', '_', '[', ']'], "").to_lowercase()
 }
 
 /// Reads any of the three formats. Standard input has no file name, so the first line that is not a
 /// comment tells which it is.
-pub(super) fn read(text: &str) -> Result<Vec<Document>, Diagnostic> {
+pub(crate) fn read(text: &str) -> Result<Vec<Document>, Diagnostic> {
     let mut lines = text.lines().map(str::trim);
     let first = lines.find(|line| !line.is_empty() && !line.starts_with(['#', '!']));
     match first.and_then(|line| line.chars().find(|c| "{[=:".contains(*c)).zip(Some(line))) {
@@ -54,7 +54,7 @@ fn json(text: &str) -> Result<Vec<Document>, Diagnostic> {
 }
 
 /// Reads the format of `java.util.Properties`, with the `#---` between documents that Spring adds.
-fn properties(text: &str) -> Result<Vec<Document>, Diagnostic> {
+pub(crate) fn properties(text: &str) -> Result<Vec<Document>, Diagnostic> {
     let (mut documents, mut document) = (Vec::new(), Vec::new());
     let mut lines = (1..).zip(text.lines().map(str::trim_start));
     while let Some((line, text)) = lines.next() {

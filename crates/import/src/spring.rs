@@ -1,20 +1,60 @@
-//! What Spring does before ElasticJob sees a setting: profiles, and `${...}` placeholders.
+//! What Spring does before a scheduler sees a setting: profiles, and `${...}` placeholders.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use quorate_api::document::Diagnostic;
 use quorate_model::limits;
 
-use super::entries::{Document, Entry, relaxed};
-use crate::collector::Collector;
+use crate::collector::{Collector, Settings};
+use crate::entries::{self, Document, Entry, relaxed};
+use crate::source::normalize_text;
+use crate::xml::Element;
 
 const PROFILE_KEYS: [&str; 2] = ["spring.config.activate.onprofile", "spring.profiles"];
 
+/// What a Spring application takes from outside the file.
+#[derive(Clone, Debug, Default)]
+pub struct Spring {
+    pub(crate) profiles: Vec<String>,
+    properties: Vec<Document>,
+}
+
+impl Spring {
+    pub fn new(profiles: Vec<String>) -> Spring {
+        let properties = Vec::new();
+        Spring {
+            profiles,
+            properties,
+        }
+    }
+
+    /// Adds the values of a properties or YAML file, for placeholders. Later files win.
+    pub fn add_properties(&mut self, text: &str) -> Result<(), Diagnostic> {
+        self.properties
+            .extend(entries::read(&normalize_text(text))?);
+        Ok(())
+    }
+
+    /// The values for the placeholders of a file that has none of its own.
+    pub(crate) fn environment(&self, settings: &Settings) -> Environment {
+        let mut environment = Environment::default();
+        self.add_values_to(&mut environment, settings);
+        environment
+    }
+
+    pub(crate) fn add_values_to(&self, environment: &mut Environment, settings: &Settings) {
+        // These files only supply values, so remarks on their inactive profiles are discarded.
+        let discarded = &mut Collector::new(settings);
+        environment.extend(&active(self.properties.clone(), &self.profiles, discarded));
+    }
+}
+
 /// The values that placeholders may refer to, by their `relaxed` keys.
 #[derive(Default)]
-pub(super) struct Environment(BTreeMap<String, String>);
+pub(crate) struct Environment(BTreeMap<String, String>);
 
 /// The documents that apply under `profiles`, or else under those that the file makes active.
-pub(super) fn active(
+pub(crate) fn active(
     documents: Vec<Document>,
     profiles: &[String],
     collector: &mut Collector,
@@ -69,18 +109,18 @@ fn list(document: &Document, keys: &[&str]) -> BTreeSet<String> {
 }
 
 impl Environment {
-    pub(super) fn extend(&mut self, documents: &[Document]) {
+    pub(crate) fn extend(&mut self, documents: &[Document]) {
         let entries = documents.iter().flatten();
         self.0
             .extend(entries.map(|entry| (relaxed(&entry.key), entry.value.clone())));
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<&str> {
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
         self.0.get(&relaxed(key)).map(String::as_str)
     }
 
     /// Fills in placeholders, and adds the keys of those that took their default to `defaulted`.
-    pub(super) fn fill(&self, text: &str, defaulted: &mut Vec<String>) -> Result<String, String> {
+    pub(crate) fn fill(&self, text: &str, defaulted: &mut Vec<String>) -> Result<String, String> {
         let mut text = text.to_owned();
         for _ in 0..=limits::IMPORT_PLACEHOLDERS {
             let Some((before, inside, after)) = first_placeholder(&text) else {
@@ -102,6 +142,32 @@ impl Environment {
         }
         Err("its placeholders refer to themselves, or are too many or too long".to_owned())
     }
+}
+
+/// The remark on a placeholder that took its default.
+pub(crate) fn default_remark(key: &str) -> String {
+    format!("${{{key}}} has no value here, so its default is used")
+}
+
+/// Reads a boolean in any of the spellings that Spring and YAML 1.1 take.
+pub(crate) fn flag(text: &str) -> Result<bool, String> {
+    match text.trim().to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err(format!("{text:?} is not true or false")),
+    }
+}
+
+/// Remarks on an element of Spring's XML that changes which beans an application has.
+pub(crate) fn report_structure(element: Element, collector: &mut Collector) {
+    let remark = match element.name() {
+        "import" => "the file that this imports is not read",
+        "beans" if element.attribute("profile").is_some() => {
+            "jobs in here are imported whatever their profile"
+        }
+        _ => return,
+    };
+    collector.remark(element.line(), remark);
 }
 
 /// Splits a text at its first `${...}`: what is before it, within its braces, and after it.

@@ -1,0 +1,137 @@
+//! The tokens of a dump, one at a time.
+//!
+//! A token takes some forty times the memory of its text, and the tokenizer returns all of its input
+//! at once. So it is given the dump in pieces, which are cut where no token can go on. A piece also
+//! ends with its statement, since the lines after a `COPY` are not SQL.
+
+use quorate_api::document::Diagnostic;
+use sqlparser::dialect::{MySqlDialect, PostgreSqlDialect};
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use super::dialect::Dialect;
+use crate::source::problem_at;
+
+const PIECE_BYTES: usize = 64 * 1024;
+
+pub(super) struct TokenStream<'a> {
+    dialect: Dialect,
+    rest: &'a str,
+    /// The line breaks before `rest`.
+    lines: usize,
+    ready: std::vec::IntoIter<TokenWithSpan>,
+    /// The line of the token that was taken last.
+    pub(super) line: usize,
+    /// Whether the piece that is being read has a backslash.
+    pub(super) has_backslash: bool,
+}
+
+impl<'a> TokenStream<'a> {
+    pub(super) fn new(text: &str, dialect: Dialect) -> TokenStream<'_> {
+        TokenStream {
+            dialect,
+            rest: text,
+            lines: 0,
+            ready: Vec::new().into_iter(),
+            line: 1,
+            has_backslash: false,
+        }
+    }
+
+    /// Takes the next token that is not a space or a comment, if it is wanted.
+    pub(super) fn next_if(
+        &mut self,
+        is_wanted: impl Fn(&Token) -> bool,
+    ) -> Result<Option<Token>, Diagnostic> {
+        while self.ready.len() == 0 && !self.rest.is_empty() {
+            self.read_piece()?;
+        }
+        let first = self.ready.as_slice().first();
+        let is_next = first.is_some_and(|each| is_wanted(&each.token));
+        let taken = is_next.then(|| self.ready.next()).flatten();
+        Ok(taken.map(|each| {
+            self.line = each.span.start.line as usize;
+            each.token
+        }))
+    }
+
+    pub(super) fn next(&mut self) -> Result<Option<Token>, Diagnostic> {
+        self.next_if(|_| true)
+    }
+
+    /// Takes the next token, unless it is the semicolon that ends this statement.
+    pub(super) fn next_in_statement(&mut self) -> Result<Option<Token>, Diagnostic> {
+        self.next_if(|token| *token != Token::SemiColon)
+    }
+
+    /// Takes the next token if it is `sign`, and says whether it was.
+    pub(super) fn skip(&mut self, sign: Token) -> Result<bool, Diagnostic> {
+        Ok(self.next_if(|token| *token == sign)?.is_some())
+    }
+
+    /// Takes the next token if it is one of `keywords`, and says whether it was.
+    pub(super) fn skip_keyword(&mut self, keywords: &[Keyword]) -> Result<bool, Diagnostic> {
+        let taken = self.next_if(|token| keywords.contains(&keyword(token)))?;
+        Ok(taken.is_some())
+    }
+
+    /// Takes the rest of the current line as it is. A statement's semicolon must have been taken
+    /// last.
+    pub(super) fn raw_line(&mut self) -> Option<&'a str> {
+        let text = Some(self.rest).filter(|rest| !rest.is_empty())?;
+        let line;
+        (line, self.rest) = text.split_once('\n').unwrap_or((text, ""));
+        self.lines += 1;
+        self.line = self.lines;
+        Some(line)
+    }
+
+    fn read_piece(&mut self) -> Result<(), Diagnostic> {
+        let (piece, rest) = self.rest.split_at(self.piece_length());
+        let mut tokenizer = match self.dialect {
+            Dialect::MySql => Tokenizer::new(&MySqlDialect {}, piece),
+            Dialect::Standard => Tokenizer::new(&PostgreSqlDialect {}, piece),
+        };
+        let mut tokens = tokenizer.tokenize_with_location().map_err(|error| {
+            let message = format!("this is not SQL: {}", error.message);
+            problem_at(self.lines + error.location.line as usize, message)
+        })?;
+        // SQL Server puts its names in square brackets.
+        let is_filler = |token: &Token| {
+            matches!(
+                token,
+                Token::Whitespace(_) | Token::LBracket | Token::RBracket
+            )
+        };
+        tokens.retain(|each| !is_filler(&each.token));
+        for each in &mut tokens {
+            each.span.start.line += self.lines as u64;
+        }
+        self.lines += piece.matches('\n').count();
+        self.has_backslash = piece.contains('\\');
+        (self.rest, self.ready) = (rest, tokens.into_iter());
+        Ok(())
+    }
+
+    /// Up to the first semicolon, or the first separator past `PIECE_BYTES`, that is outside all
+    /// quotes and comments.
+    fn piece_length(&self) -> usize {
+        let (sql, mut at) = (self.rest.as_bytes(), 0);
+        while at < sql.len() {
+            match sql[at] {
+                b';' => return at + 1,
+                b',' | b'(' | b')' | b' ' | b'\n' if at >= PIECE_BYTES => return at + 1,
+                _ => at += self.dialect.unit_length(&sql[at..]),
+            }
+        }
+        sql.len()
+    }
+}
+
+/// A name in quotes is no keyword.
+pub(super) fn keyword(token: &Token) -> Keyword {
+    match token {
+        Token::Word(word) => word.keyword,
+        _ => Keyword::NoKeyword,
+    }
+}

@@ -1,0 +1,127 @@
+--
+-- PostgreSQL database dump
+--
+
+\restrict jmNg8VouYCmWZHrRAnQfFiBccDX6xXMwKiyknEdCgxXGgUAPPsow16UlBnm7FwG
+
+-- Dumped from database version 15.18 (Debian 15.18-0+deb12u1)
+-- Dumped by pg_dump version 15.18 (Debian 15.18-0+deb12u1)
+
+SET statement_timeout = 0;
+SET lock_timeout = 0;
+SET idle_in_transaction_session_timeout = 0;
+SET client_encoding = 'UTF8';
+SET standard_conforming_strings = on;
+SELECT pg_catalog.set_config('search_path', '', false);
+SET check_function_bodies = false;
+SET xmloption = content;
+SET client_min_messages = warning;
+SET row_security = off;
+
+--
+-- Data for Name: qrtz_job_details; Type: TABLE DATA; Schema: public; Owner: postgres
+--
+
+COPY public.qrtz_job_details (sched_name, job_name, job_group, description, job_class_name, is_durable, is_nonconcurrent, is_update_data, requests_recovery, job_data) FROM stdin;
+main	purge	shop	it's C:\\tmp; 清理	Store$Alone	f	t	f	t	\\xaced0005737200156f72672e71756172747a2e4a6f62446174614d61709fb083e8bfa9b0cb020000787200266f72672e71756172747a2e7574696c732e537472696e674b65794469727479466c61674d61708208e8c3fbc55d280200015a0013616c6c6f77735472616e7369656e74446174617872001d6f72672e71756172747a2e7574696c732e4469727479466c61674d617013e62ead28760ace0200025a000564697274794c00036d617074000f4c6a6176612f7574696c2f4d61703b787001737200116a6176612e7574696c2e486173684d61700507dac1c31660d103000246000a6c6f6164466163746f724900097468726573686f6c6478703f4000000000000c770800000010000000087400046d6f646574000466756c6c7400047061746874001c443a5c6e65770927e6b885e79086272022c3a92220eda0bdedb8800a74000473616d6571007e000874000562797465737372000e6a6176612e6c616e672e4c6f6e673b8be490cc8f23df0200014a000576616c7565787200106a6176612e6c616e672e4e756d62657286ac951d0b94e08b0200007870000000012a05f20074000464617973737200116a6176612e6c616e672e496e746567657212e2a0a4f781873802000149000576616c75657871007e000effffffe2740003647279737200116a6176612e6c616e672e426f6f6c65616ecd207280d59cfaee0200015a000576616c7565787001740005726174696f737200106a6176612e6c616e672e446f75626c6580b3c24a296bfb0402000144000576616c75657871007e000e3fe000000000000074000573696e6365737200136a6176612e7574696c2e41727261794c6973747881d21d99c7619d03000149000473697a657870000000037704000000037372000e6a6176612e7574696c2e44617465686a81014b59741903000078707708000000000000000078757200025b494dba602676eab2a5020000787000000001000000017e7200166a6176612e6c616e672e54687265616424537461746500000000000000001200007872000e6a6176612e6c616e672e456e756d000000000000000012000078707400034e4557787800
+main	poll	DEFAULT	\N	Store$Free	f	f	f	f	\\xaced0005737200156f72672e71756172747a2e4a6f62446174614d61709fb083e8bfa9b0cb020000787200266f72672e71756172747a2e7574696c732e537472696e674b65794469727479466c61674d61708208e8c3fbc55d280200015a0013616c6c6f77735472616e7369656e74446174617872001d6f72672e71756172747a2e7574696c732e4469727479466c61674d617013e62ead28760ace0200025a000564697274794c00036d617074000f4c6a6176612f7574696c2f4d61703b787000737200116a6176612e7574696c2e486173684d61700507dac1c31660d103000246000a6c6f6164466163746f724900097468726573686f6c6478703f40000000000010770800000010000000007800
+main	quarterly	DEFAULT	\N	Store$Free	f	f	f	f	\\xaced0005737200156f72672e71756172747a2e4a6f62446174614d61709fb083e8bfa9b0cb020000787200266f72672e71756172747a2e7574696c732e537472696e674b65794469727479466c61674d61708208e8c3fbc55d280200015a0013616c6c6f77735472616e7369656e74446174617872001d6f72672e71756172747a2e7574696c732e4469727479466c61674d617013e62ead28760ace0200025a000564697274794c00036d617074000f4c6a6176612f7574696c2f4d61703b787000737200116a6176612e7574696c2e486173684d61700507dac1c31660d103000246000a6c6f6164466163746f724900097468726573686f6c6478703f40000000000010770800000010000000007800
+main	office	DEFAULT	\N	Store$Free	f	f	f	f	\\xaced0005737200156f72672e71756172747a2e4a6f62446174614d61709fb083e8bfa9b0cb020000787200266f72672e71756172747a2e7574696c732e537472696e674b65794469727479466c61674d61708208e8c3fbc55d280200015a0013616c6c6f77735472616e7369656e74446174617872001d6f72672e71756172747a2e7574696c732e4469727479466c61674d617013e62ead28760ace0200025a000564697274794c00036d617074000f4c6a6176612f7574696c2f4d61703b787000737200116a6176612e7574696c2e486173684d61700507dac1c31660d103000246000a6c6f6164466163746f724900097468726573686f6c6478703f40000000000010770800000010000000007800
+texts	repair	DEFAULT	\N	Store$Free	t	f	f	f	\\x230a2353756e204a616e2030332030303a35333a3139204a535420323032370a615c206b65793d5c75364530355c75373430365c3d445c3a5c5c6e65775c6e0a
+\.
+
+
+--
+-- Data for Name: qrtz_triggers; Type: TABLE DATA; Schema: public; Owner: postgres
+--
+
+COPY public.qrtz_triggers (sched_name, trigger_name, trigger_group, job_name, job_group, description, next_fire_time, prev_fire_time, priority, trigger_state, trigger_type, start_time, end_time, calendar_name, misfire_instr, job_data) FROM stdin;
+main	nightly	DEFAULT	purge	shop	\N	3788216100000	-1	5	WAITING	CRON	3787740000000	0	\N	2	\\xaced0005737200156f72672e71756172747a2e4a6f62446174614d61709fb083e8bfa9b0cb020000787200266f72672e71756172747a2e7574696c732e537472696e674b65794469727479466c61674d61708208e8c3fbc55d280200015a0013616c6c6f77735472616e7369656e74446174617872001d6f72672e71756172747a2e7574696c732e4469727479466c61674d617013e62ead28760ace0200025a000564697274794c00036d617074000f4c6a6176612f7574696c2f4d61703b787001737200116a6176612e7574696c2e486173684d61700507dac1c31660d103000246000a6c6f6164466163746f724900097468726573686f6c6478703f4000000000000c770800000010000000017400046d6f6465740005717569636b7800
+main	thrice	DEFAULT	poll	DEFAULT	\N	3787740000000	-1	5	PAUSED	SIMPLE	3787740000000	0	\N	4	\\x
+main	months	DEFAULT	quarterly	DEFAULT	\N	3787740000000	-1	5	WAITING	CAL_INT	3787740000000	0	\N	0	\\x
+main	hours	DEFAULT	office	DEFAULT	\N	3787740000000	-1	5	WAITING	DAILY_I	3787740000000	0	\N	0	\\x
+\.
+
+
+--
+-- Data for Name: qrtz_blob_triggers; Type: TABLE DATA; Schema: public; Owner: postgres
+--
+
+COPY public.qrtz_blob_triggers (sched_name, trigger_name, trigger_group, blob_data) FROM stdin;
+\.
+
+
+--
+-- Data for Name: qrtz_calendars; Type: TABLE DATA; Schema: public; Owner: postgres
+--
+
+COPY public.qrtz_calendars (sched_name, calendar_name, calendar) FROM stdin;
+\.
+
+
+--
+-- Data for Name: qrtz_cron_triggers; Type: TABLE DATA; Schema: public; Owner: postgres
+--
+
+COPY public.qrtz_cron_triggers (sched_name, trigger_name, trigger_group, cron_expression, time_zone_id) FROM stdin;
+main	nightly	DEFAULT	0 15 3 ? * 2	Europe/Berlin
+\.
+
+
+--
+-- Data for Name: qrtz_fired_triggers; Type: TABLE DATA; Schema: public; Owner: postgres
+--
+
+COPY public.qrtz_fired_triggers (sched_name, entry_id, trigger_name, trigger_group, instance_name, fired_time, sched_time, priority, state, job_name, job_group, is_nonconcurrent, requests_recovery) FROM stdin;
+\.
+
+
+--
+-- Data for Name: qrtz_locks; Type: TABLE DATA; Schema: public; Owner: postgres
+--
+
+COPY public.qrtz_locks (sched_name, lock_name) FROM stdin;
+\.
+
+
+--
+-- Data for Name: qrtz_paused_trigger_grps; Type: TABLE DATA; Schema: public; Owner: postgres
+--
+
+COPY public.qrtz_paused_trigger_grps (sched_name, trigger_group) FROM stdin;
+\.
+
+
+--
+-- Data for Name: qrtz_scheduler_state; Type: TABLE DATA; Schema: public; Owner: postgres
+--
+
+COPY public.qrtz_scheduler_state (sched_name, instance_name, last_checkin_time, checkin_interval) FROM stdin;
+\.
+
+
+--
+-- Data for Name: qrtz_simple_triggers; Type: TABLE DATA; Schema: public; Owner: postgres
+--
+
+COPY public.qrtz_simple_triggers (sched_name, trigger_name, trigger_group, repeat_count, repeat_interval, times_triggered) FROM stdin;
+main	thrice	DEFAULT	2	90000	0
+\.
+
+
+--
+-- Data for Name: qrtz_simprop_triggers; Type: TABLE DATA; Schema: public; Owner: postgres
+--
+
+COPY public.qrtz_simprop_triggers (sched_name, trigger_name, trigger_group, str_prop_1, str_prop_2, str_prop_3, int_prop_1, int_prop_2, long_prop_1, long_prop_2, dec_prop_1, dec_prop_2, bool_prop_1, bool_prop_2) FROM stdin;
+main	months	DEFAULT	MONTH	America/New_York	\N	3	0	0	0	\N	\N	f	f
+main	hours	DEFAULT	MINUTE	1,2,3,4,5,6,7	0,0,0,23,59,59	1	0	-1	0	\N	\N	f	f
+\.
+
+
+--
+-- PostgreSQL database dump complete
+--
+
+\unrestrict jmNg8VouYCmWZHrRAnQfFiBccDX6xXMwKiyknEdCgxXGgUAPPsow16UlBnm7FwG
+
