@@ -19,6 +19,8 @@ pub(crate) struct Row {
 pub(crate) enum Cell {
     /// A null is the empty string.
     Stored(String),
+    /// Navicat writes some text columns as bytes too.
+    Binary(Vec<u8>),
     /// An expression of SQL, such as `now()`, whose value only the database knows.
     Computed(String),
 }
@@ -68,13 +70,15 @@ impl Row {
         keys.filter(|key| !self.trimmed(key).is_empty())
     }
 
-    /// Fails if one of these columns is computed, since its expression would pass for its text.
+    /// Fails unless these columns hold text, since an expression would otherwise pass for its value.
     pub(crate) fn check_stored(&self, columns: &[&str]) -> Result<(), Diagnostic> {
-        let is_computed =
-            |column: &&&str| matches!(self.cells.get(&column_key(column)), Some(Cell::Computed(_)));
-        columns.iter().find(is_computed).map_or(Ok(()), |column| {
-            let message = format!("{column} is an expression; run the script, and dump the table");
-            Err(problem_at(self.line, message))
+        columns.iter().try_for_each(|column| {
+            let fault = match self.cells.get(&column_key(column)) {
+                Some(Cell::Computed(_)) => "is an expression; run the script, and dump the table",
+                Some(Cell::Binary(bytes)) if str::from_utf8(bytes).is_err() => "is not UTF-8",
+                _ => return Ok(()),
+            };
+            Err(problem_at(self.line, format!("{column} {fault}")))
         })
     }
 
@@ -82,6 +86,7 @@ impl Row {
     pub(crate) fn text(&self, column: &str) -> &str {
         match self.cells.get(&column_key(column)) {
             Some(Cell::Stored(text) | Cell::Computed(text)) => text,
+            Some(Cell::Binary(bytes)) => str::from_utf8(bytes).unwrap_or("\u{fffd}"),
             None => "",
         }
     }
@@ -106,14 +111,40 @@ impl Row {
         }
     }
 
-    /// The value of a binary column, which is `\x` and hex digits unless it is text.
-    pub(crate) fn bytes(&self, column: &str) -> Vec<u8> {
-        let text = self.text(column);
-        let decoded = text
-            .strip_prefix("\\x")
-            .and_then(|digits| hex::decode(digits).ok());
-        decoded.unwrap_or_else(|| text.into())
+    /// The value of a binary column. Returns `None` if it is not well spelled.
+    pub(crate) fn bytes(&self, column: &str) -> Option<Vec<u8>> {
+        match self.cells.get(&column_key(column)) {
+            Some(Cell::Binary(bytes)) => Some(bytes.clone()),
+            _ => decode_bytea(self.text(column)),
+        }
     }
+
+    pub(crate) fn is_stored(&self, column: &str) -> bool {
+        self.check_stored(&[column]).is_ok() && !self.trimmed(column).is_empty()
+    }
+
+    pub(crate) fn set(&mut self, column: &str, text: String) {
+        self.cells.insert(column_key(column), Cell::Stored(text));
+    }
+}
+
+/// PostgreSQL's two spellings of bytes: `\x` and hex digits, as `pg_dump` writes them, or text with
+/// octal escapes, as Navicat does.
+fn decode_bytea(text: &str) -> Option<Vec<u8>> {
+    if let Some(digits) = text.strip_prefix("\\x") {
+        return hex::decode(digits).ok();
+    }
+    let (mut bytes, mut rest) = (Vec::new(), text);
+    while let Some((plain, escape)) = rest.split_once('\\') {
+        let (byte, length) = match escape.starts_with('\\') {
+            true => (b'\\', 1),
+            false => (u8::from_str_radix(escape.get(..3)?, 8).ok()?, 3),
+        };
+        bytes.extend(plain.bytes().chain([byte]));
+        rest = &escape[length..];
+    }
+    bytes.extend(rest.bytes());
+    Some(bytes)
 }
 
 /// A column's name in a form that is the same for `job_desc`, `JOB_DESC`, and the console's

@@ -27,9 +27,13 @@ pub(crate) fn normalize_text(text: &str) -> String {
     strip_bom(text).replace("\r\n", "\n").replace('\r', "\n")
 }
 
-/// The same for a database's export. A lone CR is left alone, since it may be part of a stored value.
+/// The same for a database's export. Where lines end in LF, a lone CR is part of a stored value, and
+/// is left alone.
 pub(crate) fn normalize_export(text: &str) -> String {
-    strip_bom(text).replace("\r\n", "\n")
+    match text.contains('\n') {
+        true => strip_bom(text).replace("\r\n", "\n"),
+        false => normalize_text(text),
+    }
 }
 
 /// The offsets of a text's line ends, to find the line of a byte without counting from the start.

@@ -198,11 +198,9 @@ fn flag(row: &Row, column: &str) -> Result<bool, String> {
 }
 
 fn data(row: &Row) -> Result<JobData, String> {
-    // Oracle writes an empty value so.
-    if row.trimmed("job_data").eq_ignore_ascii_case("EMPTY_BLOB()") {
-        return Ok(JobData::new());
-    }
-    java::job_data(&row.bytes("job_data")).ok_or_else(|| {
-        "its JOB_DATA is damaged or too large; from MySQL, dump it with --hex-blob".to_owned()
-    })
+    (row.bytes("job_data").as_deref())
+        .and_then(java::job_data)
+        .ok_or_else(|| {
+            "its JOB_DATA is damaged or too large; from MySQL, dump it with --hex-blob".to_owned()
+        })
 }

@@ -96,6 +96,12 @@ impl<'a> TokenStream<'a> {
             let message = format!("this is not SQL: {}", error.message);
             problem_at(self.lines + error.location.line as usize, message)
         })?;
+        // The tokenizer joins two words at a no-break space, which would hide a statement's verb.
+        let is_joined = |each: &&TokenWithSpan| matches!(&each.token, Token::Word(word) if word.quote_style.is_none() && word.value.contains('\u{a0}'));
+        if let Some(joined) = tokens.iter().find(is_joined) {
+            let line = self.lines + joined.span.start.line as usize;
+            return Err(problem_at(line, "this is not SQL: it has a no-break space"));
+        }
         // SQL Server puts its names in square brackets.
         let is_filler = |token: &Token| {
             matches!(

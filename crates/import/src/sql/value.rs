@@ -13,7 +13,7 @@ pub(super) fn of_expression(tokens: &[Token]) -> Cell {
         rest.first() == Some(&Token::DoubleColon) && rest.iter().all(is_type)
     };
     match leading_literal(tokens) {
-        Some((text, rest)) if rest.is_empty() || is_cast(rest) => Cell::Stored(text),
+        Some((cell, rest)) if rest.is_empty() || is_cast(rest) => cell,
         _ => Cell::Computed(tokens.iter().map(Token::to_string).collect()),
     }
 }
@@ -27,17 +27,21 @@ pub(super) fn of_default(definition: &[Token]) -> Cell {
     // SQL Server writes `DEFAULT ((0))`.
     let brackets = tokens.iter().take_while(|token| **token == Token::LParen);
     match leading_literal(&tokens[brackets.count()..]) {
-        Some((text, _)) => Cell::Stored(text),
+        Some((cell, _)) => cell,
         None => Cell::Computed("DEFAULT".to_owned()),
     }
 }
 
 /// The literal that `tokens` start with, and the tokens after it.
-fn leading_literal(tokens: &[Token]) -> Option<(String, &[Token])> {
-    use Token::{LParen, Minus, Number, RParen, SingleQuotedString, Word};
+fn leading_literal(tokens: &[Token]) -> Option<(Cell, &[Token])> {
+    use Token::{HexStringLiteral, LParen, Minus, Number, RParen, SingleQuotedString, Word};
+    let stored = |text: &str| Cell::Stored(text.to_owned());
+    let binary = |digits: &str| hex::decode(digits).ok().map(Cell::Binary);
     Some(match tokens {
-        [Minus, Number(digits, _), rest @ ..] => (format!("-{digits}"), rest),
-        [Token::HexStringLiteral(digits), rest @ ..] => (from_hex(digits), rest),
+        [Minus, Number(digits, _), rest @ ..] => (stored(&format!("-{digits}")), rest),
+        [HexStringLiteral(digits), rest @ ..] => (binary(digits)?, rest),
+        // SQL Server writes bytes as MySQL does, but PostgreSQL's tokenizer takes them for a number.
+        [Number(text, _), rest @ ..] if text.starts_with("0x") => (binary(&text[2..])?, rest),
         [
             Number(text, _)
             | SingleQuotedString(text)
@@ -46,33 +50,29 @@ fn leading_literal(tokens: &[Token]) -> Option<(String, &[Token])> {
             | Token::EscapedStringLiteral(text)
             | Token::SingleQuotedByteStringLiteral(text),
             rest @ ..,
-        ] => (text.clone(), rest),
-        [Token::DollarQuotedString(text), rest @ ..] => (text.value.clone(), rest),
-        [Word(word), rest @ ..] => match (word.keyword, rest) {
-            (Keyword::NULL, _) => (String::new(), rest),
-            (Keyword::TRUE | Keyword::FALSE, _) => (word.value.clone(), rest),
-            // MySQL puts a character set before a text, as in `_binary '...'`.
-            (_, [SingleQuotedString(text), rest @ ..]) if word.value.starts_with('_') => {
-                (text.clone(), rest)
+        ] => (stored(text), rest),
+        [Token::DollarQuotedString(text), rest @ ..] => (stored(&text.value), rest),
+        [Word(word), rest @ ..] if word.quote_style.is_none() => {
+            match (&*word.value.to_uppercase(), rest) {
+                ("NULL", _) => (stored(""), rest),
+                ("TRUE" | "FALSE", _) => (stored(&word.value), rest),
+                // These two are Oracle's.
+                ("EMPTY_BLOB" | "EMPTY_CLOB", [LParen, RParen, rest @ ..]) => (stored(""), rest),
+                ("HEXTORAW", [LParen, SingleQuotedString(digits), RParen, rest @ ..]) => {
+                    (binary(digits)?, rest)
+                }
+                // MySQL may put a character set before a text, as in `_binary '...'`.
+                (set, [SingleQuotedString(text), rest @ ..]) if set.starts_with('_') => {
+                    (Cell::Binary(text.clone().into_bytes()), rest)
+                }
+                (set, [HexStringLiteral(digits), rest @ ..]) if set.starts_with('_') => {
+                    (binary(digits)?, rest)
+                }
+                _ => return None,
             }
-            (_, [Token::HexStringLiteral(digits), rest @ ..]) => (from_hex(digits), rest),
-            (_, [LParen, SingleQuotedString(digits), RParen, rest @ ..])
-                if word.value.eq_ignore_ascii_case("HEXTORAW") =>
-            {
-                (from_hex(digits), rest)
-            }
-            _ => return None,
-        },
+        }
         _ => return None,
     })
-}
-
-/// Navicat writes some text columns in hex too. Bytes that are no text get PostgreSQL's spelling.
-fn from_hex(digits: &str) -> String {
-    let text = hex::decode(digits)
-        .ok()
-        .and_then(|bytes| String::from_utf8(bytes).ok());
-    text.unwrap_or_else(|| format!("\\x{digits}"))
 }
 
 /// One field of a line of `COPY`. Fails on an escape by number, which `pg_dump` never writes.

@@ -38,6 +38,12 @@ pub(super) struct XxlJob {
 impl XxlJob {
     /// Converts a row, given its row of `xxl_job_group`. An error says why it cannot be a job.
     pub(super) fn new(row: &Row, group: &Row, timezone: &str) -> Result<XxlJob, Diagnostic> {
+        if !row.is_stored("id") {
+            return Err(problem_at(
+                row.line,
+                "it has no id; run the script, and dump the table",
+            ));
+        }
         row.check_stored(&TEXT_COLUMNS)?;
         group.check_stored(&["app_name", "address_list"])?;
         let count = |column: &str| {

@@ -44,7 +44,7 @@ const OPTIONAL_COLUMNS: [&str; 8] = [
 /// Fails if the file cannot be read at all, or contradicts the zone.
 pub fn import(text: &str, settings: &Settings) -> Result<Imported, Diagnostic> {
     let mut collector = Collector::new(settings);
-    let rows = export::read(&normalize_export(text), &mut collector)?;
+    let mut rows = export::read(&normalize_export(text), &mut collector)?;
     if !rows.iter().any(is_job) {
         return Err(file_problem(
             "found no row of xxl_job_info, as SQL, CSV or JSON",
@@ -74,6 +74,7 @@ pub fn import(text: &str, settings: &Settings) -> Result<Imported, Diagnostic> {
             "the export lacks these columns, so their settings are not carried over: {absent}"
         ));
     }
+    number_rows(&mut rows, &mut collector);
     let mut jobs = convert(&rows, timezone, &mut collector);
     compare_next_times(&mut jobs, timezone, &mut collector)?;
     let mut copies_by_id = children::expand(&mut jobs);
@@ -129,6 +130,21 @@ fn check_columns(row: &Row) -> Result<(), Diagnostic> {
         );
         Err(problem_at(row.line, message))
     })
+}
+
+/// A seed script may leave all of a table's ids to the database, which counts them from 1.
+fn number_rows(rows: &mut [Row], collector: &mut Collector) {
+    for of_jobs in [true, false] {
+        let table = Vec::from_iter(rows.iter_mut().filter(|row| is_job(row) == of_jobs));
+        if table.iter().any(|row| row.is_stored("id")) {
+            continue;
+        }
+        for (id, row) in (1..).zip(table) {
+            row.set("id", format!("{id}"));
+            collector
+                .remark_on_file("rows that have no id are numbered from 1, as in a new database");
+        }
+    }
 }
 
 fn convert(rows: &[Row], timezone: &str, collector: &mut Collector) -> BTreeMap<u32, XxlJob> {

@@ -75,6 +75,26 @@ fn each_dump_gives_the_jobs_that_quartz_stored() {
 }
 
 #[test]
+fn job_data_is_read_as_navicat_writes_it_for_each_database() {
+    let stored = "#\nname=清\\\\";
+    let hex = String::from_iter(stored.bytes().map(|byte| format!("{byte:02X}")));
+    for literal in [
+        format!("0x{hex}"),
+        format!("HexToRaw('{hex}')"),
+        r"E'#\\012name=\\346\\270\\205\\\\\\\\'".to_owned(),
+    ] {
+        let imported = import(&format!(
+            r#"INSERT INTO "app"."QRTZ_JOB_DETAILS" VALUES ('s', 'a', 'DEFAULT', NULL, 'A', 'f', 't', 'f', 'f', {literal});"#
+        ));
+        assert_eq!(
+            param(&jobs(&imported)[0]),
+            json!({ "name": "清\\" }),
+            "{literal}"
+        );
+    }
+}
+
+#[test]
 fn job_data_that_is_cut_short_is_an_error() {
     let text = dump("mysql");
     let blobs = text

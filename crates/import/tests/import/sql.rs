@@ -3,7 +3,7 @@
 use quorate_api::document::Diagnostic;
 use quorate_import::{Imported, xxl};
 
-use crate::{at_lines, data, in_zone};
+use crate::{at_lines, data, in_zone, same_as_saved};
 
 const COLUMNS: &str = "id, job_group, job_desc, schedule_type, executor_route_strategy, executor_handler, trigger_status, executor_param";
 const STORED: &str = r"D:\new 'a'";
@@ -88,6 +88,27 @@ fn what_only_a_database_could_work_out_is_reported() {
 }
 
 #[test]
+fn a_dump_gives_the_same_jobs_however_it_was_saved() {
+    for name in ["cases/xxl-pg-copy.sql", "cases/xxl-seed-script.sql"] {
+        same_as_saved(&data(name), |text| import(text).unwrap());
+    }
+}
+
+#[test]
+fn ids_that_are_all_left_to_the_database_count_from_1() {
+    let numbered = script("", "'a'");
+    let unnumbered = numbered
+        .replace("(id, ", "(")
+        .replace("VALUES (1, ", "VALUES (");
+    assert_eq!(
+        import(&unnumbered).unwrap().jobs,
+        import(&numbered).unwrap().jobs
+    );
+    let mixed = numbered.clone() + unnumbered.lines().last().unwrap();
+    at_lines(&import(&mixed).unwrap().errors, &[(4, "no id")]);
+}
+
+#[test]
 fn a_damaged_dump_is_refused_at_its_line() {
     let copy = data("cases/xxl-pg-copy.sql");
     let columns = String::from_iter((0..100).map(|number| format!("c{number} int, ")));
@@ -106,6 +127,11 @@ fn a_damaged_dump_is_refused_at_its_line() {
             "standard_conforming_strings",
         ),
         (script("", "'a') (2"), 3, "a comma"),
+        (
+            script("", "'a'").replace(" INTO", "\u{a0}INTO"),
+            2,
+            "no-break space",
+        ),
         (
             script("", "'a'").replace("VALUES (1, 1", "SELECT (1, 1"),
             3,
