@@ -46,8 +46,9 @@ pub(super) fn schedule<'a>(schedule: &str, rest: &'a str) -> Result<(String, &'a
 /// Whether a word is one more field of a schedule, and not the start of a command.
 pub(super) fn is_field(word: &str) -> bool {
     let is_name = |part: &str| {
-        let is_start = |day: &&str| day[..3].eq_ignore_ascii_case(part);
-        WEEKDAYS.iter().any(|day| is_start(&day))
+        WEEKDAYS
+            .iter()
+            .any(|day| day[..3].eq_ignore_ascii_case(part))
     };
     let is_value = |part: &str| {
         let part = part.trim_end_matches('L');
