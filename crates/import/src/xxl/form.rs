@@ -11,7 +11,7 @@ use quorate_model::{Missed, Overlap, Placement, Time, limits};
 use serde_json::{Value, json};
 
 use super::job::XxlJob;
-use super::row::Row;
+use crate::row::Row;
 
 /// Its values, by the names that XXL-JOB gives them.
 pub type Form = BTreeMap<String, String>;
