@@ -43,7 +43,12 @@ function issue(reload) {
   const act = async () => {
     /** @type {Api["IssuedToken"]} */
     const { token } = await json("POST", "/v1/tokens", {
-      body: { ...form, namespace: form.namespace || null, group: (form.role === "app" && form.group) || null, expires: form.expires || null },
+      body: {
+        ...form,
+        namespace: form.namespace || null,
+        group: (form.role === "app" && form.group) || null,
+        expires: form.expires || null,
+      },
     });
     const text = () => h("textarea.mono", { readonly: true, value: token, created: (area) => area.select() });
     ask({ title: form.name, body: () => field(t("Token"), text(), t("Copy it now. It is not shown again.")) });
