@@ -78,7 +78,7 @@ impl Crowding {
         })?;
         let has_room = match resource {
             Resource::Slots(kind) => slots.shares(kind).obstacle(size, *demand).is_none(),
-            Resource::Inputs => slots.inputs().obstacle(*demand).is_none(),
+            Resource::Inputs => slots.input_obstacle(*demand).is_none(),
         };
         if has_room {
             return None;

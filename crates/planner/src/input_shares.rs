@@ -3,8 +3,11 @@
 //! An attempt's inputs count from its offer until its result arrives, as its slot does. So one that
 //! has to wait for room waits unclaimed, and its `timeout` has not begun.
 //!
-//! A namespace and a job must each leave free half as much as they hold. So a job alone takes up to
-//! half of the room, which leaves enough for the largest inputs, and a namespace two thirds.
+//! A namespace and a job must each leave free half as much as they hold. So a job alone takes about
+//! half of the room, and a namespace two thirds. A job that holds some also leaves enough for the largest
+//! inputs that wait in its namespace, which would otherwise never find that much free at once.
+
+use std::ops::RangeInclusive;
 
 use quorate_api::attempt::uses_of_inputs;
 use quorate_engine::{Job, State};
@@ -22,6 +25,14 @@ pub(crate) struct InputObstacle {
     holders: [Option<Holder>; 2],
     bytes: u32,
 }
+
+/// Gives the last of the obstacles, in that range, for which a job waits.
+pub(crate) trait Awaited:
+    Fn(RangeInclusive<InputObstacle>) -> Option<InputObstacle>
+{
+}
+
+impl<F: Fn(RangeInclusive<InputObstacle>) -> Option<InputObstacle>> Awaited for F {}
 
 #[derive(Default)]
 pub(crate) struct InputShares(Holdings);
@@ -51,18 +62,30 @@ impl InputShares {
     }
 
     /// The widest share that leaves no room for this, if any does.
-    pub(crate) fn obstacle(&self, demand: Demand) -> Option<InputObstacle> {
+    pub(crate) fn obstacle(&self, demand: Demand, awaited: impl Awaited) -> Option<InputObstacle> {
         let bytes = Some(demand.input_bytes).filter(|bytes| *bytes > 0)?;
         let (namespace, job) = (demand.holders().next(), demand.holders().next_back());
         let shares = [[namespace, None], [namespace, job]];
         (shares.into_iter())
             .map(|holders| InputObstacle { holders, bytes })
-            .find(|obstacle| self.room(*obstacle) == 0)
+            .find(|obstacle| self.room(*obstacle, &awaited) == 0)
     }
 
     /// How many times over those inputs fit in what these holders need not leave.
-    pub(crate) fn room(&self, InputObstacle { holders, bytes }: InputObstacle) -> u32 {
+    pub(crate) fn room(
+        &self,
+        InputObstacle { holders, bytes }: InputObstacle,
+        awaited: impl Awaited,
+    ) -> u32 {
+        let [namespace, job] = holders;
+        let of_namespace = |bytes| InputObstacle {
+            holders: [namespace, None],
+            bytes,
+        };
+        let larger = (job.filter(|job| self.0.held_by(*job) > 0))
+            .and_then(|_| awaited(of_namespace(bytes + 1)..=of_namespace(u32::MAX)));
         let left = (holders.into_iter().flatten()).map(|holder| self.0.held_by(holder) / 2);
-        u64::from(INPUT_ROOM).saturating_sub(self.0.total() + left.sum::<u64>()) as u32 / bytes
+        let left = left.sum::<u64>() + larger.map_or(0, |larger| u64::from(larger.bytes));
+        u64::from(INPUT_ROOM).saturating_sub(self.0.total() + left) as u32 / bytes
     }
 }

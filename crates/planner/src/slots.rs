@@ -4,11 +4,12 @@
 //! [`Shares`] and [`InputShares`] allow, so fairness holds whatever order a worker claims in.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::RangeInclusive;
 
 use quorate_engine::{State, Worker};
 use quorate_model::{JobId, SlotKind, Span, Ticket, Time, WorkerId};
 
-use crate::input_shares::{InputObstacle, InputShares};
+use crate::input_shares::{Awaited, InputObstacle, InputShares};
 use crate::shares::{Demand, Obstacle, Shares};
 
 /// An attempt whose hold ends is never reported, so its slot is looked for this often.
@@ -117,12 +118,26 @@ impl WorkerSlots {
         &self.inputs
     }
 
+    pub(crate) fn input_obstacle(&self, demand: Demand) -> Option<InputObstacle> {
+        self.inputs.obstacle(demand, self.awaited_inputs())
+    }
+
+    fn awaited_inputs(&self) -> impl Awaited {
+        |range: RangeInclusive<InputObstacle>| {
+            let lines = Line::Inputs(*range.start())..=Line::Inputs(*range.end());
+            match self.lines.range(lines).next_back()? {
+                (Line::Inputs(obstacle), _) => Some(*obstacle),
+                (Line::Slots(..), _) => None,
+            }
+        }
+    }
+
     /// The line that this has to wait in, if it cannot have a slot now.
     pub(crate) fn line_for(&self, worker: &Worker, demand: Demand) -> Option<Line> {
         let kind = worker.profile.slot_for(demand.kind);
         match (self.shares(kind)).obstacle(worker.profile.slots_of(kind), demand) {
             Some(obstacle) => Some(Line::Slots(kind, obstacle)),
-            None => self.inputs.obstacle(demand).map(Line::Inputs),
+            None => self.input_obstacle(demand).map(Line::Inputs),
         }
     }
 
@@ -157,7 +172,7 @@ impl WorkerSlots {
             Line::Slots(kind, obstacle) => {
                 (self.shares(kind)).room(worker.profile.slots_of(kind), obstacle)
             }
-            Line::Inputs(obstacle) => self.inputs.room(obstacle),
+            Line::Inputs(obstacle) => self.inputs.room(obstacle, self.awaited_inputs()),
         }
     }
 }

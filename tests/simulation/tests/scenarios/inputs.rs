@@ -84,3 +84,32 @@ fn many_children_share_one_bound_and_leave_room_for_another_namespace() {
     let cause = "322 of the 512 MiB for inputs of worker a are taken, 320 by namespace \"default\"";
     assert!(finding.answer.contains(cause), "{}", finding.answer);
 }
+
+#[test]
+fn large_inputs_get_their_turn_among_many_small_ones() {
+    let parents = Vec::from_iter((0..30).map(|number| format!("source{number}")));
+    let mut jobs = Vec::from_iter(
+        parents
+            .iter()
+            .map(|name| table(name, "cron = '3 0 9 * * *'")),
+    );
+    jobs.push(table("large", &format!("after = {parents:?}")));
+    jobs.push(source("source", ""));
+    jobs.extend((0..10).map(|number| {
+        table(
+            &format!("small{number}"),
+            "after = ['source']; shards = 300",
+        )
+    }));
+    let mut world = world_with(&jobs);
+    // They end one by one, so only a little room comes free at a time.
+    world.behaviour = Box::new(|grant| match grant.job.name.starts_with("small") {
+        true => (
+            Span(1000 + grant.fence.0 * 37 % 1000),
+            Verdict::Succeeded,
+        ),
+        false => (Span(20), Verdict::Succeeded),
+    });
+    world.until("09:00:07");
+    assert_eq!(world.executions_of("large").len(), 1);
+}
