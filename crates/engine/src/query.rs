@@ -153,7 +153,9 @@ impl State {
     /// Whether applying the request takes milliseconds. Any change to a job reads all its live runs.
     pub fn is_slow_to_apply(&self, request: &Request) -> bool {
         let job = match request {
-            Request::Once { request, .. } => return self.is_slow_to_apply(request),
+            Request::Once { request, .. } | Request::WithinGroup { request, .. } => {
+                return self.is_slow_to_apply(request);
+            }
             // These are how an operator stops such a job, so they wait for nothing.
             Request::Job {
                 request: JobRequest::Pause | JobRequest::Delete(_),

@@ -221,13 +221,7 @@ impl RequestContext {
 
     pub(super) async fn write<A>(&self, write: Write<A>) -> Result<A> {
         self.recheck_token()?;
-        if let Some(group) = &self.principal.token.group {
-            let state = match self.caught_up {
-                true => self.cluster.local(),
-                false => self.cluster.read().await?,
-            };
-            state.check_within_group(write.request(), group, wall_clock())?;
-        }
+        let write = write.within(self.principal.token.group.clone());
         Ok(self.cluster.write(&self.by, write).await?)
     }
 

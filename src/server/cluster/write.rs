@@ -22,8 +22,14 @@ pub(crate) struct Write<A> {
 }
 
 impl<A> Write<A> {
-    pub(crate) fn request(&self) -> &Request {
-        &self.request
+    /// With a group, the write is refused if it would change another's job.
+    pub(crate) fn within(self, group: Option<Name>) -> Write<A> {
+        let Some(group) = group else { return self };
+        let request = Box::new(self.request);
+        Write {
+            request: Request::WithinGroup { group, request },
+            ..self
+        }
     }
 
     /// With a key, a repeat of the write does nothing, and gets the first answer.

@@ -8,7 +8,7 @@ use crate::state::State;
 
 impl State {
     /// A job that does not exist passes, since the request then fails by itself, or creates it.
-    pub fn check_within_group(
+    pub(super) fn check_within_group(
         &self,
         request: &Request,
         group: &Name,
@@ -45,7 +45,9 @@ impl State {
             Request::Undelete { job, id, .. } => {
                 (self.find_deleted(job, *id)).map_or(Ok(()), |(_, job)| check(job.spec()))
             }
-            Request::Once { request, .. } => self.check_within_group(request, group, now),
+            Request::Once { request, .. } | Request::WithinGroup { request, .. } => {
+                self.check_within_group(request, group, now)
+            }
             // These touch no job, or take a role that is never limited to a group.
             Request::DeleteCalendar(_)
             | Request::DeletePool(_)

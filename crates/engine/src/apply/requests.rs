@@ -98,6 +98,10 @@ impl State {
                 true => self.audited(by, "forgotten", Target::Worker(name)),
                 false => Answer::Done,
             }),
+            Request::WithinGroup { group, request } => {
+                self.check_within_group(&request, &group, now)?;
+                self.request(by, *request)
+            }
             Request::Once { key, request } => {
                 if let Some(first) = self.answers.get(self.store(), &key) {
                     return self.answer_again(first, &request);

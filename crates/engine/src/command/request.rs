@@ -94,6 +94,11 @@ pub enum Request {
     Rounds(RoundRequest),
     /// Refused while a job uses it.
     DeletePool(Name),
+    /// Carries out the request only if it changes no job but this group's handler jobs.
+    WithinGroup {
+        group: Name,
+        request: Box<Request>,
+    },
 }
 
 /// Creates and changes jobs, calendars, pools and namespaces' settings, all or none.
@@ -190,7 +195,9 @@ impl Request {
     pub fn affects_next_firing(&self) -> bool {
         match self {
             Request::Apply(_) | Request::Cancel(_) | Request::Rounds(_) => true,
-            Request::Once { request, .. } => request.affects_next_firing(),
+            Request::Once { request, .. } | Request::WithinGroup { request, .. } => {
+                request.affects_next_firing()
+            }
             Request::Job { request, .. } => {
                 matches!(
                     request,
@@ -242,7 +249,9 @@ impl Request {
                 act: RoundAct::Backfill { .. },
                 ..
             }) => true,
-            Request::Once { request, .. } => request.needs_disk_space(),
+            Request::Once { request, .. } | Request::WithinGroup { request, .. } => {
+                request.needs_disk_space()
+            }
             Request::Job { request, .. } => {
                 matches!(
                     request,
