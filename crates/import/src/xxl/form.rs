@@ -11,6 +11,7 @@ use quorate_model::{Missed, Overlap, Placement, Time, limits};
 use serde_json::{Value, json};
 
 use super::job::XxlJob;
+use crate::quartz;
 use crate::row::Row;
 
 /// Its values, by the names that XXL-JOB gives them.
@@ -22,8 +23,8 @@ const FACTS: [(&str, &str); 3] = [
     ("author", "author"),
     ("alarmEmail", "alarm email"),
 ];
-/// Room in a name for what tells it from others of the same title.
-const SUFFIX_CHARACTERS: usize = 16;
+/// A name leaves room for a dash and this much more, to tell it from others of the same title.
+pub const SUFFIX_CHARACTERS: usize = 12;
 
 /// An app whose executors run jobs.
 pub struct Group {
@@ -46,6 +47,13 @@ pub fn new_job(form: &Form, group: &Group, timezone: &str, now: Time) -> Result<
     // A row needs an id, and the job gets its own once it exists.
     cells.insert("id".into(), "1".into());
     cells.remove("triggerNextTime");
+    // An expression that is only written another way is the same schedule, and needs no remark.
+    for field in ["scheduleConf", "jobCron"] {
+        let mut read = JobDoc::default();
+        if quartz::set_cron(&mut read, text(form, field)).is_some() {
+            cells.extend(read.cron.map(|cron| (field.into(), cron)));
+        }
+    }
     let addresses = group.addresses.as_ref().map(|list| list.join(","));
     let group = Form::from([
         ("appName".into(), group.name.clone()),
@@ -64,7 +72,7 @@ pub fn new_job(form: &Form, group: &Group, timezone: &str, now: Time) -> Result<
     let mut doc = job.doc;
     let name = title
         .chars()
-        .take(limits::NAME_CHARACTERS - SUFFIX_CHARACTERS);
+        .take(limits::NAME_CHARACTERS - SUFFIX_CHARACTERS - 1);
     let name = name.map(|each| {
         if each == '/' || each.is_control() {
             '-'
@@ -317,6 +325,8 @@ mod tests {
         ] {
             assert_eq!(form_of(&add(changes).unwrap()), form(changes));
         }
+        let zero_step = add(&[("scheduleConf", "0/0 0/5 * * * ?")]).unwrap();
+        assert_eq!(zero_step.cron.as_deref(), Some("0 0/5 * * * ?"));
         let added = add(&[]).unwrap();
         assert_eq!(
             (added.name.as_deref(), added.paused),

@@ -70,11 +70,12 @@ impl<'a> Groups<'a> {
         })
     }
 
-    /// A new job of an app with fixed addresses gets those of the app's other jobs.
+    /// An app has fixed addresses if all its jobs have the same.
     pub(super) fn group(&self, name: &str) -> Group {
-        let sibling = self.jobs().find(|(_, handler)| *handler.group == *name);
-        let addresses = sibling.and_then(|(_, handler)| Some(&handler.xxl.as_ref()?.addresses));
-        let addresses = addresses.filter(|list| !list.is_empty());
+        let siblings = self.jobs().filter(|(_, handler)| *handler.group == *name);
+        let mut lists = siblings.filter_map(|(_, handler)| Some(&handler.xxl.as_ref()?.addresses));
+        let addresses =
+            (lists.next()).filter(|first| !first.is_empty() && lists.all(|each| each == *first));
         Group {
             name: name.into(),
             addresses: addresses.map(|list| list.iter().map(Name::to_string).collect()),

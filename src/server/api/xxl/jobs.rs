@@ -25,8 +25,6 @@ use crate::server::auth;
 use crate::server::cluster::{wall_clock, write};
 
 const ID: &[&str] = &["id", "ids[]"];
-/// Of the random text that tells apart jobs with one title.
-const SUFFIX_CHARACTERS: usize = 12;
 
 pub(super) async fn add(
     Extension(context): Authorized,
@@ -39,7 +37,7 @@ pub(super) async fn add(
         let group = groups.group(groups.name_of(parameters.id(&["jobGroup"])?)?);
         let timezone = context.cluster.timezone();
         let doc = form::new_job(&parameters, &group, &timezone, wall_clock()).map_err(invalid)?;
-        let suffix = &auth::random_text()[..SUFFIX_CHARACTERS];
+        let suffix = &auth::random_text()[..form::SUFFIX_CHARACTERS];
         let name = doc.name.as_ref().map(|name| format!("{name}-{suffix}"));
         let suffixed = check(
             context,
