@@ -181,7 +181,7 @@ impl State {
                 self.delete_job(key, condition, by).map(|()| Answer::Done)
             }
             JobRequest::Pause => {
-                self.change_named(key, |job, context| job.pause(by, context))?;
+                self.change_named(key, |job, context| job.pause_on_request(by, context))?;
                 Ok(Answer::Done)
             }
             JobRequest::Resume { from } => {

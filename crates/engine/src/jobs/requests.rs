@@ -90,6 +90,20 @@ impl Job {
         }
     }
 
+    /// A pause on top of another caller's takes its place, so that a program which lifts only its own
+    /// pauses leaves this one alone.
+    pub(crate) fn pause_on_request(&mut self, by: &Name, context: &mut ApplyContext) {
+        self.pause(by, context);
+        if self
+            .definition
+            .paused()
+            .is_some_and(|pause| pause.by != *by)
+        {
+            self.definition.set_paused(by, context.now);
+            self.record_revision(by, ChangeKind::Paused, context);
+        }
+    }
+
     pub(crate) fn resume(&mut self, from: Option<Time>, by: &Name, context: &mut ApplyContext) {
         if self.definition.is_paused() {
             self.definition.clear_paused();

@@ -45,6 +45,19 @@ fn applying_an_unchanged_job_changes_nothing_and_keeps_a_pause() {
 }
 
 #[test]
+fn a_pause_on_top_of_another_callers_becomes_the_jobs_pause() {
+    let mut world = World::at("09:00:00");
+    world.put("j", "every = '1s'");
+    for by in ["starter", "ops", "ops"] {
+        let (job, request) = (simulation::key("j"), JobRequest::Pause);
+        world.submit(by, quorate_engine::Request::Job { job, request });
+        world.wait("1s");
+        assert_eq!(&*world.job("j").definition().paused().unwrap().by, by);
+    }
+    assert_eq!(world.changes("j").len(), 3);
+}
+
+#[test]
 fn an_edit_just_before_a_due_time_applies_to_it_once() {
     let mut world = World::at("08:59:58");
     world.put("j", "every = '1m'");

@@ -104,10 +104,7 @@ fn large_inputs_get_their_turn_among_many_small_ones() {
     let mut world = world_with(&jobs);
     // They end one by one, so only a little room comes free at a time.
     world.behaviour = Box::new(|grant| match grant.job.name.starts_with("small") {
-        true => (
-            Span(1000 + grant.fence.0 * 37 % 1000),
-            Verdict::Succeeded,
-        ),
+        true => (Span(1000 + grant.fence.0 * 37 % 1000), Verdict::Succeeded),
         false => (Span(20), Verdict::Succeeded),
     });
     world.until("09:00:07");
