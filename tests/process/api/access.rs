@@ -214,6 +214,14 @@ fn a_token_for_one_group_changes_no_other_groups_jobs() {
     for (line, body) in [
         ("PUT /v1/jobs/new", of("crm")),
         ("PUT /v1/jobs/theirs", of("shop")),
+        (
+            "PUT /v1/jobs/new",
+            json!({"handler": of("shop")["handler"], "after": ["theirs"]}),
+        ),
+        (
+            "PUT /v1/jobs/new",
+            json!({"handler": of("shop")["handler"], "xxl": {"id": 7}}),
+        ),
         ("DELETE /v1/jobs/theirs", Value::Null),
         ("POST /v1/jobs/theirs/pause", Value::Null),
         ("POST /v1/jobs/theirs/trigger", json!({"round": true})),

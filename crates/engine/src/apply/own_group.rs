@@ -23,7 +23,21 @@ impl State {
         };
         let named = |key: &Key| self.job_named(key).map_or(Ok(()), |job| check(job.spec()));
         let numbered = |id: JobId| self.job(id).map_or(Ok(()), |job| check(job.spec()));
-        let written = |spec: &Spec| check(spec).and_then(|()| named(&spec.key));
+        let written = |spec: &Spec| {
+            check(spec).and_then(|()| named(&spec.key))?;
+            let stored = self.job_named(&spec.key).map(|job| &**job.spec());
+            // An id may be another group's, and a child keeps its parent from being deleted.
+            if xxl_id(spec).is_some() && xxl_id(spec) != stored.and_then(xxl_id) {
+                return Err(Refusal::Forbidden(format!(
+                    "this token is for group \"{group}\", and cannot give job \"{}\" an `xxl.id`",
+                    spec.key
+                )));
+            }
+            let is_new =
+                |parent: &&Name| stored.is_none_or(|stored| !stored.parents().contains(parent));
+            (spec.parents().iter().filter(is_new))
+                .try_for_each(|parent| named(&spec.key.sibling(parent)))
+        };
         let applied = |apply: &Apply| {
             apply.jobs.iter().try_for_each(|put| written(&put.spec))?;
             match apply.prune.is_empty() {
@@ -65,4 +79,8 @@ impl State {
             | Request::ListSecrets(_) => Ok(()),
         }
     }
+}
+
+fn xxl_id(spec: &Spec) -> Option<u32> {
+    spec.action.handler()?.xxl.as_ref()?.id
 }
