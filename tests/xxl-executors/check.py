@@ -214,7 +214,7 @@ def check_ticks(cluster: Cluster, app: str) -> None:
 def check_admin_client(cluster: Cluster, app: str) -> None:
     """The example program manages a job through a published client of XXL-JOB's admin."""
     token = cluster.call("tokens", {"name": app, "role": "app", "group": app})["token"]
-    program = Path(__file__).resolve().parents[2] / "cluster-configs/xxl-admin.py"
+    program = Path(__file__).resolve().parents[2] / "cluster-configs/xxl-job/admin.py"
     admin = f"http://127.0.0.1:{cluster.xxl[min(cluster.nodes)]}"
     process = cluster.start(
         "admin-client",
