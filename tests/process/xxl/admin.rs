@@ -94,6 +94,9 @@ fn a_program_adds_starts_triggers_updates_and_removes_a_job() {
     assert_eq!(stored()["paused"], true);
 
     program.ok(&format!("/jobinfo/start?id={id}"), "");
+    for command in ["pause", "resume"] {
+        admin.cli(&[command, "--group", "billing"]).ok();
+    }
     let started = program.ok(
         "/jobinfo/pageList",
         "jobGroup=-1&triggerStatus=1&jobDesc=对&author=&executorHandler=",
@@ -117,6 +120,18 @@ fn a_program_adds_starts_triggers_updates_and_removes_a_job() {
     );
     executor.finish(&run, 200);
 
+    let past = job.replace("*+*+%3F", "1+1+%3F+2020");
+    program.refused(
+        "/jobinfo/update",
+        &format!("id={id}&{past}"),
+        "no time left",
+    );
+    std::thread::scope(|scope| {
+        for timeout in 1..=8 {
+            let (program, form) = (&program, format!("id={id}&executorTimeout={timeout}&{job}"));
+            scope.spawn(move || program.ok("/jobinfo/update", &form));
+        }
+    });
     program.ok(
         "/jobinfo/update",
         &format!("id={id}&executorTimeout=90&{job}"),

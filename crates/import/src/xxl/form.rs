@@ -23,6 +23,15 @@ const FACTS: [(&str, &str); 3] = [
     ("author", "author"),
     ("alarmEmail", "alarm email"),
 ];
+/// The fields that a row may have any text in, and a form only these words.
+const WORDS: [(&str, &[&str]); 3] = [
+    ("scheduleType", &["NONE", "CRON", "FIX_RATE"]),
+    ("misfireStrategy", &["DO_NOTHING", "FIRE_ONCE_NOW"]),
+    (
+        "executorBlockStrategy",
+        &["SERIAL_EXECUTION", "DISCARD_LATER", "COVER_EARLY"],
+    ),
+];
 /// A name leaves room for a dash and this much more, to tell it from others of the same title.
 pub const SUFFIX_CHARACTERS: usize = 12;
 
@@ -39,6 +48,15 @@ pub fn new_job(form: &Form, group: &Group, timezone: &str, now: Time) -> Result<
     if title.is_empty() {
         return Err("jobDesc: it is required".into());
     }
+    for (field, words) in WORDS {
+        let is_known = |given: &str| words.iter().any(|word| given.eq_ignore_ascii_case(word));
+        if let Some(given) = form.get(field).filter(|given| !is_known(given.trim())) {
+            return Err(format!(
+                "{field}: {given:?} is not one of {}",
+                words.join(", ")
+            ));
+        }
+    }
     let row = |cells: Form| {
         let (columns, values): (Vec<_>, Vec<_>) = cells.into_iter().unzip();
         Row::new(1, &columns, values.into_iter())
@@ -47,6 +65,10 @@ pub fn new_job(form: &Form, group: &Group, timezone: &str, now: Time) -> Result<
     // A row needs an id, and the job gets its own once it exists.
     cells.insert("id".into(), "1".into());
     cells.remove("triggerNextTime");
+    // XXL-JOB does the same, since bash takes a carriage return for part of a word.
+    if text(form, "glueType").eq_ignore_ascii_case("GLUE_SHELL") {
+        (cells.entry("glueSource".into())).and_modify(|source| source.retain(|each| each != '\r'));
+    }
     // An expression that is only written another way is the same schedule, and needs no remark.
     for field in ["scheduleConf", "jobCron"] {
         let mut read = JobDoc::default();
@@ -88,6 +110,7 @@ pub fn new_job(form: &Form, group: &Group, timezone: &str, now: Time) -> Result<
     doc.start = doc.every.map(|every| now + every);
     let is_stopped = has_schedule(&doc) && text(form, "triggerStatus") != "1";
     (doc.paused, doc.start_paused) = (Some(is_stopped), None);
+    doc.handler.get_or_insert_default().stopped = is_stopped.then_some(true);
     doc.xxl.get_or_insert_default().id = None;
     Ok(doc)
 }
@@ -138,7 +161,9 @@ pub fn updated_job(
         ..stored
     };
     if FACTS.iter().any(|(field, _)| changes(field)) {
-        doc.description = new.description;
+        let (own_text, _) = facts_of("", doc.description.as_deref());
+        let parts = Some(own_text).filter(|text| !text.is_empty()).into_iter();
+        doc.description = Some(Vec::from_iter(parts.chain(new.description.as_deref())).join("; "));
     }
     if is_rescheduled {
         if doc.after.is_some() {
@@ -153,7 +178,9 @@ pub fn updated_job(
             (new.cron, new.dialect, new.every, new.start);
         (doc.delay, doc.at) = (None, None);
     }
-    if (is_rescheduled || differs(&["misfireStrategy"])) && has_schedule(&doc) {
+    if (before["scheduleType"] == "NONE" && is_rescheduled || differs(&["misfireStrategy"]))
+        && has_schedule(&doc)
+    {
         let catches_up = text(&form, "misfireStrategy").eq_ignore_ascii_case("FIRE_ONCE_NOW");
         doc.missed = (!catches_up).then_some(Missed::Skip);
     }
@@ -237,7 +264,7 @@ fn form_of(doc: &JobDoc) -> Form {
         ("glueType", glue.unwrap_or("BEAN".into())),
         ("glueSource", xxl.source.unwrap_or_default()),
     ];
-    let facts = facts_of(
+    let (_, facts) = facts_of(
         doc.name.as_deref().unwrap_or_default(),
         doc.description.as_deref(),
     );
@@ -245,8 +272,8 @@ fn form_of(doc: &JobDoc) -> Form {
     Form::from_iter((fields.into_iter().chain(facts)).map(|(name, text)| (name.into(), text)))
 }
 
-/// A job's title, author and alarm email. An imported job's name is its title.
-pub fn facts_of<'a>(name: &'a str, description: Option<&'a str>) -> [&'a str; 3] {
+/// What a person wrote in the description, and the job's title, author and alarm email. An imported job's name is its title.
+pub fn facts_of<'a>(name: &'a str, description: Option<&'a str>) -> (&'a str, [&'a str; 3]) {
     let (mut rest, mut facts) = (description.unwrap_or_default(), [name, "", ""]);
     for (fact, (_, label)) in facts.iter_mut().zip(FACTS).rev() {
         let within = rest.rsplit_once(&format!("; {label}: "));
@@ -255,7 +282,7 @@ pub fn facts_of<'a>(name: &'a str, description: Option<&'a str>) -> [&'a str; 3]
             (rest, *fact) = (before, text);
         }
     }
-    facts
+    (rest, facts)
 }
 
 fn text<'a>(form: &'a Form, field: &str) -> &'a str {
@@ -325,6 +352,8 @@ mod tests {
         ] {
             assert_eq!(form_of(&add(changes).unwrap()), form(changes));
         }
+        let glue = add(&[("glueType", "GLUE_SHELL"), ("glueSource", "true\r\n")]).unwrap();
+        assert_eq!(form_of(&glue)["glueSource"], "true\n");
         let zero_step = add(&[("scheduleConf", "0/0 0/5 * * * ?")]).unwrap();
         assert_eq!(zero_step.cron.as_deref(), Some("0 0/5 * * * ?"));
         let added = add(&[]).unwrap();
@@ -343,6 +372,9 @@ mod tests {
             ("executorFailRetryCount", "101", "101"),
             ("executorTimeout", "soon", "soon"),
             ("jobDesc", " ", "jobDesc"),
+            ("scheduleType", "", "scheduleType"),
+            ("misfireStrategy", "FIRE_NOW", "FIRE_NOW"),
+            ("executorBlockStrategy", "DISCARD", "DISCARD"),
         ] {
             let refusal = add(&[(field, value)]).unwrap_err();
             assert!(refusal.contains(words), "{refusal}");
@@ -357,12 +389,25 @@ mod tests {
             timeout: Some(Span(1500)),
             overlap: Some(Overlap::Latest),
             failover: Some(true),
+            missed: Some(Missed::All),
+            description: Some("Closes the books.".into()),
             paused: None,
             ..add(&[]).unwrap()
         };
         let mut form = form_of(&stored);
         let update = |form: &Form| updated_job(stored.clone(), form, &billing(), Time(0)).unwrap();
         assert_eq!(update(&form), stored);
+        let mut edited = form.clone();
+        edited.extend(
+            [("author", "dev"), ("scheduleConf", "0 0 3 * * ?")]
+                .map(|(name, text)| (name.into(), text.into())),
+        );
+        let edited = update(&edited);
+        assert_eq!(edited.missed, stored.missed);
+        assert_eq!(
+            edited.description.unwrap(),
+            "Closes the books.; title: close; a-b; author: dev"
+        );
         form.insert("executorTimeout".into(), "9".into());
         let timeout = Some(Span::seconds(9));
         assert_eq!(

@@ -2,9 +2,7 @@
 //! the node's file does.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use axum::{Extension, Json};
 use quorate_engine::{Job, State};
 use quorate_import::xxl::form::Group;
 use quorate_model::limits::XXL_GROUP_ID;
@@ -12,9 +10,9 @@ use quorate_model::{Handler, Name, stable_hash};
 use serde_json::{Value, json};
 
 use super::StatedGroups;
-use super::envelope::Version;
-use super::parameters::{Parameters, mentions};
-use crate::server::api::context::{Authorized, Reply, RequestContext};
+use super::call::Call;
+use super::parameters::mentions;
+use crate::server::api::context::{Reply, RequestContext};
 use crate::server::api::error::{Error, Result};
 
 const ADVICE: &str =
@@ -124,30 +122,14 @@ impl<'a> Groups<'a> {
     }
 }
 
-/// Works on the caller's apps and their jobs.
-pub(super) async fn read<T: Send + 'static>(
-    context: &Arc<RequestContext>,
-    stated: StatedGroups,
-    work: impl for<'a> FnOnce(&RequestContext, &'a State, &Groups<'a>) -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let reading = context
-        .read(move |context, state| work(context, state, &Groups::new(context, state, &stated)?));
-    reading.await
-}
-
 /// An app has no title here, so a search by title matches only if the app's name is not given.
-pub(super) async fn list(
-    Extension(context): Authorized,
-    Extension(version): Extension<Version>,
-    Extension(stated): Extension<StatedGroups>,
-    parameters: Parameters,
-) -> Reply<Value> {
-    read(&context, stated, move |_, _, groups| {
-        let [name, title] = ["appname", "title"].map(|field| parameters.text(field));
+pub(super) async fn list(call: Call) -> Reply<Value> {
+    call.read(|call, _, groups| {
+        let [name, title] = ["appname", "title"].map(|field| call.parameters.text(field));
         let part = if name.is_empty() { title } else { name }.to_lowercase();
         let names = BTreeSet::from_iter(groups.names()).into_iter();
         let (page, total) =
-            parameters.page_of(names.filter(|name| mentions(name, &part)).collect())?;
+            (call.parameters).page_of(names.filter(|name| mentions(name, &part)).collect())?;
         let described = page.map(|each| {
             let mut group = groups.describe(each);
             // Programs check that the app which they found has the title that they know.
@@ -156,41 +138,29 @@ pub(super) async fn list(
             }
             group
         });
-        Ok(version.page(described.collect(), total))
+        Ok(call.version.page(described.collect(), total))
     })
     .await
 }
 
-pub(super) async fn load(
-    Extension(context): Authorized,
-    Extension(version): Extension<Version>,
-    Extension(stated): Extension<StatedGroups>,
-    parameters: Parameters,
-) -> Reply<Value> {
-    let id = parameters.id(&["id"])?;
-    let group = read(&context, stated, move |_, _, groups| {
-        Ok(groups.describe(groups.name_of(id)?))
-    });
-    Ok(version.success(group.await?))
+pub(super) async fn load(call: Call) -> Reply<Value> {
+    let id = call.parameters.id(&["id"])?;
+    let group = call.read(move |_, _, groups| Ok(groups.describe(groups.name_of(id)?)));
+    Ok(call.version.success(group.await?))
 }
 
 /// Succeeds for an app that exists, since there is nothing to store.
-pub(super) async fn save(
-    Extension(context): Authorized,
-    Extension(version): Extension<Version>,
-    Extension(stated): Extension<StatedGroups>,
-    parameters: Parameters,
-) -> Result<Json<Value>> {
-    read(&context, stated, move |_, _, groups| {
-        let name = parameters.text("appname");
-        if parameters.text("addressType") == "1" {
-            return Err(Error::invalid(
-                "addressType",
-                "fixed addresses are set on each job, as `xxl.addresses`",
-            ));
-        }
+pub(super) async fn save(call: Call) -> Reply<Value> {
+    if call.parameters.text("addressType") == "1" {
+        return Err(Error::invalid(
+            "addressType",
+            "fixed addresses are set on each job, as `xxl.addresses`",
+        ));
+    }
+    call.read(|call, _, groups| {
+        let name = call.parameters.text("appname");
         match groups.names().any(|each| **each == *name) {
-            true => Ok(version.success(Value::Null)),
+            true => Ok(call.version.success(Value::Null)),
             false => Err(Error::not_found(format!(
                 "there is no app named {name:?}; {ADVICE}"
             ))),

@@ -4,223 +4,222 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use axum::Extension;
 use quorate_api::document::JobDoc;
 use quorate_api::wire::ProblemCode;
 use quorate_engine::{Apply, Condition, Job, Put, State};
 use quorate_import::xxl::form;
-use quorate_model::{Handler, Key, Time, Trigger, limits};
+use quorate_model::{Action, Handler, Key, Spec, Time, Trigger, limits};
+use quorate_schedule::Schedule;
 use serde_json::{Value, json};
 
-use super::StatedGroups;
-use super::envelope::Version;
-use super::groups::{Groups, read};
+use super::call::Call;
+use super::groups::Groups;
 use super::parameters::{Parameters, mentions};
-use crate::server::api::context::{Authorized, Reply, RequestContext};
+use crate::server::api::context::Reply;
 use crate::server::api::draft::{check_calendar, check_job, defaults};
 use crate::server::api::error::{Error, Result};
 use crate::server::api::page::json_bytes;
 use crate::server::api::routes::{commit, delete, next_at};
-use crate::server::auth;
+use crate::server::auth::{self, Permission};
 use crate::server::cluster::{wall_clock, write};
 
 const ID: &[&str] = &["id", "ids[]"];
 
-pub(super) async fn add(
-    Extension(context): Authorized,
-    Extension(version): Extension<Version>,
-    Extension(stated): Extension<StatedGroups>,
-    parameters: Parameters,
-) -> Reply<Value> {
-    let [named, suffixed] = read(&context, stated, move |context, state, groups| {
-        check_children(&parameters, BTreeSet::new())?;
-        let group = groups.group(groups.name_of(parameters.id(&["jobGroup"])?)?);
-        let timezone = context.cluster.timezone();
-        let doc = form::new_job(&parameters, &group, &timezone, wall_clock()).map_err(invalid)?;
+/// How often a change is made afresh when another has overtaken it. XXL-JOB lets the last one win.
+const TRIES: usize = 50;
+
+pub(super) async fn add(call: Call) -> Reply<Value> {
+    let key = put(&call, |call, state, groups| {
+        check_children(&call.parameters, BTreeSet::new())?;
+        let group = groups.group(groups.name_of(call.parameters.id(&["jobGroup"])?)?);
+        let timezone = call.context.cluster.timezone();
+        let doc =
+            form::new_job(&call.parameters, &group, &timezone, wall_clock()).map_err(invalid)?;
         let suffix = &auth::random_text()[..form::SUFFIX_CHARACTERS];
         let name = doc.name.as_ref().map(|name| format!("{name}-{suffix}"));
-        let suffixed = check(
-            context,
-            state,
-            JobDoc {
-                name,
-                ..doc.clone()
-            },
-            Condition::Absent,
-        )?;
-        let named = check(context, state, doc, Condition::Absent).ok();
-        let named = named.filter(|put| state.job_named(&put.spec.key).is_none());
-        Ok([named.unwrap_or_else(|| suffixed.clone()), suffixed])
+        // Any number of jobs may share a title, and not every title is a name.
+        match check(call, state, doc.clone(), Condition::Absent) {
+            Ok(put) if state.job_named(&put.spec.key).is_none() => Ok(put),
+            _ => check(call, state, JobDoc { name, ..doc }, Condition::Absent),
+        }
     })
     .await?;
-    // Any number of jobs may share a title, and another call may take the name meanwhile.
-    let key = match put(&context, named).await {
-        Err(error) if error.code() == ProblemCode::PreconditionFailed => {
-            put(&context, suffixed).await?
-        }
-        written => written?,
-    };
-    let id = context.read_back(move |_, state| {
+    let id = (call.context).read_back(move |_, state| {
         Ok(id_of(
             state.job_named(&key).ok_or_else(|| state.no_job(&key))?,
         ))
     });
-    Ok(version.success(json!(id.await?.to_string())))
+    Ok(call.version.success(json!(id.await?.to_string())))
 }
 
-pub(super) async fn update(
-    Extension(context): Authorized,
-    Extension(version): Extension<Version>,
-    Extension(stated): Extension<StatedGroups>,
-    parameters: Parameters,
-) -> Reply<Value> {
-    let checked = read(&context, stated, move |context, state, groups| {
-        let job = match find(state, groups, &parameters)?[..] {
-            [job] => job,
-            _ => {
-                return Err(invalid(
-                    "several Quorate jobs share this id; edit them in Quorate".into(),
-                ));
-            }
+pub(super) async fn update(call: Call) -> Reply<Value> {
+    put(&call, |call, state, groups| {
+        let [job] = find(state, groups, &call.parameters)?[..] else {
+            return Err(invalid(
+                "several Quorate jobs share this id; edit them in Quorate".into(),
+            ));
         };
-        check_children(&parameters, children_of(state, job))?;
-        let group = groups.group(groups.name_of(parameters.id(&["jobGroup"])?)?);
+        check_children(&call.parameters, children_of(state, job))?;
+        let group = groups.group(groups.name_of(call.parameters.id(&["jobGroup"])?)?);
         let mut stored = JobDoc::brief(job.spec(), false);
         stored.namespace = Some(job.spec().key.namespace.to_string());
-        let doc = form::updated_job(stored, &parameters, &group, wall_clock()).map_err(invalid)?;
-        check(
-            context,
+        let doc =
+            form::updated_job(stored, &call.parameters, &group, wall_clock()).map_err(invalid)?;
+        let put = check(
+            call,
             state,
             doc,
             Condition::Revision(job.definition().revision()),
-        )
-    });
-    put(&context, checked.await?).await?;
-    Ok(version.success(Value::Null))
+        )?;
+        if is_started(job) && put.spec.timing != job.spec().timing {
+            check_time_is_left(state, &put.spec)?;
+        }
+        Ok(put)
+    })
+    .await?;
+    Ok(call.version.success(Value::Null))
 }
 
 /// As in XXL-JOB, a job that is not there counts as removed.
-pub(super) async fn remove(
-    Extension(context): Authorized,
-    Extension(version): Extension<Version>,
-    Extension(stated): Extension<StatedGroups>,
-    parameters: Parameters,
-) -> Reply<Value> {
-    let id = parameters.id(ID)?;
-    let keys = read(&context, stated, move |_, state, groups| {
+pub(super) async fn remove(call: Call) -> Reply<Value> {
+    let id = call.parameters.id(ID)?;
+    let keys = call.read(move |_, state, groups| {
         let jobs = with_id(state, groups, id).into_iter();
         Ok(Vec::from_iter(jobs.map(|job| job.spec().key.clone())))
     });
     for key in keys.await? {
-        delete(&context, key, Condition::Any).await?;
+        delete(&call.context, key, Condition::Any).await?;
     }
-    Ok(version.success(Value::Null))
+    Ok(call.version.success(Value::Null))
 }
 
-pub(super) async fn start(
-    Extension(context): Authorized,
-    Extension(version): Extension<Version>,
-    Extension(stated): Extension<StatedGroups>,
-    parameters: Parameters,
-) -> Reply<Value> {
-    let key = read(&context, stated, move |_, state, groups| {
-        let job = find(state, groups, &parameters)?[0];
-        match has_schedule(job) {
-            true if job.definition().is_paused() && has_no_time_left(state, job) => {
-                Err(invalid("the job's schedule has no time left".into()))
-            }
-            true => Ok(job.spec().key.clone()),
-            false => Err(invalid("the job has no schedule to start".into())),
+pub(super) async fn start(call: Call) -> Reply<Value> {
+    switch(call, true).await
+}
+
+pub(super) async fn stop(call: Call) -> Reply<Value> {
+    switch(call, false).await
+}
+
+/// It switches only a schedule. As in XXL-JOB, a stopped job still runs after its parent.
+///
+/// `handler.stopped` follows, so that `resume --group` starts only what the program had started. A token
+/// that may not edit the job just pauses or resumes it.
+async fn switch(call: Call, is_on: bool) -> Reply<Value> {
+    let found = call.read(move |call, state, groups| {
+        let (job, principal) = (
+            find(state, groups, &call.parameters)?[0],
+            &call.context.principal,
+        );
+        match (has_schedule(job), is_on) {
+            (false, true) => return Err(invalid("the job has no schedule to start".into())),
+            (false, false) => return Ok(None),
+            (true, true) if !is_started(job) => check_time_is_left(state, job.spec())?,
+            (true, _) => {}
         }
+        let is_open =
+            principal.may(Permission::WriteHandlerJobs) && job.spec().why_admin_only().is_none();
+        Ok(Some((
+            job.spec().key.clone(),
+            is_open || principal.may(Permission::WriteAnyJob),
+        )))
     });
-    context.write(write::resume(key.await?, None)).await?;
-    Ok(version.success(Value::Null))
-}
-
-/// It stops only a schedule. As in XXL-JOB, a stopped job still runs after its parent.
-pub(super) async fn stop(
-    Extension(context): Authorized,
-    Extension(version): Extension<Version>,
-    Extension(stated): Extension<StatedGroups>,
-    parameters: Parameters,
-) -> Reply<Value> {
-    let key = read(&context, stated, move |_, state, groups| {
-        let job = find(state, groups, &parameters)?[0];
-        Ok(has_schedule(job).then(|| job.spec().key.clone()))
-    });
-    if let Some(key) = key.await? {
-        context.write(write::pause(key)).await?;
+    match found.await? {
+        None => {}
+        Some((key, false)) if is_on => call.context.write(write::resume(key, None)).await?,
+        Some((key, false)) => call.context.write(write::pause(key)).await?,
+        Some((_, true)) => {
+            put(&call, move |call, state, groups| {
+                let job = find(state, groups, &call.parameters)?[0];
+                let mut spec = job.spec().clone();
+                if let Action::Handler(handler) =
+                    Arc::make_mut(&mut Arc::make_mut(&mut spec).action)
+                {
+                    handler.stopped = !is_on;
+                }
+                let condition = Condition::Revision(job.definition().revision());
+                Ok(Put {
+                    spec,
+                    paused: Some(!is_on),
+                    condition,
+                })
+            })
+            .await?;
+        }
     }
-    Ok(version.success(Value::Null))
+    Ok(call.version.success(Value::Null))
 }
 
 /// As in XXL-JOB, `executorParam` replaces the job's own even if it is empty or left out.
-pub(super) async fn trigger(
-    Extension(context): Authorized,
-    Extension(version): Extension<Version>,
-    Extension(stated): Extension<StatedGroups>,
-    parameters: Parameters,
-) -> Reply<Value> {
-    if !parameters.text("addressList").is_empty() {
+pub(super) async fn trigger(call: Call) -> Reply<Value> {
+    if !call.parameters.text("addressList").is_empty() {
         return Err(Error::invalid(
             "addressList",
             "a trigger cannot choose its executors; leave it empty",
         ));
     }
-    let payload = parameters.get("executorParam").cloned().unwrap_or_default();
+    let payload = call
+        .parameters
+        .get("executorParam")
+        .cloned()
+        .unwrap_or_default();
     quorate_api::document::check_payload(&payload)?;
-    let key = read(&context, stated, move |_, state, groups| {
-        Ok(find(state, groups, &parameters)?[0].spec().key.clone())
+    let key = call.read(|call, state, groups| {
+        Ok(find(state, groups, &call.parameters)?[0].spec().key.clone())
     });
     let request = write::trigger(key.await?, Some(payload.into()), auth::random_text().into());
-    context.write(request).await?;
-    Ok(version.success(Value::Null))
+    call.context.write(request).await?;
+    Ok(call.version.success(Value::Null))
 }
 
 /// The highest ids come first.
-pub(super) async fn list(
-    Extension(context): Authorized,
-    Extension(version): Extension<Version>,
-    Extension(stated): Extension<StatedGroups>,
-    parameters: Parameters,
-) -> Reply<Value> {
-    read(&context, stated, move |_, state, groups| {
-        let group = parameters.number(&["jobGroup"])?.filter(|id| *id > 0);
-        let group = group
-            .map(|_| groups.name_of(parameters.id(&["jobGroup"])?))
-            .transpose()?;
-        let status = parameters
-            .number(&["triggerStatus"])?
-            .filter(|status| *status >= 0);
-        let [title, author, name] = ["jobDesc", "author", "executorHandler"]
-            .map(|field| parameters.text(field).to_lowercase());
-        let matches = |(job, handler): &(&Job, &Handler)| {
-            let facts = || form::facts_of(&job.spec().key.name, job.spec().description.as_deref());
-            group.is_none_or(|group| handler.group == *group)
-                && status.is_none_or(|status| status == i64::from(is_started(job)))
-                && mentions(&handler.name, &name)
-                && (title.is_empty() || mentions(facts()[0], &title))
-                && (author.is_empty() || mentions(facts()[1], &author))
-        };
-        let mut jobs = Vec::from_iter(groups.jobs().filter(matches).map(|(job, _)| job));
-        jobs.sort_by_cached_key(|job| (Reverse(id_of(job)), !has_schedule(job)));
-        jobs.dedup_by_key(|job| id_of(job));
-        let ((page, total), mut bytes) = (parameters.page_of(jobs)?, 0);
-        let described = page.map(|job| {
-            let info = describe(state, groups, job);
-            bytes += json_bytes(&info);
-            let too_large = || {
-                Error::new(
-                    ProblemCode::TooLarge,
-                    "the page is too large; ask for fewer jobs",
-                )
+pub(super) async fn list(call: Call) -> Reply<Value> {
+    call.read(
+        |Call {
+             parameters,
+             version,
+             ..
+         },
+         state,
+         groups| {
+            let group = parameters.number(&["jobGroup"])?.filter(|id| *id > 0);
+            let group = group
+                .map(|_| groups.name_of(parameters.id(&["jobGroup"])?))
+                .transpose()?;
+            let status = parameters
+                .number(&["triggerStatus"])?
+                .filter(|status| *status >= 0);
+            let [title, author, name] = ["jobDesc", "author", "executorHandler"]
+                .map(|field| parameters.text(field).to_lowercase());
+            let matches = |(job, handler): &(&Job, &Handler)| {
+                let facts =
+                    || form::facts_of(&job.spec().key.name, job.spec().description.as_deref());
+                group.is_none_or(|group| handler.group == *group)
+                    && status.is_none_or(|status| status == i64::from(is_started(job)))
+                    && mentions(&handler.name, &name)
+                    && (title.is_empty() || mentions(facts().1[0], &title))
+                    && (author.is_empty() || mentions(facts().1[1], &author))
             };
-            (bytes <= limits::PAGE_BYTES)
-                .then_some(info)
-                .ok_or_else(too_large)
-        });
-        Ok(version.page(described.collect::<Result<_>>()?, total))
-    })
+            let mut jobs = Vec::from_iter(groups.jobs().filter(matches).map(|(job, _)| job));
+            jobs.sort_by_cached_key(|job| (Reverse(id_of(job)), !has_schedule(job)));
+            jobs.dedup_by_key(|job| id_of(job));
+            let ((page, total), mut bytes) = (parameters.page_of(jobs)?, 0);
+            let described = page.map(|job| {
+                let info = describe(state, groups, job);
+                bytes += json_bytes(&info);
+                let too_large = || {
+                    Error::new(
+                        ProblemCode::TooLarge,
+                        "the page is too large; ask for fewer jobs",
+                    )
+                };
+                (bytes <= limits::PAGE_BYTES)
+                    .then_some(info)
+                    .ok_or_else(too_large)
+            });
+            Ok(version.page(described.collect::<Result<_>>()?, total))
+        },
+    )
     .await
 }
 
@@ -271,10 +270,13 @@ fn is_started(job: &Job) -> bool {
     has_schedule(job) && !job.definition().is_paused()
 }
 
-fn has_no_time_left(state: &State, job: &Job) -> bool {
-    let schedule =
-        quorate_schedule::Schedule::new(&job.spec().timing, state.calendar_of(job.spec()));
-    schedule.is_ok_and(|schedule| schedule.next(wall_clock()).is_none())
+fn check_time_is_left(state: &State, spec: &Spec) -> Result<()> {
+    let next =
+        Schedule::new(&spec.timing, state.calendar_of(spec)).map(|each| each.next(wall_clock()));
+    match next {
+        Ok(None) => Err(invalid("the job's schedule has no time left".into())),
+        _ => Ok(()),
+    }
 }
 
 /// An imported child may have become several jobs. The one with its schedule comes first.
@@ -333,28 +335,38 @@ fn check_children(parameters: &Parameters, children: BTreeSet<u32>) -> Result<()
     }
 }
 
-fn check(
-    context: &RequestContext,
-    state: &State,
-    doc: JobDoc,
-    condition: Condition,
-) -> Result<Put> {
-    let put = check_job(doc, &defaults(context)?, state)?;
+fn check(call: &Call, state: &State, doc: JobDoc, condition: Condition) -> Result<Put> {
+    let put = check_job(doc, &defaults(&call.context)?, state)?;
     check_calendar(&put.spec, state.calendar_of(&put.spec))?;
     Ok(Put { condition, ..put })
 }
 
-async fn put(context: &Arc<RequestContext>, put: Put) -> Result<Key> {
-    let key = put.spec.key.clone();
-    commit(
-        context,
-        Apply {
-            jobs: vec![put],
-            ..Apply::default()
-        },
-    )
-    .await?;
-    Ok(key)
+/// Writes the job that `plan` gives, and plans again if its condition no longer holds.
+async fn put(
+    call: &Call,
+    plan: impl for<'a> FnOnce(&Call, &'a State, &Groups<'a>) -> Result<Put> + Copy + Send + 'static,
+) -> Result<Key> {
+    let mut tries = 1..TRIES;
+    loop {
+        let put = call.read(plan).await?;
+        let key = put.spec.key.clone();
+        match commit(
+            &call.context,
+            Apply {
+                jobs: vec![put],
+                ..Apply::default()
+            },
+        )
+        .await
+        {
+            Err(error)
+                if error.code() == ProblemCode::PreconditionFailed && tries.next().is_some() =>
+            {
+                call.context.cluster.read().await?;
+            }
+            written => return written.map(|_| key),
+        }
+    }
 }
 
 fn invalid(detail: String) -> Error {

@@ -6,9 +6,10 @@
 //! | File | What it does |
 //! |---|---|
 //! | `envelope` | Turns a cookie into a token, and any answer into XXL-JOB's shape |
-//! | `parameters` | Reads a call's query and form |
+//! | `call`, `parameters` | Reads a call's query and form |
 //! | `jobs`, `groups` | `/jobinfo/*` and `/jobgroup/*` |
 
+mod call;
 mod envelope;
 mod groups;
 mod jobs;

@@ -68,9 +68,9 @@ fn add(form: &mut Form, name: &str, value: String) -> Result<()> {
     if value.contains(char::REPLACEMENT_CHARACTER) {
         return Err(Error::invalid(name, "it is not UTF-8"));
     }
-    match form.insert(name.into(), value) {
-        Some(_) => Err(Error::invalid(name, "it is given twice")),
-        None => Ok(()),
+    match *form.entry(name.into()).or_insert_with(|| value.clone()) == value {
+        true => Ok(()),
+        false => Err(Error::invalid(name, "it is given twice, with two values")),
     }
 }
 
