@@ -1,12 +1,13 @@
 //! YAML, JSON and properties as Spring sees them: flat lists of dotted keys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use quorate_api::document::Diagnostic;
 use quorate_model::limits;
 use saphyr_parser::{Event, Parser, ScalarStyle};
 use serde_json::value::RawValue;
 
+use crate::budget::Budget;
 use crate::source::{LineIndex, problem_at};
 
 #[derive(Clone, Debug)]
@@ -16,7 +17,7 @@ pub(crate) struct Entry {
     pub(crate) line: usize,
 }
 
-/// Where a key is repeated, the later entry wins.
+/// Properties, and merges of YAML, may repeat a key. The later entry then wins.
 pub(crate) type Document = Vec<Entry>;
 
 /// A key under Spring's relaxed binding, which is the same for `shardingTotalCount`,
@@ -28,18 +29,19 @@ pub(crate) fn relaxed(key: &str) -> String {
 /// Reads any of the three formats. Standard input has no file name, so the first line that is not a
 /// comment tells which it is.
 pub(crate) fn read(text: &str) -> Result<Vec<Document>, Diagnostic> {
+    let budget = Budget::new("keys and aliases", limits::IMPORT_EXPANDED_BYTES);
     let mut lines = text.lines().map(str::trim);
     let first = lines.find(|line| !line.is_empty() && !line.starts_with(['#', '!']));
     match first.and_then(|line| line.chars().find(|c| "{[=:".contains(*c)).zip(Some(line))) {
-        Some((_, line)) if line.starts_with(['{', '[']) => json(text),
+        Some((_, line)) if line.starts_with(['{', '[']) => json(text, &budget),
         Some(('=' | '[', _)) => properties(text),
-        _ => YamlFlattener::new(text, 0).documents(),
+        _ => YamlFlattener::new(text, 0, &budget).documents(),
     }
 }
 
 /// Reads JSON objects, one after another or in lists. Each is then parsed as YAML, of which JSON is
 /// a subset, because that parser reports the line of every key.
-fn json(text: &str) -> Result<Vec<Document>, Diagnostic> {
+fn json(text: &str, budget: &Budget) -> Result<Vec<Document>, Diagnostic> {
     let (lines, mut documents) = (LineIndex::new(text), Vec::new());
     for value in serde_json::Deserializer::from_str(text).into_iter::<&RawValue>() {
         let value = value
@@ -47,7 +49,7 @@ fn json(text: &str) -> Result<Vec<Document>, Diagnostic> {
         let objects: Vec<&RawValue> = serde_json::from_str(value.get()).unwrap_or(vec![value]);
         for object in objects.into_iter().map(RawValue::get) {
             let line = lines.at(object.as_ptr().addr() - text.as_ptr().addr());
-            documents.extend(YamlFlattener::new(object, line - 1).documents()?);
+            documents.extend(YamlFlattener::new(object, line - 1, budget).documents()?);
         }
     }
     Ok(documents)
@@ -117,18 +119,16 @@ struct YamlFlattener<'a> {
     parser: Parser<'a, saphyr_parser::StrInput<'a>>,
     lines_above: usize,
     anchors: BTreeMap<usize, Document>,
-    /// How many more bytes may be copied. Aliases and long keys could otherwise make a small file
-    /// expand without bound.
-    bytes_left: usize,
+    budget: &'a Budget,
 }
 
 impl<'a> YamlFlattener<'a> {
-    fn new(text: &'a str, lines_above: usize) -> YamlFlattener<'a> {
+    fn new(text: &'a str, lines_above: usize, budget: &'a Budget) -> YamlFlattener<'a> {
         YamlFlattener {
             parser: Parser::new_from_str(text),
             lines_above,
             anchors: BTreeMap::new(),
-            bytes_left: limits::IMPORT_EXPANDED_BYTES,
+            budget,
         }
     }
 
@@ -179,7 +179,10 @@ impl<'a> YamlFlattener<'a> {
                 let key = String::new();
                 (vec![Entry { key, value, line }], anchor)
             }
-            Event::Alias(anchor) => (self.anchors.get(&anchor).cloned().unwrap_or_default(), 0),
+            Event::Alias(anchor) => {
+                let entries = self.anchors.get(&anchor).cloned().unwrap_or_default();
+                (self.prefixed("", entries)?, 0)
+            }
             Event::MappingStart(anchor, _) => (self.mapping(depth + 1)?, anchor),
             Event::SequenceStart(anchor, _) => {
                 let (mut entries, mut index) = (Vec::new(), 0);
@@ -199,8 +202,18 @@ impl<'a> YamlFlattener<'a> {
 
     fn mapping(&mut self, depth: usize) -> Result<Document, Diagnostic> {
         let (mut merged, mut own) = (Vec::new(), Vec::new());
+        let mut keys = BTreeSet::new();
         while let Some(key) = self.node(depth)? {
             let key = self.prefixed("", key)?;
+            if let [Entry { value, line, .. }] = &key[..]
+                && value != "<<"
+                && !keys.insert(value.clone())
+            {
+                let message = format!(
+                    "the key {value:?} is repeated; if another object starts here, put --- before it"
+                );
+                return Err(problem_at(*line, message));
+            }
             let is_list = matches!(self.parser.peek(), Some(Ok((Event::SequenceStart(..), _))));
             let mut value = self.node(depth)?.unwrap_or_default();
             if let Some(merge) = key.first().filter(|key| key.value == "<<") {
@@ -221,8 +234,8 @@ impl<'a> YamlFlattener<'a> {
         Ok(merged)
     }
 
-    /// Puts `outer` before the key of each entry, and charges the entries to `bytes_left`.
-    fn prefixed(&mut self, outer: &str, mut entries: Document) -> Result<Document, Diagnostic> {
+    /// Puts `outer` before the key of each entry, and charges the entries to the budget.
+    fn prefixed(&self, outer: &str, mut entries: Document) -> Result<Document, Diagnostic> {
         for entry in &mut entries {
             let dot = if outer.is_empty() || entry.key.is_empty() {
                 ""
@@ -231,13 +244,7 @@ impl<'a> YamlFlattener<'a> {
             };
             entry.key = format!("{outer}{dot}{}", entry.key);
             let size = size_of::<Entry>() + entry.key.len() + entry.value.len();
-            self.bytes_left = self.bytes_left.checked_sub(size).ok_or_else(|| {
-                let most = limits::IMPORT_EXPANDED_BYTES;
-                problem_at(
-                    entry.line,
-                    format!("keys and aliases expand to over {most} bytes"),
-                )
-            })?;
+            self.budget.charge_at(entry.line, size)?;
         }
         Ok(entries)
     }

@@ -6,6 +6,7 @@
 //! Each public module reads one scheduler's formats, and hands its jobs to `collector`. The
 //! readers of SQL, of XML, and of YAML and properties (`entries`) are shared.
 
+mod budget;
 mod collector;
 pub mod crontab;
 mod day_fields;

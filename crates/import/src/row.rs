@@ -25,6 +25,15 @@ pub(crate) enum Cell {
     Computed(String),
 }
 
+impl Cell {
+    pub(crate) fn size(&self) -> usize {
+        match self {
+            Cell::Stored(text) | Cell::Computed(text) => text.len(),
+            Cell::Binary(bytes) => bytes.len(),
+        }
+    }
+}
+
 impl Row {
     pub(crate) fn new(
         line: usize,
@@ -51,11 +60,7 @@ impl Row {
             let message = format!("an export has at most {most} rows; export it in parts");
             return Err(problem_at(self.line, message));
         }
-        if self.cells.len() > limits::IMPORT_COLUMNS {
-            let most = limits::IMPORT_COLUMNS;
-            let message = format!("a table has at most {most} columns");
-            return Err(problem_at(self.line, message));
-        }
+        check_column_count(self.line, self.cells.len())?;
         rows.push(self);
         Ok(())
     }
@@ -102,6 +107,7 @@ impl Row {
 
     /// A column's value as an integer, with 0 for a null.
     pub(crate) fn number(&self, column: &str) -> Result<i64, Diagnostic> {
+        self.check_stored(&[column])?;
         match self.trimmed(column).trim_end_matches(".0") {
             "" => Ok(0),
             text => text.parse().map_err(|_| {
@@ -125,6 +131,17 @@ impl Row {
 
     pub(crate) fn set(&mut self, column: &str, text: String) {
         self.cells.insert(column_key(column), Cell::Stored(text));
+    }
+}
+
+pub(crate) fn check_column_count(line: usize, count: usize) -> Result<(), Diagnostic> {
+    let most = limits::IMPORT_COLUMNS;
+    match count <= most {
+        true => Ok(()),
+        false => Err(problem_at(
+            line,
+            format!("a table has at most {most} columns"),
+        )),
     }
 }
 

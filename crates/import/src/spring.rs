@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use quorate_api::document::Diagnostic;
 use quorate_model::limits;
 
+use crate::budget::Budget;
 use crate::collector::{Collector, Settings};
 use crate::entries::{self, Document, Entry, relaxed};
 use crate::source::normalize_text;
@@ -50,8 +51,19 @@ impl Spring {
 }
 
 /// The values that placeholders may refer to, by their `relaxed` keys.
-#[derive(Default)]
-pub(crate) struct Environment(BTreeMap<String, String>);
+pub(crate) struct Environment {
+    values: BTreeMap<String, String>,
+    budget: Budget,
+}
+
+impl Default for Environment {
+    fn default() -> Environment {
+        Environment {
+            values: BTreeMap::new(),
+            budget: Budget::for_copies("the file's placeholders"),
+        }
+    }
+}
 
 /// The documents that apply under `profiles`, or else under those that the file makes active.
 pub(crate) fn active(
@@ -111,12 +123,12 @@ fn list(document: &Document, keys: &[&str]) -> BTreeSet<String> {
 impl Environment {
     pub(crate) fn extend(&mut self, documents: &[Document]) {
         let entries = documents.iter().flatten();
-        self.0
+        self.values
             .extend(entries.map(|entry| (relaxed(&entry.key), entry.value.clone())));
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(&relaxed(key)).map(String::as_str)
+        self.values.get(&relaxed(key)).map(String::as_str)
     }
 
     /// Fills in placeholders, and adds the keys of those that took their default to `defaulted`.
@@ -134,6 +146,7 @@ impl Environment {
             let value = known.or(default).ok_or_else(|| {
                 format!("${{{key}}} has no value here; give it in a file, with --properties")
             })?;
+            self.budget.charge(value.len())?;
             defaulted.extend(known.is_none().then(|| key.to_owned()));
             text = format!("{before}{value}{after}");
             if text.len() > limits::ACTION_BYTES {

@@ -67,6 +67,11 @@ impl<'a> Element<'a> {
         self.xml.skipped + self.node.range().start
     }
 
+    /// How much of the file it takes, with all that is within it.
+    pub(crate) fn bytes(self) -> usize {
+        self.node.range().len()
+    }
+
     pub(crate) fn name(self) -> &'a str {
         self.node.tag_name().name()
     }

@@ -288,7 +288,11 @@ pub const IMPORT_REMARKS: usize = 100_000;
 pub const IMPORT_ROWS: usize = 2 * JOBS_PER_REQUEST;
 pub const IMPORT_COLUMNS: usize = 100;
 pub const IMPORT_ROW_TOKENS: usize = 10_000;
-/// Of YAML with its aliases and dotted keys written out.
+/// Of SQL outside its texts with no space, comma or bracket, or in one of MySQL's `/*! */` comments.
+pub const IMPORT_UNBROKEN_SQL_BYTES: usize = MIB;
+/// Of what a file writes once and uses many times, such as a column's default or a bean's parent.
+pub const IMPORT_COPIED_BYTES: usize = 64 * MIB;
+/// Of a whole file of YAML or JSON, with its aliases and dotted keys written out.
 pub const IMPORT_EXPANDED_BYTES: usize = 256 * MIB;
 /// Of YAML, JSON, serialized Java objects, and the parents of a Spring bean.
 pub const IMPORT_DEPTH: usize = 64;

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use quorate_api::document::Diagnostic;
 use quorate_model::limits;
 
+use crate::budget::Budget;
 use crate::spring::Environment;
 use crate::xml::Element;
 
@@ -21,6 +23,7 @@ pub(super) enum Value<'a> {
 pub(super) struct Context<'a> {
     named: BTreeMap<&'a str, Element<'a>>,
     environment: &'a Environment,
+    budget: Budget,
 }
 
 /// Each property is removed as it is read, so those that remain are not carried over.
@@ -28,6 +31,8 @@ pub(super) struct Bean<'a> {
     pub(super) element: Element<'a>,
     pub(super) class: &'a str,
     properties: BTreeMap<String, Value<'a>>,
+    /// The error says why some of what it inherits is not known.
+    pub(super) inheritance: Result<(), String>,
     context: &'a Context<'a>,
     /// The keys of placeholders that took their defaults.
     pub(super) defaulted: Vec<String>,
@@ -46,17 +51,30 @@ impl<'a> Context<'a> {
                 _ => named.extend(names(element).map(|name| (name, element))),
             }
         }
-        Context { named, environment }
+        let budget = Budget::for_copies("the beans' parents and references");
+        Context {
+            named,
+            environment,
+            budget,
+        }
     }
 
     /// The element that a value is, or refers to.
     pub(super) fn element(&self, value: &Value<'a>) -> Result<Element<'a>, String> {
         match value {
             Value::Element(element) => Ok(*element),
-            Value::Reference(name) => (self.named.get(name).copied())
-                .ok_or_else(|| format!("the bean {name:?} is not in this file")),
+            Value::Reference(name) => {
+                let element = self.find(name)?;
+                self.budget.charge(element.bytes())?;
+                Ok(element)
+            }
             Value::Text(text) => Err(format!("{text:?} should be a bean")),
         }
+    }
+
+    fn find(&self, name: &str) -> Result<Element<'a>, String> {
+        (self.named.get(name).copied())
+            .ok_or_else(|| format!("the bean {name:?} is not in this file"))
     }
 
     /// The items of a list. Spring takes any other value for a list of one.
@@ -70,18 +88,32 @@ impl<'a> Context<'a> {
         }
     }
 
-    pub(super) fn bean(&'a self, element: Element<'a>) -> Bean<'a> {
-        let parent = |child: &Element<'a>| self.named.get(child.attribute("parent")?).copied();
-        let lineage = std::iter::successors(Some(element), parent).take(limits::IMPORT_DEPTH);
-        let lineage = Vec::from_iter(lineage);
+    /// Fails once the file has copied too much.
+    pub(super) fn bean(&'a self, element: Element<'a>) -> Result<Bean<'a>, Diagnostic> {
+        let mut lineage = vec![element];
+        let inheritance = self.add_parents(&mut lineage);
+        let inherited = lineage[1..].iter().map(|parent| parent.bytes());
+        self.budget.charge_at(element.line(), inherited.sum())?;
         let class = lineage.iter().find_map(|each| each.attribute("class"));
-        Bean {
+        Ok(Bean {
+            inheritance,
             element,
             class: class.unwrap_or_default().trim(),
             properties: lineage.into_iter().rev().flat_map(properties).collect(),
             context: self,
             defaulted: Vec::new(),
+        })
+    }
+
+    fn add_parents(&self, lineage: &mut Vec<Element<'a>>) -> Result<(), String> {
+        while let Some(name) = lineage.last().and_then(|last| last.attribute("parent")) {
+            if lineage.len() > limits::IMPORT_DEPTH {
+                let most = limits::IMPORT_DEPTH;
+                return Err(format!("its parents form a cycle, or are more than {most}"));
+            }
+            lineage.push(self.find(name).map_err(|why| format!("parent: {why}"))?);
         }
+        Ok(())
     }
 }
 

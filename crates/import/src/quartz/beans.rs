@@ -5,6 +5,8 @@
 
 use std::collections::BTreeMap;
 
+use quorate_api::document::Diagnostic;
+
 use super::bean::{Bean, Context, Value, value_within};
 use super::job::{JobData, QuartzJob, QuartzTrigger, TriggerSettings, full_name};
 use super::trigger::{ENDLESS, Kind, Timing};
@@ -29,7 +31,7 @@ pub(super) fn read(
     root: Element,
     environment: &Environment,
     collector: &mut Collector,
-) -> Vec<QuartzJob> {
+) -> Result<Vec<QuartzJob>, Diagnostic> {
     let context = Context::new(root, environment);
     let (mut details, mut triggers, mut schedulers) = (Vec::new(), Vec::new(), Vec::new());
     for element in root.descendants() {
@@ -41,22 +43,34 @@ pub(super) fn read(
         if element.name() != "bean" || element.attribute("abstract") == Some("true") {
             continue;
         }
-        let bean = context.bean(element);
+        let bean = context.bean(element)?;
         let class = bean.class.rsplit('.').next().unwrap_or_default();
-        if class.contains("SchedulerFactoryBean") || class == "SchedulerAccessorBean" {
-            schedulers.push(bean);
-        } else if bean.has("jobDetail") || bean.has("cronExpression") && class.contains("Trigger") {
+        let is_scheduler =
+            class.contains("SchedulerFactoryBean") || class == "SchedulerAccessorBean";
+        // Its class may be named by a parent that is elsewhere.
+        let is_unknown = class.is_empty() && bean.inheritance.is_err();
+        let is_trigger = bean.has("jobDetail")
+            || bean.has("cronExpression") && (class.contains("Trigger") || is_unknown);
+        if is_trigger && !is_scheduler {
             triggers.push(bean);
-        } else if bean.has("jobClass") || class.contains("JobDetail") {
+        } else if !is_scheduler && (bean.has("jobClass") || class.contains("JobDetail")) {
             details.push(bean);
+        } else {
+            if let Err(why) = &bean.inheritance
+                && (is_scheduler || is_unknown)
+            {
+                let remark = format!("what it inherits is not read; {why}");
+                collector.remark(element.line(), named(&bean, &remark));
+            }
+            schedulers.extend(is_scheduler.then_some(bean));
         }
     }
     let listed = listed_triggers(&context, schedulers, &triggers, collector);
     let mut triggers_by_job = BTreeMap::<usize, Vec<QuartzTrigger>>::new();
     for mut bean in triggers {
-        let job = bean
-            .take("jobDetail")
-            .ok_or("it has no jobDetail".to_owned());
+        let job = (bean.take("jobDetail")).ok_or_else(|| {
+            (bean.inheritance.clone().err()).unwrap_or("it has no jobDetail".to_owned())
+        });
         let job = job.and_then(|job| context.element(&job)).and_then(|job| {
             let found = details.binary_search_by_key(&job.offset(), |each| each.element.offset());
             found.map_err(|_| format!("the bean on line {} is no JobDetail", job.line()))
@@ -85,7 +99,7 @@ pub(super) fn read(
             Err(why) => leave_out(&bean, &why, collector),
         }
     }
-    jobs
+    Ok(jobs)
 }
 
 /// For the offset of each trigger that a scheduler lists, whether that scheduler starts by itself.
@@ -136,6 +150,7 @@ fn listed_triggers<'a>(
 }
 
 fn job<'a>(context: &'a Context<'a>, bean: &mut Bean<'a>) -> Result<QuartzJob, String> {
+    bean.inheritance.clone()?;
     let (handler, concurrent) = match bean.text("jobClass")? {
         Some(class) => (class, None),
         None => (
@@ -178,7 +193,13 @@ fn method<'a>(context: &'a Context<'a>, bean: &mut Bean<'a>) -> Result<String, S
     }
     let object = match bean.take("targetObject") {
         Some(Value::Reference(name)) => Some(name.to_owned()),
-        Some(Value::Element(inner)) => Some(context.bean(inner).class.to_owned()),
+        Some(Value::Element(inner)) => {
+            let inner = context.bean(inner).map_err(|problem| problem.message)?;
+            if inner.class.is_empty() {
+                inner.inheritance?;
+            }
+            Some(inner.class.to_owned())
+        }
         Some(Value::Text(name)) => Some(bean.fill(&name)?),
         None => None,
     };
@@ -200,6 +221,7 @@ fn trigger<'a>(
     let mut name = bean.id().map_or_else(|| line.to_string(), str::to_owned);
     let mut read = || {
         name = bean.text("name")?.unwrap_or(name.clone());
+        bean.inheritance.clone()?;
         Ok(TriggerSettings {
             description: bean.text("description")?,
             data: data(context, bean)?,
@@ -263,6 +285,11 @@ fn data<'a>(context: &Context<'a>, bean: &mut Bean<'a>) -> Result<JobData, Strin
         let mut within = context.element(&value)?.descendants();
         let map = within.find(|each| matches!(each.name(), "map" | "props"));
         let map = map.ok_or_else(|| format!("{property}: it has no <map>"))?;
+        if map.attribute("merge") == Some("true") {
+            return Err(format!(
+                "{property}: merge is not read; write the parent's entries here"
+            ));
+        }
         for entry in map.children().filter(|each| each.name() != "description") {
             let key = entry.attribute("key").map(str::to_owned);
             let key = key.or_else(|| entry.child("key")?.child_text("value"));

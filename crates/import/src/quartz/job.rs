@@ -54,6 +54,19 @@ pub(super) fn full_name(group: Option<&str>, name: &str) -> String {
 }
 
 impl QuartzJob {
+    /// How much of it is copied for its triggers after the first.
+    pub(super) fn copied_bytes(&self) -> usize {
+        let shared = (
+            &self.name,
+            &self.description,
+            &self.handler,
+            &self.data,
+            &self.arguments,
+        );
+        let bytes = serde_json::to_vec(&shared).map_or(0, |json| json.len());
+        bytes.saturating_mul(self.triggers.len().saturating_sub(1))
+    }
+
     /// Adds one job for each trigger, or one with no trigger if there is none.
     pub(super) fn add_to(mut self, collector: &mut Collector) {
         if self.concurrent.is_none() {

@@ -15,6 +15,7 @@ mod trigger;
 pub(crate) use expression::set_cron;
 use quorate_api::document::Diagnostic;
 
+use crate::budget::Budget;
 use crate::collector::{Collector, Imported, Settings};
 use crate::source::{normalize_export, problem_at, strip_bom};
 use crate::spring::Spring;
@@ -29,7 +30,7 @@ pub fn import(text: &str, spring: &Spring, settings: &Settings) -> Result<Import
             let root = xml.root();
             match root.name() {
                 "job-scheduling-data" => jobs_xml::read(root, &mut collector),
-                "beans" => beans::read(root, &spring.environment(settings), &mut collector),
+                "beans" => beans::read(root, &spring.environment(settings), &mut collector)?,
                 other => {
                     let message = format!(
                         "expected Quartz's <job-scheduling-data> or Spring's <beans>, but this is \
@@ -41,7 +42,9 @@ pub fn import(text: &str, spring: &Spring, settings: &Settings) -> Result<Import
         }
         false => tables::read(&normalize_export(text), &mut collector)?,
     };
+    let budget = Budget::for_copies("jobs with several triggers");
     for job in jobs {
+        budget.charge_at(job.line, job.copied_bytes())?;
         job.add_to(&mut collector);
     }
     Ok(collector.finish_or(

@@ -56,7 +56,12 @@ fn job(row: &Row) -> Result<QuartzJob, String> {
             "there is no column {column}; dump all of sys_job, with its CREATE TABLE"
         ));
     }
-    let stored = row.check_stored(&["job_name", "job_group", "invoke_target"]);
+    let stored = (row.check_stored(&needed)).and(row.check_stored(&[
+        "job_name",
+        "job_group",
+        "cron_expression",
+        "remark",
+    ]));
     stored.map_err(|problem| problem.message)?;
     let (handler, arguments) = call(row.trimmed("invoke_target"))?;
     let misfire = match row.trimmed("misfire_policy") {

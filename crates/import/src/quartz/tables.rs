@@ -53,11 +53,30 @@ const TABLES: [Table; 6] = [
     ruoyi::TABLE,
 ];
 
+/// The columns, of any of these tables, that are read as text.
+const TEXT_COLUMNS: [&str; 14] = [
+    "job_name",
+    "job_group",
+    "job_class_name",
+    "description",
+    "trigger_name",
+    "trigger_group",
+    "trigger_state",
+    "trigger_type",
+    "calendar_name",
+    "misfire_instr",
+    "cron_expression",
+    "time_zone_id",
+    "str_prop_1",
+    "str_prop_2",
+];
+
 /// A scheduler's name, a group, and a name in that group.
 type Key<'a> = [&'a str; 3];
 
 pub(super) fn read(text: &str, collector: &mut Collector) -> Result<Vec<QuartzJob>, Diagnostic> {
     let rows = sql::read(text, &TABLES, collector)?;
+    check_keys(&rows)?;
     let of_table = |table| rows.iter().filter(move |row| row.table == table);
     let mut jobs = ruoyi::read(of_table(ruoyi::TABLE.name), collector);
     let has_ruoyi = of_table(ruoyi::TABLE.name).any(ruoyi::is_job);
@@ -101,6 +120,27 @@ pub(super) fn read(text: &str, collector: &mut Collector) -> Result<Vec<QuartzJo
     Ok(jobs)
 }
 
+/// A database holds no two rows with one key, so nothing tells which of them counts.
+fn check_keys(rows: &[Row]) -> Result<(), Diagnostic> {
+    let mut lines = BTreeMap::new();
+    for row in rows.iter().filter(|row| row.table != ruoyi::TABLE.name) {
+        let key = key(row, if row.table == JOBS { "job" } else { "trigger" });
+        if let Some(first) = lines.insert((row.table, key), row.line) {
+            let message = format!(
+                "{:?} is in {} twice: here and on line {first}",
+                key[2], row.table
+            );
+            return Err(problem_at(row.line, message));
+        }
+    }
+    Ok(())
+}
+
+fn check_stored(row: &Row) -> Result<(), String> {
+    row.check_stored(&TEXT_COLUMNS)
+        .map_err(|problem| problem.message)
+}
+
 /// The key of the `job` or the `trigger` that a row names.
 fn key<'a>(row: &'a Row, of: &str) -> Key<'a> {
     let part = |part: &str| row.text(&format!("{of}_{part}"));
@@ -108,8 +148,7 @@ fn key<'a>(row: &'a Row, of: &str) -> Key<'a> {
 }
 
 fn job(row: &Row, triggers: Vec<QuartzTrigger>) -> Result<QuartzJob, String> {
-    let stored = row.check_stored(&["job_name", "job_group", "job_class_name"]);
-    stored.map_err(|problem| problem.message)?;
+    check_stored(row)?;
     // Quartz 1 has the second name.
     let exclusive = ["is_nonconcurrent", "is_stateful"];
     let exclusive = exclusive.into_iter().find(|column| row.has(column));
@@ -135,9 +174,12 @@ fn trigger_settings(
     details: &BTreeMap<(&str, Key), &Row>,
     now: Time,
 ) -> Result<TriggerSettings, String> {
+    check_stored(row)?;
     let detail = |table: &'static str| {
         let found = details.get(&(table, key(row, "trigger"))).copied();
-        found.ok_or_else(|| format!("its trigger has no row in {}", table.to_uppercase()))
+        let found =
+            found.ok_or_else(|| format!("its trigger has no row in {}", table.to_uppercase()))?;
+        check_stored(found).map(|()| found)
     };
     let number = |row: &Row, column: &str| row.number(column).map_err(|problem| problem.message);
     let time = |column: &str| number(row, column).map(|time| (time > 0).then_some(Time(time)));

@@ -1,15 +1,18 @@
 //! Which database a dump is written for, and so where its texts and comments end.
 
-/// The two differ in what a backslash in a text means, so reading one as the other changes data.
+/// They differ in what a backslash in a text means, so reading one as the other changes data.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Dialect {
     /// MySQL and MariaDB, where a backslash starts an escape.
     MySql,
+    /// The same with `NO_BACKSLASH_ESCAPES`, which only a statement can switch on.
+    MySqlWithoutEscapes,
     /// PostgreSQL, Oracle and SQL Server, where a backslash stands for itself.
     Standard,
 }
 
-const MYSQL_SIGNS: [&str; 7] = [
+const MYSQL_SIGNS: [&str; 8] = [
+    "sql_mode",
     "`",
     "#",
     "/*!",
@@ -68,6 +71,8 @@ impl Dialect {
         let length = match (self, sql) {
             (_, [b'/', b'*', ..]) => length_through(sql, 2, b"*/"),
             (Dialect::MySql, [b'\'' | b'"', ..]) => escaped_length(sql),
+            (Dialect::MySqlWithoutEscapes, [b'\'' | b'"', ..]) => length_through(sql, 1, &sql[..1]),
+            (Dialect::MySqlWithoutEscapes, _) => Dialect::MySql.unit_length(sql),
             (Dialect::MySql, [b'`', ..]) => length_through(sql, 1, b"`"),
             (Dialect::MySql, [b'#', ..]) => length_through(sql, 1, b"\n"),
             (Dialect::MySql, [b'-', b'-', next, ..]) if !next.is_ascii_whitespace() => 1,

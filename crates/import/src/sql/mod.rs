@@ -4,24 +4,39 @@
 //! it. Statements are found by their verbs, since some tools write no semicolon between them.
 
 mod dialect;
+mod mode;
+mod prefix;
 mod tokens;
 mod value;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use dialect::Dialect;
+use mode::Modes;
 use quorate_api::document::Diagnostic;
 use quorate_model::limits;
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::Token;
 use tokens::{TokenStream, keyword};
 
+use crate::budget::Budget;
 use crate::collector::Collector;
-use crate::row::{Cell, Row, column_key};
+use crate::row::{Cell, Row, check_column_count, column_key};
 use crate::source::problem_at;
 
 const BACKSLASH_REMARK: &str = "nothing tells which database this is for, so each backslash is \
     read as MySQL's escape; for any other, start the file with SET standard_conforming_strings = on;";
+
+/// The comments with which `mysqldump` and `pg_dump` start a dump, and end it.
+const FIRST_AND_LAST_LINES: [(&str, &str); 3] = [
+    ("-- MySQL dump ", "-- Dump completed"),
+    ("-- MariaDB dump ", "-- Dump completed"),
+    (
+        "-- PostgreSQL database dump",
+        "-- PostgreSQL database dump complete",
+    ),
+];
 
 /// A table whose rows are wanted.
 pub(crate) struct Table {
@@ -54,8 +69,12 @@ pub(crate) fn read(
         tokens: TokenStream::new(text, dialect.unwrap_or(Dialect::MySql)),
         is_dialect_known: dialect.is_some(),
         tables,
-        definitions: BTreeMap::new(),
+        modes: Modes::default(),
+        omits_semicolons: false,
+        dumped: BTreeMap::new(),
         rows: Vec::new(),
+        row_tables: Vec::new(),
+        budget: Budget::for_copies("the names and defaults of columns"),
         collector,
     };
     dump.statements().map_err(|mut problem| {
@@ -64,23 +83,66 @@ pub(crate) fn read(
         }
         problem
     })?;
-    Ok(dump.rows)
+    let has_line = |start: &str| text.lines().any(|line| line.starts_with(start));
+    for (first, last) in FIRST_AND_LAST_LINES {
+        if has_line(first) && !has_line(last) {
+            let remark = format!(
+                "the dump does not end with {last:?}; if it is cut short, jobs are missing"
+            );
+            dump.collector.remark_on_file(&remark);
+        }
+    }
+    let chosen = prefix::choose(&dump.dumped, dump.collector)?;
+    let rows = dump.rows.into_iter().zip(dump.row_tables);
+    Ok(rows
+        .filter_map(|(row, name)| chosen.contains(&*name).then_some(row))
+        .collect())
 }
+
+/// A table of the dump whose name ends as that of a wanted one does.
+struct DumpedTable<'a> {
+    table: &'a Table,
+    /// Where it is first named.
+    line: usize,
+    /// Its columns by their `column_key`, with their defaults, if the dump creates it.
+    definition: Option<Vec<(String, Cell)>>,
+    has_rows: bool,
+}
+
+/// A wanted table, with the dump's name for it in lower case.
+type Named<'a> = (&'a Table, Rc<str>);
 
 /// A dump that is being read. The method for a statement is called once its verb has been taken.
 struct Dump<'a, 'b, 'c> {
     tokens: TokenStream<'a>,
     is_dialect_known: bool,
     tables: &'a [Table],
-    /// The columns of each table that the dump creates, with their defaults.
-    definitions: BTreeMap<&'static str, Vec<(String, Cell)>>,
+    modes: Modes,
+    /// Whether an `INSERT` has been followed by another statement with no semicolon between them.
+    omits_semicolons: bool,
+    dumped: BTreeMap<String, DumpedTable<'a>>,
     rows: Vec<Row>,
+    /// The dump's name for the table of each of `rows`.
+    row_tables: Vec<Rc<str>>,
+    budget: Budget,
     collector: &'b mut Collector<'c>,
 }
 
 impl<'a> Dump<'a, '_, '_> {
     fn statements(&mut self) -> Result<(), Diagnostic> {
+        let mut is_global = false;
         while let Some(token) = self.tokens.next()? {
+            // A global setting is for later sessions, and does not change how this dump is read.
+            if !is_global {
+                self.assignment(&token)?;
+            }
+            is_global = match &token {
+                Token::Period => is_global,
+                Token::Word(word) => ["global", "@@global", "persist"]
+                    .iter()
+                    .any(|scope| word.value.eq_ignore_ascii_case(scope)),
+                _ => false,
+            };
             match keyword(&token) {
                 Keyword::CREATE => self.create()?,
                 Keyword::INSERT | Keyword::REPLACE => self.insert()?,
@@ -106,18 +168,18 @@ impl<'a> Dump<'a, '_, '_> {
         ];
         let column = |item: &Vec<Token>| {
             let first = item.first().filter(|first| !keys.contains(&keyword(first)));
-            Some((name_of(first?)?, value::of_default(item)))
+            Some((column_key(&name_of(first?)?), value::of_default(item)))
         };
         if let Some((_, items)) = self.list()? {
             let columns = items.iter().filter_map(column).collect();
-            self.definitions.insert(table.name, columns);
+            self.dumped(&table).definition = Some(columns);
         }
         Ok(())
     }
 
     fn insert(&mut self) -> Result<(), Diagnostic> {
         let Some(table) = self.table(&[Keyword::IGNORE, Keyword::DELAYED, Keyword::INTO])? else {
-            return Ok(());
+            return self.check_not_cut();
         };
         let names = self.column_names()?;
         // `pg_dump` puts this before the values of a table that has an identity column.
@@ -130,7 +192,7 @@ impl<'a> Dump<'a, '_, '_> {
         let mut has_row = (self.tokens).skip_keyword(&[Keyword::VALUES, Keyword::VALUE])?;
         loop {
             let Some((line, items)) = self.list()?.filter(|_| has_row) else {
-                let message = format!("VALUES and a row of {} should come here", table.name);
+                let message = format!("VALUES and a row of {} should come here", table.1);
                 return Err(problem_at(self.tokens.line, message));
             };
             if self.tokens.has_backslash && !self.is_dialect_known {
@@ -140,16 +202,44 @@ impl<'a> Dump<'a, '_, '_> {
                 [only] if keyword(only) == Keyword::DEFAULT => None,
                 expression => Some(value::of_expression(expression)),
             };
-            self.add_row(table, names.as_deref(), line, items.iter().map(cell))?;
+            self.add_row(&table, names.as_deref(), line, items.iter().map(cell))?;
             has_row = self.tokens.skip(Token::Comma)?;
             if !has_row {
                 break;
             }
         }
-        // A row with no comma before it would otherwise be lost in silence.
-        match self.list()? {
-            Some((line, _)) => Err(problem_at(line, "a comma should come before this row")),
+        self.end_rows()
+    }
+
+    /// Takes the end of an `INSERT`. Rows that are cut off from it would otherwise be lost in silence.
+    fn end_rows(&mut self) -> Result<(), Diagnostic> {
+        if !self.tokens.skip(Token::SemiColon)? {
+            if !self.omits_semicolons {
+                self.check_not_cut()?;
+            }
+            // `ON DUPLICATE KEY` and `ON CONFLICT` go on with the same statement.
+            self.omits_semicolons |= !self.tokens.skip_keyword(&[Keyword::ON])?;
+        }
+        while self.tokens.skip(Token::SemiColon)? {}
+        let is_of_row = |token: &Token| {
+            use Token::{Comma, LParen, Number, RParen, SingleQuotedString};
+            matches!(
+                token,
+                Comma | LParen | RParen | Number(..) | SingleQuotedString(_)
+            )
+        };
+        let message = "this row is in no INSERT; a comma should come before its opening bracket";
+        match self.tokens.next_if(is_of_row)? {
+            Some(_) => Err(problem_at(self.tokens.line, message)),
             None => Ok(()),
+        }
+    }
+
+    fn check_not_cut(&mut self) -> Result<(), Diagnostic> {
+        let message = "the last statement has no semicolon; is the dump cut short?";
+        match self.tokens.peek()? {
+            Some(_) => Ok(()),
+            None => Err(problem_at(self.tokens.line, message)),
         }
     }
 
@@ -162,6 +252,9 @@ impl<'a> Dump<'a, '_, '_> {
             return Ok(());
         }
         let start = self.tokens.line;
+        if let Some(table) = &table {
+            self.dumped(table);
+        }
         if !self.tokens.skip(Token::SemiColon)? {
             let message = "a COPY with options is not read; dump the tables with pg_dump";
             return Err(problem_at(start, message));
@@ -171,7 +264,7 @@ impl<'a> Dump<'a, '_, '_> {
             if text.trim_end() == "\\." {
                 return Ok(());
             }
-            let Some(table) = table.filter(|_| !text.is_empty()) else {
+            let Some(table) = table.as_ref().filter(|_| !text.is_empty()) else {
                 continue;
             };
             let line = self.tokens.line;
@@ -185,8 +278,9 @@ impl<'a> Dump<'a, '_, '_> {
     }
 
     fn change(&mut self, verb: &Token) -> Result<(), Diagnostic> {
-        let table = self.table(&[Keyword::FROM])?.map(|table| table.name);
-        if let Some(name) = table.filter(|name| self.rows.iter().any(|row| row.table == *name)) {
+        if let Some((_, name)) = self.table(&[Keyword::FROM])?
+            && self.dumped.get(&*name).is_some_and(|table| table.has_rows)
+        {
             let remark = format!(
                 "this {verb} is not carried out, so the rows of {name} are as they were inserted; \
                  dump the database to have them as they are now"
@@ -213,16 +307,61 @@ impl<'a> Dump<'a, '_, '_> {
         Err(problem_at(self.tokens.line, message))
     }
 
+    /// Follows an assignment to `sql_mode`, or to a variable that may be assigned to it later.
+    fn assignment(&mut self, target: &Token) -> Result<(), Diagnostic> {
+        let is_mysql = self.tokens.dialect != Dialect::Standard;
+        let Some(name) = mode::variable(target).filter(|_| is_mysql) else {
+            return Ok(());
+        };
+        if !(self.tokens.skip(Token::Eq)? || self.tokens.skip(Token::Assignment)?) {
+            return Ok(());
+        }
+        let is_operand = |token: &Token| !matches!(token, Token::LParen | Token::SemiColon);
+        let mut value = Vec::from_iter(self.tokens.next_if(is_operand)?);
+        if self.tokens.skip(Token::Period)? {
+            value.extend(self.tokens.next_if(is_operand)?);
+        }
+        value.extend(
+            self.list()?
+                .into_iter()
+                .flat_map(|(_, items)| items)
+                .flatten(),
+        );
+        self.modes.assign(name, &value);
+        self.tokens.dialect = match self.modes.has_escapes() {
+            true => Dialect::MySql,
+            false => Dialect::MySqlWithoutEscapes,
+        };
+        Ok(())
+    }
+
+    fn dumped(&mut self, (table, name): &Named<'a>) -> &mut DumpedTable<'a> {
+        self.dumped.entry(name.to_string()).or_insert(DumpedTable {
+            table,
+            line: self.tokens.line,
+            definition: None,
+            has_rows: false,
+        })
+    }
+
     /// Adds a row. A value of `None`, and a column that is not named, take the column's default.
     fn add_row(
         &mut self,
-        table: &Table,
+        named: &Named<'a>,
         names: Option<&[String]>,
         line: usize,
         values: impl Iterator<Item = Option<Cell>>,
     ) -> Result<(), Diagnostic> {
         let values = Vec::from_iter(values);
-        let definition = self.definitions.get(table.name);
+        self.dumped(named).has_rows = true;
+        let (table, name) = named;
+        let definition = self.dumped[&**name].definition.as_ref();
+        check_column_count(line, definition.map_or(0, Vec::len))?;
+        let defaults = definition.into_iter().flatten();
+        let defaults = defaults.map(|(name, cell)| name.len() + cell.size());
+        let copied = names.into_iter().flatten().map(String::len).chain(defaults);
+        self.budget
+            .charge_at(line, name.len() + copied.sum::<usize>())?;
         let layouts: Vec<Vec<&str>> = match (names, definition) {
             (Some(names), _) => vec![names.iter().map(String::as_str).collect()],
             (_, Some(columns)) => vec![columns.iter().map(|(name, _)| name.as_str()).collect()],
@@ -231,8 +370,7 @@ impl<'a> Dump<'a, '_, '_> {
         let row = |names: &Vec<&str>| {
             let given = names.iter().zip(values.iter().cloned());
             let given = given.filter_map(|(name, cell)| Some((column_key(name), cell?)));
-            let defaults = definition.into_iter().flatten();
-            let defaults = defaults.map(|(name, cell)| (column_key(name), cell.clone()));
+            let defaults = definition.into_iter().flatten().cloned();
             Row::from_cells(table.name, line, defaults.chain(given).collect())
         };
         let rows = layouts.iter().filter(|names| names.len() == values.len());
@@ -245,12 +383,13 @@ impl<'a> Dump<'a, '_, '_> {
             );
             return Err(problem_at(line, message));
         };
+        self.row_tables.push(name.clone());
         row.add_to(&mut self.rows)
     }
 
     /// Takes any `modifiers`, and then a name such as `public."jobs"`. Returns its table if that is
     /// wanted.
-    fn table(&mut self, modifiers: &[Keyword]) -> Result<Option<&'a Table>, Diagnostic> {
+    fn table(&mut self, modifiers: &[Keyword]) -> Result<Option<Named<'a>>, Diagnostic> {
         while self.tokens.skip_keyword(modifiers)? {}
         // `CREATE OR REPLACE` and `ON UPDATE` are followed by no name, and the next verb must stay.
         let verbs = [Keyword::CREATE, Keyword::INSERT, Keyword::COPY];
@@ -261,7 +400,8 @@ impl<'a> Dump<'a, '_, '_> {
         }
         let name = last.as_ref().and_then(name_of).unwrap_or_default();
         let name = name.to_lowercase();
-        Ok(self.tables.iter().find(|table| name.ends_with(table.name)))
+        let table = self.tables.iter().find(|table| name.ends_with(table.name));
+        Ok(table.map(|table| (table, name.into())))
     }
 
     fn column_names(&mut self) -> Result<Option<Vec<String>>, Diagnostic> {

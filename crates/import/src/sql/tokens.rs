@@ -5,6 +5,7 @@
 //! ends with its statement, since the lines after a `COPY` are not SQL.
 
 use quorate_api::document::Diagnostic;
+use quorate_model::limits;
 use sqlparser::dialect::{MySqlDialect, PostgreSqlDialect};
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
@@ -15,7 +16,8 @@ use crate::source::problem_at;
 const PIECE_BYTES: usize = 64 * 1024;
 
 pub(super) struct TokenStream<'a> {
-    dialect: Dialect,
+    /// A change holds from the next statement on.
+    pub(super) dialect: Dialect,
     rest: &'a str,
     /// The line breaks before `rest`.
     lines: usize,
@@ -38,16 +40,19 @@ impl<'a> TokenStream<'a> {
         }
     }
 
+    pub(super) fn peek(&mut self) -> Result<Option<&Token>, Diagnostic> {
+        while self.ready.len() == 0 && !self.rest.is_empty() {
+            self.read_piece()?;
+        }
+        Ok(self.ready.as_slice().first().map(|each| &each.token))
+    }
+
     /// Takes the next token that is not a space or a comment, if it is wanted.
     pub(super) fn next_if(
         &mut self,
         is_wanted: impl Fn(&Token) -> bool,
     ) -> Result<Option<Token>, Diagnostic> {
-        while self.ready.len() == 0 && !self.rest.is_empty() {
-            self.read_piece()?;
-        }
-        let first = self.ready.as_slice().first();
-        let is_next = first.is_some_and(|each| is_wanted(&each.token));
+        let is_next = self.peek()?.is_some_and(is_wanted);
         let taken = is_next.then(|| self.ready.next()).flatten();
         Ok(taken.map(|each| {
             self.line = each.span.start.line as usize;
@@ -87,9 +92,16 @@ impl<'a> TokenStream<'a> {
     }
 
     fn read_piece(&mut self) -> Result<(), Diagnostic> {
-        let (piece, rest) = self.rest.split_at(self.piece_length());
+        let (piece, rest) = self.rest.split_at(self.piece_length()?);
+        let escaped;
+        // The tokenizer knows escapes that MySQL does not, such as `\a`, so `unescape` reads them.
+        let mysql = |sql| Tokenizer::new(&MySqlDialect {}, sql).with_unescape(false);
         let mut tokenizer = match self.dialect {
-            Dialect::MySql => Tokenizer::new(&MySqlDialect {}, piece),
+            Dialect::MySql => mysql(piece),
+            Dialect::MySqlWithoutEscapes => {
+                escaped = piece.replace('\\', r"\\");
+                mysql(&escaped)
+            }
             Dialect::Standard => Tokenizer::new(&PostgreSqlDialect {}, piece),
         };
         let mut tokens = tokenizer.tokenize_with_location().map_err(|error| {
@@ -112,6 +124,14 @@ impl<'a> TokenStream<'a> {
         tokens.retain(|each| !is_filler(&each.token));
         for each in &mut tokens {
             each.span.start.line += self.lines as u64;
+            match &mut each.token {
+                _ if self.dialect == Dialect::Standard => {}
+                Token::SingleQuotedString(text) | Token::NationalStringLiteral(text) => {
+                    *text = unescape(text, '\'')
+                }
+                Token::DoubleQuotedString(text) => *text = unescape(text, '"'),
+                _ => {}
+            }
         }
         self.lines += piece.matches('\n').count();
         self.has_backslash = piece.contains('\\');
@@ -121,17 +141,58 @@ impl<'a> TokenStream<'a> {
 
     /// Up to the first semicolon, or the first separator past `PIECE_BYTES`, that is outside all
     /// quotes and comments.
-    fn piece_length(&self) -> usize {
-        let (sql, mut at) = (self.rest.as_bytes(), 0);
+    fn piece_length(&self) -> Result<usize, Diagnostic> {
+        let (sql, mut at, mut tokens) = (self.rest.as_bytes(), 0, 0);
         while at < sql.len() {
-            match sql[at] {
-                b';' => return at + 1,
-                b',' | b'(' | b')' | b' ' | b'\n' if at >= PIECE_BYTES => return at + 1,
-                _ => at += self.dialect.unit_length(&sql[at..]),
+            let length = match sql[at] {
+                b';' => return Ok(at + 1),
+                b',' | b'(' | b')' | b' ' | b'\t' | b'\n' if at >= PIECE_BYTES => return Ok(at + 1),
+                _ => self.dialect.unit_length(&sql[at..]),
+            };
+            tokens += most_tokens(&sql[at..at + length]);
+            if tokens > PIECE_BYTES + limits::IMPORT_UNBROKEN_SQL_BYTES {
+                let line = self.lines + sql[..at].split(|byte| *byte == b'\n').count();
+                let most = limits::IMPORT_UNBROKEN_SQL_BYTES;
+                let message = format!("this SQL goes on for over {most} bytes without a break");
+                return Err(problem_at(line, message));
             }
+            at += length;
         }
-        sql.len()
+        Ok(sql.len())
     }
+}
+
+/// How many tokens a text, comment, word or sign may give.
+fn most_tokens(unit: &[u8]) -> usize {
+    match unit {
+        // MySQL runs what is in such a comment.
+        [b'/', b'*', b'!', ..] => unit.len(),
+        [b'\'' | b'"' | b'`' | b'$' | b'#' | b'-' | b'/', ..] | [_, b'\'', ..] => 1,
+        word => 1 + word.iter().filter(|byte| !byte.is_ascii()).count(),
+    }
+}
+
+/// What MySQL stores for the inside of a text.
+fn unescape(written: &str, quote: char) -> String {
+    let (mut text, mut characters) = (String::new(), written.chars());
+    while let Some(character) = characters.next() {
+        if character != '\\' && character != quote {
+            text.push(character);
+            continue;
+        }
+        // After a quote comes its double, which stands for itself.
+        match characters.next().unwrap_or(character) {
+            '0' => text.push('\0'),
+            'b' => text.push('\x08'),
+            'n' => text.push('\n'),
+            'r' => text.push('\r'),
+            't' => text.push('\t'),
+            'Z' => text.push('\x1a'),
+            wildcard @ ('%' | '_') => text.extend(['\\', wildcard]),
+            other => text.push(other),
+        }
+    }
+    text
 }
 
 /// A name in quotes is no keyword.

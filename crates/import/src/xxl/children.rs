@@ -22,10 +22,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quorate_api::document::{JobDoc, check_name};
+use quorate_api::document::{Diagnostic, JobDoc, check_name};
 use quorate_model::{Placement, limits};
 
 use super::job::XxlJob;
+use crate::budget::Budget;
 
 /// Leaves room in a name for the ids that are added to it.
 const TITLE_CHARACTERS: usize = limits::NAME_CHARACTERS - 50;
@@ -33,7 +34,8 @@ const TITLE_CHARACTERS: usize = limits::NAME_CHARACTERS - 50;
 type Jobs = BTreeMap<u32, XxlJob>;
 
 /// Returns the copies that each id becomes, and adds remarks to `jobs`.
-pub(super) fn expand(jobs: &mut Jobs) -> BTreeMap<u32, Vec<JobDoc>> {
+pub(super) fn expand(jobs: &mut Jobs) -> Result<BTreeMap<u32, Vec<JobDoc>>, Diagnostic> {
+    let budget = Budget::for_copies("jobs with several parents");
     let mut taken = assign_names(jobs);
     let mut parents = parents_by_id(jobs);
     let mut copies_by_id = BTreeMap::<u32, Vec<JobDoc>>::new();
@@ -45,14 +47,24 @@ pub(super) fn expand(jobs: &mut Jobs) -> BTreeMap<u32, Vec<JobDoc>> {
             let copies = copies_by_id.get(parent).into_iter().flatten();
             copies.map(move |copy| (*parent, copy))
         });
-        let copies = make_copies(
-            job,
-            parent_copies.take(limits::XXL_COPIES).collect(),
-            &mut taken,
-        );
+        let parent_copies = Vec::from_iter(parent_copies.take(limits::XXL_COPIES));
+        let bytes = serde_json::to_vec(&job.doc).map_or(0, |json| json.len());
+        budget.charge_at(job.line, bytes * parent_copies.len())?;
+        let mut copies = make_copies(job, parent_copies, &mut taken);
+        for copy in &mut copies {
+            keep_title(copy, &job.title);
+        }
         copies_by_id.insert(id, copies);
     }
-    copies_by_id
+    Ok(copies_by_id)
+}
+
+/// The admin's routes take a job's name for its title, unless its description starts with one.
+fn keep_title(job: &mut JobDoc, title: &str) {
+    if !title.is_empty() && job.name.as_deref() != Some(title) {
+        let rest = job.description.as_ref().map(|facts| format!("; {facts}"));
+        job.description = Some(format!("title: {title}{}", rest.unwrap_or_default()));
+    }
 }
 
 /// Names each job after its title, adding its id where titles clash. Returns the names in use.

@@ -1,10 +1,14 @@
 //! Reads the rows of `xxl_job_info` and `xxl_job_group` from an export in SQL, CSV or JSON.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
+use std::fmt;
 
 use quorate_api::document::Diagnostic;
+use serde::Deserializer;
+use serde::de::{MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use crate::budget::Budget;
 use crate::collector::Collector;
 use crate::row::{Row, column_key};
 use crate::source::{LineIndex, problem_at};
@@ -82,8 +86,11 @@ fn from_csv(text: &str, delimiter: u8) -> Result<Vec<Row>, Diagnostic> {
         .flexible(true)
         .from_reader(text.as_bytes());
     let (mut columns, mut rows) = (Vec::<String>::new(), Vec::new());
-    for record in reader.records() {
-        let record = record.map_err(|error| problem_at(1, error.to_string()))?;
+    let (mut record, budget) = (
+        csv::StringRecord::new(),
+        Budget::for_copies("the names of columns"),
+    );
+    while (reader.read_record(&mut record)).map_err(|error| problem_at(1, error.to_string()))? {
         // A record's position is before any empty lines that precede it.
         let line = record.position().map_or(1, |position| {
             let rest = text.as_bytes().iter().skip(position.byte() as usize);
@@ -92,6 +99,13 @@ fn from_csv(text: &str, delimiter: u8) -> Result<Vec<Row>, Diagnostic> {
         if is_header(record.iter()) {
             columns = record.iter().map(str::to_owned).collect();
         } else if !columns.is_empty() && record.iter().any(|cell| !cell.trim().is_empty()) {
+            // Spaces in a parameter count, unless the header shows that one follows each separator.
+            let spaced = columns.iter().any(|name| name.starts_with(' '));
+            let start = record.position().map_or(0, csv::Position::byte) as usize;
+            let written = &text[start..reader.position().byte() as usize];
+            check_quotes(written.trim_matches(['\n', '\r']), delimiter.into(), spaced)
+                .map_err(|why| problem_at(line, why))?;
+            budget.charge_at(line, columns.iter().map(String::len).sum())?;
             let (found, wanted) = (record.len(), columns.len());
             if found < wanted || record.iter().skip(wanted).any(|cell| !cell.is_empty()) {
                 let message = format!(
@@ -100,8 +114,6 @@ fn from_csv(text: &str, delimiter: u8) -> Result<Vec<Row>, Diagnostic> {
                 );
                 return Err(problem_at(line, message));
             }
-            // Spaces in a parameter count, unless the header shows that one follows each separator.
-            let spaced = columns.iter().any(|name| name.starts_with(' '));
             let cells = record
                 .iter()
                 .map(|cell| if spaced { cell.trim_start() } else { cell });
@@ -113,6 +125,47 @@ fn from_csv(text: &str, delimiter: u8) -> Result<Vec<Row>, Diagnostic> {
         }
     }
     Ok(rows)
+}
+
+/// The reader of CSV makes some value of any quotes, so a row's are checked as they were written.
+fn check_quotes(mut row: &str, delimiter: char, spaced: bool) -> Result<(), &'static str> {
+    loop {
+        if spaced && row.starts_with(' ') && row.trim_start_matches(' ').starts_with('"') {
+            return Err("a space comes before a value's opening quote; export again without it");
+        }
+        let is_quoted = row.starts_with('"');
+        // A doubled quote reads as two texts side by side.
+        while let Some(within) = row.strip_prefix('"') {
+            (_, row) = within
+                .split_once('"')
+                .ok_or("a quote in this row is never closed")?;
+        }
+        if is_quoted && !row.is_empty() && !row.starts_with(delimiter) {
+            return Err(
+                "a value in this row goes on after its closing quote; close each quote, \
+                and write one within a value as \"\", not as \\\"",
+            );
+        }
+        match row.split_once(delimiter) {
+            Some((_, rest)) => row = rest,
+            None => return Ok(()),
+        }
+    }
+}
+
+/// Reads the members of an object in order. A map would keep only the last with each key.
+struct Members;
+
+impl<'a> Visitor<'a> for Members {
+    type Value = (Vec<String>, Vec<&'a RawValue>);
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| map.next_entry::<String, &RawValue>().transpose()).collect()
+    }
 }
 
 /// Any object with the columns of either table is a row, so every tool's wrapping is read.
@@ -128,15 +181,22 @@ fn from_json(text: &str) -> Result<Vec<Row>, Diagnostic> {
         for value in std::mem::take(&mut level) {
             if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(value.get()) {
                 level.extend(items);
-            } else if let Ok(object) =
-                serde_json::from_str::<BTreeMap<String, &RawValue>>(value.get())
+            } else if let Ok((keys, values)) =
+                serde_json::Deserializer::from_str(value.get()).deserialize_map(Members)
             {
-                if is_header(object.keys().map(String::as_str)) {
-                    let columns = Vec::from_iter(object.keys().cloned());
-                    let cells = object.into_values().map(cell);
-                    Row::new(line(value), &columns, cells).add_to(&mut rows)?;
+                let mut seen = BTreeSet::new();
+                if let Some((key, second)) =
+                    keys.iter().zip(&values).find(|(key, _)| !seen.insert(*key))
+                {
+                    return Err(problem_at(
+                        line(second),
+                        format!("the key {key:?} is repeated"),
+                    ));
+                }
+                if is_header(keys.iter().map(String::as_str)) {
+                    Row::new(line(value), &keys, values.into_iter().map(cell)).add_to(&mut rows)?;
                 } else {
-                    level.extend(object.into_values());
+                    level.extend(values);
                 }
             }
         }

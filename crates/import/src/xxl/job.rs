@@ -10,7 +10,16 @@ use crate::source::problem_at;
 
 /// How often XXL-JOB looks for failures to retry.
 const RETRY_WAIT: Span = Span::seconds(10);
-const TEXT_COLUMNS: [&str; 6] = [
+const TEXT_COLUMNS: [&str; 15] = [
+    "author",
+    "alarm_email",
+    "job_cron",
+    "schedule_type",
+    "schedule_conf",
+    "misfire_strategy",
+    "executor_route_strategy",
+    "executor_block_strategy",
+    "glue_type",
     "job_desc",
     "name",
     "executor_handler",

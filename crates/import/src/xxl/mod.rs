@@ -15,6 +15,7 @@ use quorate_api::document::Diagnostic;
 use quorate_model::{Dialect, Overlap, Placement, Span, Time, Timing, Trigger};
 use quorate_schedule::Schedule;
 
+use crate::budget::Budget;
 use crate::collector::{Collector, Imported, Settings};
 use crate::row::Row;
 use crate::source::{file_problem, normalize_export, problem_at};
@@ -75,9 +76,9 @@ pub fn import(text: &str, settings: &Settings) -> Result<Imported, Diagnostic> {
         ));
     }
     number_rows(&mut rows, &mut collector);
-    let mut jobs = convert(&rows, timezone, &mut collector);
+    let mut jobs = convert(&rows, timezone, &mut collector)?;
     compare_next_times(&mut jobs, timezone, &mut collector)?;
-    let mut copies_by_id = children::expand(&mut jobs);
+    let mut copies_by_id = children::expand(&mut jobs)?;
     for (id, job) in jobs {
         for remark in &job.remarks {
             collector.remark(job.line, format!("job {id}: {remark}"));
@@ -147,11 +148,39 @@ fn number_rows(rows: &mut [Row], collector: &mut Collector) {
     }
 }
 
-fn convert(rows: &[Row], timezone: &str, collector: &mut Collector) -> BTreeMap<u32, XxlJob> {
-    let groups = rows.iter().filter(|row| !is_job(row));
-    let groups = BTreeMap::from_iter(groups.filter_map(|row| Some((row.number("id").ok()?, row))));
+/// The rows of `xxl_job_group`. An id that two have is refused, since its jobs could be of either.
+fn groups_by_id(rows: &[Row]) -> Result<BTreeMap<i64, &Row>, Diagnostic> {
+    let mut groups = BTreeMap::new();
+    for row in rows
+        .iter()
+        .filter(|row| !is_job(row) && row.is_stored("id"))
+    {
+        if let Ok(id) = row.number("id")
+            && let Some(first) = groups.insert(id, row)
+        {
+            let message = format!(
+                "the id {id} is in xxl_job_group twice: here and on line {}",
+                first.line
+            );
+            return Err(problem_at(row.line, message));
+        }
+    }
+    Ok(groups)
+}
+
+fn convert(
+    rows: &[Row],
+    timezone: &str,
+    collector: &mut Collector,
+) -> Result<BTreeMap<u32, XxlJob>, Diagnostic> {
+    let groups = groups_by_id(rows)?;
+    let budget = Budget::for_copies("the names and addresses of the jobs' groups");
     let mut jobs = BTreeMap::<u32, XxlJob>::new();
     for row in rows.iter().filter(|row| is_job(row)) {
+        if let Some(group) = row.number("job_group").ok().and_then(|id| groups.get(&id)) {
+            let copied = ["app_name", "address_list"].map(|column| group.text(column).len());
+            budget.charge_at(row.line, copied.iter().sum())?;
+        }
         let converted = row.number("job_group").and_then(|id| {
             let group = if is_group(row) {
                 Some(row)
@@ -181,7 +210,7 @@ fn convert(rows: &[Row], timezone: &str, collector: &mut Collector) -> BTreeMap<
             }
         }
     }
-    jobs
+    Ok(jobs)
 }
 
 /// Checks the zone: each running cron job's `trigger_next_time` must be one of its due times there.

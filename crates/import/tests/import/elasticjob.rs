@@ -198,10 +198,7 @@ fn a_bad_job_is_named_by_line_and_the_rest_are_imported() {
     at_lines(&imported.errors, &errors);
     at_lines(&imported.remarks, &[(7, "no time left")]);
     assert_eq!(names(&imported), ["f"]);
-    at_lines(
-        &import(&data("registry.yaml").repeat(2)).errors,
-        &[(20, "---")],
-    );
+    at_lines(&import("jobName=a\njobName=b").errors, &[(2, "---")]);
     at_lines(&import("server.port=80").errors, &[(1, "no job")]);
 }
 
@@ -230,6 +227,7 @@ fn a_file_that_cannot_be_read_is_refused_at_its_line() {
             1,
             "nested",
         ),
+        (data("registry.yaml").repeat(2), 16, "---"),
         (aliases, 1, "expand"),
     ] {
         let refusal = elasticjob::import(&text, &Spring::default(), &settings()).unwrap_err();

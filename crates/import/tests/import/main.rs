@@ -8,7 +8,9 @@
 
 mod cases;
 mod crontab;
+mod damage;
 mod elasticjob;
+mod growth;
 mod kubernetes;
 mod quartz;
 mod quartz_beans;

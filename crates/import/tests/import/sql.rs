@@ -150,3 +150,38 @@ fn a_damaged_dump_is_refused_at_its_line() {
         at_lines(&[refusal], &[(line, complaint)]);
     }
 }
+
+#[test]
+fn a_backslash_means_what_it_does_in_the_sql_mode_of_mysql() {
+    let (written, escaped) = (r"'C:\app\files\t\%\\''n'", "C:appfiles\t\\%\\'n");
+    let plain = r"C:\app\files\t\%\\'n";
+    let on = "/*!40101 SET @OLD=@@SQL_MODE, SQL_MODE='ANSI,NO_BACKSLASH_ESCAPES' */;";
+    for (before, stored) in [
+        ("DROP TABLE `t`;", escaped),
+        (on, plain),
+        ("SET @@session.sql_mode = no_backslash_escapes;", plain),
+        (
+            "SET sql_mode := CONCAT(@@sql_mode, ',NO_BACKSLASH_ESCAPES');",
+            plain,
+        ),
+        ("SET GLOBAL sql_mode = 'NO_BACKSLASH_ESCAPES';", escaped),
+        (&format!("{on} SET sql_mode = @old;"), escaped),
+        (
+            &format!("{on} SET @saved = @@sql_mode; SET sql_mode = ''; SET sql_mode = @saved;"),
+            plain,
+        ),
+        (
+            &format!(
+                "{on} SET sql_mode = (SELECT REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', ''));"
+            ),
+            escaped,
+        ),
+    ] {
+        assert_eq!(
+            param(&import(&script(before, written)).unwrap()),
+            stored,
+            "{before}"
+        );
+    }
+    assert_eq!(param(&import(&script(on, r"'a;D:\'")).unwrap()), r"a;D:\");
+}

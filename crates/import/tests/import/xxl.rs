@@ -193,3 +193,29 @@ fn failover_alone_is_not_advised_for_a_broadcast() {
     let broadcast = advice("SHARDING_BROADCAST");
     assert!(!broadcast.contains("died, add failover") && broadcast.contains("a count of shards"));
 }
+
+#[test]
+fn a_job_keeps_its_title_whatever_it_is_named() {
+    let jobs = jobs(&DUMP.replace("每周对账", "每周/对账"));
+    let facts =
+        Vec::from_iter(jobs.iter().map(|job| {
+            xxl::form::facts_of(job.name.as_deref().unwrap(), job.description.as_deref())
+        }));
+    assert_eq!(
+        facts[0],
+        ["每周/对账", "billing team", "billing@example.com"]
+    );
+    let titles = Vec::from_iter(facts[1..].iter().map(|[title, ..]| *title));
+    assert_eq!(
+        titles,
+        [
+            "报表",
+            "报表",
+            "报表",
+            "报表",
+            "清理 /tmp",
+            "by hand",
+            "typo"
+        ]
+    );
+}
