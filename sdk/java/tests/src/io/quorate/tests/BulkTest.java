@@ -76,6 +76,7 @@ class BulkTest extends OneNode {
                 () -> client.putJobs(jobs, progress::add));
         assertEquals(Arrays.asList("invalid", 422), Arrays.asList(failure.code(), failure.status()));
         assertEquals(Collections.singletonList(2000L), progress);
+        assertEquals(2000, failure.written());
         jobs.set(0, job("bad").after("part-0"));
         jobs.set(1, job("part-0").retries(1));
         assertEquals("3 created, 1 updated, 1999 unchanged", client.putJobs(jobs).toString());
@@ -115,7 +116,8 @@ class BulkTest extends OneNode {
         client.putJob(job("remind"));
         List<Timer> timers = many(10_002, key -> Timer.at("k" + key, LATER));
         timers.add(9999, Timer.cron("bad", "61 * * * *"));
-        assertFails("timer \"bad\" at index 9999: cron: ", () -> client.putTimers("remind", timers));
+        assertEquals(0,
+                assertFails("timer \"bad\" at index 9999: cron: ", () -> client.putTimers("remind", timers)).written());
         assertEquals(Collections.emptyList(), client.timers("remind", null, 1));
         timers.add(timers.remove(9999));
         assertFails("it stopped after writing 10000 timers: timer \"bad\" at index 10002: cron: ",
@@ -129,8 +131,10 @@ class BulkTest extends OneNode {
         client.putJob(job("cut"));
         List<Timer> timers = many(10_001, key -> Timer.at("k" + key, LATER));
         try (QuorateClient hasty = new QuorateClient(app, Duration.ZERO)) {
-            assertEquals("outcome_unknown", assertFails("it stopped after writing 10000 timers: ",
-                    () -> hasty.putTimers("cut", timers, written -> cluster.kill(0))).code());
+            QuorateException failure = assertFails("it stopped after writing 10000 timers: ",
+                    () -> hasty.putTimers("cut", timers, written -> cluster.kill(0)));
+            assertEquals("outcome_unknown", failure.code());
+            assertEquals(10_000, failure.written());
             assertEquals("unreachable",
                     assertThrows(QuorateException.class, () -> hasty.putTimers("cut", timers)).code());
         } finally {

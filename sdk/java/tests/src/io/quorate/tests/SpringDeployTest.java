@@ -104,6 +104,19 @@ class SpringDeployTest extends OneNodeWithSpring {
     }
 
     @Test
+    void anOlderInstanceDoesNotPauseANewJobDuringItsInitialDelay() throws InterruptedException {
+        String[] hasty = with("quorate.scheduled=true", "quorate.pause-removed-after=0s");
+        try (ConfigurableApplicationContext old = ready(plain("early", hasty, Scheduling.class));
+                ConfigurableApplicationContext newer = tasks("early", "delay=P1D", "initial=PT1H")) {
+            // Jobs are paused in the order of their names, so the witness is the last.
+            ready(plain("early", with("quorate.scheduled=true"), Scheduling.class, Witness.class)).close();
+            Cluster.await("the witness's pause", () -> isPaused("early.witness.run"));
+            assertFalse(isPaused("early.tasks.run"));
+            assertTrue(old.isRunning() && newer.isRunning());
+        }
+    }
+
+    @Test
     void anInstanceTakesNoRunDuringItsInitialDelay() throws InterruptedException {
         try (ConfigurableApplicationContext oldest = tasks("warming", "delay=P1D", "initial=PT1H");
                 ConfigurableApplicationContext warm = tasks("warming", "delay=P1D")) {

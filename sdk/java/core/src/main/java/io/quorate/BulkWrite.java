@@ -70,7 +70,7 @@ final class BulkWrite {
         try {
             answers.add(post.apply(part));
         } catch (QuorateException e) {
-            throw restated(e);
+            throw restated(e).afterWriting(written);
         }
         written += part.size();
         part = new JsonArray();

@@ -22,7 +22,7 @@ final class Declarer {
     private final Profile profile;
     private final SharedSession shared;
     private final StatusTracker status;
-    private final Starts starts;
+    private final InitialDelays initialDelays;
     private final List<Job> jobs;
     private Session last;
     private long due;
@@ -35,7 +35,7 @@ final class Declarer {
         this.profile = profile;
         this.shared = shared;
         this.status = status;
-        this.starts = new Starts(connection, profile);
+        this.initialDelays = new InitialDelays(connection, profile);
         this.jobs = new ArrayList<>(jobs);
     }
 
@@ -70,7 +70,7 @@ final class Declarer {
 
     private List<String> declare(Session session, List<Job> batch) {
         JsonObject body = profile.caller(session);
-        body.add("jobs", Json.array(batch, job -> starts.apply(job).fields()));
+        body.add("jobs", Json.array(batch, job -> initialDelays.apply(job).fields()));
         return connection.send(new Request("POST", "worker", "declare").body(body), Channel.TIMEOUT,
                 answer -> Json.list(answer, "jobs", job -> Json.text(job.getAsJsonObject(), "name") + " is "
                         + Json.text(job.getAsJsonObject(), "effect")));

@@ -1,5 +1,6 @@
 package io.quorate;
 
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Queue;
 import java.util.UUID;
@@ -22,11 +23,10 @@ final class Engine {
     private final Channel updates;
     private final Uploader uploader;
     private final Declarer declarer;
-    /** Null unless the application asked for it. */
-    private final Pauser pauser;
+    private final List<Pauser> pausers = new ArrayList<>();
     private final InputsCache inputs;
 
-    Engine(QuorateCluster cluster, Profile profile, List<Job> jobs, UnservedJobs unserved) {
+    Engine(QuorateCluster cluster, Profile profile, List<Job> jobs, List<UnservedJobs> unserved) {
         this.profile = profile;
         Nodes nodes = new Nodes(cluster);
         shared = new SharedSession(() -> new Session(UUID.randomUUID().toString(), profile.slots, this::launch));
@@ -35,16 +35,14 @@ final class Engine {
         uploader = new Uploader(nodes, profile, shared);
         status = new StatusTracker(cluster.servers.size());
         declarer = new Declarer(nodes, profile, shared, status, jobs);
-        pauser = unserved == null ? null : new Pauser(nodes, profile, shared, unserved);
+        unserved.forEach(each -> pausers.add(new Pauser(nodes, profile, shared, each)));
         inputs = InputsCache.of(nodes);
     }
 
     void start() {
         uploader.start();
         declarer.start();
-        if (pauser != null) {
-            pauser.start();
-        }
+        pausers.forEach(Pauser::start);
         Threads.repeat("quorate-clock", shared::isDone, this::keepTime, this::release);
         Threads.repeat("quorate-update", shared::isDone, this::update, updates::close);
         Threads.repeat("quorate-poll", shared::isDone, this::poll, polls::close);

@@ -61,6 +61,11 @@ public final class Job {
         return Json.optional(fields, "next_at", Json::instant, null);
     }
 
+    /** Its description, or null. */
+    public String description() {
+        return Json.text(fields, "description");
+    }
+
     /** A note for people. */
     public Job description(String text) {
         return with("description", text);

@@ -2,6 +2,7 @@ package io.quorate;
 
 import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
@@ -36,7 +37,9 @@ final class Pauser {
             return;
         }
         last = session;
-        due = Threads.now() + Math.max(SHORTEST_PERIOD, Math.min(LONGEST_PERIOD, unserved.patience / 4));
+        long now = Threads.now();
+        long period = Math.max(SHORTEST_PERIOD, Math.min(LONGEST_PERIOD, unserved.patience / 4));
+        due = Math.min(now + period, profile.nextServed(now));
         try {
             check();
         } catch (QuorateException e) {
@@ -55,22 +58,29 @@ final class Pauser {
         Set<String> served = profile.served(Threads.now());
         for (JsonObject job : jobs) {
             if (UnservedJobs.isToResume(job, served)) {
-                post(Json.text(job, "name"), "resume", "an instance has its code again");
-                Log.info("Job " + Json.text(job, "name") + " is resumed, since this instance has its code");
+                resume(job);
             }
         }
         jobs.removeIf(job -> !UnservedJobs.dependsOnOthers(job, profile.handlers.keySet()));
         List<JsonObject> workers = jobs.isEmpty() ? Collections.emptyList() : list(new Request("GET", "workers"));
-        for (String job : unserved.toPause(jobs, workers, Threads.now())) {
-            post(job, "pause", UnservedJobs.ACTOR);
+        for (String job : unserved.toPause(jobs, workers, Threads.now(), Instant.now())) {
+            post(new Request("POST", "jobs", job, "pause"), UnservedJobs.ACTOR);
             Log.warning("Job " + job + " is paused, since no instance has its code. If that is gone for good, remove"
                     + " it with `quorate delete`");
         }
     }
 
-    private void post(String job, String action, String actor) {
-        Request request = new Request("POST", "jobs", job, action).header("Quorate-Actor", Request.encode(actor));
-        connection.send(request, Channel.TIMEOUT, answer -> answer);
+    private void resume(JsonObject job) {
+        String name = Json.text(job, "name");
+        long servedFor = profile.servedFor(UnservedJobs.handler(job, "name"), Threads.now());
+        JsonObject body = new JsonObject();
+        body.addProperty("from", UnservedJobs.resumeFrom(servedFor, Instant.now()).toString());
+        post(new Request("POST", "jobs", name, "resume").body(body), "an instance has its code again");
+        Log.info("Job " + name + " is resumed, since this instance has its code");
+    }
+
+    private void post(Request request, String actor) {
+        connection.send(request.header("Quorate-Actor", Request.encode(actor)), Channel.TIMEOUT, answer -> answer);
     }
 
     private List<JsonObject> list(Request request) {

@@ -18,6 +18,7 @@ final class Profile {
     final Map<String, Long> servedFrom;
     final Map<String, String> labels;
     final List<AttemptListener> listeners;
+    private final long started = Threads.now();
 
     Profile(String name, String group, int slots, Map<String, JobHandler> handlers, Map<String, Long> servedFrom,
             Map<String, String> labels, List<AttemptListener> listeners) {
@@ -35,6 +36,16 @@ final class Profile {
         Set<String> served = new TreeSet<>(handlers.keySet());
         served.removeIf(handler -> servedFrom.getOrDefault(handler, now) > now);
         return served;
+    }
+
+    /** For how long it has taken work for a handler that it serves. */
+    long servedFor(String handler, long now) {
+        return now - servedFrom.getOrDefault(handler, started);
+    }
+
+    /** When the next initial delay ends, or {@link Session#NEVER}. */
+    long nextServed(long now) {
+        return servedFrom.values().stream().filter(from -> from > now).min(Long::compare).orElse(Session.NEVER);
     }
 
     /** The fields that every call starts with. */

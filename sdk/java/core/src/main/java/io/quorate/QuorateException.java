@@ -11,6 +11,7 @@ public final class QuorateException extends RuntimeException {
     private final int status;
     private final String code;
     private final int index;
+    private long written;
 
     private QuorateException(int status, String code, String detail, int index, Throwable cause) {
         super(detail, cause);
@@ -44,6 +45,16 @@ public final class QuorateException extends RuntimeException {
     /** Whether the same call may succeed later. */
     public boolean isTransient() {
         return status == 0 || status == 408 || status >= 500;
+    }
+
+    /** How many jobs or timers a bulk call had written, in the parts before the one that failed. Otherwise 0. */
+    public long written() {
+        return written;
+    }
+
+    QuorateException afterWriting(long count) {
+        written = count;
+        return this;
     }
 
     boolean mayHaveHappened() {

@@ -104,12 +104,11 @@ public final class QuorateWorker implements AutoCloseable {
         private final Map<String, Job> jobs = new TreeMap<>();
         private final Map<String, String> labels = new HashMap<>();
         private final List<AttemptListener> listeners = new ArrayList<>();
+        private final Map<String, Duration> patienceByMark = new HashMap<>();
         private String name;
         private int slots = 64;
         private Duration drain = Duration.ofSeconds(30);
         private boolean closeOnExit = true;
-        private String unservedMark;
-        private Duration unservedPatience;
 
         private Builder(QuorateCluster cluster, String group) {
             this.cluster = Objects.requireNonNull(cluster, "cluster");
@@ -136,11 +135,10 @@ public final class QuorateWorker implements AutoCloseable {
         /**
          * Pauses a job of this group once no worker has had its handler for this long, and resumes one that was paused
          * so if this worker has its handler. It covers only the jobs whose description starts with the mark, and never
-         * undoes an operator's pause. It needs an {@code app} token.
+         * undoes an operator's pause. Call it once for each mark. It needs an {@code app} token.
          */
         public Builder pauseUnserved(String mark, Duration after) {
-            unservedPatience = checked("the wait before a pause", after);
-            unservedMark = Objects.requireNonNull(mark, "mark");
+            patienceByMark.put(Objects.requireNonNull(mark, "mark"), checked("the wait before a pause", after));
             return this;
         }
 
@@ -202,15 +200,15 @@ public final class QuorateWorker implements AutoCloseable {
 
         /** Starts the worker, and returns at once. */
         public QuorateWorker start() {
-            if (handlers.isEmpty() && unservedMark == null) {
+            if (handlers.isEmpty() && patienceByMark.isEmpty()) {
                 throw new IllegalStateException("a worker needs a job or a handler");
             }
             String chosen = name == null ? uniqueName() : name;
             Map<String, Long> servedFrom = new HashMap<>();
             initialDelays.forEach((handler, delay) -> servedFrom.put(handler, Threads.now() + delay.toMillis()));
             Profile profile = new Profile(chosen, group, slots, handlers, servedFrom, labels, listeners);
-            UnservedJobs unserved =
-                    unservedMark == null ? null : new UnservedJobs(group, unservedMark, unservedPatience.toMillis());
+            List<UnservedJobs> unserved = new ArrayList<>();
+            patienceByMark.forEach((mark, after) -> unserved.add(new UnservedJobs(group, mark, after.toMillis())));
             Engine engine = new Engine(cluster, profile, new ArrayList<>(jobs.values()), unserved);
             QuorateWorker worker = new QuorateWorker(chosen, engine, drain.toMillis());
             worker.start(closeOnExit);

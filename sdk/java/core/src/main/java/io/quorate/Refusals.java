@@ -20,7 +20,7 @@ final class Refusals {
         List<Job> rest = jobs;
         while (!rest.isEmpty()) {
             refused.clear();
-            sift(rest, declare, refused);
+            bisect(rest, declare, refused);
             // A child that was sent before its parent is taken in the next pass.
             rest = refused.size() < rest.size() ? new ArrayList<>(refused.keySet()) : new ArrayList<>();
         }
@@ -28,7 +28,7 @@ final class Refusals {
                 .collect(Collectors.toList());
     }
 
-    private static void sift(List<Job> jobs, Consumer<List<Job>> declare, Map<Job, String> refused) {
+    private static void bisect(List<Job> jobs, Consumer<List<Job>> declare, Map<Job, String> refused) {
         List<Job> batch = new ArrayList<>(jobs);
         while (!batch.isEmpty()) {
             try {
@@ -40,8 +40,8 @@ final class Refusals {
                 }
                 int culprit = batch.size() == 1 ? 0 : e.index();
                 if (culprit < 0 || culprit >= batch.size()) {
-                    sift(batch.subList(0, batch.size() / 2), declare, refused);
-                    sift(batch.subList(batch.size() / 2, batch.size()), declare, refused);
+                    bisect(batch.subList(0, batch.size() / 2), declare, refused);
+                    bisect(batch.subList(batch.size() / 2, batch.size()), declare, refused);
                     return;
                 }
                 // The job's place in the batch means nothing to the reader.

@@ -2,6 +2,8 @@ package io.quorate;
 
 import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
+import java.time.Instant;
+import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
@@ -18,6 +20,8 @@ import java.util.Set;
 final class UnservedJobs {
     /** The cluster stores it with a pause, which tells ours from an operator's. */
     static final String ACTOR = "no instance has its code";
+    /** It covers the time between two checks. A worker that was cut off for longer must not replay all it missed. */
+    private static final long LONGEST_CATCH_UP = 35_000;
 
     final String mark;
     final long patience;
@@ -47,12 +51,22 @@ final class UnservedJobs {
                 && servedHandlers.contains(handler(job, "name"));
     }
 
-    /** The names of the jobs that have had no worker at any call for as long as the patience. */
-    List<String> toPause(List<JsonObject> jobs, List<JsonObject> workers, long now) {
+    /** The first instant that may fire after a resume, so that no due time is lost since the handler came back. */
+    static Instant resumeFrom(long servedFor, Instant time) {
+        return time.minusMillis(Math.min(servedFor, LONGEST_CATCH_UP)).truncatedTo(ChronoUnit.SECONDS);
+    }
+
+    /**
+     * The names of the jobs that have had no worker at any call for as long as the patience. The time before a job's
+     * start does not count, since a worker hides its handler during the initial delay. {@code now} is on the SDK's
+     * clock, and {@code time} is the same moment as a date.
+     */
+    List<String> toPause(List<JsonObject> jobs, List<JsonObject> workers, long now, Instant time) {
         Map<String, Long> unserved = new HashMap<>();
         List<String> overdue = new ArrayList<>();
         for (JsonObject job : jobs) {
-            if (workers.stream().noneMatch(worker -> serves(worker, job))) {
+            boolean started = !Json.optional(job, "start", Json::instant, time).isAfter(time);
+            if (started && workers.stream().noneMatch(worker -> serves(worker, job))) {
                 String name = Json.text(job, "name");
                 long since = unservedSince.getOrDefault(name, now);
                 unserved.put(name, since);
@@ -77,7 +91,7 @@ final class UnservedJobs {
                 && Json.list(worker, "handlers", JsonElement::getAsString).contains(handler(job, "name"));
     }
 
-    private static String handler(JsonObject job, String field) {
+    static String handler(JsonObject job, String field) {
         return Json.text(job.getAsJsonObject("handler"), field);
     }
 }

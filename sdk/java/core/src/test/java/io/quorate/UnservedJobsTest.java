@@ -1,10 +1,12 @@
 package io.quorate;
 
+import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import com.google.gson.JsonObject;
 import com.google.gson.JsonParser;
+import java.time.Instant;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.stream.Collectors;
@@ -21,8 +23,30 @@ class UnservedJobsTest {
     }
 
     private boolean pauses(long now, String... workers) {
-        return !unserved.toPause(Collections.singletonList(JOB),
-                Arrays.stream(workers).map(UnservedJobsTest::json).collect(Collectors.toList()), now).isEmpty();
+        return pauses(JOB, now, workers);
+    }
+
+    private boolean pauses(JsonObject job, long now, String... workers) {
+        return !unserved.toPause(Collections.singletonList(job),
+                Arrays.stream(workers).map(UnservedJobsTest::json).collect(Collectors.toList()), now,
+                Instant.ofEpochMilli(now)).isEmpty();
+    }
+
+    @Test
+    void theWaitBeginsNoEarlierThanTheJobsStart() {
+        JsonObject job = JOB.deepCopy();
+        job.addProperty("start", "1970-01-01T00:00:01Z");
+        for (long now : new long[] {0, 999, 1000, 1099}) {
+            assertFalse(pauses(job, now));
+        }
+        assertTrue(pauses(job, 1100));
+    }
+
+    @Test
+    void aResumeGoesBackToTheHandlersReturnButNotThroughAnOutage() {
+        Instant time = Instant.ofEpochSecond(10_000);
+        assertEquals(time.minusSeconds(3), UnservedJobs.resumeFrom(2990, time));
+        assertEquals(time.minusSeconds(35), UnservedJobs.resumeFrom(3_600_000, time));
     }
 
     @Test

@@ -1,11 +1,11 @@
 package io.quorate.elasticjob;
 
-import io.quorate.Job;
-import io.quorate.JobHandler;
 import io.quorate.spring.JobSource;
+import io.quorate.spring.ServedJob;
+import java.time.Duration;
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collection;
-import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -34,9 +34,14 @@ final class ElasticJobs implements JobSource, ApplicationListener<ContextClosedE
     }
 
     @Override
-    public Map<Job, JobHandler> jobs() {
+    public String name() {
+        return "ElasticJob";
+    }
+
+    @Override
+    public List<ServedJob> jobs() {
         SettingsReader reader = new SettingsReader(context.getEnvironment());
-        Map<Job, JobHandler> jobs = new LinkedHashMap<>();
+        List<ServedJob> jobs = new ArrayList<>();
         if (!reader.isEnabled()) {
             return jobs;
         }
@@ -55,7 +60,8 @@ final class ElasticJobs implements JobSource, ApplicationListener<ContextClosedE
                 return;
             }
             try {
-                jobs.put(new Definition(settings, remarks).job(name), handlers.handler(name, settings, remarks));
+                jobs.add(new ServedJob(new Definition(settings, remarks).job(name), Duration.ZERO,
+                        handlers.handler(name, settings, remarks)));
             } catch (IllegalArgumentException | BeansException e) {
                 throw new IllegalStateException(place + e.getMessage(), e);
             }

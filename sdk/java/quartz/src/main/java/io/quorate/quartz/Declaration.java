@@ -1,6 +1,7 @@
 package io.quorate.quartz;
 
 import io.quorate.Job;
+import java.time.Duration;
 import org.quartz.JobKey;
 import org.quartz.TriggerKey;
 
@@ -12,11 +13,14 @@ final class Declaration {
     final TriggerKey triggerKey;
     /** See {@link Timing#floats}. */
     final boolean floats;
+    /** See {@link Timing#initialDelay}. */
+    final Duration initialDelay;
 
-    Declaration(Job job, JobKey jobKey, TriggerKey triggerKey, boolean floats) {
+    Declaration(Job job, JobKey jobKey, TriggerKey triggerKey, boolean floats, Duration initialDelay) {
         this.job = job;
         this.jobKey = jobKey;
         this.triggerKey = triggerKey;
         this.floats = floats;
+        this.initialDelay = initialDelay;
     }
 }

@@ -80,7 +80,8 @@ final class Declarations {
                     + " transaction in the job");
         }
         if (triggers.isEmpty()) {
-            put(new Declaration(job(name(detail), detail, null).placement(placement), detail.getKey(), null, false));
+            put(new Declaration(job(name(detail), detail, null).placement(placement), detail.getKey(), null, false,
+                    Duration.ZERO));
         }
         for (Trigger trigger : triggers) {
             if (triggers.size() > 1 && isUnnamed(trigger.getKey())) {
@@ -92,7 +93,8 @@ final class Declarations {
             try {
                 Timing timing = new Timing(trigger, jvmStart, now, triggerRemarks);
                 Job job = withOptions(timing.applyTo(job(name, detail, trigger)), trigger, triggerRemarks);
-                put(new Declaration(job.placement(placement), detail.getKey(), trigger.getKey(), timing.floats()));
+                put(new Declaration(job.placement(placement), detail.getKey(), trigger.getKey(), timing.floats(),
+                        timing.initialDelay()));
             } catch (IllegalArgumentException e) {
                 throw new IllegalArgumentException(place + e.getMessage(), e);
             }

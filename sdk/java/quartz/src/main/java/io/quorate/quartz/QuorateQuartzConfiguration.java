@@ -19,8 +19,8 @@ public class QuorateQuartzConfiguration {
     }
 
     @Bean
-    SpringSchedulers quorateQuartzSchedulers(ApplicationContext context) {
-        return new SpringSchedulers(context);
+    QuartzJobSource quorateQuartzJobSource(ApplicationContext context) {
+        return new QuartzJobSource(context);
     }
 
     /** It has priority, so that it also sees a scheduler that another post-processor depends on. */

@@ -1,14 +1,12 @@
 package io.quorate.quartz;
 
-import io.quorate.Job;
-import io.quorate.JobHandler;
 import io.quorate.QuorateClient;
 import io.quorate.QuorateException;
+import io.quorate.spring.ServedJob;
 import java.lang.management.ManagementFactory;
 import java.time.Instant;
-import java.util.LinkedHashMap;
+import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
 import java.util.function.Supplier;
 import java.util.logging.Logger;
 import org.quartz.JobDataMap;
@@ -21,23 +19,24 @@ import org.quartz.impl.StdScheduler;
 abstract class QuorateScheduler extends StdScheduler {
     static final Logger LOG = Logger.getLogger("io.quorate");
 
-    final Firings firings;
+    final TriggerRunner runner;
     private final QuorateJobStore store;
 
     QuorateScheduler(QuartzScheduler quartz, QuorateJobStore store) {
         super(quartz);
         this.store = store;
-        this.firings = new Firings(this, quartz, store);
+        this.runner = new TriggerRunner(this, quartz, store);
     }
 
     /** The jobs for a worker to declare. From here on, the scheduler's jobs and triggers are fixed. */
-    final Map<Job, JobHandler> declare(Supplier<QuorateClient> client, ClusterJobs.Readiness readiness)
+    final List<ServedJob> declare(Supplier<QuorateClient> client, ClusterJobs.Readiness readiness)
             throws SchedulerException {
         Instant jvmStart = Instant.ofEpochMilli(ManagementFactory.getRuntimeMXBean().getStartTime());
         List<Declaration> declarations = new Declarations(store, jvmStart, Instant.now(), LOG::warning).all();
         store.declared(new ClusterJobs(declarations, client, readiness));
-        Map<Job, JobHandler> jobs = new LinkedHashMap<>();
-        declarations.forEach(each -> jobs.put(each.job, attempt -> firings.fire(each, attempt)));
+        List<ServedJob> jobs = new ArrayList<>();
+        declarations.forEach(each ->
+                jobs.add(new ServedJob(each.job, each.initialDelay, attempt -> runner.fire(each, attempt))));
         return jobs;
     }
 

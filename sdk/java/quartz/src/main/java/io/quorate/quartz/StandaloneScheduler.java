@@ -1,11 +1,10 @@
 package io.quorate.quartz;
 
-import io.quorate.Job;
-import io.quorate.JobHandler;
 import io.quorate.QuorateClient;
 import io.quorate.QuorateCluster;
 import io.quorate.QuorateWorker;
-import java.util.Map;
+import io.quorate.spring.ServedJob;
+import java.util.List;
 import java.util.concurrent.Executors;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
@@ -34,12 +33,12 @@ final class StandaloneScheduler extends QuorateScheduler {
             return;
         }
         try {
-            Map<Job, JobHandler> jobs = declare(() -> client, timeout -> worker != null && worker.awaitReady(timeout));
+            List<ServedJob> jobs = declare(() -> client, timeout -> worker != null && worker.awaitReady(timeout));
             if (jobs.isEmpty()) {
                 throw new IllegalStateException("the scheduler has no jobs; schedule them before start()");
             }
-            jobs.forEach(builder::job);
-            worker = builder.listener(firings).start();
+            jobs.forEach(job -> job.addTo(builder));
+            worker = builder.listener(runner).start();
         } catch (IllegalArgumentException | IllegalStateException e) {
             // Quartz's threads would keep a JVM alive that runs nothing.
             shutdown();

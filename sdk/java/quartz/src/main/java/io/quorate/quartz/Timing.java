@@ -20,13 +20,14 @@ import org.quartz.Trigger;
  *
  * <p>Every instance must declare the same job, but a trigger's start is usually "now" or "a little after now", which
  * differs on each. Quartz keeps only the resulting date. So a start is taken to float with the application's if it lies
- * between the JVM's start and an hour from now, and is not a whole second.
+ * between the JVM's start and an hour from now, and is not a whole minute. A whole second is no sign of a fixed start,
+ * since one reading of the clock in 1,000 is one.
  */
 final class Timing {
     private static final Duration LONGEST_START_DELAY = Duration.ofHours(1);
     private static final int DAYS_OF_EVERY_MONTH = 28;
     private static final String NEEDS_START = "it counts from whenever the application starts, which a cluster has no"
-            + " match for; give it a fixed startAt, or a cron schedule";
+            + " match for; give it a fixed startAt on a whole minute, or a cron schedule";
 
     private final Trigger trigger;
     private final Instant start;
@@ -38,13 +39,20 @@ final class Timing {
         this.trigger = trigger;
         this.start = trigger.getStartTime().toInstant();
         this.now = now;
-        this.floats = start.getNano() != 0 && !start.isBefore(jvmStart) && !startsMuchLater();
+        this.floats = !(trigger instanceof CronTrigger) && !start.equals(start.truncatedTo(ChronoUnit.MINUTES))
+                && !start.isBefore(jvmStart) && !startsMuchLater();
         this.remarks = remarks;
     }
 
     /** Whether its times count from 1970 in place of its start. */
     boolean floats() {
         return floats;
+    }
+
+    /** How long this instance leaves a cron trigger's runs to the others, because its own start is still to come. */
+    Duration initialDelay() {
+        return trigger instanceof CronTrigger && start.isAfter(now) && !startsMuchLater()
+                ? Duration.between(now, start) : Duration.ZERO;
     }
 
     Job applyTo(Job plain) {
@@ -70,7 +78,7 @@ final class Timing {
                 + " it as a cron trigger");
     }
 
-    /** Quartz rounds a cron trigger's start to the second. One that is near is left to {@link Firings}. */
+    /** A start that is near may differ on each instance, so it becomes the {@link #initialDelay}. */
     private Job cron(Job job, CronTrigger cron) {
         Job timed = QuartzCron.schedule(withEnd(job), cron.getCronExpression(), remarks)
                 .timezone(cron.getTimeZone().toZoneId().getId());

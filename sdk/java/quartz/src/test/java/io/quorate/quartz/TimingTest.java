@@ -63,6 +63,14 @@ class TimingTest {
     }
 
     @Test
+    void aStartThatHappensToBeAWholeSecondStillFloats() {
+        for (String start : new String[] {"2030-01-15T09:00:29Z", "2030-01-15T09:05:29Z"}) {
+            assertEquals("missed:skip,every:86400000ms", fields(start, repeatHourlyForever(24)));
+            assertRefused("fixed startAt", start, simpleSchedule());
+        }
+    }
+
+    @Test
     void aFixedStartIsKept() {
         for (String start : new String[] {"2030-01-15T09:20:00Z", "2029-03-01T00:10:00.500Z", TOMORROW}) {
             assertEquals("missed:skip,every:3600000ms,start:" + start, fields(start, repeatHourlyForever()));

@@ -1,8 +1,6 @@
 package io.quorate.spring;
 
 import io.quorate.AttemptListener;
-import io.quorate.Job;
-import io.quorate.JobHandler;
 import io.quorate.QuorateWorker;
 import io.quorate.WorkerStatus;
 import java.time.Duration;
@@ -71,8 +69,10 @@ public final class QuorateJobs implements SmartLifecycle {
     /** Null if there is nothing for a worker to do. */
     private QuorateWorker startWorker(Settings settings) {
         List<JobMethod> methods = JobMethod.findAll(context.getBeanFactory());
-        Map<Job, JobHandler> others = new LinkedHashMap<>();
-        context.getBeanProvider(JobSource.class).orderedStream().forEach(source -> others.putAll(source.jobs()));
+        Map<JobSource, List<ServedJob>> others = new LinkedHashMap<>();
+        context.getBeanProvider(JobSource.class).orderedStream().forEach(source -> others.put(source, source.jobs()));
+        // An instance that runs none of a source's jobs, such as a web front, cannot tell which were removed.
+        others.values().removeIf(List::isEmpty);
         // Not through a provider, which would also find the processor of a parent context.
         ScheduledProcessor scheduled =
                 context.getBeansOfType(ScheduledProcessor.class).values().stream().findAny().orElse(null);
@@ -82,7 +82,11 @@ public final class QuorateJobs implements SmartLifecycle {
         // The context decides when to close, so that the order holds.
         QuorateWorker.Builder builder = settings.worker().closeOnExit(false);
         methods.forEach(method -> method.addTo(builder, context));
-        others.forEach(builder::job);
+        others.forEach((source, jobs) -> {
+            String mark = source.name() + " in " + settings.group() + ": ";
+            jobs.forEach(job -> job.marked(mark).addTo(builder));
+            builder.pauseUnserved(mark, settings.pauseRemovedAfter());
+        });
         if (scheduled != null) {
             scheduled.methods().forEach(method -> method.addTo(builder, settings.group()));
             builder.pauseUnserved(ScheduledMethod.mark(settings.group()), settings.pauseRemovedAfter());

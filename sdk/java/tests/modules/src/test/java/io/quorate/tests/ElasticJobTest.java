@@ -134,7 +134,7 @@ class ElasticJobTest extends ModuleFixture {
         for (String field : "cron dialect timezone overlap failover lease description".split(" ")) {
             fields.add(stored("full", field));
         }
-        assertEquals("[0 0 9 ? * 2, quartz, +08:00, latest, true, 1m, Mondays]", fields.toString());
+        assertEquals("[0 0 9 ? * 2, quartz, +08:00, latest, true, 1m, ElasticJob in shop: Mondays]", fields.toString());
         assertEquals("0 0 9 ? * MON-FRI skip skip", stored("bare", "cron") + " " + stored("bare", "overlap") + " "
                 + stored("bare", "missed"));
         assertFalse(stored("bare", "failover").equals("true"));
@@ -144,6 +144,17 @@ class ElasticJobTest extends ModuleFixture {
         assertRemark("full.joberrorhandlertype is not carried over");
         assertRemark("full.corn is not carried over");
         assertFalse(hasRemark("maxtimediffseconds") || hasRemark("reconcile"));
+    }
+
+    @Test
+    void aRemovedJobIsPausedAndARollbackResumesIt() throws InterruptedException {
+        String[] deploy = {"quorate.group=removing", "quorate.pause-removed-after=1s"};
+        start(job("dropped", SIMPLE, ONE).properties(deploy)).close();
+        start(job("kept", SIMPLE, ONE).properties(deploy));
+        Cluster.await("the pause", () -> client.getJob("dropped").get().isPaused());
+        assertFalse(client.getJob("kept").get().isPaused());
+        start(job("dropped", SIMPLE, ONE).properties(deploy));
+        Cluster.await("the resume", () -> !client.getJob("dropped").get().isPaused());
     }
 
     @Test

@@ -140,6 +140,17 @@ class QuartzSpringTest extends ModuleFixture {
     }
 
     @Test
+    void aRemovedJobIsPausedAndARollbackResumesIt() throws InterruptedException {
+        String[] deploy = {"quorate.namespace=removing", "quorate.pause-removed-after=1s"};
+        start(application(Durable.class).properties(deploy)).close();
+        QuorateClient own = start(application(FactoryBeans.class).properties(deploy)).getBean(QuorateClient.class);
+        Cluster.await("the pause", () -> own.getJob("export").get().isPaused());
+        assertFalse(own.getJob("sweep").get().isPaused());
+        start(application(Durable.class).properties(deploy));
+        Cluster.await("the resume", () -> !own.getJob("export").get().isPaused());
+    }
+
+    @Test
     void aSchedulerThatWouldFireByItselfStopsTheStart() {
         assertFails("foreign would still fire on every instance", application(Foreign.class)::run);
     }

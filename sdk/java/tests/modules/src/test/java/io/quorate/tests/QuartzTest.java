@@ -92,6 +92,7 @@ class QuartzTest extends ModuleFixture {
     void theClusterHasQuartzsTimes() throws SchedulerException {
         TimeZone tokyo = TimeZone.getTimeZone("Asia/Tokyo");
         List<ScheduleBuilder<? extends Trigger>> schedules = Arrays.asList(cronSchedule("0 0 9 ? * 2"),
+                cronSchedule("0 5-10/00 9-17/0,20 ? * mon-fri/0"),
                 cronSchedule("0 0/0 9 ? * mon-fri/2").inTimeZone(TimeZone.getTimeZone("CTT")),
                 cronSchedule("*/0 /0 3 L jan/3 ?").inTimeZone(TimeZone.getTimeZone("GMT-3")), simpleSchedule(),
                 repeatHourlyForever(7), repeatHourlyForTotalCount(4),
@@ -283,20 +284,46 @@ class QuartzTest extends ModuleFixture {
         scheduler.addCalendar("closed", new CronCalendar("1/2 * * * * ?"), false, false);
         scheduler.scheduleJob(job(QuartzJobs.Plain.class, "even"),
                 cron("even", "* * * * * ?").modifiedByCalendar("closed").build());
+        Instant start = Instant.now().plusSeconds(5).truncatedTo(ChronoUnit.SECONDS);
         scheduler.scheduleJob(job(QuartzJobs.Plain.class, "later"),
-                cron("later", "* * * * * ?").startAt(Date.from(Instant.now().plus(30, ChronoUnit.MINUTES))).build());
+                cron("later", "* * * * * ?").startAt(Date.from(start)).build());
         startAndAwait("later");
         Cluster.await("an odd second", () -> hasOutput("even", "the calendar closed excludes this time"));
         Cluster.await("an early time", () -> hasOutput("later", "Not run: the trigger starts at"));
         Cluster.await("an even second", () -> !STARTED.isEmpty());
         for (JobExecutionContext context : STARTED) {
-            assertEquals("even", context.getTrigger().getKey().getName());
-            assertEquals(0, context.getScheduledFireTime().getTime() % 2000);
+            Instant due = context.getScheduledFireTime().toInstant();
+            boolean even = context.getTrigger().getKey().getName().equals("even");
+            assertTrue(even ? due.toEpochMilli() % 2000 == 0 : !due.isBefore(start), context::toString);
         }
     }
 
+    @Test
+    void anInstanceLeavesTheRunsBeforeItsCronTriggersStartToTheOthers() throws Exception {
+        Scheduler restarted = scheduler();
+        restarted.scheduleJob(job(QuartzJobs.Counting.class, "delayed"), cron("delayed", "* * * * * ?")
+                .startAt(Date.from(Instant.now().plus(30, ChronoUnit.MINUTES))).build());
+        restarted.start();
+        // It is now the oldest instance, which would get every run of this job.
+        Cluster.await("the job", () -> client.getJob("delayed").isPresent());
+        scheduler.scheduleJob(job(QuartzJobs.Counting.class, "delayed"), cron("delayed", "* * * * * ?").build());
+        scheduler.start();
+        assertEquals(scheduler, Cluster.next(STARTED).getScheduler());
+    }
+
+    @Test
+    void aStartDelayReplacesAStartThatWasFarAhead() throws SchedulerException {
+        client.putJob(io.quorate.Job.named("advanced").handler("office", "advanced").cron("0 0 * * *")
+                .start(Instant.parse("2080-01-01T00:00:00Z")));
+        scheduler.scheduleJob(job(QuartzJobs.Plain.class, "advanced"), cron("advanced", FAR_OFF)
+                .startAt(Date.from(Instant.now().plus(30, ChronoUnit.MINUTES))).build());
+        scheduler.start();
+        Cluster.await("the change", () -> stored("advanced", "cron").equals(FAR_OFF));
+        assertEquals("null", stored("advanced", "start"));
+    }
+
     private boolean hasOutput(String job, String text) {
-        return client.runs(job, 5).stream().anyMatch(run -> client.getRun(run.id()).get().toJson().contains(text));
+        return client.runs(job, 50).stream().anyMatch(run -> client.getRun(run.id()).get().toJson().contains(text));
     }
 
     @Test

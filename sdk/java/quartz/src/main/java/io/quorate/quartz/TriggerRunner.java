@@ -23,7 +23,7 @@ import org.quartz.spi.OperableTrigger;
 import org.quartz.spi.TriggerFiredBundle;
 
 /** Turns the attempts that this instance is given into firings of its Quartz scheduler. */
-final class Firings implements AttemptListener {
+final class TriggerRunner implements AttemptListener {
     private static final long STANDBY_POLL_MILLIS = 100;
 
     private final Scheduler scheduler;
@@ -34,7 +34,7 @@ final class Firings implements AttemptListener {
     private final Map<JobKey, Lock> locks = new ConcurrentHashMap<>();
     private final Map<Long, Firing> runningByFence = new ConcurrentHashMap<>();
 
-    Firings(Scheduler scheduler, QuartzScheduler quartz, QuorateJobStore store) {
+    TriggerRunner(Scheduler scheduler, QuartzScheduler quartz, QuorateJobStore store) {
         this.scheduler = scheduler;
         this.quartz = quartz;
         this.store = store;
@@ -122,7 +122,7 @@ final class Firings implements AttemptListener {
     }
 
     /**
-     * A cron trigger's start is not declared if it is near, since it may be a delay that differs on each instance.
+     * A due time that no other instance took during this one's initial delay arrives here once that has ended.
      * A time from before this scheduler existed is a missed one, which does run.
      */
     private boolean isBeforeStart(OperableTrigger trigger, Instant due) {

@@ -1,15 +1,14 @@
 package io.quorate.quartz;
 
 import io.quorate.AttemptListener;
-import io.quorate.Job;
 import io.quorate.JobContext;
-import io.quorate.JobHandler;
 import io.quorate.QuorateClient;
 import io.quorate.StopReason;
 import io.quorate.spring.JobSource;
 import io.quorate.spring.QuorateJobs;
-import java.util.LinkedHashMap;
-import java.util.Map;
+import io.quorate.spring.ServedJob;
+import java.util.ArrayList;
+import java.util.List;
 import java.util.Set;
 import java.util.concurrent.CopyOnWriteArraySet;
 import org.quartz.Scheduler;
@@ -18,23 +17,28 @@ import org.springframework.context.ApplicationContext;
 import org.springframework.scheduling.quartz.SchedulerFactoryBean;
 
 /** The jobs of the context's Quartz schedulers, for the application's worker to declare and serve. */
-final class SpringSchedulers implements JobSource, AttemptListener {
+final class QuartzJobSource implements JobSource, AttemptListener {
     private final ApplicationContext context;
     private final Set<SpringScheduler> served = new CopyOnWriteArraySet<>();
 
-    SpringSchedulers(ApplicationContext context) {
+    QuartzJobSource(ApplicationContext context) {
         this.context = context;
     }
 
     @Override
-    public Map<Job, JobHandler> jobs() {
+    public String name() {
+        return "Quartz";
+    }
+
+    @Override
+    public List<ServedJob> jobs() {
         context.getBeansOfType(Scheduler.class).forEach((name, scheduler) -> {
             if (!(scheduler instanceof QuorateScheduler)) {
                 throw new IllegalStateException("the Quartz scheduler " + name + " would still fire on every instance;"
                         + " make it with a SchedulerFactoryBean, and give that no SchedulerFactory of its own");
             }
         });
-        Map<Job, JobHandler> jobs = new LinkedHashMap<>();
+        List<ServedJob> jobs = new ArrayList<>();
         for (SchedulerFactoryBean bean : context.getBeansOfType(SchedulerFactoryBean.class).values()) {
             if (bean.getScheduler() instanceof SpringScheduler) {
                 add((SpringScheduler) bean.getScheduler(), bean.isAutoStartup(), jobs);
@@ -45,16 +49,16 @@ final class SpringSchedulers implements JobSource, AttemptListener {
 
     @Override
     public void onStop(JobContext attempt, StopReason reason) {
-        served.forEach(scheduler -> scheduler.firings.onStop(attempt, reason));
+        served.forEach(scheduler -> scheduler.runner.onStop(attempt, reason));
     }
 
     /** A scheduler that does not start can still trigger and pause the jobs that other instances run. */
-    private void add(SpringScheduler scheduler, boolean starts, Map<Job, JobHandler> jobs) {
+    private void add(SpringScheduler scheduler, boolean starts, List<ServedJob> jobs) {
         try {
-            Map<Job, JobHandler> own = scheduler.declare(() -> context.getBean(QuorateClient.class),
+            List<ServedJob> own = scheduler.declare(() -> context.getBean(QuorateClient.class),
                     timeout -> context.getBean(QuorateJobs.class).awaitReady(timeout));
             if (starts) {
-                jobs.putAll(own);
+                jobs.addAll(own);
                 served.add(scheduler);
             } else {
                 scheduler.refuseToStart();

@@ -10,7 +10,7 @@ import java.util.Map;
  * Gives a {@code start} to the jobs that have an initial delay. The first worker to create such a job chooses it, and
  * every later one copies it. If each declared its own, every restart would count as a new version of the job.
  */
-final class Starts {
+final class InitialDelays {
     /** A new job never fires the past, so its start must still be ahead when the cluster has stored it. */
     private static final long LEAD = 2000;
 
@@ -18,7 +18,7 @@ final class Starts {
     private final Profile profile;
     private final Map<String, Job> settled = new HashMap<>();
 
-    Starts(Connection connection, Profile profile) {
+    InitialDelays(Connection connection, Profile profile) {
         this.connection = connection;
         this.profile = profile;
     }
@@ -30,7 +30,8 @@ final class Starts {
         }
         return settled.computeIfAbsent(job.name(), name -> {
             Instant start = Json.optional(readOrCreate(job), "start", Json::instant, null);
-            return start == null ? job : job.start(start);
+            // A start that an earlier version put far ahead must not hold cron back.
+            return start == null || !hasInterval(job) && start.isAfter(firstDue(job)) ? job : job.start(start);
         });
     }
 
@@ -43,7 +44,7 @@ final class Starts {
             }
         }
         // Cron needs no start. It still copies one, since an earlier version of the job may have had an interval.
-        Job first = job.fields().has("every") || job.fields().has("delay") ? job.start(firstDue(job)) : job;
+        Job first = hasInterval(job) ? job.start(firstDue(job)) : job;
         try {
             JsonObject created = send(
                     new Request("PUT", "jobs", job.name()).header("If-None-Match", "*").body(first.fields()));
@@ -55,6 +56,10 @@ final class Starts {
             }
             return read(job);
         }
+    }
+
+    private static boolean hasInterval(Job job) {
+        return job.fields().has("every") || job.fields().has("delay");
     }
 
     private Instant firstDue(Job job) {
