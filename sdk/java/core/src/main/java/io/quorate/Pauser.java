@@ -19,6 +19,7 @@ final class Pauser {
     private final UnservedJobs unserved;
     private Session last;
     private long due;
+    private boolean hasChecked;
 
     Pauser(Nodes nodes, Profile profile, SharedSession shared, UnservedJobs unserved) {
         this.connection = new Connection(nodes);
@@ -59,8 +60,11 @@ final class Pauser {
         for (JsonObject job : jobs) {
             if (UnservedJobs.isToResume(job, served)) {
                 resume(job);
+            } else if (!hasChecked && UnservedJobs.staysPaused(job, profile.handlers.keySet())) {
+                Log.warning("Job " + Json.text(job, "name") + " is paused, and does not run until `quorate resume`");
             }
         }
+        hasChecked = true;
         jobs.removeIf(job -> !UnservedJobs.dependsOnOthers(job, profile.handlers.keySet()));
         List<JsonObject> workers = jobs.isEmpty() ? Collections.emptyList() : list(new Request("GET", "workers"));
         for (String job : unserved.toPause(jobs, workers, Threads.now(), Instant.now())) {

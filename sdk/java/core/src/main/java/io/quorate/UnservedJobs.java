@@ -46,9 +46,17 @@ final class UnservedJobs {
     }
 
     static boolean isToResume(JsonObject job, Set<String> servedHandlers) {
+        return new Job(job).isPaused() && isOurPause(job) && servedHandlers.contains(handler(job, "name"));
+    }
+
+    /** Whether this worker has its code, and still nothing will run it until a person resumes it. */
+    static boolean staysPaused(JsonObject job, Set<String> ownHandlers) {
+        return new Job(job).isPaused() && !isOurPause(job) && ownHandlers.contains(handler(job, "name"));
+    }
+
+    private static boolean isOurPause(JsonObject job) {
         String by = Json.text(job.getAsJsonObject("status"), "paused_by");
-        return new Job(job).isPaused() && by != null && by.endsWith("(" + ACTOR + ")")
-                && servedHandlers.contains(handler(job, "name"));
+        return by != null && by.endsWith("(" + ACTOR + ")");
     }
 
     /** The first instant that may fire after a resume, so that no due time is lost since the handler came back. */

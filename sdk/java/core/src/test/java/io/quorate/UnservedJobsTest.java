@@ -43,6 +43,18 @@ class UnservedJobsTest {
     }
 
     @Test
+    void onlyAPersonsPauseOfAnOwnJobIsWarnedOf() {
+        JsonObject job = JOB.deepCopy();
+        assertFalse(UnservedJobs.staysPaused(job, Collections.singleton("h")));
+        job.addProperty("paused", true);
+        job.getAsJsonObject("status").addProperty("paused_by", "ops");
+        assertTrue(UnservedJobs.staysPaused(job, Collections.singleton("h")));
+        assertFalse(UnservedJobs.staysPaused(job, Collections.singleton("other")));
+        job.getAsJsonObject("status").addProperty("paused_by", "shop (" + UnservedJobs.ACTOR + ")");
+        assertFalse(UnservedJobs.staysPaused(job, Collections.singleton("h")));
+    }
+
+    @Test
     void aResumeGoesBackToTheHandlersReturnButNotThroughAnOutage() {
         Instant time = Instant.ofEpochSecond(10_000);
         assertEquals(time.minusSeconds(3), UnservedJobs.resumeFrom(2990, time));
