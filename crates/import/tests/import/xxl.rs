@@ -197,10 +197,9 @@ fn failover_alone_is_not_advised_for_a_broadcast() {
 #[test]
 fn a_job_keeps_its_title_whatever_it_is_named() {
     let jobs = jobs(&DUMP.replace("每周对账", "每周/对账"));
-    let facts =
-        Vec::from_iter(jobs.iter().map(|job| {
-            xxl::form::facts_of(job.name.as_deref().unwrap(), job.description.as_deref())
-        }));
+    let facts = Vec::from_iter(jobs.iter().map(|job| {
+        xxl::form::facts_of(job.name.as_deref().unwrap(), job.description.as_deref()).1
+    }));
     assert_eq!(
         facts[0],
         ["每周/对账", "billing team", "billing@example.com"]
