@@ -3,6 +3,7 @@
 //! An attempt has a slot from its offer until its result arrives. A shard is offered only if its
 //! [`Shares`] and [`InputShares`] allow, so fairness holds whatever order a worker claims in.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::RangeInclusive;
 
@@ -143,15 +144,18 @@ impl WorkerSlots {
 
     fn take(&mut self, worker: &Worker, ticket: Ticket, mut demand: Demand) -> u32 {
         demand.kind = worker.profile.slot_for(demand.kind);
-        let claimed_until = (self.taken.get(&ticket)).map_or(Time::MIN, |slot| slot.claimed_until);
-        if let Some(earlier) = self.taken.insert(
-            ticket,
-            Slot {
-                demand,
-                claimed_until,
-            },
-        ) {
-            self.release(earlier.demand);
+        match self.taken.entry(ticket) {
+            Entry::Occupied(mut slot) => {
+                let earlier = std::mem::replace(&mut slot.get_mut().demand, demand);
+                self.release(earlier);
+            }
+            Entry::Vacant(free) => {
+                let claimed_until = Time::MIN;
+                free.insert(Slot {
+                    demand,
+                    claimed_until,
+                });
+            }
         }
         self.inputs.take(demand);
         self.shares[demand.kind as usize].take(demand)
