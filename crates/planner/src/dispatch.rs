@@ -23,7 +23,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use quorate_engine::{Decision, Job, State, Worker};
+use quorate_engine::{Decision, Job, ReadAhead, State, Worker};
 use quorate_model::{JobId, Phase, Span, Ticket, Time, WorkerId};
 use quorate_protocol::{CLAIM_LEAD, Offer};
 use smallvec::SmallVec;
@@ -99,7 +99,9 @@ impl Dispatch {
         loop {
             jobs.sort_unstable();
             jobs.dedup();
+            let mut ahead = ReadAhead::of(jobs.iter().copied());
             for id in jobs.drain(..) {
+                ahead.reach(id, state);
                 self.review_job(id, state, liveness, now);
             }
             if self.liveness_version == liveness.version() {

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use quorate_engine::{CursorPosition, Decision, Job, Next, State};
+use quorate_engine::{CursorPosition, Decision, Job, Next, ReadAhead, State};
 use quorate_model::{Missed, Placement, Recurrence, Span, Time, Trigger};
 use quorate_schedule::Schedule;
 
@@ -63,8 +63,11 @@ impl Firing {
         }
         let due = state.due().take_while(|(time, _)| *time <= now);
         let rest = due.map(|(_, id)| id).filter(|id| !first.contains(id));
-        let mut budget = limit;
-        for job in (first.iter().copied().chain(rest)).filter_map(|id| state.job(id)) {
+        // Each job gets a decision, so no more than this fit.
+        let jobs = Vec::from_iter(first.iter().copied().chain(rest).take(limit));
+        let (mut budget, mut ahead) = (limit, ReadAhead::of(jobs.iter().copied()));
+        for job in jobs.into_iter().filter_map(|id| state.job(id)) {
+            ahead.reach(job.id(), state);
             let before = decisions.len();
             self.plan_job(state, job, liveness, now, &mut budget, decisions);
             let answers = self.plan_rounds(state, job, decisions)

@@ -9,6 +9,7 @@ use quorate_protocol::{Grant, Poll, Update, Work, WorkerRejection};
 use quorate_raft::{IncomingRequest, MembershipError, WriteError, codec};
 use serde::Serialize;
 use tokio::sync::oneshot;
+use tokio::task::spawn_blocking;
 use tracing::info;
 
 use super::term::{LeaderTerm, wake};
@@ -40,7 +41,7 @@ impl LeaderTerm {
     async fn request(
         &self,
         by: Name,
-        request: Request,
+        mut request: Request,
     ) -> Result<Result<Answer, Refusal>, WriteError> {
         // A firing waits for whatever is ahead of it in the log, so that is one long request at most.
         let mut turn = match self.cluster.peek(|state| state.is_slow_to_apply(&request)) {
@@ -54,6 +55,12 @@ impl LeaderTerm {
             self.cluster.await_checkpoints().await?;
         }
         if let Some(last) = &turn {
+            let state = self.cluster.local();
+            let marking = spawn_blocking(move || {
+                state.mark_new_timers(&mut request);
+                request
+            });
+            request = marking.await.map_err(|_| WriteError::NotLeader)?;
             self.yield_to_firing(**last).await?;
         }
         let began = Instant::now();

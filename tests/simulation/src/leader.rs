@@ -53,7 +53,8 @@ impl World {
     }
 
     /// Sends a request without waiting. `None` if there is no leader to take it.
-    pub fn submit(&mut self, by: &str, request: Request) -> Option<u64> {
+    pub fn submit(&mut self, by: &str, mut request: Request) -> Option<u64> {
+        self.state.mark_new_timers(&mut request);
         let planner = self.leader.as_ref()?.planner.as_ref();
         let (change, now) = (FiringChange::of(&request), self.now());
         let command = Command {

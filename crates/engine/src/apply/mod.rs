@@ -13,6 +13,7 @@ mod workers;
 use crate::command::reply::Reply;
 use crate::command::{Command, CommandKind, Decision};
 use crate::effects::Effect;
+use crate::jobs::read_ahead::ReadAhead;
 use crate::state::State;
 
 impl State {
@@ -56,6 +57,7 @@ impl State {
     }
 
     fn apply_decisions(&mut self, decisions: &[Decision]) {
+        let mut ahead = ReadAhead::of(decisions.iter().filter_map(Decision::job));
         // A job with a thousand decisions in a row settles once.
         for group in decisions.chunk_by(|a, b| a.job().is_some() && a.job() == b.job()) {
             match group[0] {
@@ -74,6 +76,7 @@ impl State {
                 } => self.pair(job, revision, first, pairings),
                 ref first => {
                     let Some(id) = first.job() else { continue };
+                    ahead.reach(id, self);
                     self.change_job(id, |job, context| {
                         for decision in group {
                             job.apply_decision(decision, context);

@@ -12,6 +12,7 @@ use crate::context::ApplyContext;
 use crate::jobs::job::Job;
 use crate::refusal::Refusal;
 use crate::state::State;
+use crate::timers::new_keys::KeysVersion;
 use crate::timers::requests::PutCounts;
 
 impl State {
@@ -127,7 +128,7 @@ impl State {
         let last_timer = || {
             let Request::Job {
                 job,
-                request: JobRequest::PutTimers(timers),
+                request: JobRequest::PutTimers(timers) | JobRequest::PutNewTimers { timers, .. },
             } = request
             else {
                 return None;
@@ -217,21 +218,9 @@ impl State {
             JobRequest::CancelBackfill => self
                 .change_named(key, |job, context| job.cancel_backfill(by, context))
                 .map(Answer::Count),
-            JobRequest::PutTimers(timers) => {
-                self.check_timer_count(&timers)?;
-                let (counts, last) =
-                    self.change_named(key, |job, context| job.timer_requests(context).put(timers))?;
-                let PutCounts {
-                    created,
-                    updated,
-                    unchanged,
-                } = counts;
-                Ok(Answer::Timers {
-                    created,
-                    updated,
-                    unchanged,
-                    last,
-                })
+            JobRequest::PutTimers(timers) => self.put_timers(key, timers, None),
+            JobRequest::PutNewTimers { timers, unknown_at } => {
+                self.put_timers(key, timers, Some(unknown_at))
             }
             JobRequest::CancelTimer {
                 key: timer,
@@ -260,6 +249,29 @@ impl State {
                 Ok(Answer::Replayed { count, resume })
             }
         }
+    }
+
+    fn put_timers(
+        &mut self,
+        key: &Key,
+        timers: Vec<Timer>,
+        unknown_at: Option<KeysVersion>,
+    ) -> Result<Answer, Refusal> {
+        self.check_timer_count(&timers)?;
+        let (counts, last) = self.change_named(key, |job, context| {
+            job.timer_requests(context).put(timers, unknown_at)
+        })?;
+        let PutCounts {
+            created,
+            updated,
+            unchanged,
+        } = counts;
+        Ok(Answer::Timers {
+            created,
+            updated,
+            unchanged,
+            last,
+        })
     }
 
     /// A child's idempotency key is made from its due time, so no two triggers may give it the same.

@@ -18,6 +18,7 @@ use crate::audit::Target;
 use crate::context::ApplyContext;
 use crate::effects::Effect;
 use crate::jobs::job::Job;
+use crate::jobs::read_ahead::ReadAhead;
 use crate::refusal::Refusal;
 use crate::state::State;
 use crate::workers::{Loss, Worker};
@@ -146,8 +147,10 @@ impl State {
     /// Each job settles once, however many of the reports are its own.
     fn apply_reports(&mut self, worker: WorkerId, mut reports: Vec<(Ticket, Outcome)>) {
         reports.sort_by_key(|(ticket, _)| *ticket);
+        let mut ahead = ReadAhead::of(reports.iter().map(|(ticket, _)| ticket.run.job));
         let mut reports = reports.into_iter().peekable();
         while let Some(id) = reports.peek().map(|(ticket, _)| ticket.run.job) {
+            ahead.reach(id, self);
             let mut group =
                 std::iter::from_fn(|| reports.next_if(|(ticket, _)| ticket.run.job == id));
             let feeds = (!self.children.is_empty())
@@ -168,8 +171,10 @@ impl State {
         claims.sort();
         claims.dedup();
         let (mut grants, mut budget) = (Vec::with_capacity(claims.len()), limits::GRANT_BYTES);
+        let mut ahead = ReadAhead::of(claims.iter().map(|ticket| ticket.run.job));
         for group in claims.chunk_by(|a, b| a.run.job == b.run.job) {
             let id = group[0].run.job;
+            ahead.reach(id, self);
             let has_quotas = !self.pools.is_empty() || !self.namespaces.is_empty();
             let job = has_quotas.then(|| self.job(id)).flatten();
             let mut room = job.map_or(u32::MAX, |job| self.room_for(job.spec()));

@@ -13,6 +13,7 @@ use crate::alerts::{DeliveryReport, SecretNames};
 use crate::audit::Target;
 use crate::format::extensible;
 use crate::rounds::{RoundAct, RoundRequest};
+use crate::timers::new_keys::KeysVersion;
 
 const BULK_TIMERS: usize = 500;
 const BULK_JOBS: usize = 200;
@@ -179,6 +180,11 @@ pub enum JobRequest {
         prefix: Name,
         before: Option<u64>,
     },
+    /// As `PutTimers`, for keys that differ from each other and that the job did not have at that version.
+    PutNewTimers {
+        timers: Vec<Timer>,
+        unknown_at: KeysVersion,
+    },
 }
 
 /// The jobs that an application's process says its code has.
@@ -212,7 +218,7 @@ impl Request {
     pub(crate) fn is_bulk(&self) -> bool {
         match self {
             Request::Job {
-                request: JobRequest::PutTimers(timers),
+                request: JobRequest::PutTimers(timers) | JobRequest::PutNewTimers { timers, .. },
                 ..
             } => timers.len() >= BULK_TIMERS,
             Request::Apply(apply) | Request::ApplyHandlers(apply) => {
@@ -255,7 +261,9 @@ impl Request {
             Request::Job { request, .. } => {
                 matches!(
                     request,
-                    JobRequest::PutTimers(_) | JobRequest::Backfill { .. }
+                    JobRequest::PutTimers(_)
+                        | JobRequest::PutNewTimers { .. }
+                        | JobRequest::Backfill { .. }
                 )
             }
             _ => false,

@@ -46,6 +46,11 @@ impl Blocks {
         self.bytes
     }
 
+    /// The byte after which the next run is packed.
+    pub(crate) fn open_end(&self) -> Option<&u8> {
+        self.open.end()
+    }
+
     /// No run here has a higher number.
     pub(crate) fn highest_number(&self) -> u64 {
         self.open.last().number

@@ -38,6 +38,10 @@ impl Block {
         self.bytes.len()
     }
 
+    pub(super) fn end(&self) -> Option<&u8> {
+        self.bytes.last()
+    }
+
     /// Gives the runs so far, and goes on empty from the same position.
     pub(super) fn take(&mut self) -> Block {
         Block {

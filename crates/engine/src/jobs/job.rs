@@ -178,10 +178,11 @@ impl Job {
         };
         let pairing = self.rounds().and_then(Rounds::next_wake);
         let recurring = self.timers.first_lapsed();
-        [planning, pairing, recurring, self.deadline.get()]
-            .into_iter()
-            .flatten()
-            .min()
+        let mut wake = self.deadline;
+        for time in [planning, pairing, recurring] {
+            time.inspect(|time| wake.lower_to(*time));
+        }
+        wake.get()
     }
 
     /// When the run's shards should have their first attempts, which is what lateness counts from.

@@ -15,5 +15,6 @@ mod claims;
 mod firing;
 pub(crate) mod indexes;
 pub(crate) mod job;
+pub(crate) mod read_ahead;
 mod requests;
 pub(crate) mod runs;

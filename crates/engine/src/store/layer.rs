@@ -3,11 +3,13 @@
 use imbl::OrdMap;
 
 use super::ByteView;
+use crate::prefetch::prefetch;
 
 const HEAD_WORDS: usize = 5;
 const HEAD_BYTES: usize = 8 * HEAD_WORDS;
 /// About what a changed row takes in memory beyond its bytes.
 const ROW_OVERHEAD_BYTES: u64 = 96;
+const READ_AHEAD_ROWS: usize = 16;
 
 #[derive(Clone, Default)]
 pub(super) struct Layer {
@@ -44,7 +46,14 @@ impl Layer {
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = (ByteView, Option<ByteView>)> {
-        self.rows.iter().map(as_change)
+        // Values lie in memory in the order of their writing, so each would be a wait.
+        let mut ahead = self.rows.values().skip(READ_AHEAD_ROWS);
+        self.rows.iter().map(move |row| {
+            if let Some(value) = ahead.next().and_then(|entry| entry.value.as_deref()) {
+                prefetch(value);
+            }
+            as_change(row)
+        })
     }
 
     pub(super) fn range<'a>(

@@ -15,6 +15,7 @@
 //! A [`recurring`] timer goes back there by itself.
 
 pub(crate) mod admission;
+pub(crate) mod new_keys;
 pub(crate) mod rate;
 pub(crate) mod recurring;
 pub(crate) mod requests;

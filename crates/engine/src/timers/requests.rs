@@ -19,6 +19,7 @@
 use itertools::Itertools;
 use quorate_model::{Key, Name, Run, Span, Time, Timer, TimerState, limits};
 
+use super::new_keys::KeysVersion;
 use super::table::{Status, TimerView, Timers, view};
 use crate::context::ApplyContext;
 use crate::effects::Effect;
@@ -49,23 +50,41 @@ type Entry = (Timer, Status);
 
 impl TimerRequests<'_> {
     /// Also gives the request's last timer, as it now stands.
-    pub(crate) fn put(&mut self, mut timers: Vec<Timer>) -> (PutCounts, Option<TimerView>) {
+    pub(crate) fn put(
+        &mut self,
+        mut timers: Vec<Timer>,
+        unknown_at: Option<KeysVersion>,
+    ) -> (PutCounts, Option<TimerView>) {
+        let are_new = unknown_at == Some(self.timers.keys_version());
         let last_key: Option<Name> = timers.last().map(|timer| timer.key().into());
         // In the order of their keys, each finds the path to its place still in the processor's cache.
         timers.sort_by(|a, b| a.key().cmp(b.key()));
         let mut counts = PutCounts::default();
-        for timer in timers {
-            self.put_one(timer, &mut counts);
+        // They are queued last, in the order of their times, for the same reason.
+        let mut new = Vec::<Timer>::new();
+        let mut timers = timers.into_iter().peekable();
+        while let Some(timer) = timers.next() {
+            let known = (!are_new).then(|| self.timers.entry(&self.context.store, timer.key()));
+            if let Some(entry) = known.flatten() {
+                self.put_again(timer, entry, &mut counts);
+                continue;
+            }
+            counts.created += 1;
+            self.add(&timer, Status::Queued);
+            // A second put of the key reads the first from the queue.
+            match timers.peek().is_some_and(|next| next.key() == timer.key()) {
+                true => self.timers.enqueue(&mut self.context.store, &timer),
+                false => new.push(timer),
+            }
+        }
+        new.sort_by_key(|timer| timer.at);
+        for timer in &new {
+            self.timers.enqueue(&mut self.context.store, timer);
         }
         (counts, last_key.and_then(|key| self.get(&key)))
     }
 
-    fn put_one(&mut self, mut timer: Timer, counts: &mut PutCounts) {
-        let Some(entry) = self.timers.entry(&self.context.store, timer.key()) else {
-            self.set(&timer, Status::Queued);
-            counts.created += 1;
-            return;
-        };
+    fn put_again(&mut self, mut timer: Timer, entry: Entry, counts: &mut PutCounts) {
         let (old, status) = &entry;
         let versioned = timer.version > 0;
         if versioned && timer.version < old.version {
@@ -148,7 +167,7 @@ impl TimerRequests<'_> {
             None if key.len() > limits::TIMER_KEY_BYTES => {}
             None => {
                 let cancelled = Timer::new(key, "", self.context.now, None, version?);
-                self.set(&cancelled, Status::Cancelled);
+                self.add(&cancelled, Status::Cancelled);
             }
         }
         self.get(key)
@@ -244,6 +263,10 @@ impl TimerRequests<'_> {
 
     fn get(&self, key: &str) -> Option<TimerView> {
         self.timers.get(&self.context.store, key, self.context.now)
+    }
+
+    fn add(&mut self, timer: &Timer, status: Status) {
+        (self.timers).add(&mut self.context.store, timer, status, self.context.now);
     }
 
     fn set(&mut self, timer: &Timer, status: Status) {

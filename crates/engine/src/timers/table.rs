@@ -12,6 +12,7 @@ use quorate_model::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::new_keys::KeysVersion;
 use super::rate::{Allowance, RateWindow};
 use crate::history::singles::{Series, SingleRuns};
 use crate::runs::live::LiveRuns;
@@ -35,6 +36,7 @@ pub struct Timers {
     unwanted: BTreeSet<u64>,
     spent: Sweep,
     rate_window: RateWindow,
+    keys_added: u64,
 }
 
 /// Where a timer stands. The numbers are its run's.
@@ -168,6 +170,17 @@ impl Timers {
         self.read(store, key, &store.get_bytes(&self.key(key))?)
     }
 
+    pub(super) fn has(&self, store: &Store, key: &str) -> bool {
+        store.get_bytes(&self.key(key)).is_some()
+    }
+
+    pub(super) fn keys_version(&self) -> KeysVersion {
+        KeysVersion {
+            owner: self.owner,
+            added: self.keys_added,
+        }
+    }
+
     /// Whether the run's timer has not been moved or cancelled since it fired.
     pub(crate) fn still_wants(&self, store: &Store, timer: &Timer, number: u64) -> bool {
         (self.entry(store, timer.key())).is_none_or(|(current, status)| match status {
@@ -224,7 +237,14 @@ impl Timers {
             unwanted: BTreeSet::new(),
             spent: Sweep::default(),
             rate_window,
+            keys_added: 0,
         }
+    }
+
+    /// As [`Timers::set_by_key`], for a key that is unknown.
+    pub(super) fn add(&mut self, store: &mut Store, timer: &Timer, status: Status, now: Time) {
+        self.keys_added += 1;
+        self.set_by_key(store, timer, status, now);
     }
 
     /// Writes a timer whose key is not in the queue. A spent one is remembered from now, or from its

@@ -15,6 +15,7 @@ mod history;
 mod holds;
 mod inputs;
 mod metrics;
+mod new_timers;
 mod once;
 mod policies;
 mod pools;
