@@ -21,12 +21,6 @@ const SCRIPT: &str = include_str!("run.sh");
 const PREFIX_CHARACTERS: usize = 44;
 const SUSPEND_REMARK: &str = "each run makes a Job from its CronJob with kubectl, so keep the \
     CronJobs, and suspend them before these jobs fire";
-/// When one of these is 0, Kubernetes deletes a Job as soon as it has ended.
-const CLEAN_UP_KEYS: [&str; 3] = [
-    "spec.successfulJobsHistoryLimit",
-    "spec.failedJobsHistoryLimit",
-    "spec.jobTemplate.spec.ttlSecondsAfterFinished",
-];
 
 /// Fails if the file cannot be read at all. Objects of other kinds are passed over.
 pub fn import(text: &str, settings: &Settings) -> Result<Imported, Diagnostic> {
@@ -111,16 +105,10 @@ impl CronJob<'_> {
         if namespace.is_empty() {
             remarks.push("it names no namespace, so kubectl will use its context's".to_owned());
         }
-        for key in CLEAN_UP_KEYS
-            .iter()
-            .filter(|key| self.get(key) == Some("0"))
-        {
-            remarks.push(format!(
-                "raise {key} from 0, or a Job is deleted before its result is read, and the run fails"
-            ));
-        }
         let prefix = name[..name.len().min(PREFIX_CHARACTERS)].trim_end_matches(['-', '.']);
+        let policy = self.get("spec.concurrencyPolicy").unwrap_or("Allow");
         let env = [
+            ("CONCURRENCY_POLICY", policy),
             ("CRONJOB", name),
             ("JOB_PREFIX", prefix),
             ("NAMESPACE", namespace),
@@ -133,7 +121,7 @@ impl CronJob<'_> {
             ..JobDoc::default()
         };
         self.set_schedule(&mut job, remarks)?;
-        self.set_policies(&mut job, remarks)?;
+        self.set_policies(policy, &mut job, remarks)?;
         Ok(job)
     }
 
@@ -171,13 +159,18 @@ impl CronJob<'_> {
         Ok(())
     }
 
-    fn set_policies(&self, job: &mut JobDoc, remarks: &mut Vec<String>) -> Result<(), String> {
-        job.overlap = Some(match self.get("spec.concurrencyPolicy") {
-            None | Some("Allow") => Overlap::Allow,
+    fn set_policies(
+        &self,
+        policy: &str,
+        job: &mut JobDoc,
+        remarks: &mut Vec<String>,
+    ) -> Result<(), String> {
+        job.overlap = Some(match policy {
+            "Allow" => Overlap::Allow,
             // Kubernetes starts the newest time that it passed over, once the last Job has ended.
-            Some("Forbid") => Overlap::Latest,
-            Some("Replace") => Overlap::Replace,
-            Some(other) => return Err(format!("concurrencyPolicy cannot be {other:?}")),
+            "Forbid" => Overlap::Latest,
+            "Replace" => Overlap::Replace,
+            other => return Err(format!("concurrencyPolicy cannot be {other:?}")),
         });
         if let Some(text) = self.get("spec.startingDeadlineSeconds") {
             let seconds = text.parse::<NonZeroU32>().map(NonZeroU32::get);

@@ -37,10 +37,7 @@ fn a_cronjob_keeps_its_schedule_and_policies() {
         (sweep.overlap, sweep.start_paused),
         (Some(Overlap::Allow), Some(true))
     );
-    at_lines(
-        &imported.remarks,
-        &[(27, "successfulJobsHistoryLimit"), (27, "suspended")],
-    );
+    at_lines(&imported.remarks, &[(27, "suspended")]);
 }
 
 #[test]
@@ -84,10 +81,18 @@ fn what_kubernetes_would_refuse_is_an_error() {
     at_lines(&[template.unwrap_err()], &[(2, "helm template")]);
 }
 
-#[test]
-fn a_run_ends_as_its_kubernetes_job_does() {
-    let job = jobs(&import(&data("cronjobs.yaml"))).remove(0);
-    let run = |states: &str| {
+/// What the script did against `data/kubectl.sh`.
+struct Run {
+    status: i32,
+    /// Each call of kubectl, with its arguments.
+    calls: Vec<String>,
+}
+
+impl Run {
+    /// Each call of `get` takes the next of `answers`.
+    fn new(policy: &str, answers: &[&str]) -> Run {
+        let text = data("cronjobs.yaml").replace("Forbid", policy);
+        let job = jobs(&import(&text)).remove(0);
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", &(data("kubectl.sh") + job.shell.as_ref().unwrap())]);
         for (name, value) in job.env.as_ref().unwrap() {
@@ -96,32 +101,116 @@ fn a_run_ends_as_its_kubernetes_job_does() {
             };
             shell.env(name, value);
         }
-        let output = shell.env("STATES", states).output().unwrap();
+        let output = shell.env("ANSWERS", answers.join("\n")).output().unwrap();
         let calls = String::from_utf8(output.stderr).unwrap();
-        (
-            output.status.code().unwrap(),
-            calls.trim().replace('\n', " "),
-        )
-    };
+        let in_namespace = |call: &str| call.strip_suffix(" --namespace=shop").unwrap().to_owned();
+        Run {
+            status: output.status.code().unwrap(),
+            calls: calls.lines().map(in_namespace).collect(),
+        }
+    }
+
+    /// The status, and the verbs of the calls after the first, which reads the CronJob. The calls
+    /// that only prepare a manifest are left out.
+    fn summary(&self) -> (i32, String) {
+        let is_local = |call: &&String| call.contains("--dry-run") || call.contains("--local");
+        let calls = self.calls[1..].iter().filter(|call| !is_local(call));
+        let verbs = Vec::from_iter(calls.flat_map(|call| call.split(' ').next()));
+        (self.status, verbs.join(" "))
+    }
+
+    fn call(&self, start: &str) -> &str {
+        let call = self.calls.iter().find(|call| call.starts_with(start));
+        call.unwrap()
+    }
+
+    fn patch(&self, start: &str) -> Value {
+        let (_, patch) = self.call(start).split_once("--patch=").unwrap();
+        serde_json::from_str(patch).unwrap()
+    }
+}
+
+/// The CronJob's uid, with no starting deadline and no `ttlSecondsAfterFinished`.
+const CRON_JOB: &str = "u1,,";
+const COMPLETE: &str = "Job SuccessCriteriaMet Complete";
+/// Jobs that have ended or are another CronJob's, as name, owners, time of deletion and conditions.
+const HARMLESS: &str = r"good,u1,,Complete\nbad,u1,,FailureTarget Failed\nother,u2,,\nloose,,,";
+
+#[test]
+fn a_run_ends_as_its_kubernetes_job_does() {
+    let unreadable = format!("create{}", " get".repeat(60));
     for (states, status, calls) in [
         (
-            "Job\nerror\nJob SuccessCriteriaMet Complete",
+            &["Job", "error", COMPLETE][..],
             0,
-            "create get get get logs",
+            "create get get get logs patch",
         ),
         (
-            "Job FailureTarget\nJob FailureTarget Failed",
+            &["Job FailureTarget", "Job FailureTarget Failed"],
             1,
-            "create get get logs",
+            "create get get logs patch",
         ),
-        ("Job\n", 1, "create get get"),
-        ("Job\ncancel", 143, "create get get delete"),
-        (
-            &"error\n".repeat(99),
-            1,
-            &format!("create{}", " get".repeat(60)),
-        ),
+        (&["Job", ""], 1, "create get get"),
+        (&["Job", "cancel"], 143, "create get get delete"),
+        (&["error"; 99], 1, &unreadable),
     ] {
-        assert_eq!(run(states), (status, calls.to_owned()), "{states}");
+        let run = Run::new("Allow", &[&[CRON_JOB], states].concat());
+        assert_eq!(run.summary(), (status, calls.to_owned()), "{states:?}");
     }
+}
+
+#[test]
+fn nothing_cleans_a_job_up_until_its_result_has_been_read() {
+    let owners = |controls| json!({ "ownerReferences": [{ "uid": "u1", "controller": controls }] });
+    for (cron_job, ttl) in [("u1,,0", json!(0)), (CRON_JOB, Value::Null)] {
+        let run = Run::new("Allow", &[cron_job, COMPLETE]);
+        assert_eq!(run.summary(), (0, "create get logs patch".to_owned()));
+        let template = json!({ "metadata": { "labels": { "quorate-cronjob": "report" } } });
+        let spec = json!({ "ttlSecondsAfterFinished": 86400, "template": template });
+        assert_eq!(
+            run.patch("patch --local"),
+            json!({ "metadata": owners(false), "spec": spec })
+        );
+        let spec = json!({ "ttlSecondsAfterFinished": ttl });
+        assert_eq!(
+            run.patch("patch job/report-"),
+            json!({ "metadata": owners(true), "spec": spec })
+        );
+    }
+}
+
+#[test]
+fn forbid_waits_for_what_an_earlier_run_left() {
+    for (jobs, pods) in [
+        ("old,u1,,", ""),
+        ("old,u2 u1,,FailureTarget", ""),
+        ("old,u1,2027-01-01T00:00:00Z,Failed", ""),
+        ("", "pod/old-1"),
+    ] {
+        let run = Run::new("Forbid", &[CRON_JOB, jobs, pods, HARMLESS, "", COMPLETE]);
+        let calls = "get get get get create get logs patch".to_owned();
+        assert_eq!(run.summary(), (0, calls), "{jobs} {pods}");
+        assert!(run.call("get pods").contains("=quorate-cronjob=report "));
+    }
+}
+
+#[test]
+fn no_job_is_made_while_an_earlier_one_may_be_running() {
+    let late = Run::new("Forbid", &["u1,0,", "old,u1,,", ""]);
+    assert_eq!(late.summary(), (1, "get get".to_owned()));
+    let blind = Run::new("Forbid", &[&[CRON_JOB][..], &["error"; 99]].concat());
+    assert_eq!(blind.summary(), (1, ["get"; 60].join(" ")));
+}
+
+#[test]
+fn replace_deletes_earlier_jobs_and_waits_for_their_pods() {
+    let jobs = format!(r"a,u1,,\n{HARMLESS}\nb,u1,,Suspended");
+    let answers = [
+        "u1,0,", &jobs, "pod/a-1", HARMLESS, "pod/a-1", HARMLESS, "", COMPLETE,
+    ];
+    let run = Run::new("Replace", &answers);
+    let calls = "get get delete get get get get create get logs patch";
+    assert_eq!(run.summary(), (0, calls.to_owned()));
+    let deletion = "delete job/a job/b --cascade=foreground ";
+    assert!(run.call("delete").starts_with(deletion));
 }

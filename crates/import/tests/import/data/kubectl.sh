@@ -1,16 +1,20 @@
-# Stands in for kubectl and sleep. Each `get` answers with the next line of $STATES.
+# Stands in for kubectl and sleep. Each `get` answers with the next line of $ANSWERS.
 kubectl() {
-    echo "$1" >&3
-    case $1 in
-    create) [ "$4 $5" = "--from=cronjob/report --namespace=shop" ] && echo "job.batch/$3" ;;
-    get)
-        read -r state <&4
-        [ "$state" != cancel ] || kill -TERM $$
-        [ "$state" != error ] && echo "$state"
+    printf '%s\n' "$*" >&3
+    case "$1 $2" in
+    "create job") [ "$4" = --from=cronjob/report ] && echo manifest ;;
+    "patch --local") [ "$(cat)" = manifest ] && echo patched ;;
+    "create --filename=-") [ "$(cat)" = patched ] ;;
+    get*)
+        # A script that asks more than the test expects must not go on for ever.
+        read -r answer <&4 && [ "$answer" != . ] || kill -KILL $$
+        [ "$answer" != cancel ] || kill -TERM $$
+        [ "$answer" != error ] && printf '%b\n' "$answer"
         ;;
     esac
 }
 sleep() { :; }
 exec 3>&2 2>/dev/null 4<<END
-$STATES
+$ANSWERS
+.
 END
