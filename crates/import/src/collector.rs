@@ -1,20 +1,23 @@
 //! Collects an importer's jobs: names them, checks them, and adds what the command line asked for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use quorate_api::document::{Defaults, Diagnostic, JobDoc};
-use quorate_model::{Time, Trigger, limits};
+use quorate_api::document::{Defaults, Diagnostic, JobDoc, JobFile, PoolDoc};
+use quorate_model::{DEFAULT_NAMESPACE, Time, Trigger, limits, stable_hash};
 use quorate_schedule::Schedule;
 
 use crate::source::{file_problem, problem_at};
 
 /// Characters left free at the end of a name, for the number that tells duplicates apart.
 const SUFFIX_CHARACTERS: usize = 8;
+/// Leaves room in a pool's name for its hash.
+const POOL_STEM_CHARACTERS: usize = limits::NAME_CHARACTERS - 20;
 
 /// The result of an import.
 #[derive(Clone, Debug, Default)]
 pub struct Imported {
     pub jobs: Vec<JobDoc>,
+    pub pools: Vec<PoolDoc>,
     /// What will behave differently.
     pub remarks: Vec<Diagnostic>,
     /// What was left out.
@@ -24,9 +27,20 @@ pub struct Imported {
     pub unlisted_errors: usize,
 }
 
+impl Imported {
+    /// The job file.
+    pub fn to_toml(&self) -> String {
+        let mut file = JobFile::new(self.jobs.clone(), Vec::new());
+        file.pools.clone_from(&self.pools);
+        file.to_toml()
+    }
+}
+
 /// What the file itself cannot say, and the command line supplies.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
+    /// The namespace of every job.
+    pub namespace: Option<String>,
     /// The zone of the host or JVM that ran the jobs.
     pub timezone: Option<String>,
     /// Commands run on the worker with this `host` label.
@@ -47,6 +61,7 @@ pub(crate) struct Collector<'a> {
     imported: Imported,
     /// Each name in use, with the highest number that has been tried as its suffix.
     names: BTreeMap<String, usize>,
+    pool_names: BTreeSet<String>,
 }
 
 impl Collector<'_> {
@@ -55,6 +70,7 @@ impl Collector<'_> {
             settings,
             imported: Imported::default(),
             names: BTreeMap::new(),
+            pool_names: BTreeSet::new(),
         }
     }
 
@@ -98,6 +114,7 @@ impl Collector<'_> {
             return self.error(problem_at(line, message));
         }
         job.name = Some(self.unique_name(line, name));
+        job.namespace.clone_from(&self.settings.namespace);
         job.description = (job.description.as_deref().map(str::trim))
             .filter(|text| !text.is_empty())
             .map(str::to_owned);
@@ -109,6 +126,42 @@ impl Collector<'_> {
             Ok(()) => self.imported.jobs.push(job),
             Err(why) => self.error(problem_at(line, format!("not imported: {why}"))),
         }
+    }
+
+    pub(crate) fn job_count(&self) -> usize {
+        self.imported.jobs.len()
+    }
+
+    /// Keeps the jobs from index `first` on from running at the same time, by a pool of size 1.
+    /// They are what the old scheduler's one job `name` has become.
+    ///
+    /// A pool belongs to the whole cluster. So its name ends in a hash of what tells this job from
+    /// one of the same name in another file, and is the same when the file is imported again.
+    pub(crate) fn share_pool(&mut self, first: usize, name: &str) {
+        let jobs = &mut self.imported.jobs[first..];
+        let [job, _, ..] = &*jobs else {
+            return;
+        };
+        let handler = job.handler.clone().unwrap_or_default();
+        let namespace = job.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
+        let identity = [namespace, &handler.group, &handler.name, name];
+        let mut hash = stable_hash(&identity.map(str::as_bytes)) as u32;
+        let stem = name_stem(name, POOL_STEM_CHARACTERS);
+        let pool = loop {
+            let pool = format!("{stem}-{hash:08x}");
+            if self.pool_names.insert(pool.clone()) {
+                break pool;
+            }
+            // Two schedulers in one dump may have the same job.
+            hash = stable_hash(&[pool.as_bytes(), &first.to_le_bytes()]) as u32;
+        };
+        for job in jobs {
+            job.pool = Some(pool.clone());
+        }
+        self.imported.pools.push(PoolDoc {
+            name: Some(pool),
+            size: 1,
+        });
     }
 
     pub(crate) fn finish(mut self) -> Imported {
@@ -129,9 +182,7 @@ impl Collector<'_> {
     /// Makes `wanted` into a name that is valid and not yet in use, with a remark if it had to
     /// change.
     fn unique_name(&mut self, line: usize, wanted: &str) -> String {
-        let sanitize = |c: char| if c == '/' || c.is_control() { '-' } else { c };
-        let max_length = limits::NAME_CHARACTERS - SUFFIX_CHARACTERS;
-        let stem = String::from_iter(wanted.trim().chars().map(sanitize).take(max_length));
+        let stem = name_stem(wanted, limits::NAME_CHARACTERS - SUFFIX_CHARACTERS);
         let mut name = stem.clone();
         while self.names.contains_key(&name) {
             let number = self.names.entry(stem.clone()).or_default();
@@ -198,4 +249,10 @@ impl Collector<'_> {
         (job.start, job.end, job.calendar, job.jitter) = (None, None, None, None);
         self.check(line, job)
     }
+}
+
+/// The start of `text`, without the characters that a name cannot have.
+fn name_stem(text: &str, max_length: usize) -> String {
+    let sanitize = |c: char| if c == '/' || c.is_control() { '-' } else { c };
+    String::from_iter(text.trim().chars().map(sanitize).take(max_length))
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
-use quorate_api::document::{Diagnostic, FileError, JobFile, check_name};
+use quorate_api::document::{Diagnostic, FileError, check_name};
 use quorate_import::crontab::{self, Format};
 use quorate_import::{Imported, Settings, Spring, elasticjob, kubernetes, quartz, xxl};
 use quorate_model::limits;
@@ -118,15 +118,13 @@ struct RunAs {
 
 impl Import {
     pub(crate) fn run(self, options: &ClusterOptions) -> Result<()> {
-        let (name, mut imported) = self.source.import()?;
-        if let Some(namespace) = options.namespace.as_ref().filter(|name| !name.is_empty()) {
+        let namespace = options.namespace.clone().filter(|name| !name.is_empty());
+        if let Some(namespace) = &namespace {
             check_name("--namespace", namespace)?;
-            for job in &mut imported.jobs {
-                job.namespace = Some(namespace.clone());
-            }
         }
+        let (name, imported) = self.source.import(namespace)?;
         let jobs = counted(imported.jobs.len(), "job");
-        output::print_document(&JobFile::new(imported.jobs, Vec::new()).to_toml())?;
+        output::print_document(&imported.to_toml())?;
         for (kind, problems, unlisted) in [
             ("note", &imported.remarks, imported.unlisted_remarks),
             ("error", &imported.errors, imported.unlisted_errors),
@@ -151,7 +149,7 @@ impl Import {
 
 impl Source {
     /// Returns the name that messages call the file, and what was imported from it.
-    fn import(self) -> Result<(String, Imported)> {
+    fn import(self, namespace: Option<String>) -> Result<(String, Imported)> {
         let (file, imported) = match self {
             Source::Crontab {
                 input,
@@ -164,7 +162,7 @@ impl Source {
                     (_, true) => Format::Supercronic,
                     _ => Format::User,
                 };
-                let (file, settings) = input.read(run_as, None)?;
+                let (file, settings) = input.read(run_as, None, namespace)?;
                 let imported = crontab::import(&file.text, format, &settings);
                 (file, Ok(imported))
             }
@@ -174,7 +172,7 @@ impl Source {
                 group,
                 spring,
             } => {
-                let (file, settings) = input.read(run_as, group)?;
+                let (file, settings) = input.read(run_as, group, namespace)?;
                 let imported = elasticjob::import(&file.text, &spring.read()?, &settings);
                 (file, imported)
             }
@@ -182,7 +180,7 @@ impl Source {
                 input,
                 ignore_next_times,
             } => {
-                let (file, mut settings) = input.read(RunAs::default(), None)?;
+                let (file, mut settings) = input.read(RunAs::default(), None, namespace)?;
                 settings.ignore_next_times = ignore_next_times;
                 let imported = xxl::import(&file.text, &settings);
                 (file, imported)
@@ -193,13 +191,13 @@ impl Source {
                 spring,
             } => {
                 let (file, settings) = input
-                    .read(RunAs::default(), group)
+                    .read(RunAs::default(), group, namespace)
                     .map_err(advise_hex_blob)?;
                 let imported = quartz::import(&file.text, &spring.read()?, &settings);
                 (file, imported)
             }
             Source::Kubernetes { input, run_as } => {
-                let (file, settings) = input.read(run_as, None)?;
+                let (file, settings) = input.read(run_as, None, namespace)?;
                 let imported = kubernetes::import(&file.text, &settings);
                 (file, imported)
             }
@@ -229,6 +227,7 @@ impl Input {
         self,
         RunAs { host, user }: RunAs,
         group: Option<String>,
+        namespace: Option<String>,
     ) -> Result<(TextFile, Settings)> {
         for (option, value) in [("--host", &host), ("--user", &user), ("--group", &group)] {
             if let Some(value) = value {
@@ -236,6 +235,7 @@ impl Input {
             }
         }
         let settings = Settings {
+            namespace,
             timezone: self.timezone,
             host,
             user,

@@ -1,4 +1,5 @@
 //! A job of Quartz with its triggers. A job here has one trigger, so each of Quartz's becomes a job.
+//! Unless the job's runs may overlap, those jobs share a pool of size 1.
 
 use std::collections::BTreeMap;
 
@@ -72,7 +73,8 @@ impl QuartzJob {
         if self.concurrent.is_none() {
             collector.remark_on_file(
                 "the file does not say which classes have @DisallowConcurrentExecution, so a run \
-                 waits for its job's last one; set overlap = \"allow\" where runs may overlap",
+                 waits for its job's last one; where runs may overlap, set overlap = \"allow\" and \
+                 remove any pool",
             );
         }
         let triggers = std::mem::take(&mut self.triggers);
@@ -80,13 +82,8 @@ impl QuartzJob {
         if count == 0 {
             let doc = self.doc(self.line, None, collector);
             collector.add(self.line, &self.name, doc);
-        } else if count > 1 && self.concurrent != Some(true) {
-            let remark = format!(
-                "{}: each of its {count} triggers is a job, and those may run at the same time",
-                self.name
-            );
-            collector.remark(self.line, remark);
         }
+        let first = collector.job_count();
         for trigger in triggers {
             let line = trigger.line;
             let name = match count {
@@ -103,6 +100,9 @@ impl QuartzJob {
                     collector.error(problem_at(line, format!("{name}: not imported: {why}")))
                 }
             }
+        }
+        if self.concurrent != Some(true) {
+            collector.share_pool(first, &self.name);
         }
     }
 

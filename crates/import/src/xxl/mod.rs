@@ -97,8 +97,14 @@ pub fn import(text: &str, settings: &Settings) -> Result<Imported, Diagnostic> {
                 collector.remark_on_file(note);
             }
         }
+        let first = collector.job_count();
         for copy in copies_by_id.remove(&id).unwrap_or_default() {
             collector.add(job.line, &copy.name.clone().unwrap_or_default(), copy);
+        }
+        // A pool would make a broadcast's shards take turns. Its copies need none, since they all
+        // go to every executor, and an executor takes one attempt of an id at a time.
+        if job.doc.overlap != Some(Overlap::Allow) && !broadcasts {
+            collector.share_pool(first, job.doc.name.as_deref().unwrap_or_default());
         }
     }
     collector.remark_on_file(

@@ -45,8 +45,23 @@ fn in_zone(zone: &str) -> Settings {
 /// The jobs, as `quorate apply` reads them from the written file.
 #[track_caller]
 fn jobs(imported: &Imported) -> Vec<JobDoc> {
-    let text = JobFile::new(imported.jobs.clone(), Vec::new()).to_toml();
-    JobFile::parse(&text, "imported.toml").unwrap().jobs
+    let file = JobFile::parse(&imported.to_toml(), "imported.toml");
+    file.unwrap().jobs
+}
+
+/// For each pool of the written file, the jobs that name it. Asserts that each has size 1, and that
+/// no job names another.
+#[track_caller]
+fn pools(imported: &Imported) -> Vec<Vec<String>> {
+    let file = JobFile::parse(&imported.to_toml(), "imported.toml").unwrap();
+    let members = Vec::from_iter(file.pools.iter().map(|pool| {
+        assert_eq!(pool.size, 1);
+        let jobs = file.jobs.iter().filter(|job| job.pool == pool.name);
+        Vec::from_iter(jobs.flat_map(|job| job.name.clone()))
+    }));
+    let pooled = file.jobs.iter().filter(|job| job.pool.is_some());
+    assert_eq!(pooled.count(), members.concat().len());
+    members
 }
 
 fn names(imported: &Imported) -> Vec<String> {

@@ -1,7 +1,7 @@
 use quorate_import::{Imported, Settings, Spring, quartz};
 use quorate_model::{Missed, Span, Time};
 
-use crate::{at_lines, data, in_zone, jobs, names, same_as_saved, settings, times};
+use crate::{at_lines, data, in_zone, jobs, names, pools, same_as_saved, settings, times};
 
 /// One job with one trigger of this kind, on line 2.
 fn trigger(kind: &str, parts: &[(&str, &str)], settings: &Settings) -> Imported {
@@ -47,15 +47,44 @@ fn each_trigger_is_a_job_with_its_own_data() {
         handler.param.as_deref(),
         Some(r#"{"mode":"quick","region":"east"}"#)
     );
-    let remarks = [
-        (3, "pre-processing"),
-        (5, "2 triggers"),
-        (23, "<priority>"),
-        (30, "misfire"),
-    ];
+    let remarks = [(3, "pre-processing"), (23, "<priority>"), (30, "misfire")];
     at_lines(&imported.remarks, &remarks);
     let orphan = import(&data("quartz_jobs.xml").replacen("<job-name>settle", "<job-name>x", 1));
     at_lines(&orphan.errors, &[(19, "no job \"x\"")]);
+}
+
+#[test]
+fn the_triggers_of_one_job_share_a_pool() {
+    let import = |text: &str| quartz::import(text, &Spring::default(), &settings()).unwrap();
+    let text = data("quartz_jobs.xml");
+    let both = ["finance.settle-weekly", "finance.settle-launch"];
+    assert_eq!(pools(&import(&text)), [both]);
+    let one_left_out = import(&text.replace("Asia/Shanghai", "Mars"));
+    assert!(one_left_out.errors.len() == 1 && pools(&one_left_out).is_empty());
+    let long_name = import(&text.replace("settle", &"a/".repeat(200)));
+    assert_eq!(pools(&long_name).concat().len(), 2);
+}
+
+#[test]
+fn a_pool_is_not_shared_with_a_job_of_the_same_name_elsewhere() {
+    let text = data("quartz_jobs.xml");
+    let pool = |text: &str, namespace: Option<&str>, group: Option<&str>| {
+        let settings = Settings {
+            namespace: namespace.map(str::to_owned),
+            group: group.map(str::to_owned),
+            ..settings()
+        };
+        let imported = quartz::import(text, &Spring::default(), &settings).unwrap();
+        let job = jobs(&imported).remove(0);
+        assert_eq!(job.namespace.as_deref(), namespace);
+        job.pool.unwrap()
+    };
+    let plain = pool(&text, None, None);
+    assert!(plain.starts_with("finance.settle-"));
+    assert_eq!(plain, pool(&text.replace("weekly", "other"), None, None));
+    assert_ne!(plain, pool(&text, Some("staging"), None));
+    assert_ne!(plain, pool(&text, None, Some("shop")));
+    assert_ne!(plain, pool(&text.replace("SettleJob", "B"), None, None));
 }
 
 #[test]

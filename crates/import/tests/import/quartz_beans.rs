@@ -3,7 +3,7 @@
 use quorate_import::{Imported, Spring, quartz};
 use quorate_model::{Missed, Overlap, Span};
 
-use crate::{at_lines, data, jobs, names, same_as_saved, settings, times};
+use crate::{at_lines, data, jobs, names, pools, same_as_saved, settings, times};
 
 fn import(text: &str) -> Imported {
     let mut spring = Spring::default();
@@ -50,6 +50,30 @@ fn properties_are_read_however_they_are_spelled_or_inherited() {
     ];
     at_lines(&imported.remarks, &remarks);
     at_lines(&imported.errors, &[]);
+}
+
+#[test]
+fn triggers_take_turns_only_if_their_job_is_not_concurrent() {
+    let with = |concurrent: bool| {
+        let package = "org.springframework.scheduling.quartz";
+        let triggers = ["a", "b"].map(|id| {
+            format!(
+                r#"<bean id="{id}" class="{package}.CronTriggerFactoryBean">
+                <property name="jobDetail" ref="job"/>
+                <property name="cronExpression" value="0 0 9 * * ?"/></bean>"#
+            )
+        });
+        let imported = import(&format!(
+            r#"<beans><bean id="job" class="{package}.MethodInvokingJobDetailFactoryBean">
+            <property name="targetObject" ref="inbox"/><property name="targetMethod" value="poll"/>
+            <property name="concurrent" value="{concurrent}"/></bean>{}</beans>"#,
+            triggers.concat()
+        ));
+        assert_eq!(names(&imported), ["job-a", "job-b"]);
+        pools(&imported)
+    };
+    assert_eq!(with(false), [["job-a", "job-b"]]);
+    assert!(with(true).is_empty());
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn lines(problems: &[Diagnostic]) -> String {
 #[test]
 fn a_dump_becomes_this_file_and_these_remarks() {
     let imported = import(DUMP, "Asia/Shanghai").unwrap();
-    let file = JobFile::new(imported.jobs.clone(), Vec::new()).to_toml();
+    let file = imported.to_toml();
     assert_eq!(file, include_str!("data/xxl/jobs.toml"));
     assert_eq!(
         lines(&imported.remarks),
@@ -192,6 +192,21 @@ fn failover_alone_is_not_advised_for_a_broadcast() {
     assert!(advice("FIRST").contains("died, add failover"));
     let broadcast = advice("SHARDING_BROADCAST");
     assert!(!broadcast.contains("died, add failover") && broadcast.contains("a count of shards"));
+}
+
+#[test]
+fn the_jobs_that_a_child_becomes_take_turns() {
+    let pools = |route| {
+        let rows = format!(
+            "1,1,parent,NONE,,FIRST,h,,BEAN,,2,0,app\n2,1,child,FIX_RATE,60,{route},h,,BEAN,,,1,app"
+        );
+        let imported = import(&format!("{COLUMNS},app_name\n{rows}"), "UTC").unwrap();
+        assert_eq!(imported.jobs.len(), 3);
+        crate::pools(&imported)
+    };
+    assert_eq!(pools("ROUND"), [["child", "child-after-1"]]);
+    assert!(pools("BUSYOVER").is_empty());
+    assert!(pools("SHARDING_BROADCAST").is_empty());
 }
 
 #[test]
