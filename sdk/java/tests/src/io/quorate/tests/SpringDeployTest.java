@@ -80,6 +80,9 @@ class SpringDeployTest extends OneNodeWithSpring {
         old.close();
         Cluster.await("the pause", () -> isPaused("deploy.old.removed"));
         assertFalse(isPaused("annotated"));
+        cluster.command("resume", "--group", "deploy");
+        client.pause("deploy.old.stopped");
+        Cluster.await("the second pause", () -> isPaused("deploy.old.removed") && isPaused("deploy.witness.run"));
 
         ConfigurableApplicationContext rolledBack = version(Scheduling.class, Old.class, Witness.class);
         // Jobs are resumed in the order of their names, so the witness is the last.

@@ -123,8 +123,8 @@ class SpringOperationsTest extends OneNodeWithSpring {
             assertEquals("chatty " + run.id() + " 1", Cluster.next(context.getBean(Chatty.class).seen));
             Cluster.await("the log", () -> logs(run, 1).contains("订单"));
             String log = logs(run, 1);
-            assertTrue(log.contains("INFO  shop.Orders - 订单 1 of 100%\n"), log);
-            assertTrue(log.contains("WARN  shop.Orders - slow\njava.io.IOException: the bank is busy"), log);
+            assertTrue(log.contains("订单 1 of 100%\n"), log);
+            assertTrue(log.contains("slow\n") && log.contains("java.io.IOException: the bank is busy"), log);
             for (String absent : Arrays.asList("订单 0", "below the level", "from another thread")) {
                 assertFalse(log.contains(absent), log);
             }
@@ -146,6 +146,26 @@ class SpringOperationsTest extends OneNodeWithSpring {
 
     private String logs(Run run, int shard) {
         return cluster.command("logs", run.id(), "--shard", Integer.toString(shard));
+    }
+
+    @Test
+    void linesAreMaskedAndFilteredAsInTheApplicationsOwnLog(@TempDir Path folder) throws Exception {
+        String logback = "<configuration><appender name='out' class='ch.qos.logback.core.ConsoleAppender'>"
+                + "<filter class='ch.qos.logback.classic.filter.LevelFilter'><level>WARN</level><onMatch>DENY</onMatch>"
+                + "</filter><encoder><pattern>%replace(%msg){'100','***'}%n</pattern></encoder></appender>"
+                + "<appender name='later' class='ch.qos.logback.classic.AsyncAppender'><appender-ref ref='out'/>"
+                + "</appender><root level='INFO'><appender-ref ref='later'/></root></configuration>";
+        String log4j = "<Configuration><Appenders><Console name='out'>"
+                + "<ThresholdFilter level='WARN' onMatch='DENY' onMismatch='NEUTRAL'/>"
+                + "<PatternLayout pattern='%replace{%msg}{100}{***}%n'/></Console>"
+                + "<Async name='later'><AppenderRef ref='out'/></Async></Appenders>"
+                + "<Loggers><Root level='INFO'><AppenderRef ref='later'/></Root></Loggers></Configuration>";
+        boolean isLogback = LoggerFactory.getILoggerFactory().getClass().getName().contains("logback");
+        Path file = Files.write(folder.resolve("logging.xml"), Arrays.asList(isLogback ? logback : log4j));
+        ConfigurableApplicationContext context = ready(boot(Chatty.class, "masked", "logging.config=" + file));
+        Run run = finished(client.trigger("masked"));
+        context.close();
+        assertEquals("订单 1 of ***%", logs(run, 1));
     }
 
     @Test

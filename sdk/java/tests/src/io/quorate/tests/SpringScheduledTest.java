@@ -18,10 +18,8 @@ import java.util.List;
 import java.util.Optional;
 import java.util.Set;
 import java.util.TimeZone;
-import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
-import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
 import net.javacrumbs.shedlock.core.LockProvider;
@@ -35,8 +33,6 @@ import org.springframework.context.annotation.Lazy;
 import org.springframework.context.annotation.Scope;
 import org.springframework.context.annotation.ScopedProxyMode;
 import org.springframework.core.SpringVersion;
-import org.springframework.scheduling.annotation.Async;
-import org.springframework.scheduling.annotation.EnableAsync;
 import org.springframework.scheduling.annotation.EnableScheduling;
 import org.springframework.scheduling.annotation.Scheduled;
 import org.springframework.scheduling.annotation.ScheduledAnnotationBeanPostProcessor;
@@ -44,7 +40,6 @@ import org.springframework.scheduling.annotation.SchedulingConfigurer;
 import org.springframework.scheduling.config.ScheduledTaskRegistrar;
 import org.springframework.scheduling.support.CronExpression;
 import org.springframework.stereotype.Component;
-import reactor.core.publisher.Mono;
 
 /** What {@code quorate.scheduled} makes of each form of {@code @Scheduled}. */
 class SpringScheduledTest extends OneNodeWithSpring {
@@ -140,24 +135,6 @@ class SpringScheduledTest extends OneNodeWithSpring {
         public void close() throws IOException {
             EVENTS.add("run");
             throw new IOException("the books are open");
-        }
-    }
-
-    @Component("detached")
-    @EnableScheduling
-    @EnableAsync
-    static class Detached {
-        static final BlockingQueue<String> EVENTS = new LinkedBlockingQueue<>();
-
-        @Async
-        @Scheduled(cron = "@yearly")
-        public void async() {
-            EVENTS.add("async");
-        }
-
-        @Scheduled(cron = "@yearly")
-        public Mono<Void> reactive() {
-            return Mono.fromRunnable(() -> EVENTS.add("subscribed"));
         }
     }
 
@@ -260,20 +237,6 @@ class SpringScheduledTest extends OneNodeWithSpring {
         assertEquals(Arrays.asList("lock close", "run", "unlock"), Locked.EVENTS);
         assertEquals(Run.State.FAILED, run.state());
         assertTrue(run.toJson().contains("the books are open"), run.toJson());
-    }
-
-    @Test
-    void asyncAndReactiveMethodsRunAsSpringRunsThemAndSaySo() throws InterruptedException {
-        ConfigurableApplicationContext context = ready(plain("handed", with(ON), Detached.class));
-        for (String method : Arrays.asList("async", "reactive")) {
-            String run = finished(client.trigger("handed.detached." + method)).toJson();
-            assertTrue(run.contains("a run may end before its work does"), run);
-            if (method.equals("async") || !SPRING_5) {
-                assertEquals(method.equals("async") ? "async" : "subscribed", Cluster.next(Detached.EVENTS));
-            }
-        }
-        context.close();
-        assertTrue(Detached.EVENTS.isEmpty());
     }
 
     @Test

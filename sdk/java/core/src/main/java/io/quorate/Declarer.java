@@ -24,19 +24,22 @@ final class Declarer {
     private final StatusTracker status;
     private final InitialDelays initialDelays;
     private final List<Job> jobs;
+    private final List<Pauser> pausers;
     private Session last;
     private long due;
     private boolean zoneChecked;
     private Set<String> effects = Collections.emptySet();
     private List<String> refusals = Collections.emptyList();
 
-    Declarer(Nodes nodes, Profile profile, SharedSession shared, StatusTracker status, List<Job> jobs) {
+    Declarer(Nodes nodes, Profile profile, SharedSession shared, StatusTracker status, List<Job> jobs,
+            List<Pauser> pausers) {
         this.connection = new Connection(nodes);
         this.profile = profile;
         this.shared = shared;
         this.status = status;
         this.initialDelays = new InitialDelays(connection, profile);
         this.jobs = new ArrayList<>(jobs);
+        this.pausers = pausers;
     }
 
     void start() {
@@ -54,8 +57,10 @@ final class Declarer {
         last = session;
         due = Threads.now() + PERIOD;
         try {
+            pausers.forEach(Pauser::beforeDeclaration);
             List<String> answers = new ArrayList<>();
             List<String> refused = Refusals.isolate(jobs, batch -> answers.addAll(declare(session, batch)));
+            pausers.forEach(Pauser::afterDeclaration);
             // The cluster refuses every job of a process that has left or was replaced, through no fault of theirs.
             if (shared.read(present -> session.isConnected() && session.isServing())) {
                 log(answers, refused);

@@ -34,8 +34,8 @@ final class Engine {
         updates = new Channel(nodes, "update");
         uploader = new Uploader(nodes, profile, shared);
         status = new StatusTracker(cluster.servers.size());
-        declarer = new Declarer(nodes, profile, shared, status, jobs);
-        unserved.forEach(each -> pausers.add(new Pauser(nodes, profile, shared, each)));
+        unserved.forEach(each -> pausers.add(new Pauser(nodes, profile, shared, each, jobs)));
+        declarer = new Declarer(nodes, profile, shared, status, jobs, pausers);
         inputs = InputsCache.of(nodes);
     }
 

@@ -1,40 +1,78 @@
 package io.quorate;
 
-import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Set;
+import java.util.stream.Collectors;
 
-/** Looks at the group's jobs and workers from time to time, and does what {@link UnservedJobs} decides. */
+/**
+ * Looks at the group's jobs and workers from time to time, and does what {@link UnservedJobs} decides. Its own thread
+ * and that of the {@link Declarer} share its connection, under its lock.
+ */
 final class Pauser {
     private static final long SHORTEST_PERIOD = 1000;
     private static final long LONGEST_PERIOD = 30_000;
+    private static final long DECLARATION_POLL = 50;
 
     private final Connection connection;
     private final Profile profile;
     private final SharedSession shared;
     private final UnservedJobs unserved;
+    private final GroupJobs cluster;
+    private final Handover handover;
+    private volatile boolean declared;
     private Session last;
     private long due;
     private boolean hasChecked;
 
-    Pauser(Nodes nodes, Profile profile, SharedSession shared, UnservedJobs unserved) {
+    Pauser(Nodes nodes, Profile profile, SharedSession shared, UnservedJobs unserved, List<Job> jobs) {
         this.connection = new Connection(nodes);
         this.profile = profile;
         this.shared = shared;
         this.unserved = unserved;
+        this.cluster = new GroupJobs(connection, unserved);
+        this.handover = new Handover(cluster, unserved, jobs);
     }
 
     void start() {
         Threads.repeat("quorate-pause", shared::isDone, this::step, connection::close);
     }
 
+    synchronized void beforeDeclaration() {
+        if (!declared) {
+            unlessRefused(handover::beforeDeclaration);
+        }
+    }
+
+    synchronized void afterDeclaration() {
+        if (!declared) {
+            unlessRefused(handover::afterDeclaration);
+            declared = true;
+        }
+    }
+
+    /** A token that may not make these calls may not declare either, and the declaration reports that. */
+    private static void unlessRefused(Runnable calls) {
+        try {
+            calls.run();
+        } catch (QuorateException e) {
+            if (e.isTransient()) {
+                throw e;
+            }
+            Log.warning("Cannot look for jobs that were renamed: " + e.getMessage());
+        }
+    }
+
     private void step() {
         Session session = shared.nextToDeclare(last, due);
         if (session == null) {
+            return;
+        }
+        if (!declared) {
+            Threads.pause(DECLARATION_POLL);
             return;
         }
         last = session;
@@ -53,49 +91,35 @@ final class Pauser {
         }
     }
 
-    private void check() {
-        List<JsonObject> jobs = list(new Request("GET", "jobs").query("search", unserved.mark));
-        jobs.removeIf(job -> !unserved.covers(job));
-        Set<String> served = profile.served(Threads.now());
-        for (JsonObject job : jobs) {
-            if (UnservedJobs.isToResume(job, served)) {
-                resume(job);
-            } else if (!hasChecked && UnservedJobs.staysPaused(job, profile.handlers.keySet())) {
-                Log.warning("Job " + Json.text(job, "name") + " is paused, and does not run until `quorate resume`");
-            }
-        }
-        hasChecked = true;
-        jobs.removeIf(job -> !UnservedJobs.dependsOnOthers(job, profile.handlers.keySet()));
-        List<JsonObject> workers = jobs.isEmpty() ? Collections.emptyList() : list(new Request("GET", "workers"));
+    private synchronized void check() {
+        List<Job> stored = cluster.list();
+        resumeServed(stored);
+        List<JsonObject> jobs = stored.stream().map(Job::fields)
+                .filter(job -> UnservedJobs.dependsOnOthers(job, profile.handlers.keySet()))
+                .collect(Collectors.toList());
+        List<JsonObject> workers = jobs.isEmpty() ? Collections.emptyList() : cluster.workers();
         for (String job : unserved.toPause(jobs, workers, Threads.now(), Instant.now())) {
-            post(new Request("POST", "jobs", job, "pause"), UnservedJobs.ACTOR);
+            cluster.pause(job);
             Log.warning("Job " + job + " is paused, since no instance has its code. If that is gone for good, remove"
                     + " it with `quorate delete`");
         }
     }
 
-    private void resume(JsonObject job) {
-        String name = Json.text(job, "name");
-        long servedFor = profile.servedFor(UnservedJobs.handler(job, "name"), Threads.now());
-        JsonObject body = new JsonObject();
-        body.addProperty("from", UnservedJobs.resumeFrom(servedFor, Instant.now()).toString());
-        post(new Request("POST", "jobs", name, "resume").body(body), "an instance has its code again");
-        Log.info("Job " + name + " is resumed, since this instance has its code");
-    }
-
-    private void post(Request request, String actor) {
-        connection.send(request.header("Quorate-Actor", Request.encode(actor)), Channel.TIMEOUT, answer -> answer);
-    }
-
-    private List<JsonObject> list(Request request) {
-        List<JsonObject> items = new ArrayList<>();
-        String cursor = null;
-        do {
-            cursor = connection.send(request.query("limit", "1000").query("cursor", cursor), Channel.TIMEOUT, page -> {
-                items.addAll(Json.list(page, "items", JsonElement::getAsJsonObject));
-                return Json.text(page, "next");
-            });
-        } while (cursor != null);
-        return items;
+    private void resumeServed(List<Job> stored) {
+        Set<String> served = profile.served(Threads.now());
+        List<String> waiting = new ArrayList<>();
+        for (Job job : stored) {
+            if (UnservedJobs.isToResume(job.fields(), served)) {
+                long servedFor = profile.servedFor(UnservedJobs.handler(job.fields(), "name"), Threads.now());
+                if (!handover.resume(job, stored, UnservedJobs.resumeFrom(servedFor, Instant.now()))) {
+                    waiting.add(job.name());
+                    due = Math.min(due, Threads.now() + SHORTEST_PERIOD);
+                }
+            } else if (!hasChecked && UnservedJobs.staysPaused(job.fields(), profile.handlers.keySet())) {
+                Log.warning("Job " + job.name() + " is paused, and does not run until `quorate resume`");
+            }
+        }
+        hasChecked = true;
+        handover.keepWaits(waiting);
     }
 }

@@ -11,6 +11,8 @@ import java.util.Objects;
 import java.util.TreeMap;
 import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Predicate;
+import java.util.function.Supplier;
 
 /**
  * Runs a group's handlers in this process. It connects in the background, so it starts while the cluster is down,
@@ -104,7 +106,7 @@ public final class QuorateWorker implements AutoCloseable {
         private final Map<String, Job> jobs = new TreeMap<>();
         private final Map<String, String> labels = new HashMap<>();
         private final List<AttemptListener> listeners = new ArrayList<>();
-        private final Map<String, Duration> patienceByMark = new HashMap<>();
+        private final Map<String, Supplier<UnservedJobs>> unservedByMark = new HashMap<>();
         private String name;
         private int slots = 64;
         private Duration drain = Duration.ofSeconds(30);
@@ -138,7 +140,18 @@ public final class QuorateWorker implements AutoCloseable {
          * undoes an operator's pause. Call it once for each mark. It needs an {@code app} token.
          */
         public Builder pauseUnserved(String mark, Duration after) {
-            patienceByMark.put(Objects.requireNonNull(mark, "mark"), checked("the wait before a pause", after));
+            return pauseUnserved(mark, after, job -> false);
+        }
+
+        /**
+         * The same, for jobs whose names follow their code. A new job with the mark stays paused while other workers
+         * serve one that has the same schedule, is not declared here, and passes the test. It then goes on from where
+         * that one stopped. It waits for an hour at most.
+         */
+        public Builder pauseUnserved(String mark, Duration after, Predicate<Job> mayBeRenamed) {
+            long patience = checked("the wait before a pause", after).toMillis();
+            unservedByMark.put(Objects.requireNonNull(mark, "mark"),
+                    () -> new UnservedJobs(group, mark, patience, mayBeRenamed));
             return this;
         }
 
@@ -200,7 +213,7 @@ public final class QuorateWorker implements AutoCloseable {
 
         /** Starts the worker, and returns at once. */
         public QuorateWorker start() {
-            if (handlers.isEmpty() && patienceByMark.isEmpty()) {
+            if (handlers.isEmpty() && unservedByMark.isEmpty()) {
                 throw new IllegalStateException("a worker needs a job or a handler");
             }
             String chosen = name == null ? uniqueName() : name;
@@ -208,7 +221,7 @@ public final class QuorateWorker implements AutoCloseable {
             initialDelays.forEach((handler, delay) -> servedFrom.put(handler, Threads.now() + delay.toMillis()));
             Profile profile = new Profile(chosen, group, slots, handlers, servedFrom, labels, listeners);
             List<UnservedJobs> unserved = new ArrayList<>();
-            patienceByMark.forEach((mark, after) -> unserved.add(new UnservedJobs(group, mark, after.toMillis())));
+            unservedByMark.values().forEach(each -> unserved.add(each.get()));
             Engine engine = new Engine(cluster, profile, new ArrayList<>(jobs.values()), unserved);
             QuorateWorker worker = new QuorateWorker(chosen, engine, drain.toMillis());
             worker.start(closeOnExit);

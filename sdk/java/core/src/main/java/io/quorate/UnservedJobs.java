@@ -9,6 +9,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.Predicate;
 
 /**
  * Decides which of a group's jobs to pause because no worker has their handler, and which to resume because this one
@@ -25,13 +26,15 @@ final class UnservedJobs {
 
     final String mark;
     final long patience;
+    final Predicate<Job> mayBeRenamed;
     private final String group;
     private Map<String, Long> unservedSince = new HashMap<>();
 
-    UnservedJobs(String group, String mark, long patience) {
+    UnservedJobs(String group, String mark, long patience, Predicate<Job> mayBeRenamed) {
         this.group = group;
         this.mark = mark;
         this.patience = patience;
+        this.mayBeRenamed = mayBeRenamed;
     }
 
     /** Whether it is a job of this group with the mark. */
@@ -92,7 +95,7 @@ final class UnservedJobs {
         unservedSince.clear();
     }
 
-    private boolean serves(JsonObject worker, JsonObject job) {
+    boolean serves(JsonObject worker, JsonObject job) {
         String namespace = Json.text(worker, "namespace");
         return group.equals(Json.text(worker, "group")) && !"down".equals(Json.text(worker, "state"))
                 && (namespace == null || namespace.equals(Json.text(job, "namespace")))

@@ -17,7 +17,7 @@ import org.springframework.util.ReflectionUtils;
  * nothing else about them, so they are made by reflection, with whichever class {@link SimpleJob} names.
  */
 final class ElasticJobApi {
-    private static final Method EXECUTE = method(SimpleJob.class, "execute");
+    static final Method EXECUTE = method(SimpleJob.class, "execute");
     private static final Method FETCH_DATA = method(DataflowJob.class, "fetchData");
     private static final Method PROCESS_DATA = method(DataflowJob.class, "processData");
     private static final Constructor<?> SHARDING_CONTEXT = ClassUtils.getConstructorIfAvailable(

@@ -60,8 +60,8 @@ final class ElasticJobs implements JobSource, ApplicationListener<ContextClosedE
                 return;
             }
             try {
-                jobs.add(new ServedJob(new Definition(settings, remarks).job(name), Duration.ZERO,
-                        handlers.handler(name, settings, remarks)));
+                jobs.add(handlers.followed(settings, new ServedJob(new Definition(settings, remarks).job(name),
+                        Duration.ZERO, handlers.handler(name, settings, remarks))));
             } catch (IllegalArgumentException | BeansException e) {
                 throw new IllegalStateException(place + e.getMessage(), e);
             }

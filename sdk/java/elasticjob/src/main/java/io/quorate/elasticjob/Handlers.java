@@ -2,6 +2,7 @@ package io.quorate.elasticjob;
 
 import io.quorate.JobContext;
 import io.quorate.JobHandler;
+import io.quorate.spring.ServedJob;
 import java.util.List;
 import java.util.Locale;
 import java.util.concurrent.Semaphore;
@@ -46,6 +47,12 @@ final class Handlers {
                 threads.release();
             }
         };
+    }
+
+    /** Has an item wait for a {@code SimpleJob} that is {@code @Async}. */
+    ServedJob followed(JobSettings settings, ServedJob job) {
+        return settings.elasticJobClass != null && SimpleJob.class.isAssignableFrom(settings.elasticJobClass)
+                ? job.calling(beans.getBean(settings.elasticJobClass), ElasticJobApi.EXECUTE) : job;
     }
 
     private JobHandler ofClass(JobSettings settings) {

@@ -10,6 +10,7 @@ import java.util.List;
 import java.util.function.Supplier;
 import java.util.logging.Logger;
 import org.quartz.JobDataMap;
+import org.quartz.JobDetail;
 import org.quartz.JobKey;
 import org.quartz.SchedulerException;
 import org.quartz.core.QuartzScheduler;
@@ -35,9 +36,16 @@ abstract class QuorateScheduler extends StdScheduler {
         List<Declaration> declarations = new Declarations(store, jvmStart, Instant.now(), LOG::warning).all();
         store.declared(new ClusterJobs(declarations, client, readiness));
         List<ServedJob> jobs = new ArrayList<>();
-        declarations.forEach(each ->
-                jobs.add(new ServedJob(each.job, each.initialDelay, attempt -> runner.fire(each, attempt))));
+        for (Declaration each : declarations) {
+            jobs.add(followed(store.retrieveJob(each.jobKey),
+                    new ServedJob(each.job, each.initialDelay, attempt -> runner.fire(each, attempt))));
+        }
         return jobs;
+    }
+
+    /** Has the job's attempts wait for any work that goes on after Quartz has executed it. */
+    ServedJob followed(JobDetail detail, ServedJob job) {
+        return job;
     }
 
     @Override

@@ -1,7 +1,10 @@
 package io.quorate.quartz;
 
+import io.quorate.spring.ServedJob;
+import org.quartz.JobDetail;
 import org.quartz.SchedulerException;
 import org.quartz.core.QuartzScheduler;
+import org.springframework.util.MethodInvoker;
 
 /** The scheduler of a {@code SchedulerFactoryBean}, whose jobs the application's one worker serves. */
 final class SpringScheduler extends QuorateScheduler {
@@ -26,6 +29,14 @@ final class SpringScheduler extends QuorateScheduler {
     public void startDelayed(int seconds) throws SchedulerException {
         requireServed();
         super.startDelayed(seconds);
+    }
+
+    /** The target of a {@code MethodInvokingJobDetailFactoryBean} may be {@code @Async}. */
+    @Override
+    ServedJob followed(JobDetail detail, ServedJob job) {
+        Object invoker = detail.getJobDataMap().get("methodInvoker");
+        Object target = invoker instanceof MethodInvoker ? ((MethodInvoker) invoker).getTargetObject() : null;
+        return target == null ? job : job.calling(target, ((MethodInvoker) invoker).getPreparedMethod());
     }
 
     private void requireServed() throws SchedulerException {

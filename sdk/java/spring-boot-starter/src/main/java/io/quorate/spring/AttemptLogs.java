@@ -4,6 +4,7 @@ import io.quorate.AttemptListener;
 import io.quorate.JobContext;
 import io.quorate.Outcome;
 import java.util.Map;
+import java.util.Optional;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Supplier;
 import java.util.function.UnaryOperator;
@@ -16,12 +17,12 @@ import org.springframework.util.ClassUtils;
 /**
  * Puts the run in SLF4J's MDC, and copies the lines that carry it to the attempt's output. It goes by the MDC and not
  * by the thread, so it also works with asynchronous loggers, and with executors that pass the MDC on.
+ *
+ * <p>A line is copied as the application's own appender writes it, so that what is masked there is masked here too.
  */
 final class AttemptLogs implements AttemptListener, Ordered, AutoCloseable {
-    /** Logback and Log4j read this pattern alike, and both add the stack trace. */
-    static final String PATTERN = "%d{HH:mm:ss.SSS} %-5level %logger - %msg%n";
+    static final String RUN = "quorate.run";
     private static final String JOB = "quorate.job";
-    private static final String RUN = "quorate.run";
     private static final String SHARD = "quorate.shard";
     private static final String ATTEMPT = "quorate.attempt";
 
@@ -82,8 +83,11 @@ final class AttemptLogs implements AttemptListener, Ordered, AutoCloseable {
         }
     }
 
-    /** Takes a line from an appender. It formats only those of a running attempt. */
-    void copy(String logger, UnaryOperator<String> mdc, Supplier<String> line) {
+    /**
+     * Takes a line from an appender. It formats only those of a running attempt. One that no appender of the
+     * application writes as text is empty.
+     */
+    void copy(String logger, UnaryOperator<String> mdc, Supplier<Optional<String>> line) {
         String run = mdc.apply(RUN);
         // The SDK writes a handler's failure to the output itself.
         if (run == null || "io.quorate".equals(logger)) {
@@ -91,9 +95,9 @@ final class AttemptLogs implements AttemptListener, Ordered, AutoCloseable {
         }
         JobContext context = running.get(key(run, mdc.apply(SHARD), mdc.apply(ATTEMPT)));
         if (context != null) {
-            String text = line.get();
             String end = System.lineSeparator();
-            context.log(text.endsWith(end) ? text.substring(0, text.length() - end.length()) : text);
+            line.get().ifPresent(
+                    text -> context.log(text.endsWith(end) ? text.substring(0, text.length() - end.length()) : text));
         }
     }
 

@@ -20,7 +20,6 @@ import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.beans.factory.config.EmbeddedValueResolver;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.core.annotation.AnnotatedElementUtils;
-import org.springframework.scheduling.annotation.Async;
 import org.springframework.scheduling.annotation.Scheduled;
 import org.springframework.scheduling.annotation.ScheduledAnnotationBeanPostProcessor;
 import org.springframework.util.ClassUtils;
@@ -86,21 +85,21 @@ final class JobMethod {
         if (!takesContext && method.getParameterCount() > 0) {
             throw new IllegalArgumentException("the method must take nothing, or one JobContext");
         }
-        // Each of these would be reported as a success before its work had been done.
         if (method.getReturnType() != void.class && !isResult(method.getReturnType())) {
             throw new IllegalArgumentException("the method must be void, or return a map, a collection, an array,"
                     + " a string or a number: it fails by throwing, not by its result");
         }
-        if (AnnotatedElementUtils.hasAnnotation(method, Async.class)
-                || AnnotatedElementUtils.hasAnnotation(AopUtils.getTargetClass(bean), Async.class)) {
-            throw new IllegalArgumentException("the method cannot be @Async; it has a thread of its own already");
+        AdvisedMethod advised = new AdvisedMethod(bean, method);
+        if (advised.isAsyncOutOfReach()) {
+            throw new IllegalArgumentException("its @Async is off, woven by AspectJ or on a scoped bean; remove it,"
+                    + " since an attempt has a thread of its own already");
         }
         if (Modifier.isFinal(method.getModifiers()) && AopUtils.isCglibProxy(bean)) {
             throw new IllegalArgumentException("the method cannot be final, since the bean is behind a proxy");
         }
         Method callable = AopUtils.selectInvocableMethod(method, bean.getClass());
         ReflectionUtils.makeAccessible(callable);
-        return context -> {
+        return advised.awaited(context -> {
             try {
                 Object result = callable.invoke(bean, takesContext ? new Object[] {context} : new Object[0]);
                 if (result != null) {
@@ -109,7 +108,7 @@ final class JobMethod {
             } catch (InvocationTargetException e) {
                 ReflectionUtils.rethrowException(e.getCause());
             }
-        };
+        });
     }
 
     /** A future, a status object or a boolean would look as if it decided the attempt's outcome, which it cannot. */

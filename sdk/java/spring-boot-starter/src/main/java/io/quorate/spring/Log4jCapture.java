@@ -1,14 +1,21 @@
 package io.quorate.spring;
 
+import java.util.Arrays;
+import java.util.Optional;
 import java.util.UUID;
 import java.util.stream.Stream;
+import org.apache.logging.log4j.core.Appender;
+import org.apache.logging.log4j.core.Filter;
 import org.apache.logging.log4j.core.LogEvent;
 import org.apache.logging.log4j.core.LoggerContext;
+import org.apache.logging.log4j.core.StringLayout;
 import org.apache.logging.log4j.core.appender.AbstractAppender;
+import org.apache.logging.log4j.core.appender.AsyncAppender;
+import org.apache.logging.log4j.core.config.AppenderRef;
 import org.apache.logging.log4j.core.config.Configuration;
 import org.apache.logging.log4j.core.config.LoggerConfig;
 import org.apache.logging.log4j.core.config.Property;
-import org.apache.logging.log4j.core.layout.PatternLayout;
+import org.apache.logging.log4j.core.filter.Filterable;
 
 /** Hands Log4j 2's lines to {@link AttemptLogs}. */
 final class Log4jCapture extends AbstractAppender implements AttemptLogs.Capture {
@@ -17,8 +24,7 @@ final class Log4jCapture extends AbstractAppender implements AttemptLogs.Capture
 
     private Log4jCapture(AttemptLogs logs) {
         // Log4j tells appenders apart by name, and one JVM may have several application contexts.
-        super("quorate-" + UUID.randomUUID(), null, PatternLayout.newBuilder().withPattern(AttemptLogs.PATTERN).build(),
-                true, Property.EMPTY_ARRAY);
+        super("quorate-" + UUID.randomUUID(), null, null, true, Property.EMPTY_ARRAY);
         this.logs = logs;
     }
 
@@ -42,8 +48,40 @@ final class Log4jCapture extends AbstractAppender implements AttemptLogs.Capture
 
     @Override
     public void append(LogEvent event) {
-        logs.copy(event.getLoggerName(), key -> event.getContextData().getValue(key),
-                () -> toSerializable(event).toString());
+        logs.copy(event.getLoggerName(), key -> event.getContextData().getValue(key), () -> line(event));
+    }
+
+    /** As the first appender that takes it writes it, going from its logger up to the root. */
+    private Optional<String> line(LogEvent event) {
+        LoggerConfig logger = loggers.getConfiguration().getLoggerConfig(event.getLoggerName());
+        Optional<String> line = Optional.empty();
+        while (logger != null && !line.isPresent()) {
+            line = line(logger.getAppenderRefs().stream().filter(ref -> passes(ref, event)).map(AppenderRef::getRef),
+                    event);
+            logger = logger.isAdditive() ? logger.getParent() : null;
+        }
+        return line;
+    }
+
+    private Optional<String> line(Stream<String> appenders, LogEvent event) {
+        return appenders.map(name -> line(loggers.getConfiguration().<Appender>getAppender(name), event))
+                .filter(Optional::isPresent).map(Optional::get).findFirst();
+    }
+
+    private Optional<String> line(Appender appender, LogEvent event) {
+        if (appender == null || appender instanceof Filterable && ((Filterable) appender).isFiltered(event)) {
+            return Optional.empty();
+        }
+        if (appender instanceof AsyncAppender) {
+            return line(Arrays.stream(((AsyncAppender) appender).getAppenderRefStrings()), event);
+        }
+        return appender.getLayout() instanceof StringLayout
+                ? Optional.of(((StringLayout) appender.getLayout()).toSerializable(event)) : Optional.empty();
+    }
+
+    private static boolean passes(AppenderRef ref, LogEvent event) {
+        return (ref.getLevel() == null || event.getLevel().isMoreSpecificThan(ref.getLevel()))
+                && (ref.getFilter() == null || ref.getFilter().filter(event) != Filter.Result.DENY);
     }
 
     /** Each line ends at one of these: the root, or a logger that is not additive. */

@@ -2,9 +2,17 @@ package io.quorate.spring;
 
 import ch.qos.logback.classic.Logger;
 import ch.qos.logback.classic.LoggerContext;
-import ch.qos.logback.classic.PatternLayout;
 import ch.qos.logback.classic.spi.ILoggingEvent;
+import ch.qos.logback.core.Appender;
+import ch.qos.logback.core.OutputStreamAppender;
 import ch.qos.logback.core.UnsynchronizedAppenderBase;
+import ch.qos.logback.core.encoder.Encoder;
+import ch.qos.logback.core.encoder.LayoutWrappingEncoder;
+import ch.qos.logback.core.spi.AppenderAttachable;
+import ch.qos.logback.core.spi.FilterReply;
+import java.nio.charset.StandardCharsets;
+import java.util.Iterator;
+import java.util.Optional;
 import org.slf4j.LoggerFactory;
 
 /** Hands Logback's lines to {@link AttemptLogs}. */
@@ -12,15 +20,11 @@ final class LogbackCapture extends UnsynchronizedAppenderBase<ILoggingEvent> imp
     private final AttemptLogs logs;
     private final LoggerContext loggers = (LoggerContext) LoggerFactory.getILoggerFactory();
     private final Logger root = loggers.getLogger(Logger.ROOT_LOGGER_NAME);
-    private final PatternLayout layout = new PatternLayout();
 
     private LogbackCapture(AttemptLogs logs) {
         this.logs = logs;
         setName("quorate");
         setContext(loggers);
-        layout.setContext(loggers);
-        layout.setPattern(AttemptLogs.PATTERN);
-        layout.start();
     }
 
     /** Its type is the interface, so that the caller loads without Logback. */
@@ -45,6 +49,44 @@ final class LogbackCapture extends UnsynchronizedAppenderBase<ILoggingEvent> imp
 
     @Override
     protected void append(ILoggingEvent event) {
-        logs.copy(event.getLoggerName(), event.getMDCPropertyMap()::get, () -> layout.doLayout(event));
+        logs.copy(event.getLoggerName(), event.getMDCPropertyMap()::get, () -> line(event));
+    }
+
+    /** As the first appender that takes it writes it, going from its logger up to the root. */
+    private Optional<String> line(ILoggingEvent event) {
+        String name = event.getLoggerName();
+        while (true) {
+            Logger logger = name.isEmpty() ? root : loggers.getLogger(name);
+            Optional<String> line = line(logger, event);
+            if (line.isPresent() || logger == root || !logger.isAdditive()) {
+                return line;
+            }
+            name = name.substring(0, Math.max(0, Math.max(name.lastIndexOf('.'), name.lastIndexOf('$'))));
+        }
+    }
+
+    /** The appenders are those of a logger, or of an appender that passes lines on, such as an asynchronous one. */
+    @SuppressWarnings("unchecked")
+    private static Optional<String> line(AppenderAttachable<ILoggingEvent> appenders, ILoggingEvent event) {
+        Optional<String> line = Optional.empty();
+        for (Iterator<Appender<ILoggingEvent>> all = appenders.iteratorForAppenders();
+                !line.isPresent() && all.hasNext();) {
+            Appender<ILoggingEvent> appender = all.next();
+            if (!appender.isStarted() || appender.getFilterChainDecision(event) == FilterReply.DENY) {
+                continue;
+            }
+            if (appender instanceof OutputStreamAppender) {
+                line = Optional.of(text(((OutputStreamAppender<ILoggingEvent>) appender).getEncoder(), event));
+            } else if (appender instanceof AppenderAttachable) {
+                line = line((AppenderAttachable<ILoggingEvent>) appender, event);
+            }
+        }
+        return line;
+    }
+
+    private static String text(Encoder<ILoggingEvent> encoder, ILoggingEvent event) {
+        return encoder instanceof LayoutWrappingEncoder
+                ? ((LayoutWrappingEncoder<ILoggingEvent>) encoder).getLayout().doLayout(event)
+                : new String(encoder.encode(event), StandardCharsets.UTF_8);
     }
 }

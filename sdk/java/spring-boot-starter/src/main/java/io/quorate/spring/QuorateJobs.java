@@ -88,8 +88,11 @@ public final class QuorateJobs implements SmartLifecycle {
             builder.pauseUnserved(mark, settings.pauseRemovedAfter());
         });
         if (scheduled != null) {
-            scheduled.methods().forEach(method -> method.addTo(builder, settings.group()));
-            builder.pauseUnserved(ScheduledMethod.mark(settings.group()), settings.pauseRemovedAfter());
+            List<ScheduledMethod> taken = scheduled.methods();
+            String group = settings.group();
+            taken.forEach(method -> method.addTo(builder, group));
+            builder.pauseUnserved(ScheduledMethod.mark(group), settings.pauseRemovedAfter(),
+                    job -> ScheduledMethod.mayBeRenamed(job, group, taken, context.getClassLoader()));
         }
         context.getBeanProvider(AttemptListener.class).orderedStream().forEach(builder::listener);
         return builder.start();

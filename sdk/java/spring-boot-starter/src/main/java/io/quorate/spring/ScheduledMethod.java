@@ -8,12 +8,10 @@ import io.quorate.QuorateWorker;
 import java.lang.reflect.Method;
 import java.time.Duration;
 import java.time.ZoneId;
+import java.util.Arrays;
+import java.util.List;
 import java.util.Set;
-import java.util.logging.Logger;
-import org.springframework.core.KotlinDetector;
-import org.springframework.core.ReactiveAdapterRegistry;
 import org.springframework.core.annotation.AnnotatedElementUtils;
-import org.springframework.scheduling.annotation.Async;
 import org.springframework.scheduling.annotation.Scheduled;
 import org.springframework.scheduling.annotation.Schedules;
 import org.springframework.scheduling.config.CronTask;
@@ -28,23 +26,22 @@ import org.springframework.util.StringValueResolver;
 final class ScheduledMethod {
     private static final Duration SHORTEST_INTERVAL = Duration.ofMillis(100);
     private static final Duration LONGEST_INTERVAL = Duration.ofDays(3660);
-    private static final String DETACHED =
-            "is @Async or reactive, so a run may end before its work does, and does not fail when that fails";
+    private static final Duration DEFAULT_GRACE = Duration.ofSeconds(30);
 
     private final String bean;
-    private final Class<?> type;
     private final Method method;
     private final int position;
     private final Task task;
+    private final ScheduledWork work;
     private final ZoneId zone;
 
     /** The position counts a method's annotations from 1. A blank zone is the JVM's. */
-    ScheduledMethod(String bean, Class<?> type, Method method, int position, Task task, String zone) {
+    ScheduledMethod(String bean, Method method, int position, Task task, ScheduledWork work, String zone) {
         this.bean = bean;
-        this.type = type;
         this.method = method;
         this.position = position;
         this.task = task;
+        this.work = work;
         this.zone = task instanceof CronTask && StringUtils.hasText(zone)
                 ? StringUtils.parseTimeZoneString(zone).toZoneId() : ZoneId.systemDefault();
     }
@@ -71,19 +68,28 @@ final class ScheduledMethod {
                 + method.getName(), cause);
     }
 
-    void addTo(QuorateWorker.Builder worker, String group) {
-        boolean detached = isDetached();
-        if (detached) {
-            Logger.getLogger("io.quorate").warning(BeanMethods.place(method) + " " + DETACHED);
+    /**
+     * Whether a job may be one of these methods under an earlier name. It is not if its method is still in the code and
+     * this instance does not schedule it: then it belongs to instances with other profiles or settings.
+     */
+    static boolean mayBeRenamed(Job job, String group, List<ScheduledMethod> methods, ClassLoader loader) {
+        String place = job.description().substring(mark(group).length());
+        int dot = place.lastIndexOf('.');
+        if (dot < 0 || methods.stream().anyMatch(each -> BeanMethods.place(each.method).equals(place))) {
+            return true;
         }
         try {
+            return Arrays.stream(ClassUtils.forName(place.substring(0, dot), loader).getDeclaredMethods())
+                    .noneMatch(each -> BeanMethods.place(each).equals(place) && annotations(each) != null);
+        } catch (ClassNotFoundException | LinkageError e) {
+            return true;
+        }
+    }
+
+    void addTo(QuorateWorker.Builder worker, String group) {
+        try {
             long initialDelay = task instanceof IntervalTask ? ((IntervalTask) task).getInitialDelay() : 0;
-            worker.job(job(group), Duration.ofMillis(initialDelay), context -> {
-                if (detached) {
-                    context.log("quorate: the method " + DETACHED);
-                }
-                task.getRunnable().run();
-            });
+            worker.job(job(group), Duration.ofMillis(initialDelay), work.handler);
         } catch (IllegalArgumentException e) {
             throw cannotMove(bean, method, e.getMessage(), e);
         }
@@ -95,23 +101,22 @@ final class ScheduledMethod {
         // On one instance, the methods of a bean go on sharing its fields and its locks.
         Job job = Job.named(name).description(mark(group) + BeanMethods.place(method)).placement(Placement.OLDEST);
         if (task instanceof CronTask) {
-            // Spring looks for the next time only once a run has ended, and never makes up for a time that it missed.
-            return job.cron(SpringCron.checked(((CronTask) task).getExpression()), "spring").timezone(zone.getId())
-                    .overlap(Overlap.SKIP).missed(Missed.SKIP);
+            // Spring looks for the next time only once a call has returned, and never makes up for one that it missed.
+            String cron = SpringCron.checked(((CronTask) task).getExpression());
+            job = job.cron(cron, "spring").timezone(zone.getId())
+                    .overlap(work.overlaps ? Overlap.ALLOW : Overlap.SKIP).missed(Missed.SKIP);
+            // With a grace no longer than the gap between two times, only the newest can be waiting after an outage.
+            Duration gap = SpringCron.shortestGap(cron);
+            return gap.compareTo(DEFAULT_GRACE) < 0 ? job.grace(gap) : job;
         }
         Duration interval = Duration.ofMillis(((IntervalTask) task).getInterval());
         if (interval.compareTo(SHORTEST_INTERVAL) < 0 || interval.compareTo(LONGEST_INTERVAL) > 0) {
             throw new IllegalArgumentException(
                     "its interval is " + interval.toMillis() + " ms, and must be from 100 ms to 3660 days");
         }
-        return task instanceof FixedRateTask ? job.every(interval) : job.delay(interval);
-    }
-
-    private boolean isDetached() {
-        boolean reactive = ClassUtils.isPresent("org.reactivestreams.Publisher", Scheduled.class.getClassLoader())
-                && ReactiveAdapterRegistry.getSharedInstance().getAdapter(method.getReturnType()) != null;
-        return reactive || KotlinDetector.isSuspendingFunction(method)
-                || AnnotatedElementUtils.hasAnnotation(method, Async.class)
-                || AnnotatedElementUtils.hasAnnotation(type, Async.class);
+        if (!(task instanceof FixedRateTask) && !work.delaysFromStart) {
+            return job.delay(interval);
+        }
+        return work.overlaps ? job.every(interval).overlap(Overlap.ALLOW) : job.every(interval);
     }
 }

@@ -24,6 +24,8 @@ import org.springframework.scheduling.config.FixedRateTask;
 import org.springframework.scheduling.config.ScheduledTask;
 import org.springframework.scheduling.config.ScheduledTaskRegistrar;
 import org.springframework.scheduling.config.Task;
+import org.springframework.scheduling.config.TaskManagementConfigUtils;
+import org.springframework.util.ClassUtils;
 import org.springframework.util.StringValueResolver;
 
 /**
@@ -32,6 +34,9 @@ import org.springframework.util.StringValueResolver;
  * scheduled. Tasks that come another way, as from a {@code SchedulingConfigurer}, stay with Spring.
  */
 final class ScheduledProcessor extends ScheduledAnnotationBeanPostProcessor {
+    private static final boolean REACTIVE_STREAMS =
+            ClassUtils.isPresent("org.reactivestreams.Publisher", ScheduledProcessor.class.getClassLoader());
+
     private final DivertingRegistrar registrar;
     private final Set<String> matchedEntries = ConcurrentHashMap.newKeySet();
     private final List<ScheduledMethod> taken = new ArrayList<>();
@@ -168,14 +173,42 @@ final class ScheduledProcessor extends ScheduledAnnotationBeanPostProcessor {
             }
         }
         List<Task> tasks = new ArrayList<>();
-        registrar.divert(tasks, () -> super.processScheduled(scheduled, method, bean));
+        boolean reactive = REACTIVE_STREAMS && ReactiveMethod.isReactive(method);
+        registrar.divert(tasks, () -> {
+            if (reactive) {
+                readSchedule(scheduled, name, method);
+            } else {
+                super.processScheduled(scheduled, method, bean);
+            }
+        });
         if (tasks.isEmpty()) {
             throw ScheduledMethod.cannotMove(name, method, "it runs once after each start, and has no schedule", null);
         }
         String zone = resolver.resolveStringValue(scheduled.zone());
+        ScheduledWork work = reactive ? ScheduledWork.reactive(bean, method) : called(name, bean, method, tasks.get(0));
         synchronized (taken) {
-            taken.add(new ScheduledMethod(name, type, method, position, tasks.get(0), zone));
+            taken.add(new ScheduledMethod(name, method, position, tasks.get(0), work, zone));
         }
+    }
+
+    /** Has Spring build the task around a stand-in, since it would call a reactive method to get its publisher. */
+    private void readSchedule(Scheduled scheduled, String name, Method method) {
+        Runnable standIn = () -> {};
+        try {
+            super.processScheduled(scheduled, ClassUtils.getMethod(Runnable.class, "run"), standIn);
+        } catch (IllegalStateException e) {
+            throw ScheduledMethod.cannotMove(name, method, "Spring refuses its annotation", e);
+        }
+    }
+
+    private ScheduledWork called(String name, Object bean, Method method, Task task) {
+        AdvisedMethod advised = new AdvisedMethod(bean, method);
+        if (advised.isAsyncOutOfReach() && !Futures.isFuture(method.getReturnType())
+                && beans.containsBean(TaskManagementConfigUtils.ASYNC_EXECUTION_ASPECT_BEAN_NAME)) {
+            throw ScheduledMethod.cannotMove(name, method, "AspectJ weaves its @Async, so a run cannot tell how it"
+                    + " ends; remove @Async, or return a Future", null);
+        }
+        return ScheduledWork.called(bean, method, advised, task.getRunnable());
     }
 
     private boolean staysWithSpring(String name, Class<?> type, Method method) {

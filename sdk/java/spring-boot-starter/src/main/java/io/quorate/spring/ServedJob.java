@@ -2,7 +2,9 @@ package io.quorate.spring;
 
 import io.quorate.Job;
 import io.quorate.JobHandler;
+import io.quorate.Overlap;
 import io.quorate.QuorateWorker;
+import java.lang.reflect.Method;
 import java.time.Duration;
 
 /** A job of a {@link JobSource}, with its handler. */
@@ -16,6 +18,16 @@ public final class ServedJob {
         this.job = job;
         this.initialDelay = initialDelay;
         this.handler = handler;
+    }
+
+    /**
+     * For a handler that calls this method of a bean once. If that is {@code @Async}, an attempt then lasts as long as
+     * the method and fails with it, and runs may overlap, as they did under a scheduler that saw each end at once.
+     */
+    public ServedJob calling(Object bean, Method method) {
+        AdvisedMethod advised = new AdvisedMethod(bean, method);
+        return new ServedJob(advised.isAsync() ? job.overlap(Overlap.ALLOW) : job, initialDelay,
+                advised.awaited(handler));
     }
 
     /** Has a worker declare and serve it. */

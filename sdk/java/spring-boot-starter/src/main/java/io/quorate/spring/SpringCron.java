@@ -1,9 +1,12 @@
 package io.quorate.spring;
 
+import java.time.Duration;
+import java.time.LocalDateTime;
 import java.util.Locale;
 import java.util.regex.Pattern;
+import org.springframework.scheduling.support.CronExpression;
 
-/** Refuses the few cron forms for which Spring computes other days than the cluster's {@code spring} dialect. */
+/** Reads Spring's cron, and refuses the few forms for which the cluster's dialect computes other days. */
 final class SpringCron {
     private static final Pattern SUNDAY_TO_SUNDAY = Pattern.compile("(0*7|SUN)-(0*7|SUN)(/.*)?");
     private static final Pattern NEAR_THE_MONTHS_END = Pattern.compile("0*(28|29|30|31)W|L-0*(28|29|30)");
@@ -20,6 +23,21 @@ final class SpringCron {
                     + " write * or SUN");
         }
         return expression;
+    }
+
+    /** The least time between two of its times, by its seconds alone. So it is a minute at most. */
+    static Duration shortestGap(String expression) {
+        String seconds = expression.trim().startsWith("@") ? "0" : expression.trim().split("\\s+")[0];
+        CronExpression eachMinute = CronExpression.parse(seconds + " * * * * *");
+        LocalDateTime time = eachMinute.next(LocalDateTime.of(2000, 1, 1, 0, 0));
+        LocalDateTime end = time.plusMinutes(1);
+        Duration shortest = Duration.ofMinutes(1);
+        while (time.isBefore(end)) {
+            Duration gap = Duration.between(time, eachMinute.next(time));
+            shortest = gap.compareTo(shortest) < 0 ? gap : shortest;
+            time = time.plus(gap);
+        }
+        return shortest;
     }
 
     private static void refuse(String field, Pattern form, String reason) {

@@ -34,6 +34,8 @@ import org.junit.jupiter.api.io.TempDir;
 import org.springframework.boot.builder.SpringApplicationBuilder;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.core.io.DefaultResourceLoader;
+import org.springframework.scheduling.annotation.Async;
+import org.springframework.scheduling.annotation.EnableAsync;
 
 /** ElasticJob's classes and settings, in a Spring Boot application on a real node. */
 class ElasticJobTest extends ModuleFixture {
@@ -51,6 +53,15 @@ class ElasticJobTest extends ModuleFixture {
             if (context.getJobParameter().equals("fail")) {
                 throw new IllegalStateException("the ledger is closed");
             }
+        }
+    }
+
+    @EnableAsync(proxyTargetClass = true)
+    static class Handed implements SimpleJob {
+        @Async
+        @Override
+        public void execute(ShardingContext context) {
+            throw new IllegalStateException("the ledger is closed");
         }
     }
 
@@ -121,6 +132,13 @@ class ElasticJobTest extends ModuleFixture {
         assertRemark("it has no cron");
         assertRemark("Flow does not run");
         assertFalse(hasRemark("Simple does not run"));
+    }
+
+    @Test
+    void anAsyncJobFailsItsRun() throws InterruptedException {
+        start(with(application(Handed.class), "handed", "elasticJobClass=" + Handed.class.getName(), ONE));
+        assertEquals(Run.State.FAILED, run("handed"));
+        assertEquals("allow", stored("handed", "overlap"));
     }
 
     @Test

@@ -28,6 +28,8 @@ import org.springframework.context.annotation.AnnotationConfigApplicationContext
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Import;
 import org.springframework.core.env.MapPropertySource;
+import org.springframework.scheduling.annotation.Async;
+import org.springframework.scheduling.annotation.EnableAsync;
 import org.springframework.scheduling.quartz.MethodInvokingJobDetailFactoryBean;
 import org.springframework.scheduling.quartz.SchedulerFactoryBean;
 import org.springframework.scheduling.quartz.SimpleTriggerFactoryBean;
@@ -72,6 +74,24 @@ class QuartzSpringTest extends ModuleFixture {
         }
     }
 
+    static class Mailer {
+        @Async
+        public void send() {
+            throw new IllegalStateException("the mailbox is full");
+        }
+    }
+
+    @EnableAsync
+    static class Mailing {
+        @Bean
+        MethodInvokingJobDetailFactoryBean mail(Mailer mailer) {
+            MethodInvokingJobDetailFactoryBean job = new MethodInvokingJobDetailFactoryBean();
+            job.setTargetObject(mailer);
+            job.setTargetMethod("send");
+            return job;
+        }
+    }
+
     @EnableQuorate
     @Import({QuorateQuartzConfiguration.class, FactoryBeans.class})
     static class WithoutBoot {}
@@ -98,6 +118,14 @@ class QuartzSpringTest extends ModuleFixture {
         assertEquals("200ms", stored("sweep", "every"));
         Cluster.await("a success", () -> client.runs("sweep", 50).stream()
                 .anyMatch(run -> run.state() == Run.State.SUCCEEDED));
+    }
+
+    @Test
+    void anAsyncTargetMethodFailsItsRun() throws InterruptedException {
+        start(application(Mailer.class, Mailing.class).properties("quorate.group=mailing"));
+        Run run = finished(client.trigger("mail"));
+        assertEquals(Run.State.FAILED, run.state());
+        assertTrue(run.toJson().contains("the mailbox is full"), run.toJson());
     }
 
     @Test

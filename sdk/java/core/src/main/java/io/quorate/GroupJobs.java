@@ -1,0 +1,67 @@
+package io.quorate;
+
+import com.google.gson.JsonElement;
+import com.google.gson.JsonObject;
+import java.time.Instant;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.stream.Collectors;
+
+/** The calls with which a worker reads, pauses and resumes the jobs of its group that have one mark. */
+final class GroupJobs {
+    private static final String RECENT_RUNS = "100";
+
+    private final Connection connection;
+    private final UnservedJobs unserved;
+
+    GroupJobs(Connection connection, UnservedJobs unserved) {
+        this.connection = connection;
+        this.unserved = unserved;
+    }
+
+    List<Job> list() {
+        return all(new Request("GET", "jobs").query("search", unserved.mark)).stream().filter(unserved::covers)
+                .map(Job::new).collect(Collectors.toList());
+    }
+
+    List<JsonObject> workers() {
+        return all(new Request("GET", "workers"));
+    }
+
+    List<JsonObject> recentRuns(String job) {
+        return connection.send(new Request("GET", "jobs", job, "runs").query("limit", RECENT_RUNS), Channel.TIMEOUT,
+                page -> Json.list(page, "items", JsonElement::getAsJsonObject));
+    }
+
+    /** It throws with the status 412 if the job exists. */
+    void createPaused(Job job) {
+        send(new Request("PUT", "jobs", job.name()).header("If-None-Match", "*").body(job.paused(true).fields()),
+                UnservedJobs.ACTOR);
+    }
+
+    void pause(String job) {
+        send(new Request("POST", "jobs", job, "pause"), UnservedJobs.ACTOR);
+    }
+
+    void resume(String job, Instant from) {
+        JsonObject body = new JsonObject();
+        body.addProperty("from", from.toString());
+        send(new Request("POST", "jobs", job, "resume").body(body), "an instance has its code again");
+    }
+
+    private void send(Request request, String actor) {
+        connection.send(request.header("Quorate-Actor", Request.encode(actor)), Channel.TIMEOUT, answer -> answer);
+    }
+
+    private List<JsonObject> all(Request request) {
+        List<JsonObject> items = new ArrayList<>();
+        String cursor = null;
+        do {
+            cursor = connection.send(request.query("limit", "1000").query("cursor", cursor), Channel.TIMEOUT, page -> {
+                items.addAll(Json.list(page, "items", JsonElement::getAsJsonObject));
+                return Json.text(page, "next");
+            });
+        } while (cursor != null);
+        return items;
+    }
+}

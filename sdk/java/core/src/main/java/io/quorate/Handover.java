@@ -1,0 +1,150 @@
+package io.quorate;
+
+import com.google.gson.JsonElement;
+import com.google.gson.JsonObject;
+import java.time.Instant;
+import java.util.ArrayList;
+import java.util.Collection;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import java.util.stream.Collectors;
+
+/**
+ * Passes a schedule from a job to its successor under another name, so that each due time runs in only one of them.
+ *
+ * <p>The successor is created paused. Once no worker serves its {@link Predecessors}, they are paused, and it is
+ * resumed after the last due time that they handled. A rollback takes the same steps the other way. Every step can be
+ * repeated, so any number of workers may take them, and one may finish what another began.
+ *
+ * <p>A job may also take over the schedule of another that has the same description, and so the same code. Old workers
+ * can run that code under either name, so that happens at once.
+ */
+final class Handover {
+    /** Workers that stay this long are not being replaced, so their job is taken for other work. */
+    private static final long LONGEST_WAIT = 3_600_000;
+
+    private final GroupJobs cluster;
+    private final UnservedJobs unserved;
+    private final List<Job> declared;
+    private final Predecessors predecessors;
+    /** For each job that this worker waits to resume, since when. */
+    private final Map<String, Long> waitingSince = new HashMap<>();
+    /** The names of the jobs that each has followed. In a rollback, one may have another schedule by the end. */
+    private final Map<String, Set<String>> followed = new HashMap<>();
+    /** The jobs that are paused only while their declaration changes their schedule, and since when. */
+    private final Map<String, Instant> rescheduled = new HashMap<>();
+
+    Handover(GroupJobs cluster, UnservedJobs unserved, List<Job> jobs) {
+        this.cluster = cluster;
+        this.unserved = unserved;
+        this.declared = jobs.stream().filter(job -> unserved.covers(job.fields())).collect(Collectors.toList());
+        this.predecessors = new Predecessors(jobs, unserved.mayBeRenamed);
+    }
+
+    /** Keeps the worker's first declaration from starting a job beside its predecessor. */
+    void beforeDeclaration() {
+        List<Job> stored = cluster.list();
+        for (Job job : declared) {
+            List<Job> active = predecessors.of(job, stored);
+            active.removeIf(other -> other.isPaused() || !predecessors.isUndeclared(other));
+            Job present = stored.stream().filter(other -> other.name().equals(job.name())).findAny().orElse(null);
+            if (present == null && !active.isEmpty()) {
+                createPaused(job, active.get(0));
+            } else if (present != null && !present.isPaused() && !Predecessors.sameSchedule(present, job)) {
+                active.removeIf(other -> !job.description().equals(other.description()));
+                pauseForNewSchedule(job, active);
+            }
+        }
+    }
+
+    void afterDeclaration() {
+        for (String job : new ArrayList<>(rescheduled.keySet())) {
+            resumeAfterPredecessors(job, UnservedJobs.resumeFrom(0, rescheduled.get(job)));
+            rescheduled.remove(job);
+        }
+    }
+
+    /** Resumes a job from that time at the earliest. False means that it has to wait, so ask again. */
+    boolean resume(Job job, List<Job> stored, Instant earliest) {
+        List<Job> active = predecessors.of(job, stored);
+        follow(job, active);
+        active.removeIf(Job::isPaused);
+        List<JsonObject> workers = active.isEmpty() ? Collections.emptyList() : cluster.workers();
+        List<String> inUse = active.stream().filter(other -> isInUse(other.fields(), workers)).map(Job::name)
+                .collect(Collectors.toList());
+        if (inUse.isEmpty()) {
+            active.forEach(other -> pausePredecessor(other, job));
+            resumeAfterPredecessors(job.name(), earliest);
+            return true;
+        }
+        if (waitingSince.putIfAbsent(job.name(), Threads.now()) == null) {
+            Log.warning("Job " + job.name() + " waits for " + inUse + ", which may be the same work under another"
+                    + " name. It starts once no instance runs that, or in an hour. If it is other work, start it now"
+                    + " with `quorate resume " + job.name() + "`");
+        }
+        if (Threads.now() - waitingSince.get(job.name()) < LONGEST_WAIT) {
+            return false;
+        }
+        Log.warning("Job " + job.name() + " has waited for an hour, and now runs beside " + inUse);
+        resumeAfterPredecessors(job.name(), Instant.now());
+        return true;
+    }
+
+    /** Forgets every wait but those of these jobs, since another worker or an operator may have ended one. */
+    void keepWaits(Collection<String> jobs) {
+        waitingSince.keySet().retainAll(jobs);
+        followed.keySet().retainAll(jobs);
+    }
+
+    private boolean isInUse(JsonObject job, List<JsonObject> workers) {
+        // A worker that drains takes no more runs, but its last one must not overlap the successor's first.
+        boolean running = Json.optional(job.getAsJsonObject("status"), "running", JsonElement::getAsLong, 0L) > 0;
+        return workers.stream().anyMatch(
+                worker -> unserved.serves(worker, job) && (running || "up".equals(Json.text(worker, "state"))));
+    }
+
+    private void createPaused(Job job, Job predecessor) {
+        // An interval keeps its rhythm through its start.
+        Instant start = job.fields().has("delay") ? predecessor.nextAt()
+                : Json.optional(predecessor.fields(), "start", Json::instant, null);
+        try {
+            cluster.createPaused(start == null ? job : job.start(start));
+        } catch (QuorateException e) {
+            if (e.isTransient()) {
+                throw e;
+            }
+            Log.fine("Another worker has created the job, or its declaration will be refused too", e);
+        }
+    }
+
+    private void pauseForNewSchedule(Job job, List<Job> active) {
+        if (!active.isEmpty()) {
+            follow(job, active);
+            rescheduled.putIfAbsent(job.name(), Instant.now());
+            active.forEach(other -> pausePredecessor(other, job));
+            cluster.pause(job.name());
+        }
+    }
+
+    private void follow(Job job, List<Job> others) {
+        others.forEach(other -> followed.computeIfAbsent(job.name(), name -> new HashSet<>()).add(other.name()));
+    }
+
+    private void pausePredecessor(Job predecessor, Job job) {
+        cluster.pause(predecessor.name());
+        Log.info("Job " + predecessor.name() + " is paused, since " + job.name() + " takes over its schedule");
+    }
+
+    /** A pause skips the runs that have not started, so what a paused job has handled no longer changes. */
+    private void resumeAfterPredecessors(String job, Instant earliest) {
+        List<JsonObject> runs = new ArrayList<>();
+        followed.getOrDefault(job, Collections.emptySet()).forEach(other -> runs.addAll(cluster.recentRuns(other)));
+        Instant next = Predecessors.lastHandled(runs).map(time -> time.plusMillis(1)).orElse(earliest);
+        cluster.resume(job, next.isAfter(earliest) ? next : earliest);
+        Log.info("Job " + job + " is resumed, since this instance has its code");
+    }
+}

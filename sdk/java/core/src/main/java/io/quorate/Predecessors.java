@@ -1,0 +1,89 @@
+package io.quorate;
+
+import com.google.gson.JsonElement;
+import com.google.gson.JsonObject;
+import java.time.DateTimeException;
+import java.time.Duration;
+import java.time.Instant;
+import java.time.ZoneId;
+import java.util.Arrays;
+import java.util.Comparator;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Objects;
+import java.util.Optional;
+import java.util.function.Predicate;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
+import java.util.stream.Collectors;
+
+/**
+ * Decides which stored jobs may be a declared job under another name, so that running both would do the same work
+ * twice. It has no I/O or clock, and reads the API's JSON.
+ */
+final class Predecessors {
+    private static final Pattern DURATION_PART = Pattern.compile("(\\d+)(ms|[dhms])");
+    private static final List<String> UNITS = Arrays.asList("ms", "s", "m", "h", "d");
+    private static final long[] UNIT_MILLIS = {1, 1000, 60_000, 3_600_000, 86_400_000};
+
+    private final Map<String, Job> declared;
+    private final Predicate<Job> mayBeRenamed;
+
+    Predecessors(List<Job> declared, Predicate<Job> mayBeRenamed) {
+        this.declared = declared.stream().collect(Collectors.toMap(Job::name, job -> job));
+        this.mayBeRenamed = mayBeRenamed;
+    }
+
+    /** The other jobs that have this one's schedule in the cluster, and do not have it in this version. */
+    List<Job> of(Job job, List<Job> stored) {
+        return stored.stream().filter(other -> !other.name().equals(job.name()) && sameSchedule(other, job))
+                .filter(other -> isUndeclared(other) || !sameSchedule(other, declared.get(other.name()))
+                        && Objects.equals(other.description(), job.description()))
+                .filter(mayBeRenamed).collect(Collectors.toList());
+    }
+
+    boolean isUndeclared(Job job) {
+        return !declared.containsKey(job.name());
+    }
+
+    static boolean sameSchedule(Job one, Job other) {
+        return schedule(one.fields()).equals(schedule(other.fields()));
+    }
+
+    /** The latest due time that has run, or was skipped because the run before it was still going. */
+    static Optional<Instant> lastHandled(List<JsonObject> runs) {
+        return runs.stream().filter(run -> "schedule".equals(Json.text(run, "cause")))
+                .filter(run -> "overlap".equals(Json.text(run, "reason"))
+                        || !Arrays.asList("pending", "skipped").contains(Json.text(run, "state")))
+                .map(run -> Json.optional(run, "through", Json::instant, Json.instant(run.get("scheduled_at"))))
+                .max(Comparator.naturalOrder());
+    }
+
+    /** The cluster gives zones and durations back in its own spelling. */
+    private static List<Object> schedule(JsonObject job) {
+        if (job.has("cron")) {
+            return Arrays.asList(Json.text(job, "cron").trim().replaceAll("\\s+", " ").toUpperCase(Locale.ROOT),
+                    Json.optional(job, "timezone", Predecessors::zone, null));
+        }
+        return Arrays.asList(Json.optional(job, "every", Predecessors::duration, null),
+                Json.optional(job, "delay", Predecessors::duration, null));
+    }
+
+    private static Object zone(JsonElement name) {
+        try {
+            return ZoneId.of(name.getAsString()).normalized();
+        } catch (DateTimeException e) {
+            return name;
+        }
+    }
+
+    private static Duration duration(JsonElement text) {
+        long millis = 0;
+        Matcher part = DURATION_PART.matcher(text.getAsString());
+        while (part.find()) {
+            millis += Long.parseLong(part.group(1)) * UNIT_MILLIS[UNITS.indexOf(part.group(2))];
+        }
+        return Duration.ofMillis(millis);
+    }
+}

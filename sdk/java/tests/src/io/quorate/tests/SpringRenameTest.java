@@ -1,0 +1,172 @@
+package io.quorate.tests;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import io.quorate.AttemptListener;
+import io.quorate.Job;
+import io.quorate.JobContext;
+import io.quorate.QuorateWorker;
+import java.time.Duration;
+import java.time.Instant;
+import java.util.List;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.stream.Collectors;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.springframework.context.ConfigurableApplicationContext;
+import org.springframework.context.annotation.AnnotationConfigApplicationContext;
+import org.springframework.scheduling.annotation.EnableScheduling;
+import org.springframework.scheduling.annotation.Scheduled;
+
+/** A {@code @Scheduled} method whose job gets another name, while both versions are up. */
+class SpringRenameTest extends OneNodeWithSpring {
+    private static final String EACH_SECOND = "* * * * * *";
+
+    private final List<JobContext> attempts = new CopyOnWriteArrayList<>();
+
+    @EnableScheduling
+    static class Scheduling {}
+
+    static class Tasks {
+        @Scheduled(cron = "${cron:}", zone = "UTC", fixedRateString = "${rate:}", fixedDelayString = "${delay:}")
+        void run() {}
+    }
+
+    static class OtherProfile {
+        @Scheduled(cron = EACH_SECOND, zone = "UTC")
+        void run() {}
+    }
+
+    @BeforeEach
+    void forgetAttempts() {
+        attempts.clear();
+    }
+
+    private ConfigurableApplicationContext version(String group, String bean, Class<?> type, String schedule)
+            throws InterruptedException {
+        AnnotationConfigApplicationContext context =
+                unstarted(group, with("quorate.scheduled=true", schedule), Scheduling.class);
+        context.registerBean(bean, type);
+        context.registerBean(AttemptListener.class, () -> new AttemptListener() {
+            @Override
+            public void onStart(JobContext attempt) {
+                attempts.add(attempt);
+            }
+        });
+        context.refresh();
+        return ready(context);
+    }
+
+    private static Job job(String group, String name, String method, String cron) {
+        return Job.named(group + "." + name).cron(cron, "spring").timezone("UTC")
+                .description("@Scheduled in " + group + ": " + Tasks.class.getName() + "." + method);
+    }
+
+    private void awaitRuns(String job, int count) {
+        int seen = attempts.size();
+        Cluster.await("runs of " + job,
+                () -> attempts.stream().skip(seen).filter(each -> each.job().equals(job)).count() >= count);
+    }
+
+    private List<Instant> dueTimes() {
+        return attempts.stream().map(JobContext::dueTime).sorted().collect(Collectors.toList());
+    }
+
+    private void assertEachDueTimeRanOnce(Duration interval) {
+        List<Instant> times = dueTimes();
+        for (int i = 1; i < times.size(); i++) {
+            assertEquals(interval, Duration.between(times.get(i - 1), times.get(i)), times.toString());
+        }
+    }
+
+    @Test
+    void aRenamedBeanRunsEachDueTimeOnceThroughADeployAndARollback() throws InterruptedException {
+        ConfigurableApplicationContext old = version("bean", "before", Tasks.class, "rate=700");
+        try (Warnings warnings = new Warnings()) {
+            ConfigurableApplicationContext newer = version("bean", "after", Tasks.class, "rate=700");
+            awaitRuns("bean.before.run", 3);
+            old.close();
+            awaitRuns("bean.after.run", 2);
+            ConfigurableApplicationContext rolledBack = version("bean", "before", Tasks.class, "rate=700");
+            awaitRuns("bean.after.run", 2);
+            newer.close();
+            awaitRuns("bean.before.run", 2);
+            rolledBack.close();
+            assertEachDueTimeRanOnce(Duration.ofMillis(700));
+            assertTrue(warnings.have("Job bean.after.run waits for [bean.before.run]"));
+        }
+    }
+
+    @Test
+    void aRenamedMethodRunsEachDueTimeOnce() throws InterruptedException {
+        QuorateWorker old = ready(QuorateWorker.builder(app, "method")
+                .job(job("method", "tasks.gone", "gone", EACH_SECOND), attempts::add));
+        ConfigurableApplicationContext newer = version("method", "tasks", Tasks.class, "cron=" + EACH_SECOND);
+        awaitRuns("method.tasks.gone", 2);
+        old.close();
+        awaitRuns("method.tasks.run", 2);
+        newer.close();
+        List<Instant> times = dueTimes();
+        assertEquals(times.stream().distinct().collect(Collectors.toList()), times);
+    }
+
+    @Test
+    void aRenamedFixedDelayKeepsItsNextDueTime() throws InterruptedException {
+        ConfigurableApplicationContext old = version("delay", "before", Tasks.class, "delay=P1D");
+        Cluster.await("the first run", () -> !attempts.isEmpty());
+        Cluster.await("the next due time", () -> isFarAhead("delay.before.run"));
+        Instant next = client.getJob("delay.before.run").get().nextAt();
+        ConfigurableApplicationContext newer = version("delay", "after", Tasks.class, "delay=P1D");
+        old.close();
+        Cluster.await("the new job's due time", () -> isFarAhead("delay.after.run"));
+        newer.close();
+        assertEquals(1, attempts.size());
+        assertEquals(next, client.getJob("delay.after.run").get().nextAt());
+    }
+
+    private boolean isFarAhead(String job) {
+        Instant next = client.getJob(job).get().nextAt();
+        return next != null && next.isAfter(Instant.now().plusSeconds(3600));
+    }
+
+    @Test
+    void anAnnotationThatMovesUpRunsEachDueTimeOnce() throws InterruptedException {
+        QuorateWorker old = ready(QuorateWorker.builder(app, "shift")
+                .job(job("shift", "tasks.run", "run", "0 0 0 1 1 *"), attempts::add)
+                .job(job("shift", "tasks.run-2", "run", EACH_SECOND), attempts::add));
+        awaitRuns("shift.tasks.run-2", 1);
+        ConfigurableApplicationContext newer = version("shift", "tasks", Tasks.class, "cron=" + EACH_SECOND);
+        awaitRuns("shift.tasks.run", 3);
+        old.close();
+        newer.close();
+        List<Instant> times = dueTimes();
+        assertEquals(times.stream().distinct().collect(Collectors.toList()), times);
+    }
+
+    @Test
+    void aMethodOfAnotherProfileOrWithAnotherScheduleIsNotWaitedFor() throws InterruptedException {
+        ConfigurableApplicationContext other = version("mixed", "other", OtherProfile.class, "cron=");
+        QuorateWorker old = ready(QuorateWorker.builder(app, "mixed")
+                .job(job("mixed", "tasks.gone", "gone", "0 0 0 1 1 *"), attempts::add));
+        ConfigurableApplicationContext newer = version("mixed", "tasks", Tasks.class, "cron=" + EACH_SECOND);
+        assertFalse(client.getJob("mixed.tasks.run").get().isPaused());
+        awaitRuns("mixed.tasks.run", 1);
+        newer.close();
+        old.close();
+        other.close();
+    }
+
+    @Test
+    void afterAllInstancesWereDownACronMethodStartsWithItsNewestTime() throws InterruptedException {
+        version("down", "tasks", Tasks.class, "cron=*/2 * * * * *").close();
+        Instant stopped = Instant.now();
+        attempts.clear();
+        Cluster.await("two due times", () -> Instant.now().isAfter(stopped.plusMillis(4200)));
+        ConfigurableApplicationContext back = version("down", "tasks", Tasks.class, "cron=*/2 * * * * *");
+        Cluster.await("a run", () -> !attempts.isEmpty());
+        back.close();
+        assertTrue(dueTimes().get(0).isAfter(stopped.plusSeconds(2)), stopped + " " + dueTimes());
+    }
+}
