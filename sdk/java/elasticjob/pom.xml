@@ -37,11 +37,6 @@
       <artifactId>elasticjob-script-executor</artifactId>
       <version>${elasticjob.version}</version>
     </dependency>
-    <dependency>
-      <groupId>org.apache.shardingsphere.elasticjob</groupId>
-      <artifactId>elasticjob-http-executor</artifactId>
-      <version>${elasticjob.version}</version>
-    </dependency>
     <!-- The oldest that is supported. The application brings its own. -->
     <dependency>
       <groupId>org.springframework.boot</groupId>

@@ -24,8 +24,11 @@ import java.util.stream.Collectors;
  * can run that code under either name, so that happens at once.
  */
 final class Handover {
-    /** Workers that stay this long are not being replaced, so their job is taken for other work. */
-    private static final long LONGEST_WAIT = 3_600_000;
+    /**
+     * The longest wait, in units of the wait before an unserved job is paused. Workers that stay this long are not
+     * being replaced, so their job is taken for other work.
+     */
+    private static final long LONGEST_WAIT = 30;
 
     private final GroupJobs cluster;
     private final UnservedJobs unserved;
@@ -81,15 +84,16 @@ final class Handover {
             resumeAfterPredecessors(job.name(), earliest);
             return true;
         }
+        long longest = LONGEST_WAIT * unserved.patience;
         if (waitingSince.putIfAbsent(job.name(), Threads.now()) == null) {
             Log.warning("Job " + job.name() + " waits for " + inUse + ", which may be the same work under another"
-                    + " name. It starts once no instance runs that, or in an hour. If it is other work, start it now"
-                    + " with `quorate resume " + job.name() + "`");
+                    + " name. It starts once no instance runs that, or in " + longest / 1000 + " s. If it is other"
+                    + " work, start it now with `quorate resume " + job.name() + "`");
         }
-        if (Threads.now() - waitingSince.get(job.name()) < LONGEST_WAIT) {
+        if (Threads.now() - waitingSince.get(job.name()) < longest) {
             return false;
         }
-        Log.warning("Job " + job.name() + " has waited for an hour, and now runs beside " + inUse);
+        Log.warning("Job " + job.name() + " waits no longer, and now runs beside " + inUse);
         resumeAfterPredecessors(job.name(), Instant.now());
         return true;
     }

@@ -146,7 +146,7 @@ public final class QuorateWorker implements AutoCloseable {
         /**
          * The same, for jobs whose names follow their code. A new job with the mark stays paused while other workers
          * serve one that has the same schedule, is not declared here, and passes the test. It then goes on from where
-         * that one stopped. It waits for an hour at most.
+         * that one stopped. It waits 30 times {@code after} at most.
          */
         public Builder pauseUnserved(String mark, Duration after, Predicate<Job> mayBeRenamed) {
             long patience = checked("the wait before a pause", after).toMillis();

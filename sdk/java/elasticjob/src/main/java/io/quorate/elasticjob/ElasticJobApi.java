@@ -57,7 +57,7 @@ final class ElasticJobApi {
         call(PROCESS_DATA, job, context, data);
     }
 
-    /** The executors of scripts and HTTP calls use neither a job object nor the registry, so both are null. */
+    /** The executor of scripts uses neither a job object nor the registry, so both are null. */
     static void process(Object executor, JobConfiguration configuration, Object context) throws Exception {
         call(method(executor.getClass(), "process"), executor, null, configuration, null, context);
     }

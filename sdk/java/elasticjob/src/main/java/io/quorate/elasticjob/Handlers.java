@@ -11,7 +11,6 @@ import java.util.function.Consumer;
 import org.apache.shardingsphere.elasticjob.api.ElasticJob;
 import org.apache.shardingsphere.elasticjob.api.JobConfiguration;
 import org.apache.shardingsphere.elasticjob.dataflow.job.DataflowJob;
-import org.apache.shardingsphere.elasticjob.http.executor.HttpJobExecutor;
 import org.apache.shardingsphere.elasticjob.script.executor.ScriptJobExecutor;
 import org.apache.shardingsphere.elasticjob.simple.job.SimpleJob;
 import org.springframework.beans.factory.BeanFactory;
@@ -81,25 +80,25 @@ final class Handlers {
     }
 
     private static JobHandler ofType(String name, JobSettings settings) {
-        Object executor = executor(settings);
-        JobConfiguration configuration = JobConfiguration.newBuilder(name, settings.shardingTotalCount).build();
-        configuration.getProps().putAll(settings.props);
-        return attempt -> ElasticJobApi.process(executor, configuration, ElasticJobApi.shardingContext(attempt));
-    }
-
-    private static Object executor(JobSettings settings) {
         switch (settings.elasticJobType.toUpperCase(Locale.ROOT)) {
             case "SCRIPT":
                 require(settings, "script.command.line");
-                return new ScriptJobExecutor();
+                return script(name, settings);
             case "HTTP":
                 require(settings, "http.uri");
                 require(settings, "http.method");
-                return new HttpJobExecutor();
+                return new HttpCall(settings.props);
             default:
                 throw new IllegalArgumentException(
                         "elasticJobType \"" + settings.elasticJobType + "\" is neither SCRIPT nor HTTP");
         }
+    }
+
+    private static JobHandler script(String name, JobSettings settings) {
+        Object executor = new ScriptJobExecutor();
+        JobConfiguration configuration = JobConfiguration.newBuilder(name, settings.shardingTotalCount).build();
+        configuration.getProps().putAll(settings.props);
+        return attempt -> ElasticJobApi.process(executor, configuration, ElasticJobApi.shardingContext(attempt));
     }
 
     private static void require(JobSettings settings, String key) {

@@ -2,6 +2,7 @@ package io.quorate.spring;
 
 import io.quorate.JobHandler;
 import java.lang.reflect.Method;
+import java.lang.reflect.UndeclaredThrowableException;
 import org.springframework.aop.support.AopUtils;
 import org.springframework.util.ReflectionUtils;
 
@@ -26,11 +27,23 @@ final class ScheduledWork {
     /** Spring's task for the method also records Spring's metrics, but drops what the method returns. */
     static ScheduledWork called(Object bean, Method method, AdvisedMethod advised, Runnable task) {
         if (advised.isAsync() || !Futures.isFuture(method.getReturnType())) {
-            return new ScheduledWork(advised.awaited(context -> task.run()), advised.isAsync(), advised.isAsync());
+            return new ScheduledWork(advised.awaited(unwrapped(context -> task.run())), advised.isAsync(),
+                    advised.isAsync());
         }
         Method callable = AopUtils.selectInvocableMethod(method, bean.getClass());
         ReflectionUtils.makeAccessible(callable);
-        return new ScheduledWork(
-                advised.awaited(context -> Futures.await(ReflectionUtils.invokeMethod(callable, bean))), true, true);
+        JobHandler caller = context -> Futures.await(ReflectionUtils.invokeMethod(callable, bean));
+        return new ScheduledWork(advised.awaited(unwrapped(caller)), true, true);
+    }
+
+    /** Spring wraps a checked exception in one with no message, which would be the last line of the run's output. */
+    private static JobHandler unwrapped(JobHandler caller) {
+        return context -> {
+            try {
+                caller.handle(context);
+            } catch (UndeclaredThrowableException e) {
+                ReflectionUtils.rethrowException(e.getCause() == null ? e : e.getCause());
+            }
+        };
     }
 }

@@ -10,6 +10,7 @@ import java.io.IOException;
 import java.net.InetSocketAddress;
 import java.net.URL;
 import java.net.URLClassLoader;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
@@ -36,6 +37,7 @@ import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.core.io.DefaultResourceLoader;
 import org.springframework.scheduling.annotation.Async;
 import org.springframework.scheduling.annotation.EnableAsync;
+import org.springframework.util.StreamUtils;
 
 /** ElasticJob's classes and settings, in a Spring Boot application on a real node. */
 class ElasticJobTest extends ModuleFixture {
@@ -243,20 +245,25 @@ class ElasticJobTest extends ModuleFixture {
     void scriptAndHttpJobsRunInTheApplication(@TempDir Path folder) throws IOException, InterruptedException {
         Path script = Files.write(folder.resolve("job.sh"), Collections.singleton("echo \"$1\" > \"$0.out\""));
         HttpServer server = HttpServer.create(new InetSocketAddress("127.0.0.1", 0), 0);
+        AtomicInteger status = new AtomicInteger(200);
         server.createContext("/", exchange -> {
-            EVENTS.add(exchange.getRequestMethod() + " " + exchange.getRequestHeaders().getFirst("shardingContext"));
-            exchange.sendResponseHeaders(200, -1);
+            EVENTS.add(exchange.getRequestMethod() + " " + exchange.getRequestHeaders().getFirst("shardingContext")
+                    + " " + StreamUtils.copyToString(exchange.getRequestBody(), StandardCharsets.UTF_8));
+            exchange.sendResponseHeaders(status.get(), 1);
+            exchange.getResponseBody().write('.');
             exchange.close();
         });
         server.start();
         opened.push(() -> server.stop(0));
         start(with(job("script", "elasticJobType=SCRIPT", ONE, "props.script.command.line=sh " + script),
                 "call", "elasticJobType=HTTP", ONE, "shardingItemParameters=0=east", "props.http.method=PUT",
-                "props.http.uri=http://127.0.0.1:" + server.getAddress().getPort()));
+                "props.http.data=北京", "props.http.uri=http://127.0.0.1:" + server.getAddress().getPort()));
         assertEquals(Run.State.SUCCEEDED, run("script"));
         assertTrue(Files.readAllLines(folder.resolve("job.sh.out")).get(0).startsWith("{\"jobName\":\"script\","));
         assertEquals(Run.State.SUCCEEDED, run("call"));
-        assertTrue(Cluster.next(EVENTS).matches("PUT \\{.*\"shardingParameter\":\"east\"}"));
+        assertTrue(Cluster.next(EVENTS).matches("PUT \\{.*\"shardingParameter\":\"east\"} 北京"));
+        status.set(500);
+        assertEquals(Run.State.FAILED, run("call"));
     }
 
     @Test

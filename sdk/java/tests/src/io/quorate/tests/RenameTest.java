@@ -10,9 +10,11 @@ import io.quorate.JobContext;
 import io.quorate.QuorateWorker;
 import java.time.Duration;
 import java.time.Instant;
+import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.springframework.context.ConfigurableApplicationContext;
@@ -21,7 +23,7 @@ import org.springframework.scheduling.annotation.EnableScheduling;
 import org.springframework.scheduling.annotation.Scheduled;
 
 /** A {@code @Scheduled} method whose job gets another name, while both versions are up. */
-class SpringRenameTest extends OneNodeWithSpring {
+class RenameTest extends OneNodeWithSpring {
     private static final String EACH_SECOND = "* * * * * *";
 
     private final List<JobContext> attempts = new CopyOnWriteArrayList<>();
@@ -44,10 +46,10 @@ class SpringRenameTest extends OneNodeWithSpring {
         attempts.clear();
     }
 
-    private ConfigurableApplicationContext version(String group, String bean, Class<?> type, String schedule)
+    private ConfigurableApplicationContext version(String group, String bean, Class<?> type, String... more)
             throws InterruptedException {
-        AnnotationConfigApplicationContext context =
-                unstarted(group, with("quorate.scheduled=true", schedule), Scheduling.class);
+        String[] all = Stream.concat(Stream.of("quorate.scheduled=true"), Arrays.stream(more)).toArray(String[]::new);
+        AnnotationConfigApplicationContext context = unstarted(group, all, Scheduling.class);
         context.registerBean(bean, type);
         context.registerBean(AttemptListener.class, () -> new AttemptListener() {
             @Override
@@ -147,7 +149,7 @@ class SpringRenameTest extends OneNodeWithSpring {
 
     @Test
     void aMethodOfAnotherProfileOrWithAnotherScheduleIsNotWaitedFor() throws InterruptedException {
-        ConfigurableApplicationContext other = version("mixed", "other", OtherProfile.class, "cron=");
+        ConfigurableApplicationContext other = version("mixed", "other", OtherProfile.class);
         QuorateWorker old = ready(QuorateWorker.builder(app, "mixed")
                 .job(job("mixed", "tasks.gone", "gone", "0 0 0 1 1 *"), attempts::add));
         ConfigurableApplicationContext newer = version("mixed", "tasks", Tasks.class, "cron=" + EACH_SECOND);
@@ -156,6 +158,21 @@ class SpringRenameTest extends OneNodeWithSpring {
         newer.close();
         old.close();
         other.close();
+    }
+
+    @Test
+    void aJobDoesNotWaitForEverForInstancesThatStay() throws InterruptedException {
+        QuorateWorker staying = ready(QuorateWorker.builder(app, "stay")
+                .job(job("stay", "tasks.gone", "gone", EACH_SECOND), attempts::add));
+        try (Warnings warnings = new Warnings()) {
+            ConfigurableApplicationContext newer =
+                    version("stay", "tasks", Tasks.class, "cron=" + EACH_SECOND, "quorate.pause-removed-after=30ms");
+            awaitRuns("stay.tasks.run", 1);
+            assertFalse(client.getJob("stay.tasks.gone").get().isPaused());
+            assertTrue(warnings.have("now runs beside [stay.tasks.gone]"));
+            newer.close();
+        }
+        staying.close();
     }
 
     @Test
