@@ -62,14 +62,8 @@ impl AlertState {
                 continue;
             };
             for run in live.iter_mut().filter(|run| run.told_late & bit == 0) {
-                match late_at(run, within) {
-                    Some(time) if time <= context.now => {
-                        run.told_late |= bit;
-                        self.told_of_trouble |= bit;
-                        raise(definition, notify, run, Occasion::Late, context);
-                    }
-                    Some(time) => deadline.lower_to(time),
-                    None => {}
+                if let Some(time) = late_at(run, within) {
+                    self.tell_late_at(time, (bit, notify), definition, run, deadline, context);
                 }
             }
         }
@@ -99,17 +93,29 @@ impl AlertState {
                 let started = running
                     .filter_map(|shard| Some(shard.attempts.last()?.started))
                     .min();
-                match started.map(|started| started + timeout + limits::OVERDUE) {
-                    Some(time) if time <= context.now => {
-                        run.told_late |= bit;
-                        self.told_of_trouble |= bit;
-                        raise(definition, notify, run, Occasion::Late, context);
-                    }
-                    Some(time) => deadline.lower_to(time),
-                    None => {}
+                if let Some(time) = started.map(|started| started + timeout + limits::OVERDUE) {
+                    self.tell_late_at(time, (bit, notify), definition, run, deadline, context);
                 }
             }
         }
+    }
+
+    /// Raises the alert if its time has come, and otherwise has the job woken then.
+    fn tell_late_at(
+        &mut self,
+        time: Time,
+        (bit, notify): (u8, &Notify),
+        definition: &Definition,
+        run: &mut Run,
+        deadline: &mut Deadline,
+        context: &mut ApplyContext,
+    ) {
+        if time > context.now {
+            return deadline.lower_to(time);
+        }
+        run.told_late |= bit;
+        self.told_of_trouble |= bit;
+        raise(definition, notify, run, Occasion::Late, context);
     }
 
     /// Applies the `finish_within` at that place of `notify` to a round that has no run yet. The
