@@ -147,6 +147,70 @@ class RenameTest extends OneNodeWithSpring {
         assertEquals(times.stream().distinct().collect(Collectors.toList()), times);
     }
 
+    /** A version whose one method has these annotations. */
+    private QuorateWorker annotations(String group, Duration patience, String... crons) throws InterruptedException {
+        QuorateWorker.Builder builder =
+                QuorateWorker.builder(app, group).pauseUnserved("@Scheduled in " + group, patience, job -> true);
+        for (int i = 0; i < crons.length; i++) {
+            builder.job(job(group, i == 0 ? "tasks.run" : "tasks.run-" + (i + 1), "run", crons[i]), attempts::add);
+        }
+        return ready(builder);
+    }
+
+    private boolean isPaused(String job) {
+        return client.getJob(job).get().isPaused();
+    }
+
+    @Test
+    void anOldInstanceThatRestartsLeavesAnAnnotationThatMovedDownRunning() throws InterruptedException {
+        String cron = "*/2 * * * * *";
+        Duration patience = Duration.ofMinutes(2);
+        annotations("front", patience, cron).close();
+        attempts.clear();
+        QuorateWorker newer = annotations("front", patience, "0 0 0 1 1 *", cron);
+        awaitRuns("front.tasks.run-2", 1);
+        QuorateWorker restarted = annotations("front", patience, cron);
+        assertFalse(isPaused("front.tasks.run") || isPaused("front.tasks.run-2"));
+        awaitRuns("front.tasks.run-2", 1);
+        restarted.close();
+        newer.close();
+        assertEachDueTimeRanOnce(Duration.ofSeconds(2));
+    }
+
+    @Test
+    void theOldJobOfAnAnnotationThatMovedUpIsPausedAgainAndStaysSo() throws InterruptedException {
+        Duration patience = Duration.ofMillis(30);
+        try (Warnings warnings = new Warnings()) {
+            QuorateWorker old = annotations("again", patience, "0 0 0 1 1 *", EACH_SECOND);
+            QuorateWorker newer = annotations("again", patience, EACH_SECOND);
+            client.resume("again.tasks.run-2");
+            Cluster.await("the second pause", () -> isPaused("again.tasks.run-2"));
+            // These outlast the old instance's longest wait for other work.
+            awaitRuns("again.tasks.run", 3);
+            assertTrue(isPaused("again.tasks.run-2"));
+            assertFalse(warnings.have("now runs beside"));
+            old.close();
+            newer.close();
+        }
+    }
+
+    @Test
+    void deletingTheOldJobEndsTheWaitAndRepeatsNoDueTime() throws InterruptedException {
+        QuorateWorker old = ready(QuorateWorker.builder(app, "deleted")
+                .job(job("deleted", "tasks.gone", "gone", EACH_SECOND), attempts::add));
+        try (Warnings warnings = new Warnings()) {
+            QuorateWorker newer = annotations("deleted", Duration.ofMinutes(2), EACH_SECOND);
+            Cluster.await("the wait", () -> warnings.have("waits for [deleted.tasks.gone]"));
+            awaitRuns("deleted.tasks.gone", 1);
+            client.deleteJob("deleted.tasks.gone");
+            awaitRuns("deleted.tasks.run", 1);
+            newer.close();
+        }
+        old.close();
+        List<Instant> times = dueTimes();
+        assertEquals(times.stream().distinct().collect(Collectors.toList()), times);
+    }
+
     @Test
     void aMethodOfAnotherProfileOrWithAnotherScheduleIsNotWaitedFor() throws InterruptedException {
         ConfigurableApplicationContext other = version("mixed", "other", OtherProfile.class);

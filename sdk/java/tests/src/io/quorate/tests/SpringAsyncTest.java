@@ -2,6 +2,7 @@ package io.quorate.tests;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertSame;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.junit.jupiter.api.Assumptions.assumeFalse;
 
@@ -23,16 +24,21 @@ import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
 import org.slf4j.LoggerFactory;
+import org.slf4j.MDC;
+import org.springframework.aop.framework.ProxyFactory;
 import org.springframework.boot.builder.SpringApplicationBuilder;
 import org.springframework.context.ConfigurableApplicationContext;
+import org.springframework.context.annotation.AnnotationConfigApplicationContext;
 import org.springframework.context.annotation.Bean;
 import org.springframework.core.SpringVersion;
 import org.springframework.scheduling.annotation.Async;
+import org.springframework.scheduling.annotation.AsyncAnnotationAdvisor;
 import org.springframework.scheduling.annotation.EnableAsync;
 import org.springframework.scheduling.annotation.EnableScheduling;
 import org.springframework.scheduling.annotation.Scheduled;
 import org.springframework.stereotype.Component;
 import reactor.core.publisher.Mono;
+import reactor.core.scheduler.Schedulers;
 
 /** Methods whose work goes on after they return, and calls that advice skips. */
 class SpringAsyncTest extends OneNodeWithSpring {
@@ -145,6 +151,15 @@ class SpringAsyncTest extends OneNodeWithSpring {
         }
     }
 
+    @EnableScheduling
+    static class Scheduling {}
+
+    static class Frozen {
+        @Async
+        @Scheduled(cron = "@yearly")
+        public void run() {}
+    }
+
     @BeforeAll
     void startApplication() throws InterruptedException {
         context = ready(new SpringApplicationBuilder(Boot.class, Setup.class, Work.class)
@@ -154,6 +169,11 @@ class SpringAsyncTest extends OneNodeWithSpring {
     @AfterAll
     void stopApplication() {
         context.close();
+        Runnable task = () -> {};
+        MDC.put("quorate.run", "1");
+        Runnable scheduled = Schedulers.onSchedule(task);
+        MDC.clear();
+        assertSame(task, scheduled, "Reactor's hook outlives the context");
     }
 
     @BeforeEach
@@ -238,6 +258,16 @@ class SpringAsyncTest extends OneNodeWithSpring {
     void aDelayCountsFromWhereSpringCountsIt() {
         assertFields("app.work.delayed", "{every: '1d', overlap: allow}");
         assertFields("app.work.reactiveDelayed", "{delay: '1d'}");
+    }
+
+    @Test
+    void anAsyncMethodBehindAFrozenProxyStopsTheStart() {
+        ProxyFactory proxy = new ProxyFactory(new Frozen());
+        proxy.addAdvisor(new AsyncAnnotationAdvisor());
+        proxy.setFrozen(true);
+        AnnotationConfigApplicationContext frozen = unstarted("cold", with("quorate.scheduled=true"), Scheduling.class);
+        frozen.registerBean("frozen", Frozen.class, () -> (Frozen) proxy.getProxy());
+        assertStops("Frozen.run cannot become a job: the proxy of", frozen::refresh);
     }
 
     @Test

@@ -4,6 +4,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertTrue;
+import static org.junit.jupiter.api.Assumptions.assumeFalse;
 
 import io.micrometer.core.instrument.MeterRegistry;
 import io.micrometer.core.instrument.Timer;
@@ -160,12 +161,32 @@ class SpringOperationsTest extends OneNodeWithSpring {
                 + "<PatternLayout pattern='%replace{%msg}{100}{***}%n'/></Console>"
                 + "<Async name='later'><AppenderRef ref='out'/></Async></Appenders>"
                 + "<Loggers><Root level='INFO'><AppenderRef ref='later'/></Root></Loggers></Configuration>";
-        boolean isLogback = LoggerFactory.getILoggerFactory().getClass().getName().contains("logback");
-        Path file = Files.write(folder.resolve("logging.xml"), Arrays.asList(isLogback ? logback : log4j));
+        Path file = Files.write(folder.resolve("logging.xml"), Arrays.asList(isLogback() ? logback : log4j));
         ConfigurableApplicationContext context = ready(boot(Chatty.class, "masked", "logging.config=" + file));
         Run run = finished(client.trigger("masked"));
         context.close();
         assertEquals("订单 1 of ***%", logs(run, 1));
+    }
+
+    private static boolean isLogback() {
+        return LoggerFactory.getILoggerFactory().getClass().getName().contains("logback");
+    }
+
+    @Test
+    void theCopyCostsTheApplicationsLogNoneOfItsBurst(@TempDir Path folder) throws Exception {
+        assumeFalse(isLogback(), "Logback comes with no such filter");
+        Path own = folder.resolve("own.log");
+        Path file = Files.write(folder.resolve("logging.xml"), Arrays.asList(
+                "<Configuration><Appenders><File name='out' fileName='" + own + "'>",
+                "<BurstFilter level='WARN' rate='0.001' maxBurst='6'/>",
+                "<PatternLayout pattern='%level%n' alwaysWriteExceptions='false'/></File></Appenders>",
+                "<Loggers><Logger name='shop' level='INFO'><AppenderRef ref='out'/></Logger>",
+                "<Root level='INFO'/></Loggers></Configuration>"));
+        ConfigurableApplicationContext context = ready(boot(Chatty.class, "burst", "logging.config=" + file));
+        Run run = finished(client.trigger("burst"));
+        context.close();
+        assertEquals(6, Files.readAllLines(own).size());
+        assertEquals("INFO\nWARN", logs(run, 1));
     }
 
     @Test

@@ -4,6 +4,7 @@ import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 import java.time.Instant;
 import java.util.ArrayList;
+import java.util.Collections;
 import java.util.List;
 import java.util.stream.Collectors;
 
@@ -28,9 +29,17 @@ final class GroupJobs {
         return all(new Request("GET", "workers"));
     }
 
+    /** A job that was deleted has none. */
     List<JsonObject> recentRuns(String job) {
-        return connection.send(new Request("GET", "jobs", job, "runs").query("limit", RECENT_RUNS), Channel.TIMEOUT,
-                page -> Json.list(page, "items", JsonElement::getAsJsonObject));
+        try {
+            return connection.send(new Request("GET", "jobs", job, "runs").query("limit", RECENT_RUNS), Channel.TIMEOUT,
+                    page -> Json.list(page, "items", JsonElement::getAsJsonObject));
+        } catch (QuorateException e) {
+            if (e.status() != 404) {
+                throw e;
+            }
+            return Collections.emptyList();
+        }
     }
 
     /** It throws with the status 412 if the job exists. */

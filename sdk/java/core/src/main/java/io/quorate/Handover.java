@@ -65,10 +65,28 @@ final class Handover {
     }
 
     void afterDeclaration() {
-        for (String job : new ArrayList<>(rescheduled.keySet())) {
-            resumeAfterPredecessors(job, UnservedJobs.resumeFrom(0, rescheduled.get(job)));
-            rescheduled.remove(job);
+        List<Job> stored = rescheduled.isEmpty() ? Collections.emptyList() : cluster.list();
+        for (Job job : stored) {
+            if (!rescheduled.containsKey(job.name())) {
+                continue;
+            }
+            Instant from = UnservedJobs.resumeFrom(0, rescheduled.get(job.name()));
+            if (predecessors.hasDeclaredSchedule(job)) {
+                resumeAfterPredecessors(job.name(), from);
+            } else {
+                // The declaration was superseded or refused, so each job goes on as it was.
+                stored.stream().map(Job::name).filter(followed.get(job.name())::contains)
+                        .forEach(other -> cluster.resume(other, from));
+                cluster.resume(job.name(), from);
+                Log.info("Job " + job.name() + " keeps its schedule, and is resumed with " + followed.get(job.name()));
+            }
+            rescheduled.remove(job.name());
         }
+    }
+
+    /** The jobs to pause again. An old worker may have resumed one before the declaration that replaced it. */
+    List<Job> duplicates(List<Job> stored) {
+        return predecessors.duplicates(stored);
     }
 
     /** Resumes a job from that time at the earliest. False means that it has to wait, so ask again. */
@@ -81,8 +99,13 @@ final class Handover {
                 .collect(Collectors.toList());
         if (inUse.isEmpty()) {
             active.forEach(other -> pausePredecessor(other, job));
-            resumeAfterPredecessors(job.name(), earliest);
+            // What a deleted job has run is unknown, so catching up could repeat it.
+            resumeAfterPredecessors(job.name(), followsDeletedJob(job, stored) ? Instant.now() : earliest);
             return true;
+        }
+        if (active.stream().anyMatch(other -> Predecessors.sameCode(other, job))) {
+            // That is never other work, so this wait has no limit.
+            return false;
         }
         long longest = LONGEST_WAIT * unserved.patience;
         if (waitingSince.putIfAbsent(job.name(), Threads.now()) == null) {
@@ -102,6 +125,11 @@ final class Handover {
     void keepWaits(Collection<String> jobs) {
         waitingSince.keySet().retainAll(jobs);
         followed.keySet().retainAll(jobs);
+    }
+
+    private boolean followsDeletedJob(Job job, List<Job> stored) {
+        return !stored.stream().map(Job::name).collect(Collectors.toSet())
+                .containsAll(followed.getOrDefault(job.name(), Collections.emptySet()));
     }
 
     private boolean isInUse(JsonObject job, List<JsonObject> workers) {

@@ -9,8 +9,8 @@ import java.util.Set;
 import java.util.stream.Collectors;
 
 /**
- * Looks at the group's jobs and workers from time to time, and does what {@link UnservedJobs} decides. Its own thread
- * and that of the {@link Declarer} share its connection, under its lock.
+ * Looks at the group's jobs and workers from time to time, and does what {@link UnservedJobs} decides. Its state and
+ * its connection need no lock: the {@link Declarer}'s thread has them until the first declaration, and its own after.
  */
 final class Pauser {
     private static final long SHORTEST_PERIOD = 1000;
@@ -41,28 +41,28 @@ final class Pauser {
         Threads.repeat("quorate-pause", shared::isDone, this::step, connection::close);
     }
 
-    synchronized void beforeDeclaration() {
+    void beforeDeclaration() {
         if (!declared) {
-            unlessRefused(handover::beforeDeclaration);
+            unlessRefused("look for jobs that were renamed", handover::beforeDeclaration);
         }
     }
 
-    synchronized void afterDeclaration() {
+    void afterDeclaration() {
         if (!declared) {
-            unlessRefused(handover::afterDeclaration);
+            unlessRefused("resume the jobs that were renamed", handover::afterDeclaration);
             declared = true;
         }
     }
 
-    /** A token that may not make these calls may not declare either, and the declaration reports that. */
-    private static void unlessRefused(Runnable calls) {
+    /** A refusal must not hold up the declaration, or the check of other jobs. An outage ends both for now. */
+    private static void unlessRefused(String purpose, Runnable calls) {
         try {
             calls.run();
         } catch (QuorateException e) {
             if (e.isTransient()) {
                 throw e;
             }
-            Log.warning("Cannot look for jobs that were renamed: " + e.getMessage());
+            Log.warning("Cannot " + purpose + ": " + e.getMessage());
         }
     }
 
@@ -91,18 +91,24 @@ final class Pauser {
         }
     }
 
-    private synchronized void check() {
+    private void check() {
         List<Job> stored = cluster.list();
         resumeServed(stored);
+        handover.duplicates(stored).forEach(job -> pause(job.name(), "another job has taken over its schedule"));
         List<JsonObject> jobs = stored.stream().map(Job::fields)
                 .filter(job -> UnservedJobs.dependsOnOthers(job, profile.handlers.keySet()))
                 .collect(Collectors.toList());
         List<JsonObject> workers = jobs.isEmpty() ? Collections.emptyList() : cluster.workers();
         for (String job : unserved.toPause(jobs, workers, Threads.now(), Instant.now())) {
-            cluster.pause(job);
-            Log.warning("Job " + job + " is paused, since no instance has its code. If that is gone for good, remove"
-                    + " it with `quorate delete`");
+            pause(job, "no instance has its code. If that is gone for good, remove it with `quorate delete`");
         }
+    }
+
+    private void pause(String job, String reason) {
+        unlessRefused("pause job " + job, () -> {
+            cluster.pause(job);
+            Log.warning("Job " + job + " is paused, since " + reason);
+        });
     }
 
     private void resumeServed(List<Job> stored) {
@@ -111,10 +117,14 @@ final class Pauser {
         for (Job job : stored) {
             if (UnservedJobs.isToResume(job.fields(), served)) {
                 long servedFor = profile.servedFor(UnservedJobs.handler(job.fields(), "name"), Threads.now());
-                if (!handover.resume(job, stored, UnservedJobs.resumeFrom(servedFor, Instant.now()))) {
-                    waiting.add(job.name());
-                    due = Math.min(due, Threads.now() + SHORTEST_PERIOD);
-                }
+                waiting.add(job.name());
+                unlessRefused("resume job " + job.name(), () -> {
+                    if (handover.resume(job, stored, UnservedJobs.resumeFrom(servedFor, Instant.now()))) {
+                        waiting.remove(job.name());
+                    } else {
+                        due = Math.min(due, Threads.now() + SHORTEST_PERIOD);
+                    }
+                });
             } else if (!hasChecked && UnservedJobs.staysPaused(job.fields(), profile.handlers.keySet())) {
                 Log.warning("Job " + job.name() + " is paused, and does not run until `quorate resume`");
             }

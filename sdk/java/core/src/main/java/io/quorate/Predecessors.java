@@ -24,6 +24,7 @@ import java.util.stream.Collectors;
  */
 final class Predecessors {
     private static final Pattern DURATION_PART = Pattern.compile("(\\d+)(ms|[dhms])");
+    private static final Pattern NUMBER = Pattern.compile("-\\d+$");
     private static final List<String> UNITS = Arrays.asList("ms", "s", "m", "h", "d");
     private static final long[] UNIT_MILLIS = {1, 1000, 60_000, 3_600_000, 86_400_000};
 
@@ -41,6 +42,28 @@ final class Predecessors {
                 .filter(other -> isUndeclared(other) || !sameSchedule(other, declared.get(other.name()))
                         && Objects.equals(other.description(), job.description()))
                 .filter(mayBeRenamed).collect(Collectors.toList());
+    }
+
+    /** The active jobs that this version does not have, and whose work an active one of its own does as well. */
+    List<Job> duplicates(List<Job> stored) {
+        List<Job> active = stored.stream().filter(job -> !job.isPaused()).collect(Collectors.toList());
+        return active.stream().filter(this::isUndeclared).filter(other -> active.stream()
+                .anyMatch(job -> sameCode(job, other) && sameSchedule(job, other) && hasDeclaredSchedule(job)))
+                .filter(mayBeRenamed).collect(Collectors.toList());
+    }
+
+    /** Whether the cluster has taken this version's schedule for a stored job. */
+    boolean hasDeclaredSchedule(Job job) {
+        return !isUndeclared(job) && sameSchedule(job, declared.get(job.name()));
+    }
+
+    /**
+     * Whether they are schedules of one method, whose names differ only in a number at the end. The description alone
+     * would also match another bean of the same class, which is other work.
+     */
+    static boolean sameCode(Job one, Job other) {
+        return Objects.equals(one.description(), other.description())
+                && NUMBER.matcher(one.name()).replaceFirst("").equals(NUMBER.matcher(other.name()).replaceFirst(""));
     }
 
     boolean isUndeclared(Job job) {

@@ -48,6 +48,10 @@ final class AdvisedMethod {
         }
         async = proxy instanceof Advised;
         if (async) {
+            if (((Advised) proxy).isFrozen()) {
+                throw new IllegalArgumentException("the proxy of " + type.getName() + " is frozen, so a run cannot tell"
+                        + " how its @Async method ends; remove @Async, or do not freeze the proxy");
+            }
             advise((Advised) proxy);
         } else if (bean instanceof Advised && !((Advised) bean).isFrozen()) {
             advise((Advised) bean);

@@ -15,7 +15,10 @@ import org.apache.logging.log4j.core.config.AppenderRef;
 import org.apache.logging.log4j.core.config.Configuration;
 import org.apache.logging.log4j.core.config.LoggerConfig;
 import org.apache.logging.log4j.core.config.Property;
+import org.apache.logging.log4j.core.filter.BurstFilter;
+import org.apache.logging.log4j.core.filter.CompositeFilter;
 import org.apache.logging.log4j.core.filter.Filterable;
+import org.apache.logging.log4j.core.filter.ScriptFilter;
 
 /** Hands Log4j 2's lines to {@link AttemptLogs}. */
 final class Log4jCapture extends AbstractAppender implements AttemptLogs.Capture {
@@ -69,7 +72,8 @@ final class Log4jCapture extends AbstractAppender implements AttemptLogs.Capture
     }
 
     private Optional<String> line(Appender appender, LogEvent event) {
-        if (appender == null || appender instanceof Filterable && ((Filterable) appender).isFiltered(event)) {
+        if (appender == null || appender instanceof Filterable
+                && decision(((Filterable) appender).getFilter(), event) == Filter.Result.DENY) {
             return Optional.empty();
         }
         if (appender instanceof AsyncAppender) {
@@ -81,7 +85,26 @@ final class Log4jCapture extends AbstractAppender implements AttemptLogs.Capture
 
     private static boolean passes(AppenderRef ref, LogEvent event) {
         return (ref.getLevel() == null || event.getLevel().isMoreSpecificThan(ref.getLevel()))
-                && (ref.getFilter() == null || ref.getFilter().filter(event) != Filter.Result.DENY);
+                && decision(ref.getFilter(), event) != Filter.Result.DENY;
+    }
+
+    /**
+     * Log4j asks each filter too, so asking one that keeps state would change the application's log. The application's
+     * own filters may keep state and may hide secrets, so they count as denying.
+     */
+    private static Filter.Result decision(Filter filter, LogEvent event) {
+        if (filter == null) {
+            return Filter.Result.NEUTRAL;
+        }
+        if (filter instanceof CompositeFilter) {
+            return Arrays.stream(((CompositeFilter) filter).getFiltersArray()).map(each -> decision(each, event))
+                    .filter(result -> result != Filter.Result.NEUTRAL).findFirst().orElse(Filter.Result.NEUTRAL);
+        }
+        if (filter instanceof BurstFilter) {
+            return filter.getOnMatch();
+        }
+        return filter.getClass().getName().startsWith("org.apache.logging.log4j.") && !(filter instanceof ScriptFilter)
+                ? filter.filter(event) : Filter.Result.DENY;
     }
 
     /** Each line ends at one of these: the root, or a logger that is not additive. */

@@ -8,6 +8,8 @@ import ch.qos.logback.core.OutputStreamAppender;
 import ch.qos.logback.core.UnsynchronizedAppenderBase;
 import ch.qos.logback.core.encoder.Encoder;
 import ch.qos.logback.core.encoder.LayoutWrappingEncoder;
+import ch.qos.logback.core.filter.EvaluatorFilter;
+import ch.qos.logback.core.filter.Filter;
 import ch.qos.logback.core.spi.AppenderAttachable;
 import ch.qos.logback.core.spi.FilterReply;
 import java.nio.charset.StandardCharsets;
@@ -72,7 +74,9 @@ final class LogbackCapture extends UnsynchronizedAppenderBase<ILoggingEvent> imp
         for (Iterator<Appender<ILoggingEvent>> all = appenders.iteratorForAppenders();
                 !line.isPresent() && all.hasNext();) {
             Appender<ILoggingEvent> appender = all.next();
-            if (!appender.isStarted() || appender.getFilterChainDecision(event) == FilterReply.DENY) {
+            if (!appender.isStarted()
+                    || !appender.getCopyOfAttachedFiltersList().stream().allMatch(LogbackCapture::isStateless)
+                    || appender.getFilterChainDecision(event) == FilterReply.DENY) {
                 continue;
             }
             if (appender instanceof OutputStreamAppender) {
@@ -82,6 +86,15 @@ final class LogbackCapture extends UnsynchronizedAppenderBase<ILoggingEvent> imp
             }
         }
         return line;
+    }
+
+    /**
+     * Logback asks each filter too, so asking one that keeps state would change the application's log. The
+     * application's own filters may keep state and may hide secrets, so their appenders are passed over.
+     */
+    private static boolean isStateless(Filter<ILoggingEvent> filter) {
+        Object decider = filter instanceof EvaluatorFilter ? ((EvaluatorFilter<?>) filter).getEvaluator() : filter;
+        return decider != null && decider.getClass().getName().startsWith("ch.qos.logback.");
     }
 
     private static String text(Encoder<ILoggingEvent> encoder, ILoggingEvent event) {

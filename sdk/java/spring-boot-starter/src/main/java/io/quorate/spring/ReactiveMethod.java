@@ -33,9 +33,19 @@ final class ReactiveMethod implements JobHandler {
             ReflectionUtils.makeAccessible(callable);
             publisher = adapter(method).toPublisher(ReflectionUtils.invokeMethod(callable, bean));
         }
-        if (isPresent("reactor.core.scheduler.Schedulers")) {
-            Schedulers.onScheduleHook(ReactiveMethod.class.getName(), ReactiveMethod::withMdc);
+    }
+
+    /**
+     * Has Reactor's schedulers pass an attempt's MDC on, and gives what undoes that. Hooks hold for the whole JVM,
+     * which may have several application contexts, so each owner has one of its own.
+     */
+    static Runnable addMdcHook(Object owner) {
+        if (!isPresent("reactor.core.scheduler.Schedulers")) {
+            return () -> {};
         }
+        String key = ReactiveMethod.class.getName() + System.identityHashCode(owner);
+        Schedulers.onScheduleHook(key, ReactiveMethod::withMdc);
+        return () -> Schedulers.resetOnScheduleHook(key);
     }
 
     /** Whether Spring would subscribe to it, which it does from 6.1. It is false for a method that Spring refuses. */

@@ -46,6 +46,7 @@ final class ScheduledProcessor extends ScheduledAnnotationBeanPostProcessor {
     private List<String> everyInstance;
     private StringValueResolver resolver;
     private boolean closed;
+    private volatile Runnable removeReactorHook = () -> {};
 
     /** A bean, and how many annotations of each of its methods have been seen. */
     private static final class Processing {
@@ -186,9 +187,18 @@ final class ScheduledProcessor extends ScheduledAnnotationBeanPostProcessor {
         }
         String zone = resolver.resolveStringValue(scheduled.zone());
         ScheduledWork work = reactive ? ScheduledWork.reactive(bean, method) : called(name, bean, method, tasks.get(0));
+        if (reactive) {
+            removeReactorHook = ReactiveMethod.addMdcHook(this);
+        }
         synchronized (taken) {
             taken.add(new ScheduledMethod(name, method, position, tasks.get(0), work, zone));
         }
+    }
+
+    @Override
+    public void destroy() {
+        super.destroy();
+        removeReactorHook.run();
     }
 
     /** Has Spring build the task around a stand-in, since it would call a reactive method to get its publisher. */
@@ -202,7 +212,12 @@ final class ScheduledProcessor extends ScheduledAnnotationBeanPostProcessor {
     }
 
     private ScheduledWork called(String name, Object bean, Method method, Task task) {
-        AdvisedMethod advised = new AdvisedMethod(bean, method);
+        AdvisedMethod advised;
+        try {
+            advised = new AdvisedMethod(bean, method);
+        } catch (IllegalArgumentException e) {
+            throw ScheduledMethod.cannotMove(name, method, e.getMessage(), e);
+        }
         if (advised.isAsyncOutOfReach() && !Futures.isFuture(method.getReturnType())
                 && beans.containsBean(TaskManagementConfigUtils.ASYNC_EXECUTION_ASPECT_BEAN_NAME)) {
             throw ScheduledMethod.cannotMove(name, method, "AspectJ weaves its @Async, so a run cannot tell how it"
