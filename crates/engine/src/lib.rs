@@ -12,7 +12,7 @@
 //! | Module | Holds |
 //! |---|---|
 //! | `apply` | What each command does to the state as a whole |
-//! | `deleted`, `upkeep` | Deleted jobs, and the expiry of whatever is old |
+//! | `deleted`, `upkeep`, `calendar_edits` | Deleted jobs, the expiry of whatever is old, and other work in steps |
 //! | `query`, `format` | Reading the state; its snapshots, and those of earlier formats |
 //! | `rounds`, `results`, `quotas` | What joins jobs: parents and children, what they pass on, and pools |
 //! | `jobs` | A [`Job`], which joins the five parts below, and the indexes over all jobs |
@@ -27,6 +27,7 @@ mod alerts;
 mod answers;
 mod apply;
 mod audit;
+mod calendar_edits;
 mod command;
 mod context;
 mod cursor;

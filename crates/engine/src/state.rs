@@ -8,6 +8,7 @@ use quorate_model::{Calendar, JobId, Key, Name, Namespace, Pool, Spec};
 use crate::alerts::outbox::Outbox;
 use crate::answers::Answers;
 use crate::audit::AuditLog;
+use crate::calendar_edits::CalendarEdits;
 use crate::context::ApplyContext;
 use crate::declarations::Declarations;
 use crate::deleted::DeletedJobs;
@@ -30,6 +31,7 @@ pub struct State {
     pub(crate) last_job: JobId,
     pub(crate) indexes: Indexes,
     pub(crate) calendars: OrdMap<Key, Arc<Calendar>>,
+    pub(crate) calendar_edits: CalendarEdits,
     pub(crate) namespaces: OrdMap<Name, Namespace>,
     pub(crate) pools: OrdMap<Name, Pool>,
     pub(crate) tokens: Tokens,

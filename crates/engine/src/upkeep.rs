@@ -66,7 +66,10 @@ impl Upkeep {
 impl State {
     /// Whether a [`Decision::Upkeep`](crate::Decision::Upkeep) has work to do.
     pub fn needs_upkeep(&self) -> bool {
-        self.is_over_budget() || self.pass_is_due() || !self.context.notices.is_empty()
+        self.is_over_budget()
+            || self.pass_is_due()
+            || !self.context.notices.is_empty()
+            || !self.calendar_edits.is_empty()
     }
 
     fn pass_is_due(&self) -> bool {
@@ -83,6 +86,7 @@ impl State {
     }
 
     pub(crate) fn upkeep_step(&mut self) {
+        self.continue_calendar_edits();
         let mut budget = limits::UPKEEP_ROWS;
         // A fan-out that is under way has nothing to give up yet, so the next largest job does.
         let mut pinned = 0;

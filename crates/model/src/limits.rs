@@ -244,6 +244,8 @@ pub const AUDIT_KEEP: Span = Span::days(400);
 pub const LASTING_REVISIONS: usize = 200;
 /// Rows that one log entry reads or removes to expire what is old.
 pub const UPKEEP_ROWS: usize = 2000;
+/// Jobs that one log entry plans afresh after their calendar was edited.
+pub const RESCHEDULED_PER_STEP: usize = 1000;
 pub const EVENTS: usize = 20_000;
 pub const OUTAGES: usize = 1000;
 

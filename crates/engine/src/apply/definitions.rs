@@ -33,7 +33,14 @@ impl State {
             job.set.is_some() && job.set == apply.set && !incoming.contains_key(&job.spec().key)
         })
         .map(|job| &job.spec().key)
+        .take(limits::JOBS_PER_REQUEST + 1)
         .collect();
+        if pruned.len() > limits::JOBS_PER_REQUEST {
+            return Err(Refusal::TooLarge(format!(
+                "one request prunes at most {} jobs; `quorate apply` deletes more in steps",
+                limits::JOBS_PER_REQUEST
+            )));
+        }
         let proposed = ProposedJobs {
             state: self,
             incoming,
@@ -225,20 +232,15 @@ impl State {
             self.audit_put(by, *result, Target::Pool(name.clone()));
             self.pools.insert(name, pool);
         }
-        let mut edited = BTreeMap::<Name, BTreeSet<Name>>::new();
         for ((key, calendar), result) in apply.calendars.into_iter().zip(&applied.calendars) {
             self.audit_put(by, *result, Target::Calendar(key.clone()));
             if *result == PutResult::Updated {
-                let names = edited.entry(key.namespace.clone()).or_default();
-                names.insert(key.name.clone());
+                self.note_calendar_edit(&key, by);
             }
             self.calendars.insert(key, calendar);
         }
-        for (namespace, names) in &edited {
-            let users = self.jobs_using(namespace, |name| names.contains(name));
-            for id in Vec::from_iter(users.map(Job::id)) {
-                self.change_job(id, |job, context| job.calendar_changed(by, context));
-            }
+        if applied.calendars.contains(&PutResult::Updated) {
+            self.continue_calendar_edits();
         }
         for (put, result) in apply.jobs.into_iter().zip(&applied.jobs) {
             let id = self.id_for(&put.spec);
@@ -300,10 +302,8 @@ impl State {
     }
 
     pub(super) fn delete_calendar(&mut self, key: &Key, by: &Name) -> Result<(), Refusal> {
-        if let Some(job) = self
-            .jobs_using(&key.namespace, |name| *name == key.name)
-            .next()
-        {
+        let uses_it = |job: &&Job| job.spec().timing.calendar.as_ref() == Some(&key.name);
+        if let Some(job) = self.jobs_in(Some(&key.namespace), None).find(uses_it) {
             return Err(Refusal::Conflict(format!(
                 "job \"{}\" still uses calendar \"{key}\"",
                 job.spec().key
@@ -318,21 +318,6 @@ impl State {
                 "there is no calendar named \"{key}\""
             ))),
         }
-    }
-
-    fn jobs_using<'a>(
-        &'a self,
-        namespace: &'a Name,
-        is_calendar: impl Fn(&Name) -> bool,
-    ) -> impl Iterator<Item = &'a Job> {
-        let jobs = self.jobs_in(Some(namespace), None);
-        jobs.filter(move |job| {
-            job.spec()
-                .timing
-                .calendar
-                .as_ref()
-                .is_some_and(&is_calendar)
-        })
     }
 }
 

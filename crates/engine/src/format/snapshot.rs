@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::alerts::{NodeSecrets, queue::AlertQueue};
 use crate::answers::Answers;
 use crate::audit::AuditLog;
+use crate::calendar_edits::CalendarEdits;
 use crate::declarations::Declaration;
 use crate::deleted::DeletedJobs;
 use crate::events::{Event, EventLog};
@@ -64,6 +65,7 @@ struct Header {
     answers: Answers,
     node_secrets: NodeSecrets,
     last_triggered: Time,
+    calendar_edits: CalendarEdits,
 }
 
 impl State {
@@ -87,6 +89,7 @@ impl State {
             answers: self.answers.clone(),
             node_secrets: self.node_secrets.clone(),
             last_triggered: self.context.last_triggered,
+            calendar_edits: self.calendar_edits.clone(),
         };
         let calendars = (self.calendars.iter())
             .map(|(key, days)| Part::Calendar(Borrowed(key), Borrowed(days)));
@@ -153,6 +156,7 @@ impl SnapshotLoader {
                 (state.upkeep, state.answers) = (header.upkeep, header.answers);
                 state.node_secrets = header.node_secrets;
                 state.context.last_triggered = header.last_triggered;
+                state.calendar_edits = header.calendar_edits;
             }
             (Part::Calendar(key, days), _) => {
                 state

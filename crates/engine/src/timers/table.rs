@@ -241,7 +241,8 @@ impl Timers {
         }
     }
 
-    /// As [`Timers::set_by_key`], for a key that is unknown.
+    /// As [`Timers::set_by_key`], for a key that is unknown. Every command that makes a key must use
+    /// this, or a put that was marked as new could miss that key.
     pub(super) fn add(&mut self, store: &mut Store, timer: &Timer, status: Status, now: Time) {
         self.keys_added += 1;
         self.set_by_key(store, timer, status, now);

@@ -66,29 +66,37 @@ impl Apply {
     pub(crate) async fn run(self, options: &ClusterOptions) -> Result<()> {
         let (file, set) = (self.read(options)?, self.set()?);
         let api = options.connect()?;
-        let applied = match parts::fits_one_request(&file) {
+        let whole = match parts::fits_one_request(&file) {
             true => self.apply_whole(&api, &file, &set).await?,
-            false => self.apply_in_parts(&api, &file, &set).await?,
+            false => None,
+        };
+        let applied = match whole {
+            Some(applied) => applied,
+            None => self.apply_in_parts(&api, &file, &set).await?,
         };
         diff::print_moves(&applied, &set);
         diff::print_warnings(&applied);
         Ok(())
     }
 
+    /// Gives `None`, having changed nothing, if the file prunes more than one request may.
     async fn apply_whole(
         &self,
         api: &ApiClient,
         file: &JobFile,
         set: &str,
-    ) -> Result<wire::Applied> {
+    ) -> Result<Option<wire::Applied>> {
         let whole = Part::whole(file);
         let body = wire::Apply {
             prune: self.prune,
             ..whole.request(file, set, self.dry_run)
         };
         let applied = api.fetch(api.post(&["apply"]).json(&body)).await;
-        let applied = applied.and_then(|answer| answer.print(diff::print_applied));
-        applied.map_err(|error| locate_in_file(error, file, &whole))
+        match applied.and_then(|answer| answer.print(diff::print_applied)) {
+            Ok(applied) => Ok(Some(applied)),
+            Err(error) if self.prune && is_too_large(&error) => Ok(None),
+            Err(error) => Err(locate_in_file(error, file, &whole)),
+        }
     }
 
     async fn apply_in_parts(
@@ -141,6 +149,11 @@ impl Apply {
         );
         Ok(file)
     }
+}
+
+fn is_too_large(error: &anyhow::Error) -> bool {
+    let problem = error.downcast_ref().and_then(client::Error::problem);
+    problem.is_some_and(|problem| problem.code == wire::ProblemCode::TooLarge)
 }
 
 /// Rewrites the API's refusal of one table so that it points at a line of the file.

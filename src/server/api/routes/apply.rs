@@ -2,6 +2,7 @@
 //! or none.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -21,6 +22,7 @@ use crate::server::cluster::{wall_clock, write};
 
 /// No name is empty, so no call that names a set can prune this one.
 const UNNAMED_SET: &str = "";
+const RESCHEDULING_RECHECK: Duration = Duration::from_millis(50);
 
 /// Apply a job file: jobs, calendars, pools and namespaces' settings, all or none
 #[utoipa::path(post, path = "/v1/apply", tag = "jobs", request_body = wire::Apply, responses((status = 200, body = wire::Applied)))]
@@ -174,11 +176,30 @@ pub(in crate::server::api) async fn commit(
     context: &RequestContext,
     apply: Apply,
 ) -> Result<Applied> {
+    let namespaces = apply.calendars.iter().map(|(key, _)| key.namespace.clone());
+    let namespaces = BTreeSet::from_iter(namespaces);
     let request = match context.principal.may(Permission::WriteAnyJob) {
         true => write::apply(apply),
         false => write::apply_handlers(apply),
     };
-    context.write(request).await
+    let applied = context.write(request).await?;
+    for namespace in namespaces {
+        await_rescheduling(context, &namespace).await?;
+    }
+    Ok(applied)
+}
+
+/// A calendar's edit reaches many jobs in steps, and must hold for all of them once it is answered.
+/// A repeat that changes nothing waits too.
+async fn await_rescheduling(context: &RequestContext, namespace: &str) -> Result<()> {
+    let no_quorum = |_| {
+        let detail = "the change was made, but the quorum was lost before it reached every job";
+        Error::new(ProblemCode::OutcomeUnknown, detail)
+    };
+    while (context.cluster.read().await.map_err(no_quorum)?).is_rescheduling(namespace) {
+        tokio::time::sleep(RESCHEDULING_RECHECK).await;
+    }
+    Ok(())
 }
 
 /// The status of a `PUT`, which writes one item.

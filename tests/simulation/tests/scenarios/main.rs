@@ -14,6 +14,7 @@ mod format;
 mod history;
 mod holds;
 mod inputs;
+mod many_jobs;
 mod metrics;
 mod new_timers;
 mod once;
