@@ -11,7 +11,6 @@ use crate::alerts::rules::AlertState;
 use crate::context::ApplyContext;
 use crate::deadline::Deadline;
 use crate::runs::holds::Holds;
-use crate::runs::overlap::apply_overlap_policy;
 use crate::{Change, ChangeKind, Cursor, CursorPosition, Definition, Effect, LiveRuns};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,17 +83,7 @@ impl Job {
         loop {
             self.admit_backfill(context);
             self.deadline = Deadline::at(self.holds.next_expiry());
-            let (live, deadline) = (&mut self.live, &mut self.deadline);
-            let (holds, definition) = (&self.holds, &self.definition);
-            apply_overlap_policy(
-                live,
-                holds,
-                definition,
-                &self.cursor,
-                u64::MAX,
-                deadline,
-                context,
-            );
+            self.apply_overlap_policy(context);
             for expired in self.apply_timer_policies(context) {
                 self.retire(expired, context);
             }

@@ -14,7 +14,7 @@
 //! | `upgrade` | The conversion to the present format |
 //! | `state`, `budget` | The state, the one way in which a job is changed, and which job evicts |
 //! | `apply`, `definitions`, `handler_jobs`, `workers` | What each command does to the state as a whole |
-//! | `job`, `firing`, `claims`, `requests` | What it does to one job |
+//! | `job`, `firing`, `overlap`, `claims`, `requests` | What it does to one job |
 //! | `history`, `timers`, `timer_requests`, `admission` | The parts of a job that later formats keep otherwise |
 //! | `outbox` | The alerts that wait to be delivered |
 //!
@@ -38,6 +38,7 @@ mod history;
 mod job;
 mod limits;
 mod outbox;
+mod overlap;
 mod profile;
 mod requests;
 mod snapshot;
