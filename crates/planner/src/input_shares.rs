@@ -5,14 +5,15 @@
 //!
 //! A namespace and a job must each leave free half as much as they hold. So a job alone takes about
 //! half of the room, and a namespace two thirds. A job that holds some also leaves enough for the largest
-//! inputs that wait in its namespace, which would otherwise never find that much free at once.
+//! inputs that wait in its namespace, which would otherwise never find that much free at once. A namespace
+//! does the same for those that hold less than it.
 
 use std::ops::RangeInclusive;
 
 use quorate_api::attempt::uses_of_inputs;
 use quorate_engine::{Job, State};
-use quorate_model::Run;
 use quorate_model::limits::HELD_INPUT_BYTES;
+use quorate_model::{JobId, Run};
 
 use crate::shares::{Demand, Holder, Holdings};
 
@@ -48,6 +49,23 @@ pub(crate) fn input_memory(state: &State, job: &Job, run: &Run) -> u32 {
     }
 }
 
+/// The largest inputs for which each namespace's share has no room. It steps from one namespace to the
+/// next, since one may have thousands of sizes waiting.
+fn largest_of_each_namespace(awaited: impl Awaited) -> impl Iterator<Item = InputObstacle> {
+    let bound = |namespace, job, bytes| InputObstacle {
+        holders: [namespace, job],
+        bytes,
+    };
+    let last_job = Some(Holder::Job(JobId(u64::MAX)));
+    let mut end = bound(Some(Holder::Namespace(u64::MAX)), last_job, u32::MAX);
+    let each = std::iter::from_fn(move || {
+        let namespace = awaited(bound(None, None, 0)..=end)?.holders[0];
+        end = bound(namespace, None, 0);
+        Some(awaited(end..=bound(namespace, None, u32::MAX)))
+    });
+    each.flatten()
+}
+
 impl InputShares {
     pub(crate) fn holdings(&self) -> &Holdings {
         &self.0
@@ -78,14 +96,15 @@ impl InputShares {
         awaited: impl Awaited,
     ) -> u32 {
         let [namespace, job] = holders;
-        let of_namespace = |bytes| InputObstacle {
-            holders: [namespace, None],
-            bytes,
+        let held_by = |holder: Option<Holder>| holder.map_or(0, |holder| self.0.held_by(holder));
+        let is_owed = |waiting: &InputObstacle| match waiting.holders[0] {
+            own if own == namespace => held_by(job) > 0,
+            other => held_by(other) < held_by(namespace),
         };
-        let larger = (job.filter(|job| self.0.held_by(*job) > 0))
-            .and_then(|_| awaited(of_namespace(bytes + 1)..=of_namespace(u32::MAX)));
+        let owed = largest_of_each_namespace(awaited).filter(is_owed);
+        let larger = (owed.map(|waiting| waiting.bytes).max()).filter(|most| *most > bytes);
         let left = (holders.into_iter().flatten()).map(|holder| self.0.held_by(holder) / 2);
-        let left = left.sum::<u64>() + larger.map_or(0, |larger| u64::from(larger.bytes));
+        let left = left.sum::<u64>() + larger.map_or(0, u64::from);
         u64::from(INPUT_ROOM).saturating_sub(self.0.total() + left) as u32 / bytes
     }
 }

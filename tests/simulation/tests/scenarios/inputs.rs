@@ -85,15 +85,13 @@ fn many_children_share_one_bound_and_leave_room_for_another_namespace() {
     assert!(finding.answer.contains(cause), "{}", finding.answer);
 }
 
-#[test]
-fn large_inputs_get_their_turn_among_many_small_ones() {
-    let parents = Vec::from_iter((0..30).map(|number| format!("source{number}")));
-    let mut jobs = Vec::from_iter(
-        parents
-            .iter()
-            .map(|name| table(name, "cron = '3 0 9 * * *'")),
-    );
-    jobs.push(table("large", &format!("after = {parents:?}")));
+/// Whether a child of that many parents has started by then, beside a stream of small inputs.
+fn large_inputs_start(parents: usize, namespace: &str, by: &str) -> bool {
+    let parents = Vec::from_iter((0..parents).map(|number| format!("source{number}")));
+    let own =
+        |name: &str, fields: &str| table(name, &format!("namespace = '{namespace}'; {fields}"));
+    let mut jobs = Vec::from_iter(parents.iter().map(|name| own(name, "cron = '3 0 9 * * *'")));
+    jobs.push(own("large", &format!("after = {parents:?}")));
     jobs.push(source("source", ""));
     jobs.extend((0..10).map(|number| {
         table(
@@ -107,6 +105,16 @@ fn large_inputs_get_their_turn_among_many_small_ones() {
         true => (Span(1000 + grant.fence.0 * 37 % 1000), Verdict::Succeeded),
         false => (Span(20), Verdict::Succeeded),
     });
-    world.until("09:00:07");
-    assert_eq!(world.executions_of("large").len(), 1);
+    world.until(by);
+    world.executions_of("large").len() == 1
+}
+
+#[test]
+fn large_inputs_get_their_turn_among_many_small_ones() {
+    assert!(large_inputs_start(30, "default", "09:00:07"));
+}
+
+#[test]
+fn large_inputs_get_their_turn_among_another_namespaces_small_ones() {
+    assert!(large_inputs_start(100, "team", "09:00:07"));
 }
