@@ -30,6 +30,11 @@ impl Key {
         }
     }
 
+    /// Stands for the namespace where shares are counted.
+    pub fn namespace_hash(&self) -> u64 {
+        crate::stable_hash(&[self.namespace.as_bytes()])
+    }
+
     /// Another name in the same namespace.
     pub fn sibling(&self, name: &Name) -> Key {
         Key {

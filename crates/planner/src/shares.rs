@@ -76,7 +76,7 @@ impl Demand {
             timer: run.is_some_and(Run::is_bulk),
             input_bytes: run.map_or(0, |run| input_memory(state, job, run)),
             job: job.id(),
-            namespace: stable_hash(&[namespace]),
+            namespace: spec.key.namespace_hash(),
             destination: destination.map(|name| stable_hash(&[namespace, &[0], name.as_bytes()])),
         }
     }

@@ -23,7 +23,7 @@ pub(crate) struct Sweep {
 impl Sweep {
     /// A row was written that may be forgotten after this time.
     pub(crate) fn note(&mut self, time: Time) {
-        self.earliest = Some(self.earliest.map_or(time, |known| known.min(time)));
+        self.earliest = crate::deadline::earliest(self.earliest, time);
     }
 
     /// Reads rows until the budget is used up. `kept_until` gives `None` for a row that

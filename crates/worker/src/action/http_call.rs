@@ -9,7 +9,7 @@ use hyper::StatusCode;
 use hyper::header::LOCATION;
 use parking_lot::Mutex;
 use quorate_model::limits::CONNECT_TIME;
-use quorate_model::{Code, Http, Reason, Span, Time, Verdict, stable_hash};
+use quorate_model::{Code, Http, Reason, Span, Time, Verdict};
 use quorate_protocol::{Grant, HoldDeadlines};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -186,8 +186,7 @@ impl Call for HttpCall {
     }
 
     fn flow(&self) -> Flow {
-        let namespace = stable_hash(&[self.grant.job.namespace.as_bytes()]);
-        [namespace, self.grant.ticket.run.job.0]
+        [self.grant.job.namespace_hash(), self.grant.ticket.run.job.0]
     }
 
     fn cancellation(&self) -> &CancellationToken {

@@ -95,7 +95,7 @@ impl Commands {
         env.extend(metadata);
         env.insert("QUORATE_PAYLOAD".into(), payload.into());
         let invocation = Box::new(Invocation {
-            namespace: quorate_model::stable_hash(&[ready.grant.job.namespace.as_bytes()]),
+            namespace: ready.grant.job.namespace_hash(),
             program: process.program.clone(),
             env,
             dir: process.dir.clone(),
