@@ -29,6 +29,8 @@ pub(crate) struct Upkeep {
     last_pass: Time,
     /// While a pass is under way: the last job that it has finished.
     passed: Option<JobId>,
+    /// How many of the largest histories the last step found nothing to trim in.
+    pinned: usize,
 }
 
 impl Default for Upkeep {
@@ -38,6 +40,7 @@ impl Default for Upkeep {
             clock: None,
             last_pass: Time::default(),
             passed: None,
+            pinned: 0,
         }
     }
 }
@@ -89,7 +92,7 @@ impl State {
         self.continue_calendar_edits();
         let mut budget = limits::UPKEEP_ROWS;
         // A fan-out that is under way has nothing to give up yet, so the next largest job does.
-        let mut pinned = 0;
+        let (mut pinned, bytes) = (self.upkeep.pinned, self.indexes.history_bytes);
         while budget > 0
             && self.is_over_budget()
             && let Some(&(_, largest)) = self.indexes.by_history_size.iter().nth_back(pinned)
@@ -102,6 +105,9 @@ impl State {
                 (pinned, budget) = (pinned + 1, budget.saturating_sub(ROWS_PER_JOB));
             }
         }
+        // If those took the whole step, the next goes on past them.
+        let is_stuck = budget == 0 && self.indexes.history_bytes == bytes;
+        self.upkeep.pinned = if is_stuck { pinned } else { 0 };
         // A pass has a budget of its own, so that a full archive cannot hold it up.
         if self.pass_is_due() {
             self.continue_pass();
