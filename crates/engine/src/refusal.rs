@@ -1,6 +1,6 @@
 //! Why a request changed nothing.
 
-use quorate_model::RunId;
+use quorate_model::{RunId, limits};
 use serde::{Deserialize, Serialize};
 
 /// It travels between nodes, so variants are only ever added last.
@@ -28,6 +28,11 @@ pub enum Refusal {
     /// A node's disk is down to its reserve. Apply never gives this, since disks differ.
     #[error("{0}")]
     DiskFull(String),
+    #[error(
+        "one request prunes at most {} jobs; `quorate apply` deletes more in steps",
+        limits::JOBS_PER_REQUEST
+    )]
+    TooManyToPrune,
 }
 
 impl Refusal {

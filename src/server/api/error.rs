@@ -137,6 +137,9 @@ impl From<Refusal> for Error {
             Refusal::TooLarge(_) => ProblemCode::TooLarge,
             Refusal::DiskFull(_) => ProblemCode::DiskFull,
             Refusal::Forbidden(_) => ProblemCode::Forbidden,
+            Refusal::TooManyToPrune => {
+                return Error::new(ProblemCode::TooLarge, refusal).in_field("prune");
+            }
             Refusal::Invalid {
                 index,
                 field,

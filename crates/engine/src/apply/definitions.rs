@@ -36,10 +36,7 @@ impl State {
         .take(limits::JOBS_PER_REQUEST + 1)
         .collect();
         if pruned.len() > limits::JOBS_PER_REQUEST {
-            return Err(Refusal::TooLarge(format!(
-                "one request prunes at most {} jobs; `quorate apply` deletes more in steps",
-                limits::JOBS_PER_REQUEST
-            )));
+            return Err(Refusal::TooManyToPrune);
         }
         let proposed = ProposedJobs {
             state: self,

@@ -233,7 +233,7 @@ impl Request {
                     .sum::<usize>()
                     >= BULK_JOBS
             }
-            Request::DeletePool(_) => true,
+            Request::DeletePool(_) | Request::DeleteCalendar(_) => true,
             Request::Job { request, .. } => {
                 matches!(
                     request,

@@ -112,7 +112,7 @@ impl Job {
         }
     }
 
-    pub(crate) fn calendar_changed(&mut self, by: &Name, context: &mut ApplyContext) {
+    pub(crate) fn calendar_changed(&mut self, edit: &Attribution, context: &mut ApplyContext) {
         use CursorPosition::{AfterRun, Broken, Idle, Next, PlanFrom};
         let now = context.now;
         self.withdraw_early_firings(context);
@@ -124,9 +124,16 @@ impl Job {
             (Next(due), &Trigger::Delay(delay)) => {
                 self.cursor.move_to(PlanFrom(now.min(due - delay)))
             }
-            (Next(_) | Idle, _) => self.cursor.start(&self.definition, now),
+            (Next(_) | Idle, _) => {
+                // A resume or an edit since then has set where the schedule starts.
+                let changes = &self.history.changes;
+                let later = changes.revisions(&context.store, edit.at, Order::Descending);
+                let from = later.take(usize::from(edit.at < now)).next();
+                let from = from.map_or(edit.at, |change| change.at).min(now);
+                self.cursor.start(&self.definition, from)
+            }
         }
-        self.record_revision(by, ChangeKind::CalendarChanged, context);
+        self.record_revision(&edit.by, ChangeKind::CalendarChanged, context);
     }
 
     /// Attempts that are running go on. Its timers and its history stay, for an undelete.

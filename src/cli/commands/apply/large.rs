@@ -78,7 +78,7 @@ impl LargeApply<'_> {
             let answer = self
                 .api
                 .client
-                .json(self.api.post(&["apply"]).json(&body))
+                .json(super::apply_request(self.api, &body))
                 .await;
             let mut applied =
                 answer.map_err(|error| locate_in_file(error.into(), self.file, part))?;

@@ -5,6 +5,7 @@ mod parts;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use large::LargeApply;
@@ -19,6 +20,8 @@ use crate::cli::connect::{ApiClient, ClusterOptions};
 use crate::cli::input::{self, TextFile};
 use crate::cli::output::{self, print_stderr, without_defaults};
 
+/// A calendar's edit is answered once it has reached all its jobs, of which there may be a million.
+const RESCHEDULING_TIME: Duration = Duration::from_secs(120);
 /// The set of what comes from standard input or a pipe, which have no name of their own.
 const PIPED_SET: &str = "stdin";
 
@@ -91,10 +94,10 @@ impl Apply {
             prune: self.prune,
             ..whole.request(file, set, self.dry_run)
         };
-        let applied = api.fetch(api.post(&["apply"]).json(&body)).await;
+        let applied = api.fetch(apply_request(api, &body)).await;
         match applied.and_then(|answer| answer.print(diff::print_applied)) {
             Ok(applied) => Ok(Some(applied)),
-            Err(error) if self.prune && is_too_large(&error) => Ok(None),
+            Err(error) if prunes_too_many(&error) => Ok(None),
             Err(error) => Err(locate_in_file(error, file, &whole)),
         }
     }
@@ -151,9 +154,19 @@ impl Apply {
     }
 }
 
-fn is_too_large(error: &anyhow::Error) -> bool {
+fn apply_request(api: &ApiClient, body: &wire::Apply) -> client::Request {
+    let request = api.post(&["apply"]).json(body);
+    match body.calendars.is_empty() {
+        true => request,
+        false => request.extra_time(RESCHEDULING_TIME),
+    }
+}
+
+fn prunes_too_many(error: &anyhow::Error) -> bool {
     let problem = error.downcast_ref().and_then(client::Error::problem);
-    problem.is_some_and(|problem| problem.code == wire::ProblemCode::TooLarge)
+    problem.is_some_and(|problem| {
+        problem.code == wire::ProblemCode::TooLarge && problem.field.as_deref() == Some("prune")
+    })
 }
 
 /// Rewrites the API's refusal of one table so that it points at a line of the file.

@@ -57,6 +57,25 @@ fn a_calendars_edits_reach_all_its_jobs_in_steps_through_a_reload() {
 }
 
 #[test]
+fn a_day_that_is_added_just_in_time_runs_for_the_last_job_too_and_a_new_job_is_left_alone() {
+    let (mut world, count) = (World::at("08:59:50"), limits::RESCHEDULED_PER_STEP + 1);
+    world.check_invariants = false;
+    world.apply_file(&calendar("2027-03-01")).unwrap();
+    let fields = "cron = '0 9 * * *'; calendar = 'work'";
+    world
+        .request(Request::Apply(jobs(0..count, fields)))
+        .unwrap();
+    world.until("08:59:59");
+    world.inject_request(Request::Apply(file(&calendar(""))));
+    world.inject_request(Request::Apply(file(&table("new", fields))));
+    assert!(world.state.is_rescheduling("default"));
+    world.outage_until(at("09:00:01"));
+    world.wait("20s");
+    assert_eq!(world.started(&format!("j{:05}", count - 1)), ["09:00:00"]);
+    assert_eq!(world.job("new").definition().revision(), 1);
+}
+
+#[test]
 fn one_request_prunes_no_more_jobs_than_it_may_write() {
     let (mut world, most) = (World::at("08:00:00"), limits::JOBS_PER_REQUEST);
     world.check_invariants = false;
@@ -73,6 +92,6 @@ fn one_request_prunes_no_more_jobs_than_it_may_write() {
         };
         world.state.preview(&apply, world.time)
     };
-    assert!(matches!(keeping(1), Err(Refusal::TooLarge(_))));
+    assert_eq!(keeping(1), Err(Refusal::TooManyToPrune));
     assert_eq!(keeping(2).unwrap().pruned.len(), most);
 }
