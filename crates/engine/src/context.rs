@@ -5,6 +5,8 @@ use std::collections::{BTreeSet, VecDeque};
 use quorate_model::{Fence, JobId, Key, Time};
 
 use crate::effects::Effect;
+use crate::maintenance::Windows;
+use crate::namespaces::Namespaces;
 use crate::rounds::Notice;
 use crate::store::Store;
 use crate::workers::Workers;
@@ -15,6 +17,8 @@ pub(crate) struct ApplyContext {
     pub now: Time,
     pub store: Store,
     pub workers: Workers,
+    pub namespaces: Namespaces,
+    pub windows: Windows,
     pub last_fence: Fence,
     /// Only format 1 uses this: the successes that have yet to reach their jobs' children.
     pub successes: Vec<(Key, Time)>,

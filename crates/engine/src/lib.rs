@@ -13,6 +13,7 @@
 //! |---|---|
 //! | `apply` | What each command does to the state as a whole |
 //! | `deleted`, `upkeep`, `calendar_edits` | Deleted jobs, the expiry of whatever is old, and other work in steps |
+//! | `namespaces`, `maintenance` | Namespaces' settings, and the windows in which nothing starts |
 //! | `query`, `format` | Reading the state; its snapshots, and those of earlier formats |
 //! | `rounds`, `results`, `quotas` | What joins jobs: parents and children, what they pass on, and pools |
 //! | `jobs` | A [`Job`], which joins the five parts below, and the indexes over all jobs |
@@ -41,7 +42,9 @@ mod format;
 mod history;
 mod invariants;
 mod jobs;
+mod maintenance;
 mod metrics;
+mod namespaces;
 mod prefetch;
 mod query;
 mod quotas;
@@ -78,6 +81,7 @@ pub use history::changes::{Change, ChangeKind, ChangeLog};
 pub use jobs::job::{Job, Upcoming};
 pub use jobs::read_ahead::ReadAhead;
 pub use jobs::runs::{RunFilter, Runs};
+pub use maintenance::Window;
 pub use metrics::counters::{Counters, Histogram};
 pub use metrics::gauges::Gauges;
 pub use quotas::Quota;

@@ -85,18 +85,6 @@ impl State {
         Some((job, run))
     }
 
-    /// The namespaces that have settings, by name. `*` stands for all that do not say otherwise.
-    pub fn namespaces(&self) -> impl Iterator<Item = (&Name, &Namespace)> {
-        self.namespaces.iter()
-    }
-
-    /// How long a namespace's finished runs are kept.
-    pub fn keep(&self, namespace: &str) -> Span {
-        let stated = [namespace, Namespace::ALL].into_iter();
-        let mut stated = stated.filter_map(|name| self.namespaces.get(name)?.keep);
-        stated.next().unwrap_or(limits::DEFAULT_KEEP)
-    }
-
     pub fn calendar(&self, key: &Key) -> Option<&Arc<Calendar>> {
         self.calendars.get(key)
     }

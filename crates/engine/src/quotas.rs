@@ -3,7 +3,7 @@
 //! An attempt counts from its claim until its result, or if it is lost, until its hold ends. Apply
 //! refuses a claim for which there is no room, so the bound holds whoever leads.
 
-use quorate_model::{Name, Namespace, Pool, Spec, limits};
+use quorate_model::{Name, Pool, Spec, limits};
 
 use crate::audit::Target;
 use crate::command::reply::PutResult;
@@ -41,6 +41,15 @@ impl State {
         (used.copied().unwrap_or(0), size.unwrap_or(u32::MAX))
     }
 
+    /// The attempts that are running, or are lost and still held, in one namespace or in all.
+    pub fn attempts_in(&self, namespace: Option<&str>) -> u64 {
+        let counts = &self.indexes.by_namespace;
+        match namespace {
+            Some(name) => counts.get(name).map_or(0, |count| u64::from(*count)),
+            None => counts.values().copied().map(u64::from).sum(),
+        }
+    }
+
     pub fn room_in(&self, quota: &Quota) -> u32 {
         let (used, size) = self.usage(quota);
         size.saturating_sub(used)
@@ -52,10 +61,7 @@ impl State {
     }
 
     fn slots(&self, namespace: &str) -> Option<u32> {
-        let stated = [namespace, Namespace::ALL].into_iter();
-        stated
-            .filter_map(|name| self.namespaces.get(name)?.slots)
-            .next()
+        (self.context.namespaces).setting(namespace, |settings| settings.slots)
     }
 
     pub(crate) fn pool_results(&self, pools: &[(Name, Pool)]) -> Result<Vec<PutResult>, Refusal> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
-use quorate_model::{Calendar, JobId, Key, Name, Namespace, Pool, Spec};
+use quorate_model::{Calendar, JobId, Key, Name, Pool, Spec};
 
 use crate::alerts::outbox::Outbox;
 use crate::answers::Answers;
@@ -32,7 +32,6 @@ pub struct State {
     pub(crate) indexes: Indexes,
     pub(crate) calendars: OrdMap<Key, Arc<Calendar>>,
     pub(crate) calendar_edits: CalendarEdits,
-    pub(crate) namespaces: OrdMap<Name, Namespace>,
     pub(crate) pools: OrdMap<Name, Pool>,
     pub(crate) tokens: Tokens,
     pub(crate) declarations: Declarations,
@@ -90,6 +89,7 @@ impl State {
     ) -> Option<R> {
         let job = Arc::make_mut(self.jobs.get_mut(&id)?);
         let before = IndexEntries::of(job);
+        job.follow_default_notify(&self.context);
         let result = change(job, &mut self.context);
         job.settle(&mut self.context);
         job.ready_sequence = (job.live.has_ready_shard()).then(|| self.indexes.next_sequence());

@@ -73,6 +73,7 @@ impl State {
             || self.pass_is_due()
             || !self.context.notices.is_empty()
             || !self.calendar_edits.is_empty()
+            || self.context.windows.is_waking()
     }
 
     fn pass_is_due(&self) -> bool {
@@ -90,6 +91,7 @@ impl State {
 
     pub(crate) fn upkeep_step(&mut self) {
         self.continue_calendar_edits();
+        self.wake_after_windows();
         let mut budget = limits::UPKEEP_ROWS;
         // A fan-out that is under way has nothing to give up yet, so the next largest job does.
         let (mut pinned, bytes) = (self.upkeep.pinned, self.indexes.history_bytes);

@@ -165,6 +165,7 @@ impl Spec {
             when: When::default(),
             shards_from: None,
             pool: None,
+            metrics: false,
             action: Arc::new(action),
         }
     }

@@ -44,6 +44,9 @@ pub struct Spec {
     pub shards_from: Option<Name>,
     #[serde(default)]
     pub pool: Option<Name>,
+    /// It has series of its own among its namespace's metrics.
+    #[serde(default)]
+    pub metrics: bool,
 }
 
 /// Everything that decides a job's due times. Changing any of it reschedules the job.

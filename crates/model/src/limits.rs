@@ -248,6 +248,12 @@ pub const UPKEEP_ROWS: usize = 2000;
 pub const RESCHEDULED_PER_STEP: usize = 1000;
 pub const EVENTS: usize = 20_000;
 pub const OUTAGES: usize = 1000;
+/// Maintenance windows that have ended, which `why` can name.
+pub const PAST_WINDOWS: usize = 1000;
+/// Jobs that one log entry wakes after a maintenance window.
+pub const WOKEN_PER_STEP: usize = 1000;
+/// Jobs that have series of their own in one answer.
+pub const JOBS_WITH_METRICS: usize = 10_000;
 
 // Alerts.
 
@@ -255,6 +261,10 @@ pub const OUTAGES: usize = 1000;
 pub const OVERDUE: Span = Span::seconds(30);
 /// In one job's `notify`. Each has a bit in a byte of the job and of its runs.
 pub const DESTINATIONS: usize = 8;
+/// A namespace's `notify`, as JSON.
+pub const DEFAULT_NOTIFY_BYTES: usize = 16 << 10;
+/// Trial messages that a node sends at once, each to all of a job's destinations.
+pub const TRIALS: usize = 16;
 pub const RECIPIENTS: usize = 50;
 pub const NOTIFY_URL_BYTES: usize = 2 * KIB;
 /// In one message. Any more are only counted.

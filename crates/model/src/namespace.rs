@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::alert::Notify;
 use crate::time::Span;
 
 /// What it leaves out comes from the settings of [`Namespace::ALL`], or else is the default.
@@ -12,6 +13,9 @@ pub struct Namespace {
     /// The most attempts of its jobs at once.
     #[serde(default)]
     pub slots: Option<u32>,
+    /// For its jobs that have none of their own. An empty list keeps that of `*` from them.
+    #[serde(default)]
+    pub notify: Option<Box<[Notify]>>,
 }
 
 /// Room for attempts, which jobs of any namespace may share.

@@ -68,6 +68,11 @@ impl Firing {
         let (mut budget, mut ahead) = (limit, ReadAhead::of(jobs.iter().copied()));
         for job in jobs.into_iter().filter_map(|id| state.job(id)) {
             ahead.reach(job.id(), state);
+            // Settling takes it out of the due index until the window ends.
+            if state.window_over(&job.spec().key.namespace).is_some() {
+                decisions.push(Decision::Wake(job.id()));
+                continue;
+            }
             let before = decisions.len();
             self.plan_job(state, job, liveness, now, &mut budget, decisions);
             let answers = self.plan_rounds(state, job, decisions)
@@ -194,8 +199,12 @@ impl Firing {
             turn += 1;
             cursor = following(due);
             let mut start_delay = Span::ZERO;
-            let is_catch_up = due < self.running_since || job.cursor().was_requested(due);
-            if due + spec.grace < present && is_catch_up {
+            let is_catch_up = || {
+                due < self.running_since
+                    || job.cursor().was_requested(due)
+                    || state.past_window_over(&spec.key.namespace, due).is_some()
+            };
+            if due + spec.grace < present && is_catch_up() {
                 start_delay = self.catch_up - now;
                 self.catch_up = now + start_delay + CATCH_UP_GAP;
             }

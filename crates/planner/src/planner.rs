@@ -240,7 +240,9 @@ impl<P> Planner<P> {
             self.next_upkeep = now.steady + UPKEEP_INTERVAL;
             decisions.push(Decision::Upkeep);
         }
-        (!decisions.is_empty() || now.wall - state.now() >= HEARTBEAT_INTERVAL).then_some(decisions)
+        let ends_window = state.next_window_end().is_some_and(|end| end <= now.wall);
+        (!decisions.is_empty() || ends_window || now.wall - state.now() >= HEARTBEAT_INTERVAL)
+            .then_some(decisions)
     }
 
     fn idle_for(&self, state: &State, now: Now) -> Span {
@@ -251,9 +253,11 @@ impl<P> Planner<P> {
         let until_due = due.map(|(time, _)| time - now.wall);
         let until_upkeep =
             (!self.batch_in_flight && state.needs_upkeep()).then(|| self.next_upkeep - now.steady);
+        let window_end = state.next_window_end().filter(|_| !self.batch_in_flight);
         (until_recheck
             .into_iter()
             .chain(until_due)
+            .chain(window_end.map(|end| end - now.wall))
             .chain(until_upkeep))
         .fold(until_sweep, Span::min)
     }

@@ -4,11 +4,11 @@
 use anyhow::{Context, Result, ensure};
 use quorate_api::wire;
 use quorate_client as client;
-use quorate_model::{RunId, RunState};
+use quorate_model::{RunId, RunState, Span};
 
 use super::holds::mention_holds_of;
 use super::jobs::next_at;
-use super::{round, runs};
+use super::{maintenance, round, runs};
 use crate::cli::connect::{ApiClient, once};
 use crate::cli::output::{ClosedPipe, counted, print_line, print_stderr, run_state, shell_word};
 use crate::cli::time::{self, Prefer, Zone};
@@ -44,10 +44,17 @@ pub(crate) struct Trigger {
 
 /// Stop jobs from firing; running attempts finish
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  quorate pause settle report\n  quorate pause --group billing")]
+#[command(after_help = "Examples:
+  quorate pause settle report
+  quorate pause --group billing
+  quorate pause --all --for 2h
+  quorate pause --all --namespace '*'")]
 pub(crate) struct Pause {
     #[command(flatten)]
     selection: JobSelection,
+    /// How long the maintenance window lasts [default: until `quorate resume --all`]
+    #[arg(long = "for", value_name = "DURATION", conflicts_with_all = ["jobs", "group"])]
+    length: Option<Span>,
 }
 
 #[derive(clap::Args)]
@@ -58,12 +65,17 @@ struct JobSelection {
     /// All the jobs whose handler is in this group, which for XXL-JOB is the app name
     #[arg(long, value_name = "NAME")]
     group: Option<String>,
+    /// A maintenance window, in which nothing of the namespace starts, or with --namespace '*' of the
+    /// cluster. Each job keeps its own pause
+    #[arg(long)]
+    all: bool,
 }
 
 /// Let paused jobs fire again, from now on
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   quorate resume settle report
+  quorate resume --all
   quorate resume settle --from '2027-01-05 02:00'
   quorate resume --group billing --from 2027-01-05T02:00:00+08:00")]
 pub(crate) struct Resume {
@@ -71,7 +83,7 @@ pub(crate) struct Resume {
     selection: JobSelection,
     /// The first instant that may fire, in the job's zone; 02:00 is the next 02:00. If it is past,
     /// every due time since then runs
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", conflicts_with = "all")]
     from: Option<String>,
 }
 
@@ -204,6 +216,9 @@ impl JobSelection {
 
 impl Pause {
     pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        if self.selection.all {
+            return maintenance::begin(api, self.length).await;
+        }
         for_each_name(&self.selection.names(api, false).await?, async |name| {
             let print = |_: &wire::Job| print_line(format!("Paused {name}."));
             api.fetch(api.post(&["jobs", name, "pause"]))
@@ -217,6 +232,9 @@ impl Pause {
 
 impl Resume {
     pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        if self.selection.all {
+            return maintenance::end(api).await;
+        }
         for_each_name(&self.selection.names(api, true).await?, async |name| {
             let job = api.job(name).await?;
             let from = self

@@ -1,4 +1,4 @@
-//! Tells whoever starts something by hand that a lost attempt is in its way.
+//! Tells whoever starts something by hand that a lost attempt, or a maintenance window, is in its way.
 
 use quorate_api::wire;
 use quorate_model::{Overlap, RunState};
@@ -8,6 +8,9 @@ use crate::cli::output::{counted, or_empty, print_stderr, shell_word};
 use crate::cli::time::Zone;
 
 pub(super) async fn mention_holds_of(api: &ApiClient, run: &wire::Run) {
+    if run.state == RunState::Pending {
+        super::maintenance::mention_windows(api, &run.namespace).await;
+    }
     let request = api
         .get(&["jobs", &run.job])
         .query("namespace", &run.namespace);

@@ -13,13 +13,16 @@ use super::answers::{Answer, Pages};
 use crate::cli::output::{print_line, print_stderr};
 use crate::cli::time::Zone;
 
-const NAMESPACED_ROUTES: [&str; 7] = [
+const NAMESPACED_ROUTES: [&str; 10] = [
     "apply",
     "audit",
     "calendars",
     "deleted-jobs",
     "jobs",
     "namespace-settings",
+    "notify",
+    "pause",
+    "resume",
     "runs",
 ];
 

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use quorate_api::document::check_notify_url;
+use quorate_api::wire::Notification;
 use quorate_engine::{AlertMessage, DeliveryFailure, FailureKind, State};
-use quorate_model::{Format, Value, limits};
+use quorate_model::{Destination, Format, Value, limits};
 use quorate_worker::secrets::Secrets;
+use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 use tracing::warn;
@@ -21,11 +23,13 @@ const ERROR_CHARACTERS: usize = 400;
 pub(super) type Sent = Result<(), DeliveryFailure>;
 
 /// What all of a node's attempts share.
-pub(super) struct Transport {
-    cluster: Cluster,
+pub(crate) struct Transport {
+    pub(super) cluster: Cluster,
     secrets: Secrets,
-    console_url: String,
+    /// Where people open the console.
+    pub(super) console_url: String,
     accounts: Accounts,
+    pub(super) trials: Semaphore,
 }
 
 struct Attempt<'a> {
@@ -37,12 +41,13 @@ struct Attempt<'a> {
 }
 
 impl Transport {
-    pub(super) fn new(cluster: Cluster, secrets: Secrets, console_url: String) -> Transport {
+    pub(crate) fn new(cluster: Cluster, secrets: Secrets, console_url: String) -> Transport {
         Transport {
             cluster,
             secrets,
             console_url,
             accounts: Accounts::default(),
+            trials: Semaphore::new(limits::TRIALS),
         }
     }
 
@@ -53,14 +58,14 @@ impl Transport {
             deadline: Instant::now() + limits::ALERT_ATTEMPT.duration(),
             is_failing: (self.cluster).peek(|it| it.alert_failure(&claim.destination).is_some()),
         };
-        self.send_whole_or_brief(&attempt)
-            .await
-            .map_err(|mut failure| {
-                let error = format!("node {}: {}", self.cluster.name(), failure.error);
-                let error = error.replace(char::is_control, " ");
-                failure.error = error.chars().take(ERROR_CHARACTERS).collect();
-                failure
-            })
+        (self.send_whole_or_brief(&attempt).await).map_err(|failure| self.word(failure))
+    }
+
+    pub(super) fn word(&self, mut failure: DeliveryFailure) -> DeliveryFailure {
+        let error = format!("node {}: {}", self.cluster.name(), failure.error);
+        let error = error.replace(char::is_control, " ");
+        failure.error = error.chars().take(ERROR_CHARACTERS).collect();
+        failure
     }
 
     /// What a destination objects to is nearly always a job's output, or a link. So the message is
@@ -85,7 +90,7 @@ impl Transport {
     async fn is_withdrawn(&self, attempt: &Attempt<'_>) -> bool {
         let is_unnamed = |state: &State| {
             let jobs = (attempt.message.alerts.iter()).filter_map(|alert| state.job(alert.run.job));
-            jobs.flat_map(|job| &job.spec().notify)
+            jobs.flat_map(|job| state.notify_of(job.spec()))
                 .all(|notify| notify.destination != attempt.claim.destination)
         };
         // This node's copy may be too far behind to know the jobs.
@@ -97,6 +102,20 @@ impl Transport {
         let body = text::notification(&self.cluster.local(), message, &self.console_url, detail)
             .ok_or_else(|| DeliveryFailure::unavailable("the message is empty"))?;
         (attempt.claim).set_bytes(serde_json::to_vec(&body).map_or(1, |json| json.len()));
+        // Status 500 is more often a passing fault than a receiver that chokes on the details. So they
+        // are suspected only when it comes again.
+        let is_suspect = attempt.is_failing && detail == Detail::Whole;
+        (self.transmit(destination, message, body, is_suspect, attempt.deadline)).await
+    }
+
+    pub(super) async fn transmit(
+        &self,
+        destination: &Destination,
+        message: &AlertMessage,
+        body: Notification,
+        is_suspect: bool,
+        deadline: Instant,
+    ) -> Sent {
         let url = self.resolve(&destination.url).await?;
         let url = check_notify_url(url.trim(), destination.format)
             .map_err(|fault| DeliveryFailure::unavailable(format!("the URL {fault}")))?;
@@ -108,14 +127,11 @@ impl Transport {
         let sent = match destination.format {
             Format::Email => {
                 let letter = mail::Letter::new(destination, message, text::with_output(body));
-                letter.send(&url, &self.accounts, attempt.deadline).await
+                letter.send(&url, &self.accounts, deadline).await
             }
             format => {
                 let post = webhook::Post::new(url, format, key.as_deref(), body, wall_clock());
-                // Status 500 is more often a passing fault than a receiver that chokes on the
-                // details. So they are suspected only when it comes again.
-                let is_suspect = attempt.is_failing && detail == Detail::Whole;
-                post.send(&message.id, is_suspect, attempt.deadline).await
+                post.send(&message.id, is_suspect, deadline).await
             }
         };
         // Every reader of the job sees the error, and a host's name may be part of a credential.

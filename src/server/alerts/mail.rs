@@ -22,7 +22,6 @@ use url::{Host, Url};
 
 use super::accounts::{Account, Accounts, SignInError};
 use super::attempt::Sent;
-use super::text::subject;
 
 /// These two leave time for the server's second address within one attempt.
 const CONNECT_TIME: Duration = Duration::from_secs(6);
@@ -33,6 +32,7 @@ const NO_UTF8: &str = "the server does not offer SMTPUTF8, which this address ne
 pub(super) struct Letter<'a> {
     destination: &'a Destination,
     message: &'a AlertMessage,
+    /// Its first line is also the subject.
     text: String,
 }
 
@@ -153,7 +153,7 @@ impl<'a> Letter<'a> {
     ) -> Result<Vec<u8>, DeliveryFailure> {
         let mail = Message::builder()
             .from(from.clone())
-            .subject(format!("Quorate: {}", subject(self.message)))
+            .subject(self.text.lines().next().unwrap_or_default())
             // Mail programs show one of two that have the same id.
             .message_id(Some(format!("<{}@quorate.invalid>", self.message.id)))
             .header(ContentType::TEXT_PLAIN);

@@ -15,6 +15,7 @@
 //! | `text` | Puts a message into words |
 //! | `webhook`, `answer` | Posts it, and judges the response |
 //! | `mail`, `accounts` | Mails it, and keeps a wrong password from locking its account |
+//! | `trial` | Tries destinations for whoever asks |
 //! | `secrets` | Tells the cluster which secrets this node has |
 
 mod accounts;
@@ -24,6 +25,7 @@ mod mail;
 mod secrets;
 mod slots;
 mod text;
+mod trial;
 mod webhook;
 
 use std::collections::BTreeSet;
@@ -34,14 +36,13 @@ use std::time::{Duration, Instant};
 use nix::sys::resource::{Resource, getrlimit};
 use quorate_engine::DeliveryReport;
 use quorate_model::{Destination, Key, Span, Time, limits};
-use quorate_worker::secrets::Secrets;
 use tokio::runtime::{self, Handle};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{error, info, warn};
 
-use self::attempt::Transport;
+pub(super) use self::attempt::Transport;
 use self::slots::{Claim, Slots};
 use crate::server::cluster::write::{self, ReportResult, Write};
 use crate::server::cluster::{Cluster, ClusterError, wall_clock};
@@ -57,8 +58,7 @@ const CROWDING_LOG_INTERVAL: Duration = Duration::from_secs(10);
 pub(super) struct AlertSender {
     pub cluster: Cluster,
     pub secrets_dir: PathBuf,
-    /// Where people open the console.
-    pub console_url: String,
+    pub transport: Arc<Transport>,
 }
 
 #[derive(Clone)]
@@ -78,11 +78,9 @@ impl AlertSender {
             Ok(runtime) => runtime,
             Err(error) => return error!("this node cannot send alerts: {error}"),
         };
-        let secrets = Secrets::new(self.secrets_dir.clone());
-        let transport = Transport::new(self.cluster.clone(), secrets, self.console_url);
         let dispatcher = Dispatcher {
             cluster: self.cluster.clone(),
-            transport: Arc::new(transport),
+            transport: self.transport,
             runtime,
             stop: stop.clone(),
         };

@@ -116,6 +116,7 @@ pub(super) fn notification(
         link,
         alerts: message.alerts.iter().map(item).collect(),
         unlisted: message.unlisted,
+        trial: false,
     })
 }
 

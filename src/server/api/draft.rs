@@ -72,15 +72,8 @@ pub(super) fn check_job(
             .flatten()
             .any(|(_, value)| matches!(value, ValueDoc::Plain(text) if text == HIDDEN))
     };
-    let mut notify = doc.notify.clone();
     let hidden = [
-        (
-            "notify",
-            notify
-                .iter_mut()
-                .flat_map(|list| list.credentials())
-                .any(|text| text == HIDDEN),
-        ),
+        ("notify", redact::has_hidden_credentials(doc.notify.clone())),
         ("env", hides(&doc.env)),
         (
             "http.headers",
@@ -217,6 +210,11 @@ impl Draft {
         check_count(docs.len(), limits::NAMESPACES, "namespaces")?;
         let (stored, mut names) = (BTreeMap::from_iter(state.namespaces()), BTreeSet::new());
         for (index, doc) in docs.into_iter().enumerate() {
+            if redact::has_hidden_credentials(doc.notify.clone()) {
+                let fault =
+                    format!("holds {HIDDEN} in place of a value; read it with an admin token");
+                return Err(item("namespaces", index, FieldError::new("notify", fault)));
+            }
             let (name, mut settings) =
                 (doc.into_settings()).map_err(|invalid| item("namespaces", index, invalid))?;
             // No token is for a namespace named `*`, so only one for the whole cluster passes with that.
@@ -366,7 +364,7 @@ impl Draft {
         let namespaces = namespaces.map(|(((name, after), before), effect)| {
             let doc = |settings| {
                 (effect != PutResult::Unchanged)
-                    .then(|| NamespaceDoc::from_settings(name, settings))
+                    .then(|| redact::namespace(&context.principal, name, settings))
             };
             AppliedNamespace {
                 name: name.to_string(),

@@ -28,6 +28,7 @@ use super::options::Options;
 use super::router::router;
 use super::threads::Runtimes;
 use super::uploads::Uploads;
+use crate::server::alerts::Transport;
 use crate::server::auth::Authenticator;
 use crate::server::cluster::Cluster;
 
@@ -104,11 +105,12 @@ impl Server {
         self,
         cluster: Cluster,
         outputs: Arc<OutputStore>,
+        transport: Arc<Transport>,
         stop: CancellationToken,
     ) {
         let uploads = Uploads::start(outputs, cluster.clone());
         let router = router(self.api_state(cluster, stop.clone()));
-        let router = router.layer(axum::Extension(uploads));
+        let router = router.layer((axum::Extension(uploads), axum::Extension(transport)));
         self.listener.serve_routes(router, stop).await
     }
 }

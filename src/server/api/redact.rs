@@ -1,9 +1,9 @@
 //! A job's definition and its changes as the API shows them, which depends on who reads.
 
-use quorate_api::document::{JobDoc, NotifyListDoc, ValueDoc};
+use quorate_api::document::{JobDoc, NamespaceDoc, NotifyListDoc, ValueDoc};
 use quorate_api::wire::{self, Stamp};
 use quorate_engine::{Change, ChangeKind};
-use quorate_model::Spec;
+use quorate_model::{Namespace, Spec};
 
 use crate::server::auth::{Permission, Principal};
 
@@ -17,9 +17,7 @@ pub(super) fn definition(reader: &Principal, spec: &Spec, paused: Option<bool>) 
         ..JobDoc::full(spec, false)
     };
     if !reader.may(Permission::WriteAnyJob) {
-        for text in doc.notify.iter_mut().flat_map(NotifyListDoc::credentials) {
-            *text = HIDDEN.into();
-        }
+        hide_credentials(&mut doc.notify);
         let headers = doc.http.as_mut().and_then(|http| {
             http.url = without_password(&http.url);
             http.headers.as_mut()
@@ -31,6 +29,24 @@ pub(super) fn definition(reader: &Principal, spec: &Spec, paused: Option<bool>) 
         }
     }
     doc
+}
+
+pub(super) fn namespace(reader: &Principal, name: &str, settings: &Namespace) -> NamespaceDoc {
+    let mut doc = NamespaceDoc::from_settings(name, settings);
+    if !reader.may(Permission::WriteAnyJob) {
+        hide_credentials(&mut doc.notify);
+    }
+    doc
+}
+
+fn hide_credentials(notify: &mut Option<NotifyListDoc>) {
+    for text in notify.iter_mut().flat_map(NotifyListDoc::credentials) {
+        *text = HIDDEN.into();
+    }
+}
+
+pub(super) fn has_hidden_credentials(mut notify: Option<NotifyListDoc>) -> bool {
+    (notify.iter_mut().flat_map(NotifyListDoc::credentials)).any(|text| text == HIDDEN)
 }
 
 /// Many services take a token as the user name or in the query, so those are hidden too.

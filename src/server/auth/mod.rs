@@ -32,6 +32,8 @@ pub(super) enum Permission {
     ReadMetrics,
     /// Trigger, pause, resume, cancel, re-run, backfill and release.
     Operate,
+    /// Begin and end maintenance windows, and send trial alerts.
+    Maintain,
     /// Write timers and handler jobs.
     WriteHandlerJobs,
     /// Speak the worker protocol.
@@ -212,6 +214,7 @@ impl Permission {
             Permission::AnyToken => &[Read, Operator, App, Worker, Admin],
             Permission::Read | Permission::ReadMetrics => &[Read, Operator, App, Admin],
             Permission::Operate => &[Operator, App, Admin],
+            Permission::Maintain => &[Operator, Admin],
             Permission::WriteHandlerJobs => &[App, Admin],
             Permission::RunWork => &[App, Worker, Admin],
             Permission::WriteAnyJob | Permission::ClusterAdmin => &[Admin],

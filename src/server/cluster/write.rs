@@ -10,7 +10,7 @@ use quorate_engine::{
     AlertMessage, Answer, Applied, Apply, Condition, Declare, DeclareResult, DeliveryReport,
     JobRequest, Request, RoundRequest, Target, TimerView,
 };
-use quorate_model::{Destination, JobId, Key, Name, Run, RunId, SignIn, Time, Timer, Token};
+use quorate_model::{Destination, JobId, Key, Name, Run, RunId, SignIn, Span, Time, Timer, Token};
 
 /// A request whose answer is an `A`. It does nothing until it is given to `Cluster::write`.
 #[derive(Clone)]
@@ -273,4 +273,12 @@ pub(crate) fn report_alert(report: DeliveryReport) -> Write<ReportResult> {
             _ => None,
         },
     }
+}
+
+pub(crate) fn open_window(namespace: Name, length: Option<Span>) -> Write<()> {
+    expecting_done(Request::OpenWindow { namespace, length })
+}
+
+pub(crate) fn close_window(namespace: Name) -> Write<u64> {
+    expecting_count(Request::CloseWindow(namespace))
 }

@@ -27,7 +27,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use crate::server::alerts::AlertSender;
+use crate::server::alerts::{AlertSender, Transport};
 use crate::server::api;
 use crate::server::cluster::peer::{GetOutput, Incoming, KeepOutput};
 use crate::server::cluster::{Cluster, DEADLINE};
@@ -76,13 +76,15 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
         config.raft
     );
 
+    let transport = Arc::new(Transport::new(
+        cluster.clone(),
+        Secrets::new(config.secrets_dir.clone()),
+        (config.console_url.clone()).unwrap_or_else(|| config.api_url()),
+    ));
     let alert_sender = AlertSender {
         cluster: cluster.clone(),
         secrets_dir: config.secrets_dir.clone(),
-        console_url: config
-            .console_url
-            .clone()
-            .unwrap_or_else(|| config.api_url()),
+        transport: transport.clone(),
     };
     // A drain may take hours, and a node that has no successor leads all that time.
     let drained = CancellationToken::new();
@@ -92,7 +94,7 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
         let admin = server.xxl_admin_routes(cluster.clone(), xxl.groups.clone(), closing.clone());
         xxl::router(cluster.clone(), xxl.token.clone()).merge(admin)
     });
-    let api = spawn(server.serve(cluster.clone(), outputs.clone(), closing.clone()));
+    let api = spawn(server.serve(cluster.clone(), outputs.clone(), transport, closing.clone()));
     let max_executors = config.xxl.as_ref().map_or(0, |xxl| xxl.max_executors);
     let xxl_token = config.xxl.map(|xxl| xxl.token);
     let executors = Executors::new(cluster.clone(), xxl_token.as_deref(), max_executors)?;

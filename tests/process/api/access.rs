@@ -41,7 +41,9 @@ fn allowed(method: &str, path: &str) -> &'static [&'static str] {
         ],
         _ if under(&["/v1/tokens", "/v1/cluster/", "/v1/workers/", "/v1/backup"]) => &["root"],
         _ if under(&["/v1/pools/"]) => &["root"],
-        (_, "metrics") => &["watcher", "root"],
+        ("POST", "test") => &["operator", "admin", "root"],
+        ("POST", _) if under(&["/v1/pause", "/v1/resume"]) => &["operator", "admin", "root"],
+        _ if path == "/metrics" => &["watcher", "root"],
         (_, "declare") => &["app", "admin", "root"],
         _ if under(&["/v1/worker/"]) => &["worker", "app", "admin", "root"],
         ("GET", _) | ("POST", "session") => {

@@ -135,6 +135,42 @@ fn the_series_are_the_same_from_the_start_and_for_no_one_namespace() {
 }
 
 #[test]
+fn a_namespace_has_its_own_metrics_and_so_has_a_job_that_asks() {
+    let cluster = Cluster::start(1);
+    let node = cluster.any();
+    fail_once(node, "plain");
+    let run = trigger_new(node, "asks", json!({"shell": "true", "metrics": true}));
+    reaches(node, &run, "succeeded");
+    let job = json!({"name": "a\"b", "namespace": "shop", "shell": "true", "metrics": true});
+    node.post("/v1/jobs", json!([job])).ok();
+    node.post("/v1/pause?namespace=shop", json!({})).ok();
+
+    let all = samples(&node.get("/v1/metrics").text);
+    for series in [
+        r#"quorate_namespace_runs_total{namespace="default",state="failed"}"#,
+        r#"quorate_namespace_jobs{namespace="default",state="failing"}"#,
+        r#"quorate_namespace_in_maintenance{namespace="shop"}"#,
+    ] {
+        assert_eq!(all[series], 1.0, "{series}");
+    }
+    let success = r#"quorate_job_last_success_timestamp_seconds{namespace="default",name="asks"}"#;
+    assert!(all[success] > 1e9 && !all.keys().any(|series| series.contains("plain")));
+    let token = issue(node, "shop", "read", Some("shop"));
+    let own = call(node, &token, "GET /v1/metrics", Value::Null).text;
+    assert!(
+        own.contains(r#"name="a\"b""#) && !own.contains("default"),
+        "{own}"
+    );
+    let refused = call(
+        node,
+        &issue(node, "op", "operator", Some("shop")),
+        "POST /v1/pause?namespace=*",
+        json!({}),
+    );
+    problem(refused, 403, "forbidden");
+}
+
+#[test]
 fn a_disk_at_its_reserve_shows() {
     // The reserve is twice this, which no disk has.
     let cluster = Cluster::start_with(1, "snapshot_log_bytes = 1_000_000_000_000_000");
@@ -160,7 +196,7 @@ fn selectors(text: &str) -> Vec<(&str, &str)> {
 #[test]
 fn the_rules_the_dashboard_and_the_manual_name_real_metrics() {
     let cluster = Cluster::start(1);
-    let page = cluster[0].get("/metrics").text;
+    let page = cluster[0].get("/metrics").text + &cluster[0].get("/v1/metrics").text;
     let series = selectors(&page);
     let read = |path: &str| {
         let text = std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR")));

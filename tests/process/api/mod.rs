@@ -1,6 +1,6 @@
 //! The HTTP API, called on real nodes.
 
-mod access;
+pub(crate) mod access;
 mod audit;
 mod capacity;
 mod cluster;

@@ -137,8 +137,11 @@ pub struct JobDoc {
     pub concurrency: Option<u32>,
     /// The most attempts of the job's timers that start in a second.
     pub rate: Option<u32>,
-    /// Who is told of its runs. Only an admin token sets it; for others, left out, it stays.
+    /// Who is told of its runs. Default: its namespace's `notify`. Only an admin token sets it; for
+    /// others, left out, it stays.
     pub notify: Option<NotifyListDoc>,
+    /// Whether it has series of its own in `/v1/metrics`. Default: false.
+    pub metrics: Option<bool>,
     /// Left out, it keeps its value, which is false for a new job.
     pub paused: Option<bool>,
     /// Creates the job paused, and leaves one that exists as it is. It is not stored.

@@ -8,6 +8,7 @@ use utoipa::ToSchema;
 use super::check;
 use super::error::FieldError;
 use super::lenient::optional_text;
+use super::notify::NotifyListDoc;
 
 /// A namespace's settings. Applying them replaces those that it had.
 #[skip_serializing_none]
@@ -24,11 +25,19 @@ pub struct NamespaceDoc {
     /// The most attempts of its jobs at once. Default: that of `*`, or else no limit. Only an admin
     /// token for the whole cluster sets it; for others, left out, it stays.
     pub slots: Option<u32>,
+    /// Who is told of the runs of its jobs that have no `notify`. Default: that of `*`. An empty list
+    /// tells nobody.
+    pub notify: Option<NotifyListDoc>,
 }
 
 impl NamespaceDoc {
     pub fn into_settings(self) -> Result<(Name, Namespace), FieldError> {
-        let NamespaceDoc { name, keep, slots } = self;
+        let NamespaceDoc {
+            name,
+            keep,
+            slots,
+            notify,
+        } = self;
         let name = check::check_name("name", &check::required("name", name)?)?;
         let keep = keep
             .map(|keep| check::within("keep", keep, limits::SHORTEST_KEEP, limits::LONGEST_SPAN))
@@ -36,15 +45,32 @@ impl NamespaceDoc {
         let slots = slots
             .map(|slots| check::within("slots", slots, 1, limits::POOL_SIZE))
             .transpose()?;
-        Ok((name, Namespace { keep, slots }))
+        let bytes = serde_json::to_vec(&notify).map_or(usize::MAX, |json| json.len());
+        check::at_most("notify", bytes, limits::DEFAULT_NOTIFY_BYTES, "bytes")?;
+        let notify = notify.map(NotifyListDoc::checked).transpose()?;
+        Ok((
+            name,
+            Namespace {
+                keep,
+                slots,
+                notify,
+            },
+        ))
     }
 
     pub fn from_settings(name: &str, settings: &Namespace) -> NamespaceDoc {
-        let Namespace { keep, slots } = *settings;
+        let Namespace {
+            keep,
+            slots,
+            ref notify,
+        } = *settings;
+        let nobody = || NotifyListDoc::Many(Vec::new());
         NamespaceDoc {
             name: Some(name.to_owned()),
             keep,
             slots,
+            notify: (notify.as_deref())
+                .map(|list| NotifyListDoc::from_list(list).unwrap_or_else(nobody)),
         }
     }
 }

@@ -79,6 +79,7 @@ impl JobDoc {
             concurrency,
             rate,
             notify,
+            metrics,
             paused,
             start_paused,
             // Only the cluster sets these. They are accepted so that a job can be put back as read.
@@ -153,6 +154,7 @@ impl JobDoc {
             when: when.unwrap_or(default.when),
             shards_from: reference("shards_from", shards_from)?.or(default.shards_from),
             pool: reference("pool", pool)?.or(default.pool),
+            metrics: metrics.unwrap_or(default.metrics),
         };
         check_round(&spec)?;
         check_for_executors(&spec)?;
@@ -214,6 +216,7 @@ impl JobDoc {
             when,
             shards_from,
             pool,
+            metrics,
         } = spec;
         let TimingFields {
             trigger:
@@ -291,6 +294,7 @@ impl JobDoc {
             concurrency: baseline.changed(concurrency, |job| &job.concurrency),
             rate: baseline.changed(rate, |job| &job.rate).flatten(),
             notify: NotifyListDoc::from_list(notify),
+            metrics: metrics.then_some(true),
             paused,
             start_paused: None,
             revision: None,

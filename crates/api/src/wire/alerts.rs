@@ -1,6 +1,6 @@
-//! The body that Quorate posts to an alert's webhook.
+//! The body that Quorate posts to an alert's webhook, and trials of destinations.
 
-use quorate_model::{Occasion, Reason};
+use quorate_model::{Format, Occasion, Reason};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -21,6 +21,22 @@ pub struct Notification {
     pub alerts: Vec<Alert>,
     /// Further alerts, for which the list had no room.
     pub unlisted: u64,
+    /// Someone is trying the destination, and the run is not a real one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub trial: bool,
+}
+
+/// What came of a trial message, for each destination in the order of `notify`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Trials {
+    pub items: Vec<Trial>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Trial {
+    pub format: Format,
+    /// Null if it got through.
+    pub error: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -31,6 +31,8 @@ pub struct JobCounts {
     pub skipping: u64,
     pub running: u64,
     pub paused: u64,
+    /// Nobody would be told if they failed.
+    pub silent: u64,
 }
 
 /// What is wrong with a job now. The gravest comes first.

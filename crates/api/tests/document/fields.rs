@@ -24,7 +24,7 @@ fn examples() -> Vec<Value> {
             "shards": ["北京", "上海"], "placement": "least-busy", "selector": {"disk": "ssd"},
             "per_worker": 2, "overlap": "replace", "grace": "1m", "missed": "all", "retries": 3,
             "backoff": "500ms", "timeout": "1h30m", "failover": true, "lease": "5s",
-            "concurrency": 8, "rate": 100, "pool": "db",
+            "concurrency": 8, "rate": 100, "pool": "db", "metrics": true,
         }),
         json!({"name": "a", "every": "1s", "handler": {"group": "g", "name": "n", "param": "p", "stopped": true}}),
         json!({"name": "b", "delay": "5m", "shell": "true", "placement": "every"}),

@@ -7,12 +7,13 @@
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
-use quorate_model::{Alert, Destination, JobId, Key, Notify, Time};
+use quorate_model::{Alert, Destination, Key, Namespace, Notify, Time};
 
 use super::delivery::{AlertMessage, DeliveryReport};
 use super::queue::{AlertQueue, Pace};
 use crate::effects::Effect;
 use crate::history::changes::ChangeKind;
+use crate::namespaces::Namespaces;
 use crate::state::State;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,17 +36,31 @@ impl State {
                 }
                 Effect::JobChanged { job, change } => {
                     if let ChangeKind::Edited { before } = &change.kind
-                        && !before.notify.is_empty()
                         && let Some(job) = self.job_named(job)
                     {
                         let (id, after) = (job.id(), job.spec().clone());
-                        self.outbox.redirect(id, &before.notify, &after.notify, now);
+                        let [before, after] =
+                            [before, &after].map(|spec| self.context.namespaces.notify_of(spec));
+                        (self.outbox).redirect(|alert| alert.run.job == id, before, after, now);
                     }
                 }
                 _ => {}
             }
         }
         self.outbox.forget_idle(now);
+    }
+
+    /// Follows an edit of that namespace's settings, or of those of `*`.
+    pub(crate) fn redirect_default_alerts(&mut self, edited: &str, before: &Namespaces) {
+        let (jobs, after) = (&self.jobs, &self.context.namespaces);
+        let follows_it = |alert: &Alert| {
+            let namespace = &alert.job.namespace;
+            let states_none = || (after.0.get(namespace)).is_none_or(|own| own.notify.is_none());
+            (**namespace == *edited || (edited == Namespace::ALL && states_none()))
+                && (jobs.get(&alert.run.job)).is_none_or(|job| job.spec().notify.is_empty())
+        };
+        let [before, after] = [before, after].map(|each| each.default_notify(edited));
+        (self.outbox).redirect(follows_it, before, after, self.context.now);
     }
 }
 
@@ -56,14 +71,20 @@ impl Outbox {
 
     /// Whoever corrects a wrong URL still wants the alerts that it kept from them. So the first
     /// destination that an edit removes hands the job's alerts to the first that it adds, and so on.
-    fn redirect(&mut self, job: JobId, before: &[Notify], after: &[Notify], now: Time) {
+    fn redirect(
+        &mut self,
+        moves: impl Fn(&Alert) -> bool,
+        before: &[Notify],
+        after: &[Notify],
+        now: Time,
+    ) {
         let lacks = |list: &[Notify], entry: &Notify| {
             list.iter().all(|it| it.destination != entry.destination)
         };
         let removed = before.iter().filter(|old| lacks(after, old));
         let added = after.iter().filter(|new| lacks(before, new));
         for (old, new) in removed.zip(added) {
-            for alert in self.change(&old.destination, |queue, _| queue.withdraw(job, now)) {
+            for alert in self.change(&old.destination, |queue, _| queue.withdraw(&moves, now)) {
                 if new.on.contains(&alert.occasion) {
                     self.raise(&new.destination, alert, now);
                 }

@@ -107,12 +107,12 @@ impl AlertQueue {
         self.waiting.add(alert, merge);
     }
 
-    /// Takes out the job's alerts that no recipient is known to have.
-    pub(super) fn withdraw(&mut self, job: JobId, now: Time) -> Vec<Alert> {
+    /// Takes out those alerts that no recipient is known to have.
+    pub(super) fn withdraw(&mut self, moves: impl Fn(&Alert) -> bool, now: Time) -> Vec<Alert> {
         let undelivered = self.deliveries.iter_mut().filter(|it| it.reached == 0);
         let listings = undelivered.map(|delivery| &mut delivery.listing);
         let alerts = (listings.chain([&mut self.waiting]))
-            .flat_map(|listing| listing.extract(|alert| alert.run.job == job))
+            .flat_map(|listing| listing.extract(&moves))
             .collect();
         self.deliveries.retain(|it| !it.listing.alerts.is_empty());
         self.update_blocked(now);

@@ -1,9 +1,11 @@
 //! Which runs raise an alert: a run does once when its last shard has ended, and once if it is late.
 //!
-//! What has been told to whom is kept as bits, one for each entry of the job's `notify`.
+//! What has been told to whom is kept as bits, one for each entry of the job's `notify`, or of its
+//! namespace's default.
 
 use quorate_model::{
     Alert, Cause, Notify, Occasion, Reason, Run, RunId, Span, Time, Verdict, When, limits,
+    stable_hash,
 };
 use serde::{Deserialize, Serialize};
 
@@ -13,11 +15,26 @@ use crate::definition::Definition;
 use crate::effects::Effect;
 use crate::runs::live::LiveRuns;
 use crate::runs::shard::is_running;
+use crate::store::encode;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct AlertState {
     /// The entries that have been told of trouble since the last success, and so await a recovery.
     told_of_trouble: u8,
+}
+
+/// Enough of an entry of `notify` to know it again after an edit.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Fingerprint {
+    destination: u64,
+    finish_within: Option<Span>,
+}
+
+/// Raises one job's alerts.
+struct Sender<'a> {
+    definition: &'a Definition,
+    now: Time,
+    effects: &'a mut Vec<Effect>,
 }
 
 impl AlertState {
@@ -32,7 +49,8 @@ impl AlertState {
         if verdict == Verdict::Skipped(Reason::Parent) && definition.spec().when == When::Failed {
             return;
         }
-        for (bit, notify) in with_bits(&definition.spec().notify) {
+        let (entries, mut sender) = Sender::of(definition, context);
+        for (bit, notify) in with_bits(entries) {
             let mut occasion = Occasion::of(verdict);
             if verdict == Verdict::Succeeded {
                 if self.told_of_trouble & bit != 0 && notify.on.contains(&Occasion::Recovered) {
@@ -44,7 +62,7 @@ impl AlertState {
                 if occasion.is_trouble() {
                     self.told_of_trouble |= bit;
                 }
-                raise(definition, notify, run, occasion, context);
+                sender.raise(notify, run, occasion);
             }
         }
     }
@@ -57,13 +75,14 @@ impl AlertState {
         deadline: &mut Deadline,
         context: &mut ApplyContext,
     ) {
-        for (bit, notify) in with_bits(&definition.spec().notify) {
+        let (entries, mut sender) = Sender::of(definition, context);
+        for (bit, notify) in with_bits(entries) {
             let Some(within) = notify.finish_within.filter(|_| !definition.is_deleted()) else {
                 continue;
             };
             for run in live.iter_mut().filter(|run| run.told_late & bit == 0) {
                 if let Some(time) = late_at(run, within) {
-                    self.tell_late_at(time, (bit, notify), definition, run, deadline, context);
+                    self.tell_late_at(time, (bit, notify), run, deadline, &mut sender);
                 }
             }
         }
@@ -82,8 +101,8 @@ impl AlertState {
         let Some(timeout) = spec.timeout.filter(|_| !definition.is_deleted()) else {
             return;
         };
-        let entries =
-            with_bits(&spec.notify).filter(|(_, each)| each.on.contains(&Occasion::Failed));
+        let (entries, mut sender) = Sender::of(definition, context);
+        let entries = with_bits(entries).filter(|(_, each)| each.on.contains(&Occasion::Failed));
         for (bit, notify) in entries {
             // An attempt keeps the timeout that it started with, which an edit hides.
             let is_untold =
@@ -94,7 +113,7 @@ impl AlertState {
                     .filter_map(|shard| Some(shard.attempts.last()?.started))
                     .min();
                 if let Some(time) = started.map(|started| started + timeout + limits::OVERDUE) {
-                    self.tell_late_at(time, (bit, notify), definition, run, deadline, context);
+                    self.tell_late_at(time, (bit, notify), run, deadline, &mut sender);
                 }
             }
         }
@@ -105,17 +124,16 @@ impl AlertState {
         &mut self,
         time: Time,
         (bit, notify): (u8, &Notify),
-        definition: &Definition,
         run: &mut Run,
         deadline: &mut Deadline,
-        context: &mut ApplyContext,
+        sender: &mut Sender,
     ) {
-        if time > context.now {
+        if time > sender.now {
             return deadline.lower_to(time);
         }
         run.told_late |= bit;
         self.told_of_trouble |= bit;
-        raise(definition, notify, run, Occasion::Late, context);
+        sender.raise(notify, run, Occasion::Late);
     }
 
     /// Applies the `finish_within` at that place of `notify` to a round that has no run yet. The
@@ -127,21 +145,37 @@ impl AlertState {
         place: usize,
         context: &mut ApplyContext,
     ) {
-        if let Some((bit, notify)) = with_bits(&definition.spec().notify).nth(place) {
+        let (entries, mut sender) = Sender::of(definition, context);
+        if let Some((bit, notify)) = with_bits(entries).nth(place) {
             self.told_of_trouble |= bit;
-            let run = Run::bare(0, due, context.now);
-            raise(definition, notify, &run, Occasion::Late, context);
+            let run = Run::bare(0, due, sender.now);
+            sender.raise(notify, &run, Occasion::Late);
         }
     }
 
-    /// Moves each entry's bits to its place in the edited list, so that an edit repeats no alert.
+    pub(crate) fn has_told(&self, live: &LiveRuns) -> bool {
+        self.told_of_trouble != 0 || live.iter().any(|run| run.told_late != 0)
+    }
+
     pub(crate) fn notify_edited(
         &mut self,
         before: &[Notify],
         after: &[Notify],
         live: &mut LiveRuns,
     ) {
-        let moved = |bits: u8, same: fn(&Notify, &Notify) -> bool| -> u8 {
+        if self.has_told(live) {
+            self.move_bits(&fingerprints(before), &fingerprints(after), live);
+        }
+    }
+
+    /// Moves each entry's bits to its place in the edited list, so that an edit repeats no alert.
+    pub(crate) fn move_bits(
+        &mut self,
+        before: &[Fingerprint],
+        after: &[Fingerprint],
+        live: &mut LiveRuns,
+    ) {
+        let moved = |bits: u8, same: fn(&Fingerprint, &Fingerprint) -> bool| -> u8 {
             let was_told =
                 |new| with_bits(before).any(|(bit, old)| bits & bit != 0 && same(old, new));
             let told = with_bits(after).filter(|(_, new)| was_told(new));
@@ -150,15 +184,21 @@ impl AlertState {
         self.told_of_trouble = moved(self.told_of_trouble, |old, new| {
             old.destination == new.destination
         });
-        for run in live.iter_mut() {
-            run.told_late = moved(run.told_late, |old, new| {
-                (&old.destination, old.finish_within) == (&new.destination, new.finish_within)
-            });
+        for run in live.iter_mut().filter(|run| run.told_late != 0) {
+            run.told_late = moved(run.told_late, Fingerprint::eq);
         }
     }
 }
 
-fn with_bits(entries: &[Notify]) -> impl Iterator<Item = (u8, &Notify)> {
+pub(crate) fn fingerprints(entries: &[Notify]) -> Box<[Fingerprint]> {
+    let each = entries.iter().map(|notify| Fingerprint {
+        destination: stable_hash(&[&encode(&notify.destination)]),
+        finish_within: notify.finish_within,
+    });
+    each.collect()
+}
+
+fn with_bits<T>(entries: &[T]) -> impl Iterator<Item = (u8, &T)> {
     (0..u8::BITS).map(|place| 1 << place).zip(entries)
 }
 
@@ -175,27 +215,31 @@ fn late_at(run: &Run, within: Span) -> Option<Time> {
     }
 }
 
-fn raise(
-    definition: &Definition,
-    notify: &Notify,
-    run: &Run,
-    occasion: Occasion,
-    context: &mut ApplyContext,
-) {
-    let alert = Alert {
-        occasion,
-        job: definition.spec().key.clone(),
-        run: RunId {
-            job: definition.id(),
-            number: run.number,
-        },
-        due: run.due,
-        verdict: run.verdict(),
-        raised: context.now,
-        count: 1,
-    };
-    let destination = notify.destination.clone();
-    context
-        .effects
-        .push(Effect::AlertRaised { destination, alert });
+impl<'a> Sender<'a> {
+    /// Also gives the entries of `notify` that hold for the job.
+    fn of(definition: &'a Definition, context: &'a mut ApplyContext) -> (&'a [Notify], Sender<'a>) {
+        let sender = Sender {
+            definition,
+            now: context.now,
+            effects: &mut context.effects,
+        };
+        (context.namespaces.notify_of(definition.spec()), sender)
+    }
+
+    fn raise(&mut self, notify: &Notify, run: &Run, occasion: Occasion) {
+        let alert = Alert {
+            occasion,
+            job: self.definition.spec().key.clone(),
+            run: RunId {
+                job: self.definition.id(),
+                number: run.number,
+            },
+            due: run.due,
+            verdict: run.verdict(),
+            raised: self.now,
+            count: 1,
+        };
+        let destination = notify.destination.clone();
+        (self.effects).push(Effect::AlertRaised { destination, alert });
+    }
 }

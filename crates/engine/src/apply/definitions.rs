@@ -141,18 +141,19 @@ impl State {
         &self,
         namespaces: &[(Name, Namespace)],
     ) -> Result<Vec<PutResult>, Refusal> {
-        let results = namespaces
-            .iter()
-            .map(|(name, settings)| match self.namespaces.get(name) {
-                old if old.unwrap_or(&Namespace::default()) == settings => PutResult::Unchanged,
-                Some(_) => PutResult::Updated,
-                None => PutResult::Created,
-            });
+        let results =
+            namespaces.iter().map(
+                |(name, settings)| match self.context.namespaces.0.get(name) {
+                    old if old.unwrap_or(&Namespace::default()) == settings => PutResult::Unchanged,
+                    Some(_) => PutResult::Updated,
+                    None => PutResult::Created,
+                },
+            );
         let results = Vec::from_iter(results);
         let created = results
             .iter()
             .filter(|result| **result == PutResult::Created);
-        if self.namespaces.len() + created.count() > limits::NAMESPACES {
+        if self.context.namespaces.0.len() + created.count() > limits::NAMESPACES {
             return Err(Refusal::TooLarge(format!(
                 "at most {} namespaces can have settings",
                 limits::NAMESPACES
@@ -217,13 +218,15 @@ impl State {
         for ((name, mut settings), result) in apply.namespaces.into_iter().zip(&applied.namespaces)
         {
             if apply.keeps_slots {
-                settings.slots = self.namespaces.get(&name).and_then(|stored| stored.slots);
+                settings.slots = self
+                    .context
+                    .namespaces
+                    .0
+                    .get(&name)
+                    .and_then(|stored| stored.slots);
             }
             self.audit_put(by, *result, Target::Namespace(name.clone()));
-            match settings == Namespace::default() {
-                true => self.namespaces.remove(&name),
-                false => self.namespaces.insert(name, settings),
-            };
+            self.put_namespace(name, settings);
         }
         for ((name, pool), result) in apply.pools.into_iter().zip(&applied.pools) {
             self.audit_put(by, *result, Target::Pool(name.clone()));

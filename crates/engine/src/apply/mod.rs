@@ -22,6 +22,7 @@ impl State {
         let now = command.now;
         let last_command = std::mem::replace(&mut self.context.now, now);
         self.upkeep.advance_clock(last_command, now);
+        self.close_expired_windows();
         let reply = match command.kind {
             CommandKind::Begin { leader } => {
                 self.events.record_gap(last_command, now);

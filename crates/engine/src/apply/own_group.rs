@@ -65,6 +65,8 @@ impl State {
             // These touch no job, or take a role that is never limited to a group.
             Request::DeleteCalendar(_)
             | Request::DeletePool(_)
+            | Request::OpenWindow { .. }
+            | Request::CloseWindow(_)
             | Request::ForgetWorker(_)
             | Request::ForgetNode(_)
             | Request::RepairCursors

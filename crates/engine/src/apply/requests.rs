@@ -82,6 +82,12 @@ impl State {
                 (_, Some(run)) => self.run_answer(run),
                 (count, None) => Ok(Answer::Count(count)),
             },
+            Request::OpenWindow { namespace, length } => {
+                self.open_window(namespace, length, by).map(done)
+            }
+            Request::CloseWindow(namespace) => {
+                Ok(Answer::Count(self.close_window(&namespace, by).into()))
+            }
             Request::DeletePool(name) => self.delete_pool(name, by).map(done),
             Request::Undelete {
                 job,

@@ -175,7 +175,7 @@ impl State {
         for group in claims.chunk_by(|a, b| a.run.job == b.run.job) {
             let id = group[0].run.job;
             ahead.reach(id, self);
-            let has_quotas = !self.pools.is_empty() || !self.namespaces.is_empty();
+            let has_quotas = !self.pools.is_empty() || !self.context.namespaces.0.is_empty();
             let job = has_quotas.then(|| self.job(id)).flatten();
             let mut room = job.map_or(u32::MAX, |job| self.room_for(job.spec()));
             self.change_job(id, |job, context| {

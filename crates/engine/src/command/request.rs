@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use quorate_model::{
-    Calendar, Destination, JobId, Key, Name, Namespace, Pool, RunId, SignIn, Spec, Time, Timer,
-    Token,
+    Calendar, Destination, JobId, Key, Name, Namespace, Pool, RunId, SignIn, Span, Spec, Time,
+    Timer, Token,
 };
 use quorate_protocol::Caller;
 use serde::{Deserialize, Serialize};
@@ -100,6 +100,13 @@ pub enum Request {
         group: Name,
         request: Box<Request>,
     },
+    /// Lets nothing of a namespace start, or with `*`, of the cluster.
+    OpenWindow {
+        namespace: Name,
+        length: Option<Span>,
+    },
+    /// Answers `Count`, which is 0 if there was none.
+    CloseWindow(Name),
 }
 
 /// Creates and changes jobs, calendars, pools and namespaces' settings, all or none.
@@ -201,6 +208,7 @@ impl Request {
     pub fn affects_next_firing(&self) -> bool {
         match self {
             Request::Apply(_) | Request::Cancel(_) | Request::Rounds(_) => true,
+            Request::OpenWindow { .. } => true,
             Request::Once { request, .. } | Request::WithinGroup { request, .. } => {
                 request.affects_next_firing()
             }

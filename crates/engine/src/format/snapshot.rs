@@ -18,6 +18,7 @@ use crate::deleted::DeletedJobs;
 use crate::events::{Event, EventLog};
 use crate::format::extensible;
 use crate::jobs::job::Job;
+use crate::maintenance::Windows;
 use crate::rounds::Notice;
 use crate::state::State;
 use crate::tokens::{IssuedToken, SignOuts};
@@ -66,6 +67,7 @@ struct Header {
     node_secrets: NodeSecrets,
     last_triggered: Time,
     calendar_edits: CalendarEdits,
+    windows: Windows,
 }
 
 impl State {
@@ -90,6 +92,7 @@ impl State {
             node_secrets: self.node_secrets.clone(),
             last_triggered: self.context.last_triggered,
             calendar_edits: self.calendar_edits.clone(),
+            windows: self.context.windows.clone(),
         };
         let calendars = (self.calendars.iter())
             .map(|(key, days)| Part::Calendar(Borrowed(key), Borrowed(days)));
@@ -157,6 +160,7 @@ impl SnapshotLoader {
                 state.node_secrets = header.node_secrets;
                 state.context.last_triggered = header.last_triggered;
                 state.calendar_edits = header.calendar_edits;
+                state.context.windows = header.windows;
             }
             (Part::Calendar(key, days), _) => {
                 state
@@ -180,7 +184,9 @@ impl SnapshotLoader {
                 self.job = Some(Arc::unwrap_or_clone(job));
             }
             (Part::LiveRun(run), Some(job)) => job.live.insert(run.into_owned()),
-            (Part::Namespace(name, settings), _) => drop(state.namespaces.insert(name, settings)),
+            (Part::Namespace(name, settings), _) => {
+                drop(state.context.namespaces.0.insert(name, settings))
+            }
             (Part::Pool(name, pool), _) => drop(state.pools.insert(name, pool)),
             (Part::Notice(notice), _) => state.context.notices.push_back(notice.into_owned()),
             (_, None) => {}

@@ -34,6 +34,7 @@ impl Job {
                 .confirm_claim(ticket, worker, context)
                 .then_some(claim)?,
             None if *budget == 0 || *room == 0 => return None,
+            None if context.windows.over(&self.spec().key.namespace).is_some() => return None,
             None => {
                 let claim = self.start_attempt(ticket, worker, context)?;
                 *room -= 1;

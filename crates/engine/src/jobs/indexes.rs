@@ -97,7 +97,15 @@ fn gauges_and_unstarted(job: &Job) -> (Gauges, [Option<Time>; 2]) {
         }
     }
     let timer = timer_at.and_then(|at| job.expected_timer_start(at));
-    (gauges, [scheduled, timer])
+    // What waits for a maintenance window is not overdue.
+    (
+        gauges,
+        if job.in_window {
+            [None; 2]
+        } else {
+            [scheduled, timer]
+        },
+    )
 }
 
 impl Indexes {

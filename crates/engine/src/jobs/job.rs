@@ -7,7 +7,7 @@ use quorate_model::{Cause, JobId, Name, Run, RunId, Span, Spec, Time, Verdict};
 use serde::{Deserialize, Serialize};
 
 use super::runs::Runs;
-use crate::alerts::rules::AlertState;
+use crate::alerts::rules::{AlertState, Fingerprint, fingerprints};
 use crate::context::ApplyContext;
 use crate::cursor::{Cursor, CursorPosition, LOOKAHEAD};
 use crate::deadline::Deadline;
@@ -16,6 +16,7 @@ use crate::effects::{Effect, TimedCause};
 use crate::format::extensible;
 use crate::history::History;
 use crate::history::changes::{Change, ChangeKind};
+use crate::maintenance::AFTER_WINDOW;
 use crate::rounds::{Notice, Rounds};
 use crate::runs::attempts::claim_lead;
 use crate::runs::fan_out::apply_fan_out_policy;
@@ -44,6 +45,11 @@ pub struct Job {
     /// Its place in the index of jobs that have a shard to offer, if it has one.
     pub(crate) ready_sequence: Option<u64>,
     pub(crate) alerts: AlertState,
+    /// The default `notify` that `alerts` speaks of, while it remembers anything. That may be edited
+    /// without a change to the job.
+    pub(crate) told_default: Option<Box<[Fingerprint]>>,
+    /// A maintenance window covered it when it last settled.
+    pub(crate) in_window: bool,
     pub(crate) history: History,
     pub(crate) timers: Timers,
     /// The set under which a job file last applied it. Only a prune of that set deletes it.
@@ -170,6 +176,9 @@ impl Job {
 
     /// When the planner must next look at the job.
     pub(crate) fn next_wake(&self) -> Option<Time> {
+        if self.in_window {
+            return Some(AFTER_WINDOW);
+        }
         let planning = match self.cursor.position() {
             CursorPosition::PlanFrom(_) => Some(Time::MIN),
             CursorPosition::Next(due) => Some(self.fire_at(due)),
@@ -225,6 +234,8 @@ impl Job {
             deadline: Deadline::default(),
             ready_sequence: None,
             alerts: AlertState::default(),
+            told_default: None,
+            in_window: false,
             history: History::new(OwnerId(id.0)),
             timers: Timers::new(OwnerId(id.0)),
             set: None,
@@ -240,6 +251,14 @@ impl Job {
             true => self.calls_from.min(self.live.last_number() + 1),
             false => u64::MAX,
         };
+    }
+
+    /// Comes before every change, since the namespace's default may have been edited since the last.
+    pub(crate) fn follow_default_notify(&mut self, context: &ApplyContext) {
+        if let Some(before) = self.told_default.take() {
+            let after = fingerprints(context.namespaces.notify_of(self.definition.spec()));
+            self.alerts.move_bits(&before, &after, &mut self.live);
+        }
     }
 
     /// Applies every policy as of now, and notes when one will next have something to do.
@@ -307,6 +326,14 @@ impl Job {
             &mut self.deadline,
             context,
         );
+        let default = (self.spec().notify.is_empty())
+            .then(|| (context.namespaces).default_notify(&self.spec().key.namespace));
+        let told = default.filter(|list| !list.is_empty() && self.alerts.has_told(&self.live));
+        self.told_default = told.map(fingerprints);
+        self.in_window = context.windows.over(&self.spec().key.namespace).is_some();
+        if self.in_window {
+            self.live.hold_back();
+        }
         let holds_back_delay = |run: &Run| {
             run.cause == Cause::Schedule
                 && !has_only_silent_calls(run, self.calls_from, &context.workers)

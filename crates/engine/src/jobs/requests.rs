@@ -48,9 +48,9 @@ impl Job {
             }
             let before = self.definition.replace_spec(put.spec);
             self.note_action();
-            let spec = self.definition.spec();
-            self.alerts
-                .notify_edited(&before.notify, &spec.notify, &mut self.live);
+            let [old, new] =
+                [&before, self.definition.spec()].map(|spec| context.namespaces.notify_of(spec));
+            self.alerts.notify_edited(old, new, &mut self.live);
             if let Some(rounds) = &mut self.rounds {
                 Arc::make_mut(rounds).look_at_once();
             }

@@ -1,7 +1,9 @@
 //! Running totals of what commands did. They are no part of the state: the driver counts the effects
 //! of the commands that it proposed, so neither a replayed log nor a snapshot counts anything again.
 
-use quorate_model::{Cause, Reason, Run, RunState, Span, Verdict};
+use std::collections::BTreeMap;
+
+use quorate_model::{Cause, Name, Reason, Run, RunState, Span, Verdict, limits};
 
 use crate::effects::{Effect, TimedCause};
 
@@ -33,6 +35,8 @@ pub struct Counters {
     lateness: [Histogram; TimedCause::BOTH.len()],
     runs: [[u64; FINAL_STATES.len()]; CAUSES.len()],
     skips: [u64; SKIP_REASONS.len()],
+    /// Namespaces that come after the limit are not counted.
+    by_namespace: BTreeMap<Name, [u64; FINAL_STATES.len()]>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -46,7 +50,9 @@ impl Counters {
         for effect in effects {
             match effect {
                 Effect::ShardStarted { cause, late } => self.started(*cause, *late),
-                Effect::RunFinished { run, verdict, .. } => self.finished(run, *verdict),
+                Effect::RunFinished {
+                    job, run, verdict, ..
+                } => self.finished(&job.namespace, run, *verdict),
                 _ => {}
             }
         }
@@ -59,7 +65,7 @@ impl Counters {
     }
 
     /// A skipped range counts for each of its due times, or for one if they were never counted.
-    fn finished(&mut self, run: &Run, verdict: Verdict) {
+    fn finished(&mut self, namespace: &Name, run: &Run, verdict: Verdict) {
         let count = run
             .skipped_range
             .as_ref()
@@ -77,6 +83,11 @@ impl Counters {
             .position(|state| *state == verdict.state())
         {
             add_saturating(&mut self.runs[cause][state_index], count);
+            if let Some(counts) = self.by_namespace.get_mut(namespace) {
+                add_saturating(&mut counts[state_index], count);
+            } else if self.by_namespace.len() < limits::NAMESPACES {
+                self.by_namespace.entry(namespace.clone()).or_default()[state_index] = count;
+            }
         }
         if let Verdict::Skipped(reason) = verdict
             && let Some(skip) = SKIP_REASONS.iter().position(|known| *known == reason)
@@ -98,6 +109,12 @@ impl Counters {
                 let each = FINAL_STATES.into_iter().zip(counts);
                 each.map(move |(state, count)| (cause, state, count))
             })
+    }
+
+    /// How many of a namespace's runs finished, for every state.
+    pub fn runs_in(&self, namespace: &str) -> impl Iterator<Item = (RunState, u64)> + use<> {
+        let counts = self.by_namespace.get(namespace).copied();
+        FINAL_STATES.into_iter().zip(counts.unwrap_or_default())
     }
 
     /// How many of those were skipped, for every reason.

@@ -16,7 +16,7 @@ impl<'a> Review<'a> {
         waiting: &WaitingRound,
     ) -> impl Iterator<Item = (usize, Time)> + use<'a> {
         let (told, is_timed) = (waiting.told_late, !waiting.requested && !round.is_timers());
-        let entries = self.job.spec().notify.iter().enumerate();
+        let entries = self.state.notify_of(self.job.spec()).iter().enumerate();
         entries.filter_map(move |(place, notify)| {
             let time = round.due + notify.finish_within?;
             (is_timed && told & 1 << place == 0).then_some((place, time))

@@ -83,6 +83,15 @@ impl LiveRuns {
         shards.any(|shard| matches!(shard.phase, Phase::Waiting { ready: true, .. }))
     }
 
+    /// Lets no shard start until the policies are next applied.
+    pub(crate) fn hold_back(&mut self) {
+        for shard in self.iter_mut().flat_map(|run| &mut run.shards) {
+            if let Phase::Waiting { ready, .. } = &mut shard.phase {
+                *ready = false;
+            }
+        }
+    }
+
     pub fn get(&self, number: u64) -> Option<&Run> {
         self.runs.get(self.position(number)?)
     }

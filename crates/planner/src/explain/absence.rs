@@ -124,6 +124,11 @@ impl Inquiry<'_> {
             }
             _ => false,
         };
+        if (owed || planned > self.now)
+            && let Some(finding) = self.waits_for_window(planned)
+        {
+            return finding;
+        }
         if planned > self.now {
             return self.not_due_yet(planned);
         }

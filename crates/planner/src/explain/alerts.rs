@@ -6,10 +6,15 @@ use quorate_model::{Destination, Spec, Time};
 /// A destination is named by its place in the job, since its URL may be a credential.
 pub(super) fn alert_warnings(state: &State, spec: &Spec, now: Time) -> Vec<String> {
     let mut warnings = Vec::new();
-    for (index, notify) in spec.notify.iter().enumerate() {
-        let place = match spec.notify.len() {
-            1 => "notify".to_owned(),
-            _ => format!("notify[{index}]"),
+    let entries = state.notify_of(spec);
+    let field = match spec.notify.is_empty() {
+        true => "the default notify",
+        false => "notify",
+    };
+    for (index, notify) in entries.iter().enumerate() {
+        let place = match entries.len() {
+            1 => field.to_owned(),
+            _ => format!("{field}[{index}]"),
         };
         let status = state.alert_status(&spec.key, &notify.destination, now);
         let loss = (status.last_loss)

@@ -12,6 +12,7 @@ mod parents;
 mod past;
 mod record;
 mod warnings;
+mod windows;
 
 pub use inquiry::Finding;
 use inquiry::Inquiry;

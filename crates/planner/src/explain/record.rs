@@ -68,7 +68,9 @@ impl Inquiry<'_> {
                 self.no_quorum(outage)
             ),
             None if started - planned >= Span::seconds(1) => {
-                format!(", {} late", started - planned)
+                let window = self.window_at(planned);
+                let cause = window.map(|window| format!(", after {}", self.describe(window)));
+                format!(", {} late{}", started - planned, cause.unwrap_or_default())
             }
             None => String::new(),
         };
@@ -154,7 +156,15 @@ impl Inquiry<'_> {
         let outage = self
             .outage_over(planned + grace)
             .or(self.outage_over(planned));
+        let window = self.window_at(planned + grace).or(self.window_at(planned));
         let mut finding = match (reason, outage) {
+            (Reason::Missed, _) if let Some(window) = window => {
+                let answer = format!(
+                    "It was skipped: its grace of {grace} did not outlast {}.",
+                    self.describe(window)
+                );
+                self.window_finding(window, answer)
+            }
             (Reason::Parent, _) => self.skipped_for_parents(run),
             (Reason::Overlap, _) => self.overlapped(run, planned),
             (Reason::NoWorker, _) => {
@@ -251,6 +261,9 @@ impl Inquiry<'_> {
 
     fn waiting(&self, run: &Run, planned: Time) -> Finding {
         let (job, spec) = (self.job, self.job.spec());
+        if let Some(finding) = self.waits_for_window(planned) {
+            return finding;
+        }
         if planned > self.now {
             return self.not_due_yet(planned);
         }

@@ -19,8 +19,11 @@ pub fn warnings(
     now: Time,
 ) -> Vec<String> {
     let workers = no_worker(state, spec).map(|cause| format!("no worker can run it: {cause}"));
-    workers
-        .into_iter()
+    let window = state.window_over(&spec.key.namespace).map(|window| {
+        let window = super::windows::describe(window, |time| time.to_string());
+        format!("nothing starts during {window}")
+    });
+    (window.into_iter().chain(workers))
         .chain(calendar.and_then(|calendar| unused_days(spec, calendar, now)))
         .chain(super::alerts::alert_warnings(state, spec, now))
         .collect()

@@ -34,6 +34,7 @@ class JobFields(TypedDict, total=False):
     selector: Mapping[str, str]
     per_worker: int
     pool: str
+    metrics: bool
     overlap: Literal["queue", "latest", "skip", "replace", "allow"]
     grace: Duration
     missed: Literal["latest", "all", "skip"]

@@ -6,25 +6,23 @@
 use std::fmt;
 
 use axum::Extension;
-use axum::http::header;
 use axum::response::IntoResponse;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeGaugeValue, NoLabelSet, text};
-use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
-use prometheus_client::registry::Registry;
-use quorate_api::wire::{self, ProblemCode, WorkerState};
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
+use prometheus_client::metrics::MetricType::{Counter, Gauge, Histogram};
+use quorate_api::wire::{self, WorkerState};
 use quorate_engine::{Counters, Gauges, TimedCause};
 use quorate_model::{SlotKind, Span};
 use quorate_planner::{Crowding, Resource, view};
 use quorate_raft::{DiskSpace, Status};
 use quorate_schedule::zone_data_version;
 
+use super::exposition::{Exposition, page, seconds};
 use super::pools;
 use crate::server::api::context::Authorized;
-use crate::server::api::error::{Error, Result};
+use crate::server::api::error::Result;
 use crate::server::cluster::{Cluster, Overview, wall_clock};
 
-const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 const MOST_CROWDED: usize = 100;
 
 /// This node's metrics, in Prometheus's text format, with or without a quorum
@@ -34,14 +32,7 @@ const MOST_CROWDED: usize = 100;
     responses((status = 200, body = String, content_type = "text/plain")))]
 pub(super) async fn get_metrics(Extension(context): Authorized) -> Result<impl IntoResponse> {
     let peers = context.cluster.overview().await;
-    let body = context.compute(move |context| {
-        let (mut registry, mut body) = (Registry::default(), String::new());
-        registry.register_collector(Box::new(Metrics::read(&context.cluster, peers)));
-        text::encode_registry(&mut body, &registry)
-            .map_err(|error| Error::new(ProblemCode::Internal, error))?;
-        Ok(body)
-    });
-    Ok(([(header::CONTENT_TYPE, CONTENT_TYPE)], body.await?))
+    (context.compute(move |context| page(Metrics::read(&context.cluster, peers)))).await
 }
 
 #[derive(Debug)]
@@ -51,6 +42,7 @@ struct Metrics {
     history_bytes: u64,
     history_budget: u64,
     failing_destinations: u64,
+    windows: usize,
     overdue: [(TimedCause, Span); 2],
     workers: [(WorkerState, u64); 3],
     crowding: Vec<Crowding>,
@@ -81,6 +73,7 @@ impl Metrics {
                 .alerts_due()
                 .filter(|(_, to)| state.alert_failure(to).is_some())
                 .count() as u64,
+            windows: state.windows().count(),
             overdue: TimedCause::BOTH.map(overdue),
             workers: [WorkerState::Up, WorkerState::Draining, WorkerState::Down].map(workers),
             crowding: (state
@@ -174,6 +167,11 @@ impl Metrics {
             "quorate_failing_destinations",
             "Destinations of jobs' alerts to which a message has not got through.",
             self.failing_destinations,
+        )?;
+        out.gauge(
+            "quorate_maintenance_windows",
+            "Maintenance windows that are open.",
+            self.windows,
         )?;
         out.family(
             Gauge,
@@ -311,35 +309,6 @@ impl Collector for Metrics {
         self.replication(&mut out)?;
         self.host(&mut out)
     }
-}
-
-struct Exposition<'a>(DescriptorEncoder<'a>);
-
-impl Exposition<'_> {
-    fn gauge(&mut self, name: &str, help: &str, value: impl EncodeGaugeValue) -> fmt::Result {
-        let mut metric = self.0.encode_descriptor(name, help, None, Gauge)?;
-        metric.encode_gauge(&value)
-    }
-
-    /// A counter's samples are written as a gauge's are. The encoder's own way is OpenMetrics',
-    /// where only the samples end in `_total`, and Prometheus's format takes those for untyped.
-    fn family<const LABELS: usize>(
-        &mut self,
-        kind: MetricType,
-        name: &str,
-        help: &str,
-        series: impl IntoIterator<Item = ([(&'static str, String); LABELS], impl EncodeGaugeValue)>,
-    ) -> fmt::Result {
-        let mut family = self.0.encode_descriptor(name, help, None, kind)?;
-        for (labels, value) in series {
-            family.encode_family(&labels)?.encode_gauge(&value)?;
-        }
-        Ok(())
-    }
-}
-
-fn seconds(span: Span) -> f64 {
-    span.0 as f64 / 1000.0
 }
 
 /// `None` on a system without Linux's `/proc`.

@@ -6,6 +6,7 @@ use quorate_api::wire::Page;
 use quorate_model::Name;
 
 use crate::server::api::context::{Authorized, Reply};
+use crate::server::api::redact;
 
 /// The settings that namespaces have been given, by name
 ///
@@ -22,7 +23,11 @@ pub(super) async fn list_namespace_settings(
                 Some(*name) > after.as_ref() && only.as_ref().is_none_or(|only| only == *name)
             });
             context.page(listed, |(name, settings)| {
-                (name, 0, NamespaceDoc::from_settings(name, settings))
+                (
+                    name,
+                    0,
+                    redact::namespace(&context.principal, name, settings),
+                )
             })
         })
         .await

@@ -7,7 +7,9 @@ use quorate_api::wire::{
     Graph, JobCounts, JobSummaries, JobSummary, Page, Relative, RunSummary, Stamp, Trouble,
 };
 use quorate_engine::{CursorPosition, Job, State};
-use quorate_model::{Key, Name, Reason, Run, RunState, Span, Time, Trigger, Verdict, When, limits};
+use quorate_model::{
+    Key, Name, Occasion, Reason, Run, RunState, Span, Time, Trigger, Verdict, When, limits,
+};
 use quorate_planner::view;
 use serde::Deserialize;
 
@@ -25,6 +27,7 @@ pub(super) struct Health<'a> {
     pub job: &'a Job,
     pub symptom: Option<Symptom>,
     running: bool,
+    silent: bool,
 }
 
 pub(super) struct Symptom {
@@ -41,6 +44,7 @@ enum StateFilter {
     Skipping,
     Running,
     Paused,
+    Silent,
 }
 
 impl<'a> Health<'a> {
@@ -49,6 +53,8 @@ impl<'a> Health<'a> {
             job,
             symptom: symptom(state, job, now),
             running: job.live_runs().iter().any(Run::has_started),
+            silent: (state.notify_of(job.spec()).iter())
+                .all(|notify| !notify.on.contains(&Occasion::Failed)),
         }
     }
 
@@ -59,6 +65,7 @@ impl<'a> Health<'a> {
             StateFilter::Late => trouble == Some(Trouble::Late),
             StateFilter::Skipping => trouble == Some(Trouble::Skipping),
             StateFilter::Running => self.running,
+            StateFilter::Silent => self.silent,
             StateFilter::Paused => self.job.definition().paused().is_some(),
         }
     }
@@ -70,6 +77,7 @@ impl<'a> Health<'a> {
         counts.skipping += u64::from(self.is(StateFilter::Skipping));
         counts.running += u64::from(self.is(StateFilter::Running));
         counts.paused += u64::from(self.is(StateFilter::Paused));
+        counts.silent += u64::from(self.silent);
     }
 
     pub(super) fn summary(&self, state: &State, now: Time) -> JobSummary {
@@ -133,14 +141,15 @@ fn symptom(state: &State, job: &Job, now: Time) -> Option<Symptom> {
     let failed = finished
         .find(|run| !matches!(run.state(), RunState::Skipped | RunState::Cancelled))
         .filter(|run| run.state() != RunState::Succeeded);
-    let active = job.definition().paused().is_none();
+    let active =
+        !job.definition().is_paused() && state.window_over(&job.spec().key.namespace).is_none();
     let waiting = job.live_runs().iter().find(|run| !run.has_started());
     let waiting = waiting.filter(|run| active && run.opens + LATE < now);
     let skipped = skipped.as_deref().filter(|_| active);
     let (trouble, run) = match (failed.as_deref(), waiting, job.cursor().position()) {
         (Some(run), ..) => (Trouble::Failing, run),
         (_, Some(run), _) => (Trouble::Late, run),
-        (.., CursorPosition::Next(due)) if job.fire_at(due) + LATE < now => {
+        (.., CursorPosition::Next(due)) if active && job.fire_at(due) + LATE < now => {
             return Some(bare(Trouble::Late, Some(due)));
         }
         _ => (Trouble::Skipping, skipped?),
@@ -165,7 +174,7 @@ fn run_summary(job: &Job, run: &Run) -> RunSummary {
 #[utoipa::path(get, path = "/v1/overview/jobs", tag = "jobs",
     params(
         ("search" = Option<String>, Query, description = "Text in the name or description, in any letter case."),
-        ("state" = Option<String>, Query, description = "Any of `failing`, `late`, `skipping`, `running` and `paused`, separated by commas."),
+        ("state" = Option<String>, Query, description = "Any of `failing`, `late`, `skipping`, `running`, `paused` and `silent`, separated by commas."),
     ),
     responses((status = 200, body = JobSummaries)))]
 pub(super) async fn list_summaries(Extension(context): Authorized) -> Reply<JobSummaries> {

@@ -15,7 +15,7 @@ fn hook(fields: &str) -> String {
     format!("notify = {{ url = 'http://localhost/hook', {fields} }}")
 }
 
-fn failing() -> World {
+pub fn failing() -> World {
     let mut world = World::at("08:59:50");
     world.behaviour = Box::new(|_| (Span(10), Verdict::Failed(Reason::Exit)));
     world
@@ -35,7 +35,7 @@ fn told(world: &mut World) -> Vec<String> {
         .collect()
 }
 
-fn warnings(world: &World, job: &str) -> String {
+pub fn warnings(world: &World, job: &str) -> String {
     explain::warnings(&world.state, world.job(job).spec(), None, world.time).join("\n")
 }
 

@@ -9,7 +9,13 @@ use simulation::{World, at, timer};
 
 fn set_keep(world: &mut World, namespace: &str, days: u64) {
     let keep = Some(Span::days(days));
-    let namespaces = vec![(namespace.into(), Namespace { keep, slots: None })];
+    let namespaces = vec![(
+        namespace.into(),
+        Namespace {
+            keep,
+            ..Namespace::default()
+        },
+    )];
     (world.request(Request::Apply(Apply {
         namespaces,
         ..Apply::default()

@@ -85,6 +85,8 @@ struct StoredSpec {
     shards_from: Option<Name>,
     #[serde(skip)]
     pool: Option<Name>,
+    #[serde(skip)]
+    metrics: bool,
 }
 
 #[derive(Deserialize)]

@@ -86,6 +86,8 @@ fn upgrade_job(old: OldJob, state: &mut State) -> Job {
         calls_from: u64::MAX,
         spec_bytes: 0,
         alerts: old.alerts,
+        told_default: None,
+        in_window: false,
         history: History::incomplete(owner, evicted.0, evicted.1),
         timers: Timers::with_rate_window(owner, old.timers.rate_window.clone()),
         // Format 1 did not know from which file a job came, so no prune takes it until one applies it.

@@ -188,6 +188,11 @@ public final class Job {
         return with("per_worker", count);
     }
 
+    /** Whether it has series of its own in {@code /v1/metrics}. */
+    public Job metrics(boolean metrics) {
+        return with("metrics", metrics);
+    }
+
     /** Its attempts take room in this pool, which an operator has defined. */
     public Job pool(String name) {
         return with("pool", name);
