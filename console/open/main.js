@@ -3,6 +3,7 @@
 import { asProblem, json } from "./api.js";
 import { h, mount } from "./dom.js";
 import { applySettings, preferences, t } from "./settings.js";
+import { resumeSingleSignOn, singleSignOn } from "./sso.js";
 
 const LINK = "#token=";
 
@@ -54,6 +55,7 @@ function signInPage() {
       "form.card",
       { onsubmit },
       h("h1.brand", null, h("img", { src: "/console/open/icon.svg", alt: "" }), "Quorate"),
+      singleSignOn(),
       h(
         "label.field",
         null,
@@ -77,6 +79,7 @@ function signInPage() {
 }
 
 applySettings();
+await resumeSingleSignOn();
 // A link that is opened in a tab of the console changes only the fragment.
 addEventListener("hashchange", () => location.hash.startsWith(LINK) && location.reload());
 const linked = location.hash.startsWith(LINK) && location.hash.slice(LINK.length);

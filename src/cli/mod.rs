@@ -50,7 +50,8 @@ const LOCAL_COMMANDS: &[&str] = &[
     after_help = "Start with `quorate dev`, then try `quorate jobs` in another terminal.
 
 Commands find their cluster by --config, or else by QUORATE_SERVER (URLs, separated by commas),
-QUORATE_TOKEN and QUORATE_CA (a PEM file), or else they use a running `quorate dev`."
+QUORATE_TOKEN and QUORATE_CA (a PEM file), or else they use a running `quorate dev`, or else your
+last `quorate login`."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -93,6 +94,8 @@ enum Command {
     Cluster(cluster::Cluster),
     Backup(backup::Backup),
     Restore(backup::Restore),
+    Login(commands::login::Login),
+    Logout(commands::login::Logout),
     Token(token::Token),
     Ca(token::Ca),
     Schema(reference::Schema),
@@ -168,6 +171,8 @@ impl Command {
             Command::Cluster(command) => block_on(command.run(&options.connect()?)),
             Command::Backup(command) => block_on(command.run(options)),
             Command::Restore(command) => command.run(options),
+            Command::Login(command) => block_on(command.run(options)),
+            Command::Logout(command) => block_on(command.run(options)),
             Command::Token(command) => block_on(command.run(options)),
             Command::Ca(command) => command.run(options),
             Command::Schema(command) => command.run(),

@@ -7,4 +7,5 @@ mod cluster;
 mod history;
 mod import;
 mod remote;
+mod sign_in;
 mod xxl;

@@ -61,6 +61,20 @@ pub const READS_PER_TOKEN: usize = 1000;
 pub const SESSION: Span = Span::days(7);
 /// Remembered for one token. A further one also ends that token's sessions that are older than all these.
 pub const SIGN_OUTS: usize = 256;
+/// From being sent to the sign-in provider to coming back.
+pub const SIGN_IN_WAIT: Span = Span::seconds(600);
+/// The codes that one node sends to the provider. Anyone can make it send one.
+pub const SIGN_INS_PER_SECOND: u32 = 10;
+pub const SIGN_IN_BURST: u32 = 50;
+/// For all the calls to the provider that one request makes.
+pub const PROVIDER_WAIT: Span = Span::seconds(10);
+pub const PROVIDER_ANSWER_BYTES: usize = 256 * KIB;
+/// Of a call that needs no token.
+pub const OPEN_BODY_BYTES: usize = 8 * KIB;
+/// Entries of `roles` in a node file.
+pub const GROUP_ROLES: usize = 1000;
+/// Those that have a role. A session holds them, and must fit in a cookie.
+pub const GROUPS_PER_PERSON: usize = 64;
 /// In a job's summary.
 pub const RECENT_RUNS: usize = 20;
 pub const GRAPH_JOBS: usize = 60;

@@ -15,6 +15,7 @@ mod holds;
 pub(crate) mod import;
 pub(crate) mod init;
 pub(crate) mod jobs;
+pub(crate) mod login;
 pub(crate) mod logs;
 mod maintenance;
 pub(crate) mod next;

@@ -33,8 +33,12 @@ pub(crate) struct ClusterOptions {
 }
 
 impl ClusterOptions {
+    pub(crate) fn server(&self) -> Option<&str> {
+        self.server.as_deref()
+    }
+
     pub(crate) fn target(&self) -> Result<Target> {
-        discovery::find(self.server.as_deref(), self.config.as_deref())
+        discovery::find(self.server(), self.config.as_deref())
     }
 
     pub(crate) fn connect(&self) -> Result<ApiClient> {

@@ -88,18 +88,24 @@ pub(super) async fn authenticate(
             })
             .await?
         }
+        Some(Credential::Person(person)) => look_up_person(cluster, person).await?,
         None => {
             let cookie = cookie::find(headers, &authenticator.sessions.cookie_name)
                 .ok_or_else(|| Error::new(ProblemCode::Unauthorized, advice))?;
-            let (token, opened) = authenticator
-                .sessions
-                .verify(cookie)
-                .ok_or_else(Error::bad_token)?;
-            cookie::refuse_foreign_write(request.method(), headers)?;
-            look_up(cluster, false, |state| {
-                authenticator.signed_in(state, &token, opened, wall_clock())
-            })
-            .await?
+            if let Some(person) = authenticator.person(cookie) {
+                cookie::refuse_foreign_write(request.method(), headers)?;
+                look_up_person(cluster, person).await?
+            } else {
+                let (token, opened) = authenticator
+                    .sessions
+                    .verify(cookie)
+                    .ok_or_else(Error::bad_token)?;
+                cookie::refuse_foreign_write(request.method(), headers)?;
+                look_up(cluster, false, |state| {
+                    authenticator.signed_in(state, &token, opened, wall_clock())
+                })
+                .await?
+            }
         }
     };
     request.extensions_mut().insert(Authenticated {
@@ -108,6 +114,13 @@ pub(super) async fn authenticate(
         token_check,
     });
     Ok(next.run(request).await)
+}
+
+async fn look_up_person(cluster: &Cluster, person: Principal) -> Result<(Principal, TokenCheck)> {
+    look_up(cluster, false, |state| {
+        (person.is_still_valid(state, wall_clock())).then(|| person.clone())
+    })
+    .await
 }
 
 async fn look_up(
@@ -137,16 +150,18 @@ pub(super) async fn authorize(
     let authenticated = request.extensions_mut().remove();
     let Authenticated {
         api,
-        principal,
+        mut principal,
         mut token_check,
     } = authenticated.ok_or_else(Error::bad_token)?;
+    let query = Query::parse(request.uri().query().unwrap_or_default(), &rule.parameters);
+    principal.enter(query.as_ref().ok().and_then(|query| query.text("namespace")));
     if !principal.may(rule.permission) {
         return Err(Error::new(
             ProblemCode::Forbidden,
             forbidden_detail(&principal, rule.permission),
         ));
     }
-    let query = Query::parse(request.uri().query().unwrap_or_default(), &rule.parameters)?;
+    let query = query?;
     let stale = query.get::<bool>("stale")?.unwrap_or(false);
     match token_check {
         _ if stale || rule.local => {}
@@ -215,16 +230,19 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
 
 fn forbidden_detail(principal: &Principal, permission: Permission) -> String {
     let token = &principal.token;
+    if permission == Permission::RunWork && principal.person().is_some() {
+        return "a worker needs a token, and not a person's session; set QUORATE_TOKEN".into();
+    }
     if permission.roles().contains(&token.role) {
-        return format!(
-            "token \"{}\" is for one namespace, and this call is for the whole cluster",
-            token.name
-        );
+        return format!("{principal} is for one namespace, and this call is for the whole cluster");
     }
     let roles: Vec<String> = permission.roles().iter().map(wire::variant_name).collect();
+    let hint = match principal.person() {
+        Some(person) if person.grants.len() > 1 => "; name a namespace to have your role there",
+        _ => "",
+    };
     format!(
-        "token \"{}\" has the role {}, and this call needs {}",
-        token.name,
+        "{principal} has the role {}, and this call needs {}{hint}",
         wire::variant_name(token.role),
         roles.join(" or ")
     )

@@ -94,10 +94,7 @@ impl RequestContext {
         if self.principal.can_access(namespace) {
             return Ok(());
         }
-        let detail = format!(
-            "token \"{}\" does not reach namespace {namespace:?}",
-            self.principal.token.name
-        );
+        let detail = format!("{} does not reach namespace {namespace:?}", self.principal);
         Err(Error::new(ProblemCode::Forbidden, detail).in_field("namespace"))
     }
 
@@ -225,24 +222,29 @@ impl RequestContext {
         Ok(self.cluster.write(&self.by, write).await?)
     }
 
-    /// Adds to the audit log something that was done outside the state. It has been done whether or
-    /// not the entry is committed, so a failure goes to this node's log and not to the caller.
+    /// As [`audit`], by this caller.
     pub(super) async fn audit(&self, action: &'static str, target: Target) {
-        let (cluster, by) = (self.cluster.clone(), self.by.clone());
-        let recording = tokio::spawn(async move {
-            let entry = write::audit(action.into(), target);
-            if let Err(error) = cluster.write(&by, entry).await {
-                warn!("the audit log may lack {action} by {by:?}: {error}");
-            }
-        });
-        if self.cluster.has_quorum() {
-            tokio::time::timeout(AUDIT_WAIT, recording).await.ok();
-        }
+        audit(&self.cluster, &self.by, action, target).await
     }
 
     pub(super) fn is_still_valid(&self) -> bool {
         self.cluster
             .peek(|state| self.principal.is_still_valid(state, wall_clock()))
+    }
+}
+
+/// Adds to the audit log something that was done outside the state. It has been done whether or not
+/// the entry is committed, so a failure goes to this node's log and not to the caller.
+pub(super) async fn audit(cluster: &Cluster, by: &Name, action: &'static str, target: Target) {
+    let (writer, by) = (cluster.clone(), by.clone());
+    let recording = tokio::spawn(async move {
+        let entry = write::audit(action.into(), target);
+        if let Err(error) = writer.write(&by, entry).await {
+            warn!("the audit log may lack {action} by {by:?}: {error}");
+        }
+    });
+    if cluster.has_quorum() {
+        tokio::time::timeout(AUDIT_WAIT, recording).await.ok();
     }
 }
 

@@ -1,9 +1,11 @@
-//! Reading a session cookie, and the check against cross-site request forgery that goes with it.
+//! Setting and reading a session cookie, and the check against cross-site request forgery that goes with it.
 
 use axum::http::{HeaderMap, Method, header};
 use quorate_api::wire::ProblemCode;
+use quorate_model::Span;
 
 use super::error::{Error, Result};
+use crate::server::auth::Authenticator;
 
 /// A page of another origin can send this only if the node allows it, and none does.
 const OWN_PAGE_HEADER: &str = "quorate-console";
@@ -15,6 +17,21 @@ pub(super) fn find<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
         let pair = str::from_utf8(pair).ok()?.trim();
         pair.strip_prefix(name)?.strip_prefix('=')
     })
+}
+
+/// Only the browser knows whether it speaks HTTPS, since a proxy may stand in between.
+pub(super) fn set(
+    authenticator: &Authenticator,
+    headers: &HeaderMap,
+    text: &str,
+    life: Span,
+) -> [(header::HeaderName, String); 1] {
+    let plain = header_text(headers, header::ORIGIN).starts_with("http://");
+    let secure = if plain { "" } else { "; Secure" };
+    let (name, seconds) = (&authenticator.sessions.cookie_name, life.duration().as_secs());
+    let cookie =
+        format!("{name}={text}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Strict{secure}");
+    [(header::SET_COOKIE, cookie)]
 }
 
 /// `SameSite` is not enough: other ports and sibling hosts are the same site.
@@ -38,7 +55,7 @@ pub(super) fn refuse_foreign_write(method: &Method, headers: &HeaderMap) -> Resu
     Err(Error::new(ProblemCode::Forbidden, detail))
 }
 
-pub(super) fn header_text(headers: &HeaderMap, name: header::HeaderName) -> &str {
+fn header_text(headers: &HeaderMap, name: header::HeaderName) -> &str {
     let value = headers.get(name).and_then(|value| value.to_str().ok());
     value.unwrap_or_default()
 }

@@ -94,6 +94,7 @@ impl Error {
             ProblemCode::NoQuorum | ProblemCode::OutcomeUnknown | ProblemCode::Busy => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
+            ProblemCode::ProviderUnavailable => StatusCode::BAD_GATEWAY,
             ProblemCode::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         }
     }

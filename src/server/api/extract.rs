@@ -12,7 +12,7 @@ use std::time::Instant;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::header;
 use axum::http::request::Parts;
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Body as _;
 use quorate_api::document::{Size, from_json};
 use quorate_api::wire::ProblemCode;
@@ -20,7 +20,7 @@ use quorate_model::{Time, limits};
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
-use super::connection::Activity;
+use super::connection::{Activity, Connection};
 use super::context::RequestContext;
 use super::error::{Error, Result};
 use super::quota::{Holding, Quota, TokenId};
@@ -36,6 +36,9 @@ pub(super) struct Path<T>(pub T);
 
 /// The whole body, within the limits of size and time. It is JSON, whatever its `Content-Type`.
 pub(super) struct Body(Vec<u8>);
+
+/// The body of a call that needs no token. It is too small to need a quota.
+pub(super) struct OpenBody(pub Body);
 
 impl Query {
     /// Refuses a parameter that is not among the `known` ones, or is given twice.
@@ -164,6 +167,30 @@ impl<S: Send + Sync> FromRequest<S> for Body {
             context.body_room.get_or_init(|| room);
         }
         Ok(Body(bytes))
+    }
+}
+
+impl<S: Send + Sync> FromRequest<S> for OpenBody {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<OpenBody> {
+        let connection: Connection = request.extensions().get().cloned().unwrap_or_default();
+        let (most, wait) = (limits::OPEN_BODY_BYTES, limits::BODY_WAIT);
+        let receiving = Limited::new(request.into_body(), most).collect();
+        connection.set_activity(Activity::Waiting);
+        let received = tokio::time::timeout(wait.duration(), receiving).await;
+        connection.set_activity(Activity::Working);
+        match received {
+            Ok(Ok(body)) => Ok(OpenBody(Body(body.to_bytes().into()))),
+            Ok(Err(error)) => Err(Error::new(
+                ProblemCode::TooLarge,
+                format!("this call takes a whole body of at most {most} bytes: {error}"),
+            )),
+            Err(_) => Err(Error::new(
+                ProblemCode::Timeout,
+                format!("the body did not arrive within {wait}"),
+            )),
+        }
     }
 }
 

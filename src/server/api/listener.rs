@@ -30,6 +30,7 @@ use super::threads::Runtimes;
 use super::uploads::Uploads;
 use crate::server::alerts::Transport;
 use crate::server::auth::Authenticator;
+use crate::server::auth::oidc::Oidc;
 use crate::server::cluster::Cluster;
 
 /// How often the certificate is made afresh, or read again from its files.
@@ -55,6 +56,7 @@ impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 /// The API's listener, with the threads that serve it.
 pub(crate) struct Server {
     listener: Listener,
+    authenticator: Authenticator,
     capacity: Arc<Capacity>,
     _runtimes: Runtimes,
 }
@@ -68,9 +70,10 @@ pub(crate) struct Listener {
 }
 
 impl Server {
-    pub(crate) async fn bind(options: Options) -> anyhow::Result<Server> {
+    pub(crate) async fn bind(options: Options, oidc: Option<Oidc>) -> anyhow::Result<Server> {
         let runtimes = Runtimes::start().context("cannot start the API's threads")?;
         Ok(Server {
+            authenticator: Authenticator::new(&options.secret, oidc.map(Arc::new)),
             listener: Listener::bind(options).await?,
             capacity: Arc::new(Capacity::new(runtimes.threads())),
             _runtimes: runtimes,
@@ -94,7 +97,7 @@ impl Server {
     fn api_state(&self, cluster: Cluster, stop: CancellationToken) -> ApiState {
         ApiState {
             cluster,
-            authenticator: Authenticator::new(&self.listener.options.secret),
+            authenticator: self.authenticator.clone(),
             capacity: self.capacity.clone(),
             stop,
         }

@@ -13,7 +13,7 @@
 //! | `routes/` | handles it, reaching the state through `context` |
 //! | `error` | turns any failure into a `wire::Problem` |
 //!
-//! Only `/health` and the sign-in page answer without a token. A route is declared once, and
+//! Only `/health` and signing in answer without a token. A route is declared once, and
 //! `operation` derives its checks and its part of the OpenAPI document from that. Handlers work on
 //! a copy of the state, on threads of a lower priority than firing's.
 //!

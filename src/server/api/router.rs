@@ -19,6 +19,7 @@ pub(super) fn router(api: ApiState) -> Router {
     let open = Router::new()
         .route("/health", get(health))
         .with_state(cluster.clone())
+        .merge(routes::oidc::router(api.clone()))
         .merge(console::sign_in_page());
     let (routes, _) = routes::build();
     let closed = routes

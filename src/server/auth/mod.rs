@@ -2,13 +2,18 @@
 //!
 //! The admin token and the CA follow from the cluster's secret, so every node has them from its
 //! first moment. Any other token cannot be guessed, and the cluster keeps only its digest. No comparison
-//! here takes a time that depends on the text of a token.
+//! here takes a time that depends on the text of a token. A person who signs in through `oidc` is
+//! given the shape of a token for each call, so handlers need not tell the two apart.
 
 mod certificates;
+pub mod oidc;
 mod session;
+
+use std::sync::Arc;
 
 pub use certificates::ca_pem;
 pub(super) use certificates::node_identity;
+use oidc::{Oidc, Person};
 use quorate_engine::State;
 use quorate_model::{ADMIN, Name, Role, SignIn, Time, Token};
 use quorate_raft::Secret;
@@ -48,10 +53,17 @@ pub(super) enum Permission {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Principal {
     pub token: Token,
-    /// Set for the admin token, which the state does not hold and nothing can revoke.
-    is_root: bool,
+    kind: PrincipalKind,
     /// Set if the caller showed a session in place of the token.
     pub session: Option<SignIn>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum PrincipalKind {
+    /// The admin token, which the state does not hold and nothing can revoke.
+    Root,
+    Issued,
+    Person(Arc<Person>),
 }
 
 /// What can be told from a token's text alone, without the state.
@@ -60,16 +72,18 @@ pub(super) enum Credential {
     Admin(Principal),
     /// It has the form of an issued token, and this digest.
     IssuedToken([u8; 32]),
+    /// A session from single sign-on, which may have expired or been ended.
+    Person(Principal),
     Invalid,
 }
 
-/// Recognizes the two credentials that follow from the secret: the admin token, and session
-/// cookies.
+/// Recognizes the credentials that follow from the secret: the admin token, and sessions.
 #[derive(Clone)]
 pub(super) struct Authenticator {
     admin: [u8; 32],
     token_key: hmac::Key,
     pub sessions: SessionSigner,
+    pub oidc: Option<Arc<Oidc>>,
 }
 
 pub fn admin_token(secret: &Secret) -> String {
@@ -96,6 +110,11 @@ pub fn random_text() -> String {
     hex::encode(bytes.expect("the system has randomness").expose())
 }
 
+fn random_id() -> u64 {
+    let bytes = ring::rand::generate::<[u8; 8]>(&SystemRandom::new());
+    u64::from_be_bytes(bytes.expect("the system has randomness").expose())
+}
+
 fn digest_of(text: &str) -> [u8; 32] {
     let mut bytes = [0; 32];
     bytes.copy_from_slice(digest(&SHA256, text.as_bytes()).as_ref());
@@ -103,11 +122,12 @@ fn digest_of(text: &str) -> [u8; 32] {
 }
 
 impl Authenticator {
-    pub(super) fn new(secret: &Secret) -> Authenticator {
+    pub(super) fn new(secret: &Secret, oidc: Option<Arc<Oidc>>) -> Authenticator {
         Authenticator {
             admin: digest_of(&admin_token(secret)),
             token_key: hmac::Key::new(hmac::HMAC_SHA256, &secret.derive("issued tokens")),
             sessions: SessionSigner::new(secret),
+            oidc,
         }
     }
 
@@ -123,8 +143,13 @@ impl Authenticator {
         }
         match text.strip_prefix(ISSUED_PREFIX) {
             Some(random) if random.len() == 64 => Credential::IssuedToken(digest),
-            _ => Credential::Invalid,
+            _ => self.person(text).map_or(Credential::Invalid, Credential::Person),
         }
+    }
+
+    /// The person whose session this is, whether or not it has ended.
+    pub(super) fn person(&self, text: &str) -> Option<Principal> {
+        self.oidc.as_ref()?.verify(text).map(Principal::of_person)
     }
 
     /// `None` if the session or its token has ended.
@@ -155,7 +180,7 @@ impl Authenticator {
                 expires: None,
                 group: None,
             },
-            is_root: true,
+            kind: PrincipalKind::Root,
             session: None,
         })
     }
@@ -167,9 +192,41 @@ impl Principal {
         let token = &state.token_with(digest)?.token;
         (!token.has_expired(now)).then(|| Principal {
             token: token.clone(),
-            is_root: false,
+            kind: PrincipalKind::Issued,
             session: None,
         })
+    }
+
+    fn of_person(person: Person) -> Principal {
+        let (session, grant) = (&person.session, person.grant_for(None));
+        Principal {
+            token: Token {
+                name: session.name.clone(),
+                digest: session.person,
+                role: grant.role,
+                namespace: grant.namespace.clone(),
+                expires: Some(session.sign_in.expires),
+                group: None,
+            },
+            session: Some(session.sign_in),
+            kind: PrincipalKind::Person(Arc::new(person)),
+        }
+    }
+
+    pub(super) fn person(&self) -> Option<&Person> {
+        match &self.kind {
+            PrincipalKind::Person(person) => Some(person),
+            _ => None,
+        }
+    }
+
+    /// Gives a person their role in the namespace that a call names. The call then has that one role
+    /// and its reach, so a strong role in one namespace never applies in another.
+    pub(super) fn enter(&mut self, namespace: Option<&str>) {
+        if let PrincipalKind::Person(person) = &self.kind {
+            let grant = person.grant_for(namespace);
+            (self.token.role, self.token.namespace) = (grant.role, grant.namespace.clone());
+        }
     }
 
     /// Checks again, for a request that outlasts its authentication, such as a stream.
@@ -178,12 +235,15 @@ impl Principal {
         let lasts =
             |session: SignIn| now < session.expires && !state.has_signed_out(digest, session);
         self.session.is_none_or(lasts)
-            && (self.is_root || Principal::issued(state, digest, now).is_some())
+            && (self.kind != PrincipalKind::Issued || Principal::issued(state, digest, now).is_some())
     }
 
     pub(super) fn may(&self, permission: Permission) -> bool {
         let whole_cluster = self.token.namespace.is_none();
+        // A worker would stop when the session ends.
+        let needs_token = permission == Permission::RunWork && self.person().is_some();
         permission.roles().contains(&self.token.role)
+            && !needs_token
             && (whole_cluster
                 || !matches!(
                     permission,
@@ -201,8 +261,20 @@ impl Principal {
     /// How the audit log names this caller. `actor` is who the caller says is behind the token.
     pub(super) fn audit_name(&self, actor: Option<&str>) -> Name {
         match actor {
-            Some(actor) => format!("{} ({actor})", self.token.name).into(),
-            None => self.token.name.clone(),
+            Some(actor) if self.person().is_none() => format!("{} ({actor})", self.token.name).into(),
+            _ => self.token.name.clone(),
+        }
+    }
+}
+
+/// How an error names the caller.
+impl std::fmt::Display for Principal {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let name = &self.token.name;
+        match (self.person(), &self.token.namespace) {
+            (None, _) => write!(formatter, "token \"{name}\""),
+            (Some(_), None) => write!(formatter, "{name}"),
+            (Some(_), Some(namespace)) => write!(formatter, "{name}, acting in \"{namespace}\","),
         }
     }
 }
@@ -234,7 +306,7 @@ mod tests {
 
     #[test]
     fn only_this_clusters_admin_token_is_the_admins() {
-        let authenticator = Authenticator::new(&secret("a"));
+        let authenticator = Authenticator::new(&secret("a"), None);
         let own = admin_token(&secret("a"));
         assert!(matches!(authenticator.classify(&own), Credential::Admin(_)));
         for text in [

@@ -7,7 +7,8 @@
 use quorate_model::{SignIn, Time};
 use quorate_raft::Secret;
 use ring::hmac;
-use ring::rand::SystemRandom;
+
+use super::random_id;
 
 #[derive(Clone)]
 pub(crate) struct SessionSigner {
@@ -27,8 +28,7 @@ impl SessionSigner {
 
     /// The text of a new session.
     pub(crate) fn sign(&self, token: &[u8; 32], expires: Time) -> String {
-        let id = ring::rand::generate::<[u8; 8]>(&SystemRandom::new());
-        let id = id.expect("the system has randomness").expose();
+        let id = random_id().to_be_bytes();
         let claim = [&token[..], &expires.0.to_be_bytes(), &id].concat();
         hex::encode([&claim, hmac::sign(&self.key, &claim).as_ref()].concat())
     }
@@ -88,7 +88,7 @@ mod tests {
 
     #[test]
     fn a_session_ends_at_its_expiry_or_its_own_sign_out_for_good() {
-        let authenticator = Authenticator::new(&secret("a"));
+        let authenticator = Authenticator::new(&secret("a"), None);
         let (token, mut state) = (admin(&authenticator).token.digest, State::default());
         let session = |id: usize| SignIn {
             expires: Time(1000 + id as i64),

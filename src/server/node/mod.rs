@@ -29,6 +29,7 @@ use tracing::{info, warn};
 
 use crate::server::alerts::{AlertSender, Transport};
 use crate::server::api;
+use crate::server::auth::oidc::Oidc;
 use crate::server::cluster::peer::{GetOutput, Incoming, KeepOutput};
 use crate::server::cluster::{Cluster, DEADLINE};
 use crate::server::leader::Leader;
@@ -47,7 +48,9 @@ pub fn run(config: Config, stop: CancellationToken) -> LocalBoxFuture<'static, a
 
 async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
     // Whatever can be wrong with the file is found before the data folder is touched.
-    let server = api::Server::bind(api_options(&config)).await?;
+    let console_url = (config.console_url.clone()).unwrap_or_else(|| config.api_url());
+    let oidc = (config.oidc.clone()).map(|oidc| Oidc::new(oidc, &config.secret, console_url.clone()));
+    let server = api::Server::bind(api_options(&config), oidc.transpose().context("[oidc]")?).await?;
     let xxl_server = xxl_server(&config).await?;
     let (replica, requests) = Replica::start(quorate_raft::Config {
         name: config.name.to_string(),
@@ -79,7 +82,7 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
     let transport = Arc::new(Transport::new(
         cluster.clone(),
         Secrets::new(config.secrets_dir.clone()),
-        (config.console_url.clone()).unwrap_or_else(|| config.api_url()),
+        console_url,
     ));
     let alert_sender = AlertSender {
         cluster: cluster.clone(),

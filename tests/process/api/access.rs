@@ -81,7 +81,7 @@ fn every_route_lets_in_its_roles_and_no_others() {
         .as_object()
         .unwrap()
         .iter()
-        .filter(|(path, _)| *path != "/health")
+        .filter(|(path, _)| *path != "/health" && !path.starts_with("/v1/oidc"))
     {
         for method in item
             .as_object()

@@ -44,6 +44,8 @@ pub enum ProblemCode {
     DiskFull,
     /// This token has its share of what the node's API holds at once. Nothing was changed.
     Busy,
+    /// The sign-in provider does not answer, or not as it should.
+    ProviderUnavailable,
     /// A fault in the node, or a code that this client does not know.
     #[serde(other)]
     Internal,

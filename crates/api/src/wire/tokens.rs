@@ -31,7 +31,7 @@ pub struct Token {
     #[serde(default)]
     pub group: Option<String>,
     pub expires_at: Option<Stamp>,
-    /// Null for the admin token, which comes from the cluster's secret.
+    /// Null for the admin token, which comes from the cluster's secret, and for a person.
     pub created_by: Option<String>,
     pub created_at: Option<Stamp>,
 }

@@ -57,7 +57,9 @@ impl State {
             Request::SignOut { token, session } => {
                 self.tokens.sign_out(token, session, now);
                 let issued = self.tokens.with_digest(&token);
-                let name = issued.map_or(ADMIN.into(), |issued| issued.token.name.clone());
+                // The state holds neither the admin token nor people, so the caller's name stands in.
+                let caller = by.split(" (").next().unwrap_or(ADMIN);
+                let name = issued.map_or(caller.into(), |issued| issued.token.name.clone());
                 Ok(self.audited(by, "signed_out", Target::Token(name)))
             }
             Request::ApplyHandlers(apply) => self.apply_handlers(by, apply).map(Answer::Applied),

@@ -1,8 +1,8 @@
 //! Every route's handler, and the table that says who may call it.
 //!
 //! A handler's name is its OpenAPI operation id, and its doc comment is the operation's summary.
-//! A handler is served only through its row in the table, so none can lack an access rule. The one
-//! exception is `/health`, which needs no token.
+//! A handler is served only through its row in the table, so none can lack an access rule. The
+//! exceptions are `/health` and those in `oidc`, which need no token.
 
 mod apply;
 mod audit;
@@ -20,6 +20,7 @@ mod maintenance;
 mod metrics;
 mod namespace_metrics;
 mod namespaces;
+pub(super) mod oidc;
 mod overview;
 mod pools;
 mod preview;
@@ -61,7 +62,7 @@ macro_rules! route_table {
                 description = "Any node answers any call, and reads are linearizable. Each operation's \
                     security requirements list the roles that may call it."
             ),
-            paths(health, $($module::$handler),*),
+            paths(health, oidc::get_provider, oidc::start_sign_in, oidc::relay_answer, oidc::finish_sign_in, $($module::$handler),*),
             components(schemas(wire::Problem, wire::Stamp, wire::Notification))
         )]
         struct Document;

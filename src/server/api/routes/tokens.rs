@@ -116,7 +116,7 @@ pub(super) async fn revoke_token(
     Ok(StatusCode::NO_CONTENT)
 }
 
-/// The token that this call carries
+/// The token that this call carries, or the person with their role
 #[utoipa::path(get, path = "/v1/me", tag = "tokens", responses((status = 200, body = wire::Token)))]
 pub(super) async fn get_me(Extension(context): Authorized) -> Json<wire::Token> {
     let token = &context.principal.token;

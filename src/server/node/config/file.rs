@@ -39,12 +39,25 @@ const KEYS: &[(&str, &str)] = &[
     ("xxl.token_file", r#""xxl.token""#),
     ("xxl.max_executors", "2000"),
     ("xxl.groups", r#"{ 2 = "billing" }"#),
+    ("oidc.issuer", r#""https://login.example.com""#),
+    ("oidc.client_id", r#""quorate""#),
+    ("oidc.client_secret_file", r#""oidc.secret""#),
+    ("oidc.ca_file", r#""provider-ca.pem""#),
+    ("oidc.scopes", r#"["email", "profile", "groups"]"#),
+    ("oidc.groups_claim", r#""groups""#),
+    ("oidc.name_claim", r#""email""#),
+    ("oidc.session", r#""12h""#),
+    ("oidc.roles", r#"[{ group = "billing", role = "operator", namespace = "billing" }]"#),
 ];
 
-/// The `[xxl]` table, with the place of each key.
-#[derive(serde::Deserialize)]
-struct XxlTable {
-    xxl: BTreeMap<Spanned<String>, toml::Value>,
+/// A table, with the place of each key.
+type Table = BTreeMap<Spanned<String>, toml::Value>;
+
+#[derive(Default, serde::Deserialize)]
+#[serde(default)]
+struct Tables {
+    xxl: Table,
+    oidc: Table,
 }
 
 pub(super) struct NodeFile<'a> {
@@ -56,7 +69,7 @@ pub(super) struct NodeFile<'a> {
 impl<'a> NodeFile<'a> {
     pub(super) fn parse(path: &'a Path, text: &str) -> Result<NodeFile<'a>> {
         let line = |offset: usize| 1 + text.bytes().take(offset).filter(|b| *b == b'\n').count();
-        let table: BTreeMap<Spanned<String>, toml::Value> =
+        let table: Table =
             toml::from_str(text).map_err(|error| {
                 let line = line(error.span().map_or(0, |span| span.start));
                 anyhow!("{}:{line}: {}", path.display(), error.message())
@@ -68,11 +81,12 @@ impl<'a> NodeFile<'a> {
             )
         };
         let mut entries = BTreeMap::from_iter(table.into_iter().map(|pair| entry("", pair)));
-        if let Ok(XxlTable { xxl }) = toml::from_str(text)
-            && !xxl.is_empty()
-        {
-            entries.remove("xxl");
-            entries.extend(xxl.into_iter().map(|pair| entry("xxl.", pair)));
+        let Tables { xxl, oidc } = toml::from_str(text).unwrap_or_default();
+        for (name, table) in [("xxl", xxl), ("oidc", oidc)] {
+            if !table.is_empty() {
+                entries.remove(name);
+                entries.extend(table.into_iter().map(|pair| entry(&format!("{name}."), pair)));
+            }
         }
         let file = NodeFile { path, entries };
         match file.entries.keys().find(|key| example(key).is_none()) {
@@ -136,9 +150,11 @@ pub(super) fn example(key: &str) -> Option<&'static str> {
 fn unknown_key(key: &str) -> String {
     match key {
         "xxl" => "this must be a table with listen and token_file".to_owned(),
-        // TOML puts every key below a `[xxl]` header into that table.
-        _ if key.strip_prefix("xxl.").and_then(example).is_some() => {
-            "move this above [xxl]".to_owned()
+        "oidc" => "this must be a table with issuer, client_id and roles".to_owned(),
+        "oidc.client_secret" => "put the secret in a file, and name that in client_secret_file".to_owned(),
+        // TOML puts every key below a table's header into that table.
+        _ if let Some((table, rest)) = key.split_once('.') && example(rest).is_some() => {
+            format!("move this above [{table}]")
         }
         "job" => "jobs do not go in a node file; send them with `quorate apply FILE`".to_owned(),
         _ => {

@@ -1,9 +1,10 @@
 //! The node file. A [`Config`] is complete and consistent, so a node that has one can start.
 //!
-//! `file` reads the keys, `variables` fills in `${NAME}`, and `values` and `size` check each
-//! value. What involves several keys is checked here.
+//! `file` reads the keys, `variables` fills in `${NAME}`, and `values`, `size` and `oidc` check
+//! each value. What involves several keys is checked here.
 
 mod file;
+mod oidc;
 mod size;
 mod values;
 mod variables;
@@ -50,12 +51,13 @@ pub struct Config {
     pub tls_cert: Option<PathBuf>,
     pub tls_key: Option<PathBuf>,
     pub plain_http: bool,
-    /// For the links in alerts, with no slash at its end.
+    /// For the links in alerts and for single sign-on, with no slash at its end.
     pub console_url: Option<String>,
     pub snapshot_log_bytes: Option<u64>,
     /// The archive's budget, which holds for the whole cluster while this node leads.
     pub history_bytes: u64,
     pub xxl: Option<XxlConfig>,
+    pub oidc: Option<crate::server::auth::oidc::Settings>,
 }
 
 /// Where XXL-JOB executors call this node, and the token that both sides send.
@@ -98,6 +100,7 @@ impl Config {
             history_bytes: (file.optional("history_bytes", size::history_bytes)?)
                 .unwrap_or(limits::DEFAULT_HISTORY_BYTES),
             xxl: xxl(&file)?,
+            oidc: oidc::settings(&file)?,
         };
         match config.contradiction() {
             Some((key, message)) => Err(file.mistake(key, message)),
@@ -168,7 +171,7 @@ fn secrets_dir(file: &NodeFile) -> Result<PathBuf> {
     let stated = file.optional("secrets_dir", Ok::<String, String>)?;
     let folder = (file.path(stated.unwrap_or_else(|| DEFAULT_SECRETS_DIR.to_owned())))
         .map_err(|message| file.mistake("secrets_dir", message))?;
-    for key in ["secret_file", "tls_key"] {
+    for key in ["secret_file", "tls_key", "oidc.client_secret_file"] {
         let path = file.optional(key, |path| file.path(path))?;
         if let Some(name) = path.and_then(|path| secret_name_of(&folder, &path)) {
             let message = format!(

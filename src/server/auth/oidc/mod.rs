@@ -1,0 +1,405 @@
+//! Single sign-on by OpenID Connect: the code flow with PKCE, and the sessions that it gives.
+//!
+//! A node keeps nothing for a sign-in under way or for a session. Both are signed texts that the
+//! client holds, so any node takes the next step and a stranger can fill no memory. The provider is
+//! called only while someone signs in, and at a bounded rate.
+//!
+//! | File | What it owns |
+//! |---|---|
+//! | `provider`, `http` | the calls to the provider, and the checks of what it answers |
+//! | `claims` | reading a name and groups from the claims |
+//! | `roles` | which roles those groups give |
+//! | `signer` | the texts that clients hold |
+
+mod claims;
+mod http;
+mod provider;
+mod roles;
+mod signer;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use provider::{Flow, Provider};
+use quorate_model::{Name, SignIn, Span, Time, limits};
+use quorate_raft::Secret;
+pub use roles::{Grant, GroupRole};
+use roles::{RoleMap, short_digest};
+use serde::{Deserialize, Serialize};
+use signer::Signer;
+
+use super::{digest_of, random_id, random_text};
+
+/// Where the provider sends the browser back to, below the console's URL.
+pub(crate) const CALLBACK_PATH: &str = "/v1/oidc/callback";
+const SESSION_PREFIX: &str = "quorate_login_";
+
+/// The `[oidc]` table of a node file.
+#[derive(Clone)]
+pub struct Settings {
+    /// Exactly as the provider spells it.
+    pub issuer: String,
+    pub client_id: String,
+    pub client_secret: Option<String>,
+    /// Trusted in place of the system's authorities.
+    pub roots: Option<Vec<reqwest::Certificate>>,
+    /// `None` asks for `email` and `profile`, and for `groups` if the provider lists it.
+    pub scopes: Option<Vec<String>>,
+    pub groups_claim: String,
+    pub name_claim: Option<String>,
+    pub session: Span,
+    pub roles: Vec<GroupRole>,
+}
+
+pub(crate) struct Oidc {
+    provider: Provider,
+    roles: RoleMap,
+    tickets: Signer,
+    sessions: Signer,
+    pub console_url: String,
+    /// A token bucket for the codes that are sent to the provider, stored as the time at which it is
+    /// full again.
+    bucket: Mutex<Instant>,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum SignInError {
+    #[error("{0}")]
+    Refused(String),
+    #[error("the sign-in provider cannot be used, but tokens still work: {0}")]
+    Unavailable(String),
+    #[error("this node finishes {} sign-ins a second", limits::SIGN_INS_PER_SECOND)]
+    Busy,
+}
+
+/// How the provider's answer gets from the browser to the client that began the sign-in.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Relay {
+    Console,
+    Loopback(u16),
+    Paste,
+}
+
+/// A sign-in under way. Its state, nonce and PKCE verifier all follow from its text.
+#[derive(Serialize, Deserialize)]
+struct Ticket {
+    random: String,
+    expires: Time,
+    relay: Relay,
+    /// Another node may finish the sign-in, and must name the same one.
+    redirect_uri: String,
+}
+
+pub(crate) struct Started {
+    pub url: String,
+    pub state: String,
+    pub ticket: String,
+}
+
+/// What a cookie, or the token of `quorate login`, says. It holds groups and not roles, so that a
+/// change to the node file applies to those who have signed in already.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Session {
+    /// Stands where a token's digest does, for sign-outs and for shares of the API.
+    pub person: [u8; 32],
+    pub name: Name,
+    pub sign_in: SignIn,
+    /// Short digests stand for names here, so that the cookie fits in a browser's 4 KiB.
+    groups: BTreeSet<u64>,
+    /// The namespace of calls that name none.
+    home: Option<u64>,
+}
+
+/// Someone with a session, and at least one role.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Person {
+    pub session: Session,
+    pub grants: Vec<Grant>,
+}
+
+impl Oidc {
+    pub(crate) fn new(
+        settings: Settings,
+        secret: &Secret,
+        console_url: String,
+    ) -> anyhow::Result<Oidc> {
+        // With the client in the key, a new provider or a new client secret ends every session.
+        let client = (
+            &settings.issuer,
+            &settings.client_id,
+            &settings.client_secret,
+        );
+        let client = serde_json::to_vec(&client)?;
+        Ok(Oidc {
+            tickets: Signer::new(&secret.derive("sign-in tickets"), &client),
+            sessions: Signer::new(&secret.derive("people's sessions"), &client),
+            roles: RoleMap::new(&settings.roles),
+            provider: Provider::new(settings)?,
+            console_url,
+            bucket: Mutex::new(Instant::now()),
+        })
+    }
+
+    pub(crate) fn issuer(&self) -> &str {
+        &self.provider.settings.issuer
+    }
+
+    pub(crate) async fn start(&self, relay: Relay, now: Time) -> Result<Started, SignInError> {
+        let ticket = Ticket {
+            random: random_text(),
+            expires: now + limits::SIGN_IN_WAIT,
+            relay,
+            redirect_uri: format!("{}{CALLBACK_PATH}", self.console_url),
+        };
+        let flow = self.flow(&ticket);
+        Ok(Started {
+            url: self.provider.authorization_url(&flow).await?,
+            state: flow.state,
+            ticket: self.tickets.sign(&ticket),
+        })
+    }
+
+    /// `answer` is the query with which the provider sent the browser back.
+    pub(crate) async fn finish(
+        &self,
+        ticket: &str,
+        answer: &str,
+        now: Time,
+    ) -> Result<(Person, Relay), SignInError> {
+        let ticket = (self.tickets.verify::<Ticket>(ticket)).filter(|ticket| now < ticket.expires);
+        let ticket = ticket.ok_or_else(|| {
+            SignInError::Refused(format!(
+                "this sign-in took more than {}, or is not this cluster's; start again",
+                limits::SIGN_IN_WAIT
+            ))
+        })?;
+        let flow = self.flow(&ticket);
+        let code = code_in(answer, &flow.state).map_err(SignInError::Refused)?;
+        if !take_from(&mut self.bucket.lock(), Instant::now()) {
+            return Err(SignInError::Busy);
+        }
+        let person = self.identify(&flow, code, now).await;
+        if let Err(error) = &person {
+            tracing::warn!("a sign-in failed: {:?}", error.to_string());
+        }
+        Ok((person?, ticket.relay))
+    }
+
+    async fn identify(&self, flow: &Flow, code: String, now: Time) -> Result<Person, SignInError> {
+        let (settings, wait) = (&self.provider.settings, limits::PROVIDER_WAIT);
+        let claims = tokio::time::timeout(wait.duration(), self.provider.claims(flow, code)).await;
+        let claims =
+            claims.map_err(|_| SignInError::Unavailable(format!("no answer in {wait}")))??;
+        let name = claims.name(settings.name_claim.as_deref());
+        let (name, claim) = (name.map_err(SignInError::Refused)?, &settings.groups_claim);
+        let refusal = |cause: String| SignInError::Refused(format!("{name} {cause}"));
+        let groups = claims.groups(claim).ok_or_else(|| {
+            refusal(format!(
+                "is in no group that has a role here: the provider sent no claim {claim:?}"
+            ))
+        })?;
+        let groups = self.roles.listed(&groups);
+        if groups.len() > limits::GROUPS_PER_PERSON {
+            let (count, most) = (groups.len(), limits::GROUPS_PER_PERSON);
+            return Err(refusal(format!(
+                "is in {count} groups that have a role here, and the limit is {most}"
+            )));
+        }
+        let session = Session {
+            person: digest_of(&format!("{} {}", settings.issuer, claims.subject())),
+            name: name.clone(),
+            sign_in: SignIn {
+                expires: now + settings.session,
+                id: random_id(),
+            },
+            groups,
+            home: None,
+        };
+        (self.with_roles(session))
+            .ok_or_else(|| refusal("is in no group that has a role here".into()))
+    }
+
+    pub(crate) fn sign(&self, session: &Session) -> String {
+        format!("{SESSION_PREFIX}{}", self.sessions.sign(session))
+    }
+
+    /// `None` unless this cluster signed the text, and its groups still have a role.
+    pub(super) fn verify(&self, text: &str) -> Option<Person> {
+        self.with_roles(self.sessions.verify(text.strip_prefix(SESSION_PREFIX)?)?)
+    }
+
+    fn with_roles(&self, session: Session) -> Option<Person> {
+        let grants = self.roles.grants(&session.groups);
+        (!grants.is_empty()).then_some(Person { session, grants })
+    }
+
+    fn flow(&self, ticket: &Ticket) -> Flow {
+        let derive = |label| self.tickets.derive(label, &ticket.random);
+        Flow {
+            state: format!("{}.{}", ticket.relay, derive("state")),
+            nonce: derive("nonce"),
+            verifier: derive("verifier"),
+            redirect_uri: ticket.redirect_uri.clone(),
+        }
+    }
+}
+
+impl Person {
+    /// The role of a call. One that is out of reach gets the first, and is then refused for that.
+    pub(super) fn grant_for(&self, namespace: Option<&str>) -> &Grant {
+        let is_wanted = |own: &str| match namespace {
+            Some(named) => own == named,
+            None => self.session.home == Some(short_digest(own)),
+        };
+        let mut grants = self.grants.iter();
+        let own = grants.find(|grant| grant.namespace.as_deref().is_some_and(is_wanted));
+        own.unwrap_or(&self.grants[0])
+    }
+}
+
+impl Session {
+    /// The same session, in which calls that name no namespace are for this one.
+    pub(crate) fn at_home_in(&self, namespace: Option<&str>) -> Session {
+        Session {
+            home: namespace.map(short_digest),
+            ..self.clone()
+        }
+    }
+}
+
+impl Relay {
+    /// Nothing vouches for this part of the state. At worst it sends a code to another port of the
+    /// browser's own host, and a code is of no use without its ticket.
+    pub(crate) fn of_state(state: &str) -> Relay {
+        match state.split('.').next().unwrap_or_default() {
+            "paste" => Relay::Paste,
+            other => other.parse().map_or(Relay::Console, Relay::Loopback),
+        }
+    }
+}
+
+impl fmt::Display for Relay {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Relay::Console => formatter.write_str("console"),
+            Relay::Loopback(port) => write!(formatter, "{port}"),
+            Relay::Paste => formatter.write_str("paste"),
+        }
+    }
+}
+
+fn code_in(answer: &str, state: &str) -> Result<String, String> {
+    let fields = BTreeMap::from_iter(url::form_urlencoded::parse(answer.trim().as_bytes()));
+    let field = |name: &str| fields.get(name).map(|value| &**value);
+    if field("state") != Some(state) {
+        return Err("this answer belongs to another sign-in; start again".into());
+    }
+    match (field("error"), field("code")) {
+        (None, Some(code)) => Ok(code.into()),
+        (error, _) => Err(format!(
+            "the provider answered {:?}",
+            Vec::from_iter(error.into_iter().chain(field("error_description"))).join(": ")
+        )),
+    }
+}
+
+fn take_from(full_at: &mut Instant, now: Instant) -> bool {
+    let gap = Duration::from_secs(1) / limits::SIGN_INS_PER_SECOND;
+    let after = (*full_at).max(now) + gap;
+    let has_room = after <= now + gap * limits::SIGN_IN_BURST;
+    if has_room {
+        *full_at = after;
+    }
+    has_room
+}
+
+#[cfg(test)]
+mod tests {
+    use quorate_engine::State;
+    use quorate_model::Role;
+
+    use super::*;
+    use crate::server::auth::Principal;
+
+    fn oidc() -> Oidc {
+        let grant = Grant {
+            role: Role::Read,
+            namespace: None,
+        };
+        let settings = Settings {
+            issuer: "https://login.example.com".into(),
+            client_id: "quorate".into(),
+            client_secret: None,
+            roots: Some(Vec::new()),
+            scopes: None,
+            groups_claim: "groups".into(),
+            name_claim: None,
+            session: Span::hours(1),
+            roles: vec![GroupRole {
+                group: "staff".into(),
+                grant,
+            }],
+        };
+        let secret = Secret::new(&"a".repeat(32)).unwrap();
+        Oidc::new(settings, &secret, "https://quorate.example.com".into()).unwrap()
+    }
+
+    fn session(name: &str, groups: BTreeSet<u64>) -> Session {
+        let sign_in = SignIn {
+            expires: Time(1000),
+            id: u64::MAX,
+        };
+        Session {
+            person: [255; 32],
+            name: name.into(),
+            sign_in,
+            groups,
+            home: Some(u64::MAX),
+        }
+    }
+
+    #[test]
+    fn the_largest_session_fits_in_a_cookie() {
+        let groups = (0..limits::GROUPS_PER_PERSON as u64).map(|index| u64::MAX - index);
+        let session = session(&"𠮷".repeat(limits::NAME_CHARACTERS), groups.collect());
+        let length = oidc().sign(&session).len();
+        assert!(length < 4000, "{length}");
+    }
+
+    #[test]
+    fn a_session_ends_at_its_expiry() {
+        let oidc = oidc();
+        let text = oidc.sign(&session("ada", [short_digest("staff")].into()));
+        let principal = Principal::of_person(oidc.verify(&text).unwrap());
+        let holds = |now| principal.is_still_valid(&State::default(), Time(now));
+        assert!(holds(999) && !holds(1000));
+    }
+
+    #[tokio::test]
+    async fn a_ticket_ends_at_its_expiry_and_is_no_session() {
+        let oidc = oidc();
+        let ticket = oidc.tickets.sign(&Ticket {
+            random: random_text(),
+            expires: Time(1000),
+            relay: Relay::Paste,
+            redirect_uri: String::new(),
+        });
+        for (now, cause) in [(999, "another sign-in"), (1000, "took more than")] {
+            let error = oidc.finish(&ticket, "", Time(now)).await.unwrap_err();
+            assert!(error.to_string().contains(cause), "{error}");
+        }
+        assert!(oidc.sessions.verify::<Ticket>(&ticket).is_none());
+    }
+
+    #[test]
+    fn the_bucket_gives_a_burst_and_then_its_rate() {
+        let start = Instant::now();
+        let mut bucket = start;
+        let mut taken = |now| (0..1000).filter(|_| take_from(&mut bucket, now)).count() as u32;
+        assert_eq!(taken(start), limits::SIGN_IN_BURST);
+        let later = start + Duration::from_secs(1);
+        assert_eq!(taken(later), limits::SIGN_INS_PER_SECOND);
+    }
+}

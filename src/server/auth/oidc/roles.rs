@@ -1,0 +1,110 @@
+//! Which roles a person's groups give: in each namespace, the strongest that any of them has there.
+
+use std::collections::BTreeSet;
+
+use quorate_model::{Name, Role};
+
+use crate::server::auth::digest_of;
+
+/// A role, in one namespace or in all.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grant {
+    pub role: Role,
+    pub namespace: Option<Name>,
+}
+
+/// One entry of `roles` in the node file.
+#[derive(Clone, Debug)]
+pub struct GroupRole {
+    pub group: String,
+    pub grant: Grant,
+}
+
+/// The entries, each with the short digest of its group.
+pub(super) struct RoleMap(Vec<(u64, GroupRole)>);
+
+/// It only has to tell apart the names in a node file, which an admin chose.
+pub(super) fn short_digest(name: &str) -> u64 {
+    let digest = digest_of(name);
+    u64::from_be_bytes(*digest.first_chunk().expect("it has 32 bytes"))
+}
+
+/// Each of a person's roles may do all that a weaker one may.
+fn strength(role: Role) -> u8 {
+    match role {
+        Role::Worker => 0,
+        Role::Read => 1,
+        Role::Operator => 2,
+        Role::App => 3,
+        Role::Admin => 4,
+    }
+}
+
+impl RoleMap {
+    pub(super) fn new(entries: &[GroupRole]) -> RoleMap {
+        let keyed = |entry: &GroupRole| (short_digest(&entry.group), entry.clone());
+        RoleMap(entries.iter().map(keyed).collect())
+    }
+
+    /// Those of the provider's groups that have a role. They are matched by their whole names.
+    pub(super) fn listed(&self, groups: &BTreeSet<&str>) -> BTreeSet<u64> {
+        let entries = (self.0.iter()).filter(|(_, entry)| groups.contains(&*entry.group));
+        entries.map(|(digest, _)| *digest).collect()
+    }
+
+    /// The role for all namespaces comes first, if there is one. Then come the namespaces with a
+    /// stronger role, in the order of the file.
+    pub(super) fn grants(&self, groups: &BTreeSet<u64>) -> Vec<Grant> {
+        let mut grants: Vec<Grant> = Vec::new();
+        for (_, entry) in self.0.iter().filter(|(group, _)| groups.contains(group)) {
+            let Grant { role, namespace } = &entry.grant;
+            match grants.iter_mut().find(|held| held.namespace == *namespace) {
+                Some(held) if strength(held.role) < strength(*role) => held.role = *role,
+                Some(_) => {}
+                None => grants.push(entry.grant.clone()),
+            }
+        }
+        grants.sort_by_key(|grant| grant.namespace.is_some());
+        let everywhere = grants.first().filter(|grant| grant.namespace.is_none());
+        let least = everywhere.map(|grant| strength(grant.role));
+        grants.retain(|grant| grant.namespace.is_none() || Some(strength(grant.role)) > least);
+        grants
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use Role::*;
+
+    use super::*;
+
+    #[test]
+    fn each_namespace_gets_its_strongest_role_and_no_role_spreads() {
+        let grant = |role, namespace: Option<&str>| Grant {
+            role,
+            namespace: namespace.map(Name::from),
+        };
+        let entries = [
+            ("shop", grant(Read, Some("shop"))),
+            ("billing-leads", grant(Admin, Some("billing"))),
+            ("billing", grant(Operator, Some("billing"))),
+            ("staff", grant(Read, None)),
+            ("platform", grant(Admin, None)),
+        ];
+        let map = RoleMap::new(&entries.clone().map(|(group, grant)| GroupRole {
+            group: group.into(),
+            grant,
+        }));
+        for (groups, expected) in [
+            ("Staff staf sales", &[][..]),
+            ("billing shop", &[0, 2]),
+            ("billing billing-leads", &[1]),
+            ("shop billing staff", &[3, 2]),
+            ("staff platform billing-leads", &[4]),
+        ] {
+            let expected = Vec::from_iter(expected.iter().map(|at: &usize| entries[*at].1.clone()));
+            let listed = map.listed(&groups.split(' ').collect());
+            assert_eq!(map.grants(&listed), expected, "{groups}");
+        }
+    }
+}
