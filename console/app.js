@@ -1,22 +1,28 @@
 // The frame around every page, and the way from an address to a page.
 
 import { dismiss, overlays, toast } from "./dialogs.js";
-import { Resource, cluster, keepFresh, may, read, session, watchCluster } from "./live.js";
+import { Resource, checkIdentity, cluster, identity, isSlow, keepFresh, may, read, session, watchCluster } from "./live.js";
 import { asProblem, json } from "./open/api.js";
 import { h, mount, redraw } from "./open/dom.js";
 import { preferences, remember, settings, t } from "./open/settings.js";
 import { auditPage } from "./pages/audit.js";
+import { calendarPage } from "./pages/calendar.js";
+import { calendarsPage } from "./pages/calendars.js";
 import { clusterPage, quorum } from "./pages/cluster.js";
 import { deletedPage } from "./pages/deleted.js";
 import { editorPage } from "./pages/editor.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
+import { namespacesPage } from "./pages/namespaces.js";
 import { overviewPage } from "./pages/overview.js";
 import { roundPage } from "./pages/round.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import { tokensPage } from "./pages/tokens.js";
-import { badge, empty, notice } from "./parts.js";
+import { trendPage } from "./pages/trend.js";
+import { badge, empty, forgetTyping, notice } from "./parts.js";
+import { here, showQuery } from "./query.js";
+import { shareStreams } from "./tabs.js";
 
 /** @type {[RegExp, (query: Record<string, string>, ...parts: string[]) => Page][]} */
 const ROUTES = [
@@ -27,8 +33,12 @@ const ROUTES = [
   [/^\/jobs\/([^/]+)\/([^/]+)$/, jobPage],
   [/^\/jobs\/([^/]+)\/([^/]+)\/edit$/, editorPage],
   [/^\/jobs\/([^/]+)\/([^/]+)\/round$/, roundPage],
+  [/^\/jobs\/([^/]+)\/([^/]+)\/trend$/, trendPage],
   [/^\/runs$/, runsPage],
   [/^\/runs\/([^/]+)$/, runPage],
+  [/^\/calendars$/, calendarsPage],
+  [/^\/calendars\/([^/]+)\/([^/]+)$/, calendarPage],
+  [/^\/namespaces$/, namespacesPage],
   [/^\/cluster$/, clusterPage],
   [/^\/audit$/, auditPage],
   [/^\/tokens$/, tokensPage],
@@ -44,12 +54,12 @@ const nowhere = {
 /** @type {Resource<Listed<string>>} */
 const namespaces = new Resource(() => read("/v1/namespaces", { limit: 1000 }));
 let current = { page: nowhere, visit: 0, ending: new AbortController() };
+let hasSwitched = false;
 
 function pageAtAddress() {
-  const [route, search] = location.hash.slice(1).split(/\?(.*)/);
-  const query = Object.fromEntries(new URLSearchParams(search));
+  const { route, query } = here();
   for (const [pattern, page] of ROUTES) {
-    const parts = route.match(pattern)?.slice(1);
+    const parts = route.slice(1).match(pattern)?.slice(1);
     try {
       if (parts) return page(query, ...parts.map(decodeURIComponent));
     } catch (error) {
@@ -61,17 +71,62 @@ function pageAtAddress() {
 
 function visit() {
   dismiss();
+  forgetTyping();
   current.ending.abort();
   current.page.close?.();
   current = { page: pageAtAddress(), visit: current.visit + 1, ending: new AbortController() };
   keepFresh(current.page, current.ending.signal);
-  namespaces.load();
+  loadNamespaces();
   scrollTo(0, 0);
   redraw();
 }
 
+/** @param {string} namespace */
+function narrowTo(namespace) {
+  remember("namespace", namespace);
+  if (current.page.unsaved?.()) return;
+  showQuery({ page: "", namespace: "" });
+  visit();
+}
+
+/** A namespace that has lost its last job would leave every list empty. */
+async function loadNamespaces() {
+  const { namespace } = settings;
+  await namespaces.load();
+  const { value, error } = namespaces;
+  const isGone = value && !error && !value.next && !value.items.includes(namespace);
+  if (namespace && namespace === settings.namespace && isGone) narrowTo("");
+}
+
+/** What this browser remembers of a session belongs to one person. */
+function adoptSession() {
+  if (localStorage.getItem("reader") !== identity(session.me)) remember("namespace", "");
+  localStorage.setItem("reader", identity(session.me));
+  sessionStorage.setItem("session", session.me.expires_at ?? "");
+}
+
+function switched() {
+  hasSwitched = true;
+  settings.namespace = "";
+  adoptSession();
+  if (current.page.unsaved?.()) dismiss();
+  else visit();
+}
+
+/**
+ * By the second click of two, something else may be under the pointer: Resume, the next row, or a dialog's button.
+ * @param {MouseEvent | KeyboardEvent} event
+ */
+function dropRepeat(event) {
+  const isRepeat = event instanceof KeyboardEvent ? event.repeat && event.key === "Enter" : event.detail > 1;
+  if (!isRepeat || !(event.target instanceof Element) || !event.target.closest("a, button:not([data-repeats])")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
 /** @param {HashChangeEvent} event */
 function navigate({ oldURL }) {
+  hasSwitched = false;
   if (current.page.unsaved?.() && !confirm(t("Leave without saving?"))) history.pushState(null, "", oldURL);
   else visit();
 }
@@ -86,6 +141,8 @@ function shortcut(event) {
 }
 
 async function signOut() {
+  // Another call may find the session gone, and reload the page, before this one is answered.
+  sessionStorage.removeItem("session");
   const problem = await json("DELETE", "/v1/session").catch(asProblem);
   if (problem?.code === "unreachable") return toast(problem.message, "failed");
   if (problem)
@@ -101,14 +158,9 @@ function namespacePicker() {
   const names = [...new Set([...(namespaces.value?.items ?? []), settings.namespace])].filter(Boolean);
   if (session.me.namespace) return h("code.tag", { title: t("Namespace") }, session.me.namespace);
   if (names.length < 2 && !settings.namespace) return null;
-  /** @param {{ target: HTMLSelectElement }} event */
-  const onchange = ({ target }) => {
-    remember("namespace", target.value);
-    if (!current.page.unsaved?.()) visit();
-  };
   return h(
     "select",
-    { "aria-label": t("Namespace"), value: settings.namespace, onchange },
+    { "aria-label": t("Namespace"), value: settings.namespace, onchange: ({ target }) => narrowTo(target.value) },
     h("option", { value: "" }, t("All namespaces")),
     names.map((name) => h("option", { key: name, value: name }, name)),
   );
@@ -135,6 +187,8 @@ function bar() {
       link("", t("Overview")),
       link("jobs", t("Jobs")),
       link("runs", t("Runs")),
+      link("calendars", t("Calendars")),
+      link("namespaces", t("Namespaces")),
       link("cluster", t("Cluster")),
       link("audit", t("Audit")),
       may.govern() && link("tokens", t("Tokens")),
@@ -164,6 +218,7 @@ function banner() {
       "failed",
       t("This node does not answer, so what you see is no longer live. Any other node serves the same console."),
     );
+  if (isSlow()) return notice("late", t("This node is slow to answer, so what you see may be out of date."));
   if (cluster.value?.has_quorum !== false) return null;
   return notice("failed", [
     h("strong", null, t("Node {node} has no quorum.", { node }), " "),
@@ -181,6 +236,11 @@ function frame() {
   return [
     bar(),
     h("div.banner", { role: "alert" }, banner()),
+    h(
+      "div.switched",
+      { role: "alert" },
+      hasSwitched && notice("late", t("Another tab signed in as {name}, so this one now acts in that name too.", { name: session.me.name })),
+    ),
     h("main", { key: visit, tabindex: -1, created }, page.view()),
     overlays(),
   ];
@@ -189,7 +249,13 @@ function frame() {
 /** @param {Api["Token"]} me */
 export async function start(me) {
   session.me = me;
+  adoptSession();
+  shareStreams();
   await cluster.load();
+  addEventListener("switched", switched);
+  addEventListener("focus", () => checkIdentity().catch(asProblem));
+  addEventListener("click", dropRepeat, true);
+  addEventListener("keydown", dropRepeat, true);
   addEventListener("hashchange", navigate);
   addEventListener("keydown", shortcut);
   addEventListener("beforeunload", (event) => current.page.unsaved?.() && event.preventDefault());

@@ -1,17 +1,19 @@
 // Columns over time. The legend gives totals, or the figures of the column that is pointed at.
 
-import { civil } from "./format.js";
 import { h } from "./open/dom.js";
 import { t } from "./open/settings.js";
 
 /**
+ * @template Step
  * @typedef {object} Chart
  * @property {string} label
- * @property {Api["Step"][]} steps
- * @property {(step: Api["Step"]) => [kind: string, size: number][]} stack From the bottom up.
- * @property {(steps: Api["Step"][]) => [kind: string, name: string, figure: string][]} legend
+ * @property {Step[]} steps
+ * @property {(step: Step) => [kind: string, size: number][]} stack From the bottom up.
+ * @property {(steps: Step[]) => [kind: string, name: string, figure: string][]} legend
  * @property {(value: number) => string} scale
- * @property {(step: Api["Step"]) => boolean} incomplete
+ * @property {(step: Step) => string} name Of the step that is pointed at.
+ * @property {(step: Step) => string} tick
+ * @property {(step: Step) => boolean} incomplete
  * @property {{ index?: number }} pointer Shared by charts that show the same steps.
  */
 
@@ -24,11 +26,13 @@ function ceiling(value) {
   return power * ([2, 4, 6, 8, 10].find((digit) => digit * power >= value) ?? 10);
 }
 
-/** @param {Chart} chart */
-export function columns({ label, steps, stack, legend, scale, incomplete, pointer }) {
+/**
+ * @template Step
+ * @param {Chart<Step>} chart
+ */
+export function columns({ label, steps, stack, legend, scale, name, tick, incomplete, pointer }) {
   const top = ceiling(Math.max(...steps.map((step) => stack(step).reduce((sum, [, size]) => sum + size, 0))));
   const pointed = pointer.index === undefined ? undefined : steps[pointer.index];
-  const clock = (/** @type {Api["Step"]} */ step) => civil(step.from).slice(11, 16);
   /** @param {KeyboardEvent} event */
   const onkeydown = ({ key }) => {
     const move = { ArrowLeft: -1, ArrowRight: 1 }[key];
@@ -36,7 +40,7 @@ export function columns({ label, steps, stack, legend, scale, incomplete, pointe
   };
   const leave = () => (pointer.index = undefined);
   /**
-   * @param {Api["Step"]} step
+   * @param {Step} step
    * @param {number} index
    */
   const column = (step, index) =>
@@ -56,10 +60,10 @@ export function columns({ label, steps, stack, legend, scale, incomplete, pointe
     h(
       "figcaption",
       null,
-      legend(pointed ? [pointed] : steps).map(([kind, name, figure]) =>
-        h("span", null, h("i", { class: kind }), name, h("b", null, figure)),
+      legend(pointed ? [pointed] : steps).map(([kind, text, figure]) =>
+        h("span", null, h("i", { class: kind }), text, h("b", null, figure)),
       ),
-      h("span.hint", null, pointed ? civil(pointed.from).slice(11) : ""),
+      h("span.hint", null, pointed ? name(pointed) : ""),
     ),
     h(
       "div.scale",
@@ -75,7 +79,7 @@ export function columns({ label, steps, stack, legend, scale, incomplete, pointe
     h(
       "div.axis",
       { "aria-hidden": "true" },
-      [0, 1, 2].map((third) => h("span", null, clock(steps[(third * steps.length) / 3]))),
+      [0, 1, 2].map((third) => h("span", null, tick(steps[(third * steps.length) / 3]))),
       h("span", null, t("now")),
     ),
   );

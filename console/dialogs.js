@@ -1,6 +1,6 @@
 // Asking before a write, and saying how it went.
 
-import { asProblem } from "./open/api.js";
+import { Problem, asProblem } from "./open/api.js";
 import { h, redraw } from "./open/dom.js";
 import { t } from "./open/settings.js";
 import { icon } from "./parts.js";
@@ -12,12 +12,13 @@ const TOAST_TIME = 6000;
  * @property {string} title
  * @property {() => Child} body
  * @property {string} [confirm] Without it there is nothing to decide, and the one button closes.
- * @property {() => Promise<unknown>} [act] If it fails the dialog stays, with the cause.
+ * @property {(closed: AbortSignal) => Promise<unknown>} [act] If it fails the dialog stays, with the cause.
+ * @property {Record<string, string>} [labels] What the dialog calls the API's fields.
  * @property {() => boolean} [ready]
  * @property {boolean} [grave]
  */
 
-/** @type {(Question & { id: number, busy: boolean, error: string }) | undefined} */
+/** @type {(Question & { id: number, busy: boolean, error: string, closing: AbortController }) | undefined} */
 let open;
 let asked = 0;
 /** @type {{ state: string, text: string } | undefined} */
@@ -26,7 +27,7 @@ let fading = 0;
 
 /** @param {Question} question */
 export function ask(question) {
-  open = { ...question, id: ++asked, busy: false, error: "" };
+  open = { ...question, id: ++asked, busy: false, error: "", closing: new AbortController() };
   redraw();
 }
 
@@ -47,32 +48,69 @@ export function toast(text, state = "succeeded") {
   redraw();
 }
 
-/** @param {unknown} error */
-export function explain(error) {
-  const { code, message } = asProblem(error);
+/**
+ * What a dialog throws when things no longer stand as it showed them.
+ * @param {string} detail
+ */
+export const refusal = (detail) => new Problem({ code: "conflict", detail });
+
+/**
+ * @param {string} field
+ * @param {string} detail
+ */
+export const invalid = (field, detail) => new Problem({ code: "invalid", field, detail });
+
+/**
+ * A field such as `notify[1].url` or `env.HOME`, by its own label or by that of the field which holds it.
+ * @param {string} field
+ * @param {Record<string, string>} labels
+ */
+function labelOf(field, labels) {
+  const path = field.replace(/\[\d+\]/g, "");
+  const [known] = Object.keys(labels)
+    .filter((name) => path === name || path.startsWith(`${name}.`))
+    .sort((one, other) => other.length - one.length);
+  const index = field.match(/\[(\d+)\]/)?.[1];
+  return known && [labels[known], path.slice(known.length + 1), index && `(${+index + 1})`].filter(Boolean).join(" ");
+}
+
+/**
+ * A node's message is written for the API and the command line. This has the names that the page shows.
+ * @param {unknown} error
+ * @param {Record<string, string>} [labels] By field.
+ */
+export function explain(error, labels = {}) {
+  const { code, field, message } = asProblem(error);
   if (code === "no_quorum") return t("Nothing was changed: this node has no quorum.");
   if (code === "outcome_unknown")
     return t("The leader did not answer, so this may or may not have been done. It is safe to try again.");
-  return message;
+  const text = message
+    .replace(/; [^;]*on the command line\)$/, "")
+    .replace(/`([\w.]+)`/g, (quoted, name) => (Object.hasOwn(labels, name) ? `“${labels[name]}”` : quoted));
+  const label = field && labelOf(field, labels);
+  return label ? `${label}: ${text.replace(/^\S+: /, "")}` : text;
 }
 
 /**
  * For a write that needs no question.
  * @param {() => Promise<unknown>} write
+ * @param {Record<string, string>} [labels]
  */
-export const attempt = (write) => write().catch((error) => toast(explain(error), "failed"));
+export const attempt = (write, labels) => write().catch((error) => toast(explain(error, labels), "failed"));
 
 /** @param {NonNullable<typeof open>} question */
 function dialog(question) {
   /** @param {SubmitEvent} event */
   const onsubmit = async (event) => {
     event.preventDefault();
+    if (question.busy) return;
     [question.busy, question.error] = [true, ""];
     try {
-      await question.act?.();
+      await question.act?.(question.closing.signal);
       if (open === question) dismiss();
     } catch (error) {
-      question.error = explain(error);
+      question.error = explain(error, question.labels);
+      if (open !== question || !document.querySelector("dialog")?.open) toast(question.error, "failed");
     }
     question.busy = false;
   };
@@ -83,7 +121,10 @@ function dialog(question) {
       key: question.id,
       "aria-labelledby": "question",
       created: (element) => element.showModal(),
-      onclose: () => open === question && (open = undefined),
+      onclose: () => {
+        question.closing.abort();
+        if (open === question) open = undefined;
+      },
     },
     h(
       "form",

@@ -24,10 +24,23 @@ function formatIn(zone) {
 }
 
 /**
+ * A node also takes an offset as `UTC+8`, `+0800` or `Z`, and a browser only as `+08:00`.
+ * @param {string} zone
+ */
+function forBrowser(zone) {
+  const name = zone.normalize("NFKC").trim();
+  const [, sign, hours, minutes = "00"] = name.match(/^(?:UTC|GMT)?([+-])(\d\d|\d(?!\d)):?(\d\d)?$/i) ?? [];
+  return sign ? `${sign}${hours.padStart(2, "0")}:${minutes}` : name.replace(/^z$/i, "UTC");
+}
+
+/** @param {string} zone */
+export const isKnownZone = (zone) => Boolean(formatIn(forBrowser(zone)));
+
+/**
  * The zone that times are really shown in.
  * @param {string | null | undefined} zone
  */
-export const usable = (zone) => (zone && formatIn(zone) ? zone : READER_ZONE);
+export const usable = (zone) => (zone && isKnownZone(zone) ? forBrowser(zone) : READER_ZONE);
 
 /**
  * As `2027-01-05 02:00:00`.
@@ -57,6 +70,26 @@ export const weekday = (time, zone) =>
 
 /** @param {number} value */
 export const number = (value) => value.toLocaleString(settings.language);
+
+/**
+ * What is not a whole number stays text, so that the node refuses it and says why.
+ * @param {string} text
+ */
+export function wholeNumber(text) {
+  const digits = text.normalize("NFKC");
+  return /^\d{1,15}$/.test(digits) ? Number(digits) : text;
+}
+
+/** @param {number} length In milliseconds. */
+export function exactDuration(length) {
+  const sizes = { d: DAY, h: HOUR, m: MINUTE, s: SECOND, ms: 1 };
+  const parts = Object.entries(sizes).map(([unit, size]) => {
+    const amount = Math.floor(length / size);
+    length %= size;
+    return amount ? amount + unit : "";
+  });
+  return parts.join("") || "0s";
+}
 
 /**
  * In its two largest units, as a job file spells it.

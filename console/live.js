@@ -1,14 +1,20 @@
-// What pages read, and when they read it again.
+// What pages read and write, and when they read again.
 
-import { address, asProblem, json, send } from "./open/api.js";
+import { Problem, address, asProblem, json, send } from "./open/api.js";
 import { redraw } from "./open/dom.js";
-import { settings } from "./open/settings.js";
+import { settings, t } from "./open/settings.js";
+import { here, showQuery } from "./query.js";
+import { mayStream } from "./tabs.js";
 
 /** The least time between two loads of a page. */
 const PACE = 1000;
 /** Lateness and a shard's progress make no event, so a page is loaded this often regardless. */
 const IDLE = 5000;
 const CLUSTER_PACE = 2000;
+/** A node describes the cluster within a second, even if the others hang. */
+const SLOW = 3000;
+/** Half of a browser's connections to one host. */
+const CALLS_AT_ONCE = 3;
 /** A stream that brings more than this between two loads is dropped until the next. */
 const FLOOD_BYTES = 64 * 1024;
 
@@ -52,20 +58,35 @@ const MOST_EMPTY_PAGES = 100;
  * @extends {Resource<T>}
  */
 export class Paged extends Resource {
+  #home;
+
   /**
    * @param {string} route
    * @param {() => Query} query
+   * @param {string} [place] The address's `page`, for the one list of a page that keeps its place there.
    */
-  constructor(route, query) {
-    /** @type {string[]} */
-    const cursors = [];
-    super(() => readPage(route, query(), cursors.at(-1)));
+  constructor(route, query, place) {
+    super(async () => {
+      const { cursors } = this;
+      const page = await readPage(route, query(), cursors.at(-1));
+      // The last item of the last page has gone.
+      if (page.items.length || page.next || !cursors.length || cursors !== this.cursors) return page;
+      this.#goTo(cursors.slice(0, -1));
+      return this.fetch();
+    });
+    this.cursors = place ? place.split(".") : [];
+    this.#home = place === undefined ? undefined : here().route;
+  }
+
+  /** @param {string[]} cursors */
+  #goTo(cursors) {
     this.cursors = cursors;
+    if (this.#home === here().route) showQuery({ page: cursors.join(".") });
   }
 
   /** @param {string[]} cursors */
   turn(cursors) {
-    this.cursors.splice(0, Infinity, ...cursors);
+    this.#goTo(cursors);
     return this.load();
   }
 }
@@ -74,10 +95,10 @@ export class Paged extends Resource {
  * A node reads only so far for one page, so a search may have to go through several empty ones.
  * @param {string} route
  * @param {Query} query
- * @param {string | undefined} cursor
+ * @param {string} [cursor]
  * @returns {Promise<any>}
  */
-async function readPage(route, query, cursor) {
+export async function readPage(route, query, cursor) {
   let page = await read(route, { ...query, cursor });
   for (let left = MOST_EMPTY_PAGES; left > 0 && page.next && page.items.length === 0; left--) {
     page = await read(route, { ...query, cursor: page.next });
@@ -107,6 +128,80 @@ export async function read(route, query) {
 }
 
 /**
+ * As `read`, but null if there is no such thing.
+ * @param {string} route
+ * @param {Query} [query]
+ */
+export const find = (route, query) =>
+  read(route, query).catch((error) => (asProblem(error).code === "not_found" ? null : Promise.reject(error)));
+
+/**
+ * Every page of a list.
+ * @param {string} route
+ * @param {Query} [query]
+ */
+export async function* pages(route, query) {
+  let cursor;
+  do {
+    /** @type {Listed<any> & { complete_since?: string | null }} */
+    const page = await read(route, { ...query, cursor, limit: 1000 });
+    yield page;
+    cursor = page.next;
+  } while (cursor);
+}
+
+/**
+ * Every item of a list that the cluster keeps short.
+ * @param {string} route
+ * @param {Query} [query]
+ */
+export async function readAll(route, query) {
+  const items = [];
+  for await (const page of pages(route, query)) items.push(...page.items);
+  return items;
+}
+
+/**
+ * Does the work for each item, a few at a time.
+ * @template T
+ * @param {T[]} items
+ * @param {(item: T) => Promise<unknown>} work
+ */
+export async function inTurns(items, work) {
+  const waiting = items.values();
+  const take = async () => {
+    for (const item of waiting) await work(item);
+  };
+  await Promise.all(Array.from({ length: CALLS_AT_ONCE }, take));
+}
+
+/** @param {Api["Token"]} me */
+export const identity = ({ name, role, namespace, group, created_at }) =>
+  JSON.stringify([name, role, namespace, group, created_at]);
+
+/** All tabs share one cookie, so a sign-in in one changes whom the others act for. The window then gets `switched`. */
+export async function checkIdentity() {
+  const me = await json("GET", "/v1/me");
+  if (identity(me) === identity(session.me)) return;
+  session.me = me;
+  dispatchEvent(new Event("switched"));
+}
+
+/**
+ * Changes something, but only in the name that the page shows.
+ * @param {string} method
+ * @param {string} route
+ * @param {Call} [call]
+ */
+export async function write(method, route, call) {
+  const shown = session.me;
+  await checkIdentity();
+  if (session.me === shown) return json(method, route, call);
+  const detail = t("Nothing was changed: this browser is now signed in as {name}.", { name: session.me.name });
+  throw new Problem({ code: "switched", detail });
+}
+
+/**
  * A streamed answer, as text. It has no time limit but `signal`.
  * @param {string} route
  * @param {Query} query
@@ -132,7 +227,7 @@ export const may = {
 };
 
 /** @param {number} milliseconds */
-const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 /** Events are never parsed: they only say that it is time to load again. */
 class Bell {
@@ -147,6 +242,7 @@ class Bell {
     [this.rung, this.#bytes] = [false, 0];
     if (this.#open && this.#subject === address("", query)) return;
     this.hangUp();
+    if (!mayStream()) return;
     this.#subject = address("", query);
     const open = (this.#open = new AbortController());
     const hear = async () => {
@@ -177,6 +273,7 @@ class Bell {
 export async function keepFresh(page, signal) {
   const bell = new Bell();
   signal.addEventListener("abort", () => bell.hangUp());
+  addEventListener("streams", () => mayStream() || bell.hangUp(), { signal });
   while (!signal.aborted) {
     const began = performance.now();
     bell.listen(page.events ?? { namespace: scope() });
@@ -184,17 +281,22 @@ export async function keepFresh(page, signal) {
     const loaded = performance.now();
     await sleep(Math.max(PACE, Math.min(4 * (loaded - began), 2 * IDLE)));
     const wanted = () => bell.rung || page.restless?.() || performance.now() - loaded > IDLE;
-    while (!signal.aborted && (document.hidden || !wanted())) {
-      // A browser keeps few connections to one host, and the tabs in view need them.
-      if (document.hidden) bell.hangUp();
-      await sleep(PACE / 10);
-    }
+    while (!signal.aborted && (document.hidden || !wanted())) await sleep(PACE / 10);
   }
 }
+
+let askedAt = Infinity;
+
+/** Whether the node has kept the page waiting, as one that hangs does long before a call gives up. */
+export const isSlow = () => performance.now() - askedAt > SLOW;
 
 export async function watchCluster() {
   for (;;) {
     await sleep(CLUSTER_PACE);
-    if (!document.hidden) await cluster.load();
+    if (document.hidden) continue;
+    askedAt = performance.now();
+    await cluster.load();
+    askedAt = Infinity;
+    if (!cluster.error) await checkIdentity().catch(asProblem);
   }
 }

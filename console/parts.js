@@ -1,7 +1,7 @@
 // The pieces that pages are made of. A state always has a shape and a word as well as a colour.
 
-import { READER_ZONE, civil, jobName, relative, usable } from "./format.js";
-import { may } from "./live.js";
+import { READER_ZONE, civil, jobName, number, relative, usable } from "./format.js";
+import { may, sleep } from "./live.js";
 import { address, path } from "./open/api.js";
 import { h } from "./open/dom.js";
 import { t } from "./open/settings.js";
@@ -27,7 +27,7 @@ const MARKS = {
 const ALIKE = {
   failing: "failed",
   skipping: "skipped",
-  fired: "succeeded",
+  fired: "bypassed",
   expired: "skipped",
   up: "succeeded",
   draining: "late",
@@ -97,12 +97,6 @@ export const runAddress = (id) => path`#/runs/${id}`;
 
 /** @param {string} id */
 export const runLink = (id) => h("a.mono", { href: runAddress(id) }, id);
-
-/**
- * Keeps a page's filters in the address bar, so that a link shares them.
- * @param {Query} query
- */
-export const showQuery = (query) => history.replaceState(null, "", address(location.hash.split("?")[0] || "#/", query));
 
 /**
  * @param {string} time
@@ -227,12 +221,14 @@ export function table(rows, key, columns) {
 export function pager(list) {
   const { cursors, value } = list;
   if (!cursors.length && !value?.next) return null;
+  // Until the next page has come, this one is still shown.
+  const next = () => cursors.at(-1) !== value.next && list.turn([...cursors, value.next]);
   return h(
     "footer.row",
     null,
     h("span.hint", null, t("Page {count}", { count: cursors.length + 1 })),
     h("button.small", { disabled: !cursors.length, onclick: () => list.turn(cursors.slice(0, -1)) }, t("Previous")),
-    h("button.small", { disabled: !value?.next, onclick: () => list.turn([...cursors, value.next]) }, t("Next")),
+    h("button.small", { disabled: !value?.next, onclick: next }, t("Next")),
   );
 }
 
@@ -262,14 +258,46 @@ export const segments = (label, chosen, options, choose) =>
     ),
   );
 
+/** Pause turns into Resume within milliseconds, so a second press this soon was meant for the first. */
+const SETTLING_TIME = 500;
+let isSettling = false;
+
 /**
- * A button that writes, which needs a quorum.
+ * A button that writes, which needs a quorum. While one's promise is awaited, none does anything.
  * @param {string} label
- * @param {() => unknown} onclick
+ * @param {() => unknown} act
  * @param {string} [kind]
  */
-export const command = (label, onclick, kind) =>
-  h("button", { class: kind, disabled: !may.writeNow(), onclick }, label);
+export function command(label, act, kind) {
+  const onclick = async () => {
+    const work = isSettling || act();
+    if (!(work instanceof Promise)) return;
+    isSettling = true;
+    await Promise.all([work, sleep(SETTLING_TIME)]).finally(() => (isSettling = false));
+  };
+  // A disabled button would lose the focus.
+  return h("button", { class: kind, disabled: !may.writeNow(), "aria-disabled": isSettling && "true", onclick }, label);
+}
+
+/**
+ * @param {number} used
+ * @param {number | null} [limit]
+ */
+export const gauge = (used, limit) =>
+  h(
+    "span.length",
+    null,
+    h("bdi", null, number(used), limit && h("span.quiet", null, ` / ${number(limit)}`)),
+    limit &&
+      h(
+        "span.gauge.roomy",
+        null,
+        used > 0 && h("i", { class: used < limit ? "busy" : "warn", style: { width: `${Math.min(100, (100 * used) / limit)}%` } }),
+      ),
+  );
+
+/** The props of an input for a date and a time of day. With a `max`, the year ends after four digits. */
+export const CLOCK_INPUT = { type: "datetime-local", step: 1, min: "1001-01-01T00:00", max: "9999-12-29T00:00" };
 
 /**
  * @param {string} label
@@ -314,15 +342,29 @@ export const searchBox = (label, form, name, search) =>
       form[name] = event.target.value;
       soon(search);
     },
+    // The address must hold the search before a click leads away from it.
+    onblur: hurry,
   });
 
 const TYPING_PAUSE = 150;
-let typing = 0;
+/** @type {{ timer: number, work: () => unknown } | undefined} */
+let waiting;
 
 /** @param {() => unknown} work Replaces any that still waits. */
 export function soon(work) {
-  clearTimeout(typing);
-  typing = setTimeout(work, TYPING_PAUSE);
+  forgetTyping();
+  waiting = { timer: setTimeout(hurry, TYPING_PAUSE), work };
+}
+
+export function forgetTyping() {
+  clearTimeout(waiting?.timer);
+  waiting = undefined;
+}
+
+function hurry() {
+  const work = waiting?.work;
+  forgetTyping();
+  work?.();
 }
 
 /** @param {Record<string, unknown> | null | undefined} labels */

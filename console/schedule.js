@@ -118,23 +118,28 @@ function days(cron) {
   return cron.either || !(ofMonth || ofWeek) ? "" : t("on {days}", { days: ofMonth || ofWeek });
 }
 
-/** @param {Api["CronReading"]} cron */
-export function cronWords(cron) {
+/**
+ * @param {Api["CronReading"]} cron
+ * @param {string | null} [calendar]
+ */
+export function cronWords(cron, calendar) {
   const { parts, named } = timesOfDay(cron);
-  parts.push(days(cron) || (named ? t("every day") : ""));
+  parts.push(days(cron) || (named && !calendar ? t("every day") : ""));
   if (cron.months.length < 12) parts.push(t("in {months}", { months: listed(ranges(cron.months, monthName)) }));
   if (cron.years.length) parts.push(t("in {years}", { years: listed(ranges(cron.years)) }));
+  if (calendar) parts.push(t("only on the days of calendar {calendar}", { calendar }));
   const said = parts.filter(Boolean);
   // Chinese goes from the largest unit down.
   const sentence = inChinese() ? said.reverse().join("，") : said.join(", ");
   return sentence[0].toUpperCase() + sentence.slice(1);
 }
 
-/** @param {Pick<Job, "cron" | "every" | "delay" | "at" | "after" | "when" | "timezone">} job */
-export function trigger({ cron, every, delay, at, after, when, timezone }) {
+/** @param {Pick<Job, "cron" | "every" | "delay" | "at" | "after" | "when" | "timezone" | "calendar">} job */
+export function trigger({ cron, every, delay, at, after, when, timezone, calendar }) {
+  const days = calendar && [inChinese() ? "，" : ", ", t("only on the days of calendar {calendar}", { calendar })];
   if (cron) return h("code", null, cron);
-  if (every) return t("Every {span}", { span: every });
-  if (delay) return t("{span} after each run ends", { span: delay });
+  if (every) return [t("Every {span}", { span: every }), days];
+  if (delay) return [t("{span} after each run ends", { span: delay }), days];
   if (at) return t("Once, at {time}", { time: civil(at, timezone) });
   if (after?.length) return t(AFTER[when ?? "succeeded"], { jobs: listed(after) });
   return t("By hand or by timers");

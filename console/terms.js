@@ -49,6 +49,16 @@ export const reasonName = glossary({
   bad_result: "a result was missing, malformed or too large",
 });
 
+export const occasionName = glossary({
+  failed: "fails",
+  lost: "is lost",
+  skipped: "is skipped",
+  late: "is late",
+  recovered: "succeeds after an alert",
+  cancelled: "is cancelled",
+  succeeded: "succeeds",
+});
+
 export const causeName = glossary({
   schedule: "Schedule",
   after: "Parents",

@@ -97,9 +97,11 @@ function identified(siblings) {
  */
 function patch(parent, old, tree) {
   if (tree.text !== undefined) {
-    tree.node = old?.node ?? new Text();
-    if (old?.text !== tree.text) tree.node.nodeValue = tree.text;
-    return tree.node;
+    const [node, before] = [/** @type {Text} */ (old?.node ?? new Text()), old?.text ?? ""];
+    // Replacing the text would drop a selection that has begun in it.
+    if (!tree.text.startsWith(before)) node.data = tree.text;
+    else if (tree.text !== before) node.appendData(tree.text.slice(before.length));
+    return (tree.node = node);
   }
   const drawing = tree.tag === "svg" || parent instanceof SVGElement;
   /** @type {any} */

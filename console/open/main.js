@@ -30,17 +30,38 @@ async function enter() {
   const me = await json("GET", "/v1/me").catch((error) => {
     const { code, message } = asProblem(error);
     if (code !== "unauthorized") form.error = message;
+    else form.error ||= whySignedOut();
   });
   if (!me) return mount(signInPage);
   form.token = "";
   // Loading afresh leaves nothing of the cluster in memory. Once, since an unsaved edit may refuse it.
   addEventListener("signedout", () => location.reload(), { once: true });
   const sheet = Object.assign(document.createElement("link"), { rel: "stylesheet", href: "/console/styles/all.css" });
-  const styled = new Promise((resolve) => (sheet.onload = resolve));
+  const styled = new Promise((resolve, reject) => Object.assign(sheet, { onload: resolve, onerror: reject }));
   document.head.append(sheet);
-  const [{ start }] = await Promise.all([import("../app.js"), styled]);
-  start(me);
+  await Promise.all([import("../app.js"), styled]).then(
+    ([{ start }]) => start(me),
+    () => mount(unloadedPage),
+  );
 }
+
+/** A tab notes when its session is due to end, and forgets that if the reader signs out. */
+function whySignedOut() {
+  const end = sessionStorage.getItem("session");
+  if (end === null) return "";
+  return Date.parse(end) <= Date.now()
+    ? t("Your session has ended, because its token expired.")
+    : t("Your session has ended. It was signed out or ran out, or its token was revoked.");
+}
+
+/** A browser remembers that an import failed, so only a reload tries it again. */
+const unloadedPage = () =>
+  h(
+    "main.sign-in",
+    null,
+    h("p.fault", { role: "alert" }, t("Part of the console did not load.")),
+    h("button.primary", { onclick: () => location.reload() }, t("Reload")),
+  );
 
 function signInPage() {
   /** @param {Event} event */
@@ -78,6 +99,7 @@ function signInPage() {
   );
 }
 
+document.getElementById("unloaded")?.remove();
 applySettings();
 await resumeSingleSignOn();
 // A link that is opened in a tab of the console changes only the fragment.

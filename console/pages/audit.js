@@ -1,15 +1,27 @@
 // The audit log: who changed what, and who did what by hand.
 
+import { exportButton } from "../csv.js";
 import { jobName } from "../format.js";
 import { Paged, scope } from "../live.js";
 import { address } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
-import { empty, heading, loaded, pager, searchBox, showQuery, stamp, table, zoneNote } from "../parts.js";
+import { empty, heading, loaded, pager, searchBox, stamp, table, zoneNote } from "../parts.js";
+import { showQuery } from "../query.js";
 import { changeName, targetName } from "../terms.js";
 import { timeInput } from "./runs.js";
 
 const ROWS = 50;
+/** @type {Record<string, (entry: Api["AuditEntry"]) => import("../csv.js").Cell>} */
+const COLUMNS = {
+  at: (entry) => entry.at,
+  by: (entry) => entry.by,
+  action: (entry) => entry.action,
+  kind: (entry) => entry.kind,
+  namespace: (entry) => entry.namespace,
+  target: (entry) => entry.target,
+  detail: (entry) => entry.detail,
+};
 
 /**
  * @param {string} namespace
@@ -21,15 +33,16 @@ export const auditAddress = (namespace, job) => address("#/audit", { job: jobNam
  * @param {Record<string, string>} query
  * @returns {Page}
  */
-export function auditPage({ job = "", since = "" }) {
+export function auditPage({ job = "", since = "", page = "" }) {
   const filter = { job, since };
-  /** @type {Paged<Listed<Api["AuditEntry"]>>} */
-  const entries = new Paged("/v1/audit", () => {
+  const query = () => {
     // A job is typed as the list shows it: with its namespace in front, unless that goes without saying.
     const [job, named] = filter.job.trim().split("/").reverse();
     const namespace = named || (job && scope() === "*" ? "default" : scope());
-    return { namespace, job, since: filter.since, limit: ROWS };
-  });
+    return { namespace, job, since: filter.since };
+  };
+  /** @type {Paged<Listed<Api["AuditEntry"]>>} */
+  const entries = new Paged("/v1/audit", () => ({ ...query(), limit: ROWS }), page);
   /** @param {Partial<typeof filter>} change */
   const narrow = (change) => {
     showQuery(Object.assign(filter, change));
@@ -39,7 +52,7 @@ export function auditPage({ job = "", since = "" }) {
     title: () => t("Audit"),
     load: () => entries.load(),
     view: () => [
-      heading(t("Audit"), null, zoneNote()),
+      heading(t("Audit"), null, zoneNote(), exportButton("audit", "/v1/audit", query(), COLUMNS)),
       h(
         "section.card",
         null,

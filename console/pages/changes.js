@@ -6,8 +6,11 @@ import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { card, loaded, runLink, stamp } from "../parts.js";
 import { changeName } from "../terms.js";
+import { hostOf } from "./alerts.js";
 
 const AT_FIRST = 5;
+/** The fields of a destination that can hold no password. */
+const OPEN_TO_ALL = /\.(format|on|finish_within|from|to|secret)$/;
 
 /** @param {import("./job.js").Subject} subject */
 export function changesCard({ route, namespace }) {
@@ -75,15 +78,26 @@ function entry({ what, by, at, run, from, through, before, revision }, after, zo
  */
 const flattened = (table, prefix = "") =>
   Object.entries(table).flatMap(([name, value]) => {
+    if (!prefix && name === "notify")
+      return [value].flat().flatMap((destination, index) => flattened(destination, `notify[${index}].`));
     if (value && typeof value === "object" && !Array.isArray(value)) return flattened(value, `${prefix}${name}.`);
     return [[prefix + name, (typeof value === "string" ? value : JSON.stringify(value)).split("\n")]];
   });
 
 /**
+ * @param {string} name
+ * @param {string} line
+ */
+function masked(name, line) {
+  if (!name.startsWith("notify[") || OPEN_TO_ALL.test(name)) return line;
+  return name.endsWith("].url") ? `${hostOf(line)}/…` : "…";
+}
+
+/**
  * @param {object} before
  * @param {object} after
  */
-function diff(before, after) {
+export function diff(before, after) {
   const [old, now] = [before, after].map(
     (job) => new Map(flattened(job).filter(([name]) => !STATE_FIELDS.includes(name.split(".")[0]))),
   );
@@ -95,8 +109,8 @@ function diff(before, after) {
           h(
             "dd",
             null,
-            gone.map((line) => h("del", null, line)),
-            come.map((line) => h("ins", null, line)),
+            gone.map((line) => h("del", null, masked(name, line))),
+            come.map((line) => h("ins", null, masked(name, line))),
           ),
         ]
       : [];

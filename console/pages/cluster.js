@@ -1,8 +1,8 @@
-// Nodes, workers and pools.
+// Nodes and workers.
 
-import { ask } from "../dialogs.js";
+import { ask, refusal } from "../dialogs.js";
 import { number } from "../format.js";
-import { Paged, cluster, may, scope } from "../live.js";
+import { Paged, cluster, isCutOff, may, readAll, scope, write } from "../live.js";
 import { json, path } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
@@ -24,7 +24,7 @@ export function quorum() {
     ? t("survives {count} failure|survives {count} failures", { count: value.tolerates })
     : t("no further failure tolerated");
   return {
-    state: up < value.nodes.length ? "late" : "up",
+    state: up < value.nodes.length || (up > 1 && value.tolerates === 0) ? "late" : "up",
     brief,
     detail: `${t("{node} leads", { node: value.leader })} · ${margin}`,
   };
@@ -34,9 +34,7 @@ export function quorum() {
 export function clusterPage() {
   /** @type {Paged<Listed<Api["Worker"]>>} */
   const workers = new Paged("/v1/workers", () => ({ namespace: scope(), limit: ROWS }));
-  /** @type {Paged<Listed<Api["Pool"]>>} */
-  const pools = new Paged("/v1/pools", () => ({ limit: ROWS }));
-  const load = () => Promise.all([workers.load(), pools.load()]);
+  const load = () => workers.load();
   return {
     title: () => t("Cluster"),
     load,
@@ -54,13 +52,6 @@ export function clusterPage() {
         loaded(workers, ({ items }) => (items.length ? workerList(items, load) : empty(t("No worker has joined")))),
         pager(workers),
       ),
-      Boolean(pools.value?.items.length || pools.cursors.length) &&
-        card(
-          t("Pools"),
-          null,
-          loaded(pools, ({ items }) => poolList(items)),
-          pager(pools),
-        ),
     ],
   };
 }
@@ -78,6 +69,16 @@ const confirmed = (label, name, consequence, act) =>
     "small",
   );
 
+/** @param {string} name Of a node that was unreachable when the question was asked. */
+async function remove(name) {
+  /** @type {Api["Cluster"]} */
+  const { nodes } = await json("GET", "/v1/cluster");
+  const node = nodes.find((node) => node.name === name);
+  if (node && !node.reachable) await write("DELETE", path`/v1/cluster/nodes/${name}`);
+  await cluster.load();
+  if (node?.reachable) throw refusal(t("{name} is back, so it was not removed.", { name }));
+}
+
 /** @param {Api["Cluster"]} cluster */
 function nodeList({ nodes, leader }) {
   const reload = () => cluster.load();
@@ -87,10 +88,10 @@ function nodeList({ nodes, leader }) {
       ? name !== leader &&
         role === "voter" &&
         confirmed(t("Make leader"), name, t("The present leader hands over. No due time is lost."), () =>
-          json("POST", "/v1/cluster/transfer", { body: { to: name } }).then(reload),
+          write("POST", "/v1/cluster/transfer", { body: { to: name } }).then(reload),
         )
       : confirmed(t("Remove"), name, t("It can come back only as a new member, with an empty data folder."), () =>
-          json("DELETE", path`/v1/cluster/nodes/${name}`).then(reload),
+          remove(name),
         );
   /** @param {Api["Node"]} node */
   const clock = ({ clock_offset_ms: offset }) => {
@@ -115,13 +116,6 @@ function nodeList({ nodes, leader }) {
   ]);
 }
 
-/** @param {Api["Pool"][]} pools */
-const poolList = (pools) =>
-  table(pools, (pool) => pool.name, [
-    [t("Name"), "fill", (pool) => h("bdi.name", null, pool.name)],
-    [t("Attempts"), "number", (pool) => [number(pool.used), h("span.quiet", null, ` / ${number(pool.size)}`)]],
-  ]);
-
 /**
  * @param {Api["Worker"][]} workers
  * @param {() => Promise<unknown>} reload
@@ -135,12 +129,26 @@ function workerList(workers, reload) {
   /** @param {Api["Worker"]} worker */
   const forget = ({ name, state }) =>
     state === "down" &&
-    confirmed(t("Forget"), name, t("Jobs that run on every worker stop waiting for it."), () =>
-      json("DELETE", path`/v1/workers/${name}`).then(reload),
-    );
+    confirmed(t("Forget"), name, t("Jobs that run on every worker stop waiting for it."), async () => {
+      /** @type {Api["Worker"][]} */
+      const now = await readAll("/v1/workers");
+      const worker = now.find((worker) => worker.name === name);
+      if (worker?.state === "down") await write("DELETE", path`/v1/workers/${name}`);
+      await reload();
+      if (worker && worker.state !== "down") throw refusal(t("{name} is back, so it was not removed.", { name }));
+    });
+  /**
+   * A worker's state is replicated, so it stands still without a quorum.
+   * @param {Api["Worker"]} worker
+   */
+  const standing = ({ name, node, state }) => {
+    const member = node ? cluster.value?.nodes.find((member) => member.name === name) : undefined;
+    if (state === "down" || !isCutOff() || member?.reachable) return badge(state);
+    return member ? badge("down", t("Unreachable")) : badge("pending", t("Unknown"));
+  };
   return table(workers, (worker) => worker.name, [
     [t("Name"), "short", (worker) => h("bdi.name", null, worker.name)],
-    [t("State"), "", (worker) => badge(worker.state)],
+    [t("State"), "", standing],
     [t("Since"), "quiet", (worker) => ago(worker.down_since ?? worker.since)],
     [t("Can run"), "short roomy", serves],
     [t("Labels"), "fill roomy", (worker) => tags(worker.labels)],

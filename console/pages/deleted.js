@@ -2,8 +2,8 @@
 
 import { ask } from "../dialogs.js";
 import { jobName, number } from "../format.js";
-import { Paged, may, scope } from "../live.js";
-import { json, path } from "../open/api.js";
+import { Paged, may, scope, write } from "../live.js";
+import { path } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { ago, command, empty, heading, jobAddress, loaded, pager, stamp, table, zoneNote } from "../parts.js";
@@ -11,10 +11,13 @@ import { auditAddress } from "./audit.js";
 
 const ROWS = 50;
 
-/** @returns {Page} */
-export function deletedPage() {
+/**
+ * @param {Record<string, string>} query
+ * @returns {Page}
+ */
+export function deletedPage({ page = "" }) {
   /** @type {Paged<Listed<Api["DeletedJob"]>>} */
-  const jobs = new Paged("/v1/deleted-jobs", () => ({ namespace: scope(), limit: ROWS }));
+  const jobs = new Paged("/v1/deleted-jobs", () => ({ namespace: scope(), limit: ROWS }), page);
   return {
     title: () => t("Deleted jobs"),
     load: () => jobs.load(),
@@ -37,7 +40,7 @@ const undelete = ({ namespace, name, id }) =>
     body: () => h("p", null, t("It comes back paused, with its timers and history.")),
     confirm: t("Undelete"),
     act: async () => {
-      await json("POST", path`/v1/jobs/${name}/undelete`, { query: { namespace }, body: { id } });
+      await write("POST", path`/v1/jobs/${name}/undelete`, { query: { namespace }, body: { id } });
       location.hash = jobAddress(namespace, name);
     },
   });

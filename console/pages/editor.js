@@ -1,57 +1,83 @@
 // Creating and editing a job, as a form or as JSON, with its schedule said in words as it is typed.
 
-import { explain, toast } from "../dialogs.js";
+import { explain, invalid, toast } from "../dialogs.js";
 import { jobName } from "../format.js";
-import { ACTIONS, STATE_FIELDS, TRIGGERS, kindOf } from "../job-fields.js";
+import { definitionOf, impliedByAction, inAscii, merged, only, without } from "../job-draft.js";
+import { ACTIONS, TRIGGERS, kindOf } from "../job-fields.js";
 import { Resource, cluster, may, read, scope } from "../live.js";
-import { Problem, asProblem, json, path } from "../open/api.js";
+import { Problem, asProblem, path } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { card, empty, heading, jobAddress, loaded, notice, segments, soon } from "../parts.js";
 import { cronWords, nextTimes, timing, trigger } from "../schedule.js";
+import { destinationLine } from "./alerts.js";
 import { Form } from "./form.js";
-import { actionFields, identityFields, placementFields, policyFields, triggerFields } from "./sections.js";
+import { jobsAddress } from "./jobs.js";
+import { clashNotice, saveJob } from "./saving.js";
+import { actionFields, alertFields, identityFields, placementFields, policyFields, triggerFields } from "./sections.js";
 
 /** @import { ActionKind, TriggerKind } from "../job-fields.js" */
 
 /**
- * Drops what belongs only to the kinds that were not chosen. The form keeps it, in case they are again.
- * @param {Record<string, any>} job
- * @param {Record<string, readonly string[]>} kinds
- * @param {string} chosen
+ * Only an admin may read or set `notify`. Anyone else keeps it by leaving it out.
+ * @param {Job} job
  */
-function only(job, kinds, chosen) {
-  const foreign = Object.entries(kinds)
-    .flat(2)
-    .filter((name) => name !== chosen && !kinds[chosen]?.includes(name));
-  return Object.fromEntries(Object.entries(job).filter(([name]) => !foreign.includes(name)));
-}
+const editable = (job) => without(definitionOf(job), may.define() ? [] : ["notify"]);
 
 /**
- * @param {Record<string, string>} _query
+ * It starts paused, since it would at once repeat the work of the job that it came from.
+ * @param {string} key As `namespace/name`.
+ */
+async function copyOf(key) {
+  const [namespace, name = ""] = key.split("/");
+  const job = editable(await read(path`/v1/jobs/${name}`, { namespace }));
+  // Executors take two jobs with one id for the same job.
+  delete job.xxl?.id;
+  return { ...job, name: `${name}-copy`, paused: true };
+}
+
+const blankJob = () => ({
+  namespace: scope() === "*" ? "default" : scope(),
+  cron: "0 2 * * *",
+  timezone: cluster.value?.timezone,
+});
+
+/**
+ * @param {Record<string, string>} query With `copy`, a new job starts from that one.
  * @param {string} [namespace]
  * @param {string} [name] Left out for a new job.
  * @returns {Page}
  */
-export function editorPage(_query, namespace, name) {
+export function editorPage(query, namespace, name) {
   const draft = {
     trigger: "cron",
     action: may.define() ? "shell" : "handler",
+    /** The fields that go when another kind of action is chosen, unless they have been typed in. */
+    implied: /** @type {string[]} */ ([]),
     json: /** @type {string | null} */ (null),
     dirty: false,
     busy: false,
+    mayHaveSaved: false,
+    clash: /** @type {import("./saving.js").Clash | undefined} */ (undefined),
   };
   const form = new Form((field) => {
     draft.dirty = true;
-    if (form.fault?.field?.startsWith(field)) form.fault = undefined;
-    // Five fields have one dialect, and more have others.
-    if (field === "cron" && (form.job.dialect === "unix") !== (form.job.cron ?? "").trim().split(/\s+/).length <= 5)
-      delete form.job.dialect;
+    if (field === "trigger" || form.fault?.field?.startsWith(field)) form.fault = undefined;
+    draft.implied = draft.implied.filter((each) => each !== field);
     soon(() => preview.load());
   });
   /** @returns {Record<string, any>} */
   const written = () =>
-    draft.json === null ? only(only(form.job, TRIGGERS, draft.trigger), ACTIONS, draft.action) : parsed(draft.json);
+    draft.json === null
+      ? inAscii(only(only(form.job, TRIGGERS, draft.trigger), ACTIONS, draft.action))
+      : parsed(draft.json);
+  /** The node would take a job with its trigger left empty, as one that never fires. */
+  const checkForm = () => {
+    if (draft.json !== null) return;
+    if (draft.trigger && !form.job[draft.trigger])
+      throw invalid(draft.trigger, t("Fill this in, or choose another schedule."));
+    if (!form.canReadClocks()) throw invalid("timezone", t("This browser does not know that zone."));
+  };
   /** @type {Resource<Api["Preview"] | null>} */
   const preview = new Resource(async () => {
     const job = written();
@@ -66,54 +92,70 @@ export function editorPage(_query, namespace, name) {
   /** @type {Resource<Job | null>} */
   const original = new Resource(async () => {
     const stored = name ? await read(path`/v1/jobs/${name}`, { namespace }) : null;
-    const job = structuredClone(stored) ?? {
-      namespace: scope() === "*" ? "default" : scope(),
-      cron: "0 2 * * *",
-      timezone: cluster.value?.timezone,
-    };
-    for (const field of STATE_FIELDS) delete job[field];
-    adopt(job);
+    adopt(stored ? editable(stored) : query.copy ? await copyOf(query.copy) : blankJob());
+    draft.implied = impliedByAction(form.job);
     preview.load();
     return stored;
   });
 
-  /** @param {SubmitEvent} event */
-  const save = async (event) => {
-    event.preventDefault();
-    [draft.busy, form.fault] = [true, undefined];
+  const save = async () => {
+    if (draft.busy) return;
+    [draft.busy, draft.clash, form.fault] = [true, undefined, undefined];
     try {
+      checkForm();
       const body = written();
-      if (!name && !body.name) throw new Problem({ code: "invalid", field: "name", detail: t("A job needs a name.") });
-      /** @type {Record<string, string>} */
-      const headers = original.value ? { "If-Match": `"${original.value.revision}"` } : { "If-None-Match": "*" };
-      const saved = await json("PUT", path`/v1/jobs/${name ?? body.name}`, {
-        query: { namespace: namespace ?? body.namespace },
-        headers,
-        body,
-      });
-      draft.dirty = false;
-      toast(t("Saved as revision {revision}", { revision: saved.revision }));
-      location.hash = jobAddress(saved.namespace, saved.name);
+      if (!name && !body.name) throw invalid("name", t("Fill this in."));
+      const key = { namespace: namespace ?? body.namespace, name: name ?? body.name };
+      const outcome = await saveJob(key, body, original.value ?? null, draft.mayHaveSaved);
+      if ("clash" in outcome) {
+        draft.clash = outcome.clash;
+      } else {
+        draft.dirty = false;
+        toast(t("Saved as revision {revision}", { revision: outcome.saved.revision }));
+        location.hash = jobAddress(outcome.saved.namespace ?? "", key.name);
+      }
     } catch (error) {
       const { code, field } = asProblem(error);
-      const clash = name
-        ? t("Someone changed this job while you were editing it. Copy what you need, and reload the page.")
-        : t("A job of this name exists already.");
-      form.fault =
-        code === "precondition_failed"
-          ? { field: name ? null : "name", message: clash }
-          : { field, message: explain(error) };
+      draft.mayHaveSaved ||= code === "unreachable" || code === "outcome_unknown";
+      form.fault = { field, message: explain(error, form.labels) };
     }
     draft.busy = false;
+  };
+  /** @param {SubmitEvent} event */
+  const onsubmit = (event) => {
+    event.preventDefault();
+    return save();
+  };
+  /** @param {import("./saving.js").Clash} clash */
+  const resolve = ({ change, read, theirs }) => {
+    if (change !== "edited" || !theirs) {
+      original.value = theirs;
+      return save();
+    }
+    try {
+      const [start, mine, other] = [editable(read), written(), editable(theirs)];
+      const job = merged(start, mine, other);
+      /** @param {Record<string, readonly string[]>} kinds */
+      const kind = (kinds) => kindOf(kindOf(mine, kinds) === kindOf(start, kinds) ? other : mine, kinds) ?? "";
+      adopt(only(only(job, TRIGGERS, kind(TRIGGERS)), ACTIONS, kind(ACTIONS)));
+      if (draft.json !== null) draft.json = JSON.stringify(form.job, null, 2);
+      [original.value, draft.clash] = [theirs, undefined];
+      toast(t("The draft now has both changes. Check it, and save."));
+      return preview.load();
+    } catch (error) {
+      form.fault = { message: explain(error) };
+    }
   };
   /** @param {string} mode */
   const switchTo = (mode) => {
     try {
+      // As JSON, a trigger that was left empty would pass for none.
+      if (mode === "json") checkForm();
       const job = written();
       if (mode === "form" && draft.json !== null) adopt(job);
       [draft.json, form.fault] = [mode === "json" ? JSON.stringify(job, null, 2) : null, undefined];
     } catch (error) {
-      form.fault = { message: explain(error) };
+      form.fault = { field: asProblem(error).field, message: explain(error, form.labels) };
     }
   };
   /**
@@ -124,6 +166,7 @@ export function editorPage(_query, namespace, name) {
    */
   const kinds = (part, label, options) =>
     segments(label, draft[part], Object.entries(options), (kind) => {
+      if (part === "action" && kind !== draft.action) for (const field of draft.implied.splice(0)) delete form.job[field];
       draft[part] = kind;
       form.changed(part);
     });
@@ -158,13 +201,25 @@ export function editorPage(_query, namespace, name) {
       h("div.fields", null, actionFields(form, draft.action)),
     ),
     card(t("Workers"), null, h("div.fields", null, placementFields(form))),
-    card(t("Policies"), null, h("div.fields", null, policyFields(form))),
+    card(t("Policies"), null, h("div.fields", null, policyFields(form, draft.action))),
+    card(
+      t("Alerts"),
+      null,
+      may.define()
+        ? h("div.fields", null, alertFields(form))
+        : h(
+            "div.padded",
+            null,
+            [original.value?.notify ?? []].flat().map(destinationLine),
+            h("p.hint", null, t("Only an admin can change alerts. Saving keeps them as they are.")),
+          ),
+    ),
   ];
   const title = () => (name && namespace ? t("Edit {job}", { job: jobName(namespace, name) }) : t("New job"));
   const body = () =>
     h(
       "form.stack",
-      { onsubmit: save },
+      { onsubmit },
       heading(
         title(),
         null,
@@ -198,14 +253,15 @@ export function editorPage(_query, namespace, name) {
         h(
           "div.sticky",
           null,
-          card(t("Preview"), null, previewOf(preview, draft.json === null ? written() : undefined)),
+          card(t("Preview"), null, previewOf(preview, form.labels, draft.json === null ? written() : undefined)),
         ),
       ),
+      draft.clash && clashNotice(draft.clash, resolve),
       h(
         "footer.card.row.saving",
         null,
         h("button.primary", { disabled: draft.busy || !may.writeNow() }, name ? t("Save") : t("Create")),
-        h("a.button", { href: name && namespace ? jobAddress(namespace, name) : "#/jobs" }, t("Cancel")),
+        h("a.button", { href: name && namespace ? jobAddress(namespace, name) : jobsAddress() }, t("Cancel")),
         h("p.fault", { role: "alert" }, form.fault?.message),
       ),
     );
@@ -232,11 +288,12 @@ function parsed(text) {
 
 /**
  * @param {Resource<Api["Preview"] | null>} preview
+ * @param {Record<string, string>} labels
  * @param {Api["Job"]} [job]
  */
-function previewOf({ value, error }, job) {
-  if (error) return h("p.fault.padded", null, error.message);
-  const words = value?.cron ? cronWords(value.cron) : job && !job.cron && trigger(job);
+function previewOf({ value, error }, labels, job) {
+  if (error) return h("p.fault.padded", null, explain(error, labels));
+  const words = value?.cron ? cronWords(value.cron, job?.calendar) : job && !job.cron && trigger(job);
   const times =
     value && (value.times.length ? nextTimes(value.times, value.timezone) : empty(t("It will never fire again")));
   return [h("p.words.padded", { "aria-live": "polite" }, words), times];

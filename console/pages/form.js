@@ -1,15 +1,36 @@
 // Controls that edit a job in place. Each writes only its own field, and only when it is typed in, so
 // whatever the form does not know or was not asked to change goes back exactly as it came.
 
+import { instant, isKnownZone, usable, wholeNumber } from "../format.js";
+import { cluster } from "../live.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { timeInput } from "./runs.js";
+
+const BLANK = { text: "", typed: true };
 
 export class Form {
   /** @type {Record<string, any>} */
   job = {};
   /** @type {{ field?: string | null, message: string } | undefined} */
   fault;
+  /**
+   * Of the fields that have been drawn, for errors.
+   * @type {Record<string, string>}
+   */
+  labels = {};
+  /**
+   * Lists as they are being typed, where rows may be blank.
+   * @type {Map<string, { text: string, typed: boolean }[]>}
+   */
+  #lists = new Map();
+  /**
+   * The times of day that were typed, which hold in whatever zone is typed after them.
+   * @type {Map<string, string>}
+   */
+  #clocks = new Map();
+  /** @type {{ name: string, row: number } | undefined} */
+  #toFocus;
   /**
    * Tables as they are being typed, where names may be empty or repeat.
    * @type {Map<string, [string, unknown][]>}
@@ -24,7 +45,17 @@ export class Form {
   /** @param {Record<string, any>} job */
   start(job) {
     this.job = job;
-    this.#rows.clear();
+    for (const typed of [this.#rows, this.#lists, this.#clocks]) typed.clear();
+  }
+
+  /** @returns {string} */
+  zone() {
+    return this.job.timezone ?? cluster.value?.timezone ?? "UTC";
+  }
+
+  /** Whether the times that were typed mean what they say. They do not in a zone that the browser lacks. */
+  canReadClocks() {
+    return this.#clocks.size === 0 || isKnownZone(this.zone());
   }
 
   /** @param {string} name Such as `http.url`. */
@@ -42,6 +73,7 @@ export class Form {
     const table = inner ? (this.job[outer] ??= {}) : this.job;
     if (value === "" || (Array.isArray(value) && !value.length)) delete table[inner ?? outer];
     else table[inner ?? outer] = value;
+    for (const [time, clock] of this.#clocks) this.job[time] = instant(clock, this.zone());
     this.changed(name);
   }
 
@@ -60,6 +92,7 @@ export class Form {
    * @returns {Tree<Field>}
    */
   #field(name, label, control, hint) {
+    this.labels[name] = label;
     return h(
       "div.field",
       { key: name, class: this.#isAtFault(name) && "at-fault" },
@@ -94,7 +127,6 @@ export class Form {
   }
 
   /**
-   * What is not a whole number goes to the node as text, and comes back with the reason.
    * @template {JobField} Field
    * @param {Field} name
    * @param {string} label
@@ -105,7 +137,7 @@ export class Form {
     return this.text(name, label, {
       placeholder,
       inputmode: "numeric",
-      oninput: ({ target: { value } }) => this.set(name, /^\d+$/.test(value) ? Number(value) : value),
+      oninput: ({ target: { value } }) => this.set(name, wholeNumber(value)),
     });
   }
 
@@ -147,33 +179,72 @@ export class Form {
    * @template {JobField} Field
    * @param {Field} name
    * @param {string} label
-   * @param {string} zone
    * @returns {Tree<Field>}
    */
-  time(name, label, zone) {
-    return this.#field(
-      name,
-      label,
-      h("input", { id: `field-${name}`, ...timeInput(this.get(name), zone, (time) => this.set(name, time)) }),
-      zone,
-    );
+  time(name, label) {
+    const props = timeInput(this.get(name), this.zone(), (time, clock) => {
+      if (clock) this.#clocks.set(name, clock);
+      else this.#clocks.delete(name);
+      this.set(name, time);
+    });
+    return this.#field(name, label, h("input", { id: `field-${name}`, ...props }), usable(this.zone()));
   }
 
   /**
+   * A field whose controls are made elsewhere.
+   * @template {JobField} Field
+   * @param {Field} name
+   * @param {Record<string, string>} labels Of the fields within it.
+   * @param {(value: any, set: (value: unknown) => void, faulty: string) => Child} controls
+   * @returns {Tree<Field>}
+   */
+  custom(name, labels, controls) {
+    for (const [inner, label] of Object.entries(labels)) this.labels[`${name}.${inner}`] = this.labels[inner] = label;
+    return h(
+      "div.whole.stack",
+      { key: name },
+      controls(this.get(name), (value) => this.set(name, value), this.fault?.field ?? ""),
+      this.#isAtFault(name) && h("p.fault", null, this.fault?.message),
+    );
+  }
+
+  /** @param {string} name */
+  hasList(name) {
+    return Array.isArray(this.get(name)) || Boolean(this.#lists.get(name)?.length);
+  }
+
+  /** @param {string} name Its value stays until a row is filled in. */
+  startList(name) {
+    this.#lists.set(name, [BLANK]);
+    this.#toFocus = { name, row: 0 };
+  }
+
+  /**
+   * A row that is left blank is no item, but an empty item that the job came with stays.
    * @template {JobField} Field
    * @param {Field} name
    * @param {string} label
    * @param {string} [hint]
+   * @param {boolean} [verbatim] Whether an item may be spaces or several lines. Otherwise each line is an item.
    * @returns {Tree<Field>}
    */
-  list(name, label, hint) {
-    /** @type {string[]} */
-    const items = Array.isArray(this.get(name)) ? this.get(name) : [];
+  list(name, label, hint, verbatim = false) {
+    const items = this.#lists.get(name) ?? [this.get(name) ?? []].flat().map((text) => ({ text, typed: false }));
+    /** @param {typeof items} changed */
+    const store = (changed) => {
+      this.#lists.set(name, changed);
+      const filled = changed.filter(({ text, typed }) => !typed || (verbatim ? text : text.trim()));
+      const texts = filled.map(({ text }) => text);
+      if (texts.length || typeof this.get(name) !== "number") this.set(name, texts);
+    };
     const rows = items.map((item, index) => [
-      cell(`${label} ${index + 1}`, item, (text) => this.set(name, items.with(index, text))),
+      cell(`${label} ${index + 1}`, item.text, (text) => {
+        const lines = verbatim || item.text.includes("\n") ? [text] : text.split("\n");
+        if (lines.length > 1) this.#toFocus = { name, row: index + lines.length - 1 };
+        store(items.toSpliced(index, 1, ...lines.map((text) => ({ text, typed: true }))));
+      }),
     ]);
-    const store = (/** @type {string[]} */ changed) => this.set(name, changed);
-    return this.#field(name, label, editableRows(name, items, "", rows, store), hint);
+    return this.#field(name, label, this.#editableRows(name, items, BLANK, rows, store), hint);
   }
 
   /**
@@ -201,7 +272,46 @@ export class Form {
       ),
       (secrets ? textOrSecret : plainValue)(value, (changed) => store(pairs.with(index, [key, changed]))),
     ]);
-    return this.#field(name, label, editableRows(name, pairs, ["", ""], rows, store), hint);
+    return this.#field(name, label, this.#editableRows(name, pairs, ["", ""], rows, store), hint);
+  }
+
+  /**
+   * Enter goes to the next cell, or starts a row. Shift and Enter break a line.
+   * @template T
+   * @param {string} name
+   * @param {T[]} items
+   * @param {NoInfer<T>} blank
+   * @param {Child[][]} rows The cells of each item.
+   * @param {(items: T[]) => unknown} store
+   */
+  #editableRows(name, items, blank, rows, store) {
+    /** @param {number} row */
+    const insert = (row) => {
+      this.#toFocus = { name, row };
+      store(items.toSpliced(row, 0, blank));
+    };
+    /** @type {(row: number) => (event: KeyboardEvent) => void} */
+    const onkeydown = (row) => (event) => {
+      const { key, shiftKey, isComposing, target } = event;
+      if (key !== "Enter" || shiftKey || isComposing || !(target instanceof HTMLTextAreaElement)) return;
+      event.preventDefault();
+      if (target.nextElementSibling instanceof HTMLTextAreaElement) target.nextElementSibling.focus();
+      else insert(row + 1);
+    };
+    /** @param {HTMLElement} group */
+    const updated = (group) => {
+      if (this.#toFocus?.name !== name) return;
+      group.children[this.#toFocus.row]?.querySelector("textarea")?.focus();
+      this.#toFocus = undefined;
+    };
+    const remove = (/** @type {number} */ row) =>
+      h("button", { type: "button", "aria-label": t("Remove"), onclick: () => store(items.toSpliced(row, 1)) }, "×");
+    return h(
+      "div.rows",
+      { role: "group", "aria-labelledby": `label-${name}`, updated },
+      rows.map((cells, row) => h("div", { key: row, onkeydown: onkeydown(row) }, cells, remove(row))),
+      h("button.small", { type: "button", onclick: () => insert(items.length) }, t("Add")),
+    );
   }
 }
 
@@ -220,7 +330,11 @@ function cell(label, value, set, fault = "") {
     readonly: !plain,
     value: plain ? value : JSON.stringify(value),
     oninput: ({ target }) => set(target.value),
-    updated: (area) => area.setCustomValidity(fault),
+    updated: (area) => {
+      area.setCustomValidity(fault);
+      // Pasted lines move to rows of their own, which may leave this one's value as it was before.
+      if (plain && area.value !== value.replace(/\r\n?/g, "\n")) area.value = value;
+    },
   });
 }
 
@@ -252,30 +366,3 @@ function textOrSecret(value, set) {
     ),
   ];
 }
-
-/**
- * @template T
- * @param {string} name
- * @param {T[]} items
- * @param {NoInfer<T>} blank
- * @param {Child[][]} rows The cells of each item.
- * @param {(items: T[]) => unknown} store
- */
-const editableRows = (name, items, blank, rows, store) =>
-  h(
-    "div.rows",
-    { role: "group", "aria-labelledby": `label-${name}` },
-    rows.map((cells, index) =>
-      h(
-        "div",
-        { key: index },
-        cells,
-        h(
-          "button",
-          { type: "button", "aria-label": t("Remove"), onclick: () => store(items.toSpliced(index, 1)) },
-          "×",
-        ),
-      ),
-    ),
-    h("button.small", { type: "button", onclick: () => store([...items, blank]) }, t("Add")),
-  );

@@ -3,7 +3,7 @@
 import { civil, jobName, listed } from "../format.js";
 import { ACTIONS, STATE_FIELDS, kindOf } from "../job-fields.js";
 import { Paged, Resource, may, read } from "../live.js";
-import { path } from "../open/api.js";
+import { address, path } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import {
@@ -21,11 +21,14 @@ import {
   tags,
   zoneNote,
 } from "../parts.js";
+import { showQuery } from "../query.js";
 import { cronWords, nextTimes, timing, trigger } from "../schedule.js";
+import { destinationLine } from "./alerts.js";
+import { calendarAddress } from "./calendars.js";
 import { changesCard } from "./changes.js";
 import { graphCard } from "./graph.js";
 import { orders } from "./orders.js";
-import { gapNotice, stateFilter, timeline } from "./runs.js";
+import { exportRuns, gapNotice, stateFilter, timeline } from "./runs.js";
 import { timersCard } from "./timers.js";
 import { whyCard } from "./why.js";
 
@@ -58,11 +61,11 @@ const UNLISTED = [...OWN_PLACE, ...Object.keys(ACTIONS), ...STATE_FIELDS];
  */
 export function jobPage(query, namespace, name) {
   const route = path`/v1/jobs/${name}`;
-  let state = "";
+  let { state = "" } = query;
   /** @type {Resource<Job>} */
   const job = new Resource(() => read(route, { namespace }));
   /** @type {Paged<Api["RunPage"]>} */
-  const runs = new Paged(`${route}/runs`, () => ({ namespace, state, limit: ROWS }));
+  const runs = new Paged(`${route}/runs`, () => ({ namespace, state, limit: ROWS }), query.page ?? "");
   /** @type {Resource<Api["Next"]>} */
   const next = new Resource(() => read(`${route}/next`, { namespace, count: NEXT_TIMES }));
   /** @type {Resource<Api["Preview"] | null>} */
@@ -83,7 +86,7 @@ export function jobPage(query, namespace, name) {
 
   /** @param {string} chosen */
   const narrow = (chosen) => {
-    state = chosen;
+    showQuery({ state: (state = chosen) });
     return runs.turn([]);
   };
   /** @param {string} zone */
@@ -95,15 +98,27 @@ export function jobPage(query, namespace, name) {
       loaded(runs, ({ items }) =>
         items.length ? timeline(items, zone) : empty(state ? t("No run matches") : t("No runs yet")),
       ),
-      pager(runs),
+      h(
+        "footer.row.across",
+        null,
+        h(
+          "div.row",
+          null,
+          h("a.button", { href: `${jobAddress(namespace, name)}/trend` }, t("Last 90 days")),
+          exportRuns(`${route}/runs`, { namespace, state }),
+        ),
+        pager(runs),
+      ),
     );
   /** @param {Job} job */
   const scheduleCard = (job) =>
     card(
       t("Schedule"),
       job.cron && trigger(job),
-      h("p.words.padded", null, job.cron ? reading.value?.cron && cronWords(reading.value.cron) : trigger(job)),
-      next.value && next.value.times.length > 0 && nextTimes(next.value.times, next.value.timezone),
+      h("p.words.padded", null, job.cron ? reading.value?.cron && cronWords(reading.value.cron, job.calendar) : trigger(job)),
+      job.paused
+        ? h("p.padded.quiet", null, t("It has no next time while it is paused."))
+        : next.value && next.value.times.length > 0 && nextTimes(next.value.times, next.value.timezone),
     );
   /** @param {Job} job */
   const body = (job) => [
@@ -149,6 +164,7 @@ const buttons = (job, { namespace, name }, order) => [
   ],
   may.edit(job) && [
     h("a.button", { href: `${jobAddress(namespace, name)}/edit` }, t("Edit")),
+    h("a.button", { href: address("#/jobs/new", { copy: `${namespace}/${name}` }) }, t("Copy")),
     command(t("Delete"), () => order.remove(job), "wary"),
   ],
 ];
@@ -170,7 +186,7 @@ function notices({ status, timezone }, order) {
         " ",
         runLink(hold.run),
       ],
-      may.operate() && command(t("Release"), () => order.release(hold.shard), "small"),
+      may.operate() && command(t("Release"), () => order.release(hold), "small"),
     );
   return h(
     "div.stack",
@@ -215,17 +231,13 @@ const ACTION_VIEWS = {
 };
 
 /**
- * A page may be on a shared screen, so it leaves out all of a URL that may be a password.
- * @param {Pick<Api["Notify"], "url" | "format" | "to" | "on" | "finish_within">} destination
+ * @param {Job} job
+ * @param {string} name
+ * @param {any} value
  */
-export function destinationLine({ url, format, to, on, finish_within }) {
-  const place = typeof url === "string" ? (url.match(/^[^/]*\/\/(?:[^/]*@)?([^/?#]*)/)?.[1] ?? url) : url.secret;
-  const parts = [format, to?.join(", ") ?? place, on && `on ${on.join(", ")}`, finish_within && `≤ ${finish_within}`];
-  return h("div", null, parts.filter(Boolean).join(" · "));
-}
-
-/** @param {any} value */
-function shown(value) {
+function shown(job, name, value) {
+  if (name === "notify") return [value].flat().map(destinationLine);
+  if (name === "calendar") return h("a", { href: calendarAddress(job.namespace ?? "", value) }, value);
   if (Array.isArray(value) && value.every((each) => typeof each === "string")) return value.join(", ");
   return value && typeof value === "object" ? tags(value) : String(value);
 }
@@ -253,10 +265,7 @@ function definition(job, shards) {
         [t("Runs are kept for"), job.status.keep],
         ...rest.map(
           ([name, value]) =>
-            /** @type {[string, Child]} */ ([
-              name,
-              name === "notify" ? [job.notify ?? []].flat().map(destinationLine) : shown(value),
-            ]),
+            /** @type {[string, Child]} */ ([name, shown(job, name, value)]),
         ),
       ),
     ),

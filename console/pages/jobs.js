@@ -1,6 +1,7 @@
 // The list of jobs. The node searches and filters, so the page holds one screenful however many there are.
 
-import { number } from "../format.js";
+import { exportButton } from "../csv.js";
+import { between, number } from "../format.js";
 import { Paged, may, scope } from "../live.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
@@ -15,18 +16,37 @@ import {
   runBadge,
   searchBox,
   segments,
-  showQuery,
   strip,
   table,
 } from "../parts.js";
+import { here, showQuery } from "../query.js";
 import { trigger } from "../schedule.js";
 import { stateName } from "../terms.js";
+import { keyOf, selection } from "./selection.js";
 
 const ROWS = 50;
 const STATES = /** @type {const} */ (["failing", "late", "skipping", "running", "paused"]);
 
-/** @param {Api["JobSummary"]} job */
-export const keyOf = (job) => `${job.namespace}/${job.name}`;
+/** @type {Record<string, (job: Api["JobSummary"]) => import("../csv.js").Cell>} */
+const COLUMNS = {
+  namespace: (job) => job.namespace,
+  name: (job) => job.name,
+  description: (job) => job.description,
+  cron: (job) => job.cron,
+  every: (job) => job.every,
+  delay: (job) => job.delay,
+  at: (job) => job.at,
+  after: (job) => job.after.join("\n"),
+  timezone: (job) => job.timezone,
+  paused: (job) => job.paused,
+  trouble: (job) => job.trouble,
+  next_at: (job) => job.next_at,
+};
+
+let lastAddress = "#/jobs";
+
+/** The list as it was last seen, with its search and its page. */
+export const jobsAddress = () => lastAddress;
 
 const newJob = () => may.manage() && h("a.button.primary", { href: "#/jobs/new" }, t("New job"));
 
@@ -43,16 +63,20 @@ export const firstJob = () =>
  * @returns {Page}
  */
 export function jobsPage(query) {
-  const filter = { search: query.search ?? "", state: query.state ?? "" };
-  /** @type {Paged<Api["JobSummaries"]>} */
-  const jobs = new Paged("/v1/overview/jobs", () => ({
+  const { search = "", state = "", group = "", namespace = "", pool = "", calendar = "" } = query;
+  const filter = { search, state, group, namespace, pool, calendar };
+  const wanted = () => ({
     ...filter,
     search: filter.search.trim(),
-    namespace: scope(),
-    limit: ROWS,
-  }));
+    group: filter.group.trim(),
+    namespace: filter.namespace || scope(),
+  });
+  /** @type {Paged<Api["JobSummaries"]>} */
+  const jobs = new Paged("/v1/overview/jobs", () => ({ ...wanted(), limit: ROWS }), query.page ?? "");
+  const chosen = selection(wanted, () => jobs.load());
   const narrow = (state = filter.state) => {
     showQuery(Object.assign(filter, { state }));
+    chosen.clear();
     return jobs.turn([]);
   };
   /**
@@ -60,11 +84,31 @@ export function jobsPage(query) {
    * @param {string} text
    */
   const counted = (name, text) => [text, jobs.value && h("small", null, number(jobs.value.counts[name]))];
+  /**
+   * A filter that a link from another page has set.
+   * @param {"namespace" | "pool" | "calendar"} name
+   * @param {string} label
+   */
+  const chip = (name, label) => {
+    const onclick = () => {
+      filter[name] = "";
+      return narrow();
+    };
+    return filter[name] && h("button.chip", { title: t("Remove"), onclick }, h("bdi.clip", null, `${label}: ${filter[name]}`), "×");
+  };
   const filters = () =>
     h(
       "header",
-      { created: (header) => "search" in query && header.firstChild.focus() },
-      searchBox(t("Search names and descriptions"), filter, "search", narrow),
+      { created: (header) => "search" in query && header.querySelector("input").focus() },
+      h(
+        "div.row.filters",
+        null,
+        searchBox(t("Search names and descriptions"), filter, "search", narrow),
+        searchBox(t("Group"), filter, "group", narrow),
+        chip("namespace", t("Namespace")),
+        chip("pool", t("Pool")),
+        chip("calendar", t("Calendar")),
+      ),
       segments(
         t("State"),
         filter.state,
@@ -76,17 +120,27 @@ export function jobsPage(query) {
       ),
     );
   /** @param {Api["JobSummaries"]} page */
-  const rows = ({ items }) => {
-    if (items.length) return list(items);
-    return filter.search || filter.state || jobs.cursors.length ? empty(t("No job matches")) : firstJob();
+  const rows = ({ items, next }) => {
+    const hasMore = Boolean(next) || jobs.cursors.length > 0;
+    if (items.length) return [may.operate() && chosen.bar(items, hasMore), list(items, chosen.box)];
+    return Object.values(filter).some(Boolean) ? empty(t("No job matches")) : firstJob();
   };
   return {
     title: () => t("Jobs"),
     load: () => jobs.load(),
-    view: () => [
-      heading(t("Jobs"), null, h("a.button", { href: "#/jobs/deleted" }, t("Deleted jobs")), newJob()),
-      h("section.card", null, filters(), loaded(jobs, rows), pager(jobs)),
-    ],
+    view: () => {
+      if (here().route === "#/jobs") lastAddress = location.hash;
+      return [
+        heading(
+          t("Jobs"),
+          null,
+          exportButton("jobs", "/v1/overview/jobs", wanted(), COLUMNS),
+          h("a.button", { href: "#/jobs/deleted" }, t("Deleted jobs")),
+          newJob(),
+        ),
+        h("section.card", null, filters(), loaded(jobs, rows), pager(jobs)),
+      ];
+    },
   };
 }
 
@@ -94,13 +148,19 @@ export function jobsPage(query) {
 function standing(job) {
   if (job.trouble) return badge(job.trouble);
   if (job.running || job.paused) return badge(job.running ? "running" : "paused");
-  const last = job.recent.find((run) => run.state !== "pending");
+  const [last] = job.recent
+    .filter((run) => run.state !== "pending")
+    .sort((one, other) => between(one.scheduled_at, other.scheduled_at));
   return last ? runBadge(last) : h("span.quiet", null, t("No runs yet"));
 }
 
-/** @param {Api["JobSummary"][]} jobs */
-const list = (jobs) =>
+/**
+ * @param {Api["JobSummary"][]} jobs
+ * @param {(job: Api["JobSummary"]) => Child} box
+ */
+const list = (jobs, box) =>
   table(jobs, keyOf, [
+    may.operate() && ["", "tick", box],
     [
       t("Job"),
       "fill",

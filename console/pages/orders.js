@@ -1,13 +1,15 @@
 // What an operator can ask of a job or of its rounds, each with the question that comes first.
 
-import { ask, attempt, toast } from "../dialogs.js";
+import { ask, attempt, explain, refusal, toast } from "../dialogs.js";
 import { DAY, SECOND, jobName, usable } from "../format.js";
-import { Resource } from "../live.js";
+import { changeSince } from "../job-draft.js";
+import { Resource, find, read, write } from "../live.js";
 import { idempotent, json, path } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { badge, bound, field, loaded, notice, roundAddress, runAddress, soon, stamp, table } from "../parts.js";
 import { pastName } from "../terms.js";
+import { jobsAddress } from "./jobs.js";
 import { timeInput } from "./runs.js";
 
 const TIMES_SHOWN = 50;
@@ -22,17 +24,18 @@ export function orders({ namespace, name, route, reload }, round) {
    * @param {string} order
    * @param {Call} [call]
    */
-  const post = (order, call) => json("POST", `${route}/${order}`, { ...call, query: { namespace } });
+  const post = (order, call) => write("POST", `${route}/${order}`, { ...call, query: { namespace } });
   return {
     pause: () => attempt(() => post("pause").then(reload)),
     resume: () => attempt(() => post("resume").then(reload)),
-    cancelBackfill: () => attempt(() => json("DELETE", `${route}/backfill`, { query: { namespace } }).then(reload)),
+    cancelBackfill: () => attempt(() => write("DELETE", `${route}/backfill`, { query: { namespace } }).then(reload)),
 
     /** @param {Job} shown */
     trigger({ timezone: zone }) {
       const [form, headers] = [{ at: "", payload: "" }, idempotent()];
       ask({
         title: round ? t("Trigger a round of {job}", { job }) : t("Run {job} now", { job }),
+        labels: { at: t("Due"), payload: t("Payload") },
         body: () => [
           round && [
             h("p", null, t("Every connected job runs, in order, even if it has run for that due time.")),
@@ -68,12 +71,12 @@ export function orders({ namespace, name, route, reload }, round) {
         title: t("Re-run round"),
         body: () => h("p", null, t("The steps that did not succeed run again, in order and with the same due time.")),
         confirm: t("Re-run"),
-        act: () => json("POST", path`/v1/runs/${run}/rerun`, { headers, body: { round } }).then(reload),
+        act: () => write("POST", path`/v1/runs/${run}/rerun`, { headers, body: { round } }).then(reload),
       });
     },
 
-    /** @param {number} shard */
-    release: (shard) =>
+    /** @param {Api["Hold"]} hold */
+    release: ({ run, shard, attempt: number }) =>
       ask({
         title: t("Release shard {shard}", { shard }),
         body: () =>
@@ -84,7 +87,16 @@ export function orders({ namespace, name, route, reload }, round) {
           ),
         confirm: t("Release"),
         grave: true,
-        act: () => post("release", { body: { shard } }).then(reload),
+        async act() {
+          /** @type {Job} */
+          const { status } = await read(route, { namespace });
+          const holds = status.holds.filter((hold) => hold.shard === shard);
+          // The reader has vouched for one attempt, and not for one that was lost since.
+          const isShown = holds.some((hold) => hold.run === run && hold.attempt === number);
+          const released = isShown ? (await post("release", { body: { shard } })).count : 0;
+          await reload();
+          if (!released) throw refusal(t("Nothing was released: that hold has ended meanwhile."));
+        },
       }),
 
     /** @param {Job} shown */
@@ -104,9 +116,23 @@ export function orders({ namespace, name, route, reload }, round) {
         ],
         confirm: t("Delete"),
         grave: true,
-        act: async () => {
-          await json("DELETE", route, { query: { namespace }, headers: { "If-Match": `"${shown.revision}"` } });
-          location.hash = "#/jobs";
+        async act() {
+          /** @type {Job | null} */
+          const now = await find(route, { namespace });
+          const hasNewTimers = shown.status.pending_timers === 0 && Boolean(now?.status.pending_timers);
+          if (now && (changeSince(shown, now) || hasNewTimers)) {
+            const isReplaced = changeSince(shown, now) === "replaced";
+            shown = now;
+            await reload();
+            throw refusal(
+              isReplaced
+                ? t("Another job has taken this name meanwhile. Confirm again to delete that one.")
+                : t("This job has changed meanwhile. Confirm again to delete it as it is now."),
+            );
+          }
+          if (now) await write("DELETE", route, { query: { namespace }, headers: { "If-Match": `"${now.revision}"` } });
+          else toast(t("It was deleted already."));
+          location.hash = jobsAddress();
         },
       }),
 
@@ -126,7 +152,7 @@ export function orders({ namespace, name, route, reload }, round) {
       };
       const headers = idempotent();
       /** @type {Resource<Api["Backfilled"]>} */
-      const plan = new Resource(() => post("backfill", { body: { ...range, dry_run: true } }));
+      const plan = new Resource(() => json("POST", `${route}/backfill`, { query: { namespace }, body: { ...range, dry_run: true } }));
       /** @param {Partial<typeof range>} change */
       const revise = (change) => {
         Object.assign(range, change);
@@ -154,13 +180,15 @@ export function orders({ namespace, name, route, reload }, round) {
           }),
           t("Also run those that have already run"),
         );
+      const labels = { from: t("From"), through: t("Through") };
       plan.load();
       ask({
+        labels,
         title: only ? t("Run this due time now") : t(round ? "Backfill rounds of {job}" : "Backfill {job}", { job }),
         body: () => [
           !only && h("div.pair", null, bound("from", t("From")), bound("through", t("Through"))),
           again(),
-          plan.error ? h("p.fault", null, plan.error.message) : loaded(plan, (value) => preview(value, zone)),
+          plan.error ? h("p.fault", null, explain(plan.error, labels)) : loaded(plan, (value) => preview(value, zone)),
         ],
         confirm: t("Run"),
         ready: () => Boolean(plan.value?.count),

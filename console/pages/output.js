@@ -5,6 +5,7 @@ import { Problem, address } from "../open/api.js";
 import { h, redraw } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { badge, notice } from "../parts.js";
+import { mayStream } from "../tabs.js";
 
 /** More than this makes a page slow. The download has it all. */
 const CHARACTERS = 200_000;
@@ -18,45 +19,64 @@ export function outputPane(route) {
   const blank = (source) => ({
     source,
     text: "",
+    /** The text on the page, which stands still while part of it is selected. */
+    drawn: "",
+    pane: /** @type {HTMLElement | undefined} */ (undefined),
+    /** Whether more may have been written, which it does not read because other tabs have the streams. */
+    paused: false,
     cut: false,
     ended: false,
     error: "",
     atEnd: true,
     stop: new AbortController(),
   });
-  let shown = blank();
+  let [shown, isRunning] = [blank(), false];
 
   /** @param {typeof shown} output */
   const fill = async (output) => {
-    let pending = 0;
+    const { signal } = output.stop;
+    let [pending, text] = [0, ""];
+    const giveWay = () => {
+      if (mayStream() || !isRunning || output.paused || output.ended) return;
+      output.paused = true;
+      output.stop.abort();
+    };
+    addEventListener("streams", giveWay, { signal });
+    output.paused = isRunning && !mayStream();
     try {
-      const reader = await stream(`${route}/logs`, { ...output.source, follow: true }, output.stop.signal);
+      const reader = await stream(`${route}/logs`, { ...output.source, follow: !output.paused }, signal);
       for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
-        const text = output.text + piece.value;
+        text += piece.value;
         output.cut ||= text.length > CHARACTERS;
-        output.text = text.slice(-CHARACTERS);
+        output.text = text = text.slice(-CHARACTERS);
         pending ||= setTimeout(() => {
           pending = 0;
           redraw();
         }, REDRAW_PACE);
       }
     } catch (error) {
-      output.error = error instanceof Problem ? error.message : t("The output broke off.");
+      if (!signal.aborted) output.error = error instanceof Problem ? error.message : t("The output broke off.");
     }
     output.ended = true;
     redraw();
   };
-  /** @param {Query} [source] */
-  const restart = (source) => {
+  /**
+   * @param {Query} [source]
+   * @param {Partial<typeof shown>} [kept]
+   */
+  const restart = (source, kept) => {
     shown.stop.abort();
-    shown = blank(source);
+    shown = { ...blank(source), ...kept };
     if (source) fill(shown);
   };
 
   /** @param {Api["Attempt"]} attempt */
   const view = (attempt) => {
     const output = shown;
-    const text = output.text.replace(TERMINAL_CODES, "");
+    const selection = getSelection();
+    const isSelected = Boolean(selection?.type === "Range" && output.pane?.contains(selection.anchorNode));
+    if (!isSelected) output.drawn = output.text.replace(TERMINAL_CODES, "");
+    const text = output.drawn;
     return h(
       "div.output",
       null,
@@ -64,7 +84,10 @@ export function outputPane(route) {
         "div.row",
         null,
         h("h3", null, t("Output")),
-        !output.ended && attempt.state === "running" && badge("running", t("Live")),
+        attempt.state === "running" &&
+          (output.paused
+            ? badge("paused", t("Paused while other tabs are in use. Click here to go on."))
+            : !output.ended && (isSelected ? badge("paused", t("Paused while text is selected")) : badge("running", t("Live")))),
         output.cut && h("span.hint", null, t("Only the end is shown")),
         h(
           "a.last",
@@ -82,15 +105,24 @@ export function outputPane(route) {
           "aria-label": t("Output"),
           class: !text && "quiet",
           onscroll: ({ target }) => (output.atEnd = target.scrollHeight - target.scrollTop - target.clientHeight < 8),
-          updated: (pane) => output.atEnd && (pane.scrollTop = pane.scrollHeight),
+          updated: (pane) => {
+            output.pane = pane;
+            if (output.atEnd && !isSelected) pane.scrollTop = pane.scrollHeight;
+          },
         },
-        text || (output.ended ? t("No output") : t("Waiting for output")),
+        text || (output.ended && !output.paused ? t("No output") : t("Waiting for output")),
       ),
     );
   };
-  return {
-    view,
-    follow: (/** @type {Query | undefined} */ source) =>
-      address("", source) !== address("", shown.source) && restart(source),
+  /**
+   * @param {Query | undefined} source
+   * @param {boolean} running Whether its attempt is.
+   */
+  const follow = (source, running) => {
+    isRunning = running;
+    const { text, drawn, pane, atEnd } = shown;
+    if (address("", source) !== address("", shown.source)) restart(source);
+    else if (shown.paused && (mayStream() || !running)) restart(source, { text, drawn, pane, atEnd });
   };
+  return { view, follow };
 }

@@ -17,14 +17,15 @@ import {
   loaded,
   runAddress,
   segments,
-  showQuery,
   strip,
   table,
   tone,
 } from "../parts.js";
+import { showQuery } from "../query.js";
 import { ending, stateName } from "../terms.js";
 import { quorum } from "./cluster.js";
-import { firstJob, keyOf } from "./jobs.js";
+import { firstJob } from "./jobs.js";
+import { keyOf } from "./selection.js";
 
 const WINDOWS = ["5m", "1h", "6h", "24h"];
 
@@ -140,6 +141,8 @@ function charts({ series: steps, step_ms, incomplete_through: dropped }, pointer
   const shared = {
     steps,
     pointer,
+    name: (/** @type {Api["Step"]} */ step) => civil(step.from).slice(11),
+    tick: (/** @type {Api["Step"]} */ step) => civil(step.from).slice(11, 16),
     incomplete: (/** @type {Api["Step"]} */ step) => Boolean(dropped) && between(step.from, dropped) >= 0,
   };
   /** @type {["failed" | "skipped" | "succeeded" | "unfinished", string, string][]} */

@@ -2,7 +2,7 @@
 
 import { diagram } from "../diagram.js";
 import { attempt, toast } from "../dialogs.js";
-import { DAY, HOUR, MINUTE, between, civil, duration, jobName, listed } from "../format.js";
+import { DAY, HOUR, MINUTE, civil, jobName, listed } from "../format.js";
 import { Resource, may, read } from "../live.js";
 import { path } from "../open/api.js";
 import { h } from "../open/dom.js";
@@ -72,7 +72,7 @@ export function roundPage({ at = "", run = "" }, namespace, name) {
   /** @param {SubmitEvent} event */
   const onsubmit = (event) => {
     event.preventDefault();
-    go({ at: form.at.trim() });
+    go({ at: form.at.normalize("NFKC").trim() });
   };
   /** @param {string | undefined} due */
   const navigation = (due) =>
@@ -171,10 +171,8 @@ function boxes(round) {
         note(!isUnneeded && ending(step.reason)),
         note(step.waits_for.length > 0 && t("Waits for {jobs}", { jobs: listed(step.waits_for) })),
         note(step.scheduled_at !== round.scheduled_at && dueNote(step.scheduled_at, round)),
-        note(
-          step.started_at &&
-            `${brief(step.started_at, round)} · ${duration(between(step.started_at, step.finished_at))}`,
-        ),
+        // After a re-run, the time between these two is mostly a wait, so it is not given as a duration.
+        note(step.started_at && `${brief(step.started_at, round)} – ${step.finished_at ? brief(step.finished_at, round) : t("now")}`),
         step.shard_counts && step.shard_counts.total !== 1 && shardCounts(step.shard_counts),
       ],
     };

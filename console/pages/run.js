@@ -1,9 +1,9 @@
 // One run: its shards, their attempts, the output of one of them, and its inputs and results.
 
-import { ask } from "../dialogs.js";
+import { ask, refusal } from "../dialogs.js";
 import { between, duration, jobName, relative } from "../format.js";
-import { Resource, may, read } from "../live.js";
-import { idempotent, json, path } from "../open/api.js";
+import { Resource, may, read, readPage, write } from "../live.js";
+import { idempotent, path } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import {
@@ -20,12 +20,12 @@ import {
   notice,
   roundAddress,
   runBadge,
-  showQuery,
   stamp,
   table,
   zoneNote,
 } from "../parts.js";
-import { ending, stateName } from "../terms.js";
+import { showQuery } from "../query.js";
+import { changeName, ending, stateName } from "../terms.js";
 import { isConnected } from "./graph.js";
 import { outputPane } from "./output.js";
 import { jsonPane } from "./results.js";
@@ -60,6 +60,12 @@ export function runPage(query, id) {
   const graph = new Resource(
     async () => run.value && read(path`/v1/jobs/${run.value.job}/graph`, { namespace: run.value.namespace }),
   );
+  /** @type {Resource<Api["Change"][]>} */
+  const acts = new Resource(async () => {
+    const { job, namespace } = /** @type {Run} */ (run.value);
+    return (await readPage(path`/v1/jobs/${job}/changes`, { namespace, run: id })).items;
+  });
+  let actsRead = "";
   const [output, inputs, results] = [outputPane(route), jsonPane(route, "inputs"), jsonPane(route, "results")];
   const fanOut = shardsCard(route, (shard) => choose(shard));
 
@@ -77,7 +83,7 @@ export function runPage(query, id) {
     const { shard, attempt } = selection();
     if (shard && attempt) chosen.shard = shard.index;
     settled = shard && !unfinished(shard) ? shard : undefined;
-    output.follow(shard && attempt && { shard: shard.index, attempt: attempt.number });
+    output.follow(shard && attempt && { shard: shard.index, attempt: attempt.number }, attempt?.state === "running");
   };
   const choose = (/** @type {number} */ shard, attempt = NaN) => {
     showQuery((chosen = { shard, attempt }));
@@ -87,7 +93,11 @@ export function runPage(query, id) {
     await run.load();
     const unread = [job, graph].filter((part) => !part.value && !part.error);
     const version = `${run.value?.state} ${run.value?.finished_at}`;
+    // The search goes back through all that was done to the job since, so a finished run asks once.
+    const mayHaveActs = run.value && (unfinished(run.value) || actsRead !== version || acts.error);
+    actsRead = version;
     await Promise.all([
+      mayHaveActs && acts.load(),
       ...unread.map((part) => part.load()),
       run.value?.shard_counts && fanOut.load(),
       inputs.load(version),
@@ -101,7 +111,13 @@ export function runPage(query, id) {
       body: () => h("p", null, t("Its running attempts are stopped, and nothing is retried.")),
       confirm: t("Cancel run"),
       grave: true,
-      act: () => json("POST", `${route}/cancel`).then(load),
+      async act() {
+        /** @type {Run} */
+        const now = await write("POST", `${route}/cancel`);
+        await load();
+        if (!unfinished(now) && now.state !== "cancelled")
+          throw refusal(t("It was too late: this run has already ended. Its state is: {state}", { state: stateName(now.state) }));
+      },
     });
   /** @param {number} [shard] */
   const rerun = (shard) => {
@@ -112,7 +128,7 @@ export function runPage(query, id) {
         h("p", null, t("It starts again as a new attempt, with the same due time and the job's present definition.")),
       confirm: t("Re-run"),
       act: async () => {
-        await json("POST", `${route}/rerun`, { headers, body: { shard } });
+        await write("POST", `${route}/rerun`, { headers, body: { shard } });
         [chosen.attempt, settled] = [NaN, undefined];
         await load();
       },
@@ -140,7 +156,7 @@ export function runPage(query, id) {
         ],
       ),
       run.error && notice("failed", run.error),
-      summary(run, zone),
+      summary(run, zone, acts.value ?? []),
       run.shard_counts
         ? !run.error && !isBypassed && fanOut.view(run.shard_counts, shard)
         : run.shards.length > 1 && card(t("Shards by worker"), null, shardsByWorker(run.shards, shard, choose)),
@@ -173,22 +189,23 @@ export function runPage(query, id) {
       return run.value && { namespace: run.value.namespace, job: run.value.job };
     },
     restless: () => Boolean(run.value && unfinished(run.value)),
-    close: () => output.follow(undefined),
+    close: () => output.follow(undefined, false),
     view: () => loaded(run, body),
   };
 }
 
 /**
  * @param {Run} run
- * @param {string | null} [zone]
+ * @param {string | null | undefined} zone
+ * @param {Api["Change"][]} acts What people have done to it, newest first.
  */
-const summary = (run, zone) =>
+const summary = (run, zone, acts) =>
   h(
     "section.card.padded.stack",
     null,
     milestones(
       zone,
-      [t("Due"), run.scheduled_at],
+      run.planned_at ? [t("Planned"), run.planned_at] : [t("Due"), run.scheduled_at],
       [t("Committed"), run.committed_at],
       [t("Started"), run.started_at],
       [t("Finished"), run.finished_at],
@@ -198,11 +215,16 @@ const summary = (run, zone) =>
       null,
       facts(
         [t("Cause"), origin(run)],
+        [t("Due"), run.planned_at && stamp(run.scheduled_at, zone)],
         [t("Took"), run.started_at && duration(took(run))],
         [t("Revision then"), run.revision],
       ),
       zoneNote(zone),
     ),
+    acts
+      .filter(({ what }) => what !== "triggered")
+      .toReversed()
+      .map(({ what, by, at }) => h("p", null, changeName(what), " · ", h("bdi", null, by), " · ", stamp(at, zone))),
     run.payload && h("div", null, h("p.hint", null, t("Payload")), h("pre.script", { tabindex: 0 }, run.payload)),
   );
 

@@ -1,10 +1,12 @@
 // Runs as a timeline: those of one job, or of all jobs in a window.
 
+import { exportButton } from "../csv.js";
 import { between, civil, duration, instant } from "../format.js";
-import { Paged, scope } from "../live.js";
+import { Paged, Resource, scope } from "../live.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import {
+  CLOCK_INPUT,
   empty,
   heading,
   jobLink,
@@ -14,13 +16,14 @@ import {
   runAddress,
   runBadge,
   segments,
-  showQuery,
   stamp,
   table,
   tone,
   zoneNote,
 } from "../parts.js";
+import { showQuery } from "../query.js";
 import { causeName, ending } from "../terms.js";
+import { missedByPauses, pausesCard } from "./pauses.js";
 
 export const MISSED = "failed,lost,skipped,cancelled";
 const ROWS = 40;
@@ -43,14 +46,60 @@ export const stateFilter = (chosen, choose) =>
     choose,
   );
 
-/** @param {Run} run */
-export const took = (run) => (run.started_at ? between(run.started_at, run.finished_at) : 0);
+/**
+ * How long at least one attempt was under way, so without the waits before retries and re-runs.
+ * @param {Run} run
+ */
+export function took(run) {
+  if (run.shards.length < shardTotal(run)) return run.started_at ? between(run.started_at, run.finished_at) : 0;
+  const spans = run.shards
+    .flatMap((shard) => shard.attempts)
+    .map(({ started_at, finished_at }) => [Date.parse(started_at), finished_at ? Date.parse(finished_at) : Date.now()])
+    .sort(([one], [other]) => one - other);
+  let [total, reached] = [0, -Infinity];
+  for (const [start, end] of spans) {
+    total += Math.max(0, end - Math.max(start, reached));
+    reached = Math.max(reached, end);
+  }
+  return total;
+}
 
 /** @param {Run} run */
 export const shardTotal = (run) => run.shard_counts?.total ?? run.shards.length;
 
 /** @param {Run} run */
-export const origin = (run) => [causeName(run.cause), run.timer ?? run.triggered_by].filter(Boolean).join(": ");
+export function origin({ cause, timer, triggered_by: who }) {
+  if (cause === "manual" && who) return t("Started by {who}", { who });
+  return [causeName(cause), timer ?? who].filter(Boolean).join(": ");
+}
+
+/**
+ * @param {string} route
+ * @param {Query} query
+ */
+export function exportRuns(route, query) {
+  /** @type {Record<string, (run: Run) => import("../csv.js").Cell>} */
+  const columns = {
+    id: (run) => run.id,
+    namespace: (run) => run.namespace,
+    job: (run) => run.job,
+    scheduled_at: (run) => run.scheduled_at,
+    state: (run) => run.state,
+    reason: (run) => run.reason,
+    cause: (run) => run.cause,
+    triggered_by: (run) => run.triggered_by,
+    timer: (run) => run.timer,
+    started_at: (run) => run.started_at,
+    finished_at: (run) => run.finished_at,
+    took_ms: (run) => run.finished_at && took(run),
+    shards: shardTotal,
+    revision: (run) => run.revision,
+    skipped_through: (run) => run.through,
+    skipped_count: (run) => run.count,
+    error: (run) => run.error,
+  };
+  return exportButton("runs", route, query, columns);
+}
 
 /**
  * @param {Run} run
@@ -103,7 +152,7 @@ export function timeline(runs, zone) {
     [
       t("Late by"),
       "number quiet roomy",
-      (run) => run.started_at && run.cause === "schedule" && duration(between(run.scheduled_at, run.started_at)),
+      (run) => run.started_at && run.cause === "schedule" && duration(between(run.planned_at ?? run.scheduled_at, run.started_at)),
     ],
     [t("Took"), "number roomy", length],
   ]);
@@ -127,7 +176,7 @@ export function gapNotice(page, zone) {
  * The props of an input for an instant, which it shows in a zone.
  * @param {string | null | undefined} time
  * @param {string | null | undefined} zone
- * @param {(time: string) => unknown} set
+ * @param {(time: string, clock: string) => unknown} set Also gets the time as it was typed.
  * @returns {Props}
  */
 export function timeInput(time, zone, set) {
@@ -135,15 +184,13 @@ export function timeInput(time, zone, set) {
   const updated = (input) => {
     // While it is half typed its value is empty, and setting that would wipe the rest.
     if (input !== document.activeElement && !input.validity.badInput)
-      input.value = time && Date.parse(time) ? civil(time, zone) : "";
+      input.value = time && !Number.isNaN(Date.parse(time)) ? civil(time, zone) : "";
   };
   return {
-    type: "datetime-local",
-    step: 1,
-    min: "1970-01-02T00:00",
-    max: "9999-12-01T00:00",
+    ...CLOCK_INPUT,
     updated,
-    oninput: ({ target }) => set(target.value && target.validity.valid ? instant(target.value, zone) : ""),
+    oninput: ({ target: { value, validity } }) =>
+      value && validity.valid ? set(instant(value, zone), value) : set("", ""),
   };
 }
 
@@ -151,14 +198,18 @@ export function timeInput(time, zone, set) {
  * @param {Record<string, string>} query
  * @returns {Page}
  */
-export function runsPage({ state = "", since = "", until = "" }) {
+export function runsPage({ state = "", since = "", until = "", page = "" }) {
   const filter = { state, since, until };
   /** @type {Paged<Api["RunPage"]>} */
-  const runs = new Paged("/v1/runs", () => ({ ...filter, namespace: scope(), limit: ROWS }));
+  const runs = new Paged("/v1/runs", () => ({ ...filter, namespace: scope(), limit: ROWS }), page);
+  const pauses = new Resource(async () =>
+    filter.state === MISSED && filter.since && filter.until ? missedByPauses(filter.since, filter.until) : null,
+  );
   /** @param {Partial<typeof filter>} change */
   const narrow = (change) => {
     showQuery(Object.assign(filter, change));
-    return runs.turn([]);
+    pauses.value = undefined;
+    return Promise.all([runs.turn([]), pauses.load()]);
   };
   /**
    * @param {"since" | "until"} name
@@ -176,9 +227,10 @@ export function runsPage({ state = "", since = "", until = "" }) {
     );
   return {
     title: () => t("Runs"),
-    load: () => runs.load(),
+    load: () => Promise.all([runs.load(), pauses.value === undefined && pauses.load()]),
     view: () => [
-      heading(t("Runs"), null, zoneNote()),
+      heading(t("Runs"), null, zoneNote(), exportRuns("/v1/runs", { ...filter, namespace: scope() })),
+      pauses.error ? notice("late", pauses.error.message) : pausesCard(pauses.value ?? null),
       h(
         "section.card",
         null,

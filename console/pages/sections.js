@@ -1,13 +1,13 @@
 // The controls in each section of the job form. tests/browser/fields.ts reads from these functions'
 // return types which fields have a control, so leave those types to be inferred.
 
-import { usable } from "../format.js";
 import { TRIGGERS } from "../job-fields.js";
 import { cluster } from "../live.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { zoneList } from "../parts.js";
 import { cronWords } from "../schedule.js";
+import { destinationLabels, destinations } from "./alerts.js";
 
 /** @typedef {import("./form.js").Form} Form */
 
@@ -28,7 +28,6 @@ export const identityFields = (form, exists) => [
  * @param {Api["CronReading"] | null} [reading]
  */
 export function triggerFields(form, kind, reading) {
-  const zone = usable(form.job.timezone ?? cluster.value?.timezone);
   /** @type {Record<string, readonly string[]>} */
   const triggers = TRIGGERS;
   const takes = (/** @type {JobField} */ name) => triggers[kind]?.includes(name);
@@ -37,11 +36,11 @@ export function triggerFields(form, kind, reading) {
       form.text("cron", t("Cron expression"), {
         class: "mono",
         required: true,
-        hint: reading ? cronWords(reading) : t("Five fields from the minute, or six or seven from the second."),
+        hint: reading ? cronWords(reading, form.job.calendar) : t("Five fields from the minute, or six or seven from the second."),
       }),
     kind === "every" && form.text("every", t("Interval"), { required: true, placeholder: "90s" }),
     kind === "delay" && form.text("delay", t("Wait after each run"), { required: true, placeholder: "5m" }),
-    kind === "at" && form.time("at", t("Due"), zone),
+    kind === "at" && form.time("at", t("Due")),
     kind === "after" && parentFields(form),
     form.text("timezone", t("Time zone"), { list: "zones", placeholder: cluster.value?.timezone }),
     takes("dialect") &&
@@ -52,7 +51,7 @@ export function triggerFields(form, kind, reading) {
         spring: t("Monday is 1."),
       }),
     takes("calendar") && form.text("calendar", t("Calendar"), { placeholder: t("Every day") }),
-    takes("start") && [form.time("start", t("Not before"), zone), form.time("end", t("Not after"), zone)],
+    takes("start") && [form.time("start", t("Not before")), form.time("end", t("Not after"))],
     takes("jitter") && form.text("jitter", t("Jitter"), { placeholder: "0s" }),
     zoneList(),
   ];
@@ -105,7 +104,7 @@ export function actionFields(form, kind) {
   return [
     kind === "shell"
       ? form.text("shell", t("Script"), { ...area, rows: 3, required: true })
-      : form.list("command", t("Program and arguments")),
+      : form.list("command", t("Program and arguments"), undefined, true),
     form.table("env", t("Environment"), secretHint, true),
     form.text("dir", t("Working folder"), { placeholder: "~" }),
     form.text("user", t("Run as")),
@@ -124,13 +123,13 @@ export const placementFields = (form) => [
   }),
   form.number("per_worker", t("Most at once on a worker"), t("No limit")),
   form.text("pool", t("Pool"), { hint: t("Its attempts share that pool's limit with other jobs.") }),
-  Array.isArray(form.job.shards)
+  form.hasList("shards")
     ? form.list("shards", t("Shard parameters"))
     : [
         form.number("shards", t("Shards"), "1"),
         h(
           "button.link",
-          { type: "button", key: "parameters", onclick: () => form.set("shards", [""]) },
+          { type: "button", key: "parameters", onclick: () => form.startList("shards") },
           t("Give each shard a parameter"),
         ),
       ],
@@ -138,7 +137,13 @@ export const placementFields = (form) => [
 ];
 
 /** @param {Form} form */
-export const policyFields = (form) => [
+export const alertFields = (form) => [form.custom("notify", destinationLabels(), destinations)];
+
+/**
+ * @param {Form} form
+ * @param {string} action
+ */
+export const policyFields = (form, action) => [
   form.choice("overlap", t("If the last run is still going"), {
     queue: t("Wait in order."),
     latest: t("Only the newest waits."),
@@ -146,7 +151,7 @@ export const policyFields = (form) => [
     replace: t("Stop the old one."),
     allow: t("Run both at once."),
   }),
-  form.text("timeout", t("Timeout"), { placeholder: t("Default") }),
+  form.text("timeout", t("Timeout"), { placeholder: action === "http" ? "1m" : t("No limit") }),
   form.text("grace", t("Start up to this late"), { placeholder: "30s" }),
   form.choice("missed", t("If it is later than that"), {
     latest: t("Run only the newest."),

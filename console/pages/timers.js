@@ -1,105 +1,76 @@
-// A job's timers: finding, setting and cancelling them.
+// A job's timers: finding and cancelling them.
 
-import { ask } from "../dialogs.js";
-import { Paged, may } from "../live.js";
-import { json, path } from "../open/api.js";
+import { ask, refusal } from "../dialogs.js";
+import { civil } from "../format.js";
+import { Paged, Resource, find, may, read, write } from "../live.js";
+import { path } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
-import {
-  badge,
-  bound,
-  card,
-  command,
-  empty,
-  field,
-  loaded,
-  pager,
-  runLink,
-  searchBox,
-  segments,
-  stamp,
-  table,
-  zoneList,
-} from "../parts.js";
+import { badge, card, command, empty, loaded, pager, runLink, searchBox, stamp, table } from "../parts.js";
+import { stateName } from "../terms.js";
+import { timerDialog } from "./timer-dialog.js";
 
 const ROWS = 10;
 
 /** @param {import("./job.js").Subject} subject */
-export function timersCard({ route, namespace, reload }) {
+export function timersCard(subject) {
+  const { route, namespace, reload } = subject;
   const filter = { prefix: "" };
   /** @type {Paged<Listed<Api["Timer"]>>} */
   const timers = new Paged(`${route}/timers`, () => ({ ...filter, namespace, limit: ROWS }));
-  let searched = false;
   /**
-   * @param {string} method
-   * @param {string} key
-   * @param {object} [body]
+   * The states of the listed timers' runs, by id. A success is final, so it is not read again.
+   * @type {Resource<Map<string, string | undefined>>}
    */
-  const write = (method, key, body) =>
-    json(method, route + path`/timers/${key}`, { query: { namespace }, body }).then(reload);
+  const outcomes = new Resource(async () => {
+    const known = outcomes.value;
+    /** @type {(id: string) => Promise<[string, string | undefined]>} */
+    const outcome = async (id) => [
+      id,
+      known?.get(id) === "succeeded" ? "succeeded" : (await find(path`/v1/runs/${id}`))?.state,
+    ];
+    const fired = (timers.value?.items ?? []).flatMap(({ state, run }) => (state === "fired" && run) || []);
+    return new Map(await Promise.all(fired.map(outcome)));
+  });
+  let searched = false;
 
-  /** @param {Job} job */
-  const set = (job) => {
-    const form = { kind: "once", key: "", in: "", cron: "", timezone: "", payload: "" };
-    const once = () => field(t("Due in"), h("input", { required: true, placeholder: "30m", ...bound(form, "in") }));
-    const recurring = () =>
-      h(
-        "div.pair",
-        { key: "recurring" },
-        field(
-          t("Cron expression"),
-          h("input.mono", { required: true, placeholder: "0 9 * * *", ...bound(form, "cron") }),
-        ),
-        field(t("Time zone"), h("input", { list: "zones", placeholder: job.timezone, ...bound(form, "timezone") })),
-        zoneList(),
-      );
-    ask({
-      title: t("Set a timer"),
-      body: () => [
-        field(
-          t("Key"),
-          h("input", { required: true, ...bound(form, "key") }),
-          t("A key that exists already is moved."),
-        ),
-        segments(
-          t("Schedule"),
-          form.kind,
-          [
-            ["once", t("Once")],
-            ["recurring", t("Recurring")],
-          ],
-          (kind) => (form.kind = kind),
-        ),
-        form.kind === "once" ? once() : recurring(),
-        field(t("Payload"), h("textarea.mono", bound(form, "payload"))),
-      ],
-      confirm: t("Set timer"),
-      act() {
-        const { kind, key, cron, timezone, payload } = form;
-        return write(
-          "PUT",
-          key,
-          kind === "once" ? { in: form.in, payload } : { cron, timezone: timezone || undefined, payload },
-        );
-      },
-    });
-  };
-  /** @param {string} key */
-  const cancel = (key) =>
+  /**
+   * @param {Api["Timer"]} shown
+   * @param {string} zone
+   */
+  const cancel = ({ key, at, cron }, zone) =>
     ask({
       title: t("Cancel timer"),
       body: () => h("p", null, t("Timer {key} will not fire.", { key })),
       confirm: t("Cancel timer"),
       grave: true,
-      act: () => write("DELETE", key),
+      async act() {
+        const address = route + path`/timers/${key}`;
+        /** @type {Api["Timer"]} */
+        let timer = await read(address, { namespace });
+        if (timer.state === "pending" && !cron && timer.at !== at) {
+          at = timer.at;
+          throw refusal(t("It has been moved to {time}. Confirm again to cancel it.", { time: civil(at, zone) }));
+        }
+        // Cancelling one that has fired would stop its retries, which is not what was asked.
+        if (timer.state === "pending") timer = await write("DELETE", address, { query: { namespace } });
+        await reload();
+        if (timer.state === "fired") throw refusal(t("It was too late: this timer has already fired."));
+        if (timer.state === "expired") throw refusal(t("This timer has expired meanwhile, and did not fire."));
+      },
     });
   const search = () => {
     searched = true;
     return timers.turn([]);
   };
+  /** @param {Api["Timer"]} timer */
+  const standing = ({ state, run }) => {
+    const outcome = state === "fired" && run && outcomes.value?.get(run);
+    return outcome ? badge(outcome, `${stateName(state)} · ${stateName(outcome)}`) : badge(state);
+  };
   /**
    * @param {Api["Timer"][]} items
-   * @param {string | null} [zone]
+   * @param {string} zone
    */
   const list = (items, zone) =>
     table(items, (timer) => timer.key, [
@@ -113,13 +84,18 @@ export function timersCard({ route, namespace, reload }) {
         ],
       ],
       [t("Due"), "", (timer) => stamp(timer.at, zone)],
-      [t("State"), "", (timer) => badge(timer.state)],
+      [t("State"), "", standing],
       [
         "",
         "number",
         (timer) =>
           timer.state === "pending" && may.manage()
-            ? command(t("Cancel"), () => cancel(timer.key), "small")
+            ? h(
+                "div.tools",
+                null,
+                command(t("Move"), () => timerDialog(subject, zone, timer), "small"),
+                command(t("Cancel"), () => cancel(timer, zone), "small"),
+              )
             : timer.run && runLink(timer.run),
       ],
     ]);
@@ -127,16 +103,17 @@ export function timersCard({ route, namespace, reload }) {
   const view = (job) => {
     const scheduled = job.cron || job.every || job.delay || job.at || job.after;
     if (scheduled && !timers.value?.items.length && !filter.prefix && !searched) return null;
+    const zone = job.timezone ?? "UTC";
     return card(
       t("Timers"),
       [
         h("span.hint", null, t("{count} pending", { count: job.status.pending_timers })),
         searchBox(t("Key starts with"), filter, "prefix", search),
-        may.manage() && command(t("Set a timer"), () => set(job)),
+        may.manage() && command(t("Set a timer"), () => timerDialog(subject, zone)),
       ],
-      loaded(timers, ({ items }) => (items.length ? list(items, job.timezone) : empty(t("No timers")))),
+      loaded(timers, ({ items }) => (items.length ? list(items, zone) : empty(t("No timers")))),
       pager(timers),
     );
   };
-  return { load: () => timers.load(), view };
+  return { load: () => timers.load().then(() => outcomes.load()), view };
 }

@@ -1,9 +1,9 @@
 // Issuing and revoking tokens.
 
-import { ask } from "../dialogs.js";
+import { ask, refusal } from "../dialogs.js";
 import { between } from "../format.js";
-import { Paged, may } from "../live.js";
-import { json, path } from "../open/api.js";
+import { Paged, Resource, may, readAll, write } from "../live.js";
+import { idempotent, path } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { ago, badge, bound, command, empty, field, heading, loaded, pager, table } from "../parts.js";
@@ -12,10 +12,16 @@ import { roleName } from "../terms.js";
 const ROLES = ["read", "operator", "app", "worker", "admin"];
 const ROWS = 50;
 
-/** @returns {Page} */
-export function tokensPage() {
+/** No name holds a slash, so this is no namespace. */
+const ANOTHER = "/";
+
+/**
+ * @param {Record<string, string>} query
+ * @returns {Page}
+ */
+export function tokensPage({ page = "" }) {
   /** @type {Paged<Listed<Api["Token"]>>} */
-  const tokens = new Paged("/v1/tokens", () => ({ limit: ROWS }));
+  const tokens = new Paged("/v1/tokens", () => ({ limit: ROWS }), page);
   const load = () => tokens.load();
   const none = () =>
     empty(
@@ -37,25 +43,69 @@ export function tokensPage() {
   };
 }
 
+/**
+ * @param {string} name
+ * @param {string} token
+ */
+function reveal(name, token) {
+  let outcome = "";
+  const copy = async () => {
+    // Over plain HTTP a page has no clipboard, but it can still copy its selection.
+    document.querySelector("textarea")?.select();
+    const written = navigator.clipboard?.writeText(token).then(
+      () => true,
+      () => false,
+    );
+    outcome = (await written) || document.execCommand("copy") ? t("Copied") : t("The browser refused. Copy it by hand.");
+  };
+  const text = () => h("textarea.mono", { readonly: true, value: token, created: (area) => area.select() });
+  ask({
+    title: name,
+    body: () => [
+      field(t("Token"), text(), t("Copy it now. It is not shown again.")),
+      h(
+        "div.row",
+        null,
+        h("button", { type: "button", onclick: copy }, t("Copy")),
+        h("span.hint", { role: "status" }, outcome),
+      ),
+    ],
+  });
+}
+
 /** @param {() => Promise<unknown>} reload */
 function issue(reload) {
-  const form = { name: "", role: "read", namespace: "", group: "", expires: "90d" };
+  const form = { name: "", role: "read", namespace: "", another: "", group: "", expires: "90d" };
+  /** @type {Resource<string[]>} */
+  const namespaces = new Resource(() => readAll("/v1/namespaces"));
+  let [headers, sent] = [idempotent(), ""];
   const act = async () => {
+    const body = {
+      name: form.name,
+      role: form.role,
+      namespace: form.namespace === ANOTHER ? form.another : form.namespace || null,
+      group: (form.role === "app" && form.group) || null,
+      expires: form.expires.normalize("NFKC") || null,
+    };
+    // A key that is sent again gives the first token, whatever has been changed since.
+    if (JSON.stringify(body) !== sent) [headers, sent] = [idempotent(), JSON.stringify(body)];
     /** @type {Api["IssuedToken"]} */
-    const { token } = await json("POST", "/v1/tokens", {
-      body: {
-        ...form,
-        namespace: form.namespace || null,
-        group: (form.role === "app" && form.group) || null,
-        expires: form.expires || null,
-      },
-    });
-    const text = () => h("textarea.mono", { readonly: true, value: token, created: (area) => area.select() });
-    ask({ title: form.name, body: () => field(t("Token"), text(), t("Copy it now. It is not shown again.")) });
+    const { token } = await write("POST", "/v1/tokens", { headers, body });
+    reveal(body.name, token);
     await reload();
   };
+  const namespace = () =>
+    h(
+      "select",
+      bound(form, "namespace"),
+      h("option", { value: "" }, t("All namespaces")),
+      namespaces.value?.map((value) => h("option", { key: value, value }, value)),
+      h("option", { key: ANOTHER, value: ANOTHER }, t("One that has no jobs yet…")),
+    );
+  namespaces.load();
   ask({
     title: t("New token"),
+    labels: { name: t("Name"), role: t("Role"), namespace: t("Namespace"), group: t("Group"), expires: t("Expires in") },
     body: () => [
       field(t("Name"), h("input", { required: true, ...bound(form, "name") })),
       field(
@@ -71,9 +121,10 @@ function issue(reload) {
       h(
         "div.pair",
         null,
-        field(t("Namespace"), h("input", { placeholder: t("All namespaces"), ...bound(form, "namespace") })),
+        field(t("Namespace"), namespace()),
         field(t("Expires in"), h("input", { placeholder: t("Never"), ...bound(form, "expires") })),
       ),
+      form.namespace === ANOTHER && field(t("New namespace"), h("input", { required: true, ...bound(form, "another") })),
     ],
     confirm: t("Create"),
     act,
@@ -85,17 +136,24 @@ function issue(reload) {
  * @param {() => Promise<unknown>} reload
  */
 function list(tokens, reload) {
-  /** @param {string} name */
-  const revoke = (name) =>
+  /** @param {Api["Token"]} shown */
+  const revoke = ({ name, created_at }) =>
     ask({
       title: `${t("Revoke")}: ${name}`,
       body: () => h("p", null, t("It stops working on every node at once, and so do its console sessions.")),
       confirm: t("Revoke"),
       grave: true,
-      act: () => json("DELETE", path`/v1/tokens/${name}`).then(reload),
+      async act() {
+        /** @type {Api["Token"] | undefined} */
+        const now = (await readAll("/v1/tokens")).find((token) => token.name === name);
+        const isShown = now?.created_at === created_at;
+        if (isShown) await write("DELETE", path`/v1/tokens/${name}`);
+        await reload();
+        if (now && !isShown) throw refusal(t("It was revoked meanwhile. The token that has this name now was left alone."));
+      },
     });
   return table(tokens, (token) => token.name, [
-    [t("Name"), "fill", (token) => h("bdi.name", null, token.name)],
+    [t("Name"), "fill", ({ name, namespace, group }) => [h("bdi.name", null, name), h("p.hint.narrow", null, [namespace ?? t("All namespaces"), group].filter(Boolean).join(" · "))]],
     [t("Role"), "", (token) => h("code.tag", { title: roleName(token.role) }, token.role)],
     [t("Namespace"), "short roomy", (token) => token.namespace ?? h("span.quiet", null, t("All"))],
     [t("Group"), "short roomy", (token) => token.group ?? ""],
@@ -109,6 +167,6 @@ function list(tokens, reload) {
       "quiet roomy short",
       (token) => token.created_at && [ago(token.created_at), " · ", token.created_by],
     ],
-    ["", "number", (token) => command(t("Revoke"), () => revoke(token.name), "small wary")],
+    ["", "number", (token) => command(t("Revoke"), () => revoke(token), "small wary")],
   ]);
 }

@@ -14,10 +14,10 @@ import {
   runAddress,
   runBadge,
   runLink,
-  showQuery,
   shownState,
   stamp,
 } from "../parts.js";
+import { showQuery } from "../query.js";
 import { changeName, verdictName } from "../terms.js";
 import { orders } from "./orders.js";
 import { MISSED, account } from "./runs.js";
@@ -63,7 +63,7 @@ export function whyCard(subject, asked) {
   /** @param {SubmitEvent} event */
   const onsubmit = (event) => {
     event.preventDefault();
-    return put(form.at.trim());
+    return put(form.at.normalize("NFKC").trim());
   };
   /**
    * @param {Job} job

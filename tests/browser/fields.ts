@@ -2,7 +2,8 @@
 // type, and tsc's error names the field that fails it.
 
 import type { ACTIONS, TRIGGERS } from "../../console/job-fields.js";
-import type { OWN_PLACE, destinationLine } from "../../console/pages/job.js";
+import type { destinationLabels, destinationLine } from "../../console/pages/alerts.js";
+import type { OWN_PLACE } from "../../console/pages/job.js";
 import type * as sections from "../../console/pages/sections.js";
 
 /** Compiles only if `Fields` is empty. */
@@ -28,7 +29,6 @@ interface NotInForm {
   next_at: "only the cluster sets it";
   status: "only the cluster sets it";
   start_paused: "it is for files that are applied repeatedly; the form has `paused` for a new job";
-  notify: "it is a list of tables, and only an admin may read its URLs";
   "handler.stopped": "an import sets it";
   "xxl.id": "an import sets it";
   "xxl.route": "an import sets it";
@@ -44,6 +44,8 @@ export type UntypedControls = None<Exclude<InForm, JobField>>;
 // The form drops the fields of the kinds that were not chosen, so it must know whose each field is.
 export type MissingFromActions = None<Exclude<TopLevel<EditedIn<"actionFields">>, AllOf<typeof ACTIONS>>>;
 export type MissingFromTriggers = None<Exclude<EditedIn<"triggerFields">, AllOf<typeof TRIGGERS> | "timezone">>;
+
+export type NotifyFieldsWithNoControl = None<Exclude<keyof Api["Notify"], keyof ReturnType<typeof destinationLabels>>>;
 
 // The job page
 

@@ -1,6 +1,8 @@
 """What a person does on any page."""
 
-from playwright.sync_api import Locator, Page, expect
+import re
+
+from playwright.sync_api import Locator, Page, Route, expect
 
 
 def sign_in(page: Page, address: str, token: str) -> None:
@@ -21,6 +23,30 @@ def section(page: Page, name: str) -> Locator:
 def confirm(page: Page, name: str) -> None:
     button(page.get_by_role("dialog"), name).click()
     expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def retype(control: Locator, text: str) -> None:
+    """Key by key, so that the page sees every half-typed value."""
+    control.press("ControlOrMeta+a")
+    control.press("Backspace")
+    control.press_sequentially(text)
+
+
+def type_time(control: Locator, time: str) -> None:
+    """`time` is as `2099-01-05 09:00`. The browser has American fields, each of which leads to the next when full."""
+    year, month, day, hour, minute = re.findall(r"\d+", time)
+    control.focus()
+    control.press_sequentially(f"{month}{day}{year}{int(hour) % 12 or 12:02}{minute}00{'AP'[int(hour) // 12]}")
+
+
+def save(page: Page, name: str = "Save") -> None:
+    button(page, name).click()
+    expect(section(page, "Definition")).to_be_visible()
+
+
+def lose_the_answer(route: Route) -> None:
+    route.fetch()
+    route.abort()
 
 
 def sign_out(page: Page) -> None:

@@ -70,6 +70,7 @@ def test_the_cookie_works_on_any_node_from_its_own_page_until_sign_out(cluster: 
     page.goto(f"{cluster.urls[2]}/#/cluster")
     expect(section(page, "Nodes")).to_contain_text("As n3 sees them")
     sign_out(page)
+    expect(page.get_by_role("alert")).to_have_count(0)
     assert [cluster.send("GET", "/v1/me", copy, node=node)[0] for node in range(3)] == [401] * 3
     assert cluster.send("GET", "/v1/me", {"Cookie": other})[0] == 200
     assert cluster.send("POST", "/v1/session", cluster.bearer(cluster.token("worker")))[0] == 403
@@ -79,15 +80,20 @@ def test_a_token_is_issued_and_revoking_it_ends_its_session(cluster: Cluster, pa
     sign_in(page, f"{cluster.urls[0]}/#/tokens", cluster.admin)
     button(page, "New token").click()
     page.get_by_label("Name", exact=True).fill("brief")
-    page.get_by_role("dialog").get_by_role("combobox").select_option("admin")
+    page.get_by_role("combobox", name="Role").select_option("admin")
     button(page, "Create").click()
     token = page.get_by_role("dialog", name="brief").get_by_role("textbox").input_value()
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    button(page, "Copy").click()
+    expect(page.get_by_text("Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == token
     confirm(page, "Close")
     sign_out(page)
     sign_in(page, page.url.replace(cluster.urls[0], cluster.urls[1]), token)
     button(page.get_by_role("row").filter(has_text="brief"), "Revoke").click()
     confirm(page, "Revoke")
     expect(button(page, "Sign in")).to_be_visible()
+    expect(page.get_by_role("alert")).to_contain_text("its token was revoked")
 
 
 def test_the_link_of_quorate_dev_signs_in(page: Page, tmp_path: Path) -> None:

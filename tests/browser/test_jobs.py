@@ -83,7 +83,7 @@ def test_the_editor_keeps_what_it_does_not_know_and_never_overwrites(cluster: Cl
         else:
             route.fulfill(json=route.fetch().json() | {"novelty": {"deep": [1, None]}})
 
-    page.route(re.compile(r"/v1/jobs/kept\?"), as_a_newer_node, times=2)
+    page.route(re.compile(r"/v1/jobs/kept\?"), as_a_newer_node, times=3)
     sign_in(page, f"{cluster.urls[0]}/#/jobs/default/kept/edit", cluster.admin)
     page.get_by_label("Description").fill("edited")
     button(page, "Save").click()
@@ -96,7 +96,7 @@ def test_the_editor_keeps_what_it_does_not_know_and_never_overwrites(cluster: Cl
     page.get_by_label("Description").fill("mine")
     cluster.call("PUT", "/v1/jobs/kept", job | {"description": "theirs"})
     button(page, "Save").click()
-    expect(page.get_by_text("Someone changed this job")).to_be_visible()
+    expect(page.get_by_text("edited this job meanwhile")).to_be_visible()
     assert cluster.call("GET", "/v1/jobs/kept")["description"] == "theirs"
 
 
@@ -169,10 +169,10 @@ def test_lists_are_searched_filtered_paged_and_live_within_a_namespace(cluster: 
     rows = page.locator("tbody tr")
     page.keyboard.press("/")
     expect(rows).to_have_count(50)
-    expect(page.get_by_role("searchbox")).to_be_focused()
+    expect(page.get_by_role("searchbox").first).to_be_focused()
     button(page, "Next").click()
     expect(rows.first).to_contain_text("job-050")
-    page.get_by_role("searchbox").fill("JOB-00")
+    page.get_by_role("searchbox").first.fill("JOB-00")
     expect(rows).to_have_count(10)
     page.get_by_role("button", name="Failing").click()
     expect(rows).to_have_count(1)
@@ -186,6 +186,7 @@ def test_a_timer_is_set_and_cancelled(cluster: Cluster, page: Page) -> None:
     sign_in(page, f"{cluster.urls[0]}/#/jobs/default/remind", cluster.token("app"))
     button(page, "Set a timer").click()
     page.get_by_role("dialog").get_by_label("Key").fill("room/42")
+    button(page, "After a wait").click()
     page.get_by_label("Due in").fill("1h")
     confirm(page, "Set timer")
     button(section(page, "Timers"), "Cancel").click()
@@ -231,6 +232,7 @@ def test_hostile_names_and_output_stay_text_and_fit_a_phone(cluster: Cluster, pa
         ("runs?state=failed", name),
         (own, "<b>eve"),
         (f"{own}/edit", name),
+        (f"{own}/trend", name),
         ("tokens", "<b>eve"),
         (f"jobs/default/{quote(script, '')}", script),
         (f"runs/{run}", script),

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import pytest
-from playwright.sync_api import Locator, Page, Route, expect
+from playwright.sync_api import Locator, Page, expect
 
 from nodes import Cluster
-from steps import button, confirm, section, sign_in, sign_out
+from steps import button, confirm, lose_the_answer, section, sign_in, sign_out
 
 # Gives the name of each box that an arrow or another box enters, or that does not hold its text.
 FLAWED_BOXES = """graph => {
@@ -107,10 +107,6 @@ def test_rounds_are_triggered_backfilled_and_leafed_through(cluster: Cluster, pa
     sign_in(page, f"{cluster.urls[0]}/#/jobs/leaf/report", cluster.token("operator", "leaf"))
     page.get_by_role("link", name="Latest round").click()
     due, dialog = page.locator(".heading time"), page.get_by_role("dialog")
-
-    def lose_the_answer(route: Route) -> None:
-        route.fetch()
-        route.abort()
 
     page.route("**/trigger?*", lose_the_answer, times=1)
     button(page, "Trigger a round").click()
@@ -250,5 +246,5 @@ def test_the_form_sets_a_child_s_fields_and_a_later_edit_keeps_them(cluster: Clu
     button(section(page, "Schedule"), "None").click()
     button(page, "Save").click()
     expect(section(page, "Schedule")).to_contain_text("By hand or by timers")
-    page.get_by_role("link", name="Cluster").click()
-    expect(section(page, "Pools").get_by_role("row").nth(1)).to_have_text("orders-db0 / 3")
+    page.get_by_role("link", name="Namespaces").click()
+    expect(section(page, "Pools").get_by_role("row").filter(has_text="orders-db")).to_contain_text("0 / 3")

@@ -32,6 +32,8 @@ def test_an_engineer_finds_out_why_and_runs_the_missed_time(cluster: Cluster, pa
     # The link, on another node, with a token that can only read.
     sign_in(page, f"{cluster.urls[1]}/#/jobs/night/settle", cluster.token("read", "night"))
     expect(page.get_by_text("Paused by grace")).to_be_visible()
+    expect(section(page, "Schedule")).to_contain_text("It has no next time while it is paused.")
+    expect(section(page, "Schedule").get_by_role("table")).to_have_count(0)
     expect(section(page, "Runs")).to_contain_text("an earlier run was still going")
     expect(page.get_by_role("button", name=re.compile("Run now|Resume|Backfill|Delete"))).to_have_count(0)
     expect(page.get_by_role("link", name=re.compile("Edit|Tokens"))).to_have_count(0)
@@ -39,7 +41,7 @@ def test_an_engineer_finds_out_why_and_runs_the_missed_time(cluster: Cluster, pa
     why = section(page, "Why did it not run at…")
     for asked, verdict in [
         ("2001-01-01 02:00", "The job did not exist yet"),
-        (f"{local:%H:%M:%S}", "An earlier run was still going"),
+        (f"{local:%H：%M：%S}", "An earlier run was still going"),
     ]:
         why.get_by_role("textbox").fill(asked)
         page.keyboard.press("Enter")
@@ -55,6 +57,7 @@ def test_an_engineer_finds_out_why_and_runs_the_missed_time(cluster: Cluster, pa
     expect(section(page, "Output")).to_contain_text("settling")
     page.go_back()
     why.get_by_role("link", name="What else was missed then?").click()
+    expect(section(page, "Missed while paused").get_by_role("row").last).to_contain_text("night/settlegrace")
     expect(page.get_by_role("row").filter(has_text="night/ledger")).to_contain_text("exit status 3")
     expect(page.get_by_role("row").filter(has_text="night/settle").last).to_contain_text("Skipped")
 

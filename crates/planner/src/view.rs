@@ -26,6 +26,8 @@ pub fn run(state: &State, id: RunId, job: &Key, run: &Run) -> wire::Run {
         namespace: job.namespace.to_string(),
         job: job.name.to_string(),
         scheduled_at: Stamp(run.due),
+        planned_at: (run.cause == Cause::Schedule && run.opens > run.due)
+            .then_some(Stamp(run.opens)),
         through: run
             .skipped_range
             .as_ref()
@@ -217,6 +219,7 @@ pub fn timer(job: JobId, view: &TimerView) -> wire::Timer {
         at: Stamp(timer.at),
         cron: (timer.recurrence.as_ref()).map(|each| each.cron.to_string()),
         timezone: (timer.recurrence.as_ref()).map(|each| each.timezone.to_string()),
+        dialect: timer.recurrence.as_ref().map(|each| each.dialect),
         payload: (!timer.payload().is_empty()).then(|| timer.payload().into()),
         expires: timer.expires().map(Stamp),
         version: (timer.version > 0).then_some(timer.version),

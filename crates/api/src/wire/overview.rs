@@ -39,7 +39,7 @@ pub struct JobCounts {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Trouble {
-    /// Its newest run that ran to an end failed or was lost, or its schedule cannot be evaluated.
+    /// Its latest due time that ran to an end failed or was lost, or its schedule cannot be evaluated.
     Failing,
     /// A due time has waited some seconds and has not started.
     Late,
@@ -83,7 +83,7 @@ pub struct JobSummaries {
     pub items: Vec<JobSummary>,
     /// The `?cursor=` of the next page, or null on the last.
     pub next: Option<String>,
-    /// Of all jobs that match `search`, whatever `state` says.
+    /// Of all jobs that pass the other filters, whatever `state` says.
     pub counts: JobCounts,
 }
 

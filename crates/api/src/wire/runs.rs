@@ -12,6 +12,9 @@ pub struct Run {
     pub namespace: String,
     pub job: String,
     pub scheduled_at: Stamp,
+    /// The due time plus the job's `jitter`, if that puts the start off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planned_at: Option<Stamp>,
     /// The last due time of a skipped stretch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub through: Option<Stamp>,

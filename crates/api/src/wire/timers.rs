@@ -1,6 +1,6 @@
 //! Timers as they are read.
 
-use quorate_model::TimerState;
+use quorate_model::{Dialect, TimerState};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -16,6 +16,9 @@ pub struct Timer {
     pub cron: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timezone: Option<String>,
+    /// How `cron` is read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dialect: Option<Dialect>,
     pub payload: Option<String>,
     pub expires: Option<Stamp>,
     pub version: Option<u64>,

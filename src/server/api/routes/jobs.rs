@@ -6,7 +6,7 @@ use axum::{Extension, Json};
 use quorate_api::document::JobDoc;
 use quorate_api::wire::{self, JobStatus, LastRun, Page, Placed, ProblemCode, Stamp};
 use quorate_engine::{ChangeKind, Job, Order, State, Upcoming};
-use quorate_model::{Key, Name, Run, RunState, Span, Time, Trigger, Verdict};
+use quorate_model::{Key, Name, Run, RunId, RunState, Span, Time, Trigger, Verdict};
 use quorate_planner as planner;
 use quorate_planner::{explain, view};
 use quorate_schedule::{self as schedule, Schedule};
@@ -202,7 +202,11 @@ pub(super) async fn get_next(
 }
 
 /// Who did what to a job, newest first
-#[utoipa::path(get, path = "/v1/jobs/{name}/changes", tag = "jobs", params(("name" = String, Path)),
+#[utoipa::path(get, path = "/v1/jobs/{name}/changes", tag = "jobs",
+    params(
+        ("name" = String, Path),
+        ("run" = Option<String>, Query, description = "Only who triggered, cancelled or re-ran this run."),
+    ),
     responses((status = 200, body = Page<wire::Change>)))]
 pub(super) async fn list_changes(
     Extension(context): Authorized,
@@ -212,12 +216,30 @@ pub(super) async fn list_changes(
         .read(move |context, state| {
             let changes = context.job(state, &name)?.history().changes();
             let older = changes.before(state.store(), context.cursor()?);
-            context.page(older, |(place, change)| {
-                let body = redact::change(&context.principal, &change);
-                (place, json_bytes(&body), body)
-            })
+            let only = (context.query.text("run"))
+                .map(|id| context.run(state, id))
+                .transpose()?
+                .map(|(job, run)| (job.run_id(&run), run.committed));
+            context.filtered_page(
+                older.take_while(|(place, _)| only.is_none_or(|(_, made)| place.time >= made)),
+                |(_, change)| only.is_none_or(|(id, _)| run_of(&change.kind) == Some(id)),
+                |(place, _)| *place,
+                |(_, change)| {
+                    let body = redact::change(&context.principal, &change);
+                    (json_bytes(&body), body)
+                },
+            )
         })
         .await
+}
+
+fn run_of(change: &ChangeKind) -> Option<RunId> {
+    match change {
+        ChangeKind::Triggered(run) | ChangeKind::Cancelled(run) | ChangeKind::Rerun { run, .. } => {
+            Some(*run)
+        }
+        _ => None,
+    }
 }
 
 /// Why a job did or did not run at a time

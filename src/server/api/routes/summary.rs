@@ -1,20 +1,19 @@
 //! Jobs in brief: what is wrong with each, its recent results, and its relatives.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, VecDeque};
 
 use axum::{Extension, Json};
 use quorate_api::wire::{
     Graph, JobCounts, JobSummaries, JobSummary, Page, Relative, RunSummary, Stamp, Trouble,
 };
-use quorate_engine::{CursorPosition, Job, State};
-use quorate_model::{
-    Key, Name, Occasion, Reason, Run, RunState, Span, Time, Trigger, Verdict, When, limits,
-};
+use quorate_engine::{CursorPosition, Job, Order, RunFilter, State};
+use quorate_model::{Cause, Key, Name, Occasion, Reason, Run, RunState, Span, Time, Trigger, Verdict, When, limits};
 use quorate_planner::view;
 use serde::Deserialize;
 
 use super::jobs;
-use crate::server::api::context::{Authorized, Reply};
+use crate::server::api::context::{Authorized, Reply, RequestContext};
 use crate::server::api::extract::Path;
 use crate::server::api::page::json_bytes;
 use crate::server::cluster::wall_clock;
@@ -128,19 +127,19 @@ fn symptom(state: &State, job: &Job, now: Time) -> Option<Symptom> {
     if job.cursor().position().is_broken() {
         return Some(bare(Trouble::Failing, None));
     }
-    let finished = (state.runs(job).all()).filter(|run| run.verdict().is_some());
-    let mut finished = finished.take(limits::RECENT_RUNS).peekable();
+    let mut latest = latest_results(state.runs(job).all());
+    // A backfill or an old round is made after runs that were due later, and those have the last word.
+    let may_be_old = |run: &Run| matches!(run.cause, Cause::Backfill { .. }) || run.step.is_some();
+    if latest.iter().flatten().any(|run| may_be_old(run)) {
+        latest = latest_results(state.runs(job).by_due(RunFilter::ALL, Order::Descending));
+    }
+    let [finished, ended] = latest;
     // A job that cleans up after failures is skipped whenever all is well.
     let was_not_needed = |run: &Run| {
         job.spec().when == When::Failed && run.verdict() == Some(Verdict::Skipped(Reason::Parent))
     };
-    let skipped = finished
-        .peek()
-        .filter(|run| run.state() == RunState::Skipped && !was_not_needed(run))
-        .cloned();
-    let failed = finished
-        .find(|run| !matches!(run.state(), RunState::Skipped | RunState::Cancelled))
-        .filter(|run| run.state() != RunState::Succeeded);
+    let skipped = finished.filter(|run| run.state() == RunState::Skipped && !was_not_needed(run));
+    let failed = ended.filter(|run| run.state() != RunState::Succeeded);
     let active =
         !job.definition().is_paused() && state.window_over(&job.spec().key.namespace).is_none();
     let waiting = job.live_runs().iter().find(|run| !run.has_started());
@@ -161,6 +160,16 @@ fn symptom(state: &State, job: &Job, now: Time) -> Option<Symptom> {
     })
 }
 
+/// The first of these runs that has finished, and the first that was neither skipped nor cancelled.
+fn latest_results<'a>(runs: impl Iterator<Item = Cow<'a, Run>>) -> [Option<Cow<'a, Run>>; 2] {
+    let finished = runs.filter(|run| run.verdict().is_some());
+    let mut finished = finished.take(limits::RECENT_RUNS).peekable();
+    [
+        finished.peek().cloned(),
+        finished.find(|run| !matches!(run.state(), RunState::Skipped | RunState::Cancelled)),
+    ]
+}
+
 fn run_summary(job: &Job, run: &Run) -> RunSummary {
     RunSummary {
         id: job.run_id(run).to_string(),
@@ -170,10 +179,38 @@ fn run_summary(job: &Job, run: &Run) -> RunSummary {
     }
 }
 
+/// Whether a job passes the query's `search`, `group`, `pool` and `calendar`.
+fn job_filter(context: &RequestContext) -> impl Fn(&Job) -> bool {
+    let search = context.query.text("search").map(str::to_lowercase);
+    let wanted = ["group", "pool", "calendar"].map(|name| context.query.text(name));
+    move |job| {
+        let spec = job.spec();
+        let handler = spec.action.handler();
+        let own = [
+            handler.map(|handler| &*handler.group),
+            spec.pool.as_deref(),
+            spec.timing.calendar.as_deref(),
+        ];
+        let is_found = |search: &str| {
+            let has = |outer: &str, inner: &str| {
+                format!("{outer}/{inner}").to_lowercase().contains(search)
+            };
+            jobs::mentions(job, Some(search))
+                || (search.contains('/') && has(&spec.key.namespace, &spec.key.name))
+                || handler.is_some_and(|handler| has(&handler.group, &handler.name))
+        };
+        (wanted.iter().zip(own)).all(|(wanted, own)| wanted.is_none() || *wanted == own)
+            && search.as_deref().is_none_or(is_found)
+    }
+}
+
 /// The jobs in brief, by namespace and name, each with its recent results
 #[utoipa::path(get, path = "/v1/overview/jobs", tag = "jobs",
     params(
-        ("search" = Option<String>, Query, description = "Text in the name or description, in any letter case."),
+        ("search" = Option<String>, Query, description = "Text in the name, the description, `NAMESPACE/NAME` or a handler's `GROUP/NAME`, in any letter case."),
+        ("group" = Option<String>, Query, description = "Only the jobs whose handler is of this group."),
+        ("pool" = Option<String>, Query, description = "Only the jobs that name this pool."),
+        ("calendar" = Option<String>, Query, description = "Only the jobs that name this calendar."),
         ("state" = Option<String>, Query, description = "Any of `failing`, `late`, `skipping`, `running`, `paused` and `silent`, separated by commas."),
     ),
     responses((status = 200, body = JobSummaries)))]
@@ -182,10 +219,10 @@ pub(super) async fn list_summaries(Extension(context): Authorized) -> Reply<JobS
         .read(|context, state| {
             let (now, after, limit) = (wall_clock(), context.cursor::<Key>()?, context.limit()?);
             let wanted = context.query.states::<StateFilter>()?;
-            let search = context.query.text("search").map(str::to_lowercase);
+            let passes = job_filter(context);
             let (mut counts, mut listed) = (JobCounts::default(), Vec::new());
             let all = state.jobs_in(context.namespaces()?.as_ref(), None);
-            for job in all.filter(|job| jobs::mentions(job, search.as_deref())) {
+            for job in all.filter(|job| passes(job)) {
                 let health = Health::of(state, job, now);
                 health.add_to(&mut counts);
                 // One more than a page, which tells whether there is another.

@@ -55,6 +55,7 @@ pub fn skipped(cause: Cause, reason: Reason, committed: i64) -> Run {
         namespace: "default".into(),
         job: "j".into(),
         scheduled_at: Stamp(second(100)),
+        planned_at: None,
         through: None,
         count: None,
         cause,
