@@ -98,7 +98,9 @@ impl Logout {
     pub(crate) async fn run(self, options: &ClusterOptions) -> Result<()> {
         let (target, login) = discovery::for_logout(options.server(), options.config.as_deref())?;
         let client = Client::new(target)?;
-        let ended = client.send(Request::new(Method::DELETE, &["session"])).await;
+        let ended = client
+            .send(Request::new(Method::DELETE, &["session"]))
+            .await;
         logins::forget(&login)?;
         if let Err(error) = ended
             && (error.problem()).is_none_or(|problem| problem.code != ProblemCode::Unauthorized)

@@ -40,7 +40,9 @@ pub(crate) fn find(servers: Option<&str>, config: Option<&Path>) -> Result<Targe
         return place.target(token, file.display().to_string(), ca_file());
     }
     let missing = match place {
-        Some(_) => "QUORATE_TOKEN is not set; run `quorate login`, or set it to a token. `quorate token --config NODE_FILE` prints the admin's",
+        Some(_) => {
+            "QUORATE_TOKEN is not set; run `quorate login`, or set it to a token. `quorate token --config NODE_FILE` prints the admin's"
+        }
         None => NO_CLUSTER,
     };
     let (target, login) = logged_in(place)?.context(missing)?;
@@ -62,7 +64,10 @@ pub(crate) fn for_login(
     let last = logins::find(named.as_ref().map(|place| &*place.servers))?;
     let place = match (named, &last) {
         (Some(place), _) => place,
-        (None, last) => Place::of_login(last.as_ref().context("name the cluster, with --server URL")?)?,
+        (None, last) => Place::of_login(
+            last.as_ref()
+                .context("name the cluster, with --server URL")?,
+        )?,
     };
     let ca = ca_file().or(last.and_then(|login| login.ca));
     let ca = ca.map(std::path::absolute).transpose()?;
@@ -81,7 +86,10 @@ fn logged_in(place: Option<Place>) -> Result<Option<(Target, Login)>> {
     let mut place = place.map_or_else(|| Place::of_login(&login), Ok)?;
     place.servers.retain(|server| login.covers(server));
     let (source, ca) = ("`quorate login`".into(), ca_file().or(login.ca.clone()));
-    Ok(Some((place.target(login.token.clone(), source, ca)?, login)))
+    Ok(Some((
+        place.target(login.token.clone(), source, ca)?,
+        login,
+    )))
 }
 
 impl Place {
@@ -104,7 +112,8 @@ impl Place {
             .iter()
             .map(|file| Config::load(file))
             .collect::<Result<_>>()?;
-        let listed = listed.unwrap_or_else(|| nodes.iter().map(|node| node.api_url() + ",").collect());
+        let listed =
+            listed.unwrap_or_else(|| nodes.iter().map(|node| node.api_url() + ",").collect());
         let listed = listed
             .split(',')
             .map(str::trim)

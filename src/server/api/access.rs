@@ -154,7 +154,12 @@ pub(super) async fn authorize(
         mut token_check,
     } = authenticated.ok_or_else(Error::bad_token)?;
     let query = Query::parse(request.uri().query().unwrap_or_default(), &rule.parameters);
-    principal.enter(query.as_ref().ok().and_then(|query| query.text("namespace")));
+    principal.enter(
+        query
+            .as_ref()
+            .ok()
+            .and_then(|query| query.text("namespace")),
+    );
     if !principal.may(rule.permission) {
         return Err(Error::new(
             ProblemCode::Forbidden,

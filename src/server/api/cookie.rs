@@ -28,7 +28,10 @@ pub(super) fn set(
 ) -> [(header::HeaderName, String); 1] {
     let plain = header_text(headers, header::ORIGIN).starts_with("http://");
     let secure = if plain { "" } else { "; Secure" };
-    let (name, seconds) = (&authenticator.sessions.cookie_name, life.duration().as_secs());
+    let (name, seconds) = (
+        &authenticator.sessions.cookie_name,
+        life.duration().as_secs(),
+    );
     let cookie =
         format!("{name}={text}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Strict{secure}");
     [(header::SET_COOKIE, cookie)]

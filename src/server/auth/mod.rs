@@ -143,7 +143,9 @@ impl Authenticator {
         }
         match text.strip_prefix(ISSUED_PREFIX) {
             Some(random) if random.len() == 64 => Credential::IssuedToken(digest),
-            _ => self.person(text).map_or(Credential::Invalid, Credential::Person),
+            _ => self
+                .person(text)
+                .map_or(Credential::Invalid, Credential::Person),
         }
     }
 
@@ -235,7 +237,8 @@ impl Principal {
         let lasts =
             |session: SignIn| now < session.expires && !state.has_signed_out(digest, session);
         self.session.is_none_or(lasts)
-            && (self.kind != PrincipalKind::Issued || Principal::issued(state, digest, now).is_some())
+            && (self.kind != PrincipalKind::Issued
+                || Principal::issued(state, digest, now).is_some())
     }
 
     pub(super) fn may(&self, permission: Permission) -> bool {
@@ -261,7 +264,9 @@ impl Principal {
     /// How the audit log names this caller. `actor` is who the caller says is behind the token.
     pub(super) fn audit_name(&self, actor: Option<&str>) -> Name {
         match actor {
-            Some(actor) if self.person().is_none() => format!("{} ({actor})", self.token.name).into(),
+            Some(actor) if self.person().is_none() => {
+                format!("{} ({actor})", self.token.name).into()
+            }
             _ => self.token.name.clone(),
         }
     }

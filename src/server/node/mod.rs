@@ -49,8 +49,10 @@ pub fn run(config: Config, stop: CancellationToken) -> LocalBoxFuture<'static, a
 async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
     // Whatever can be wrong with the file is found before the data folder is touched.
     let console_url = (config.console_url.clone()).unwrap_or_else(|| config.api_url());
-    let oidc = (config.oidc.clone()).map(|oidc| Oidc::new(oidc, &config.secret, console_url.clone()));
-    let server = api::Server::bind(api_options(&config), oidc.transpose().context("[oidc]")?).await?;
+    let oidc =
+        (config.oidc.clone()).map(|oidc| Oidc::new(oidc, &config.secret, console_url.clone()));
+    let server =
+        api::Server::bind(api_options(&config), oidc.transpose().context("[oidc]")?).await?;
     let xxl_server = xxl_server(&config).await?;
     let (replica, requests) = Replica::start(quorate_raft::Config {
         name: config.name.to_string(),

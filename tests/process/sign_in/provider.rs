@@ -103,7 +103,11 @@ impl Provider {
 
     /// The query with which it would send back a browser that came to this URL.
     pub(super) fn answer(&self, url: &str) -> String {
-        let request = Url::parse(url).unwrap().query_pairs().into_owned().collect();
+        let request = Url::parse(url)
+            .unwrap()
+            .query_pairs()
+            .into_owned()
+            .collect();
         self.set().authorize(request).query().unwrap().into()
     }
 }
@@ -129,7 +133,9 @@ impl Behaviour {
     fn id_token(&self, claims: &Value) -> String {
         let algorithm = if self.is_unsigned { "none" } else { "ES256" };
         let head = json!({"alg": algorithm, "kid": self.key_id()});
-        let text = [&head, claims].map(|part| BASE64.encode(part.to_string())).join(".");
+        let text = [&head, claims]
+            .map(|part| BASE64.encode(part.to_string()))
+            .join(".");
         let key = self.other_key.as_ref().unwrap_or(&self.key);
         match self.is_unsigned {
             true => format!("{text}."),
@@ -178,20 +184,35 @@ async fn authorize(State(shared): State<Shared>, Query(request): Query<Fields>) 
     Redirect::to(shared.lock().authorize(request).as_str())
 }
 
-async fn token(State(shared): State<Shared>, headers: HeaderMap, Form(form): Form<Fields>) -> Response {
+async fn token(
+    State(shared): State<Shared>,
+    headers: HeaderMap,
+    Form(form): Form<Fields>,
+) -> Response {
     let mut behaviour = shared.lock();
-    let client = format!("Basic {}", STANDARD.encode(format!("quorate:{CLIENT_SECRET}")));
+    let client = format!(
+        "Basic {}",
+        STANDARD.encode(format!("quorate:{CLIENT_SECRET}"))
+    );
     let challenge = BASE64.encode(digest(&SHA256, form["code_verifier"].as_bytes()));
-    let granted = behaviour.codes.remove(&form["code"]).filter(|(request, _)| {
-        headers[header::AUTHORIZATION] == client
-            && request["code_challenge"] == challenge
-            && request["redirect_uri"] == form["redirect_uri"]
-    });
+    let granted = behaviour
+        .codes
+        .remove(&form["code"])
+        .filter(|(request, _)| {
+            headers[header::AUTHORIZATION] == client
+                && request["code_challenge"] == challenge
+                && request["redirect_uri"] == form["redirect_uri"]
+        });
     let Some((_, claims)) = granted else {
-        return (StatusCode::BAD_REQUEST, Json(json!({"error": "invalid_grant"}))).into_response();
+        return (
+            StatusCode::BAD_REQUEST,
+            Json(json!({"error": "invalid_grant"})),
+        )
+            .into_response();
     };
     let id_token = behaviour.id_token(&claims);
-    Json(json!({"token_type": "Bearer", "access_token": "access", "id_token": id_token})).into_response()
+    Json(json!({"token_type": "Bearer", "access_token": "access", "id_token": id_token}))
+        .into_response()
 }
 
 async fn user_info(State(shared): State<Shared>) -> Json<Value> {

@@ -6,20 +6,28 @@ use quorate_model::limits;
 use support::{Cluster, eventually, json};
 
 use super::provider::{Provider, new_key};
-use super::{acts, approve, call, cluster_of, company, post_openly, refused, sign_in, start, token_of};
+use super::{
+    acts, approve, call, cluster_of, company, post_openly, refused, sign_in, start, token_of,
+};
 
 #[test]
 fn a_wrong_id_token_signs_nobody_in() {
     let (cluster, provider) = company(1);
     let node = cluster.any();
     for (claims, cause) in [
-        (json!({"iss": "https://other.example.com"}), "Invalid issuer"),
+        (
+            json!({"iss": "https://other.example.com"}),
+            "Invalid issuer",
+        ),
         (json!({"aud": "other"}), "Invalid audiences"),
         (json!({"aud": ["quorate", "other"]}), "Invalid audiences"),
         (json!({"nonce": "other"}), "Invalid nonce"),
         (json!({"nonce": null}), "Invalid nonce"),
         (json!({"exp": support::now() / 1000 - 1}), "Expired"),
-        (json!({"groups": ["Platform", "sales"]}), "one@example.com is in no group"),
+        (
+            json!({"groups": ["Platform", "sales"]}),
+            "one@example.com is in no group",
+        ),
         (json!({"groups": null}), "sent no claim \"groups\""),
         (json!({"email": "two\nlines"}), "not one line"),
     ] {
@@ -46,7 +54,11 @@ fn an_answer_is_good_once_and_only_with_its_own_ticket() {
     refused(finish(own), 403, "invalid_grant");
 
     let console = post_openly(node, "start", json!({"client": "console"}));
-    refused(finish(approve(&provider, console)), 403, "the console's own page");
+    refused(
+        finish(approve(&provider, console)),
+        403,
+        "the console's own page",
+    );
 }
 
 #[test]
@@ -56,7 +68,10 @@ fn user_info_fills_in_claims_but_only_for_the_same_subject() {
     provider.set().user_info = json!({"sub": "7", "email": "two@example.com", "groups": ["staff"]});
     let signed_in = sign_in(node, &provider, json!({"groups": null})).ok();
     assert_eq!(signed_in["name"], "one@example.com");
-    assert_eq!(signed_in["roles"], json!([{"role": "read", "namespace": null}]));
+    assert_eq!(
+        signed_in["roles"],
+        json!([{"role": "read", "namespace": null}])
+    );
     let other = sign_in(node, &provider, json!({"sub": "8", "groups": null}));
     refused(other, 502, "Invalid subject");
 }
@@ -75,7 +90,11 @@ fn a_provider_may_be_down_or_change_its_keys() {
 
     let approved = approve(&provider, start(node));
     provider.stop();
-    refused(post_openly(node, "finish", approved), 502, "tokens still work");
+    refused(
+        post_openly(node, "finish", approved),
+        502,
+        "tokens still work",
+    );
     for token in [&before, &after, cluster.token()] {
         call(node, token, "GET /v1/jobs").ok();
     }
@@ -85,14 +104,25 @@ fn a_provider_may_be_down_or_change_its_keys() {
 fn wrong_metadata_is_named() {
     let (cluster, provider) = company(1);
     for (metadata, cause) in [
-        (json!({"issuer": "https://other.example.com"}), "unexpected issuer"),
-        (json!({"authorization_endpoint": "javascript:void(0)"}), "is not HTTPS"),
-        (json!({"padding": "x".repeat(limits::PROVIDER_ANSWER_BYTES)}), "more than 256 KiB"),
+        (
+            json!({"issuer": "https://other.example.com"}),
+            "unexpected issuer",
+        ),
+        (
+            json!({"authorization_endpoint": "javascript:void(0)"}),
+            "is not HTTPS",
+        ),
+        (
+            json!({"padding": "x".repeat(limits::PROVIDER_ANSWER_BYTES)}),
+            "more than 256 KiB",
+        ),
     ] {
         provider.set().metadata = metadata;
         eventually(cause, || {
             let answer = start(cluster.any());
-            (answer.status == 502 && answer.text.contains(cause)).then_some(()).ok_or(answer)
+            (answer.status == 502 && answer.text.contains(cause))
+                .then_some(())
+                .ok_or(answer)
         });
     }
 }
@@ -109,12 +139,19 @@ fn strangers_cause_a_bounded_number_of_calls_to_the_provider() {
             post_openly(node, "finish", body).json["code"] == "busy"
         })
     });
-    let (seconds, calls) = (began.elapsed().as_secs() as u32, provider.set().calls.clone());
+    let (seconds, calls) = (
+        began.elapsed().as_secs() as u32,
+        provider.set().calls.clone(),
+    );
     let count = |path: &str| calls.iter().filter(|call| *call == path).count() as u32;
     assert!(count("/token") <= limits::SIGN_IN_BURST + (seconds + 1) * limits::SIGN_INS_PER_SECOND);
     assert_eq!(count("/keys"), 1);
     let large = json!({"ticket": "x".repeat(limits::OPEN_BODY_BYTES), "answer": ""});
-    refused(post_openly(node, "finish", large), 413, "at most 8192 bytes");
+    refused(
+        post_openly(node, "finish", large),
+        413,
+        "at most 8192 bytes",
+    );
 }
 
 #[test]

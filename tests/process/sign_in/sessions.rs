@@ -3,8 +3,8 @@
 use support::{Cluster, json};
 
 use super::{
-    ROLES, acts, approve, call, call_with, company, oidc_table, post_openly, refused, sign_in, start,
-    token_of,
+    ROLES, acts, approve, call, call_with, company, oidc_table, post_openly, refused, sign_in,
+    start, token_of,
 };
 
 #[test]
@@ -21,7 +21,10 @@ fn any_node_finishes_a_sign_in_accepts_its_session_and_ends_it() {
     call(&cluster[2], &token, "DELETE /v1/session").ok();
     for node in cluster.nodes() {
         assert_eq!(call(node, &token, "GET /v1/jobs").status, 401);
-        assert_eq!(call(node, &other, "GET /v1/me").ok()["name"], "one@example.com");
+        assert_eq!(
+            call(node, &other, "GET /v1/me").ok()["name"],
+            "one@example.com"
+        );
     }
     let expected = [
         "signed_in one@example.com",
@@ -38,10 +41,14 @@ fn a_role_holds_only_in_its_own_namespace() {
     let node = cluster.any();
     let job = json!({"shell": ":", "env": {"KEY": "private"}});
     for namespace in ["default", "billing", "shop"] {
-        node.put(&format!("/v1/jobs/work?namespace={namespace}"), job.clone()).ok();
+        node.put(&format!("/v1/jobs/work?namespace={namespace}"), job.clone())
+            .ok();
     }
     let token_in = |groups: &[&str]| token_of(sign_in(node, &provider, json!({"groups": groups})));
-    let (wide, narrow) = (token_in(&["shop", "billing", "staff"]), token_in(&["shop", "billing"]));
+    let (wide, narrow) = (
+        token_in(&["shop", "billing", "staff"]),
+        token_in(&["shop", "billing"]),
+    );
     for (line, statuses) in [
         ("GET /v1/jobs/work?namespace=default", [200, 403]),
         ("POST /v1/jobs/work/pause?namespace=default", [403, 403]),
@@ -59,14 +66,22 @@ fn a_role_holds_only_in_its_own_namespace() {
     let counts = [&wide, &narrow].map(|token| listed(token).as_array().unwrap().len());
     assert_eq!(counts, [3, 1]);
     for (namespace, value) in [("shop", "private"), ("billing", "**hidden**")] {
-        let job = call(node, &wide, &format!("GET /v1/jobs/work?namespace={namespace}")).ok();
+        let job = call(
+            node,
+            &wide,
+            &format!("GET /v1/jobs/work?namespace={namespace}"),
+        )
+        .ok();
         assert_eq!(job["env"]["KEY"], value);
     }
     let foreign = json!([{"name": "work", "namespace": "billing", "shell": "true"}]);
     let put = call_with(node, &wide, "POST /v1/jobs?namespace=shop", Some(&foreign));
     assert_eq!(put.status, 403, "{}", put.text);
     let run = node.post("/v1/jobs/work/trigger", json!({})).ok();
-    let rerun = format!("POST /v1/runs/{}/rerun?namespace=shop", run["id"].as_str().unwrap());
+    let rerun = format!(
+        "POST /v1/runs/{}/rerun?namespace=shop",
+        run["id"].as_str().unwrap()
+    );
     assert_eq!(call(node, &wide, &rerun).status, 404);
 }
 
@@ -75,7 +90,10 @@ fn a_cookie_writes_only_from_its_own_page_and_is_never_renewed() {
     let (cluster, provider) = company(1);
     let node = cluster.any();
     provider.set().claims = json!({"groups": ["staff", "billing"]});
-    let approved = approve(&provider, post_openly(node, "start", json!({"client": "console"})));
+    let approved = approve(
+        &provider,
+        post_openly(node, "start", json!({"client": "console"})),
+    );
     let own_page = [("Origin", &*node.url), ("Quorate-Console", "1")];
     let url = |path: &str| format!("{}/v1/{path}", node.url);
     let signed_in = support::call("POST", &url("oidc/finish"), &own_page, Some(&approved));
@@ -91,7 +109,10 @@ fn a_cookie_writes_only_from_its_own_page_and_is_never_renewed() {
     let second = cookie_of(&support::call("POST", &choose, &headers, None));
     let me = |cookie: &str| support::call("GET", &url("me"), &[("Cookie", cookie)], None);
     let moved = me(&second).ok();
-    assert_eq!([&moved["role"], &moved["namespace"]], ["operator", "billing"]);
+    assert_eq!(
+        [&moved["role"], &moved["namespace"]],
+        ["operator", "billing"]
+    );
     assert_eq!(moved["expires_at"], signed_in.json["expires_at"]);
     support::call("DELETE", &url("session"), &headers, None).ok();
     assert_eq!(me(&second).status, 401);
@@ -101,10 +122,14 @@ fn a_cookie_writes_only_from_its_own_page_and_is_never_renewed() {
 fn a_person_cannot_pass_for_a_token() {
     let (cluster, provider) = company(1);
     let node = cluster.any();
-    node.post("/v1/tokens", json!({"name": "deploy", "role": "app"})).ok();
+    node.post("/v1/tokens", json!({"name": "deploy", "role": "app"}))
+        .ok();
     for name in ["admin", "deploy"] {
         let claims = json!({"email": null, "preferred_username": name});
-        assert_eq!(sign_in(node, &provider, claims).ok()["name"], format!("oidc/{name}"));
+        assert_eq!(
+            sign_in(node, &provider, claims).ok()["name"],
+            format!("oidc/{name}")
+        );
     }
 }
 

@@ -106,13 +106,16 @@ async fn finish_sign_in(
     let mut session = person.session;
     // A token's name holds no slash, so the audit log cannot confuse the two.
     let name = &session.name;
-    if **name == *ADMIN || (api.cluster).peek(|state| state.tokens().any(|it| it.token.name == *name)) {
+    if **name == *ADMIN
+        || (api.cluster).peek(|state| state.tokens().any(|it| it.token.name == *name))
+    {
         session.name = format!("oidc/{name}").into();
     }
     let (name, text) = (&session.name, oidc.sign(&session));
     audit(&api.cluster, name, "signed_in", Target::Token(name.clone())).await;
     let expires = session.sign_in.expires;
-    let cookie = is_console.then(|| cookie::set(&api.authenticator, &headers, &text, expires - now));
+    let cookie =
+        is_console.then(|| cookie::set(&api.authenticator, &headers, &text, expires - now));
     let roles = person.grants.iter().map(|grant| wire::NamespaceRole {
         role: grant.role,
         namespace: grant.namespace.as_deref().map(String::from),

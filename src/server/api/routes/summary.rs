@@ -8,7 +8,9 @@ use quorate_api::wire::{
     Graph, JobCounts, JobSummaries, JobSummary, Page, Relative, RunSummary, Stamp, Trouble,
 };
 use quorate_engine::{CursorPosition, Job, Order, RunFilter, State};
-use quorate_model::{Cause, Key, Name, Occasion, Reason, Run, RunState, Span, Time, Trigger, Verdict, When, limits};
+use quorate_model::{
+    Cause, Key, Name, Occasion, Reason, Run, RunState, Span, Time, Trigger, Verdict, When, limits,
+};
 use quorate_planner::view;
 use serde::Deserialize;
 

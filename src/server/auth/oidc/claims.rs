@@ -87,7 +87,10 @@ mod tests {
         assert_eq!(name(all(false), None), Some("ci [a]".into()));
         assert_eq!(name(all(true), Some("sub")), Some("7".into()));
         assert_eq!(name(all(true), Some("upn")), None);
-        assert_eq!(name(json!({"sub": "7", "email": " "}), None), Some("7".into()));
+        assert_eq!(
+            name(json!({"sub": "7", "email": " "}), None),
+            Some("7".into())
+        );
         assert_eq!(name(json!({"sub": "a\nb"}), None), None);
         assert_eq!(name(json!({"sub": "a".repeat(201)}), None), None);
     }

@@ -30,7 +30,12 @@ impl Http {
             // Sign-ins are rare, and a code cannot be sent again if a kept connection turns out dead.
             .pool_max_idle_per_host(0)
             .tls_certs_only(settings.roots.clone().unwrap_or_else(system_roots));
-        let client = if is_local { builder.no_proxy() } else { builder }.build()?;
+        let client = if is_local {
+            builder.no_proxy()
+        } else {
+            builder
+        }
+        .build()?;
         Ok(Http { client, is_local })
     }
 

@@ -220,7 +220,11 @@ async fn discover(issuer: IssuerUrl, http: Http) -> Metadata {
     (fetched.map_err(unavailable)).inspect_err(|error| tracing::warn!("{:?}", error.to_string()))
 }
 
-fn verify(client: &Client, tokens: &Tokens, flow: &Flow) -> Result<Claims, ClaimsVerificationError> {
+fn verify(
+    client: &Client,
+    tokens: &Tokens,
+    flow: &Flow,
+) -> Result<Claims, ClaimsVerificationError> {
     let token = tokens.extra_fields().id_token();
     let token = token.ok_or_else(|| ClaimsVerificationError::Other("none was sent".into()))?;
     let claims = token.claims(&client.id_token_verifier(), &Nonce::new(flow.nonce.clone()))?;

@@ -47,7 +47,10 @@ const KEYS: &[(&str, &str)] = &[
     ("oidc.groups_claim", r#""groups""#),
     ("oidc.name_claim", r#""email""#),
     ("oidc.session", r#""12h""#),
-    ("oidc.roles", r#"[{ group = "billing", role = "operator", namespace = "billing" }]"#),
+    (
+        "oidc.roles",
+        r#"[{ group = "billing", role = "operator", namespace = "billing" }]"#,
+    ),
 ];
 
 /// A table, with the place of each key.
@@ -69,11 +72,10 @@ pub(super) struct NodeFile<'a> {
 impl<'a> NodeFile<'a> {
     pub(super) fn parse(path: &'a Path, text: &str) -> Result<NodeFile<'a>> {
         let line = |offset: usize| 1 + text.bytes().take(offset).filter(|b| *b == b'\n').count();
-        let table: Table =
-            toml::from_str(text).map_err(|error| {
-                let line = line(error.span().map_or(0, |span| span.start));
-                anyhow!("{}:{line}: {}", path.display(), error.message())
-            })?;
+        let table: Table = toml::from_str(text).map_err(|error| {
+            let line = line(error.span().map_or(0, |span| span.start));
+            anyhow!("{}:{line}: {}", path.display(), error.message())
+        })?;
         let entry = |prefix: &str, (key, value): (Spanned<String>, toml::Value)| {
             (
                 format!("{prefix}{}", key.get_ref()),
@@ -85,7 +87,11 @@ impl<'a> NodeFile<'a> {
         for (name, table) in [("xxl", xxl), ("oidc", oidc)] {
             if !table.is_empty() {
                 entries.remove(name);
-                entries.extend(table.into_iter().map(|pair| entry(&format!("{name}."), pair)));
+                entries.extend(
+                    table
+                        .into_iter()
+                        .map(|pair| entry(&format!("{name}."), pair)),
+                );
             }
         }
         let file = NodeFile { path, entries };
@@ -151,9 +157,13 @@ fn unknown_key(key: &str) -> String {
     match key {
         "xxl" => "this must be a table with listen and token_file".to_owned(),
         "oidc" => "this must be a table with issuer, client_id and roles".to_owned(),
-        "oidc.client_secret" => "put the secret in a file, and name that in client_secret_file".to_owned(),
+        "oidc.client_secret" => {
+            "put the secret in a file, and name that in client_secret_file".to_owned()
+        }
         // TOML puts every key below a table's header into that table.
-        _ if let Some((table, rest)) = key.split_once('.') && example(rest).is_some() => {
+        _ if let Some((table, rest)) = key.split_once('.')
+            && example(rest).is_some() =>
+        {
             format!("move this above [{table}]")
         }
         "job" => "jobs do not go in a node file; send them with `quorate apply FILE`".to_owned(),

@@ -47,7 +47,9 @@ fn issuer(text: String) -> Result<String, String> {
     let url = Url::parse(&text).ok();
     let url = url.filter(|url| url.query().is_none() && url.fragment().is_none());
     match url.as_ref().map(|url| (url.scheme(), url.host_str())) {
-        _ if text.contains("/.well-known/") => Err("leave out /.well-known/ and what follows".into()),
+        _ if text.contains("/.well-known/") => {
+            Err("leave out /.well-known/ and what follows".into())
+        }
         Some(("https", Some(_))) => Ok(text),
         Some(("http", Some(host))) if is_loopback(host) => Ok(text),
         _ => Err(format!(
@@ -105,7 +107,8 @@ fn group_role(entry: RoleEntry) -> Result<GroupRole, String> {
     let namespace = namespace.map(|name| check_name("namespace", &name));
     let grant = Grant {
         role: entry.role,
-        namespace: (namespace.transpose()).map_err(|invalid| format!("group {group:?}: {invalid}"))?,
+        namespace: (namespace.transpose())
+            .map_err(|invalid| format!("group {group:?}: {invalid}"))?,
     };
     Ok(GroupRole { group, grant })
 }
