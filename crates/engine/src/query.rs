@@ -5,8 +5,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use quorate_model::{
-    Calendar, Destination, JobId, Key, Name, Namespace, Run, RunId, SignIn, Span, Spec, Time,
-    WorkerId, limits,
+    Calendar, Destination, JobId, Key, Name, Run, RunId, SignIn, Span, Spec, Time, WorkerId,
 };
 
 use crate::command::request::{JobRequest, Request};
