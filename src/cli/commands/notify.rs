@@ -9,6 +9,8 @@ use crate::cli::output::{Table, counted};
 
 /// Try the destinations of alerts
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  quorate notify test settle")]
 pub(crate) struct Notify {
     #[command(subcommand)]
     action: Action,
