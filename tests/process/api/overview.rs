@@ -58,8 +58,7 @@ fn the_overview_names_each_trouble_and_only_within_the_tokens_reach() {
         "/v1/overview?namespace=*",
         "/v1/overview/jobs?namespace=*",
     ] {
-        let counts =
-            json!({"all": 1, "failing": 0, "late": 0, "skipping": 0, "silent": 1, "running": 0, "paused": 1});
+        let counts = json!({"all": 1, "failing": 0, "late": 0, "skipping": 0, "silent": 1, "running": 0, "paused": 1});
         assert_eq!(get(path)["counts"], counts, "{path}");
     }
     assert_eq!(get("/v1/namespaces?namespace=*")["items"], json!(["shop"]));
