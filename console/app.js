@@ -1,7 +1,18 @@
 // The frame around every page, and the way from an address to a page.
 
 import { dismiss, overlays, toast } from "./dialogs.js";
-import { Resource, checkIdentity, cluster, identity, isSlow, keepFresh, may, read, session, watchCluster } from "./live.js";
+import {
+  Resource,
+  checkIdentity,
+  cluster,
+  identity,
+  isSlow,
+  keepFresh,
+  may,
+  read,
+  session,
+  watchCluster,
+} from "./live.js";
 import { asProblem, json } from "./open/api.js";
 import { h, mount, redraw } from "./open/dom.js";
 import { preferences, remember, settings, t } from "./open/settings.js";
@@ -239,7 +250,11 @@ function frame() {
     h(
       "div.switched",
       { role: "alert" },
-      hasSwitched && notice("late", t("Another tab signed in as {name}, so this one now acts in that name too.", { name: session.me.name })),
+      hasSwitched &&
+        notice(
+          "late",
+          t("Another tab signed in as {name}, so this one now acts in that name too.", { name: session.me.name }),
+        ),
     ),
     h("main", { key: visit, tabindex: -1, created }, page.view()),
     overlays(),

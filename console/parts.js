@@ -292,7 +292,11 @@ export const gauge = (used, limit) =>
       h(
         "span.gauge.roomy",
         null,
-        used > 0 && h("i", { class: used < limit ? "busy" : "warn", style: { width: `${Math.min(100, (100 * used) / limit)}%` } }),
+        used > 0 &&
+          h("i", {
+            class: used < limit ? "busy" : "warn",
+            style: { width: `${Math.min(100, (100 * used) / limit)}%` },
+          }),
       ),
   );
 

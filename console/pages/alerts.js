@@ -108,7 +108,11 @@ function controls(destination, store, faulty) {
       { key: name },
       field(
         labels[name],
-        h("input.mono", { required: name === "url" || isSecret, placeholder: isSecret && t("Secret's file"), ...props }),
+        h("input.mono", {
+          required: name === "url" || isSecret,
+          placeholder: isSecret && t("Secret's file"),
+          ...props,
+        }),
       ),
       h(
         "label.row",

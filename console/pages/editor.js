@@ -166,7 +166,8 @@ export function editorPage(query, namespace, name) {
    */
   const kinds = (part, label, options) =>
     segments(label, draft[part], Object.entries(options), (kind) => {
-      if (part === "action" && kind !== draft.action) for (const field of draft.implied.splice(0)) delete form.job[field];
+      if (part === "action" && kind !== draft.action)
+        for (const field of draft.implied.splice(0)) delete form.job[field];
       draft[part] = kind;
       form.changed(part);
     });

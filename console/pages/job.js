@@ -115,7 +115,11 @@ export function jobPage(query, namespace, name) {
     card(
       t("Schedule"),
       job.cron && trigger(job),
-      h("p.words.padded", null, job.cron ? reading.value?.cron && cronWords(reading.value.cron, job.calendar) : trigger(job)),
+      h(
+        "p.words.padded",
+        null,
+        job.cron ? reading.value?.cron && cronWords(reading.value.cron, job.calendar) : trigger(job),
+      ),
       job.paused
         ? h("p.padded.quiet", null, t("It has no next time while it is paused."))
         : next.value && next.value.times.length > 0 && nextTimes(next.value.times, next.value.timezone),
@@ -263,10 +267,7 @@ function definition(job, shards) {
         [t("Would run on"), listed(workers)],
         [t("Set"), job.status.set],
         [t("Runs are kept for"), job.status.keep],
-        ...rest.map(
-          ([name, value]) =>
-            /** @type {[string, Child]} */ ([name, shown(job, name, value)]),
-        ),
+        ...rest.map(([name, value]) => /** @type {[string, Child]} */ ([name, shown(job, name, value)])),
       ),
     ),
   );

@@ -94,7 +94,10 @@ export function jobsPage(query) {
       filter[name] = "";
       return narrow();
     };
-    return filter[name] && h("button.chip", { title: t("Remove"), onclick }, h("bdi.clip", null, `${label}: ${filter[name]}`), "×");
+    return (
+      filter[name] &&
+      h("button.chip", { title: t("Remove"), onclick }, h("bdi.clip", null, `${label}: ${filter[name]}`), "×")
+    );
   };
   const filters = () =>
     h(

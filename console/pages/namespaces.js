@@ -109,7 +109,12 @@ function edit(row, reload) {
       ),
       field(
         labels.slots,
-        h("input", { placeholder: t("Default"), inputmode: "numeric", disabled: !may.govern(), ...bound(form, "slots") }),
+        h("input", {
+          placeholder: t("Default"),
+          inputmode: "numeric",
+          disabled: !may.govern(),
+          ...bound(form, "slots"),
+        }),
       ),
     ],
     confirm: t("Save"),
@@ -141,7 +146,11 @@ function list({ rows, unlisted, others, isCut }, reload) {
     counts && [number(counts.all), counts.failing > 0 && h("p", null, badge("failing", number(counts.failing)))];
   /** @param {Row} row */
   const use = ({ name, own, attempts }) =>
-    name === OTHERS ? (own.slots ? `≤ ${number(own.slots)}` : t("No limit")) : gauge(attempts, own.slots ?? others.slots);
+    name === OTHERS
+      ? own.slots
+        ? `≤ ${number(own.slots)}`
+        : t("No limit")
+      : gauge(attempts, own.slots ?? others.slots);
   /** @param {Row} row */
   const keep = ({ own }) => own.keep ?? h("span.quiet", null, isDefaultKnown ? (others.keep ?? "90d") : t("Default"));
   return [

@@ -152,7 +152,9 @@ export function orders({ namespace, name, route, reload }, round) {
       };
       const headers = idempotent();
       /** @type {Resource<Api["Backfilled"]>} */
-      const plan = new Resource(() => json("POST", `${route}/backfill`, { query: { namespace }, body: { ...range, dry_run: true } }));
+      const plan = new Resource(() =>
+        json("POST", `${route}/backfill`, { query: { namespace }, body: { ...range, dry_run: true } }),
+      );
       /** @param {Partial<typeof range>} change */
       const revise = (change) => {
         Object.assign(range, change);

@@ -87,7 +87,8 @@ export function outputPane(route) {
         attempt.state === "running" &&
           (output.paused
             ? badge("paused", t("Paused while other tabs are in use. Click here to go on."))
-            : !output.ended && (isSelected ? badge("paused", t("Paused while text is selected")) : badge("running", t("Live")))),
+            : !output.ended &&
+              (isSelected ? badge("paused", t("Paused while text is selected")) : badge("running", t("Live")))),
         output.cut && h("span.hint", null, t("Only the end is shown")),
         h(
           "a.last",

@@ -55,11 +55,7 @@ export const pausesCard = (pauses) =>
     t("Missed while paused"),
     pauses.isCut && h("span.hint", null, t("There may be more.")),
     table(pauses.missed, (why) => `${why.namespace}/${why.job}`, [
-      [
-        t("First due"),
-        "",
-        ({ namespace, job, at }) => h("a", { href: jobAddress(namespace, job, { at }) }, stamp(at)),
-      ],
+      [t("First due"), "", ({ namespace, job, at }) => h("a", { href: jobAddress(namespace, job, { at }) }, stamp(at))],
       [t("State"), "", () => badge("paused")],
       [t("Job"), "fill inline", (why) => [jobLink(why.namespace, why.job), h("p.note", null, why.by)]],
     ]),

@@ -172,7 +172,10 @@ function boxes(round) {
         note(step.waits_for.length > 0 && t("Waits for {jobs}", { jobs: listed(step.waits_for) })),
         note(step.scheduled_at !== round.scheduled_at && dueNote(step.scheduled_at, round)),
         // After a re-run, the time between these two is mostly a wait, so it is not given as a duration.
-        note(step.started_at && `${brief(step.started_at, round)} – ${step.finished_at ? brief(step.finished_at, round) : t("now")}`),
+        note(
+          step.started_at &&
+            `${brief(step.started_at, round)} – ${step.finished_at ? brief(step.finished_at, round) : t("now")}`,
+        ),
         step.shard_counts && step.shard_counts.total !== 1 && shardCounts(step.shard_counts),
       ],
     };

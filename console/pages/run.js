@@ -116,7 +116,9 @@ export function runPage(query, id) {
         const now = await write("POST", `${route}/cancel`);
         await load();
         if (!unfinished(now) && now.state !== "cancelled")
-          throw refusal(t("It was too late: this run has already ended. Its state is: {state}", { state: stateName(now.state) }));
+          throw refusal(
+            t("It was too late: this run has already ended. Its state is: {state}", { state: stateName(now.state) }),
+          );
       },
     });
   /** @param {number} [shard] */

@@ -152,7 +152,10 @@ export function timeline(runs, zone) {
     [
       t("Late by"),
       "number quiet roomy",
-      (run) => run.started_at && run.cause === "schedule" && duration(between(run.planned_at ?? run.scheduled_at, run.started_at)),
+      (run) =>
+        run.started_at &&
+        run.cause === "schedule" &&
+        duration(between(run.planned_at ?? run.scheduled_at, run.started_at)),
     ],
     [t("Took"), "number roomy", length],
   ]);

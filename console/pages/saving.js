@@ -30,8 +30,7 @@ export async function saveJob({ namespace, name }, body, stored, mayHaveSaved) {
     const theirs = await find(route, { namespace });
     const change = stored ? changeSince(stored, theirs) : theirs && "taken";
     if (theirs && change && mayHaveSaved && (await isStoredAlready())) return { saved: theirs };
-    if (change === "taken")
-      throw invalid("name", t("A job of this name exists already."));
+    if (change === "taken") throw invalid("name", t("A job of this name exists already."));
     if (stored && change) return { clash: { change, by: await author(stored, theirs), read: stored, theirs } };
     try {
       /** @type {Record<string, string>} */

@@ -36,7 +36,9 @@ export function triggerFields(form, kind, reading) {
       form.text("cron", t("Cron expression"), {
         class: "mono",
         required: true,
-        hint: reading ? cronWords(reading, form.job.calendar) : t("Five fields from the minute, or six or seven from the second."),
+        hint: reading
+          ? cronWords(reading, form.job.calendar)
+          : t("Five fields from the minute, or six or seven from the second."),
       }),
     kind === "every" && form.text("every", t("Interval"), { required: true, placeholder: "90s" }),
     kind === "delay" && form.text("delay", t("Wait after each run"), { required: true, placeholder: "5m" }),
@@ -164,4 +166,5 @@ export const policyFields = (form, action) => [
   form.number("rate", t("Timers started a second"), t("No limit")),
   form.text("lease", t("A silent worker is lost after"), { placeholder: "10s" }),
   form.flag("failover", t("Start a lost attempt again on another worker")),
+  form.flag("metrics", t("Give it metrics of its own")),
 ];

@@ -119,7 +119,11 @@ async function carryOut(order, { namespace, name }) {
 function confirmOrder(order, jobs, finish) {
   const count = jobs.length;
   const [title, confirm, consequence] = {
-    pause: [t("Pause {count} job|Pause {count} jobs", { count }), t("Pause"), t("Nothing fires until they are resumed.")],
+    pause: [
+      t("Pause {count} job|Pause {count} jobs", { count }),
+      t("Pause"),
+      t("Nothing fires until they are resumed."),
+    ],
     resume: [t("Resume {count} job|Resume {count} jobs", { count }), t("Resume"), t("They fire again from now on.")],
     delete: [
       t("Delete {count} job|Delete {count} jobs", { count }),
@@ -145,7 +149,8 @@ function confirmOrder(order, jobs, finish) {
         if (outage || closed.aborted || session.me !== me) return failures.set(job, t("Not tried."));
         try {
           const outcome = await carryOut(order, job);
-          if (outcome === "stopped") return failures.set(job, t("It was imported switched off. Resume it on its page."));
+          if (outcome === "stopped")
+            return failures.set(job, t("It was imported switched off. Resume it on its page."));
           done += Number(outcome === "done");
           settled.push(job);
           failures.delete(job);

@@ -76,8 +76,7 @@ export function timerDialog({ route, namespace, reload }, zone, moved) {
     if (timer && !timer.cron && !typed.has("clock") && !typed.has("timezone")) return { at: timer.at, expires };
     // A browser takes names such as CST, which mean several zones, so the node is asked.
     const { timezone: known } = await read("/v1/preview", { namespace, every: "1d", timezone });
-    if (!isKnownZone(known))
-      throw invalid("timezone", t("This browser does not know that zone."));
+    if (!isKnownZone(known)) throw invalid("timezone", t("This browser does not know that zone."));
     if (!form.clock) throw invalid("at", t("Fill this in."));
     return { at: instant(form.clock, known), expires };
   };
@@ -173,7 +172,11 @@ export function timerDialog({ route, namespace, reload }, zone, moved) {
         ],
         choose,
       ),
-      h("div.stack", { key: form.kind }, { at: clockFields, in: waitField, cron: cronFields }[form.kind]?.()),
+      h(
+        "div.stack",
+        { key: form.kind },
+        (form.kind === "at" ? clockFields : form.kind === "in" ? waitField : cronFields)(),
+      ),
       form.kind !== "cron" &&
         h(
           "div",

@@ -56,7 +56,8 @@ function reveal(name, token) {
       () => true,
       () => false,
     );
-    outcome = (await written) || document.execCommand("copy") ? t("Copied") : t("The browser refused. Copy it by hand.");
+    outcome =
+      (await written) || document.execCommand("copy") ? t("Copied") : t("The browser refused. Copy it by hand.");
   };
   const text = () => h("textarea.mono", { readonly: true, value: token, created: (area) => area.select() });
   ask({
@@ -105,7 +106,13 @@ function issue(reload) {
   namespaces.load();
   ask({
     title: t("New token"),
-    labels: { name: t("Name"), role: t("Role"), namespace: t("Namespace"), group: t("Group"), expires: t("Expires in") },
+    labels: {
+      name: t("Name"),
+      role: t("Role"),
+      namespace: t("Namespace"),
+      group: t("Group"),
+      expires: t("Expires in"),
+    },
     body: () => [
       field(t("Name"), h("input", { required: true, ...bound(form, "name") })),
       field(
@@ -124,7 +131,8 @@ function issue(reload) {
         field(t("Namespace"), namespace()),
         field(t("Expires in"), h("input", { placeholder: t("Never"), ...bound(form, "expires") })),
       ),
-      form.namespace === ANOTHER && field(t("New namespace"), h("input", { required: true, ...bound(form, "another") })),
+      form.namespace === ANOTHER &&
+        field(t("New namespace"), h("input", { required: true, ...bound(form, "another") })),
     ],
     confirm: t("Create"),
     act,
@@ -149,11 +157,19 @@ function list(tokens, reload) {
         const isShown = now?.created_at === created_at;
         if (isShown) await write("DELETE", path`/v1/tokens/${name}`);
         await reload();
-        if (now && !isShown) throw refusal(t("It was revoked meanwhile. The token that has this name now was left alone."));
+        if (now && !isShown)
+          throw refusal(t("It was revoked meanwhile. The token that has this name now was left alone."));
       },
     });
   return table(tokens, (token) => token.name, [
-    [t("Name"), "fill", ({ name, namespace, group }) => [h("bdi.name", null, name), h("p.hint.narrow", null, [namespace ?? t("All namespaces"), group].filter(Boolean).join(" · "))]],
+    [
+      t("Name"),
+      "fill",
+      ({ name, namespace, group }) => [
+        h("bdi.name", null, name),
+        h("p.hint.narrow", null, [namespace ?? t("All namespaces"), group].filter(Boolean).join(" · ")),
+      ],
+    ],
     [t("Role"), "", (token) => h("code.tag", { title: roleName(token.role) }, token.role)],
     [t("Namespace"), "short roomy", (token) => token.namespace ?? h("span.quiet", null, t("All"))],
     [t("Group"), "short roomy", (token) => token.group ?? ""],

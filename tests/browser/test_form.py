@@ -33,7 +33,7 @@ def test_any_job_that_is_saved_untouched_stays_the_same(cluster: Cluster, page: 
     }
     cluster.call("POST", "/v1/apply", file)
     sign_in(page, cluster.urls[0], cluster.admin)
-    for name in (job["name"] for job in jobs):
+    for name in (str(job["name"]) for job in jobs):
         before = definition(cluster, name)
         page.evaluate("name => location.hash = `#/jobs/default/${name}/edit`", name)
         expect(page.get_by_label("Name", exact=True).first).to_have_value(name)
@@ -160,7 +160,11 @@ def test_alerts_are_edited_and_no_diff_shows_a_password(cluster: Cluster, page: 
     notify = [
         first,
         second | {"sign": "hunter3", "on": ["failed", "lost", "recovered"]},
-        {"url": "smtps://bob:hunter4@mail.example", "from": "cron@example.com", "to": ["a@example.com", "b@example.com"]},
+        {
+            "url": "smtps://bob:hunter4@mail.example",
+            "from": "cron@example.com",
+            "to": ["a@example.com", "b@example.com"],
+        },
     ]
     assert definition(cluster, "alerting")["notify"] == notify
 

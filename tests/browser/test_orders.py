@@ -96,7 +96,9 @@ def test_a_run_names_all_who_acted_on_it_and_counts_no_wait(cluster: Cluster, pa
     expect(page.get_by_text("Run again · starter")).to_be_visible()
     ended = cluster.finished(run)
     attempts = ended["shards"][0]["attempts"]
-    spans = (datetime.fromisoformat(each["finished_at"]) - datetime.fromisoformat(each["started_at"]) for each in attempts)
+    spans = (
+        datetime.fromisoformat(each["finished_at"]) - datetime.fromisoformat(each["started_at"]) for each in attempts
+    )
     took = page.evaluate("async run => (await import('/console/pages/runs.js')).took(run)", ended)
     assert timedelta(milliseconds=took) == sum(spans, timedelta())
 
@@ -130,7 +132,9 @@ def test_jitter_is_not_lateness(cluster: Cluster, page: Page) -> None:
     run = cluster.call("GET", f"{route.format('/runs')}&state=succeeded")["items"][-1]
     due, planned, started = (datetime.fromisoformat(run[f"{name}_at"]) for name in ("scheduled", "planned", "started"))
     assert due < planned <= started
-    sign_in(page, f"{cluster.urls[0]}/#/runs?state=succeeded&until={run['scheduled_at']}", cluster.token("read", "jittery"))
+    sign_in(
+        page, f"{cluster.urls[0]}/#/runs?state=succeeded&until={run['scheduled_at']}", cluster.token("read", "jittery")
+    )
     milliseconds = (started - planned) // timedelta(milliseconds=1)
     late = page.evaluate("async length => (await import('/console/format.js')).duration(length)", milliseconds)
     expect(page.get_by_role("row").last.get_by_role("cell").nth(3)).to_have_text(late)

@@ -1,18 +1,16 @@
 """Single sign-on against a real provider, npm's oidc-provider, from the console and the command line."""
 
-import shutil
 import subprocess
 from collections.abc import Iterator
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import Page, expect
+from playwright.sync_api import Page, Route, expect
 
-from nodes import BINARY, PATIENCE, Cluster, reserve_port, until
+from nodes import BINARY, PATIENCE, Cluster, reserve_port
 from steps import button, sign_in, sign_out
 
-SOURCES = Path(__file__).parents[1] / "oidc-provider"
+# `scripts/check console` installs tests/oidc-provider here.
 INSTALLED = Path(__file__).parents[2] / "target/oidc-provider"
 SIGN_ON = "Sign in with 127.0.0.1"
 SETTINGS = """
@@ -53,14 +51,11 @@ class Company(Cluster):
 
     def stop_provider(self) -> None:
         self.provider.kill()
-        self.provider.wait()
+        self.provider.communicate()
 
 
 @pytest.fixture(scope="module")
 def company(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Company]:
-    shutil.copytree(SOURCES, INSTALLED, dirs_exist_ok=True)
-    quiet = ["--no-package-lock", "--no-audit", "--no-fund", "--prefer-offline", "--loglevel", "error"]
-    subprocess.run(["npm", "install", *quiet], cwd=INSTALLED, check=True)
     with Company(tmp_path_factory.mktemp("company")) as company:
         company.call("PUT", "/v1/jobs/settle?namespace=billing", {"shell": ":"})
         yield company
@@ -102,7 +97,7 @@ def test_a_person_signs_on_from_any_node_and_acts_under_their_name(company: Comp
     copy = {"Cookie": f"{cookie['name']}={cookie['value']}"}
     assert [company.send("GET", "/v1/me", copy, node=node)[0] for node in range(3)] == [401] * 3
     name = "clerk@example.com"
-    assert acts(company, name) == [f"signed_in {name}", "paused settle", f"signed_out {name}"]
+    assert acts(company, name)[-3:] == [f"signed_in {name}", "paused settle", f"signed_out {name}"]
 
 
 def test_who_cancels_or_is_in_no_listed_group_gets_nothing(company: Company, page: Page) -> None:
@@ -118,29 +113,67 @@ def test_who_cancels_or_is_in_no_listed_group_gets_nothing(company: Company, pag
     assert not any(cookie["name"].startswith("quorate") for cookie in page.context.cookies())
 
 
-def test_tokens_outlast_the_provider_and_the_command_line_its_new_keys(
-    company: Company, page: Page, tmp_path: Path
-) -> None:
+@pytest.mark.parametrize(
+    ("account", "cause"),
+    [
+        ("wrong-issuer", "Invalid issuer"),
+        ("wrong-audience", "Invalid audiences"),
+        ("wrong-nonce", "Invalid nonce"),
+        ("wrong-signature", "Signature verification failed"),
+        ("expired", "Expired"),
+    ],
+)
+def test_a_wrong_id_token_signs_nobody_in(company: Company, page: Page, account: str, cause: str) -> None:
+    page.goto(company.urls[0])
+    sign_on(page, account)
+    expect(page.get_by_role("alert")).to_contain_text(f"the ID token is not valid: {cause}")
+    assert not any(cookie["name"].startswith("quorate") for cookie in page.context.cookies())
+    assert acts(company, f"{account}@example.com") == []
+
+    page.context.clear_cookies()
+    sign_on(page, "re-signed")
+    expect(page.get_by_role("link", name="Tokens")).to_be_visible()
+
+
+def test_tokens_outlast_the_provider_and_its_new_keys_are_taken(company: Company, page: Page) -> None:
+    def stop_provider_first(route: Route) -> None:
+        company.stop_provider()
+        route.continue_()
+
+    page.route("**/v1/oidc/finish", stop_provider_first, times=1)
     page.goto(company.urls[0])
     sign_on(page, "admin")
-    expect(page.get_by_role("link", name="Tokens")).to_be_visible()
-    company.stop_provider()
-    page.reload()
-    sign_out(page)
+    expect(page.get_by_role("alert")).to_contain_text("the sign-in provider cannot be used, but tokens still work")
     sign_in(page, company.urls[0], company.admin)
+    sign_out(page)
 
     company.start_provider()
-    page.context.clear_cookies()
+    sign_on(page, "admin")
+    expect(page.get_by_role("link", name="Tokens")).to_be_visible()
+
+
+@pytest.mark.parametrize("options", [[], ["--paste"]])
+def test_the_command_line_signs_on(company: Company, page: Page, tmp_path: Path, options: list[str]) -> None:
     home = {"HOME": str(tmp_path)}
-    with ExitStack() as stack:
-        command: list[str | Path] = [BINARY, "login", "--server", company.urls[0]]
-        login = stack.enter_context(subprocess.Popen(command, env=home, stderr=subprocess.PIPE, text=True))
-        stack.callback(login.kill)
-        assert login.stderr
-        page.route("**/favicon.ico", lambda route: route.fulfill(status=204))
-        page.goto(next(line.strip() for line in login.stderr if line.startswith("http")))
-        type_account(page, "admin")
-        expect(page.get_by_text("Go back to the terminal")).to_be_visible()
-        assert login.wait(PATIENCE) == 0, login.stderr.read()
-    subprocess.run([BINARY, "trigger", "settle", "--namespace", "billing"], env=home, check=True)
-    until(lambda: "triggered settle" in acts(company, "admin@example.com"))
+
+    def quorate(*arguments: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run([BINARY, *arguments], env=home, capture_output=True, text=True, timeout=PATIENCE)
+
+    command: list[str | Path] = [BINARY, "login", "--server", company.urls[1], *options]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, env=home, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as login:
+        try:
+            assert login.stderr
+            page.route("**/favicon.ico", lambda route: route.fulfill(status=204))
+            page.goto(next(line.strip() for line in login.stderr if line.startswith("http")))
+            type_account(page, "clerk")
+            shown = page.get_by_text("Paste the line below" if options else "Go back to the terminal").inner_text()
+            summary, errors = login.communicate(shown.split()[-1] if options else None, PATIENCE)
+        finally:
+            login.kill()
+    assert "read in all namespaces\n  operator in billing" in summary, errors
+
+    assert "has the role read" in quorate("trigger", "settle").stderr
+    run = quorate("trigger", "settle", "--namespace", "billing").stdout.strip()
+    assert company.finished(run)["triggered_by"] == "clerk@example.com"
+    assert quorate("logout").stdout == "Signed out clerk@example.com.\n"
