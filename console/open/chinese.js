@@ -667,4 +667,9 @@ export const chinese = {
   "{up} of {count} node|{up} of {count} nodes": "{up}/{count} 个节点",
   "{who} deleted this job meanwhile.": "{who} 已在此期间删除了此任务。",
   "{who} edited this job meanwhile, as shown below.": "{who} 已在此期间修改了此任务，详见下方。",
+  "Could not sign in: {cause}": "登录失败：{cause}",
+  "Sign in with {host}": "通过 {host} 登录",
+  "Signed in as {name}. Where will you work?": "已登录为 {name}。请选择工作范围。",
+  "This tab did not begin that sign-in. Try again.": "此次登录并非从本标签页发起，请重试。",
+  "To change this later, sign in again.": "如需更改，请重新登录。",
 };

@@ -2,7 +2,7 @@
 
 import { asProblem, json } from "./api.js";
 import { h, mount } from "./dom.js";
-import { inChinese } from "./settings.js";
+import { t } from "./settings.js";
 
 /** What follows is the page to open after signing in. */
 const START = "#sign-on=";
@@ -10,18 +10,6 @@ const START = "#sign-on=";
 const ANSWER = "#answer=";
 /** Only the tab that began a sign-in holds its ticket, so a link from elsewhere signs nobody in. */
 const PENDING = "sign-on";
-
-const chinese = {
-  "Sign in with {}": "通过 {} 登录",
-  "Could not sign in: {}": "登录失败：{}",
-  "This tab did not begin that sign-in. Try again.": "此次登录并非从本标签页发起，请重试。",
-  "Signed in as {}. Where will you work?": "已登录为 {}。请选择工作范围。",
-  "To change this later, sign in again.": "如需更改，请重新登录。",
-  "All namespaces": "全部命名空间",
-};
-
-/** @param {keyof typeof chinese} phrase */
-const t = (phrase, value = "") => (inChinese() ? chinese[phrase] : phrase).replace("{}", () => value);
 
 const state = { provider: /** @type {Api["SignInProvider"]} */ ({}), error: "", busy: false };
 
@@ -31,7 +19,7 @@ async function attempt(step) {
   try {
     await step();
   } catch (error) {
-    state.error = t("Could not sign in: {}", asProblem(error).message);
+    state.error = t("Could not sign in: {cause}", { cause: asProblem(error).message });
   } finally {
     state.busy = false;
   }
@@ -57,26 +45,29 @@ async function finish(answer) {
   if (!ticket) return (state.error = t("This tab did not begin that sign-in. Try again."));
   /** @type {Api["SignedIn"]} */
   const person = await json("POST", "/v1/oidc/finish", { body: { ticket, answer } });
-  if (person.roles.length > 1) await new Promise((done) => mount(() => rolePage(person, done)));
+  const namespaces = [...new Set(person.roles.map(({ namespace }) => namespace))];
+  if (namespaces.length > 1) await new Promise((done) => mount(() => rolePage(person, namespaces, done)));
 }
 
 /**
  * The console shows one role's reach at a time.
  * @param {Api["SignedIn"]} person
+ * @param {Api["NamespaceRole"]["namespace"][]} namespaces
  * @param {(value: unknown) => void} done
  */
-function rolePage({ name, roles }, done) {
-  /** @type {(held: Api["NamespaceRole"], index: number) => Child} */
-  const choice = ({ role, namespace }, index) =>
+function rolePage({ name, roles }, namespaces, done) {
+  /** @type {(namespace: Api["NamespaceRole"]["namespace"], index: number) => Child} */
+  const choice = (namespace, index) =>
     h(
       "button",
       {
         type: "button",
-        onclick: () => attempt(() => json("POST", "/v1/session", { query: { namespace: namespace ?? "*" } }).then(done)),
+        onclick: () =>
+          attempt(() => json("POST", "/v1/session", { query: { namespace: namespace ?? "*" } }).then(done)),
         created: (button) => index === 0 && button.focus(),
       },
       h("bdi", null, namespace ?? t("All namespaces")),
-      h("span.hint", null, role),
+      h("span.hint", null, roles.flatMap((held) => (held.namespace === namespace ? held.role : [])).join(", ")),
     );
   return h(
     "main.sign-in",
@@ -85,8 +76,8 @@ function rolePage({ name, roles }, done) {
       "form.card",
       null,
       h("h1.brand", null, h("img", { src: "/console/open/icon.svg", alt: "" }), "Quorate"),
-      h("p", { style: { "overflow-wrap": "anywhere" } }, t("Signed in as {}. Where will you work?", name)),
-      roles.map(choice),
+      h("p", { style: { "overflow-wrap": "anywhere" } }, t("Signed in as {name}. Where will you work?", { name })),
+      namespaces.map(choice),
       fault(),
       h("p.hint", null, t("To change this later, sign in again.")),
     ),
@@ -119,7 +110,7 @@ export function singleSignOn() {
     h(
       "button.primary",
       { type: "button", disabled: state.busy, onclick, created },
-      t("Sign in with {}", new URL(issuer).hostname),
+      t("Sign in with {host}", { host: new URL(issuer).hostname }),
     ),
     fault(),
   ];
