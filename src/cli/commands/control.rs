@@ -31,6 +31,9 @@ pub(crate) struct Trigger {
     /// The run's due time, in the job's zone; it runs even if that time has run [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<String>,
+    /// An idempotency key: for 30 days, the same key gives the same run and starts no other
+    #[arg(long, value_name = "TEXT")]
+    key: Option<String>,
     /// Run every job that is joined to this one by `after`, parents first
     #[arg(long)]
     round: bool,
@@ -146,7 +149,12 @@ impl Trigger {
             Some(at) => Some(round::due_time(api, &self.job, at).await?),
             None => None,
         };
-        let request = once(api.post(&["jobs", &self.job, "trigger"])).json(&wire::Trigger {
+        let request = api.post(&["jobs", &self.job, "trigger"]);
+        let request = match self.key {
+            Some(key) => request.header(wire::IDEMPOTENCY_HEADER, key),
+            None => once(request),
+        };
+        let request = request.json(&wire::Trigger {
             payload: self.payload,
             at,
             round: self.round,

@@ -5,6 +5,21 @@ use support::{Cluster, eventually};
 use crate::cli::has;
 
 #[test]
+fn a_trigger_with_the_same_key_gives_the_same_run() {
+    let cluster = Cluster::start(1);
+    cluster.apply("[[job]]\nname = 'settle'\nshell = ':'");
+    let trigger = |key| {
+        cluster
+            .cli(&["trigger", "settle", "--key", key, "--json"])
+            .json()["id"]
+            .clone()
+    };
+    let first = trigger("may");
+    assert_eq!(trigger("may"), first);
+    assert_ne!(trigger("june"), first);
+}
+
+#[test]
 fn a_failed_shard_is_read_and_run_again_alone() {
     let cluster = Cluster::start(1);
     let folder = cluster.folder();
