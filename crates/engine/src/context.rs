@@ -28,6 +28,8 @@ pub(crate) struct ApplyContext {
     pub reviews: BTreeSet<JobId>,
     /// How many shards this command has made for rounds. It is zero between commands.
     pub round_shards: usize,
+    /// Whether the runs of timers and triggers are at their limit. It is set only while a job changes.
+    pub is_memory_scarce: bool,
     /// The due time of the last run that was triggered by hand for a job with children.
     pub last_triggered: Time,
     /// What the command has done so far. It is empty between commands.

@@ -15,6 +15,7 @@ use crate::deleted::DeletedJobs;
 use crate::events::EventLog;
 use crate::jobs::indexes::{IndexEntries, Indexes};
 use crate::jobs::job::{Job, stored_bytes};
+use crate::runs::memory;
 use crate::store::Store;
 use crate::tokens::Tokens;
 use crate::totals::Totals;
@@ -89,9 +90,11 @@ impl State {
     ) -> Option<R> {
         let job = Arc::make_mut(self.jobs.get_mut(&id)?);
         let before = IndexEntries::of(job);
+        self.context.is_memory_scarce = memory::is_scarce(self.indexes.requested_bytes);
         job.follow_default_notify(&self.context);
         let result = change(job, &mut self.context);
         job.settle(&mut self.context);
+        self.context.is_memory_scarce = false;
         job.ready_sequence = (job.live.has_ready_shard()).then(|| self.indexes.next_sequence());
         self.indexes.update(id, before, IndexEntries::of(job));
         if job.has_ended() {

@@ -135,6 +135,11 @@ pub const SECRET_WAIT: Span = Span::seconds(10);
 pub const WAITING_RUNS: usize = 1000;
 /// A job with many shards has room for fewer unfinished runs: about this many shards in all.
 pub const WAITING_SHARDS: usize = 20_000;
+/// The memory of the unfinished runs of timers and triggers: in the cluster, and of one job's timers.
+pub const REQUESTED_BYTES: usize = 128 * MIB;
+pub const JOB_TIMER_BYTES: usize = 32 * MIB;
+/// What a job may still have of such runs once the cluster's are at their limit.
+pub const RESERVED_REQUESTED_BYTES: usize = 16 * KIB;
 /// Times that one shard moves by `failover`, so that one which kills its workers comes to an end.
 pub const FAILOVERS: usize = 10;
 /// Attempts of one shard, re-runs included.
@@ -149,6 +154,8 @@ pub const IDEMPOTENCY_KEY_BYTES: usize = 256;
 pub const RESULT_BYTES: usize = MIB;
 /// Of the inputs that a worker's attempts hold, with their copies. The leader offers it no more.
 pub const HELD_INPUT_BYTES: usize = 512 * MIB;
+/// An attempt's action and payload count as inputs if they are longer. Slots bound the shorter ones.
+pub const UNCOUNTED_TEXT_BYTES: usize = 4 * KIB;
 /// The runs whose inputs a worker keeps for their other shards, and the size of those together.
 pub const CACHED_INPUTS: usize = 64;
 pub const CACHED_INPUT_BYTES: usize = 16 * MIB;

@@ -12,7 +12,7 @@ use std::ops::RangeInclusive;
 
 use quorate_api::attempt::uses_of_inputs;
 use quorate_engine::{Job, State};
-use quorate_model::limits::HELD_INPUT_BYTES;
+use quorate_model::limits::{HELD_INPUT_BYTES, UNCOUNTED_TEXT_BYTES};
 use quorate_model::{JobId, Run};
 
 use crate::shares::{Demand, Holder, Holdings};
@@ -38,15 +38,25 @@ impl<F: Fn(RangeInclusive<InputObstacle>) -> Option<InputObstacle>> Awaited for 
 #[derive(Default)]
 pub(crate) struct InputShares(Holdings);
 
-/// The memory that an attempt of the run needs: its inputs, and each copy that it makes of them.
+/// The memory that an attempt of the run needs: its parents' results, its action and its payload, with
+/// each copy that it makes of them.
 pub(crate) fn input_memory(state: &State, job: &Job, run: &Run) -> u32 {
-    if !run.has_inputs() {
+    let (action, payload) = (&job.spec().action, run.payload());
+    if action.handler().is_some() {
         return 0;
     }
-    match uses_of_inputs(&job.spec().action, run.payload().is_some()) {
-        0 => 0,
-        uses => (state.input_bytes(run) * (1 + uses)).min(HELD_INPUT_BYTES / 2) as u32,
-    }
+    let text = match action.size() + payload.map_or(0, str::len) {
+        ..=UNCOUNTED_TEXT_BYTES => 0,
+        bytes => 2 * bytes,
+    };
+    let results = match run
+        .has_inputs()
+        .then(|| uses_of_inputs(action, payload.is_some()))
+    {
+        None | Some(0) => 0,
+        Some(uses) => state.input_bytes(run) * (1 + uses),
+    };
+    (text + results).min(HELD_INPUT_BYTES / 2) as u32
 }
 
 /// The largest inputs for which each namespace's share has no room. It steps from one namespace to the

@@ -10,6 +10,7 @@ use super::job::Job;
 use crate::deadline::earliest;
 use crate::history::History;
 use crate::metrics::gauges::Gauges;
+use crate::runs::memory::requested_bytes;
 use crate::runs::shard::{awaits_first_attempt, is_running};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -24,6 +25,7 @@ pub(crate) struct Indexes {
     pub by_history_size: OrdSet<(u32, JobId)>,
     pub history_bytes: u64,
     pub spec_bytes: u64,
+    pub requested_bytes: u64,
     /// By `TimedCause`: the times at which jobs should next start something, or should have, each
     /// with its count of jobs.
     pub unstarted: [OrdMap<Time, u32>; 2],
@@ -40,6 +42,7 @@ pub(crate) struct IndexEntries {
     ready: Option<u64>,
     history_bytes: u64,
     spec_bytes: u64,
+    requested_bytes: u64,
     unstarted: [Option<Time>; 2],
     gauges: Gauges,
     /// Its attempts that may be running, if there are any, with its namespace and its pool.
@@ -48,7 +51,7 @@ pub(crate) struct IndexEntries {
 
 impl IndexEntries {
     pub(crate) fn of(job: &Job) -> IndexEntries {
-        let (gauges, unstarted) = gauges_and_unstarted(job);
+        let (gauges, unstarted, requested_bytes) = measure(job);
         let (attempts, spec) = (
             gauges.running_attempts as usize + job.holds().len(),
             job.spec(),
@@ -65,14 +68,16 @@ impl IndexEntries {
             ready: job.ready_sequence,
             history_bytes: job.history.bytes(),
             spec_bytes: job.spec_bytes,
+            requested_bytes,
             unstarted,
             gauges,
         }
     }
 }
 
-/// Both come from one pass over the job's live runs, since this is done twice at every change.
-fn gauges_and_unstarted(job: &Job) -> (Gauges, [Option<Time>; 2]) {
+/// The job's `gauges`, `unstarted` and `requested_bytes`. They come from one pass over its live runs,
+/// since this is done twice at every change.
+fn measure(job: &Job) -> (Gauges, [Option<Time>; 2], u64) {
     let (visible, paused) = (!job.definition.is_deleted(), job.definition.is_paused());
     let mut gauges = Gauges {
         active_jobs: u64::from(visible && !paused),
@@ -83,7 +88,9 @@ fn gauges_and_unstarted(job: &Job) -> (Gauges, [Option<Time>; 2]) {
     let next_due = (job.cursor.next_due()).filter(|due| !job.cursor.was_requested(*due));
     let mut scheduled = next_due.map(|due| due + job.spec().offset());
     let mut timer_at = job.timers.first_queued();
+    let mut bytes = 0;
     for run in &job.live {
+        bytes += requested_bytes(run) as u64;
         gauges.running_attempts +=
             run.shards.iter().filter(|shard| is_running(shard)).count() as u64;
         if !run.shards.iter().any(awaits_first_attempt) {
@@ -105,6 +112,7 @@ fn gauges_and_unstarted(job: &Job) -> (Gauges, [Option<Time>; 2]) {
         } else {
             [scheduled, timer]
         },
+        bytes,
     )
 }
 
@@ -123,6 +131,8 @@ impl Indexes {
         self.history_bytes =
             (self.history_bytes + new.history_bytes).saturating_sub(old.history_bytes);
         self.spec_bytes = (self.spec_bytes + new.spec_bytes).saturating_sub(old.spec_bytes);
+        self.requested_bytes =
+            (self.requested_bytes + new.requested_bytes).saturating_sub(old.requested_bytes);
         for (cause, index) in self.unstarted.iter_mut().enumerate() {
             move_count(index, old.unstarted[cause], new.unstarted[cause]);
         }

@@ -16,10 +16,10 @@ use crate::definition::{Attribution, RESTORE};
 use crate::effects::Effect;
 use crate::history::changes::ChangeKind;
 use crate::refusal::Refusal;
-use crate::runs::fan_out;
 use crate::runs::shard::{
     finish_waiting, is_waiting, last_verdict_or_skip, reopen, stop, stop_admitting,
 };
+use crate::runs::{fan_out, memory};
 use crate::store::{Order, Store};
 
 /// Changes to the definition. Most begin by withdrawing the firings that were committed early, so
@@ -183,6 +183,13 @@ impl Job {
             });
         }
         self.check_capacity()?;
+        if context.is_memory_scarce && memory::has_used_reserve(&self.live) {
+            return Err(Refusal::Conflict(format!(
+                "the cluster's unfinished triggers and timers take {} MiB, which is its limit, so job \"{}\" takes no more triggers until some of its runs end",
+                limits::REQUESTED_BYTES >> 20,
+                self.spec().key
+            )));
+        }
         if let Some(parent) = &self.spec().shards_from {
             return Err(Refusal::Conflict(format!(
                 "job \"{}\" takes its shards from a run of \"{parent}\"; name that run's due time with `at`, or trigger the whole round",

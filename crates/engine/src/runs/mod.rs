@@ -18,5 +18,6 @@ pub(crate) mod attempts;
 pub(crate) mod fan_out;
 pub(crate) mod holds;
 pub(crate) mod live;
+pub(crate) mod memory;
 pub(crate) mod overlap;
 pub(crate) mod shard;

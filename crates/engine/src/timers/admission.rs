@@ -8,6 +8,7 @@ use crate::deadline::Deadline;
 use crate::definition::Definition;
 use crate::runs::holds::Holds;
 use crate::runs::live::LiveRuns;
+use crate::runs::memory;
 use crate::runs::shard::{is_fresh, is_running, is_waiting, verdict_if_worker_gone};
 use crate::store::budget::cost;
 
@@ -64,10 +65,15 @@ fn admit_due(
     context: &mut ApplyContext,
 ) -> Vec<Run> {
     let (now, spec) = (context.now, definition.spec());
-    let mut admitted = live.iter().filter(|run| run.timer().is_some()).count();
+    let (mut admitted, mut bytes) = (0, 0);
+    for run in live.iter().filter(|run| run.timer().is_some()) {
+        admitted += 1;
+        bytes += memory::requested_bytes(run);
+    }
     let (mut expired, mut budget) = (Vec::new(), limits::TIMERS_PER_STEP);
-    while let room @ 1.. =
-        (live.within_shard_limit(spec, spec.concurrency as usize)).saturating_sub(admitted)
+    while let room @ 1.. = (live.within_shard_limit(spec, spec.concurrency as usize))
+        .saturating_sub(admitted)
+        .min(memory::timers_that_fit(bytes, context.is_memory_scarce))
         && let Some(time) = timers.next_time()
     {
         if time > now || budget == 0 {
@@ -105,6 +111,7 @@ fn admit_due(
                 budget = budget.saturating_sub(cost(run.weight()));
                 expired.push(run);
             } else {
+                bytes += memory::requested_bytes(&run);
                 live.insert(run);
                 admitted += 1;
             }

@@ -20,6 +20,7 @@ mod many_jobs;
 mod metrics;
 mod new_timers;
 mod once;
+mod payloads;
 mod policies;
 mod pools;
 mod recurring;
