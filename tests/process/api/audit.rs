@@ -42,10 +42,7 @@ fn a_token_sees_the_entries_in_its_reach() {
         "joined node n1",
     ];
     assert_eq!(lines(read(cluster.token(), "").ok()), all);
-    assert_eq!(
-        lines(read(&watcher, "").ok()),
-        [all[0], all[2], all[3], all[4], all[7]]
-    );
+    assert_eq!(lines(read(&watcher, "").ok()), all);
     for query in ["", "?namespace=*", "?job=mail"] {
         assert_eq!(lines(read(&shop, query).ok()), all[2..4]);
     }

@@ -6,12 +6,11 @@ use quorate_engine::{AuditEntry, AuditFilter, Target};
 use quorate_model::{Name, Time};
 
 use crate::server::api::context::{Authorized, Reply};
-use crate::server::auth::Permission;
 
 /// Who changed what, and who did what by hand, newest first
 ///
 /// It covers all namespaces by default. With `namespace`, or a token for one, it has only that
-/// namespace's entries. Those about tokens and sign-ins are for callers who may list tokens.
+/// namespace's entries. Those about tokens and sign-ins belong to no namespace.
 #[utoipa::path(get, path = "/v1/audit", tag = "audit",
     params(
         ("job" = Option<String>, Query, description = "Only about jobs of this name, deleted ones too."),
@@ -28,11 +27,8 @@ pub(super) async fn list_audit(Extension(context): Authorized) -> Reply<Page<wir
                 before: context.cursor()?,
             };
             let namespace = context.namespaces_or_all()?;
-            let sees_tokens = context.principal.may(Permission::ClusterAdmin);
-            let is_visible = |target: &Target| match &namespace {
-                Some(only) => target.namespace() == Some(only),
-                None => sees_tokens || !matches!(target, Target::Token(_)),
-            };
+            let is_visible =
+                |target: &Target| namespace.is_none() || target.namespace() == namespace.as_ref();
             context.filtered_page(
                 state.audit(filter),
                 |(_, entry)| is_visible(&entry.target),
