@@ -168,9 +168,10 @@ fn summary(signed_in: &wire::SignedIn) -> String {
         let place = held.namespace.as_deref().unwrap_or("all namespaces");
         format!("\n  {} in {place}", wire::variant_name(held.role))
     });
-    let hint = match signed_in.roles.len() {
-        1 => "",
-        _ => "\nCommands have the first role. Give --namespace for another.",
+    let mut pairs = signed_in.roles.windows(2);
+    let hint = match pairs.all(|pair| pair[0].namespace == pair[1].namespace) {
+        true => "",
+        false => "\nCommands have the first role. Give --namespace for another.",
     };
     format!(
         "Signed in as {}, until {}:{}{hint}",

@@ -154,16 +154,13 @@ pub(super) async fn authorize(
         mut token_check,
     } = authenticated.ok_or_else(Error::bad_token)?;
     let query = Query::parse(request.uri().query().unwrap_or_default(), &rule.parameters);
-    principal.enter(
-        query
-            .as_ref()
-            .ok()
-            .and_then(|query| query.text("namespace")),
-    );
+    let named = (query.as_ref().ok()).and_then(|query| query.text("namespace"));
+    principal.enter(named);
     if !principal.may(rule.permission) {
+        let could_name = named.is_none() && rule.parameters.iter().any(|name| name == "namespace");
         return Err(Error::new(
             ProblemCode::Forbidden,
-            forbidden_detail(&principal, rule.permission),
+            forbidden_detail(&principal, rule.permission, could_name),
         ));
     }
     let query = query?;
@@ -233,17 +230,20 @@ fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-fn forbidden_detail(principal: &Principal, permission: Permission) -> String {
+/// `could_name` says that the call names no namespace, and its route takes one.
+fn forbidden_detail(principal: &Principal, permission: Permission, could_name: bool) -> String {
     let token = &principal.token;
     if permission == Permission::RunWork && principal.person().is_some() {
         return "a worker needs a token, and not a person's session; set QUORATE_TOKEN".into();
     }
-    if permission.roles().contains(&token.role) {
+    if principal.has_role_for(permission) {
         return format!("{principal} is for one namespace, and this call is for the whole cluster");
     }
     let roles: Vec<String> = permission.roles().iter().map(wire::variant_name).collect();
     let hint = match principal.person() {
-        Some(person) if person.grants.len() > 1 => "; name a namespace to have your role there",
+        Some(person) if could_name && person.has_several_reaches() => {
+            "; name a namespace to have your role there"
+        }
         _ => "",
     };
     format!(

@@ -206,7 +206,7 @@ impl Principal {
                 name: session.name.clone(),
                 digest: session.person,
                 role: grant.role,
-                namespace: grant.namespace.clone(),
+                namespace: grant.namespace,
                 expires: Some(session.sign_in.expires),
                 group: None,
             },
@@ -222,12 +222,12 @@ impl Principal {
         }
     }
 
-    /// Gives a person their role in the namespace that a call names. The call then has that one role
-    /// and its reach, so a strong role in one namespace never applies in another.
+    /// Gives a person their role in the namespace that a call names. The call then reaches no further
+    /// than that role, so a strong role in one namespace never applies in another.
     pub(super) fn enter(&mut self, namespace: Option<&str>) {
         if let PrincipalKind::Person(person) = &self.kind {
             let grant = person.grant_for(namespace);
-            (self.token.role, self.token.namespace) = (grant.role, grant.namespace.clone());
+            (self.token.role, self.token.namespace) = (grant.role, grant.namespace);
         }
     }
 
@@ -245,13 +245,22 @@ impl Principal {
         let whole_cluster = self.token.namespace.is_none();
         // A worker would stop when the session ends.
         let needs_token = permission == Permission::RunWork && self.person().is_some();
-        permission.roles().contains(&self.token.role)
+        self.has_role_for(permission)
             && !needs_token
             && (whole_cluster
                 || !matches!(
                     permission,
                     Permission::ReadMetrics | Permission::ClusterAdmin
                 ))
+    }
+
+    /// A person may be both `app` and `operator`, and each of those may do what the other may not.
+    pub(super) fn has_role_for(&self, permission: Permission) -> bool {
+        let allows = |role| permission.roles().contains(&role);
+        match self.person() {
+            Some(person) => person.roles_in(self.token.namespace.as_deref()).any(allows),
+            None => allows(self.token.role),
+        }
     }
 
     pub(super) fn can_access(&self, namespace: &str) -> bool {

@@ -14,6 +14,9 @@ const ROLES: &str = r#"roles = [
     { group = "staff", role = "read" },
     { group = "billing", role = "operator", namespace = "billing" },
     { group = "shop", role = "admin", namespace = "shop" },
+    { group = "developers", role = "app" },
+    { group = "billing-developers", role = "app", namespace = "billing" },
+    { group = "on-call", role = "operator" },
 ]"#;
 
 fn oidc_table(issuer: &str, lines: &str) -> String {

@@ -62,6 +62,14 @@ fn a_role_holds_only_in_its_own_namespace() {
         let found = [&wide, &narrow].map(|token| call(node, token, line).status);
         assert_eq!(found, statuses, "{line}");
     }
+    for (line, is_advised) in [
+        ("POST /v1/jobs/work/pause", true),
+        ("DELETE /v1/jobs/work?namespace=billing", false),
+        ("GET /v1/tokens", false),
+    ] {
+        let refusal = call(node, &wide, line).text;
+        assert_eq!(refusal.contains("name a namespace"), is_advised, "{line}");
+    }
     let listed = |token| call(node, token, "GET /v1/jobs?namespace=*").ok()["items"].take();
     let counts = [&wide, &narrow].map(|token| listed(token).as_array().unwrap().len());
     assert_eq!(counts, [3, 1]);
@@ -83,6 +91,70 @@ fn a_role_holds_only_in_its_own_namespace() {
         run["id"].as_str().unwrap()
     );
     assert_eq!(call(node, &wide, &rerun).status, 404);
+}
+
+#[test]
+fn someone_who_is_both_app_and_operator_may_do_what_either_may() {
+    let (cluster, provider) = company(1);
+    let node = cluster.any();
+    for (groups, expected) in [
+        (&["developers"][..], [403, 403, 200, 200]),
+        (&["developers", "billing"], [200, 403, 200, 200]),
+        (&["developers", "on-call"], [200, 200, 200, 200]),
+        (&["billing-developers", "on-call"], [200, 200, 200, 403]),
+        (&["billing-developers", "billing"], [200, 403, 200, 403]),
+    ] {
+        let token = token_of(sign_in(node, &provider, json!({"groups": groups})));
+        let jobs = json!([{"name": "work", "handler": {"group": "team", "name": "work"}}]);
+        let statuses = [
+            ("POST /v1/pause?namespace=billing", None),
+            ("POST /v1/pause?namespace=*", None),
+            ("POST /v1/jobs?namespace=billing", Some(&jobs)),
+            ("POST /v1/jobs?namespace=shop", Some(&jobs)),
+        ]
+        .map(|(line, body)| call_with(node, &token, line, body).status);
+        assert_eq!(statuses, expected, "{groups:?}");
+    }
+}
+
+#[test]
+fn a_list_of_all_namespaces_keeps_to_the_one_that_was_chosen() {
+    let (cluster, provider) = company(1);
+    let node = cluster.any();
+    for namespace in ["billing", "shop"] {
+        let path = format!("/v1/jobs/work?namespace={namespace}");
+        node.put(&path, json!({"shell": ":"})).ok();
+    }
+    let groups = json!({"groups": ["billing", "shop"]});
+    let token = token_of(sign_in(node, &provider, groups));
+    let chosen = call(node, &token, "POST /v1/session?namespace=shop");
+    let line = chosen.headers["set-cookie"].to_str().unwrap();
+    let cookie = [("Cookie", line.split(';').next().unwrap())];
+    let url = format!("{}/v1/jobs?namespace=*", node.url);
+    let listed = support::call("GET", &url, &cookie, None).ok();
+    assert_eq!(listed["items"][0]["namespace"], "shop");
+}
+
+#[test]
+fn a_persons_timers_are_in_the_audit_log_and_a_programs_are_not() {
+    let (cluster, provider) = company(1);
+    let node = cluster.any();
+    node.put("/v1/jobs/remind", json!({"shell": ":"})).ok();
+    let person = token_of(sign_in(node, &provider, json!({})));
+    for token in [&person, cluster.token()] {
+        let (one, many) = (json!({"in": "1h"}), json!([{"key": "b", "in": "1h"}]));
+        call_with(node, token, "PUT /v1/jobs/remind/timers/a", Some(&one)).ok();
+        call_with(node, token, "POST /v1/jobs/remind/timers", Some(&many)).ok();
+        call(node, token, "DELETE /v1/jobs/remind/timers/a").ok();
+    }
+    let expected = [
+        "signed_in one@example.com",
+        "timers_set remind",
+        "timers_set remind",
+        "timers_cancelled remind",
+    ];
+    assert_eq!(acts(node, "one@example.com"), expected);
+    assert_eq!(acts(node, "admin"), ["created remind"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use quorate_api::document::{TimerContext, TimerDoc};
 use quorate_api::wire::{self, Count, Counts, Page, Replay};
-use quorate_engine::TimerView;
+use quorate_engine::{Target, TimerView};
 use quorate_model::{JobId, Name, limits};
 use quorate_planner::view;
 
@@ -96,6 +96,7 @@ pub(super) async fn put_timer(
     let WrittenTimer { is_new, timer } = context
         .write(write::put_timer(job, timer).once(once))
         .await?;
+    audit_if_by_person(&context, "timers_set", &name).await?;
     Ok((
         if is_new {
             StatusCode::CREATED
@@ -104,6 +105,18 @@ pub(super) async fn put_timer(
         },
         show_written(&context, name, timer).await?,
     ))
+}
+
+/// A program's timers are ordinary traffic, and would flood the audit log. A person's are acts by hand.
+async fn audit_if_by_person(
+    context: &RequestContext,
+    action: &'static str,
+    job: &str,
+) -> Result<()> {
+    if context.principal.person().is_some() {
+        context.audit(action, Target::Job(context.key(job)?)).await;
+    }
+    Ok(())
 }
 
 /// The job is read only if its zone is needed, so the usual write costs no read.
@@ -141,6 +154,7 @@ pub(super) async fn cancel_timer(
     let timer = context
         .write(write::cancel_timer(context.key(&name)?, key, version))
         .await?;
+    audit_if_by_person(&context, "timers_cancelled", &name).await?;
     show_written(&context, name, timer).await
 }
 
@@ -197,6 +211,7 @@ pub(super) async fn put_timers(
     } = context
         .write(write::put_timers(job, timers).once(key))
         .await?;
+    audit_if_by_person(&context, "timers_set", &name).await?;
     Ok(Json(Counts {
         created,
         updated,

@@ -9,26 +9,33 @@
 //! | `provider`, `http` | the calls to the provider, and the checks of what it answers |
 //! | `claims` | reading a name and groups from the claims |
 //! | `roles` | which roles those groups give |
-//! | `signer` | the texts that clients hold |
+//! | `ticket` | a sign-in under way |
+//! | `person` | a session, and the role of each call |
+//! | `signer` | signing tickets and sessions |
+//! | `rate` | the bound on calls to the provider |
 
 mod claims;
 mod http;
+mod person;
 mod provider;
+mod rate;
 mod roles;
 mod signer;
+mod ticket;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
+pub(crate) use person::{Person, Session};
 use provider::{Flow, Provider};
-use quorate_model::{Name, SignIn, Span, Time, limits};
+use quorate_model::{SignIn, Span, Time, limits};
 use quorate_raft::Secret;
+use rate::TokenBucket;
+use roles::RoleMap;
 pub use roles::{Grant, GroupRole};
-use roles::{RoleMap, short_digest};
-use serde::{Deserialize, Serialize};
 use signer::Signer;
+pub(crate) use ticket::Relay;
+use ticket::{Ticket, code_in};
 
 use super::{digest_of, random_id, random_text};
 
@@ -59,9 +66,7 @@ pub(crate) struct Oidc {
     tickets: Signer,
     sessions: Signer,
     pub console_url: String,
-    /// A token bucket for the codes that are sent to the provider, stored as the time at which it is
-    /// full again.
-    bucket: Mutex<Instant>,
+    bucket: Mutex<TokenBucket>,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -74,49 +79,10 @@ pub(crate) enum SignInError {
     Busy,
 }
 
-/// How the provider's answer gets from the browser to the client that began the sign-in.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Relay {
-    Console,
-    Loopback(u16),
-    Paste,
-}
-
-/// A sign-in under way. Its state, nonce and PKCE verifier all follow from its text.
-#[derive(Serialize, Deserialize)]
-struct Ticket {
-    random: String,
-    expires: Time,
-    relay: Relay,
-    /// Another node may finish the sign-in, and must name the same one.
-    redirect_uri: String,
-}
-
 pub(crate) struct Started {
     pub url: String,
     pub state: String,
     pub ticket: String,
-}
-
-/// What a cookie, or the token of `quorate login`, says. It holds groups and not roles, so that a
-/// change to the node file applies to those who have signed in already.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Session {
-    /// Stands where a token's digest does, for sign-outs and for shares of the API.
-    pub person: [u8; 32],
-    pub name: Name,
-    pub sign_in: SignIn,
-    /// Short digests stand for names here, so that the cookie fits in a browser's 4 KiB.
-    groups: BTreeSet<u64>,
-    /// The namespace of calls that name none.
-    home: Option<u64>,
-}
-
-/// Someone with a session, and at least one role.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Person {
-    pub session: Session,
-    pub grants: Vec<Grant>,
 }
 
 impl Oidc {
@@ -138,7 +104,7 @@ impl Oidc {
             roles: RoleMap::new(&settings.roles),
             provider: Provider::new(settings)?,
             console_url,
-            bucket: Mutex::new(Instant::now()),
+            bucket: Mutex::new(TokenBucket::full(Instant::now())),
         })
     }
 
@@ -153,7 +119,7 @@ impl Oidc {
             relay,
             redirect_uri: format!("{}{CALLBACK_PATH}", self.console_url),
         };
-        let flow = self.flow(&ticket);
+        let flow = ticket.flow(&self.tickets);
         Ok(Started {
             url: self.provider.authorization_url(&flow).await?,
             state: flow.state,
@@ -175,9 +141,9 @@ impl Oidc {
                 limits::SIGN_IN_WAIT
             ))
         })?;
-        let flow = self.flow(&ticket);
+        let flow = ticket.flow(&self.tickets);
         let code = code_in(answer, &flow.state).map_err(SignInError::Refused)?;
-        if !take_from(&mut self.bucket.lock(), Instant::now()) {
+        if !self.bucket.lock().take(Instant::now()) {
             return Err(SignInError::Busy);
         }
         let person = self.identify(&flow, code, now).await;
@@ -234,92 +200,16 @@ impl Oidc {
         let grants = self.roles.grants(&session.groups);
         (!grants.is_empty()).then_some(Person { session, grants })
     }
-
-    fn flow(&self, ticket: &Ticket) -> Flow {
-        let derive = |label| self.tickets.derive(label, &ticket.random);
-        Flow {
-            state: format!("{}.{}", ticket.relay, derive("state")),
-            nonce: derive("nonce"),
-            verifier: derive("verifier"),
-            redirect_uri: ticket.redirect_uri.clone(),
-        }
-    }
-}
-
-impl Person {
-    /// The role of a call. One that is out of reach gets the first, and is then refused for that.
-    pub(super) fn grant_for(&self, namespace: Option<&str>) -> &Grant {
-        let is_wanted = |own: &str| match namespace {
-            Some(named) => own == named,
-            None => self.session.home == Some(short_digest(own)),
-        };
-        let mut grants = self.grants.iter();
-        let own = grants.find(|grant| grant.namespace.as_deref().is_some_and(is_wanted));
-        own.unwrap_or(&self.grants[0])
-    }
-}
-
-impl Session {
-    /// The same session, in which calls that name no namespace are for this one.
-    pub(crate) fn at_home_in(&self, namespace: Option<&str>) -> Session {
-        Session {
-            home: namespace.map(short_digest),
-            ..self.clone()
-        }
-    }
-}
-
-impl Relay {
-    /// Nothing vouches for this part of the state. At worst it sends a code to another port of the
-    /// browser's own host, and a code is of no use without its ticket.
-    pub(crate) fn of_state(state: &str) -> Relay {
-        match state.split('.').next().unwrap_or_default() {
-            "paste" => Relay::Paste,
-            other => other.parse().map_or(Relay::Console, Relay::Loopback),
-        }
-    }
-}
-
-impl fmt::Display for Relay {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Relay::Console => formatter.write_str("console"),
-            Relay::Loopback(port) => write!(formatter, "{port}"),
-            Relay::Paste => formatter.write_str("paste"),
-        }
-    }
-}
-
-fn code_in(answer: &str, state: &str) -> Result<String, String> {
-    let fields = BTreeMap::from_iter(url::form_urlencoded::parse(answer.trim().as_bytes()));
-    let field = |name: &str| fields.get(name).map(|value| &**value);
-    if field("state") != Some(state) {
-        return Err("this answer belongs to another sign-in; start again".into());
-    }
-    match (field("error"), field("code")) {
-        (None, Some(code)) => Ok(code.into()),
-        (error, _) => Err(format!(
-            "the provider answered {:?}",
-            Vec::from_iter(error.into_iter().chain(field("error_description"))).join(": ")
-        )),
-    }
-}
-
-fn take_from(full_at: &mut Instant, now: Instant) -> bool {
-    let gap = Duration::from_secs(1) / limits::SIGN_INS_PER_SECOND;
-    let after = (*full_at).max(now) + gap;
-    let has_room = after <= now + gap * limits::SIGN_IN_BURST;
-    if has_room {
-        *full_at = after;
-    }
-    has_room
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use quorate_engine::State;
     use quorate_model::Role;
 
+    use super::roles::short_digest;
     use super::*;
     use crate::server::auth::Principal;
 
@@ -391,15 +281,5 @@ mod tests {
             assert!(error.to_string().contains(cause), "{error}");
         }
         assert!(oidc.sessions.verify::<Ticket>(&ticket).is_none());
-    }
-
-    #[test]
-    fn the_bucket_gives_a_burst_and_then_its_rate() {
-        let start = Instant::now();
-        let mut bucket = start;
-        let mut taken = |now| (0..1000).filter(|_| take_from(&mut bucket, now)).count() as u32;
-        assert_eq!(taken(start), limits::SIGN_IN_BURST);
-        let later = start + Duration::from_secs(1);
-        assert_eq!(taken(later), limits::SIGN_INS_PER_SECOND);
     }
 }

@@ -1,4 +1,4 @@
-//! Which roles a person's groups give: in each namespace, the strongest that any of them has there.
+//! Which roles a person's groups give. In each namespace, they may do what any of those roles may.
 
 use std::collections::BTreeSet;
 
@@ -29,14 +29,29 @@ pub(super) fn short_digest(name: &str) -> u64 {
     u64::from_be_bytes(*digest.first_chunk().expect("it has 32 bytes"))
 }
 
-/// Each of a person's roles may do all that a weaker one may.
-fn strength(role: Role) -> u8 {
+/// A role may do all that a weaker one may, except that `app` cannot begin a maintenance window or
+/// send a trial alert, as `operator` can.
+pub(super) fn strength(role: Role) -> u8 {
     match role {
         Role::Worker => 0,
         Role::Read => 1,
         Role::Operator => 2,
         Role::App => 3,
         Role::Admin => 4,
+    }
+}
+
+impl Grant {
+    /// `None` asks whether it holds in all.
+    pub(super) fn holds_in(&self, namespace: Option<&str>) -> bool {
+        self.namespace.is_none() || self.namespace.as_deref() == namespace
+    }
+
+    /// Whether `other` adds nothing to this.
+    fn includes(&self, other: &Grant) -> bool {
+        self.holds_in(other.namespace.as_deref())
+            && strength(self.role) >= strength(other.role)
+            && (self.role, other.role) != (Role::App, Role::Operator)
     }
 }
 
@@ -52,22 +67,17 @@ impl RoleMap {
         entries.map(|(digest, _)| *digest).collect()
     }
 
-    /// The role for all namespaces comes first, if there is one. Then come the namespaces with a
-    /// stronger role, in the order of the file.
+    /// Those for all namespaces come first, and the others in the order of the file. None is included
+    /// in another.
     pub(super) fn grants(&self, groups: &BTreeSet<u64>) -> Vec<Grant> {
         let mut grants: Vec<Grant> = Vec::new();
         for (_, entry) in self.0.iter().filter(|(group, _)| groups.contains(group)) {
-            let Grant { role, namespace } = &entry.grant;
-            match grants.iter_mut().find(|held| held.namespace == *namespace) {
-                Some(held) if strength(held.role) < strength(*role) => held.role = *role,
-                Some(_) => {}
-                None => grants.push(entry.grant.clone()),
+            if !grants.iter().any(|held| held.includes(&entry.grant)) {
+                grants.retain(|held| !entry.grant.includes(held));
+                grants.push(entry.grant.clone());
             }
         }
         grants.sort_by_key(|grant| grant.namespace.is_some());
-        let everywhere = grants.first().filter(|grant| grant.namespace.is_none());
-        let least = everywhere.map(|grant| strength(grant.role));
-        grants.retain(|grant| grant.namespace.is_none() || Some(strength(grant.role)) > least);
         grants
     }
 }
@@ -90,6 +100,7 @@ mod tests {
             ("billing", grant(Operator, Some("billing"))),
             ("staff", grant(Read, None)),
             ("platform", grant(Admin, None)),
+            ("developers", grant(App, None)),
         ];
         let map = RoleMap::new(&entries.clone().map(|(group, grant)| GroupRole {
             group: group.into(),
@@ -101,6 +112,7 @@ mod tests {
             ("billing billing-leads", &[1]),
             ("shop billing staff", &[3, 2]),
             ("staff platform billing-leads", &[4]),
+            ("shop billing staff developers", &[5, 2]),
         ] {
             let expected = Vec::from_iter(expected.iter().map(|at: &usize| entries[*at].1.clone()));
             let listed = map.listed(&groups.split(' ').collect());
