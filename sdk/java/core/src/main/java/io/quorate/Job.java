@@ -190,7 +190,7 @@ public final class Job {
 
     /** Whether it has series of its own in {@code /v1/metrics}. */
     public Job metrics(boolean metrics) {
-        return with("metrics", metrics);
+        return with("metrics", new JsonPrimitive(metrics));
     }
 
     /** Its attempts take room in this pool, which an operator has defined. */
