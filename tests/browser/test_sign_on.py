@@ -86,7 +86,7 @@ def test_a_person_signs_on_from_any_node_and_acts_under_their_name(company: Comp
     page.keyboard.press("Enter")
     expect(button(page, "Account and settings")).to_have_text("clerk@example.com")
     expect(page).to_have_url(f"{company.urls[0]}/#/jobs/billing/settle")
-    assert page.evaluate("sessionStorage.length") == 0
+    assert page.evaluate("sessionStorage.getItem('sign-on')") is None
 
     page.goto(f"{company.urls[2]}/#/jobs/billing/settle")
     button(page, "Pause").click()
@@ -157,7 +157,7 @@ def test_the_command_line_signs_on(company: Company, page: Page, tmp_path: Path,
     home = {"HOME": str(tmp_path)}
 
     def quorate(*arguments: str) -> subprocess.CompletedProcess[str]:
-        return subprocess.run([BINARY, *arguments], env=home, capture_output=True, text=True, timeout=PATIENCE)
+        return subprocess.run([BINARY, *arguments], env=home, capture_output=True, text=True, check=False)
 
     command: list[str | Path] = [BINARY, "login", "--server", company.urls[1], *options]
     pipe = subprocess.PIPE

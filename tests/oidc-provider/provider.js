@@ -1,8 +1,10 @@
 // A real OpenID provider on loopback, for tests/browser/test_sign_on.py. Each start makes a new signing key.
 // Usage: node provider.js PORT REDIRECT_URI. It ends when its standard input closes.
 
-import { generateKeyPairSync, randomUUID } from "node:crypto";
+import { Buffer } from "node:buffer";
+import { generateKeyPairSync, randomUUID, sign } from "node:crypto";
 import { createServer } from "node:http";
+import process from "node:process";
 import { text } from "node:stream/consumers";
 
 import Provider from "oidc-provider";
@@ -14,7 +16,19 @@ const FORM = `<!doctype html><title>Provider</title><form method="post">
   <label>Account <input name="account" autofocus></label> <button>Continue</button>
   <button name="cancel">Cancel</button></form>`;
 
-const { privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
+const newKey = () => generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey;
+const privateKey = newKey();
+// These accounts would be admins, but each gets an ID token with one thing wrong. `re-signed` has nothing wrong, and so
+// shows that signing a token again does not spoil it.
+const FAULTS = {
+  "re-signed": {},
+  "wrong-issuer": { claims: { iss: "https://other.example.com" } },
+  "wrong-audience": { claims: { aud: "other" } },
+  "wrong-nonce": { claims: { nonce: "other" } },
+  "wrong-signature": { key: newKey() },
+  expired: { claims: { exp: Math.floor(Date.now() / 1000) - 1 } },
+};
+
 const provider = new Provider(`http://127.0.0.1:${port}`, {
   clients: [{ client_id: "quorate", client_secret: "a secret: 100% +&", redirect_uris: [redirectUri] }],
   jwks: { keys: [privateKey.export({ format: "jwk" })] },
@@ -24,9 +38,23 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
   claims: { openid: ["sub"], email: ["email"], profile: ["name"], groups: ["groups"] },
   findAccount: (_, sub) => ({
     accountId: sub,
-    claims: () => ({ sub, email: `${sub}@example.com`, groups: GROUPS[sub] }),
+    claims: () => ({ sub, email: `${sub}@example.com`, groups: GROUPS[sub in FAULTS ? "admin" : sub] }),
   }),
   renderError: (context, error) => (context.body = JSON.stringify(error)),
+});
+
+function withFault(idToken) {
+  const [header, payload] = idToken.split(".");
+  const claims = JSON.parse(Buffer.from(payload, "base64url"));
+  const fault = FAULTS[claims.sub];
+  if (!fault) return idToken;
+  const signed = `${header}.${Buffer.from(JSON.stringify({ ...claims, ...fault.claims })).toString("base64url")}`;
+  return `${signed}.${sign("sha256", Buffer.from(signed), fault.key ?? privateKey).toString("base64url")}`;
+}
+
+provider.use(async (context, next) => {
+  await next();
+  if (context.body?.id_token) context.body.id_token = withFault(context.body.id_token);
 });
 
 async function interact(request, response) {
