@@ -24,6 +24,7 @@ import { deletedPage } from "./pages/deleted.js";
 import { editorPage } from "./pages/editor.js";
 import { jobPage } from "./pages/job.js";
 import { jobsPage } from "./pages/jobs.js";
+import { maintenanceBanner, watchMaintenance } from "./pages/maintenance.js";
 import { namespacesPage } from "./pages/namespaces.js";
 import { overviewPage } from "./pages/overview.js";
 import { roundPage } from "./pages/round.js";
@@ -256,6 +257,7 @@ function frame() {
           t("Another tab signed in as {name}, so this one now acts in that name too.", { name: session.me.name }),
         ),
     ),
+    maintenanceBanner(),
     h("main", { key: visit, tabindex: -1, created }, page.view()),
     overlays(),
   ];
@@ -277,6 +279,7 @@ export async function start(me) {
   visit();
   mount(frame);
   watchCluster();
+  watchMaintenance();
   // Relative times move on by themselves.
   setInterval(() => document.hidden || redraw(), 1000);
 }

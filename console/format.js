@@ -127,6 +127,9 @@ export function relative(time) {
 /** @param {string[]} items */
 export const listed = (items) => new Intl.ListFormat(settings.language).format(items);
 
+/** @param {string[]} items */
+export const alternatives = (items) => new Intl.ListFormat(settings.language, { type: "disjunction" }).format(items);
+
 /**
  * As the command line writes it.
  * @param {string} namespace

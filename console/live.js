@@ -217,6 +217,7 @@ export const scope = () => session.me.namespace ?? (settings.namespace || "*");
 
 export const may = {
   operate: () => ["operator", "app", "admin"].includes(session.me.role),
+  maintain: () => ["operator", "admin"].includes(session.me.role),
   manage: () => ["app", "admin"].includes(session.me.role),
   define: () => session.me.role === "admin",
   govern: () => may.define() && !session.me.namespace,

@@ -21,6 +21,7 @@ export const stateName = glossary({
   late: "Late",
   skipping: "Skipping",
   paused: "Paused",
+  silent: "No alerts",
   fired: "Fired",
   expired: "Expired",
   up: "Up",
@@ -94,7 +95,11 @@ export const changeName = glossary({
   removal_requested: "Removal requested",
   leadership_transferred: "Leadership transferred",
   backed_up: "Backed up",
+  notify_tested: "Trial alert sent",
 });
+
+/** A namespace is paused and resumed by its maintenance window. */
+export const windowChangeName = glossary({ paused: "Maintenance began", resumed: "Maintenance ended" });
 
 export const targetName = glossary({
   job: "Job",

@@ -1,5 +1,6 @@
 // Where alerts go: as a line that gives no password away, and as controls that edit a list of destinations.
 
+import { alternatives } from "../format.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { field } from "../parts.js";
@@ -8,6 +9,8 @@ import { occasionName } from "../terms.js";
 /** @typedef {Api["Notify"]} Destination */
 
 const MOST_DESTINATIONS = 8;
+/** What other roles get in place of a URL. */
+const HIDDEN = "**hidden**";
 /** @type {Api["Occasion"][]} */
 const OCCASIONS = ["failed", "lost", "skipped", "late", "recovered", "cancelled", "succeeded"];
 
@@ -19,9 +22,15 @@ export const hostOf = (url) => url.match(/^[^/]*\/\/(?:[^/]*@)?([^/?#]*)/)?.[1] 
 
 /** @param {Pick<Destination, "url" | "format" | "to" | "on" | "finish_within">} destination */
 export function destinationLine({ url, format, to, on, finish_within }) {
-  const place = typeof url === "string" ? hostOf(url) : url.secret;
-  const parts = [format, to?.join(", ") ?? place, on && `on ${on.join(", ")}`, finish_within && `≤ ${finish_within}`];
-  return h("div", null, parts.filter(Boolean).join(" · "));
+  const place =
+    typeof url !== "string" ? url.secret : url === HIDDEN ? t("An address that only admins see") : hostOf(url);
+  const parts = [
+    format,
+    to?.join(", ") ?? place,
+    on && t("when a run {does}", { does: alternatives(on.map(occasionName)) }),
+    finish_within && t("late after {span}", { span: finish_within }),
+  ];
+  return h("p", null, parts.filter(Boolean).join(" · "));
 }
 
 /** The label of each field of a destination. */

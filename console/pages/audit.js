@@ -8,7 +8,7 @@ import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { empty, heading, loaded, pager, searchBox, stamp, table, zoneNote } from "../parts.js";
 import { showQuery } from "../query.js";
-import { changeName, targetName } from "../terms.js";
+import { changeName, targetName, windowChangeName } from "../terms.js";
 import { timeInput } from "./runs.js";
 
 const ROWS = 50;
@@ -78,11 +78,16 @@ export function auditPage({ job = "", since = "", page = "" }) {
 }
 
 /** @param {Api["AuditEntry"]} entry */
+const action = ({ kind, action }) =>
+  (kind === "namespace" && ["paused", "resumed"].includes(action) ? windowChangeName : changeName)(action);
+
+/** @param {Api["AuditEntry"]} entry */
 function target({ kind, namespace, target, detail }) {
+  const isCluster = kind === "cluster" || (kind === "namespace" && target === "*");
   const name = namespace && kind !== "namespace" ? jobName(namespace, target) : target;
   return [
-    h("span.quiet", null, targetName(kind), " "),
-    kind !== "cluster" && h("bdi.name", null, name),
+    h("span.quiet", null, targetName(isCluster ? "cluster" : kind), " "),
+    !isCluster && h("bdi.name", null, name),
     detail && h("p.note", null, detail),
   ];
 }
@@ -92,6 +97,6 @@ const list = (entries) =>
   table(entries, (entry) => entries.indexOf(entry), [
     [t("When"), "", (entry) => stamp(entry.at)],
     [t("Who"), "short", (entry) => h("bdi", null, entry.by)],
-    [t("What"), "", (entry) => changeName(entry.action)],
+    [t("What"), "", action],
     [t("Target"), "fill inline", target],
   ]);

@@ -118,6 +118,7 @@ export function editorPage(query, namespace, name) {
       const { code, field } = asProblem(error);
       draft.mayHaveSaved ||= code === "unreachable" || code === "outcome_unknown";
       form.fault = { field, message: explain(error, form.labels) };
+      requestAnimationFrame(focusFault);
     }
     draft.busy = false;
   };
@@ -207,7 +208,12 @@ export function editorPage(query, namespace, name) {
       t("Alerts"),
       null,
       may.define()
-        ? h("div.fields", null, alertFields(form))
+        ? h(
+            "div.fields",
+            null,
+            h("p.hint.whole", null, t("With no destination here, the default alerts of its namespace cover it.")),
+            alertFields(form),
+          )
         : h(
             "div.padded",
             null,
@@ -276,6 +282,12 @@ export function editorPage(query, namespace, name) {
         (job ? may.edit(job) : may.manage()) ? body() : empty(t("Your role may not do this")),
       ),
   };
+}
+
+/** The field that was refused may be a screen away from the button. */
+function focusFault() {
+  const control = document.querySelector("[aria-invalid], .at-fault :is(input, select, textarea, button)");
+  if (control instanceof HTMLElement) control.focus();
 }
 
 /** @param {string} text */

@@ -27,9 +27,11 @@ import { destinationLine } from "./alerts.js";
 import { calendarAddress } from "./calendars.js";
 import { changesCard } from "./changes.js";
 import { graphCard } from "./graph.js";
+import { isInMaintenance } from "./maintenance.js";
 import { orders } from "./orders.js";
 import { exportRuns, gapNotice, stateFilter, timeline } from "./runs.js";
 import { timersCard } from "./timers.js";
+import { trialButton } from "./trial.js";
 import { whyCard } from "./why.js";
 
 const ROWS = 10;
@@ -45,6 +47,7 @@ export const OWN_PLACE = /** @satisfies {(keyof Job)[]} */ ([
   "at",
   "after",
   "timezone",
+  "notify",
 ]);
 const UNLISTED = [...OWN_PLACE, ...Object.keys(ACTIONS), ...STATE_FIELDS];
 
@@ -123,6 +126,7 @@ export function jobPage(query, namespace, name) {
       job.paused
         ? h("p.padded.quiet", null, t("It has no next time while it is paused."))
         : next.value && next.value.times.length > 0 && nextTimes(next.value.times, next.value.timezone),
+      !job.paused && isInMaintenance(namespace) && h("footer.hint", null, t("Nothing starts until maintenance ends.")),
     );
   /** @param {Job} job */
   const body = (job) => [
@@ -144,7 +148,7 @@ export function jobPage(query, namespace, name) {
         timers.view(job),
         changes.view(job),
       ),
-      h("div.stack", null, scheduleCard(job), definition(job, next.value?.shards ?? [])),
+      h("div.stack", null, scheduleCard(job), alertsCard(job, subject), definition(job, next.value?.shards ?? [])),
     ),
   ];
   return {
@@ -218,6 +222,30 @@ function notices({ status, timezone }, order) {
 }
 
 /**
+ * @param {Job} job
+ * @param {Subject} subject
+ */
+function alertsCard({ notify }, { namespace, name, route }) {
+  const own = [notify ?? []].flat();
+  const current = async () => (await read(route, { namespace })).notify;
+  return card(
+    t("Alerts"),
+    trialButton(jobName(namespace, name), `${route}/notify/test`, namespace, current),
+    h(
+      "div.padded",
+      null,
+      own.length
+        ? own.map(destinationLine)
+        : h(
+            "a",
+            { href: address("#/namespaces", { search: namespace }) },
+            t("Only its namespace's default alerts, if there are any"),
+          ),
+    ),
+  );
+}
+
+/**
  * By kind of action: the text that stands for it, and its remaining fields, which join the list.
  * @type {Record<import("../job-fields.js").ActionKind, (job: Job) => { text?: string | null, more?: object }>}
  */
@@ -240,7 +268,6 @@ const ACTION_VIEWS = {
  * @param {any} value
  */
 function shown(job, name, value) {
-  if (name === "notify") return [value].flat().map(destinationLine);
   if (name === "calendar") return h("a", { href: calendarAddress(job.namespace ?? "", value) }, value);
   if (Array.isArray(value) && value.every((each) => typeof each === "string")) return value.join(", ");
   return value && typeof value === "object" ? tags(value) : String(value);

@@ -3,7 +3,7 @@
 import { exportButton } from "../csv.js";
 import { between, number } from "../format.js";
 import { Paged, may, scope } from "../live.js";
-import { h } from "../open/dom.js";
+import { h, redraw } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import {
   ago,
@@ -25,7 +25,7 @@ import { stateName } from "../terms.js";
 import { keyOf, selection } from "./selection.js";
 
 const ROWS = 50;
-const STATES = /** @type {const} */ (["failing", "late", "skipping", "running", "paused"]);
+const STATES = /** @type {const} */ (["failing", "late", "skipping", "running", "paused", "silent"]);
 
 /** @type {Record<string, (job: Api["JobSummary"]) => import("../csv.js").Cell>} */
 const COLUMNS = {
@@ -74,10 +74,13 @@ export function jobsPage(query) {
   /** @type {Paged<Api["JobSummaries"]>} */
   const jobs = new Paged("/v1/overview/jobs", () => ({ ...wanted(), limit: ROWS }), query.page ?? "");
   const chosen = selection(wanted, () => jobs.load());
-  const narrow = (state = filter.state) => {
+  const narrow = async (state = filter.state) => {
     showQuery(Object.assign(filter, { state }));
     chosen.clear();
-    return jobs.turn([]);
+    await jobs.turn([]);
+    // What was ticked while the old rows were still shown may now be out of sight.
+    chosen.keepOnly(jobs.value?.items ?? []);
+    redraw();
   };
   /**
    * @param {keyof Api["JobCounts"]} name

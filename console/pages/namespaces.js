@@ -1,29 +1,29 @@
-// Namespaces with their settings and their use, and the pools that they share.
+// Namespaces with their settings, their use and their maintenance windows, and the pools that they share.
 
-import { ask } from "../dialogs.js";
+import { ask, invalid } from "../dialogs.js";
 import { number, wholeNumber } from "../format.js";
-import { Resource, inTurns, may, read, readAll, scope, write } from "../live.js";
+import { Resource, inTurns, may, read, readAll, scope } from "../live.js";
 import { address } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { badge, bound, card, command, field, gauge, heading, loaded, searchBox, table } from "../parts.js";
 import { showQuery } from "../query.js";
+import {
+  OTHERS,
+  changeSettings,
+  defaultAlertTools,
+  defaultAlerts,
+  namespaceTitle,
+  settingsIn,
+} from "./default-alerts.js";
+import { maintenanceCard } from "./maintenance.js";
 import { poolsCard } from "./pools.js";
 
 const ROWS = 20;
 const MOST_RUNS = 1000;
-/** The settings of every namespace that does not say otherwise. */
-const OTHERS = "*";
 
 /** @typedef {{ name: string, own: Api["Namespace"], counts?: Api["JobCounts"], attempts: number }} Row */
 /** @typedef {{ rows: Row[], unlisted: number, others: Api["Namespace"], isCut: boolean }} Listing */
-
-/** @param {string} namespace */
-async function settingsIn(namespace) {
-  /** @type {Api["Namespace"][]} */
-  const all = await readAll("/v1/namespace-settings", { namespace });
-  return new Map(all.map((settings) => [settings.name ?? "", settings]));
-}
 
 /** @param {Run} run */
 const attemptsOf = (run) => run.shard_counts?.running ?? run.shards.filter(({ state }) => state === "running").length;
@@ -41,8 +41,8 @@ async function listing(search) {
     read("/v1/runs", { namespace, state: "running", limit: MOST_RUNS }),
   ]);
   const runs = Map.groupBy(running.items, (run) => run.namespace);
-  const names = [...new Set([namespace, ...[...withJobs, ...settings.keys()].sort()])].filter((name) =>
-    name.toLowerCase().includes(search.trim().toLowerCase()),
+  const names = [...new Set([namespace, ...[...withJobs, ...settings.keys()].sort()])].filter(
+    (name) => name === OTHERS || name.toLowerCase().includes(search.trim().toLowerCase()),
   );
   /** @type {Row[]} */
   const rows = names.slice(0, ROWS).map((name) => ({
@@ -83,13 +83,18 @@ export function namespacesPage({ search = "" }) {
         ],
         loaded(namespaces, (value) => list(value, reload)),
       ),
+      card(
+        t("Default alerts"),
+        null,
+        loaded(namespaces, ({ rows }) => alertList(rows, reload)),
+      ),
+      maintenanceCard(),
       pools.view(),
     ],
   };
 }
 
 /**
- * Applying settings replaces them all, so those that were not typed in are sent as they stand by then.
  * @param {Row | undefined} row Left out for a new one.
  * @param {() => Promise<unknown>} reload
  */
@@ -98,7 +103,7 @@ function edit(row, reload) {
   const form = { name: row?.name ?? "", ...shown };
   const labels = { name: t("Name"), keep: t("Runs are kept for"), slots: t("Most attempts at once") };
   ask({
-    title: row ? t("Edit {job}", { job: row.name === OTHERS ? t("Defaults for all") : row.name }) : t("New namespace"),
+    title: row ? t("Edit {job}", { job: namespaceTitle(row.name) }) : t("New namespace"),
     labels: Object.fromEntries(Object.entries(labels).map(([name, label]) => [`namespaces.${name}`, label])),
     body: () => [
       !row && field(labels.name, h("input", { required: true, ...bound(form, "name") })),
@@ -120,10 +125,11 @@ function edit(row, reload) {
     confirm: t("Save"),
     async act() {
       /** @type {Record<string, unknown>} */
-      const settings = { ...(await settingsIn(form.name)).get(form.name), name: form.name };
-      if (form.keep !== shown.keep) settings.keep = form.keep.normalize("NFKC").trim() || undefined;
-      if (form.slots !== shown.slots) settings.slots = form.slots.trim() ? wholeNumber(form.slots) : undefined;
-      await write("POST", "/v1/apply", { body: { namespaces: [settings] } });
+      const change = {};
+      if (form.keep !== shown.keep) change.keep = form.keep.normalize("NFKC").trim() || undefined;
+      if (form.slots !== shown.slots) change.slots = form.slots.trim() ? wholeNumber(form.slots) : undefined;
+      if (!row && !Object.keys(change).length) throw invalid("", t("Give it a setting, or create a job in it."));
+      await changeSettings(form.name, () => change);
       await reload();
     },
   });
@@ -165,3 +171,18 @@ function list({ rows, unlisted, others, isCut }, reload) {
     isCut && h("footer.hint", null, t("Only the attempts of {count} runs are counted.", { count: MOST_RUNS })),
   ];
 }
+
+/**
+ * @param {Row[]} rows
+ * @param {() => Promise<unknown>} reload
+ */
+const alertList = (rows, reload) =>
+  table(rows, (row) => row.name, [
+    [t("Namespace"), "short", ({ name }) => h(name === OTHERS ? "span.quiet" : "bdi.name", null, namespaceTitle(name))],
+    [t("Who is told"), "fill", ({ name, own }) => defaultAlerts(name, own.notify)],
+    may.maintain() && [
+      "",
+      "number",
+      ({ name, own }) => h("div.tools", null, defaultAlertTools(name, own.notify, reload)),
+    ],
+  ]);

@@ -2,7 +2,7 @@
 
 import { columns } from "../charts.js";
 import { between, civil, duration, number } from "../format.js";
-import { Resource, read, scope } from "../live.js";
+import { Resource, may, read, scope } from "../live.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import {
@@ -15,6 +15,7 @@ import {
   jobAddress,
   jobLink,
   loaded,
+  notice,
   runAddress,
   segments,
   strip,
@@ -25,6 +26,7 @@ import { showQuery } from "../query.js";
 import { ending, stateName } from "../terms.js";
 import { quorum } from "./cluster.js";
 import { firstJob } from "./jobs.js";
+import { beginButton } from "./maintenance.js";
 import { keyOf } from "./selection.js";
 
 const WINDOWS = ["5m", "1h", "6h", "24h"];
@@ -45,6 +47,7 @@ export function overviewPage({ window: span = "1h" }) {
   /** @param {Api["Overview"]} value */
   const body = (value) => [
     tiles(value.counts),
+    silence(value.counts.silent),
     value.counts.all === 0
       ? h("section.card", null, firstJob())
       : [
@@ -64,7 +67,7 @@ export function overviewPage({ window: span = "1h" }) {
   return {
     title: () => t("Overview"),
     load: () => overview.load(),
-    view: () => [heading(t("Overview"), null), loaded(overview, body)],
+    view: () => [heading(t("Overview"), null, beginButton()), loaded(overview, body)],
   };
 }
 
@@ -93,6 +96,23 @@ function tiles(counts) {
     /** @type {const} */ (["failing", "late", "skipping", "running", "paused"]).map(tile),
   );
 }
+
+/** @param {number} count Of the jobs whose failure nobody would be told of. */
+const silence = (count) =>
+  count > 0 &&
+  notice(
+    "late",
+    [
+      h(
+        "a",
+        { href: "#/jobs?state=silent" },
+        t("{count} job would fail in silence.|{count} jobs would fail in silence.", { count }),
+      ),
+      " ",
+      t("No alert would tell anyone."),
+    ],
+    may.define() && h("a.button.small", { href: "#/namespaces" }, t("Set default alerts")),
+  );
 
 /** @param {Api["JobSummary"]} job */
 function trouble({ namespace, name, trouble, trouble_run: run, trouble_at: at }) {

@@ -88,6 +88,11 @@ export function selection(query, reload) {
     bar,
     box: (/** @type {Key} */ job) => tick([job], t("Select {job}", { job: jobName(job.namespace, job.name) })),
     clear: () => (chosen = new Map()),
+    /** @param {Key[]} jobs */
+    keepOnly(jobs) {
+      const keys = new Set(jobs.map(keyOf));
+      chosen = new Map([...chosen].filter(([key]) => keys.has(key)));
+    },
   };
 }
 

@@ -53,16 +53,18 @@ export function timerDialog({ route, namespace, reload }, zone, moved) {
   });
   /**
    * @param {keyof typeof form} name
+   * @param {string} text
+   */
+  const type = (name, text) => {
+    form[name] = text;
+    typed.add(name);
+    if (name === "key") soon(() => existing.load());
+  };
+  /**
+   * @param {keyof typeof form} name
    * @returns {Props}
    */
-  const bound = (name) => ({
-    value: form[name],
-    oninput: ({ target }) => {
-      form[name] = target.value;
-      typed.add(name);
-      if (name === "key") soon(() => existing.load());
-    },
-  });
+  const bound = (name) => ({ value: form[name], oninput: ({ target }) => type(name, target.value) });
   const ascii = (/** @type {keyof typeof form} */ name) => form[name].normalize("NFKC").trim() || undefined;
 
   /** @param {Api["Timer"] | null} timer */
@@ -111,10 +113,13 @@ export function timerDialog({ route, namespace, reload }, zone, moved) {
           h("input", {
             ...CLOCK_INPUT,
             required: true,
-            oninput: bound("clock").oninput,
-            // While it is half typed its value is empty, and setting that would wipe the rest.
+            // On the way to 2099 the year reads 0002, which is out of range.
+            oninput: ({ target }) => type("clock", target.validity.valid ? target.value : ""),
+            // Setting it while it is half typed would wipe the rest.
             updated: (input) =>
-              input !== document.activeElement && !input.validity.badInput && (input.value = form.clock),
+              input !== document.activeElement &&
+              (input.validity.valid || (input.validity.valueMissing && !input.validity.badInput)) &&
+              (input.value = form.clock),
           }),
           at && `${civil(at)} ${READER_ZONE} · ${relative(at)}`,
         ),

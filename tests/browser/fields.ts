@@ -56,7 +56,7 @@ type Listable = Scalar | string[] | { [name: string]: Scalar | string[] | Api["T
 type Unlistable<Table> = { [Field in keyof Table]-?: Table[Field] extends Listable ? never : Field }[keyof Table];
 
 export type FieldsThatThePageCannotShow = None<
-  Exclude<Unlistable<Job>, (typeof OWN_PLACE)[number] | keyof typeof ACTIONS | "status" | "notify">
+  Exclude<Unlistable<Job>, (typeof OWN_PLACE)[number] | keyof typeof ACTIONS | "status">
 >;
 
 /** The fields of `notify` that the page leaves out, each with the reason. */

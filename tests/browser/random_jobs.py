@@ -69,6 +69,7 @@ def random_job(seed: int) -> Table:
     job |= some(random, {"description": [*TEXTS, ""], "timezone": ZONES, "pool": [POOL], "notify": [notify(random)]})
     job |= some(random, {name: SPANS for name in ("grace", "backoff", "timeout")} | {"lease": SPANS[3:]})
     job |= some(random, {"missed": ["all", "skip"], "retries": [1, 9], "failover": [True], "concurrency": [1, 999]})
+    job |= some(random, {"metrics": [True]})
     if "xxl" not in job:
         job |= some(random, {"placement": ["oldest", "hash"], "per_worker": [1, 5], "selector": [{"zone": "east"}]})
     if "after" in job and random.random() < 0.5:

@@ -53,3 +53,9 @@ def sign_out(page: Page) -> None:
     button(page, "Account and settings").click()
     button(page, "Sign out").click()
     expect(button(page, "Sign in")).to_be_visible()
+
+
+def in_chinese(page: Page) -> None:
+    button(page, "Account and settings").click()
+    page.get_by_label("Language").select_option("中文")
+    page.keyboard.press("Escape")

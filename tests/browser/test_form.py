@@ -8,7 +8,7 @@ from playwright.sync_api import Page, expect
 
 from nodes import Cluster
 from random_jobs import CALENDAR, PARENTS, POOL, random_job
-from steps import button, lose_the_answer, retype, save, section, sign_in, type_time
+from steps import button, in_chinese, lose_the_answer, retype, save, section, sign_in, type_time
 
 FAR = "2099-01-01T00:00:00Z"
 
@@ -186,6 +186,22 @@ def test_a_copy_starts_paused_and_takes_no_name_in_use(cluster: Cluster, page: P
     retype(name, "model")
     button(page, "Create").click()
     expect(page.locator(".at-fault")).to_contain_text("A job of this name exists already.")
-    name.press_sequentially("-2")
+    expect(name).to_be_focused()
+    page.keyboard.press("End")
+    page.keyboard.type("-2")
     save(page, "Create")
     assert definition(cluster, "model-2") == definition(cluster, "model") | {"name": "model-2", "paused": True}
+
+
+def test_a_job_asks_for_metrics_of_its_own(cluster: Cluster, page: Page) -> None:
+    edit(cluster, page, "measured", {"shell": ":"})
+    before = definition(cluster, "measured")
+    page.get_by_label("Give it metrics of its own").check()
+    save(page)
+    assert definition(cluster, "measured") == before | {"metrics": True}
+    page.get_by_role("link", name="Edit").click()
+    in_chinese(page)
+    page.get_by_label("为此任务单独输出监控指标").uncheck()
+    button(page, "保存").click()
+    expect(section(page, "定义")).to_be_visible()
+    assert definition(cluster, "measured") == before

@@ -58,8 +58,14 @@ def test_jobs_are_selected_by_group_or_search_and_the_list_keeps_its_place(clust
     confirm(page, "Close")
 
     retype(page.get_by_role("searchbox", name="Group"), "")
+    # The old rows are still there to be ticked when the new ones are asked for.
+    page.route("**/v1/overview/jobs?search=bulk%2Fparent&*", lambda _: None)
     search.press_sequentially("bulk/parent")
-    expect(rows).to_have_count(2)
+    page.get_by_label("Select this page").check()
+    expect(selection).to_contain_text("selected")
+    page.unroute_all()
+    expect(rows).to_contain_text(["bulk/parent", "bulk/parent-s-child"])
+    expect(selection).not_to_contain_text("selected")
     page.get_by_label("Select this page").check()
     button(selection, "Delete").click()
     confirm(page, "Delete")
