@@ -119,6 +119,34 @@ async fn a_command_that_cannot_start_fails_with_the_cause() {
 }
 
 #[tokio::test]
+async fn a_program_is_found_on_the_jobs_own_path_and_needs_no_first_line() {
+    let mut worker = TestWorker::new().await;
+    let dir = worker.dir.path().to_owned();
+    for (folder, mode) in [("closed", 0o644), ("open", 0o755)] {
+        let file = dir.join(folder).join("tool");
+        std::fs::create_dir(dir.join(folder)).unwrap();
+        std::fs::write(&file, format!("echo {folder} $1; kill -s RTMIN $$")).unwrap();
+        std::fs::set_permissions(file, std::os::unix::fs::PermissionsExt::from_mode(mode)).unwrap();
+    }
+    let on_path = |path: &str| {
+        Action::Process(Process {
+            program: Program::Command(vec!["tool".into(), "word".into()]),
+            env: [("PATH".into(), quorate_model::Value::Plain(path.into()))].into(),
+            dir: Some(dir.display().to_string()),
+            ..process("")
+        })
+    };
+    let outcome = worker.run(on_path("missing:closed:open")).await;
+    assert_eq!(&*outcome.tail, "open word\n");
+    assert!(
+        matches!(outcome.code, Some(Code::Signal(32..))),
+        "{outcome:?}"
+    );
+    let outcome = worker.run(on_path("closed:missing")).await;
+    assert!(outcome.tail.contains("Permission denied"), "{outcome:?}");
+}
+
+#[tokio::test]
 async fn a_worker_without_shell_runs_no_command() {
     let mut worker = TestWorker::with_shell(false).await;
     let outcome = worker.run(shell_in(worker.dir.path(), ": > ran")).await;

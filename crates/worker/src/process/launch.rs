@@ -1,25 +1,27 @@
 //! Starts a command as its user, in its folder, with nothing of the worker's.
 
-use std::ffi::CString;
+use std::collections::BTreeMap;
+use std::ffi::{CString, OsStr};
+use std::fs::File;
 use std::io;
-use std::os::fd::RawFd;
+use std::os::fd::{OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, bail};
 use nix::errno::Errno;
 use nix::libc::{self, gid_t};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::unistd::{self, Gid, Pid, Uid, User};
+use nix::unistd::{self, Gid, Uid, User};
 use quorate_model::Program;
 use tokio::net::unix::pipe;
-use tokio::process::{Child, Command};
 
+use super::children::{Child, Children};
 use super::files::{self, AttemptFiles, CommandFiles};
-use super::ledger::{Entry, Ledger};
+use super::ledger::Ledger;
 use super::session::{Scanner, Session};
+use super::spawn::Exec;
 use super::wire::Invocation;
 
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
@@ -31,6 +33,7 @@ pub(super) struct Launcher {
     hard: u64,
     ledger: Arc<Ledger>,
     scanner: Scanner,
+    pub(super) children: Children,
     files: Arc<CommandFiles>,
 }
 
@@ -73,6 +76,7 @@ impl Launcher {
             hard,
             ledger,
             scanner: Scanner::start()?,
+            children: Children::default(),
             files,
         })
     }
@@ -90,85 +94,69 @@ impl Launcher {
             _ => self.own_account.clone(),
         };
         let dir = account.dir(process.dir.as_deref())?;
-        let (program, arguments) = match &process.program {
-            Program::Shell(script) => ("/bin/sh", vec!["-c", script]),
-            Program::Command(words) => {
-                let (program, rest) = words.split_first().context("the command is empty")?;
-                (&**program, rest.iter().map(String::as_str).collect())
-            }
+        let words = match &process.program {
+            Program::Shell(script) => vec!["/bin/sh", "-c", script],
+            Program::Command(words) => words.iter().map(String::as_str).collect(),
         };
+        let program = *words.first().context("the command is empty")?;
         let (reader, writer) = account.pipe()?;
         let output = pipe::Receiver::from_owned_fd(reader.into())?;
-        let (stdin, input) = match piped_input.then(|| account.pipe()).transpose()? {
+        let (stdin, input): (OwnedFd, _) = match piped_input.then(|| account.pipe()).transpose()? {
             Some((stdin, input)) => (
                 stdin.into(),
                 Some(pipe::Sender::from_owned_fd(input.into())?),
             ),
-            None => (Stdio::null(), None),
+            None => (File::open("/dev/null")?.into(), None),
         };
         let owner = (account.identity.as_ref()).map_or_else(Uid::effective, |(uid, ..)| *uid);
         let files = self.files.prepare(owner, inputs)?;
-        let mut command = Command::new(program);
-        command
-            .args(arguments)
-            .env_clear()
-            .env("PATH", PATH)
-            .env("HOME", &account.home)
-            .env("USER", &account.name)
-            .env("LOGNAME", &account.name)
-            .envs(files::variables(files.as_ref()))
-            .envs(&process.env)
-            .current_dir(&dir)
-            .stdin(stdin)
-            .stdout(writer.try_clone()?)
-            .stderr(writer);
+        let file_variables = files::variables(files.as_ref());
+        let mut env = BTreeMap::<&str, &OsStr>::from([
+            ("PATH", PATH.as_ref()),
+            ("HOME", account.home.as_ref()),
+            ("USER", account.name.as_ref()),
+            ("LOGNAME", account.name.as_ref()),
+        ]);
+        env.extend((file_variables.iter()).map(|(name, path)| (*name, path.as_os_str())));
+        env.extend((process.env.iter()).map(|(name, value)| (&**name, OsStr::new(value))));
+        let failure = |error| account.explain(error, program, &dir, &self.own_account);
+        let exec = Exec::new(&words, &env).map_err(failure)?;
         let dir_text = CString::new(dir.as_os_str().as_bytes())?;
         if !allowed() {
             return Ok(None);
         }
         let entry = self.ledger.reserve();
-        self.prepare_after_fork(&mut command, &account, dir_text, entry.clone());
-        let child = command.spawn().map_err(|error| {
-            entry.clone().erase();
-            let (name, dir) = (&account.name, dir.display());
-            if account.identity.is_some() && error.raw_os_error() == Some(Errno::EPERM as i32) {
-                let own = &self.own_account.name;
-                return anyhow!("cannot run as {name}: the worker runs as {own}, which is not permitted to change user");
+        let prepare = || {
+            entry.begin_session()?;
+            unistd::dup2_stdin(&stdin)?;
+            unistd::dup2_stdout(&writer)?;
+            unistd::dup2_stderr(&writer)?;
+            setrlimit(Resource::RLIMIT_NOFILE, self.soft, self.hard)?;
+            if let Some((uid, gid, groups)) = &account.identity {
+                set_groups(groups)?;
+                unistd::setgid(*gid)?;
+                unistd::setuid(*uid)?;
             }
-            anyhow!("cannot start {program:?} as {name} in {dir}: {error}")
+            // This comes last, so that the user's own rights to the folder are checked.
+            Ok(unistd::chdir(dir_text.as_c_str())?)
+        };
+        // SAFETY: `prepare` makes only system calls, on values that were built before.
+        let spawned = unsafe { exec.spawn(account.identity.is_some(), prepare) };
+        let started = spawned.and_then(|(id, executed)| {
+            let child = self.children.adopt(id);
+            executed.map(|()| (id, child))
+        });
+        let (id, child) = started.map_err(|error| {
+            entry.clone().erase();
+            failure(error)
         })?;
-        let id = child.id().context("the command has no process id")?;
         let launched = Launched {
             child,
-            session: Session::new(Pid::from_raw(id.cast_signed()), self.scanner.clone(), entry),
+            session: Session::new(id, self.scanner.clone(), entry),
             input,
             output,
         };
         Ok(Some((launched, files)))
-    }
-
-    fn prepare_after_fork(
-        &self,
-        command: &mut Command,
-        account: &Account,
-        dir: CString,
-        entry: Entry,
-    ) {
-        let (soft, hard, identity) = (self.soft, self.hard, account.identity.clone());
-        let prepare = move || {
-            entry.begin_session()?;
-            setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
-            if let Some((uid, gid, groups)) = &identity {
-                set_groups(groups)?;
-                unistd::setgid(*gid)?;
-                unistd::setuid(*uid)?;
-                // The folder is entered again, so that the user's own rights are checked.
-                unistd::chdir(dir.as_c_str())?;
-            }
-            Ok(())
-        };
-        // SAFETY: `prepare` makes only system calls, on values that were built before the fork.
-        unsafe { command.pre_exec(prepare) };
     }
 }
 
@@ -183,6 +171,16 @@ impl Account {
             home: user.dir,
             identity: Some((user.uid, user.gid, groups)),
         })
+    }
+
+    fn explain(&self, error: io::Error, program: &str, dir: &Path, own: &Account) -> anyhow::Error {
+        let (name, own, dir) = (&self.name, &own.name, dir.display());
+        if self.identity.is_some() && error.raw_os_error() == Some(Errno::EPERM as i32) {
+            return anyhow!(
+                "cannot run as {name}: the worker runs as {own}, which is not permitted to change user"
+            );
+        }
+        anyhow!("cannot start {program:?} as {name} in {dir}: {error}")
     }
 
     /// The command can open it as /dev/stdin or /dev/stdout only if its user owns it.

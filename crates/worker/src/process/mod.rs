@@ -9,11 +9,13 @@
 //! worker (commands) <-- Unix socket (wire) --> watchdog (watchdog, launch, files) --> a session each
 //! ```
 
+mod children;
 mod commands;
 mod files;
 mod launch;
 mod ledger;
 mod session;
+mod spawn;
 mod turns;
 mod watchdog;
 mod wire;

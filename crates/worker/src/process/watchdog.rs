@@ -7,7 +7,6 @@
 use std::collections::HashMap;
 use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::process::ExitStatusExt;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -19,12 +18,12 @@ use quorate_protocol::HoldDeadlines;
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
-use tokio::process::Child;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinSet, spawn_blocking};
 
+use super::children::Child;
 use super::files::{AttemptFiles, CommandFiles};
 use super::launch::{self, Launched, Launcher};
 use super::ledger::Ledger;
@@ -106,6 +105,7 @@ async fn serve(launcher: Arc<Launcher>, file_threads: &Handle) -> io::Result<()>
     ] {
         drop(signal(kind)?);
     }
+    tokio::spawn((launcher.children.clone()).keep_reaping(signal(SignalKind::child())?));
     let socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     socket.set_nonblocking(true)?;
     let (reader, writer) = UnixStream::from_std(socket)?.into_split();
@@ -303,7 +303,7 @@ async fn supervise(child: &mut Child, session: &mut Session, mut limit: TimeLimi
     let interrupted = loop {
         let end_at = limit.end_at();
         if end_at <= clock::now() {
-            break matches!(child.try_wait(), Ok(None));
+            break child.is_running();
         }
         tokio::select! {
             _ = child.wait() => break false,
@@ -318,7 +318,7 @@ async fn supervise(child: &mut Child, session: &mut Session, mut limit: TimeLimi
     };
     let obeying = async {
         if session.terminate().await {
-            let _ = child.wait().await;
+            child.wait().await;
             session.emptied().await;
         }
     };
@@ -334,15 +334,10 @@ async fn supervise(child: &mut Child, session: &mut Session, mut limit: TimeLimi
         () = obeying => {}
         () = time_to_kill => session.kill().await,
     }
-    let status = child.wait().await;
+    let code = child.wait().await;
     session.close();
-    let code = status.map(|status| match status.signal() {
-        Some(signal) => Code::Signal(signal),
-        None => Code::Exit(status.code().unwrap_or(-1)),
-    });
-    match code {
-        Ok(code) if interrupted => Ending::Interrupted(code),
-        Ok(code) => Ending::Exited(code),
-        Err(error) => Ending::Failed(format!("cannot wait for the command: {error}")),
+    match interrupted {
+        true => Ending::Interrupted(code),
+        false => Ending::Exited(code),
     }
 }
