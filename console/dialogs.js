@@ -21,18 +21,27 @@ const TOAST_TIME = 6000;
 /** @type {(Question & { id: number, busy: boolean, error: string, closing: AbortController }) | undefined} */
 let open;
 let asked = 0;
+/** @type {Element | null} */
+let opener = null;
 /** @type {{ state: string, text: string } | undefined} */
 let said;
 let fading = 0;
 
 /** @param {Question} question */
 export function ask(question) {
+  if (!open) opener = document.activeElement;
   open = { ...question, id: ++asked, busy: false, error: "", closing: new AbortController() };
   redraw();
 }
 
-/** Closing the element, and not just dropping it, gives the focus back to where it came from. */
 export const dismiss = () => document.querySelector("dialog")?.close();
+
+/** A browser loses the focus if one dialog led to another, or if the button that opened it has gone. */
+function returnFocus() {
+  if (document.activeElement !== document.body && !document.activeElement?.closest("dialog")) return;
+  const place = opener instanceof HTMLElement && opener.isConnected ? opener : document.querySelector("main");
+  place?.focus({ preventScroll: true });
+}
 
 /**
  * @param {string} text
@@ -114,7 +123,8 @@ function dialog(question) {
     }
     question.busy = false;
   };
-  const disabled = question.busy || question.ready?.() === false;
+  // A button that is disabled while it works would lose the focus, which a second confirmation needs.
+  const state = { disabled: question.ready?.() === false, "aria-disabled": question.busy && "true" };
   return h(
     "dialog.card",
     {
@@ -123,7 +133,9 @@ function dialog(question) {
       created: (element) => element.showModal(),
       onclose: () => {
         question.closing.abort();
-        if (open === question) open = undefined;
+        if (open !== question) return;
+        open = undefined;
+        returnFocus();
       },
     },
     h(
@@ -136,7 +148,7 @@ function dialog(question) {
         "footer.row",
         null,
         h("button", { type: "button", onclick: dismiss }, t("Close")),
-        question.confirm && h("button", { class: question.grave ? "grave" : "primary", disabled }, question.confirm),
+        question.confirm && h("button", { class: question.grave ? "grave" : "primary", ...state }, question.confirm),
       ),
     ),
   );

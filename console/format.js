@@ -50,6 +50,14 @@ export const usable = (zone) => (zone && isKnownZone(zone) ? forBrowser(zone) : 
 export const civil = (time, zone) => formatIn(usable(zone))?.format(new Date(time)) ?? "";
 
 /**
+ * A node's message, with its times as the rest of the page shows them.
+ * @param {string} text
+ * @param {string | null} [zone]
+ */
+export const withTimesIn = (text, zone) =>
+  text.replace(/\b\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) => (Number.isNaN(Date.parse(time)) ? time : civil(time, zone)));
+
+/**
  * The instant at which the zone's clocks show that time: the first, if they show it twice.
  * @param {string} local As a `datetime-local` input gives it.
  * @param {string | null} [zone]

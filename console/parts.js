@@ -258,6 +258,15 @@ export const segments = (label, chosen, options, choose) =>
     ),
   );
 
+/**
+ * A filter that a link from another page has set.
+ * @param {string} label
+ * @param {string} value
+ * @param {() => unknown} remove
+ */
+export const filterChip = (label, value, remove) =>
+  value && h("button.chip", { title: t("Remove"), onclick: remove }, h("bdi.clip", null, `${label}: ${value}`), "×");
+
 /** Pause turns into Resume within milliseconds, so a second press this soon was meant for the first. */
 const SETTLING_TIME = 500;
 let isSettling = false;

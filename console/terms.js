@@ -68,7 +68,8 @@ export const causeName = glossary({
   backfill: "Backfill",
 });
 
-export const changeName = glossary({
+/** @type {Record<string, Phrase>} */
+export const CHANGES = {
   created: "Created",
   edited: "Edited",
   paused: "Paused",
@@ -96,12 +97,14 @@ export const changeName = glossary({
   leadership_transferred: "Leadership transferred",
   backed_up: "Backed up",
   notify_tested: "Trial alert sent",
-});
+};
+export const changeName = glossary(CHANGES);
 
 /** A namespace is paused and resumed by its maintenance window. */
 export const windowChangeName = glossary({ paused: "Maintenance began", resumed: "Maintenance ended" });
 
-export const targetName = glossary({
+/** @type {Record<string, Phrase>} */
+export const TARGETS = {
   job: "Job",
   calendar: "Calendar",
   namespace: "Namespace",
@@ -110,7 +113,8 @@ export const targetName = glossary({
   node: "Node",
   worker: "Worker",
   cluster: "Cluster",
-});
+};
+export const targetName = glossary(TARGETS);
 
 export const verdictName = glossary({
   ran: "It ran",

@@ -1,14 +1,14 @@
 // The audit log: who changed what, and who did what by hand.
 
 import { exportButton } from "../csv.js";
-import { jobName } from "../format.js";
+import { jobName, withTimesIn } from "../format.js";
 import { Paged, scope } from "../live.js";
 import { address } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
-import { empty, heading, loaded, pager, searchBox, stamp, table, zoneNote } from "../parts.js";
+import { empty, filterChip, heading, loaded, pager, searchBox, stamp, table, zoneNote } from "../parts.js";
 import { showQuery } from "../query.js";
-import { changeName, targetName, windowChangeName } from "../terms.js";
+import { CHANGES, TARGETS, changeName, targetName, windowChangeName } from "../terms.js";
 import { timeInput } from "./runs.js";
 
 const ROWS = 50;
@@ -33,13 +33,13 @@ export const auditAddress = (namespace, job) => address("#/audit", { job: jobNam
  * @param {Record<string, string>} query
  * @returns {Page}
  */
-export function auditPage({ job = "", since = "", page = "" }) {
-  const filter = { job, since };
+export function auditPage({ job = "", search = "", kind = "", action = "", since = "", page = "" }) {
+  const filter = { job, search, kind, action, since };
   const query = () => {
-    // A job is typed as the list shows it: with its namespace in front, unless that goes without saying.
-    const [job, named] = filter.job.trim().split("/").reverse();
+    // A link gives a job as the list shows it: with its namespace in front, unless that goes without saying.
+    const [job, named] = filter.job.split("/").reverse();
     const namespace = named || (job && scope() === "*" ? "default" : scope());
-    return { namespace, job, since: filter.since };
+    return { ...filter, namespace, job, search: filter.search.trim() };
   };
   /** @type {Paged<Listed<Api["AuditEntry"]>>} */
   const entries = new Paged("/v1/audit", () => ({ ...query(), limit: ROWS }), page);
@@ -48,6 +48,19 @@ export function auditPage({ job = "", since = "", page = "" }) {
     showQuery(Object.assign(filter, change));
     return entries.turn([]);
   };
+  /**
+   * @param {"kind" | "action"} name
+   * @param {string} label
+   * @param {string} any What the choice of none reads.
+   * @param {Record<string, import("../open/settings.js").Phrase>} names
+   */
+  const choice = (name, label, any, names) =>
+    h(
+      "select",
+      { "aria-label": label, value: filter[name], onchange: ({ target }) => narrow({ [name]: target.value }) },
+      h("option", { value: "" }, any),
+      Object.entries(names).map(([value, phrase]) => h("option", { value }, t(phrase))),
+    );
   return {
     title: () => t("Audit"),
     load: () => entries.load(),
@@ -59,7 +72,14 @@ export function auditPage({ job = "", since = "", page = "" }) {
         h(
           "header",
           null,
-          searchBox(t("A job's whole name"), filter, "job", () => narrow({})),
+          h(
+            "div.row.filters",
+            null,
+            searchBox(t("Search people and targets"), filter, "search", () => narrow({})),
+            choice("action", t("What"), t("Any action"), CHANGES),
+            choice("kind", t("Target"), t("Any target"), TARGETS),
+            filterChip(t("Job"), filter.job, () => narrow({ job: "" })),
+          ),
           h(
             "label.row.hint",
             null,
@@ -88,7 +108,7 @@ function target({ kind, namespace, target, detail }) {
   return [
     h("span.quiet", null, targetName(isCluster ? "cluster" : kind), " "),
     !isCluster && h("bdi.name", null, name),
-    detail && h("p.note", null, detail),
+    detail && h("p.note", null, withTimesIn(detail)),
   ];
 }
 
@@ -96,7 +116,12 @@ function target({ kind, namespace, target, detail }) {
 const list = (entries) =>
   table(entries, (entry) => entries.indexOf(entry), [
     [t("When"), "", (entry) => stamp(entry.at)],
-    [t("Who"), "short", (entry) => h("bdi", null, entry.by)],
-    [t("What"), "", action],
-    [t("Target"), "fill inline", target],
+    [t("Who"), "short roomy", (entry) => h("bdi", { title: entry.by }, entry.by)],
+    [t("What"), "roomy", action],
+    [t("Target"), "fill inline roomy", target],
+    [
+      t("What"),
+      "fill narrow",
+      (entry) => [h("p", null, action(entry), " · ", h("bdi", null, entry.by)), h("div.target", null, target(entry))],
+    ],
   ]);

@@ -64,18 +64,20 @@ function create() {
   });
 }
 
+/** @param {Api["Calendar"]} calendar */
+const usualDays = ({ weekdays }) => listed((weekdays ?? []).map(weekdayName));
+
+/** @param {Api["Calendar"]} calendar */
+const link = ({ namespace, name }) =>
+  h(
+    "a.name",
+    { href: calendarAddress(namespace ?? "", name ?? "") },
+    h("bdi", null, jobName(namespace ?? "", name ?? "")),
+  );
+
 /** @param {Api["Calendar"][]} calendars */
 const list = (calendars) =>
   table(calendars, ({ namespace, name }) => `${namespace}/${name}`, [
-    [
-      t("Name"),
-      "fill",
-      ({ namespace, name }) =>
-        h(
-          "a.name",
-          { href: calendarAddress(namespace ?? "", name ?? "") },
-          h("bdi", null, jobName(namespace ?? "", name ?? "")),
-        ),
-    ],
-    [t("Usual days"), "fill", ({ weekdays }) => listed((weekdays ?? []).map(weekdayName))],
+    [t("Name"), "fill", (calendar) => [link(calendar), h("p.hint.narrow", null, usualDays(calendar))]],
+    [t("Usual days"), "fill roomy", usualDays],
   ]);

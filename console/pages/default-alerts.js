@@ -112,7 +112,7 @@ export function defaultAlerts(name, notify) {
  * @param {() => Promise<unknown>} reload
  */
 export const defaultAlertTools = (name, notify, reload) => [
-  may.define() && command(t("Change"), () => edit(name, notify, reload), "small"),
   (notify ? [notify].flat().length > 0 : name !== OTHERS) &&
     trialButton(namespaceTitle(name), "/v1/notify/test", name, async () => (await settingsIn(name)).get(name)?.notify),
+  may.define() && command(t("Change"), () => edit(name, notify, reload), "small"),
 ];

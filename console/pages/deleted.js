@@ -51,10 +51,12 @@ const list = (jobs) =>
     [
       t("Job"),
       "fill",
-      ({ namespace, name }) =>
+      ({ namespace, name, deleted_at, deleted_by }) => [
         h("a.name", { href: auditAddress(namespace, name) }, h("bdi", null, jobName(namespace, name))),
+        h("p.hint.narrow", null, ago(deleted_at), " · ", h("bdi", null, deleted_by)),
+      ],
     ],
-    [t("Pending timers"), "number", (job) => number(job.pending_timers)],
+    [t("Pending timers"), "number roomy", (job) => number(job.pending_timers)],
     [t("Deleted"), "quiet roomy short", (job) => [ago(job.deleted_at), " · ", h("bdi", null, job.deleted_by)]],
     [t("Kept until"), "quiet roomy", (job) => stamp(job.kept_until)],
     may.manage() && ["", "number", (job) => command(t("Undelete"), () => undelete(job), "small")],

@@ -267,7 +267,11 @@ export function editorPage(query, namespace, name) {
       h(
         "footer.card.row.saving",
         null,
-        h("button.primary", { disabled: draft.busy || !may.writeNow() }, name ? t("Save") : t("Create")),
+        h(
+          "button.primary",
+          { disabled: !may.writeNow(), "aria-disabled": draft.busy && "true" },
+          name ? t("Save") : t("Create"),
+        ),
         h("a.button", { href: name && namespace ? jobAddress(namespace, name) : jobsAddress() }, t("Cancel")),
         h("p.fault", { role: "alert" }, form.fault?.message),
       ),

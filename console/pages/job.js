@@ -1,6 +1,6 @@
 // One job, on one page: how it is doing, why, what it is, and who changed it.
 
-import { civil, jobName, listed } from "../format.js";
+import { civil, jobName, listed, withTimesIn } from "../format.js";
 import { ACTIONS, STATE_FIELDS, kindOf } from "../job-fields.js";
 import { Paged, Resource, may, read } from "../live.js";
 import { address, path } from "../open/api.js";
@@ -178,6 +178,15 @@ const buttons = (job, { namespace, name }, order) => [
 ];
 
 /**
+ * @param {string} warning
+ * @param {string | null} [zone]
+ */
+const warningText = (warning, zone) =>
+  withTimesIn(warning, zone).replace(/^(the default )?notify(?:\[(\d+)\])?(?=:)/, (_, isDefault, index = 0) =>
+    [isDefault ? t("Default alerts") : t("Alerts"), t("Destination {count}", { count: Number(index) + 1 })].join(" · "),
+  );
+
+/**
  * @param {Job} job
  * @param {ReturnType<typeof orders>} order
  */
@@ -208,7 +217,7 @@ function notices({ status, timezone }, order) {
           time: civil(status.paused_at, timezone),
         }),
       ),
-    status.warnings?.map((warning) => notice("late", warning)),
+    status.warnings?.map((warning) => notice("late", warningText(warning, timezone))),
     status.holds.map(held),
     status.backfill_queued > 0 &&
       notice(
@@ -232,14 +241,16 @@ function alertsCard({ notify }, { namespace, name, route }) {
     t("Alerts"),
     trialButton(jobName(namespace, name), `${route}/notify/test`, namespace, current),
     h(
-      "div.padded",
+      "div.padded.stack",
       null,
       own.length
         ? own.map(destinationLine)
         : h(
-            "a",
-            { href: address("#/namespaces", { search: namespace }) },
-            t("Only its namespace's default alerts, if there are any"),
+            "p",
+            null,
+            t("It has none of its own."),
+            " ",
+            h("a", { href: address("#/namespaces", { search: namespace }) }, t("See the default alerts")),
           ),
     ),
   );

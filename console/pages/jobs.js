@@ -9,6 +9,7 @@ import {
   ago,
   badge,
   empty,
+  filterChip,
   heading,
   jobLink,
   loaded,
@@ -88,20 +89,14 @@ export function jobsPage(query) {
    */
   const counted = (name, text) => [text, jobs.value && h("small", null, number(jobs.value.counts[name]))];
   /**
-   * A filter that a link from another page has set.
    * @param {"namespace" | "pool" | "calendar"} name
    * @param {string} label
    */
-  const chip = (name, label) => {
-    const onclick = () => {
+  const chip = (name, label) =>
+    filterChip(label, filter[name], () => {
       filter[name] = "";
       return narrow();
-    };
-    return (
-      filter[name] &&
-      h("button.chip", { title: t("Remove"), onclick }, h("bdi.clip", null, `${label}: ${filter[name]}`), "×")
-    );
-  };
+    });
   const filters = () =>
     h(
       "header",
@@ -174,6 +169,6 @@ const list = (jobs, box) =>
     ],
     [t("State"), "", standing],
     [t("Schedule"), "roomy short", trigger],
-    [t("Recent runs"), "", (job) => strip(job.recent)],
+    [t("Recent runs"), "roomy", (job) => strip(job.recent)],
     [t("Next run"), "number quiet roomy", (job) => (job.paused ? t("Paused") : job.next_at ? ago(job.next_at) : "–")],
   ]);

@@ -40,8 +40,8 @@ const reach = (namespace) => (namespace === CLUSTER ? t("The whole cluster") : n
 /** @param {Window} window */
 const whoAndWhen = ({ by: who, until }) =>
   until
-    ? t("{who} stopped it until {time}.", { who, time: `${civil(until)} ${READER_ZONE}` })
-    : t("{who} stopped it until someone ends the window.", { who });
+    ? t("Begun by {who}, until {time}.", { who, time: `${civil(until)} ${READER_ZONE}` })
+    : t("Begun by {who}, until someone ends it.", { who });
 
 /**
  * The window as it stands now. A dialog must not act on the banner's copy, which may be seconds old.

@@ -103,7 +103,7 @@ function edit(row, reload) {
   const form = { name: row?.name ?? "", ...shown };
   const labels = { name: t("Name"), keep: t("Runs are kept for"), slots: t("Most attempts at once") };
   ask({
-    title: row ? t("Edit {job}", { job: namespaceTitle(row.name) }) : t("New namespace"),
+    title: row ? `${t("Edit")}: ${namespaceTitle(row.name)}` : t("New namespace"),
     labels: Object.fromEntries(Object.entries(labels).map(([name, label]) => [`namespaces.${name}`, label])),
     body: () => [
       !row && field(labels.name, h("input", { required: true, ...bound(form, "name") })),
@@ -148,8 +148,14 @@ function list({ rows, unlisted, others, isCut }, reload) {
       ? h("span.quiet", null, t("Defaults for all"))
       : h("a.name", { href: address("#/jobs", { namespace: name }), title: t("Its jobs") }, h("bdi", null, name));
   /** @param {Row} row */
-  const jobs = ({ counts }) =>
-    counts && [number(counts.all), counts.failing > 0 && h("p", null, badge("failing", number(counts.failing)))];
+  const failing = ({ name, counts }) =>
+    counts?.failing
+      ? h(
+          "a",
+          { href: address("#/jobs", { namespace: name, state: "failing" }) },
+          badge("failing", number(counts.failing)),
+        )
+      : null;
   /** @param {Row} row */
   const use = ({ name, own, attempts }) =>
     name === OTHERS
@@ -162,7 +168,8 @@ function list({ rows, unlisted, others, isCut }, reload) {
   return [
     table(rows, (row) => row.name, [
       [t("Name"), "fill", (row) => [title(row), h("p.hint.narrow", null, t("Runs are kept for"), " ", keep(row))]],
-      [t("Jobs"), "number", jobs],
+      [t("Jobs"), "number", ({ counts }) => counts && number(counts.all)],
+      [t("Failing"), "number roomy", failing],
       [t("Attempts"), "number", use],
       [t("Runs are kept for"), "number roomy", keep],
       may.define() && ["", "number", (row) => command(t("Edit"), () => edit(row, reload), "small")],
@@ -178,8 +185,15 @@ function list({ rows, unlisted, others, isCut }, reload) {
  */
 const alertList = (rows, reload) =>
   table(rows, (row) => row.name, [
-    [t("Namespace"), "short", ({ name }) => h(name === OTHERS ? "span.quiet" : "bdi.name", null, namespaceTitle(name))],
-    [t("Who is told"), "fill", ({ name, own }) => defaultAlerts(name, own.notify)],
+    [
+      t("Namespace"),
+      "fill",
+      ({ name, own }) => [
+        h(name === OTHERS ? "span.quiet" : "bdi.name", null, namespaceTitle(name)),
+        h("div.narrow", null, defaultAlerts(name, own.notify)),
+      ],
+    ],
+    [t("Who is told"), "fill roomy", ({ name, own }) => defaultAlerts(name, own.notify)],
     may.maintain() && [
       "",
       "number",

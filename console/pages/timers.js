@@ -81,10 +81,11 @@ export function timersCard(subject) {
           h("bdi.name", null, timer.key),
           timer.cron && h("p.hint", null, h("code", null, timer.cron), " · ", timer.timezone),
           timer.payload && h("p.hint.clip", null, timer.payload),
+          h("p.narrow", null, standing(timer)),
         ],
       ],
       [t("Due"), "", (timer) => stamp(timer.at, zone)],
-      [t("State"), "", standing],
+      [t("State"), "roomy", standing],
       [
         "",
         "number",

@@ -165,12 +165,12 @@ function list(tokens, reload) {
     [
       t("Name"),
       "fill",
-      ({ name, namespace, group }) => [
+      ({ name, role, namespace, group }) => [
         h("bdi.name", null, name),
-        h("p.hint.narrow", null, [namespace ?? t("All namespaces"), group].filter(Boolean).join(" · ")),
+        h("p.hint.narrow", null, [role, namespace ?? t("All namespaces"), group].filter(Boolean).join(" · ")),
       ],
     ],
-    [t("Role"), "", (token) => h("code.tag", { title: roleName(token.role) }, token.role)],
+    [t("Role"), "roomy", (token) => h("code.tag", { title: roleName(token.role) }, token.role)],
     [t("Namespace"), "short roomy", (token) => token.namespace ?? h("span.quiet", null, t("All"))],
     [t("Group"), "short roomy", (token) => token.group ?? ""],
     [

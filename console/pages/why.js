@@ -3,7 +3,7 @@
 import { HOUR, between, civil, duration, listed } from "../format.js";
 import { Resource, may, read } from "../live.js";
 import { address } from "../open/api.js";
-import { h } from "../open/dom.js";
+import { h, redraw } from "../open/dom.js";
 import { inChinese, t } from "../open/settings.js";
 import {
   bound,
@@ -52,6 +52,7 @@ export function whyCard(subject, asked) {
     if (why.value && !why.error && here === location.hash) {
       if (form.at === asked) form.at = civil(why.value.at, why.value.timezone);
       if (asked !== why.value.at) showQuery({ at: (asked = why.value.at) });
+      redraw();
     }
   };
   /** @param {string} at */

@@ -28,16 +28,35 @@ def test_a_deleted_job_comes_back_and_the_audit_log_says_who(cluster: Cluster, p
 
     page.get_by_role("link", name="Audit").click()
     expect(page.get_by_role("row").filter(has_text="Signed in").first).to_contain_text("sweeper")
-    page.get_by_role("searchbox").fill("attic/gone")
+    page.get_by_role("searchbox").press_sequentially("Attic/gone")
     expect(page.get_by_role("row")).to_have_count(5)
     sign_out(page)
     sign_in(page, f"{cluster.urls[1]}/#/audit", cluster.token("read", "attic"))
-    page.get_by_role("searchbox").fill("gone")
+    page.get_by_role("searchbox").press_sequentially("gone")
     expect(page.get_by_role("row").filter(has_text="attic/gone")).to_contain_text(
         ["Paused", "Undeleted", "Deleted", "Created"]
     )
     page.get_by_role("searchbox").fill("never")
     expect(page.get_by_role("main")).to_contain_text("No entry matches")
+
+
+def test_a_reader_finds_who_issued_a_token_and_who_deleted_a_job(cluster: Cluster, page: Page) -> None:
+    keeper, rows = cluster.token("admin", name="keeper"), page.locator("tbody tr")
+    issued = cluster.call("POST", "/v1/tokens", {"name": "suspect", "role": "admin"}, keeper)["token"]
+    cluster.call("PUT", "/v1/jobs/suspect-s-job", {"shell": ":"}, keeper)
+    cluster.call("DELETE", "/v1/jobs/suspect-s-job", token=issued)
+    cluster.call("POST", "/v1/jobs?namespace=noise", [{"name": f"n{index}", "shell": ":"} for index in range(60)])
+    sign_in(page, f"{cluster.urls[0]}/#/audit", cluster.token("read"))
+    page.get_by_role("searchbox").press_sequentially("suspect")
+    expect(rows).to_have_count(3)
+    page.get_by_label("Target", exact=True).select_option("Token")
+    expect(rows).to_contain_text(["keeperCreatedToken suspect"])
+    expect(rows).to_have_count(1)
+    page.get_by_label("Target", exact=True).select_option("Any target")
+    page.get_by_label("What").select_option("Deleted")
+    page.reload()
+    expect(rows).to_contain_text(["suspectDeletedJob suspect-s-job"])
+    expect(rows).to_have_count(1)
 
 
 def test_a_list_of_runs_says_since_when_it_is_complete(cluster: Cluster, page: Page) -> None:

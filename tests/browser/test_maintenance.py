@@ -26,7 +26,7 @@ def test_the_cluster_is_stopped_and_every_page_says_by_whom_and_until_when(own_c
     for address in ["jobs", "jobs/billing/held", f"runs/{run}", "calendars", "namespaces", "cluster", "audit"]:
         page.goto(f"{cluster.urls[0]}/#/{address}")
         expect(banner).to_contain_text(
-            f"The cluster is in maintenance, and nothing starts. grace stopped it until {end}"
+            f"The cluster is in maintenance, and nothing starts. Begun by grace, until {end}"
         )
     expect(page.get_by_role("row").filter(has_text="Maintenance began")).to_contain_text(
         "graceMaintenance beganCluster"
@@ -36,7 +36,7 @@ def test_the_cluster_is_stopped_and_every_page_says_by_whom_and_until_when(own_c
     for token in (cluster.token("operator", "billing"), cluster.token("app"), cluster.token("read")):
         sign_out(page)
         sign_in(page, f"{cluster.urls[1]}/#/namespaces", token)
-        expect(banner).to_contain_text("grace stopped it")
+        expect(banner).to_contain_text("Begun by grace")
         expect(section(page, "Maintenance windows")).to_contain_text("The whole cluster")
         expect(button(page, "End maintenance")).to_have_count(0)
     expect(button(page, "Begin maintenance")).to_have_count(0)
@@ -61,11 +61,11 @@ def test_a_window_that_someone_else_changed_is_not_changed_unseen(cluster: Clust
     theirs = cluster.call("POST", pause, token=other)["windows"]
     button(dialog, "Begin maintenance").click()
     expect(dialog.get_by_role("alert")).to_contain_text("Someone has begun or changed this window")
-    expect(dialog).to_contain_text("night-shift stopped it until someone ends the window.")
+    expect(dialog).to_contain_text("Begun by night-shift, until someone ends it.")
     assert cluster.call("GET", pause)["windows"] == theirs
     confirm(page, "Begin maintenance")
     expect(page.get_by_role("status", name="Maintenance")).to_contain_text(
-        "Namespace serviced is in maintenance, and nothing in it starts. day-shift stopped it until 2"
+        "Namespace serviced is in maintenance, and nothing in it starts. Begun by day-shift, until 2"
     )
 
     button(card, "Change the end").click()
