@@ -14,6 +14,9 @@ use crate::server::api::context::{Authorized, Reply};
 #[utoipa::path(get, path = "/v1/audit", tag = "audit",
     params(
         ("job" = Option<String>, Query, description = "Only about jobs of this name, deleted ones too."),
+        ("search" = Option<String>, Query, description = "Text in `by` or in `NAMESPACE/TARGET`, in any case."),
+        ("kind" = Option<String>, Query, description = "Only entries of this `kind`, such as `token`."),
+        ("action" = Option<String>, Query, description = "Only entries of this `action`, such as `deleted`."),
         ("since" = Option<Stamp>, Query, description = "The earliest time."),
     ),
     responses((status = 200, body = Page<wire::AuditEntry>)))]
@@ -29,9 +32,16 @@ pub(super) async fn list_audit(Extension(context): Authorized) -> Reply<Page<wir
             let namespace = context.namespaces_or_all()?;
             let is_visible =
                 |target: &Target| namespace.is_none() || target.namespace() == namespace.as_ref();
+            let (kind, action) = (context.query.text("kind"), context.query.text("action"));
+            let search = context.query.text("search").map(str::to_lowercase);
+            let is_wanted = |entry: &AuditEntry| {
+                kind.is_none_or(|kind| kind == kind_and_name(&entry.target).0)
+                    && action.is_none_or(|action| *action == *entry.action)
+                    && search.as_ref().is_none_or(|text| mentions(entry, text))
+            };
             context.filtered_page(
                 state.audit(filter),
-                |(_, entry)| is_visible(&entry.target),
+                |(_, entry)| is_visible(&entry.target) && is_wanted(entry),
                 |(place, _)| *place,
                 |(_, entry)| (0, show(entry)),
             )
@@ -39,8 +49,16 @@ pub(super) async fn list_audit(Extension(context): Authorized) -> Reply<Page<wir
         .await
 }
 
-fn show(entry: AuditEntry) -> wire::AuditEntry {
-    let (kind, target) = match &entry.target {
+/// `text` is in lower case.
+fn mentions(entry: &AuditEntry, text: &str) -> bool {
+    let (_, name) = kind_and_name(&entry.target);
+    let namespace = entry.target.namespace().map_or("", |namespace| namespace);
+    format!("{namespace}/{name}").to_lowercase().contains(text)
+        || entry.by.to_lowercase().contains(text)
+}
+
+fn kind_and_name(target: &Target) -> (&'static str, &str) {
+    match target {
         Target::Cluster => ("cluster", "cluster"),
         Target::Job(key) => ("job", &*key.name),
         Target::Calendar(key) => ("calendar", &*key.name),
@@ -49,7 +67,11 @@ fn show(entry: AuditEntry) -> wire::AuditEntry {
         Target::Token(name) => ("token", &**name),
         Target::Node(name) => ("node", &**name),
         Target::Worker(name) => ("worker", &**name),
-    };
+    }
+}
+
+fn show(entry: AuditEntry) -> wire::AuditEntry {
+    let (kind, target) = kind_and_name(&entry.target);
     wire::AuditEntry {
         at: Stamp(entry.at),
         by: entry.by.to_string(),
