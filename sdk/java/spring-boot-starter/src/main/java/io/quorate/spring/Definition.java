@@ -47,6 +47,7 @@ final class Definition {
         set(given.concurrency(), 0, Job::concurrency);
         set(given.rate(), 0, Job::rate);
         set(given.failover(), false, Job::failover);
+        set(given.metrics(), false, Job::metrics);
         set(given.paused(), false, Job::paused);
         for (String label : resolve(given.selector())) {
             String[] pair = label.split("=", 2);

@@ -110,6 +110,9 @@ public @interface QuorateJob {
     /** The most attempts of its timers that start in a second, or 0 for no limit. */
     int rate() default 0;
 
+    /** Whether it has series of its own in {@code /v1/metrics}. */
+    boolean metrics() default false;
+
     /** It counts only when the job is created, so a deploy never pauses or resumes one. */
     boolean paused() default false;
 }
