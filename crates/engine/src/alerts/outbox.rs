@@ -84,7 +84,11 @@ impl Outbox {
         let removed = before.iter().filter(|old| lacks(after, old));
         let added = after.iter().filter(|new| lacks(before, new));
         for (old, new) in removed.zip(added) {
-            for alert in self.change(&old.destination, |queue, _| queue.withdraw(&moves, now)) {
+            let taken = self.change(&old.destination, |queue, _| queue.withdraw(&moves, now));
+            self.change(&new.destination, |queue, _| {
+                queue.waiting.unlisted += taken.unlisted
+            });
+            for alert in taken.alerts {
                 if new.on.contains(&alert.occasion) {
                     self.raise(&new.destination, alert, now);
                 }

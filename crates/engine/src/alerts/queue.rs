@@ -107,16 +107,21 @@ impl AlertQueue {
         self.waiting.add(alert, merge);
     }
 
-    /// Takes out those alerts that no recipient is known to have.
-    pub(super) fn withdraw(&mut self, moves: impl Fn(&Alert) -> bool, now: Time) -> Vec<Alert> {
+    /// Takes out those alerts that no recipient is known to have. The count of a list's unlisted alerts
+    /// goes with its last.
+    pub(super) fn withdraw(&mut self, moves: impl Fn(&Alert) -> bool, now: Time) -> Listing {
         let undelivered = self.deliveries.iter_mut().filter(|it| it.reached == 0);
         let listings = undelivered.map(|delivery| &mut delivery.listing);
-        let alerts = (listings.chain([&mut self.waiting]))
-            .flat_map(|listing| listing.extract(&moves))
-            .collect();
+        let mut taken = Listing::default();
+        for listing in listings.chain([&mut self.waiting]) {
+            taken.alerts.extend(listing.extract(&moves));
+            if listing.alerts.is_empty() {
+                taken.unlisted += std::mem::take(&mut listing.unlisted);
+            }
+        }
         self.deliveries.retain(|it| !it.listing.alerts.is_empty());
         self.update_blocked(now);
-        alerts
+        taken
     }
 
     pub(super) fn next(&self, pace: Pace) -> Option<Next<'_>> {

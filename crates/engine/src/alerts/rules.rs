@@ -31,7 +31,7 @@ pub(crate) struct Fingerprint {
 }
 
 /// Raises one job's alerts.
-struct Sender<'a> {
+struct Raiser<'a> {
     definition: &'a Definition,
     now: Time,
     effects: &'a mut Vec<Effect>,
@@ -49,7 +49,7 @@ impl AlertState {
         if verdict == Verdict::Skipped(Reason::Parent) && definition.spec().when == When::Failed {
             return;
         }
-        let (entries, mut sender) = Sender::of(definition, context);
+        let (entries, mut raiser) = Raiser::of(definition, context);
         for (bit, notify) in with_bits(entries) {
             let mut occasion = Occasion::of(verdict);
             if verdict == Verdict::Succeeded {
@@ -62,7 +62,7 @@ impl AlertState {
                 if occasion.is_trouble() {
                     self.told_of_trouble |= bit;
                 }
-                sender.raise(notify, run, occasion);
+                raiser.raise(notify, run, occasion);
             }
         }
     }
@@ -75,14 +75,14 @@ impl AlertState {
         deadline: &mut Deadline,
         context: &mut ApplyContext,
     ) {
-        let (entries, mut sender) = Sender::of(definition, context);
+        let (entries, mut raiser) = Raiser::of(definition, context);
         for (bit, notify) in with_bits(entries) {
             let Some(within) = notify.finish_within.filter(|_| !definition.is_deleted()) else {
                 continue;
             };
             for run in live.iter_mut().filter(|run| run.told_late & bit == 0) {
                 if let Some(time) = late_at(run, within) {
-                    self.tell_late_at(time, (bit, notify), run, deadline, &mut sender);
+                    self.tell_late_at(time, (bit, notify), run, deadline, &mut raiser);
                 }
             }
         }
@@ -101,7 +101,7 @@ impl AlertState {
         let Some(timeout) = spec.timeout.filter(|_| !definition.is_deleted()) else {
             return;
         };
-        let (entries, mut sender) = Sender::of(definition, context);
+        let (entries, mut raiser) = Raiser::of(definition, context);
         let entries = with_bits(entries).filter(|(_, each)| each.on.contains(&Occasion::Failed));
         for (bit, notify) in entries {
             // An attempt keeps the timeout that it started with, which an edit hides.
@@ -113,7 +113,7 @@ impl AlertState {
                     .filter_map(|shard| Some(shard.attempts.last()?.started))
                     .min();
                 if let Some(time) = started.map(|started| started + timeout + limits::OVERDUE) {
-                    self.tell_late_at(time, (bit, notify), run, deadline, &mut sender);
+                    self.tell_late_at(time, (bit, notify), run, deadline, &mut raiser);
                 }
             }
         }
@@ -126,14 +126,14 @@ impl AlertState {
         (bit, notify): (u8, &Notify),
         run: &mut Run,
         deadline: &mut Deadline,
-        sender: &mut Sender,
+        raiser: &mut Raiser,
     ) {
-        if time > sender.now {
+        if time > raiser.now {
             return deadline.lower_to(time);
         }
         run.told_late |= bit;
         self.told_of_trouble |= bit;
-        sender.raise(notify, run, Occasion::Late);
+        raiser.raise(notify, run, Occasion::Late);
     }
 
     /// Applies the `finish_within` at that place of `notify` to a round that has no run yet. The
@@ -145,11 +145,11 @@ impl AlertState {
         place: usize,
         context: &mut ApplyContext,
     ) {
-        let (entries, mut sender) = Sender::of(definition, context);
+        let (entries, mut raiser) = Raiser::of(definition, context);
         if let Some((bit, notify)) = with_bits(entries).nth(place) {
             self.told_of_trouble |= bit;
-            let run = Run::bare(0, due, sender.now);
-            sender.raise(notify, &run, Occasion::Late);
+            let run = Run::bare(0, due, raiser.now);
+            raiser.raise(notify, &run, Occasion::Late);
         }
     }
 
@@ -215,15 +215,15 @@ fn late_at(run: &Run, within: Span) -> Option<Time> {
     }
 }
 
-impl<'a> Sender<'a> {
+impl<'a> Raiser<'a> {
     /// Also gives the entries of `notify` that hold for the job.
-    fn of(definition: &'a Definition, context: &'a mut ApplyContext) -> (&'a [Notify], Sender<'a>) {
-        let sender = Sender {
+    fn of(definition: &'a Definition, context: &'a mut ApplyContext) -> (&'a [Notify], Raiser<'a>) {
+        let raiser = Raiser {
             definition,
             now: context.now,
             effects: &mut context.effects,
         };
-        (context.namespaces.notify_of(definition.spec()), sender)
+        (context.namespaces.notify_of(definition.spec()), raiser)
     }
 
     fn raise(&mut self, notify: &Notify, run: &Run, occasion: Occasion) {
