@@ -26,7 +26,7 @@ impl Children {
     pub(super) fn adopt(&self, id: Pid) -> Child {
         Child {
             all: self.clone(),
-            code: self.meet(id).subscribe(),
+            code: self.exit_channel(id).subscribe(),
         }
     }
 
@@ -45,12 +45,13 @@ impl Children {
                 Some(signal) => Code::Signal(signal),
                 None => Code::Exit(status.code().unwrap_or(-1)),
             };
-            self.meet(Pid::from_raw(id)).send_replace(Some(code));
+            self.exit_channel(Pid::from_raw(id))
+                .send_replace(Some(code));
         }
     }
 
     /// Gives both of its callers for one process the same channel.
-    fn meet(&self, id: Pid) -> watch::Sender<Option<Code>> {
+    fn exit_channel(&self, id: Pid) -> watch::Sender<Option<Code>> {
         let mut channels = self.0.lock();
         (channels.remove(&id)).unwrap_or_else(|| channels.entry(id).or_default().clone())
     }

@@ -15,14 +15,12 @@ use nix::libc;
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, signal};
 use nix::unistd::{ForkResult, Pid, fork};
 
-/// All that the watchdog catches or ignores.
-const HANDLED_SIGNALS: [Signal; 6] = [
+/// The watchdog catches these, so that they do not end it.
+pub(super) const STOP_SIGNALS: [Signal; 4] = [
     Signal::SIGHUP,
     Signal::SIGINT,
     Signal::SIGQUIT,
     Signal::SIGTERM,
-    Signal::SIGCHLD,
-    Signal::SIGPIPE,
 ];
 
 /// What to execute. It is built in advance, since the new process must not allocate.
@@ -115,14 +113,20 @@ fn pointers(strings: &[CString]) -> impl Iterator<Item = *const c_char> {
 }
 
 fn restore_signals(mask: &SigSet) -> nix::Result<()> {
-    for each in HANDLED_SIGNALS {
+    // Rust ignores SIGPIPE, and a program would inherit that.
+    for each in STOP_SIGNALS
+        .into_iter()
+        .chain([Signal::SIGCHLD, Signal::SIGPIPE])
+    {
         // SAFETY: no handler is installed.
         unsafe { signal(each, SigHandler::SigDfl) }?;
     }
     mask.thread_set_mask()
 }
 
-/// `child` gives the number of its error, if it returns.
+/// # Safety
+///
+/// `child` must make only system calls. If it returns, it gives the number of its error.
 #[cfg(target_os = "linux")]
 unsafe fn in_shared_memory(child: &mut dyn FnMut() -> c_int) -> io::Result<Spawned> {
     type Shared<'a> = (&'a mut dyn FnMut() -> c_int, Option<c_int>);
@@ -143,6 +147,9 @@ unsafe fn in_shared_memory(child: &mut dyn FnMut() -> c_int) -> io::Result<Spawn
     Ok((Pid::from_raw(id), as_result(shared.1)))
 }
 
+/// # Safety
+///
+/// `child` must make only system calls.
 unsafe fn in_a_fork(child: &mut dyn FnMut() -> c_int) -> io::Result<Spawned> {
     // An exec closes the pipe, so it carries nothing unless there is an error.
     let (mut reader, mut writer) = io::pipe()?;

@@ -28,6 +28,7 @@ use super::files::{AttemptFiles, CommandFiles};
 use super::launch::{self, Launched, Launcher};
 use super::ledger::Ledger;
 use super::session::Session;
+use super::spawn::STOP_SIGNALS;
 use super::turns::Turns;
 use super::wire::{self, Ending, Event, Instruction, Invocation, OPEN_FILES_VARIABLE};
 use crate::clock::{self, LastRenewal};
@@ -97,13 +98,8 @@ fn run() -> io::Result<()> {
 /// Returns when the worker has gone.
 async fn serve(launcher: Arc<Launcher>, file_threads: &Handle) -> io::Result<()> {
     // These are caught and not ignored, since a command would inherit an ignored signal.
-    for kind in [
-        SignalKind::hangup(),
-        SignalKind::interrupt(),
-        SignalKind::quit(),
-        SignalKind::terminate(),
-    ] {
-        drop(signal(kind)?);
+    for each in STOP_SIGNALS {
+        drop(signal(SignalKind::from_raw(each as i32))?);
     }
     tokio::spawn((launcher.children.clone()).keep_reaping(signal(SignalKind::child())?));
     let socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
