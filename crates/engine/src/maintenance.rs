@@ -1,8 +1,8 @@
 //! Maintenance windows, in which nothing of a namespace, or of the cluster, starts.
 //!
 //! Opening one changes no job, so it costs the same however many there are. Claims are refused from
-//! then on. A job that settles meanwhile has no ready shard, and no wake until the window ends, so its
-//! cursor stays where it is. Its due times are then planned as they are after an outage.
+//! then on. A job that settles meanwhile has no ready shard, and its cursor stays at its next due
+//! time until the window ends. Its due times are then planned as they are after an outage.
 
 use std::ops::Bound;
 
@@ -14,8 +14,6 @@ use crate::audit::Target;
 use crate::refusal::Refusal;
 use crate::state::State;
 
-/// Where the jobs that wait for a window's end are in the due index.
-pub(crate) const AFTER_WINDOW: Time = Time::MAX;
 /// Who the record says ended a window whose time was up. No caller's name has this form.
 const TIME_LIMIT: &str = "(time limit)";
 
@@ -157,8 +155,8 @@ impl State {
         let Some(last) = self.context.windows.woken_through else {
             return;
         };
-        let rest = (Bound::Excluded((AFTER_WINDOW, last)), Bound::Unbounded);
-        let waiting = self.indexes.due.range(rest).map(|(_, id)| *id);
+        let rest = (Bound::Excluded(last), Bound::Unbounded);
+        let waiting = self.indexes.in_window.range(rest).copied();
         let step = Vec::from_iter(waiting.take(limits::WOKEN_PER_STEP));
         self.context.windows.woken_through = step.get(limits::WOKEN_PER_STEP - 1).copied();
         for id in step {

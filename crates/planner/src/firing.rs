@@ -68,11 +68,6 @@ impl Firing {
         let (mut budget, mut ahead) = (limit, ReadAhead::of(jobs.iter().copied()));
         for job in jobs.into_iter().filter_map(|id| state.job(id)) {
             ahead.reach(job.id(), state);
-            // Settling takes it out of the due index until the window ends.
-            if state.window_over(&job.spec().key.namespace).is_some() {
-                decisions.push(Decision::Wake(job.id()));
-                continue;
-            }
             let before = decisions.len();
             self.plan_job(state, job, liveness, now, &mut budget, decisions);
             let answers = self.plan_rounds(state, job, decisions)
@@ -141,8 +136,9 @@ impl Firing {
         budget: &mut usize,
         decisions: &mut Vec<Decision>,
     ) {
+        let may_fire = state.window_over(&job.spec().key.namespace).is_none();
         let is_due = |cursor| match cursor {
-            CursorPosition::Next(due) if job.fire_at(due) <= now => Some(due),
+            CursorPosition::Next(due) if may_fire && job.fire_at(due) <= now => Some(due),
             _ => None,
         };
         let mut cursor = job.cursor().position();

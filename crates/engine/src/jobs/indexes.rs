@@ -21,6 +21,8 @@ pub(crate) struct Indexes {
     /// where it stopped, and a new leader's reads from the start.
     pub ready: OrdSet<(u64, JobId)>,
     pub last_sequence: u64,
+    /// The jobs to wake when a maintenance window ends.
+    pub in_window: OrdSet<JobId>,
     /// The jobs that have history to give up, by the rough size of it.
     pub by_history_size: OrdSet<(u32, JobId)>,
     pub history_bytes: u64,
@@ -40,6 +42,7 @@ pub(crate) struct Indexes {
 pub(crate) struct IndexEntries {
     wake: Option<Time>,
     ready: Option<u64>,
+    in_window: bool,
     history_bytes: u64,
     spec_bytes: u64,
     requested_bytes: u64,
@@ -66,6 +69,7 @@ impl IndexEntries {
             }),
             wake: job.next_wake(),
             ready: job.ready_sequence,
+            in_window: job.in_window,
             history_bytes: job.history.bytes(),
             spec_bytes: job.spec_bytes,
             requested_bytes,
@@ -125,6 +129,11 @@ impl Indexes {
     pub(crate) fn update(&mut self, id: JobId, old: IndexEntries, new: IndexEntries) {
         move_entry(&mut self.due, id, old.wake, new.wake);
         move_entry(&mut self.ready, id, old.ready, new.ready);
+        match (old.in_window, new.in_window) {
+            (false, true) => _ = self.in_window.insert(id),
+            (true, false) => _ = self.in_window.remove(&id),
+            _ => {}
+        }
         let [old_rank, new_rank] =
             [&old, &new].map(|entries| History::size_rank(entries.history_bytes));
         move_entry(&mut self.by_history_size, id, old_rank, new_rank);

@@ -16,7 +16,6 @@ use crate::effects::{Effect, TimedCause};
 use crate::format::extensible;
 use crate::history::History;
 use crate::history::changes::{Change, ChangeKind};
-use crate::maintenance::AFTER_WINDOW;
 use crate::rounds::{Notice, Rounds};
 use crate::runs::attempts::claim_lead;
 use crate::runs::fan_out::apply_fan_out_policy;
@@ -176,16 +175,14 @@ impl Job {
 
     /// When the planner must next look at the job.
     pub(crate) fn next_wake(&self) -> Option<Time> {
-        if self.in_window {
-            return Some(AFTER_WINDOW);
-        }
         let planning = match self.cursor.position() {
             CursorPosition::PlanFrom(_) => Some(Time::MIN),
+            _ if self.in_window => None,
             CursorPosition::Next(due) => Some(self.fire_at(due)),
             CursorPosition::Broken { retry, .. } => Some(retry),
             CursorPosition::Idle | CursorPosition::AfterRun => None,
         };
-        let pairing = self.rounds().and_then(Rounds::next_wake);
+        let pairing = (self.rounds().filter(|_| !self.in_window)).and_then(Rounds::next_wake);
         let recurring = self.timers.first_lapsed();
         let mut wake = self.deadline;
         for time in [planning, pairing, recurring] {
@@ -313,6 +310,12 @@ impl Job {
                 break;
             }
         }
+        self.in_window = context.windows.over(&self.spec().key.namespace).is_some();
+        if self.in_window {
+            // What waits to start is left alone, but a hold still ends and gives up its room.
+            self.live.hold_back();
+            self.deadline = Deadline::at(self.holds.next_expiry());
+        }
         self.history.pack(&mut context.store, &self.live);
         self.alerts.check_late(
             &self.definition,
@@ -330,10 +333,6 @@ impl Job {
             .then(|| (context.namespaces).default_notify(&self.spec().key.namespace));
         let told = default.filter(|list| !list.is_empty() && self.alerts.has_told(&self.live));
         self.told_default = told.map(fingerprints);
-        self.in_window = context.windows.over(&self.spec().key.namespace).is_some();
-        if self.in_window {
-            self.live.hold_back();
-        }
         let holds_back_delay = |run: &Run| {
             run.cause == Cause::Schedule
                 && !has_only_silent_calls(run, self.calls_from, &context.workers)

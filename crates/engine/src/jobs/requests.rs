@@ -183,13 +183,7 @@ impl Job {
             });
         }
         self.check_capacity()?;
-        if context.is_memory_scarce && memory::has_used_reserve(&self.live) {
-            return Err(Refusal::Conflict(format!(
-                "the cluster's unfinished triggers and timers take {} MiB, which is its limit, so job \"{}\" takes no more triggers until some of its runs end",
-                limits::REQUESTED_BYTES >> 20,
-                self.spec().key
-            )));
-        }
+        self.check_trigger_memory(context.is_memory_scarce)?;
         if let Some(parent) = &self.spec().shards_from {
             return Err(Refusal::Conflict(format!(
                 "job \"{}\" takes its shards from a run of \"{parent}\"; name that run's due time with `at`, or trigger the whole round",
@@ -212,6 +206,16 @@ impl Job {
         self.open_run(run, context);
         self.record_change(by, ChangeKind::Triggered(id), context);
         id
+    }
+
+    pub(crate) fn check_trigger_memory(&self, is_scarce: bool) -> Result<(), Refusal> {
+        if is_scarce && memory::has_used_reserve(&self.live) {
+            let (key, most) = (&self.spec().key, limits::REQUESTED_BYTES >> 20);
+            return Err(Refusal::Conflict(format!(
+                "the cluster's unfinished triggers and timers take {most} MiB, which is its limit, so job \"{key}\" takes no more triggers until some of its runs end"
+            )));
+        }
+        Ok(())
     }
 
     pub(crate) fn check_capacity(&self) -> Result<(), Refusal> {

@@ -13,6 +13,7 @@ use super::waiting::Redo;
 use crate::audit::Target;
 use crate::jobs::job::Job;
 use crate::refusal::Refusal;
+use crate::runs::memory;
 use crate::state::State;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -109,7 +110,11 @@ impl State {
         match act {
             _ if !steps.is_first => Ok(()),
             RoundAct::Backfill { .. } => job.check_backfill_room(steps.rounds.len()),
-            RoundAct::Trigger { .. } | RoundAct::Rerun => job.check_capacity(),
+            RoundAct::Trigger { .. } => {
+                job.check_trigger_memory(memory::is_scarce(self.indexes.requested_bytes))?;
+                job.check_capacity()
+            }
+            RoundAct::Rerun => job.check_capacity(),
         }
     }
 

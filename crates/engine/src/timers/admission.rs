@@ -12,6 +12,8 @@ use crate::runs::memory;
 use crate::runs::shard::{is_fresh, is_running, is_waiting, verdict_if_worker_gone};
 use crate::store::budget::cost;
 
+const MEMORY_RECHECK: Span = Span::seconds(1);
+
 /// Brings the timers' runs up to date, and lowers `deadline` to the next time at which they could
 /// change by themselves. Gives the runs that expired before they had a turn, which never were live.
 pub(crate) fn apply_timer_policies(
@@ -35,7 +37,11 @@ pub(crate) fn apply_timer_policies(
     for run in live.extract(waits_for_later) {
         timers.park(&mut context.store, &run);
     }
-    let expired = match definition.is_paused() || definition.is_deleted() {
+    let in_window = context
+        .windows
+        .over(&definition.spec().key.namespace)
+        .is_some();
+    let expired = match definition.is_paused() || definition.is_deleted() || in_window {
         true => Vec::new(),
         false => admit_due(timers, live, definition, deadline, context),
     };
@@ -116,6 +122,12 @@ fn admit_due(
                 admitted += 1;
             }
         }
+    }
+    // Nothing tells this job when other jobs free their memory, so it looks again.
+    if context.is_memory_scarce
+        && let Some(time) = timers.next_time()
+    {
+        deadline.lower_to(time.max(now + MEMORY_RECHECK));
     }
     expired
 }

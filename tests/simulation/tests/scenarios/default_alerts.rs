@@ -102,3 +102,18 @@ fn a_corrected_default_gets_the_alerts_that_the_wrong_one_kept() {
     set(&mut world, "*", &[hook("right", "")]);
     assert_eq!(told(&mut world), ["right plain Failed", "wrong own Failed"]);
 }
+
+#[test]
+fn a_corrected_default_gets_the_count_of_the_alerts_that_were_not_listed() {
+    let mut world = failing();
+    world.check_invariants = false;
+    set(&mut world, "*", &[hook("wrong", "")]);
+    let jobs = (0..250).map(|number| table(&format!("j{number}"), "cron = '0 9 * * *'"));
+    world.apply_file(&String::from_iter(jobs)).unwrap();
+    world.until("09:00:03");
+    world.deliver_alert(Some("refused")).unwrap();
+    set(&mut world, "*", &[hook("right", "")]);
+    world.wait("2s");
+    let message = world.deliver_alert(None).unwrap();
+    assert_eq!((message.alerts.len(), message.unlisted), (200, 50));
+}

@@ -69,3 +69,21 @@ fn the_copies_of_a_large_body_count_as_inputs() {
     world.until("09:00:12");
     assert_eq!(world.executions_of("wide").len(), 800);
 }
+
+#[test]
+fn a_jobs_timers_go_on_when_other_jobs_free_their_memory() {
+    let names = ["a", "b", "c", "d", "slow"];
+    let mut world = world_with(&names.map(|name| table(name, "concurrency = 10000")));
+    world.behaviour = Box::new(|grant| match &*grant.job.name {
+        "slow" => (span("1h"), Verdict::Succeeded),
+        _ => (span("5s"), Verdict::Succeeded),
+    });
+    for name in &names[..4] {
+        put_timers(&mut world, name, 509, limits::PAYLOAD_BYTES, "09:00:00");
+    }
+    put_timers(&mut world, "slow", 3, 20 << 10, "09:00:01");
+    world.until("09:00:03");
+    assert_eq!(world.executions_of("slow").len(), 1);
+    world.until("09:00:08");
+    assert_eq!(world.executions_of("slow").len(), 3);
+}

@@ -24,7 +24,7 @@ fn cancel(world: &mut World) {
     world.job_request("j", JobRequest::CancelTimer { key, version });
 }
 
-fn every_minute() -> World {
+pub(crate) fn every_minute() -> World {
     let mut world = World::at("08:59:58");
     world.put("j", "");
     put(&mut world, recurring("t", "* * * * *", "UTC", "09:00:00"));
