@@ -263,7 +263,7 @@ function frame() {
   ];
 }
 
-/** @param {Api["Token"]} me */
+/** @param {Api["Caller"]} me */
 export async function start(me) {
   session.me = me;
   adoptSession();

@@ -19,8 +19,8 @@ const CALLS_AT_ONCE = 3;
 const FLOOD_BYTES = 64 * 1024;
 
 export const session = {
-  /** @type {Api["Token"]} */
-  me: { name: "", role: "read" },
+  /** @type {Api["Caller"]} */
+  me: { name: "", role: "read", may_maintain: false },
 };
 
 /** @template T */
@@ -175,7 +175,7 @@ export async function inTurns(items, work) {
   await Promise.all(Array.from({ length: CALLS_AT_ONCE }, take));
 }
 
-/** @param {Api["Token"]} me */
+/** @param {Api["Caller"]} me */
 export const identity = ({ name, role, namespace, group, created_at }) =>
   JSON.stringify([name, role, namespace, group, created_at]);
 
@@ -217,7 +217,7 @@ export const scope = () => session.me.namespace ?? (settings.namespace || "*");
 
 export const may = {
   operate: () => ["operator", "app", "admin"].includes(session.me.role),
-  maintain: () => ["operator", "admin"].includes(session.me.role),
+  maintain: () => session.me.may_maintain,
   manage: () => ["app", "admin"].includes(session.me.role),
   define: () => session.me.role === "admin",
   govern: () => may.define() && !session.me.namespace,

@@ -6,7 +6,6 @@ import { Paged, may, scope } from "../live.js";
 import { h, redraw } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import {
-  ago,
   badge,
   empty,
   filterChip,
@@ -23,6 +22,7 @@ import {
 import { here, showQuery } from "../query.js";
 import { trigger } from "../schedule.js";
 import { stateName } from "../terms.js";
+import { nextRun } from "./maintenance.js";
 import { keyOf, selection } from "./selection.js";
 
 const ROWS = 50;
@@ -170,5 +170,5 @@ const list = (jobs, box) =>
     [t("State"), "", standing],
     [t("Schedule"), "roomy short", trigger],
     [t("Recent runs"), "roomy", (job) => strip(job.recent)],
-    [t("Next run"), "number quiet roomy", (job) => (job.paused ? t("Paused") : job.next_at ? ago(job.next_at) : "–")],
+    [t("Next run"), "number quiet roomy", (job) => (job.paused ? t("Paused") : nextRun(job) || "–")],
   ]);

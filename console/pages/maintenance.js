@@ -1,13 +1,13 @@
 // Maintenance windows: the banner that every page has while one is open, and beginning and ending one.
 
 import { ask, refusal, toast } from "../dialogs.js";
-import { READER_ZONE, civil } from "../format.js";
+import { READER_ZONE, between, civil } from "../format.js";
 import { same } from "../job-draft.js";
 import { Resource, cluster, may, read, readAll, scope, session, sleep, write } from "../live.js";
 import { idempotent } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
-import { bound, card, command, empty, field, loaded, notice, stamp, table, zoneNote } from "../parts.js";
+import { ago, bound, card, command, empty, field, loaded, notice, stamp, table, zoneNote } from "../parts.js";
 
 /** @typedef {Api["MaintenanceWindow"]} Window */
 
@@ -28,8 +28,18 @@ export async function watchMaintenance() {
 /** @param {string} namespace */
 const openIn = (namespace) => maintenance.value?.windows.find((window) => window.namespace === namespace);
 
-/** @param {string} namespace */
-export const isInMaintenance = (namespace) => Boolean(openIn(namespace) ?? openIn(CLUSTER));
+/**
+ * @param {string} namespace
+ * @param {string} [time] Now by default.
+ */
+export const isInMaintenance = (namespace, time) =>
+  [openIn(namespace), openIn(CLUSTER)].some(
+    (window) => window && (!time || !window.until || between(time, window.until) > 0),
+  );
+
+/** @param {Api["JobSummary"]} job */
+export const nextRun = ({ namespace, next_at: time }) =>
+  time && (isInMaintenance(namespace, time) ? t("In maintenance") : ago(time));
 
 /** @param {Window} window */
 const mayChange = ({ namespace }) => may.maintain() && (namespace !== CLUSTER || !session.me.namespace);

@@ -26,7 +26,7 @@ import { showQuery } from "../query.js";
 import { ending, stateName } from "../terms.js";
 import { quorum } from "./cluster.js";
 import { firstJob } from "./jobs.js";
-import { beginButton } from "./maintenance.js";
+import { beginButton, nextRun } from "./maintenance.js";
 import { keyOf } from "./selection.js";
 
 const WINDOWS = ["5m", "1h", "6h", "24h"];
@@ -147,7 +147,7 @@ const upcoming = (jobs) =>
     jobs.length
       ? table(jobs, keyOf, [
           [t("Job"), "fill", (job) => jobLink(job.namespace, job.name)],
-          [t("When"), "number quiet", (job) => job.next_at && ago(job.next_at)],
+          [t("When"), "number quiet", nextRun],
         ])
       : empty(t("Nothing is scheduled")),
   );

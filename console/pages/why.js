@@ -139,7 +139,7 @@ function answer(why, job, hasRounds, subject, put) {
   const { run, outage, last_edit: edit, timezone: zone } = why;
   const state =
     (run && shownState(run)) ??
-    (why.code === "paused" ? "paused" : NOTHING_TO_RUN.includes(why.code) ? "pending" : "late");
+    (["paused", "maintenance"].includes(why.code) ? "paused" : NOTHING_TO_RUN.includes(why.code) ? "pending" : "late");
   const near = (/** @type {string | null | undefined} */ time) =>
     time && h("button.link", { onclick: () => put(time) }, stamp(time, zone));
   const [since, until] = [-HOUR, HOUR].map((gap) => new Date(Date.parse(why.at) + gap).toISOString());

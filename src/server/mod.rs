@@ -8,6 +8,7 @@
 //! | [`api`], `xxl`, `alerts` | the HTTP API, XXL-JOB's executor protocol, and sending alerts |
 //! | `leader`, `console` | driving the planner while this node leads, and the console's files |
 //! | [`cluster`], [`auth`] | the replicated state, and credentials |
+//! | `token_bucket` | a bound on a rate |
 
 mod alerts;
 pub mod api;
@@ -16,4 +17,5 @@ pub mod cluster;
 mod console;
 mod leader;
 pub mod node;
+mod token_bucket;
 mod xxl;

@@ -5,13 +5,13 @@ from zoneinfo import ZoneInfo
 
 from playwright.sync_api import Page, expect
 
-from nodes import Cluster
+from nodes import Cluster, until
 from steps import button, confirm, in_chinese, retype, section, sign_in, sign_out
 
 
 def test_the_cluster_is_stopped_and_every_page_says_by_whom_and_until_when(own_cluster: Cluster, page: Page) -> None:
     cluster, dialog, banner = own_cluster, page.get_by_role("dialog"), page.get_by_role("status", name="Maintenance")
-    cluster.call("PUT", "/v1/jobs/held?namespace=billing", {"shell": ":"})
+    cluster.call("PUT", "/v1/jobs/held?namespace=billing", {"shell": ":", "every": "1s"})
     sign_in(page, cluster.urls[0], cluster.token("operator", name="grace"))
     button(page, "Begin maintenance").click()
     expect(dialog.get_by_label("What stops")).to_have_value("*")
@@ -23,6 +23,11 @@ def test_the_cluster_is_stopped_and_every_page_says_by_whom_and_until_when(own_c
     [window] = cluster.call("GET", "/v1/pause")["windows"]
     end = f"{datetime.fromisoformat(window['until']).astimezone(ZoneInfo('America/New_York')):%Y-%m-%d %H:%M:%S}"
     run = cluster.call("POST", "/v1/jobs/held/trigger?namespace=billing")["id"]
+    expect(section(page, "Fires next")).to_contain_text("billing/heldIn maintenance")
+    until(lambda: cluster.call("GET", "/v1/jobs/held/why?namespace=billing")["code"] == "maintenance")
+    page.get_by_role("link", name="held").first.click()
+    button(page, "Explain").click()
+    expect(page.get_by_role("heading", name="It fell in a maintenance window")).to_be_visible()
     for address in ["jobs", "jobs/billing/held", f"runs/{run}", "calendars", "namespaces", "cluster", "audit"]:
         page.goto(f"{cluster.urls[0]}/#/{address}")
         expect(banner).to_contain_text(

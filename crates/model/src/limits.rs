@@ -64,8 +64,7 @@ pub const SIGN_OUTS: usize = 256;
 /// From being sent to the sign-in provider to coming back.
 pub const SIGN_IN_WAIT: Span = Span::seconds(600);
 /// The codes that one node sends to the provider. Anyone can make it send one.
-pub const SIGN_INS_PER_SECOND: u32 = 10;
-pub const SIGN_IN_BURST: u32 = 50;
+pub const SIGN_IN_PACE: (u64, Span) = (50, Span(100));
 /// For all the calls to the provider that one request makes.
 pub const PROVIDER_WAIT: Span = Span::seconds(10);
 pub const PROVIDER_ANSWER_BYTES: usize = 256 * KIB;
@@ -286,6 +285,8 @@ pub const DESTINATIONS: usize = 8;
 pub const DEFAULT_NOTIFY_BYTES: usize = 16 << 10;
 /// Trial messages that a node sends at once, each to all of a job's destinations.
 pub const TRIALS: usize = 16;
+/// Of the trials that a node sends to one destination. A chat takes few messages, and alerts need them.
+pub const TRIAL_PACE: (u64, Span) = (5, Span::seconds(30));
 pub const RECIPIENTS: usize = 50;
 pub const NOTIFY_URL_BYTES: usize = 2 * KIB;
 /// In one message. Any more are only counted.

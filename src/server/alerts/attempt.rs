@@ -1,7 +1,9 @@
 //! One attempt at a message: reads its secrets, sends it, and words the failure for all to read.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use quorate_api::document::check_notify_url;
 use quorate_api::wire::Notification;
 use quorate_engine::{AlertMessage, DeliveryFailure, FailureKind, State};
@@ -17,6 +19,7 @@ use super::slots::Claim;
 use super::text::{self, Detail};
 use super::{mail, webhook};
 use crate::server::cluster::{Cluster, wall_clock};
+use crate::server::token_bucket::TokenBucket;
 
 const ERROR_CHARACTERS: usize = 400;
 
@@ -30,6 +33,7 @@ pub(crate) struct Transport {
     pub(super) console_url: String,
     accounts: Accounts,
     pub(super) trials: Semaphore,
+    pub(super) trial_paces: Mutex<BTreeMap<Arc<Destination>, TokenBucket>>,
 }
 
 struct Attempt<'a> {
@@ -48,6 +52,7 @@ impl Transport {
             console_url,
             accounts: Accounts::default(),
             trials: Semaphore::new(limits::TRIALS),
+            trial_paces: Mutex::default(),
         }
     }
 
@@ -58,10 +63,10 @@ impl Transport {
             deadline: Instant::now() + limits::ALERT_ATTEMPT.duration(),
             is_failing: (self.cluster).peek(|it| it.alert_failure(&claim.destination).is_some()),
         };
-        (self.send_whole_or_brief(&attempt).await).map_err(|failure| self.word(failure))
+        (self.send_whole_or_brief(&attempt).await).map_err(|failure| self.format_failure(failure))
     }
 
-    pub(super) fn word(&self, mut failure: DeliveryFailure) -> DeliveryFailure {
+    pub(super) fn format_failure(&self, mut failure: DeliveryFailure) -> DeliveryFailure {
         let error = format!("node {}: {}", self.cluster.name(), failure.error);
         let error = error.replace(char::is_control, " ");
         failure.error = error.chars().take(ERROR_CHARACTERS).collect();

@@ -10,16 +10,24 @@ use tokio::time::Instant;
 use super::attempt::Transport;
 use crate::server::auth::random_text;
 use crate::server::cluster::wall_clock;
+use crate::server::token_bucket::TokenBucket;
 
 impl Transport {
-    /// Gives `None` if this node has no room for another trial.
+    /// The error says why this node has no room for another trial.
     pub(crate) async fn send_trials(
         &self,
         job: Key,
         by: &str,
         to: &[Notify],
-    ) -> Option<Vec<Trial>> {
-        let _room = self.trials.try_acquire().ok()?;
+    ) -> Result<Vec<Trial>, String> {
+        let _room = (self.trials.try_acquire())
+            .map_err(|_| format!("this node is sending {} trials", limits::TRIALS))?;
+        if !self.take_trial_tokens(to) {
+            let (burst, gap) = limits::TRIAL_PACE;
+            return Err(format!(
+                "a destination gets {burst} trials, and then one every {gap}"
+            ));
+        }
         let body = &self.trial_body(&job, by);
         let deadline = Instant::now() + limits::ALERT_ATTEMPT.duration();
         let trials = to.iter().map(|Notify { destination, .. }| async move {
@@ -32,10 +40,22 @@ impl Transport {
             let sent = self.transmit(destination, &message, body.clone(), false, deadline);
             Trial {
                 format: destination.format,
-                error: sent.await.err().map(|failure| self.word(failure).error),
+                error: sent
+                    .await
+                    .err()
+                    .map(|failure| self.format_failure(failure).error),
             }
         });
-        Some(join_all(trials).await)
+        Ok(join_all(trials).await)
+    }
+
+    fn take_trial_tokens(&self, to: &[Notify]) -> bool {
+        let (mut paces, now) = (self.trial_paces.lock(), Instant::now().into_std());
+        paces.retain(|_, bucket| !bucket.is_full(now));
+        to.iter().all(|entry| {
+            let bucket = paces.entry(entry.destination.clone());
+            (bucket.or_insert(TokenBucket::full(now))).take(limits::TRIAL_PACE, now)
+        })
     }
 
     /// It has the shape of an alert, so that a webhook's own parser is tried too, and tells of no trouble.

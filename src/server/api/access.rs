@@ -155,7 +155,7 @@ pub(super) async fn authorize(
     } = authenticated.ok_or_else(Error::bad_token)?;
     let query = Query::parse(request.uri().query().unwrap_or_default(), &rule.parameters);
     let named = (query.as_ref().ok()).and_then(|query| query.text("namespace"));
-    principal.enter(named);
+    principal.select_namespace(named);
     if !principal.may(rule.permission) {
         let could_name = named.is_none() && rule.parameters.iter().any(|name| name == "namespace");
         return Err(Error::new(
@@ -241,7 +241,7 @@ fn forbidden_detail(principal: &Principal, permission: Permission, could_name: b
     }
     let roles: Vec<String> = permission.roles().iter().map(wire::variant_name).collect();
     let hint = match principal.person() {
-        Some(person) if could_name && person.has_several_reaches() => {
+        Some(person) if could_name && person.has_several_namespaces() => {
             "; name a namespace to have your role there"
         }
         _ => "",

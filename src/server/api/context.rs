@@ -6,9 +6,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use axum::{Extension, Json};
+use quorate_api::document::check_name;
 use quorate_api::wire::{self, ProblemCode};
 use quorate_engine::{Job, Refusal, State, Target};
-use quorate_model::{DEFAULT_NAMESPACE, Key, Name, Run, RunId, Time, limits};
+use quorate_model::{DEFAULT_NAMESPACE, Key, Name, Namespace, Run, RunId, Time, limits};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
@@ -74,6 +75,18 @@ impl RequestContext {
             Some(wire::ALL_NAMESPACES) => Ok(self.principal.token.namespace.clone()),
             _ => self.namespace().map(Some),
         }
+    }
+
+    /// The namespace that the call names, or `*`.
+    pub(super) fn namespace_or_cluster(&self) -> Result<Name> {
+        if self.query.text("namespace") != Some(wire::ALL_NAMESPACES) {
+            return Ok(check_name("namespace", &self.namespace()?)?);
+        }
+        if self.principal.token.namespace.is_some() {
+            let detail = "only a token for the whole cluster can name *";
+            return Err(Error::new(ProblemCode::Forbidden, detail).in_field("namespace"));
+        }
+        Ok(Namespace::ALL.into())
     }
 
     /// As `namespaces`, but a request that names none gets all that its token can access.

@@ -224,7 +224,7 @@ impl Principal {
 
     /// Gives a person their role in the namespace that a call names. The call then reaches no further
     /// than that role, so a strong role in one namespace never applies in another.
-    pub(super) fn enter(&mut self, namespace: Option<&str>) {
+    pub(super) fn select_namespace(&mut self, namespace: Option<&str>) {
         if let PrincipalKind::Person(person) = &self.kind {
             let grant = person.grant_for(namespace);
             (self.token.role, self.token.namespace) = (grant.role, grant.namespace);

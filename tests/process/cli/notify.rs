@@ -48,6 +48,9 @@ fn a_default_covers_an_applications_job_and_can_be_tried() {
         [&json!("skipped"), &Value::Null]
     );
 
+    let mut statuses = (0..6).map(|_| node.post("/v1/notify/test", json!({})).status);
+    assert_eq!(statuses.find(|status| *status != 200), Some(503));
+
     has(&cluster.cli(&["export"]).ok(), &[url]);
     let reader = issue(node, "reader", "read", None);
     let seen = call(node, &reader, "GET /v1/namespace-settings", Value::Null).ok();

@@ -144,7 +144,7 @@ fn strangers_cause_a_bounded_number_of_calls_to_the_provider() {
         provider.set().calls.clone(),
     );
     let count = |path: &str| calls.iter().filter(|call| *call == path).count() as u32;
-    assert!(count("/token") <= limits::SIGN_IN_BURST + (seconds + 1) * limits::SIGN_INS_PER_SECOND);
+    assert!(count("/token") <= 50 + (seconds + 1) * 10);
     assert_eq!(count("/keys"), 1);
     let large = json!({"ticket": "x".repeat(limits::OPEN_BODY_BYTES), "answer": ""});
     refused(

@@ -114,6 +114,10 @@ fn someone_who_is_both_app_and_operator_may_do_what_either_may() {
         ]
         .map(|(line, body)| call_with(node, &token, line, body).status);
         assert_eq!(statuses, expected, "{groups:?}");
+        let me = call(node, &token, "GET /v1/me").ok();
+        if groups == ["developers", "on-call"] || groups == ["developers"] {
+            assert_eq!(me["may_maintain"], expected[1] == 200, "{groups:?}");
+        }
     }
 }
 

@@ -36,6 +36,15 @@ pub struct Token {
     pub created_at: Option<Stamp>,
 }
 
+/// Who makes a call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Caller {
+    #[serde(flatten)]
+    pub token: Token,
+    /// Whether it may begin a maintenance window, and send trial alerts.
+    pub may_maintain: bool,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct IssuedToken {
     /// Shown this once.

@@ -58,6 +58,8 @@ pub enum WhyCode {
     OutOfBounds,
     NotCreated,
     Paused,
+    /// A maintenance window covered it.
+    Maintenance,
     /// An earlier run was still going.
     Overlap,
     /// A lost attempt may still have been running.

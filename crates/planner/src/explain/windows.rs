@@ -25,7 +25,7 @@ impl Inquiry<'_> {
     pub(super) fn window_finding(&self, window: &Window, answer: String) -> Finding {
         Finding {
             by: Some(window.by.clone()),
-            ..self.finding(WhyCode::Paused, answer)
+            ..self.finding(WhyCode::Maintenance, answer)
         }
     }
 

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use axum::{Extension, Json};
-use quorate_api::document::check_name;
-use quorate_api::wire::{self, Maintenance, MaintenanceWindow, ProblemCode, Stamp};
+use quorate_api::wire::{self, Maintenance, MaintenanceWindow, Stamp};
 use quorate_engine::State;
 use quorate_model::{Name, Namespace, limits};
 
 use crate::server::api::context::{Authorized, Reply, RequestContext};
-use crate::server::api::error::{Error, Result};
+use crate::server::api::error::Error;
 use crate::server::api::extract::Body;
 use crate::server::api::idempotency::IdempotencyKey;
 use crate::server::cluster::write;
@@ -36,7 +35,7 @@ pub(super) async fn pause_all(
     key: IdempotencyKey,
     body: Body,
 ) -> Reply<Maintenance> {
-    let (wire::PauseAll { length }, scope) = (body.json()?, scope(&context)?);
+    let (wire::PauseAll { length }, scope) = (body.json()?, context.namespace_or_cluster()?);
     let (least, most) = (limits::SHORTEST_INTERVAL, limits::LONGEST_SPAN);
     if let Some(length) = length.filter(|length| !(least..=most).contains(length)) {
         let fault = format!("{length} is not from {least} to {most}");
@@ -61,23 +60,11 @@ pub(super) async fn resume_all(
     body: Body,
 ) -> Reply<Maintenance> {
     body.nothing()?;
-    let scope = scope(&context)?;
+    let scope = context.namespace_or_cluster()?;
     let key = key.of(format_args!("resume {scope:?}"));
     let close = write::close_window(scope.clone());
     context.write(close.once(key)).await?;
     show_written(context, scope).await
-}
-
-/// The namespace that the call names, or `*`.
-pub(super) fn scope(context: &RequestContext) -> Result<Name> {
-    if context.query.text("namespace") != Some(wire::ALL_NAMESPACES) {
-        return Ok(check_name("namespace", &context.namespace()?)?);
-    }
-    if context.principal.token.namespace.is_some() {
-        let detail = "only a token for the whole cluster can name *";
-        return Err(Error::new(ProblemCode::Forbidden, detail).in_field("namespace"));
-    }
-    Ok(Namespace::ALL.into())
 }
 
 async fn show_written(context: Arc<RequestContext>, scope: Name) -> Reply<Maintenance> {

@@ -29,7 +29,9 @@ pub(super) async fn sign_in(
     let (now, token) = (wall_clock(), &context.principal.token);
     let authenticator = &context.authenticator;
     if let Some((person, oidc)) = context.principal.person().zip(authenticator.oidc.as_ref()) {
-        let session = person.session.at_home_in(token.namespace.as_deref());
+        let session = person
+            .session
+            .with_default_namespace(token.namespace.as_deref());
         let life = session.sign_in.expires - now;
         let cookie = cookie::set(authenticator, &headers, &oidc.sign(&session), life);
         return Ok((StatusCode::NO_CONTENT, cookie).into_response());

@@ -11,7 +11,7 @@ use crate::server::api::context::{Authorized, Reply};
 use crate::server::api::error::{Error, Result};
 use crate::server::api::extract::{Body, Path};
 use crate::server::api::idempotency::IdempotencyKey;
-use crate::server::auth;
+use crate::server::auth::{self, Permission};
 use crate::server::cluster::{wall_clock, write};
 
 /// Issue a token, whose text is shown this once
@@ -117,17 +117,16 @@ pub(super) async fn revoke_token(
 }
 
 /// The token that this call carries, or the person with their role
-#[utoipa::path(get, path = "/v1/me", tag = "tokens", responses((status = 200, body = wire::Token)))]
-pub(super) async fn get_me(Extension(context): Authorized) -> Json<wire::Token> {
+#[utoipa::path(get, path = "/v1/me", tag = "tokens", responses((status = 200, body = wire::Caller)))]
+pub(super) async fn get_me(Extension(context): Authorized) -> Json<wire::Caller> {
     let token = &context.principal.token;
-    Json(context.cluster.peek(|state| {
-        view::token(
-            token,
-            state
-                .token_with(&token.digest)
-                .map(|issued| &issued.created),
-        )
-    }))
+    Json(wire::Caller {
+        token: context.cluster.peek(|state| {
+            let issued = state.token_with(&token.digest);
+            view::token(token, issued.map(|issued| &issued.created))
+        }),
+        may_maintain: context.principal.may(Permission::Maintain),
+    })
 }
 
 fn refuse_admin(name: &str) -> Result<()> {

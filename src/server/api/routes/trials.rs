@@ -5,9 +5,8 @@ use std::sync::Arc;
 use axum::{Extension, Json};
 use quorate_api::wire::{ProblemCode, Trials};
 use quorate_engine::Target;
-use quorate_model::{Key, Notify, limits};
+use quorate_model::{Key, Notify};
 
-use super::maintenance::scope;
 use crate::server::alerts::Transport;
 use crate::server::api::context::{Authorized, Reply, RequestContext};
 use crate::server::api::error::Error;
@@ -43,7 +42,7 @@ pub(super) async fn test_default_notify(
     body: Body,
 ) -> Reply<Trials> {
     body.nothing()?;
-    let scope = scope(&context)?;
+    let scope = context.namespace_or_cluster()?;
     let about = (Key::new(&scope, "*"), Target::Namespace(scope.clone()));
     let entries = context
         .read(move |_, state| Ok(state.default_notify(&scope).to_vec()))
@@ -63,8 +62,7 @@ async fn send(
     }
     context.recheck_token()?;
     let items = transport.send_trials(job, &context.by, entries).await;
-    let most = limits::TRIALS;
-    let items = items.ok_or_else(|| Error::busy(format!("this node is sending {most} trials")))?;
+    let items = items.map_err(Error::busy)?;
     context.audit("notify_tested", target).await;
     Ok(Json(Trials { items }))
 }

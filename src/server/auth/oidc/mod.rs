@@ -12,13 +12,11 @@
 //! | `ticket` | a sign-in under way |
 //! | `person` | a session, and the role of each call |
 //! | `signer` | signing tickets and sessions |
-//! | `rate` | the bound on calls to the provider |
 
 mod claims;
 mod http;
 mod person;
 mod provider;
-mod rate;
 mod roles;
 mod signer;
 mod ticket;
@@ -30,14 +28,14 @@ pub(crate) use person::{Person, Session};
 use provider::{Flow, Provider};
 use quorate_model::{SignIn, Span, Time, limits};
 use quorate_raft::Secret;
-use rate::TokenBucket;
 use roles::RoleMap;
-pub use roles::{Grant, GroupRole};
+pub use roles::{GroupRole, RoleBinding};
 use signer::Signer;
 pub(crate) use ticket::Relay;
-use ticket::{Ticket, code_in};
+use ticket::{SignInTicket, code_in};
 
 use super::{digest_of, random_id, random_text};
+use crate::server::token_bucket::TokenBucket;
 
 /// Where the provider sends the browser back to, below the console's URL.
 pub(crate) const CALLBACK_PATH: &str = "/v1/oidc/callback";
@@ -75,7 +73,7 @@ pub(crate) enum SignInError {
     Refused(String),
     #[error("the sign-in provider cannot be used, but tokens still work: {0}")]
     Unavailable(String),
-    #[error("this node finishes {} sign-ins a second", limits::SIGN_INS_PER_SECOND)]
+    #[error("this node finishes a sign-in every {}", limits::SIGN_IN_PACE.1)]
     Busy,
 }
 
@@ -113,7 +111,7 @@ impl Oidc {
     }
 
     pub(crate) async fn start(&self, relay: Relay, now: Time) -> Result<Started, SignInError> {
-        let ticket = Ticket {
+        let ticket = SignInTicket {
             random: random_text(),
             expires: now + limits::SIGN_IN_WAIT,
             relay,
@@ -134,7 +132,8 @@ impl Oidc {
         answer: &str,
         now: Time,
     ) -> Result<(Person, Relay), SignInError> {
-        let ticket = (self.tickets.verify::<Ticket>(ticket)).filter(|ticket| now < ticket.expires);
+        let ticket =
+            (self.tickets.verify::<SignInTicket>(ticket)).filter(|ticket| now < ticket.expires);
         let ticket = ticket.ok_or_else(|| {
             SignInError::Refused(format!(
                 "this sign-in took more than {}, or is not this cluster's; start again",
@@ -143,7 +142,11 @@ impl Oidc {
         })?;
         let flow = ticket.flow(&self.tickets);
         let code = code_in(answer, &flow.state).map_err(SignInError::Refused)?;
-        if !self.bucket.lock().take(Instant::now()) {
+        if !self
+            .bucket
+            .lock()
+            .take(limits::SIGN_IN_PACE, Instant::now())
+        {
             return Err(SignInError::Busy);
         }
         let person = self.identify(&flow, code, now).await;
@@ -181,7 +184,7 @@ impl Oidc {
                 id: random_id(),
             },
             groups,
-            home: None,
+            default_namespace: None,
         };
         (self.with_roles(session))
             .ok_or_else(|| refusal("is in no group that has a role here".into()))
@@ -214,7 +217,7 @@ mod tests {
     use crate::server::auth::Principal;
 
     fn oidc() -> Oidc {
-        let grant = Grant {
+        let grant = RoleBinding {
             role: Role::Read,
             namespace: None,
         };
@@ -246,7 +249,7 @@ mod tests {
             name: name.into(),
             sign_in,
             groups,
-            home: Some(u64::MAX),
+            default_namespace: Some(u64::MAX),
         }
     }
 
@@ -270,7 +273,7 @@ mod tests {
     #[tokio::test]
     async fn a_ticket_ends_at_its_expiry_and_is_no_session() {
         let oidc = oidc();
-        let ticket = oidc.tickets.sign(&Ticket {
+        let ticket = oidc.tickets.sign(&SignInTicket {
             random: random_text(),
             expires: Time(1000),
             relay: Relay::Paste,
@@ -280,6 +283,6 @@ mod tests {
             let error = oidc.finish(&ticket, "", Time(now)).await.unwrap_err();
             assert!(error.to_string().contains(cause), "{error}");
         }
-        assert!(oidc.sessions.verify::<Ticket>(&ticket).is_none());
+        assert!(oidc.sessions.verify::<SignInTicket>(&ticket).is_none());
     }
 }

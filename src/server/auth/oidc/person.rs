@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use quorate_model::{Name, Role, SignIn};
 use serde::{Deserialize, Serialize};
 
-use super::roles::{Grant, short_digest, strength};
+use super::roles::{RoleBinding, short_digest, strength};
 
 /// What a cookie, or the token of `quorate login`, says. It holds groups and not roles, so that a
 /// change to the node file applies to those who have signed in already.
@@ -18,21 +18,21 @@ pub(crate) struct Session {
     /// Short digests stand for names here, so that the cookie fits in a browser's 4 KiB.
     pub(super) groups: BTreeSet<u64>,
     /// The namespace of calls that name none.
-    pub(super) home: Option<u64>,
+    pub(super) default_namespace: Option<u64>,
 }
 
 /// Someone with a session, and at least one role.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Person {
     pub session: Session,
-    pub grants: Vec<Grant>,
+    pub grants: Vec<RoleBinding>,
 }
 
 impl Session {
     /// The same session, in which calls that name no namespace are for this one.
-    pub(crate) fn at_home_in(&self, namespace: Option<&str>) -> Session {
+    pub(crate) fn with_default_namespace(&self, namespace: Option<&str>) -> Session {
         Session {
-            home: namespace.map(short_digest),
+            default_namespace: namespace.map(short_digest),
             ..self.clone()
         }
     }
@@ -41,18 +41,19 @@ impl Session {
 impl Person {
     /// The reach of a call, and the strongest role there. A namespace that is out of reach gets
     /// another, and the call is then refused for that.
-    pub(in crate::server::auth) fn grant_for(&self, named: Option<&str>) -> Grant {
+    pub(in crate::server::auth) fn grant_for(&self, named: Option<&str>) -> RoleBinding {
         let own = || (self.grants.iter()).filter_map(|grant| grant.namespace.as_ref());
-        let home = own().find(|own| self.session.home == Some(short_digest(own)));
+        let default_namespace =
+            own().find(|own| self.session.default_namespace == Some(short_digest(own)));
         let first = self.grants[0].namespace.as_ref();
         let namespace = match named {
-            None => home.or(first),
+            None => default_namespace.or(first),
             Some(named) => own()
                 .find(|own| ***own == *named)
-                .or(first.and(home).or(first)),
+                .or(first.and(default_namespace).or(first)),
         };
         let roles = self.roles_in(namespace.map(|name| &**name));
-        Grant {
+        RoleBinding {
             role: roles
                 .max_by_key(|role| strength(*role))
                 .expect("the namespace is that of a grant"),
@@ -60,7 +61,7 @@ impl Person {
         }
     }
 
-    pub(crate) fn has_several_reaches(&self) -> bool {
+    pub(crate) fn has_several_namespaces(&self) -> bool {
         (self.grants.iter()).any(|grant| grant.namespace != self.grants[0].namespace)
     }
 

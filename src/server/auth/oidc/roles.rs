@@ -8,7 +8,7 @@ use crate::server::auth::digest_of;
 
 /// A role, in one namespace or in all.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Grant {
+pub struct RoleBinding {
     pub role: Role,
     pub namespace: Option<Name>,
 }
@@ -17,7 +17,7 @@ pub struct Grant {
 #[derive(Clone, Debug)]
 pub struct GroupRole {
     pub group: String,
-    pub grant: Grant,
+    pub grant: RoleBinding,
 }
 
 /// The entries, each with the short digest of its group.
@@ -41,14 +41,14 @@ pub(super) fn strength(role: Role) -> u8 {
     }
 }
 
-impl Grant {
+impl RoleBinding {
     /// `None` asks whether it holds in all.
     pub(super) fn holds_in(&self, namespace: Option<&str>) -> bool {
         self.namespace.is_none() || self.namespace.as_deref() == namespace
     }
 
     /// Whether `other` adds nothing to this.
-    fn includes(&self, other: &Grant) -> bool {
+    fn includes(&self, other: &RoleBinding) -> bool {
         self.holds_in(other.namespace.as_deref())
             && strength(self.role) >= strength(other.role)
             && (self.role, other.role) != (Role::App, Role::Operator)
@@ -69,8 +69,8 @@ impl RoleMap {
 
     /// Those for all namespaces come first, and the others in the order of the file. None is included
     /// in another.
-    pub(super) fn grants(&self, groups: &BTreeSet<u64>) -> Vec<Grant> {
-        let mut grants: Vec<Grant> = Vec::new();
+    pub(super) fn grants(&self, groups: &BTreeSet<u64>) -> Vec<RoleBinding> {
+        let mut grants: Vec<RoleBinding> = Vec::new();
         for (_, entry) in self.0.iter().filter(|(group, _)| groups.contains(group)) {
             if !grants.iter().any(|held| held.includes(&entry.grant)) {
                 grants.retain(|held| !entry.grant.includes(held));
@@ -90,7 +90,7 @@ mod tests {
 
     #[test]
     fn each_namespace_gets_its_strongest_role_and_no_role_spreads() {
-        let grant = |role, namespace: Option<&str>| Grant {
+        let grant = |role, namespace: Option<&str>| RoleBinding {
             role,
             namespace: namespace.map(Name::from),
         };

@@ -11,7 +11,7 @@ use super::signer::Signer;
 
 /// A sign-in under way. Its state, nonce and PKCE verifier all follow from its text.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Ticket {
+pub(super) struct SignInTicket {
     pub random: String,
     pub expires: Time,
     pub relay: Relay,
@@ -27,7 +27,7 @@ pub(crate) enum Relay {
     Paste,
 }
 
-impl Ticket {
+impl SignInTicket {
     pub(super) fn flow(&self, signer: &Signer) -> Flow {
         let derive = |label| signer.derive(label, &self.random);
         Flow {

@@ -11,7 +11,7 @@ use reqwest::Certificate;
 use url::Url;
 
 use super::file::NodeFile;
-use crate::server::auth::oidc::{Grant, GroupRole, Settings};
+use crate::server::auth::oidc::{GroupRole, RoleBinding, Settings};
 
 /// A working day. Someone who leaves a group keeps its role for this long at most.
 const DEFAULT_SESSION: Span = Span::hours(12);
@@ -105,7 +105,7 @@ fn group_role(entry: RoleEntry) -> Result<GroupRole, String> {
     }
     let namespace = entry.namespace.filter(|name| name != ALL_NAMESPACES);
     let namespace = namespace.map(|name| check_name("namespace", &name));
-    let grant = Grant {
+    let grant = RoleBinding {
         role: entry.role,
         namespace: (namespace.transpose())
             .map_err(|invalid| format!("group {group:?}: {invalid}"))?,

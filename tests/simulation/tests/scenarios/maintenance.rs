@@ -6,6 +6,8 @@ use quorate_model::{Reason, Span, Verdict, limits};
 use quorate_planner::explain::{Finding, Question, explain};
 use simulation::{World, at, span, table, timer};
 
+use crate::recurring::every_minute;
+
 fn open(world: &mut World, namespace: &str, length: Option<&str>) {
     let (namespace, length) = (namespace.into(), length.map(span));
     (world.request(Request::OpenWindow { namespace, length })).unwrap();
@@ -151,7 +153,7 @@ fn why_names_the_window_during_it_and_afterwards() {
     open(&mut world, "*", Some("2m"));
     world.until("09:00:30");
     let finding = why(&world, "j", "09:00:00");
-    assert_eq!(finding.code, WhyCode::Paused);
+    assert_eq!(finding.code, WhyCode::Maintenance);
     assert!(
         finding
             .answer
@@ -160,7 +162,10 @@ fn why_names_the_window_during_it_and_afterwards() {
     assert_eq!(why(&world, "j", "09:02:00").code, WhyCode::NotDueYet);
     world.until("09:01:55");
     let [skipped, late] = ["09:00:00", "09:01:00"].map(|time| why(&world, "j", time));
-    assert_eq!([skipped.code, late.code], [WhyCode::Paused, WhyCode::Ran]);
+    assert_eq!(
+        [skipped.code, late.code],
+        [WhyCode::Maintenance, WhyCode::Ran]
+    );
     for finding in [skipped, late] {
         assert!(
             finding.answer.contains("maintenance window"),
@@ -168,4 +173,53 @@ fn why_names_the_window_during_it_and_afterwards() {
             finding.answer
         );
     }
+}
+
+#[test]
+fn a_recurring_timer_whose_run_ends_in_a_window_fires_once_after_it() {
+    let mut world = every_minute();
+    world.attempts_take("10s");
+    world.until("09:00:05");
+    open(&mut world, "*", Some("150s"));
+    world.until("09:02:50");
+    assert_eq!(world.started("j"), ["09:00:00", "09:01:00"]);
+}
+
+#[test]
+fn a_lost_attempts_hold_ends_in_a_window() {
+    let mut world = World::at("08:59:59");
+    world.attempts_take("1h");
+    world.put("j", "every = '1m'; placement = 'oldest'");
+    world.until("09:00:01");
+    open(&mut world, "*", None);
+    world.kill("a");
+    world.until("09:00:50");
+    assert_eq!(world.state.attempts_in(None), 1);
+    world.until("09:01:10");
+    assert_eq!(world.state.attempts_in(None), 0);
+}
+
+#[test]
+fn a_job_that_is_made_and_paused_in_a_window_accounts_for_its_due_times() {
+    let mut world = World::at("08:59:50");
+    open(&mut world, "*", None);
+    world.put("j", "every = '1m'");
+    world.until("09:03:30");
+    world.job_request("j", JobRequest::Pause);
+    let runs = Vec::from_iter(world.runs("j").map(|run| (run.due, run.through())));
+    assert!(
+        matches!(runs[..], [(from, through)] if from == at("09:00:00") && through >= at("09:03:00")),
+        "{runs:?}"
+    );
+}
+
+#[test]
+fn timers_stay_on_disk_in_a_window() {
+    let mut world = World::at("08:59:50");
+    world.put("j", "");
+    open(&mut world, "*", Some("5s"));
+    world.job_request("j", JobRequest::PutTimers(vec![timer("t", at("08:59:00"))]));
+    assert!(world.job("j").live_runs().is_empty());
+    world.until("09:00:00");
+    assert_eq!(world.executions_of("j").len(), 1);
 }
