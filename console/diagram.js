@@ -5,8 +5,11 @@ import { t } from "./open/settings.js";
 
 /** A layout holds up the page while it runs, so a larger graph is shown as boxes alone. */
 const [MOST_BOXES, MOST_ARROWS] = [100, 200];
+/** A graph of more boxes is laid out only once. */
+const MOST_TO_FIT = 25;
 /** In less room than this, a graph runs from top to bottom. */
 const WIDE = 600;
+const PADDING = 32;
 
 /**
  * @typedef {object} Box
@@ -18,7 +21,7 @@ const WIDE = 600;
 
 /**
  * All that a layout depends on. Boxes go by their index, since dagre keeps ids as the keys of plain objects.
- * @typedef {{ sizes: { width: number, height: number }[], arrows: number[][], across: boolean }} Shape
+ * @typedef {{ sizes: { width: number, height: number }[], arrows: number[][], across: boolean, room: number }} Shape
  * @typedef {typeof import("./vendor/dagre.esm.js")} Dagre
  */
 
@@ -53,9 +56,10 @@ export function diagram() {
     if (!frame.isConnected) return;
     const boxes = /** @type {NodeListOf<HTMLElement>} */ (frame.querySelectorAll(".box"));
     const sizes = Array.from(boxes, (box) => ({ width: box.offsetWidth, height: box.offsetHeight }));
-    const shape = { sizes, arrows, across: frame.offsetWidth >= WIDE };
+    const across = frame.offsetWidth >= WIDE;
+    const shape = { sizes, arrows, across, room: across ? Infinity : frame.offsetWidth - PADDING };
     if (JSON.stringify(shape) === laidOut) return;
-    [laidOut, layout] = [JSON.stringify(shape), layOut(dagre, shape)];
+    [laidOut, layout] = [JSON.stringify(shape), narrowest(dagre, shape)];
     redraw();
   };
 
@@ -94,11 +98,27 @@ export function diagram() {
 }
 
 /**
+ * Centred boxes drift sideways as long arrows pass them. Lined up along one edge, they may fit a phone.
  * @param {Dagre} dagre
  * @param {Shape} shape
  */
-function layOut({ Graph, layout }, { sizes, arrows, across }) {
-  const graph = new Graph().setGraph({ rankdir: across ? "LR" : "TB", nodesep: 14, edgesep: 14, ranksep: 44 });
+function narrowest(dagre, shape) {
+  let best = layOut(dagre, shape);
+  for (const align of ["UR", "UL"]) {
+    if (best.width <= shape.room || shape.sizes.length > MOST_TO_FIT) break;
+    const other = layOut(dagre, shape, align);
+    if (other.width < best.width) best = other;
+  }
+  return best;
+}
+
+/**
+ * @param {Dagre} dagre
+ * @param {Shape} shape
+ * @param {string} [align]
+ */
+function layOut({ Graph, layout }, { sizes, arrows, across }, align) {
+  const graph = new Graph().setGraph({ rankdir: across ? "LR" : "TB", align, nodesep: 14, edgesep: 14, ranksep: 44 });
   sizes.forEach((size, index) => graph.setNode(String(index), { ...size }));
   for (const [from, to] of arrows) graph.setEdge(String(from), String(to), {});
   layout(graph);
@@ -120,6 +140,7 @@ function layOut({ Graph, layout }, { sizes, arrows, across }) {
   });
   const { width, height } = graph.graph();
   return {
+    width,
     size: { width: `${width}px`, height: `${height}px` },
     corners: nodes.map(({ x, y, width, height }) => ({ left: `${x - width / 2}px`, top: `${y - height / 2}px` })),
     paths,

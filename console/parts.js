@@ -320,13 +320,19 @@ export const CLOCK_INPUT = { type: "datetime-local", step: 1, min: "1001-01-01T0
 export const field = (label, control, hint) =>
   h("div.field", null, h("label", null, h("span", null, label), control), hint && h("p.hint", null, hint));
 
-/** The suggestions for an input with `list: "zones"`. */
-export const zoneList = () =>
+/**
+ * The suggestions for an input whose `list` is `id`.
+ * @param {string} id
+ * @param {string[]} [values]
+ */
+export const suggestions = (id, values) =>
   h(
     "datalist",
-    { id: "zones", key: "zones" },
-    Intl.supportedValuesOf("timeZone").map((value) => h("option", { value })),
+    { id, key: id },
+    values?.map((value) => h("option", { value })),
   );
+
+export const zoneList = () => suggestions("zones", Intl.supportedValuesOf("timeZone"));
 
 /**
  * The props of a control that edits one property of an object.

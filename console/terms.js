@@ -62,7 +62,7 @@ export const occasionName = glossary({
 
 export const causeName = glossary({
   schedule: "Schedule",
-  after: "Parents",
+  after: "After its parents",
   manual: "By hand",
   timer: "Timer",
   backfill: "Backfill",

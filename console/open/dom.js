@@ -56,6 +56,12 @@ export function redraw() {
   });
 }
 
+/** Draws the page, and settles once that is done. */
+export function drawing() {
+  redraw();
+  return new Promise((resolve) => afterwards.push(() => resolve(undefined)));
+}
+
 /**
  * @param {Element} parent
  * @param {Tree[]} before

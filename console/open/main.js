@@ -50,7 +50,7 @@ function whySignedOut() {
   const end = sessionStorage.getItem("session");
   if (end === null) return "";
   return Date.parse(end) <= Date.now()
-    ? t("Your session has ended, because its token expired.")
+    ? t("Your session has ended, because its time ran out.")
     : t("Your session has ended. It was signed out or ran out, or its token was revoked.");
 }
 
@@ -69,6 +69,7 @@ function signInPage() {
     event.preventDefault();
     if (await signIn(form.token)) await enter();
   };
+  const signOn = singleSignOn();
   return h(
     "main.sign-in",
     null,
@@ -76,7 +77,7 @@ function signInPage() {
       "form.card",
       { onsubmit },
       h("h1.brand", null, h("img", { src: "/console/open/icon.svg", alt: "" }), "Quorate"),
-      singleSignOn(),
+      signOn,
       h(
         "label.field",
         null,
@@ -91,7 +92,7 @@ function signInPage() {
         }),
       ),
       form.error && h("p.fault", { role: "alert" }, form.error),
-      h("button.primary", { disabled: form.busy }, t("Sign in")),
+      h("button", { class: !signOn && "primary", disabled: form.busy }, t("Sign in")),
       h("p.hint", null, t("An admin can issue you one. On a node, this prints the admin's own:")),
       h("code.hint", null, "quorate token --config n1.toml"),
     ),

@@ -1,7 +1,7 @@
 // Where alerts go: as a line that gives no password away, and as controls that edit a list of destinations.
 
 import { alternatives } from "../format.js";
-import { h } from "../open/dom.js";
+import { drawing, h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { field } from "../parts.js";
 import { occasionName } from "../terms.js";
@@ -53,6 +53,18 @@ export const destinationLabels = () => ({
 export function destinations(notify, store, faulty) {
   const list = [notify ?? []].flat();
   const [, faultyIndex = "0", faultyName] = faulty.match(/^notify(?:\[(\d+)\])?\.(\w+)/) ?? [];
+  /**
+   * Adding or removing one draws them all anew, so the focus is given a place.
+   * @param {{ target: HTMLElement }} event
+   * @param {Destination[]} changed
+   */
+  const rearrange = async ({ target }, changed) => {
+    const frame = target.closest(".destinations");
+    store(changed);
+    await drawing();
+    const place = changed.length > list.length ? "fieldset:last-of-type input" : ":scope > button";
+    /** @type {HTMLElement | null | undefined} */ (frame?.querySelector(place))?.focus();
+  };
   const one = (/** @type {Destination} */ destination, /** @type {number} */ index) =>
     h(
       "fieldset.fields",
@@ -66,7 +78,11 @@ export function destinations(notify, store, faulty) {
       h(
         "div.whole",
         null,
-        h("button.small.wary", { type: "button", onclick: () => store(list.toSpliced(index, 1)) }, t("Remove")),
+        h(
+          "button.small.wary",
+          { type: "button", onclick: (event) => rearrange(event, list.toSpliced(index, 1)) },
+          t("Remove"),
+        ),
       ),
     );
   return h(
@@ -74,7 +90,11 @@ export function destinations(notify, store, faulty) {
     null,
     list.map(one),
     list.length < MOST_DESTINATIONS &&
-      h("button.small", { type: "button", onclick: () => store([...list, { url: "" }]) }, t("Add a destination")),
+      h(
+        "button.small",
+        { type: "button", onclick: (event) => rearrange(event, [...list, { url: "" }]) },
+        t("Add a destination"),
+      ),
   );
 }
 

@@ -102,7 +102,9 @@ const action = ({ kind, action }) =>
   (kind === "namespace" && ["paused", "resumed"].includes(action) ? windowChangeName : changeName)(action);
 
 /** @param {Api["AuditEntry"]} entry */
-function target({ kind, namespace, target, detail }) {
+function target({ by, action, kind, namespace, target, detail }) {
+  // The log files a person's own sign-in under a token of their name, which they do not have.
+  if (["signed_in", "signed_out"].includes(action) && target === by) return detail && h("p.note", null, detail);
   const isCluster = kind === "cluster" || (kind === "namespace" && target === "*");
   const name = namespace && kind !== "namespace" ? jobName(namespace, target) : target;
   return [

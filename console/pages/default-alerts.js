@@ -2,7 +2,7 @@
 
 import { ask, invalid, refusal } from "../dialogs.js";
 import { same } from "../job-draft.js";
-import { may, readAll, write } from "../live.js";
+import { may, readAll, session, write } from "../live.js";
 import { asProblem } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
@@ -21,6 +21,22 @@ export async function settingsIn(namespace) {
   /** @type {Api["Namespace"][]} */
   const all = await readAll("/v1/namespace-settings", { namespace });
   return new Map(all.map((settings) => [settings.name ?? "", settings]));
+}
+
+/**
+ * The cluster's default destinations. A token for one namespace cannot read them, and gets undefined.
+ * @returns {Promise<Api["Notify"][] | undefined>}
+ */
+export const clusterAlerts = async () =>
+  session.me.namespace ? undefined : [(await settingsIn(OTHERS)).get(OTHERS)?.notify ?? []].flat();
+
+/**
+ * The destinations of a namespace's jobs that have none of their own, if the reader may know them.
+ * @param {string} namespace
+ */
+export async function alertsIn(namespace) {
+  const notify = (await settingsIn(namespace)).get(namespace)?.notify;
+  return notify ? [notify].flat() : clusterAlerts();
 }
 
 /**
@@ -99,20 +115,24 @@ function edit(name, shown, reload) {
  * Who is told, as a cell of the list of namespaces.
  * @param {string} name
  * @param {Api["Namespace"]["notify"]} notify
+ * @param {Api["Notify"][] | undefined} inherited
  */
-export function defaultAlerts(name, notify) {
-  if (!notify && name !== OTHERS) return h("span.quiet", null, t("The cluster's"));
-  const list = [notify ?? []].flat();
-  return list.length ? list.map(destinationLine) : badge("late", t("Nobody is told"));
+export function defaultAlerts(name, notify, inherited) {
+  if (notify || name === OTHERS) return whoIsTold([notify ?? []].flat());
+  return h("div.row", null, h("span.quiet", null, t("The cluster's")), inherited?.length === 0 && whoIsTold([]));
 }
+
+/** @param {Api["Notify"][]} list */
+export const whoIsTold = (list) => (list.length ? list.map(destinationLine) : badge("late", t("Nobody is told")));
 
 /**
  * @param {string} name
  * @param {Api["Namespace"]["notify"]} notify
+ * @param {Api["Notify"][] | undefined} inherited
  * @param {() => Promise<unknown>} reload
  */
-export const defaultAlertTools = (name, notify, reload) => [
-  (notify ? [notify].flat().length > 0 : name !== OTHERS) &&
+export const defaultAlertTools = (name, notify, inherited, reload) => [
+  (notify ? [notify].flat() : inherited)?.length !== 0 &&
     trialButton(namespaceTitle(name), "/v1/notify/test", name, async () => (await settingsIn(name)).get(name)?.notify),
   may.define() && command(t("Change"), () => edit(name, notify, reload), "small"),
 ];

@@ -4,11 +4,11 @@ import { explain, invalid, toast } from "../dialogs.js";
 import { jobName } from "../format.js";
 import { definitionOf, impliedByAction, inAscii, merged, only, without } from "../job-draft.js";
 import { ACTIONS, TRIGGERS, kindOf } from "../job-fields.js";
-import { Resource, cluster, may, read, scope } from "../live.js";
+import { Resource, cluster, may, read, scope, session } from "../live.js";
 import { Problem, asProblem, path } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
-import { card, empty, heading, jobAddress, loaded, notice, segments, soon } from "../parts.js";
+import { card, empty, heading, jobAddress, loaded, notice, segments, soon, suggestions } from "../parts.js";
 import { cronWords, nextTimes, timing, trigger } from "../schedule.js";
 import { destinationLine } from "./alerts.js";
 import { Form } from "./form.js";
@@ -17,6 +17,8 @@ import { clashNotice, saveJob } from "./saving.js";
 import { actionFields, alertFields, identityFields, placementFields, policyFields, triggerFields } from "./sections.js";
 
 /** @import { ActionKind, TriggerKind } from "../job-fields.js" */
+
+const MOST_SUGGESTIONS = 1000;
 
 /**
  * Only an admin may read or set `notify`. Anyone else keeps it by leaving it out.
@@ -83,6 +85,32 @@ export function editorPage(query, namespace, name) {
     const job = written();
     return job.cron || job.every || job.at ? read("/v1/preview", { ...timing(job), count: 7 }) : null;
   });
+  /** @type {Resource<[Listed<string>, Listed<Api["Calendar"]>, Listed<Api["Pool"]>]>} */
+  const names = new Resource(() => {
+    const all = { namespace: session.me.namespace ?? "*", limit: MOST_SUGGESTIONS };
+    return Promise.all([
+      read("/v1/namespaces", all),
+      read("/v1/calendars", all),
+      read("/v1/pools", { limit: all.limit }),
+    ]);
+  });
+  const knownNames = () => {
+    const [namespaces, calendars, pools] = names.value ?? [];
+    const near = calendars?.items.filter(
+      (calendar) => calendar.namespace === (form.job.namespace ?? session.me.namespace ?? "default"),
+    );
+    return [
+      suggestions("namespaces", namespaces?.items),
+      suggestions(
+        "calendars",
+        near?.map((calendar) => calendar.name ?? ""),
+      ),
+      suggestions(
+        "pools",
+        pools?.items.map((pool) => pool.name),
+      ),
+    ];
+  };
   /** @param {Record<string, any>} job */
   const adopt = (job) => {
     form.start(job);
@@ -95,6 +123,7 @@ export function editorPage(query, namespace, name) {
     adopt(stored ? editable(stored) : query.copy ? await copyOf(query.copy) : blankJob());
     draft.implied = impliedByAction(form.job);
     preview.load();
+    names.load();
     return stored;
   });
 
@@ -263,6 +292,7 @@ export function editorPage(query, namespace, name) {
           card(t("Preview"), null, previewOf(preview, form.labels, draft.json === null ? written() : undefined)),
         ),
       ),
+      knownNames(),
       draft.clash && clashNotice(draft.clash, resolve),
       h(
         "footer.card.row.saving",

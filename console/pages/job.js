@@ -23,9 +23,9 @@ import {
 } from "../parts.js";
 import { showQuery } from "../query.js";
 import { cronWords, nextTimes, timing, trigger } from "../schedule.js";
-import { destinationLine } from "./alerts.js";
 import { calendarAddress } from "./calendars.js";
 import { changesCard } from "./changes.js";
+import { alertsIn, whoIsTold } from "./default-alerts.js";
 import { graphCard } from "./graph.js";
 import { isInMaintenance } from "./maintenance.js";
 import { orders } from "./orders.js";
@@ -73,6 +73,7 @@ export function jobPage(query, namespace, name) {
   const next = new Resource(() => read(`${route}/next`, { namespace, count: NEXT_TIMES }));
   /** @type {Resource<Api["Preview"] | null>} */
   const reading = new Resource(async () => (job.value?.cron ? read("/v1/preview", timing(job.value)) : null));
+  const defaults = new Resource(async () => (ownAlerts(job.value).length ? undefined : alertsIn(namespace)));
 
   const reload = async () => {
     const revision = job.value?.revision;
@@ -80,7 +81,7 @@ export function jobPage(query, namespace, name) {
     if (!job.value) return;
     const unread = job.value.revision !== revision || reading.error;
     await Promise.all(
-      [runs, next, why, timers, graph, changes, ...(unread ? [reading] : [])].map((part) => part.load()),
+      [runs, next, why, timers, graph, changes, defaults, ...(unread ? [reading] : [])].map((part) => part.load()),
     );
   };
   const subject = { namespace, name, route, reload };
@@ -148,7 +149,13 @@ export function jobPage(query, namespace, name) {
         timers.view(job),
         changes.view(job),
       ),
-      h("div.stack", null, scheduleCard(job), alertsCard(job, subject), definition(job, next.value?.shards ?? [])),
+      h(
+        "div.stack",
+        null,
+        scheduleCard(job),
+        alertsCard(job, defaults.value, subject),
+        definition(job, next.value?.shards ?? []),
+      ),
     ),
   ];
   return {
@@ -230,12 +237,16 @@ function notices({ status, timezone }, order) {
   );
 }
 
+/** @param {Job | undefined} job */
+const ownAlerts = (job) => [job?.notify ?? []].flat();
+
 /**
  * @param {Job} job
+ * @param {Api["Notify"][] | undefined} defaults
  * @param {Subject} subject
  */
-function alertsCard({ notify }, { namespace, name, route }) {
-  const own = [notify ?? []].flat();
+function alertsCard(job, defaults, { namespace, name, route }) {
+  const own = ownAlerts(job);
   const current = async () => (await read(route, { namespace })).notify;
   return card(
     t("Alerts"),
@@ -244,14 +255,17 @@ function alertsCard({ notify }, { namespace, name, route }) {
       "div.padded.stack",
       null,
       own.length
-        ? own.map(destinationLine)
-        : h(
-            "p",
-            null,
-            t("It has none of its own."),
-            " ",
-            h("a", { href: address("#/namespaces", { search: namespace }) }, t("See the default alerts")),
-          ),
+        ? whoIsTold(own)
+        : [
+            defaults && whoIsTold(defaults),
+            h(
+              "p.hint",
+              null,
+              t("It has none of its own."),
+              " ",
+              h("a", { href: address("#/namespaces", { search: namespace }) }, t("See the default alerts")),
+            ),
+          ],
     ),
   );
 }

@@ -3,7 +3,7 @@
 import { exportButton } from "../csv.js";
 import { between, number } from "../format.js";
 import { Paged, may, scope } from "../live.js";
-import { h, redraw } from "../open/dom.js";
+import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import {
   badge,
@@ -75,13 +75,16 @@ export function jobsPage(query) {
   /** @type {Paged<Api["JobSummaries"]>} */
   const jobs = new Paged("/v1/overview/jobs", () => ({ ...wanted(), limit: ROWS }), query.page ?? "");
   const chosen = selection(wanted, () => jobs.load());
-  const narrow = async (state = filter.state) => {
+  /**
+   * The rows of the filter before this one, while they are still shown.
+   * @type {Api["JobSummaries"] | undefined}
+   */
+  let outdated;
+  const narrow = (state = filter.state) => {
     showQuery(Object.assign(filter, { state }));
     chosen.clear();
-    await jobs.turn([]);
-    // What was ticked while the old rows were still shown may now be out of sight.
-    chosen.keepOnly(jobs.value?.items ?? []);
-    redraw();
+    outdated = jobs.value;
+    return jobs.turn([]);
   };
   /**
    * @param {keyof Api["JobCounts"]} name
@@ -121,7 +124,13 @@ export function jobsPage(query) {
       ),
     );
   /** @param {Api["JobSummaries"]} page */
-  const rows = ({ items, next }) => {
+  const rows = (page) => {
+    const { items, next } = page;
+    if (outdated && outdated !== page) {
+      // What was ticked among the old rows may now be out of sight. Any load may be the one that brings the new.
+      chosen.keepOnly(items);
+      outdated = undefined;
+    }
     const hasMore = Boolean(next) || jobs.cursors.length > 0;
     if (items.length) return [may.operate() && chosen.bar(items, hasMore), list(items, chosen.box)];
     return Object.values(filter).some(Boolean) ? empty(t("No job matches")) : firstJob();

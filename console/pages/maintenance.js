@@ -14,6 +14,8 @@ import { ago, bound, card, command, empty, field, loaded, notice, stamp, table, 
 const CLUSTER = "*";
 const PACE = 2000;
 const MOST_BANNERS = 3;
+/** A list may be this old, so a time that has only just passed has probably fired. */
+const JUST_DUE = 5000;
 
 /** @type {Resource<Api["Maintenance"]>} */
 const maintenance = new Resource(() => read("/v1/pause"));
@@ -37,9 +39,16 @@ export const isInMaintenance = (namespace, time) =>
     (window) => window && (!time || !window.until || between(time, window.until) > 0),
   );
 
-/** @param {Api["JobSummary"]} job */
-export const nextRun = ({ namespace, next_at: time }) =>
-  time && (isInMaintenance(namespace, time) ? t("In maintenance") : ago(time));
+/**
+ * A due time stays the next one while it waits out its jitter, so it may be long past.
+ * @param {Api["JobSummary"]} job
+ */
+export function nextRun({ namespace, next_at: time }) {
+  if (!time) return null;
+  if (isInMaintenance(namespace, time)) return t("In maintenance");
+  if (between(time) < 0) return ago(time);
+  return between(time) < JUST_DUE ? t("now") : t("Waiting to start");
+}
 
 /** @param {Window} window */
 const mayChange = ({ namespace }) => may.maintain() && (namespace !== CLUSTER || !session.me.namespace);

@@ -1,7 +1,8 @@
 // Namespaces with their settings, their use and their maintenance windows, and the pools that they share.
 
-import { ask, invalid } from "../dialogs.js";
+import { ask, invalid, refusal } from "../dialogs.js";
 import { number, wholeNumber } from "../format.js";
+import { same } from "../job-draft.js";
 import { Resource, inTurns, may, read, readAll, scope } from "../live.js";
 import { address } from "../open/api.js";
 import { h } from "../open/dom.js";
@@ -11,6 +12,7 @@ import { showQuery } from "../query.js";
 import {
   OTHERS,
   changeSettings,
+  clusterAlerts,
   defaultAlertTools,
   defaultAlerts,
   namespaceTitle,
@@ -23,7 +25,14 @@ const ROWS = 20;
 const MOST_RUNS = 1000;
 
 /** @typedef {{ name: string, own: Api["Namespace"], counts?: Api["JobCounts"], attempts: number }} Row */
-/** @typedef {{ rows: Row[], unlisted: number, others: Api["Namespace"], isCut: boolean }} Listing */
+/**
+ * @typedef {object} Listing
+ * @property {Row[]} rows
+ * @property {number} unlisted
+ * @property {Api["Namespace"]} others
+ * @property {Api["Notify"][] | undefined} inherited The cluster's default alerts.
+ * @property {boolean} isCut
+ */
 
 /** @param {Run} run */
 const attemptsOf = (run) => run.shard_counts?.running ?? run.shards.filter(({ state }) => state === "running").length;
@@ -54,7 +63,8 @@ async function listing(search) {
     if (row.name !== OTHERS) row.counts = (await read("/v1/overview/jobs", { namespace: row.name, limit: 1 })).counts;
   });
   const others = settings.get(OTHERS) ?? {};
-  return { rows, unlisted: names.length - rows.length, others, isCut: Boolean(running.next) };
+  const inherited = namespace === OTHERS ? [others.notify ?? []].flat() : await clusterAlerts();
+  return { rows, unlisted: names.length - rows.length, others, inherited, isCut: Boolean(running.next) };
 }
 
 /**
@@ -86,7 +96,7 @@ export function namespacesPage({ search = "" }) {
       card(
         t("Default alerts"),
         null,
-        loaded(namespaces, ({ rows }) => alertList(rows, reload)),
+        loaded(namespaces, (value) => alertList(value, reload)),
       ),
       maintenanceCard(),
       pools.view(),
@@ -129,7 +139,14 @@ function edit(row, reload) {
       if (form.keep !== shown.keep) change.keep = form.keep.normalize("NFKC").trim() || undefined;
       if (form.slots !== shown.slots) change.slots = form.slots.trim() ? wholeNumber(form.slots) : undefined;
       if (!row && !Object.keys(change).length) throw invalid("", t("Give it a setting, or create a job in it."));
-      await changeSettings(form.name, () => change);
+      // A shorter `keep` would delete the runs of a namespace that the reader took to be new.
+      const isInUse = !row && (await read("/v1/jobs", { namespace: form.name, limit: 1 })).items.length > 0;
+      if (isInUse) throw refusal(t("That name is taken."));
+      await changeSettings(form.name, (now) => {
+        // One's own settings may be there from a try whose answer was lost.
+        if (!row && now.name && !same({ ...now, ...change }, now)) throw refusal(t("That name is taken."));
+        return change;
+      });
       await reload();
     },
   });
@@ -180,23 +197,23 @@ function list({ rows, unlisted, others, isCut }, reload) {
 }
 
 /**
- * @param {Row[]} rows
+ * @param {Listing} listing
  * @param {() => Promise<unknown>} reload
  */
-const alertList = (rows, reload) =>
+const alertList = ({ rows, inherited }, reload) =>
   table(rows, (row) => row.name, [
     [
       t("Namespace"),
       "fill",
       ({ name, own }) => [
         h(name === OTHERS ? "span.quiet" : "bdi.name", null, namespaceTitle(name)),
-        h("div.narrow", null, defaultAlerts(name, own.notify)),
+        h("div.narrow", null, defaultAlerts(name, own.notify, inherited)),
       ],
     ],
-    [t("Who is told"), "fill roomy", ({ name, own }) => defaultAlerts(name, own.notify)],
+    [t("Who is told"), "fill roomy", ({ name, own }) => defaultAlerts(name, own.notify, inherited)],
     may.maintain() && [
       "",
       "number",
-      ({ name, own }) => h("div.tools", null, defaultAlertTools(name, own.notify, reload)),
+      ({ name, own }) => h("div.tools", null, defaultAlertTools(name, own.notify, inherited, reload)),
     ],
   ]);

@@ -10,6 +10,7 @@ import { t } from "../open/settings.js";
 import { badge, bound, field, loaded, notice, roundAddress, runAddress, soon, stamp, table } from "../parts.js";
 import { pastName } from "../terms.js";
 import { jobsAddress } from "./jobs.js";
+import { isInMaintenance } from "./maintenance.js";
 import { timeInput } from "./runs.js";
 
 const TIMES_SHOWN = 50;
@@ -37,6 +38,7 @@ export function orders({ namespace, name, route, reload }, round) {
         title: round ? t("Trigger a round of {job}", { job }) : t("Run {job} now", { job }),
         labels: { at: t("Due"), payload: t("Payload") },
         body: () => [
+          isInMaintenance(namespace) && notice("late", t("Nothing starts until maintenance ends.")),
           round && [
             h("p", null, t("Every connected job runs, in order, even if it has run for that due time.")),
             field(

@@ -27,6 +27,7 @@ import {
 import { showQuery } from "../query.js";
 import { changeName, ending, stateName } from "../terms.js";
 import { isConnected } from "./graph.js";
+import { isInMaintenance } from "./maintenance.js";
 import { outputPane } from "./output.js";
 import { jsonPane } from "./results.js";
 import { account, origin, shardTotal, took } from "./runs.js";
@@ -177,7 +178,13 @@ export function runPage(query, id) {
             ? [attempts(shard, attempt, zone, choose), output.view(attempt)]
             : empty(
                 unfinished(shard) ? t("It has not started yet") : t("It never started"),
-                h("p", null, ending(shard.reason)),
+                h(
+                  "p",
+                  null,
+                  unfinished(shard) && isInMaintenance(run.namespace)
+                    ? t("Nothing starts until maintenance ends.")
+                    : ending(shard.reason),
+                ),
               ),
         ),
       (run.cause === "after" || job.value?.after) && inputs.view(t("Inputs")),
@@ -197,6 +204,16 @@ export function runPage(query, id) {
 }
 
 /**
+ * What the later steps are counted from. A backfill or a child may start months after its due time, and not be late.
+ * @param {Run} run
+ * @returns {[string, string]}
+ */
+function firstStep({ cause, planned_at, scheduled_at, committed_at }) {
+  const planned = planned_at ?? (cause === "schedule" || cause === "timer" ? undefined : committed_at);
+  return planned && planned !== scheduled_at ? [t("Planned"), planned] : [t("Due"), scheduled_at];
+}
+
+/**
  * @param {Run} run
  * @param {string | null | undefined} zone
  * @param {Api["Change"][]} acts What people have done to it, newest first.
@@ -207,7 +224,7 @@ const summary = (run, zone, acts) =>
     null,
     milestones(
       zone,
-      run.planned_at ? [t("Planned"), run.planned_at] : [t("Due"), run.scheduled_at],
+      firstStep(run),
       [t("Committed"), run.committed_at],
       [t("Started"), run.started_at],
       [t("Finished"), run.finished_at],
@@ -217,7 +234,7 @@ const summary = (run, zone, acts) =>
       null,
       facts(
         [t("Cause"), origin(run)],
-        [t("Due"), run.planned_at && stamp(run.scheduled_at, zone)],
+        [t("Due"), firstStep(run)[1] !== run.scheduled_at && stamp(run.scheduled_at, zone)],
         [t("Took"), run.started_at && duration(took(run))],
         [t("Revision then"), run.revision],
       ),

@@ -143,7 +143,13 @@ export function timeline(runs, zone) {
   /** @param {Run} run */
   const detail = (run) => [
     !zone && jobLink(run.namespace, run.job),
-    h("p.note", null, [account(run, zone), run.cause !== "schedule" && origin(run)].filter(Boolean).join(" · ")),
+    h(
+      "p.note",
+      null,
+      [account(run, zone), run.cause !== "schedule" && run.reason !== "parent" && origin(run)]
+        .filter(Boolean)
+        .join(" · "),
+    ),
   ];
   return table(runs, (run) => run.id, [
     [t("Due"), "", (run) => h("a", { href: runAddress(run.id) }, stamp(run.scheduled_at, zone))],

@@ -17,7 +17,7 @@ import { destinationLabels, destinations } from "./alerts.js";
  */
 export const identityFields = (form, exists) => [
   form.text("name", t("Name"), { required: true, disabled: exists }),
-  form.text("namespace", t("Namespace"), { disabled: exists, placeholder: "default" }),
+  form.text("namespace", t("Namespace"), { disabled: exists, list: "namespaces", placeholder: "default" }),
   form.text("description", t("Description"), { tag: "textarea", rows: 1 }),
   !exists && form.flag("paused", t("Create it paused")),
 ];
@@ -52,7 +52,7 @@ export function triggerFields(form, kind, reading) {
         quartz: t("Sunday is 1."),
         spring: t("Monday is 1."),
       }),
-    takes("calendar") && form.text("calendar", t("Calendar"), { placeholder: t("Every day") }),
+    takes("calendar") && form.text("calendar", t("Calendar"), { list: "calendars", placeholder: t("Every day") }),
     takes("start") && [form.time("start", t("Not before")), form.time("end", t("Not after"))],
     takes("jitter") && form.text("jitter", t("Jitter"), { placeholder: "0s" }),
     zoneList(),
@@ -124,7 +124,7 @@ export const placementFields = (form) => [
     "least-busy": t("On the worker with the least to do."),
   }),
   form.number("per_worker", t("Most at once on a worker"), t("No limit")),
-  form.text("pool", t("Pool"), { hint: t("Its attempts share that pool's limit with other jobs.") }),
+  form.text("pool", t("Pool"), { list: "pools", hint: t("Its attempts share that pool's limit with other jobs.") }),
   form.hasList("shards")
     ? form.list("shards", t("Shard parameters"))
     : [

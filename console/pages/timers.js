@@ -1,12 +1,12 @@
 // A job's timers: finding and cancelling them.
 
-import { ask, refusal } from "../dialogs.js";
+import { ask, refusal, toast } from "../dialogs.js";
 import { civil } from "../format.js";
 import { Paged, Resource, find, may, read, write } from "../live.js";
-import { path } from "../open/api.js";
+import { idempotent, path } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
-import { badge, card, command, empty, loaded, pager, runLink, searchBox, stamp, table } from "../parts.js";
+import { badge, card, command, empty, facts, loaded, pager, runLink, searchBox, stamp, table } from "../parts.js";
 import { stateName } from "../terms.js";
 import { timerDialog } from "./timer-dialog.js";
 
@@ -57,8 +57,34 @@ export function timersCard(subject) {
         await reload();
         if (timer.state === "fired") throw refusal(t("It was too late: this timer has already fired."));
         if (timer.state === "expired") throw refusal(t("This timer has expired meanwhile, and did not fire."));
+        toast(t("Timer {key} was cancelled.", { key }));
       },
     });
+  const replay = () => {
+    const [{ prefix }, headers] = [filter, idempotent()];
+    ask({
+      title: t("Replay failed timers"),
+      body: () => [
+        h(
+          "p",
+          null,
+          t(
+            "Timers that failed or were lost in the last 30 days run again, unless they have expired, moved or been cancelled since.",
+          ),
+        ),
+        prefix && facts([t("Key starts with"), h("bdi", null, prefix)]),
+      ],
+      confirm: t("Replay"),
+      async act() {
+        /** @type {Api["Count"]} */
+        const { count } = await write("POST", `${route}/replay`, { query: { namespace }, headers, body: { prefix } });
+        toast(
+          count ? t("{count} timer runs again.|{count} timers run again.", { count }) : t("There was none to replay."),
+        );
+        await reload();
+      },
+    });
+  };
   const search = () => {
     searched = true;
     return timers.turn([]);
@@ -113,7 +139,13 @@ export function timersCard(subject) {
         may.manage() && command(t("Set a timer"), () => timerDialog(subject, zone)),
       ],
       loaded(timers, ({ items }) => (items.length ? list(items, zone) : empty(t("No timers")))),
-      pager(timers),
+      Boolean(timers.value?.items.length || timers.cursors.length) &&
+        h(
+          "footer.row.across",
+          null,
+          h("div.row", null, may.operate() && command(t("Replay failed timers"), replay)),
+          pager(timers),
+        ),
     );
   };
   return { load: () => timers.load().then(() => outcomes.load()), view };

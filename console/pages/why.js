@@ -1,5 +1,6 @@
 // "Why did it not run at 02:00?", and what to do about it.
 
+import { explain } from "../dialogs.js";
 import { HOUR, between, civil, duration, listed } from "../format.js";
 import { Resource, may, read } from "../live.js";
 import { address } from "../open/api.js";
@@ -90,7 +91,7 @@ export function whyCard(subject, asked) {
         "div",
         { "aria-live": "polite" },
         why.error
-          ? h("p.fault.padded", null, why.error.message)
+          ? h("p.fault.padded", null, explain(why.error, { at: t("Due") }))
           : why.value && answer(why.value, job, hasRounds, subject, put),
       ),
     );

@@ -59,6 +59,7 @@ def test_a_default_for_the_cluster_ends_the_silence(own_cluster: Cluster, page: 
     expect(page.locator("tbody .name")).to_have_text(["mute", "sandbox/quiet"])
     expect(button(page, "No alerts 2")).to_have_attribute("aria-pressed", "true")
     page.get_by_role("link", name="mute").click()
+    expect(section(page, "Alerts")).to_contain_text("Nobody is told")
     button(page, "Send a trial alert").click()
     button(dialog, "Send").click()
     expect(dialog.get_by_role("alert")).to_have_text("Nobody would be told: no destination is set.")
@@ -68,9 +69,14 @@ def test_a_default_for_the_cluster_ends_the_silence(own_cluster: Cluster, page: 
     page.get_by_role("link", name="Set default alerts").click()
     everyone = row(page, "Default alerts", "Defaults for all")
     expect(everyone).to_contain_text("Nobody is told")
+    expect(row(page, "Default alerts", "sandbox")).to_contain_text("The cluster'sNobody is told")
+    expect(button(page, "Send a trial alert")).to_have_count(0)
     button(everyone, "Change").click()
     button(dialog, "Add a destination").click()
-    dialog.get_by_role("textbox", name="URL").press_sequentially(url)
+    page.keyboard.type(url)
+    button(dialog, "Add a destination").click()
+    button(dialog, "Remove").last.click()
+    expect(button(dialog, "Add a destination")).to_be_focused()
     dialog.get_by_label("Late after").press_sequentially("soon")
     button(dialog, "Save").click()
     expect(dialog.get_by_role("alert")).to_contain_text("Late after")
@@ -100,6 +106,9 @@ def test_a_default_for_the_cluster_ends_the_silence(own_cluster: Cluster, page: 
     confirm(page, "关闭")
     page.goto(f"{cluster.urls[0]}/#/")
     expect(page.get_by_role("link", name="有 1 个任务失败时无人知晓。")).to_be_visible()
+    for job, told in [("default/mute", webhook.host), ("sandbox/quiet", "无人接收")]:
+        page.goto(f"{cluster.urls[0]}/#/jobs/{job}")
+        expect(section(page, "告警")).to_contain_text(told)
 
 
 def test_a_namespace_s_alerts_replace_nobody_s_change_unseen(cluster: Cluster, page: Page, webhook: Webhook) -> None:

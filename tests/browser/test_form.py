@@ -6,7 +6,7 @@ from typing import Any
 
 from playwright.sync_api import Page, expect
 
-from nodes import Cluster
+from nodes import Cluster, until
 from random_jobs import CALENDAR, PARENTS, POOL, random_job
 from steps import button, in_chinese, lose_the_answer, retype, save, section, sign_in, type_time
 
@@ -205,3 +205,23 @@ def test_a_job_asks_for_metrics_of_its_own(cluster: Cluster, page: Page) -> None
     button(page, "保存").click()
     expect(section(page, "定义")).to_be_visible()
     assert definition(cluster, "measured") == before
+
+
+def test_the_form_suggests_namespaces_calendars_and_pools(cluster: Cluster, page: Page) -> None:
+    file = {
+        "jobs": [{"namespace": "suggested", "name": "any", "shell": ":"}],
+        "calendars": [
+            {"namespace": place, "name": f"{place}-days", "weekdays": ["mon"]} for place in ("suggested", "far")
+        ],
+        "pools": [{"name": "suggested-pool", "size": 1}],
+    }
+    cluster.call("POST", "/v1/apply", file)
+    sign_in(page, f"{cluster.urls[0]}/#/jobs/new", cluster.admin)
+    retype(page.locator("#field-namespace"), "suggested")
+
+    def offered(field: str) -> Any:
+        return page.locator(f"#field-{field}").evaluate("input => [...input.list.options].map(each => each.value)")
+
+    assert until(lambda: offered("calendar")) == ["suggested-days"]
+    assert "suggested" in offered("namespace")
+    assert "suggested-pool" in offered("pool")

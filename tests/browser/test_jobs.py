@@ -191,6 +191,7 @@ def test_a_timer_is_set_and_cancelled(cluster: Cluster, page: Page) -> None:
     confirm(page, "Set timer")
     button(section(page, "Timers"), "Cancel").click()
     confirm(page, "Cancel timer")
+    expect(page.get_by_text("Timer room/42 was cancelled.")).to_be_visible()
     expect(section(page, "Timers").get_by_role("row").nth(1)).to_have_text(re.compile("room/42.*Cancelled"))
     expect(page.get_by_role("link", name="Edit")).to_have_count(0)
 
@@ -209,7 +210,7 @@ def test_a_recurring_timer_is_set_in_its_own_zone(cluster: Cluster, page: Page) 
     dialog.get_by_label("Time zone").fill("Asia/Tokyo")
     confirm(page, "Set timer")
     expect(section(page, "Timers").get_by_role("row").nth(1)).to_contain_text(
-        "user/70 0 9 1 1 ? 2099 · Asia/Tokyo2099-01-01 00:00:00Pending"
+        re.compile(r"user/7\s+0 0 9 1 1 \? 2099 · Asia/Tokyo\s+2099-01-01 00:00:00\s+Pending"), use_inner_text=True
     )
 
 

@@ -28,6 +28,10 @@ def test_the_cluster_is_stopped_and_every_page_says_by_whom_and_until_when(own_c
     page.get_by_role("link", name="held").first.click()
     button(page, "Explain").click()
     expect(page.get_by_role("heading", name="It fell in a maintenance window")).to_be_visible()
+    button(page, "Run now").click()
+    expect(dialog).to_contain_text("Nothing starts until maintenance ends.")
+    page.goto(f"{cluster.urls[0]}/#/runs/{run}")
+    expect(section(page, "Shard 0")).to_contain_text("Nothing starts until maintenance ends.")
     for address in ["jobs", "jobs/billing/held", f"runs/{run}", "calendars", "namespaces", "cluster", "audit"]:
         page.goto(f"{cluster.urls[0]}/#/{address}")
         expect(banner).to_contain_text(

@@ -1,5 +1,6 @@
 """A button does its work once, a dialog checks again when it is confirmed, and both say what really happened."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -75,7 +76,38 @@ def test_a_cancel_that_comes_too_late_says_so(cluster: Cluster, page: Page, tmp_
     button(dialog, "Cancel run").click()
     expect(dialog.get_by_role("alert")).to_contain_text("has already ended. Its state is: Failed")
     page.go_back()
-    expect(section(page, "Timers").locator(".badge.bad")).to_have_text("Fired · Failed")
+    expect(section(page, "Timers").locator(".badge.bad:visible")).to_have_text("Fired · Failed")
+
+
+def test_failed_timers_are_replayed(cluster: Cluster, page: Page) -> None:
+    route, timers = "/v1/jobs/flaky", section(page, "Timers")
+    cluster.call("PUT", route, {"shell": "[ $QUORATE_ATTEMPT = 2 ]"})
+    for key in ("acme-1", "other-1"):
+        cluster.call("PUT", f"{route}/timers/{key}", {"in": "0s"})
+    sign_in(page, f"{cluster.urls[0]}/#/jobs/default/flaky", cluster.token("operator"))
+    expect(timers.locator(".badge:visible")).to_have_text(["Fired · Failed"] * 2)
+    timers.get_by_role("searchbox").press_sequentially("acme")
+    for outcome in ("1 timer runs again.", "There was none to replay."):
+        button(timers, "Replay failed timers").click()
+        expect(page.get_by_role("dialog")).to_contain_text("Key starts withacme")
+        confirm(page, "Replay")
+        expect(page.get_by_text(outcome)).to_be_visible()
+    retype(timers.get_by_role("searchbox"), "")
+    expect(timers.locator(".badge:visible")).to_have_text(["Fired · Succeeded", "Fired · Failed"])
+
+
+def test_a_refusal_names_no_field_of_the_api_and_no_flag(cluster: Cluster, page: Page) -> None:
+    cluster.call("PUT", "/v1/jobs/mended", {"shell": "[ $QUORATE_ATTEMPT = 2 ]"})
+    run, dialog = cluster.run("mended")["id"], page.get_by_role("dialog")
+    sign_in(page, f"{cluster.urls[0]}/#/runs/{run}", cluster.admin)
+    button(page, "Re-run this shard").click()
+    cluster.call("POST", f"/v1/runs/{run}/rerun")
+    assert cluster.finished(run)["state"] == "succeeded"
+    button(dialog, "Re-run").click()
+    expect(dialog.get_by_role("alert")).to_have_text(f"that shard of run {run} succeeded")
+
+    page.goto(f"{cluster.urls[0]}/#/jobs/default/mended?at=soon")
+    expect(section(page, "Why did it not run at…").locator(".fault")).to_contain_text('Due: "soon" is not a time')
 
 
 def test_a_run_names_all_who_acted_on_it_and_counts_no_wait(cluster: Cluster, page: Page) -> None:
@@ -115,6 +147,11 @@ def test_a_backfill_of_an_older_time_leaves_a_job_failing(cluster: Cluster, page
     expect(page.get_by_role("row").filter(has_text="mended/daily")).to_contain_text("Failing")
 
     page.get_by_role("link", name="daily").click()
+    section(page, "Runs").get_by_role("link", name=older).click()
+    # A backfill starts days after its due time, and its steps count from when it was asked for.
+    expect(page.locator(".milestones .hint")).to_have_text([re.compile(r"^\w+ (\+[\d.]+m?s)?$")] * 4)
+    expect(page.get_by_role("main")).to_contain_text(f"Due{older} 02:00:00")
+    page.go_back()
     page.get_by_role("link", name="Last 90 days").click()
     outcomes = section(page, "Outcomes")
     expect(outcomes).to_contain_text("Failed1Skipped0Succeeded1")
@@ -138,3 +175,12 @@ def test_jitter_is_not_lateness(cluster: Cluster, page: Page) -> None:
     milliseconds = (started - planned) // timedelta(milliseconds=1)
     late = page.evaluate("async length => (await import('/console/format.js')).duration(length)", milliseconds)
     expect(page.get_by_role("row").last.get_by_role("cell").nth(3)).to_have_text(late)
+
+
+def test_a_next_run_is_never_in_the_past(cluster: Cluster, page: Page) -> None:
+    job = {"every": "1h", "jitter": "1h", "start": "2099-01-01T00:00:00Z", "shell": ":"}
+    cluster.call("PUT", "/v1/jobs/spread?namespace=overdue", job)
+    due = datetime.fromisoformat(until(lambda: cluster.call("GET", "/v1/jobs/spread?namespace=overdue")["next_at"]))
+    page.clock.set_system_time(due + timedelta(minutes=1))
+    sign_in(page, f"{cluster.urls[0]}/#/jobs", cluster.token("read", "overdue"))
+    expect(page.get_by_role("cell").last).to_have_text("Waiting to start")

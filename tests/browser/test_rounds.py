@@ -164,6 +164,18 @@ def test_no_arrow_crosses_a_box_and_no_name_is_cut(cluster: Cluster, page: Page,
         page.get_by_role("link", name=link).click()
 
 
+def test_a_chain_with_a_clean_up_fits_a_phone(cluster: Cluster, page: Page) -> None:
+    parents = {"extract": [], "rates": [], "settle": ["extract", "rates"], "invoice": ["settle"], "report": ["invoice"]}
+    parents["clean-up"] = list(parents)
+    apply(cluster, "slim", [{"name": name, "after": after or None, "shell": ":"} for name, after in parents.items()])
+    page.set_viewport_size({"width": 390, "height": 800})
+    sign_in(page, f"{cluster.urls[0]}/#/jobs/slim/report/round", cluster.admin)
+    steps = section(page, "Steps")
+    expect(steps.locator(".graph > svg path")).to_have_count(9)
+    assert steps.locator(".graph").evaluate(FLAWED_BOXES) == []
+    assert steps.locator(".scroll").evaluate("frame => frame.scrollWidth - frame.clientWidth") == 0
+
+
 def test_a_round_that_is_too_large_for_arrows_still_shows_every_step(cluster: Cluster, page: Page) -> None:
     children = [{"name": f"child-{index}", "after": ["root"], "shell": ":"} for index in range(100)]
     apply(cluster, "large", [{"name": "root", "shell": ":"}, *children])

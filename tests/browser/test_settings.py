@@ -45,6 +45,25 @@ def test_a_calendar_is_made_and_its_days_are_changed_in_a_month_view(cluster: Cl
     expect(section(page, "Schedule").get_by_role("row").nth(1)).to_contain_text("2096-02-04")
 
 
+def test_a_new_namespace_never_changes_one_that_exists(cluster: Cluster, page: Page) -> None:
+    dialog, kept = page.get_by_role("dialog"), {"name": "has-settings", "keep": "400d"}
+    cluster.call("POST", "/v1/apply", {"namespaces": [kept]})
+    cluster.call("PUT", "/v1/jobs/any?namespace=has-jobs", {"shell": ":"})
+    sign_in(page, f"{cluster.urls[0]}/#/namespaces", cluster.admin)
+    for name in ("has-settings", "has-jobs", "has-nothing"):
+        button(page, "New namespace").click()
+        dialog.get_by_label("Name").press_sequentially(name)
+        dialog.get_by_label("Runs are kept for").press_sequentially("1d")
+        if name == "has-nothing":
+            confirm(page, "Save")
+        else:
+            button(dialog, "Save").click()
+            expect(dialog.get_by_role("alert")).to_have_text("That name is taken.")
+            confirm(page, "Close")
+    found = [each for each in cluster.call("GET", "/v1/namespace-settings")["items"] if each["name"].startswith("has-")]
+    assert found == [{"name": "has-nothing", "keep": "1d"}, kept]
+
+
 def test_namespaces_and_pools_show_their_use_and_keep_unknown_settings(cluster: Cluster, page: Page) -> None:
     dialog, sent = page.get_by_role("dialog"), []
     cluster.call("POST", "/v1/apply", {"namespaces": [{"name": "limited", "keep": "400d", "slots": 5}]})

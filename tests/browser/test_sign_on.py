@@ -98,6 +98,9 @@ def test_a_person_signs_on_from_any_node_and_acts_under_their_name(company: Comp
     assert [company.send("GET", "/v1/me", copy, node=node)[0] for node in range(3)] == [401] * 3
     name = "clerk@example.com"
     assert acts(company, name)[-3:] == [f"signed_in {name}", "paused settle", f"signed_out {name}"]
+    sign_in(page, f"{company.urls[0]}/#/audit?search=clerk&action=signed_out", company.admin)
+    expect(page.get_by_role("row").nth(1)).to_contain_text(f"{name}Signed out")
+    expect(page.locator("tbody")).not_to_contain_text("Token")
 
 
 def test_who_cancels_or_is_in_no_listed_group_gets_nothing(company: Company, page: Page) -> None:

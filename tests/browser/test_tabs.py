@@ -31,6 +31,7 @@ def test_a_tab_never_acts_in_a_name_that_it_does_not_show(cluster: Cluster, page
     page.get_by_label("Namespace").select_option("tabs")
     cluster.call("DELETE", "/v1/jobs/shared?namespace=tabs")
     page.get_by_role("link", name="Jobs", exact=True).click()
+    page.get_by_role("searchbox").first.press_sequentially("elsewhere")
     expect(page.get_by_role("link", name="elsewhere", exact=True)).to_be_visible()
 
 
