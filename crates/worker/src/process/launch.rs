@@ -141,11 +141,7 @@ impl Launcher {
             Ok(unistd::chdir(dir_text.as_c_str())?)
         };
         // SAFETY: `prepare` makes only system calls, on values that were built before.
-        let spawned = unsafe { exec.spawn(account.identity.is_some(), prepare) };
-        let started = spawned.and_then(|(id, executed)| {
-            let child = self.children.adopt(id);
-            executed.map(|()| (id, child))
-        });
+        let started = (self.children).spawn(|| unsafe { exec.spawn(account.identity.is_some(), prepare) });
         let (id, child) = started.map_err(|error| {
             entry.clone().erase();
             failure(error)
@@ -174,7 +170,13 @@ impl Account {
     }
 
     fn explain(&self, error: io::Error, program: &str, dir: &Path, own: &Account) -> anyhow::Error {
+        let exists = program.contains('/') && dir.join(program).is_file();
         let (name, own, dir) = (&self.name, &own.name, dir.display());
+        if exists && error.kind() == io::ErrorKind::NotFound {
+            return anyhow!(
+                "cannot start {program:?}: the interpreter that it names is missing. A script's first line must not end in a carriage return"
+            );
+        }
         if self.identity.is_some() && error.raw_os_error() == Some(Errno::EPERM as i32) {
             return anyhow!(
                 "cannot run as {name}: the worker runs as {own}, which is not permitted to change user"
