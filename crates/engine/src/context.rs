@@ -9,6 +9,7 @@ use crate::maintenance::Windows;
 use crate::namespaces::Namespaces;
 use crate::rounds::Notice;
 use crate::store::Store;
+use crate::timers::pace::Pace;
 use crate::workers::Workers;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,6 +31,7 @@ pub(crate) struct ApplyContext {
     pub round_shards: usize,
     /// Whether the runs of timers and triggers are at their limit. It is set only while a job changes.
     pub is_memory_scarce: bool,
+    pub pace: Pace,
     /// The due time of the last run that was triggered by hand for a job with children.
     pub last_triggered: Time,
     /// What the command has done so far. It is empty between commands.

@@ -36,6 +36,11 @@ impl State {
             .filter(|job| !job.definition.is_deleted())
     }
 
+    /// About the memory of the unfinished runs of timers and triggers.
+    pub fn requested_bytes(&self) -> u64 {
+        self.indexes.requested_bytes
+    }
+
     pub fn job_count(&self) -> usize {
         self.names.len()
     }

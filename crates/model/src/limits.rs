@@ -134,9 +134,12 @@ pub const SECRET_WAIT: Span = Span::seconds(10);
 pub const WAITING_RUNS: usize = 1000;
 /// A job with many shards has room for fewer unfinished runs: about this many shards in all.
 pub const WAITING_SHARDS: usize = 20_000;
-/// The memory of the unfinished runs of timers and triggers: in the cluster, and of one job's timers.
+/// The memory of the unfinished runs of timers and triggers: in the cluster, and of either kind in one job.
 pub const REQUESTED_BYTES: usize = 128 * MIB;
-pub const JOB_TIMER_BYTES: usize = 32 * MIB;
+pub const JOB_REQUESTED_BYTES: usize = 32 * MIB;
+/// Timers with more than this in their payloads fire at a pace that all jobs share.
+pub const LARGE_PAYLOAD_BYTES: usize = 4 * KIB;
+pub const LARGE_PAYLOAD_BYTES_PER_SECOND: usize = 24 * MIB;
 /// What a job may still have of such runs once the cluster's are at their limit.
 pub const RESERVED_REQUESTED_BYTES: usize = 16 * KIB;
 /// Times that one shard moves by `failover`, so that one which kills its workers comes to an end.
@@ -284,7 +287,8 @@ pub const DESTINATIONS: usize = 8;
 /// A namespace's `notify`, as JSON.
 pub const DEFAULT_NOTIFY_BYTES: usize = 16 << 10;
 /// Trial messages that a node sends at once, each to all of a job's destinations.
-pub const TRIALS: usize = 16;
+pub const TRIALS: usize = 64;
+pub const TRIALS_PER_NAMESPACE: usize = 8;
 /// Of the trials that a node sends to one destination. A chat takes few messages, and alerts need them.
 pub const TRIAL_PACE: (u64, Span) = (5, Span::seconds(30));
 pub const RECIPIENTS: usize = 50;

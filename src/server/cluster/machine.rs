@@ -19,7 +19,8 @@ pub struct StateMachine {
     pub state: State,
     unconverted: Option<v1::State>,
     files: StoreFiles,
-    /// The size of the records in the last snapshot that was saved or loaded.
+    /// The size of the records in the last snapshot that was saved or loaded, without the payloads
+    /// under way. Changes may grow to a multiple of this, so those would count many times over.
     record_bytes: u64,
 }
 
@@ -87,7 +88,7 @@ impl Machine for StateMachine {
         }
         let mut loader = SnapshotLoader::default();
         let mut state = load_records(|| Ok(loader.add(input.take()?)))?;
-        let record_bytes = input.position();
+        let record_bytes = input.position().saturating_sub(state.requested_bytes());
         let (store, files) = StoreFiles::load(input, origin)?;
         *state.store_mut() = store;
         Ok(StateMachine {
@@ -115,7 +116,7 @@ impl Machine for StateMachine {
 
     fn save_checkpoint(&mut self, data_dir: &Path, out: &mut SnapshotWriter) -> io::Result<()> {
         self.save_records(out)?;
-        self.record_bytes = out.position();
+        self.record_bytes = out.position().saturating_sub(self.state.requested_bytes());
         (self.files).save_checkpoint(self.state.store(), data_dir, out)
     }
 

@@ -21,6 +21,7 @@ use crate::jobs::job::Job;
 use crate::maintenance::Windows;
 use crate::rounds::Notice;
 use crate::state::State;
+use crate::timers::pace::Pace;
 use crate::tokens::{IssuedToken, SignOuts};
 use crate::totals::Totals;
 use crate::upkeep::Upkeep;
@@ -66,6 +67,7 @@ struct Header {
     answers: Answers,
     node_secrets: NodeSecrets,
     last_triggered: Time,
+    pace: Pace,
     calendar_edits: CalendarEdits,
     windows: Windows,
 }
@@ -91,6 +93,7 @@ impl State {
             answers: self.answers.clone(),
             node_secrets: self.node_secrets.clone(),
             last_triggered: self.context.last_triggered,
+            pace: self.context.pace,
             calendar_edits: self.calendar_edits.clone(),
             windows: self.context.windows.clone(),
         };
@@ -159,6 +162,7 @@ impl SnapshotLoader {
                 (state.upkeep, state.answers) = (header.upkeep, header.answers);
                 state.node_secrets = header.node_secrets;
                 state.context.last_triggered = header.last_triggered;
+                state.context.pace = header.pace;
                 state.calendar_edits = header.calendar_edits;
                 state.context.windows = header.windows;
             }

@@ -215,6 +215,12 @@ impl Job {
                 "the cluster's unfinished triggers and timers take {most} MiB, which is its limit, so job \"{key}\" takes no more triggers until some of its runs end"
             )));
         }
+        if memory::has_most_triggers(&self.live) {
+            let (key, most) = (&self.spec().key, limits::JOB_REQUESTED_BYTES >> 20);
+            return Err(Refusal::Conflict(format!(
+                "the unfinished triggers of job \"{key}\" take {most} MiB, which is its limit"
+            )));
+        }
         Ok(())
     }
 
@@ -270,6 +276,9 @@ impl Job {
         // Reopening a fan-out writes to the store, so nothing may be refused after it.
         if was_finished && (shard.is_some() || run.state() != RunState::Succeeded) {
             self.check_capacity()?;
+            if matches!(run.cause, Cause::Manual(_)) {
+                self.check_trigger_memory(context.is_memory_scarce)?;
+            }
         }
         let (details, now) = (&mut self.history.details, context.now);
         let is_reopened = match run.fan_out {

@@ -110,11 +110,10 @@ impl State {
         match act {
             _ if !steps.is_first => Ok(()),
             RoundAct::Backfill { .. } => job.check_backfill_room(steps.rounds.len()),
-            RoundAct::Trigger { .. } => {
+            RoundAct::Trigger { .. } | RoundAct::Rerun => {
                 job.check_trigger_memory(memory::is_scarce(self.indexes.requested_bytes))?;
                 job.check_capacity()
             }
-            RoundAct::Rerun => job.check_capacity(),
         }
     }
 

@@ -3,7 +3,7 @@
 //! `concurrency` bounds their number in one job. This bounds their bytes, and their sum over all jobs.
 
 use quorate_model::limits::{
-    JOB_TIMER_BYTES, PAYLOAD_BYTES, REQUESTED_BYTES, RESERVED_REQUESTED_BYTES,
+    JOB_REQUESTED_BYTES, PAYLOAD_BYTES, REQUESTED_BYTES, RESERVED_REQUESTED_BYTES,
 };
 use quorate_model::{Cause, Run};
 
@@ -29,10 +29,15 @@ pub(crate) fn is_scarce(bytes_of_all_jobs: u64) -> bool {
 pub(crate) fn timers_that_fit(bytes: usize, is_scarce: bool) -> usize {
     let most = match is_scarce {
         true => RESERVED_REQUESTED_BYTES,
-        false => JOB_TIMER_BYTES,
+        false => JOB_REQUESTED_BYTES,
     };
     most.saturating_sub(bytes)
         .div_ceil(PAYLOAD_BYTES + 2 * RECORD_BYTES)
+}
+
+pub(crate) fn has_most_triggers(live: &LiveRuns) -> bool {
+    let triggered = live.iter().filter(|run| run.timer().is_none());
+    triggered.map(requested_bytes).sum::<usize>() >= JOB_REQUESTED_BYTES
 }
 
 pub(crate) fn has_used_reserve(live: &LiveRuns) -> bool {

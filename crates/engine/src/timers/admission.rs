@@ -82,11 +82,12 @@ fn admit_due(
         .min(memory::timers_that_fit(bytes, context.is_memory_scarce))
         && let Some(time) = timers.next_time()
     {
+        let time = time.max(timers.turn.awaited(now).unwrap_or(time));
         if time > now || budget == 0 {
             deadline.lower_to(time);
             break;
         }
-        for next in timers.take_due(&mut context.store, now, room) {
+        for next in timers.take_due(context, room) {
             let mut run = match next {
                 NextTimer::Queued(timer) => {
                     let run = live.new_run(

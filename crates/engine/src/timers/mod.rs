@@ -16,6 +16,7 @@
 
 pub(crate) mod admission;
 pub(crate) mod new_keys;
+pub(crate) mod pace;
 pub(crate) mod rate;
 pub(crate) mod recurring;
 pub(crate) mod requests;

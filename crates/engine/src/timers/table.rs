@@ -13,7 +13,9 @@ use quorate_model::{
 use serde::{Deserialize, Serialize};
 
 use super::new_keys::KeysVersion;
+use super::pace::Turn;
 use super::rate::{Allowance, RateWindow};
+use crate::context::ApplyContext;
 use crate::history::singles::{Series, SingleRuns};
 use crate::runs::live::LiveRuns;
 use crate::store::key::{OWNER_BYTES, OwnerId, RowKey, Table, last_number, text_from};
@@ -37,6 +39,7 @@ pub struct Timers {
     spent: Sweep,
     rate_window: RateWindow,
     keys_added: u64,
+    pub(super) turn: Turn,
 }
 
 /// Where a timer stands. The numbers are its run's.
@@ -238,6 +241,7 @@ impl Timers {
             spent: Sweep::default(),
             rate_window,
             keys_added: 0,
+            turn: Turn::default(),
         }
     }
 
@@ -293,8 +297,9 @@ impl Timers {
     }
 
     /// Takes at most `most` of the timers and parked runs that are due, oldest first. The caller
-    /// gives each timer a run, and sets it as offered.
-    pub(super) fn take_due(&mut self, store: &mut Store, now: Time, most: usize) -> Vec<NextTimer> {
+    /// gives each timer a run, and sets it as offered. It stops at a large one whose turn has not come.
+    pub(super) fn take_due(&mut self, context: &mut ApplyContext, most: usize) -> Vec<NextTimer> {
+        let (store, pace, now) = (&mut context.store, &mut context.pace, context.now);
         let (timer, retry) = (self.queue.first_time(), self.retries.first_time());
         let timers_first = retry.is_none() || (timer.is_some() && timer <= retry);
         let (queue, other) = match timers_first {
@@ -302,7 +307,11 @@ impl Timers {
             false => (&mut self.retries, timer),
         };
         let (through, mut count) = (other.map_or(now, |other| other.min(now)), 0..most);
-        let is_next = |(key, _): &Row| time_of(key) <= through && count.next().is_some();
+        let is_next = |(key, value): &Row| {
+            time_of(key) <= through
+                && count.next().is_some()
+                && self.turn.take(value.len(), pace, now)
+        };
         let taken = queue.take_while(store, is_next).into_iter();
         taken
             .filter_map(|(key, value)| match timers_first {

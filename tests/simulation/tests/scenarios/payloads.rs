@@ -1,7 +1,7 @@
 //! Payloads and large actions take bounded memory, on the nodes and on the workers.
 
-use quorate_engine::{JobRequest, Refusal};
-use quorate_model::{Timer, Verdict, limits};
+use quorate_engine::{JobRequest, Refusal, Request};
+use quorate_model::{RunId, Timer, Verdict, limits};
 use simulation::{World, at, span, table};
 
 /// One worker, where every attempt takes ten seconds.
@@ -39,10 +39,10 @@ fn the_timers_of_all_jobs_share_one_bound_and_all_of_them_fire() {
     for hog in &hogs {
         put_timers(&mut world, hog, 520, limits::PAYLOAD_BYTES, "09:00:00");
     }
-    put_timers(&mut world, "quiet", 20, 64, "09:00:01");
-    world.until("09:00:02");
+    put_timers(&mut world, "quiet", 20, 64, "09:00:07");
+    world.until("09:00:08");
     let live = Vec::from_iter(hogs.iter().map(|name| world.job(name).live_runs().len()));
-    assert_eq!(live, [509, 509, 509, 509, 1, 1]);
+    assert_eq!(live.iter().sum::<usize>(), 2033, "{live:?}");
     assert_eq!(world.job("quiet").live_runs().len(), 20);
 
     trigger(&mut world, "quiet").unwrap();
@@ -76,14 +76,54 @@ fn a_jobs_timers_go_on_when_other_jobs_free_their_memory() {
     let mut world = world_with(&names.map(|name| table(name, "concurrency = 10000")));
     world.behaviour = Box::new(|grant| match &*grant.job.name {
         "slow" => (span("1h"), Verdict::Succeeded),
-        _ => (span("5s"), Verdict::Succeeded),
+        _ => (span("10s"), Verdict::Succeeded),
     });
     for name in &names[..4] {
         put_timers(&mut world, name, 509, limits::PAYLOAD_BYTES, "09:00:00");
     }
-    put_timers(&mut world, "slow", 3, 20 << 10, "09:00:01");
-    world.until("09:00:03");
+    put_timers(&mut world, "slow", 3, 20 << 10, "09:00:07");
+    world.until("09:00:09");
     assert_eq!(world.executions_of("slow").len(), 1);
-    world.until("09:00:08");
+    world.until("09:00:14");
     assert_eq!(world.executions_of("slow").len(), 3);
+}
+
+#[test]
+fn one_jobs_triggers_and_their_reruns_have_a_bound_of_their_own() {
+    let mut world = world_with(&[table("stuck", "")]);
+    trigger(&mut world, "stuck").unwrap();
+    let first = RunId {
+        job: world.job("stuck").id(),
+        number: 1,
+    };
+    world.until("09:00:20");
+    let taken = std::iter::from_fn(|| trigger(&mut world, "stuck").ok());
+    assert_eq!(taken.count(), 509);
+    let rerun = Request::Rerun {
+        run: first,
+        shard: Some(0),
+    };
+    let refusal = world.request(rerun).unwrap_err().to_string();
+    assert!(refusal.contains("take 32 MiB"), "{refusal}");
+}
+
+#[test]
+fn large_timers_fire_at_one_pace_and_their_jobs_take_turns() {
+    let mut world = world_with(&["a", "b", "large", "small"].map(|name| table(name, "")));
+    world.attempts_take("1ms");
+    for hog in ["a", "b"] {
+        put_timers(&mut world, hog, 600, limits::PAYLOAD_BYTES, "09:00:00");
+    }
+    put_timers(&mut world, "large", 1, limits::PAYLOAD_BYTES, "09:00:01");
+    put_timers(&mut world, "small", 1000, 4000, "09:00:01");
+    world.until("09:00:02");
+    let fired = ["a", "b", "large", "small"].map(|name| world.executions_of(name).len());
+    assert!(
+        fired[..2].iter().all(|count| (350..450).contains(count)),
+        "{fired:?}"
+    );
+    assert_eq!(fired[2..], [1, 1000]);
+    assert!(world.executions_of("large")[0].started < at("09:00:01") + span("100ms"));
+    world.until("09:00:05");
+    assert_eq!(world.executions.len(), 2201);
 }
