@@ -1,15 +1,14 @@
 //! One attempt at a message: reads its secrets, sends it, and words the failure for all to read.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use quorate_api::document::check_notify_url;
 use quorate_api::wire::Notification;
 use quorate_engine::{AlertMessage, DeliveryFailure, FailureKind, State};
-use quorate_model::{Destination, Format, Value, limits};
+use quorate_model::{Destination, Format, Name, Value, limits};
 use quorate_worker::secrets::Secrets;
-use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 use tracing::warn;
@@ -32,7 +31,8 @@ pub(crate) struct Transport {
     /// Where people open the console.
     pub(super) console_url: String,
     accounts: Accounts,
-    pub(super) trials: Semaphore,
+    /// The namespace of each trial under way, for as long as that holds it.
+    pub(super) trials: Mutex<Vec<Weak<Name>>>,
     pub(super) trial_paces: Mutex<BTreeMap<Arc<Destination>, TokenBucket>>,
 }
 
@@ -51,7 +51,7 @@ impl Transport {
             secrets,
             console_url,
             accounts: Accounts::default(),
-            trials: Semaphore::new(limits::TRIALS),
+            trials: Mutex::default(),
             trial_paces: Mutex::default(),
         }
     }

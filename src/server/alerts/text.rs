@@ -141,7 +141,10 @@ fn about_the_job(state: &State, alert: &Alert) -> Vec<String> {
             now,
             quorum: true,
         };
-        is_for_parents.then(|| one_line(&explain::explain(question).answer))
+        let finding = is_for_parents.then(|| explain::explain(question))?;
+        let has_begun_since = alert.run.number == 0 && finding.run.is_some();
+        let lead = if has_begun_since { "Since then: " } else { "" };
+        Some(one_line(&format!("{lead}{}", finding.answer)))
     });
     let description = job.spec().description.as_deref().map(one_line);
     cause.into_iter().chain(description).collect()

@@ -1,9 +1,11 @@
 //! A trial message, which goes straight from this node, once, and is not queued.
 
+use std::sync::{Arc, Weak};
+
 use futures_util::future::join_all;
 use quorate_api::wire::{Notification, Trial};
 use quorate_engine::AlertMessage;
-use quorate_model::{JobId, Key, Notify, Occasion, Run, RunId, RunState, limits};
+use quorate_model::{JobId, Key, Name, Notify, Occasion, Run, RunId, RunState, limits};
 use quorate_planner::view;
 use tokio::time::Instant;
 
@@ -20,8 +22,7 @@ impl Transport {
         by: &str,
         to: &[Notify],
     ) -> Result<Vec<Trial>, String> {
-        let _room = (self.trials.try_acquire())
-            .map_err(|_| format!("this node is sending {} trials", limits::TRIALS))?;
+        let _room = take_room(&mut self.trials.lock(), &job.namespace)?;
         if !self.take_trial_tokens(to) {
             let (burst, gap) = limits::TRIAL_PACE;
             return Err(format!(
@@ -68,16 +69,53 @@ impl Transport {
         let mut run = view::run(&self.cluster.local(), id, job, &Run::bare(0, now, now));
         (run.state, run.reason) = (RunState::Succeeded, None);
         let link = format!("{}/", self.console_url);
+        let subject = match (&*job.namespace, &*job.name) {
+            ("*", "*") => "the cluster's default alerts".to_owned(),
+            (namespace, "*") => format!("the default alerts of namespace {namespace}"),
+            _ => format!("the alerts of {job}"),
+        };
         Notification {
             run,
             event: Occasion::Succeeded,
             text: format!(
-                "Quorate: a trial of the alerts of {job}\nSent by {by}. Nothing has failed.\n{link}"
+                "Quorate: a trial of {subject}\nSent by {by}. Nothing has failed.\n{link}"
             ),
             link,
             alerts: Vec::new(),
             unlisted: 0,
             trial: true,
         }
+    }
+}
+
+/// The room is held until what this gives is dropped.
+fn take_room(trials: &mut Vec<Weak<Name>>, namespace: &Name) -> Result<Arc<Name>, String> {
+    trials.retain(|trial| trial.strong_count() > 0);
+    let own = trials.iter().filter_map(Weak::upgrade);
+    let own = own.filter(|each| **each == *namespace).count();
+    if trials.len() >= limits::TRIALS || own >= limits::TRIALS_PER_NAMESPACE {
+        let all = trials.len();
+        return Err(format!(
+            "this node is sending {all} trials, {own} of them for this namespace"
+        ));
+    }
+    let room = Arc::new(namespace.clone());
+    trials.push(Arc::downgrade(&room));
+    Ok(room)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_namespaces_trials_leave_room_for_anothers() {
+        let mut trials = Vec::new();
+        let mut take = |namespace: &str| take_room(&mut trials, &namespace.into()).ok();
+        let held = Vec::from_iter(std::iter::from_fn(|| take("hanging")));
+        assert_eq!(held.len(), limits::TRIALS_PER_NAMESPACE);
+        assert!(take("other").is_some());
+        drop(held);
+        assert!(take("hanging").is_some());
     }
 }

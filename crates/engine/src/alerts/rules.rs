@@ -49,6 +49,9 @@ impl AlertState {
         if verdict == Verdict::Skipped(Reason::Parent) && definition.spec().when == When::Failed {
             return;
         }
+        // A default is there so that nothing fails in silence, and a job with no worker never gets to fail.
+        let is_unserved =
+            verdict == Verdict::Skipped(Reason::NoWorker) && definition.spec().notify.is_empty();
         let (entries, mut raiser) = Raiser::of(definition, context);
         for (bit, notify) in with_bits(entries) {
             let mut occasion = Occasion::of(verdict);
@@ -58,7 +61,11 @@ impl AlertState {
                 }
                 self.told_of_trouble &= !bit;
             }
-            if let Some(occasion) = occasion.filter(|occasion| notify.on.contains(occasion)) {
+            let is_wanted = |occasion: &Occasion| {
+                notify.on.contains(occasion)
+                    || (is_unserved && notify.on.contains(&Occasion::Failed))
+            };
+            if let Some(occasion) = occasion.filter(is_wanted) {
                 if occasion.is_trouble() {
                     self.told_of_trouble |= bit;
                 }

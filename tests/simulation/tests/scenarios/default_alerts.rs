@@ -117,3 +117,16 @@ fn a_corrected_default_gets_the_count_of_the_alerts_that_were_not_listed() {
     let message = world.deliver_alert(None).unwrap();
     assert_eq!((message.alerts.len(), message.unlisted), (200, 50));
 }
+
+#[test]
+fn a_default_is_told_of_a_job_that_no_worker_can_run_but_not_of_an_overlap() {
+    let mut world = World::at("08:59:59");
+    world.attempts_take("1h");
+    set(&mut world, "*", &[hook("all", "")]);
+    let unserved =
+        "cron = '0 9 * * *'; grace = '1s'; missed = 'skip'; selector = { zone = 'none' }";
+    world.put("gone", unserved);
+    world.put("busy", "every = '1s'; overlap = 'skip'");
+    world.wait("3s");
+    assert_eq!(told(&mut world), ["all gone Skipped"]);
+}
