@@ -72,7 +72,7 @@ impl Cursor {
         due < self.owed_before
     }
 
-    pub(crate) fn next_due(&self) -> Option<Time> {
+    pub fn next_due(&self) -> Option<Time> {
         match self.position {
             CursorPosition::Next(due) => Some(due),
             _ => None,

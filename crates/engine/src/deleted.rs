@@ -88,7 +88,7 @@ impl State {
         Some((deleted, job))
     }
 
-    fn deleted_named<'a>(&'a self, key: &Key) -> impl Iterator<Item = DeletedJob> + use<'a> {
+    pub fn deleted_named<'a>(&'a self, key: &Key) -> impl Iterator<Item = DeletedJob> + use<'a> {
         let range = Table::DeletedNames.key().job(key).all();
         (self.store().scan(range, Order::Descending)).map(|(_, value)| decode(&value))
     }
@@ -97,6 +97,7 @@ impl State {
     pub fn no_job(&self, key: &Key) -> Refusal {
         let advice = match self.deleted_named(key).next() {
             Some(_) => "; it was deleted, and `undelete` brings it back",
+            None if key.name.contains('/') => "; a name has no /, so give the namespace by itself",
             None => "",
         };
         Refusal::NotFound(format!("there is no job named \"{key}\"{advice}"))

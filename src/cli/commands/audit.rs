@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use quorate_api::wire;
 
 use crate::cli::connect::ApiClient;
@@ -36,6 +36,9 @@ pub(crate) struct Audit {
 
 impl Audit {
     pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
+        if let Some((namespace, job)) = self.job.as_ref().and_then(|job| job.split_once('/')) {
+            bail!("a job's name has no /; give --job {job} --namespace {namespace}");
+        }
         let zone = api.cluster_zone().await?;
         let since = zone.parse_optional(self.since.as_deref(), Prefer::Past)?;
         let request = api

@@ -79,6 +79,9 @@ impl Backfill {
                 "the job has no due time from {from} through {through}; see: quorate why {job} --at '{from}'"
             );
         }
+        if result.count > 0 {
+            super::maintenance::mention_windows(api, None).await;
+        }
         let lacks_parents =
             |time: &&wire::BackfillTime| time.past == Past::NotRun && !time.will_run;
         if let count @ 1.. = result.times.iter().filter(lacks_parents).count() {

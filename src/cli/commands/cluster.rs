@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use quorate_api::wire::{self, NodeRole};
 use reqwest::Method;
 
+use super::maintenance::mention_windows;
 use crate::cli::connect::ApiClient;
 use crate::cli::output::{Table, counted, or_empty, print_line};
 
@@ -47,6 +48,7 @@ impl Cluster {
                 let cluster = print_status(api).await?;
                 let quorum = cluster.has_quorum && cluster.tolerates.is_some();
                 ensure!(quorum, "{} sees no quorum", cluster.node);
+                mention_windows(api, None).await;
                 Ok(())
             }
             Some(Command::Remove { name }) => {
@@ -67,7 +69,11 @@ impl Cluster {
             Some(Command::RepairCursors) => {
                 post_for_all_jobs(api, "repair-cursors", "Planned afresh from now").await
             }
-            Some(Command::Resume) => post_for_all_jobs(api, "resume", "Resumed").await,
+            Some(Command::Resume) => {
+                post_for_all_jobs(api, "resume", "Resumed").await?;
+                mention_windows(api, None).await;
+                Ok(())
+            }
         }
     }
 }

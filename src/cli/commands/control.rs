@@ -268,7 +268,9 @@ impl Resume {
             };
             api.fetch(request).await?.print(print).map(drop)
         })
-        .await
+        .await?;
+        maintenance::mention_windows(api, None).await;
+        Ok(())
     }
 }
 

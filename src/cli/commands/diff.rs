@@ -119,12 +119,27 @@ pub(super) fn print_moves(applied: &wire::Applied, set: &str) {
 }
 
 pub(super) fn print_warnings(applied: &wire::Applied) {
-    for warning in applied.warnings.iter().take(WARNINGS_SHOWN) {
-        let job = full_name(&warning.namespace, &warning.job);
-        print_stderr(format!("warning: {job}: {}", warning.message));
+    let mut messages = Vec::<(&wire::Warning, usize)>::new();
+    let mut unshown = 0;
+    for warning in &applied.warnings {
+        match messages
+            .iter()
+            .position(|(first, _)| first.message == warning.message)
+        {
+            Some(place) => messages[place].1 += 1,
+            None if messages.len() < WARNINGS_SHOWN => messages.push((warning, 0)),
+            None => unshown += 1,
+        }
     }
-    if let more @ 1.. = applied.warnings.len().saturating_sub(WARNINGS_SHOWN) {
-        print_stderr(format!("warning: and {more} more, which --json lists"));
+    for (first, others) in messages {
+        let mut jobs = full_name(&first.namespace, &first.job).to_string();
+        if others > 0 {
+            jobs += &format!(" and {}", counted(others, "other job"));
+        }
+        print_stderr(format!("warning: {jobs}: {}", first.message));
+    }
+    if unshown > 0 {
+        print_stderr(format!("warning: and {unshown} more, which --json lists"));
     }
 }
 

@@ -8,8 +8,10 @@ use crate::cli::output::{counted, or_empty, print_stderr, shell_word};
 use crate::cli::time::Zone;
 
 pub(super) async fn mention_holds_of(api: &ApiClient, run: &wire::Run) {
-    if run.state == RunState::Pending {
-        super::maintenance::mention_windows(api, &run.namespace).await;
+    if (run.shards.iter()).any(|shard| shard.state == RunState::Pending)
+        || run.state == RunState::Pending
+    {
+        super::maintenance::mention_windows(api, Some(&run.namespace)).await;
     }
     let request = api
         .get(&["jobs", &run.job])

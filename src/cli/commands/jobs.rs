@@ -42,7 +42,11 @@ impl Jobs {
     pub(crate) async fn run(self, api: &ApiClient) -> Result<()> {
         match (&self.name, self.next) {
             (None, _) if self.deleted => delete::list(api, self.limit).await,
-            (None, _) => list(api, self.limit).await,
+            (None, _) => {
+                list(api, self.limit).await?;
+                super::maintenance::mention_windows(api, None).await;
+                Ok(())
+            }
             (Some(name), Some(count)) => {
                 let request = api.get(&["jobs", name, "next"]).query("count", count);
                 api.fetch(request).await?.print(print_next_times).map(drop)

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use quorate_api::wire::{self, Maintenance, MaintenanceWindow};
 use quorate_model::Span;
+use serde::de::IgnoredAny;
 
 use crate::cli::connect::{ApiClient, once};
 use crate::cli::output::{counted, print_line, print_stderr, shell_word};
@@ -20,7 +21,22 @@ pub(super) async fn begin(api: &ApiClient, length: Option<Span>) -> Result<()> {
             counted(now.running, "attempt")
         ))
     };
-    api.fetch(request).await?.print(print).map(drop)
+    api.fetch(request).await?.print(print)?;
+    mention_empty_namespace(api).await;
+    Ok(())
+}
+
+/// A namespace needs no table to exist, so a mistyped one is no error.
+pub(super) async fn mention_empty_namespace(api: &ApiClient) {
+    let request = api.get(&["jobs"]).query("limit", 1);
+    if api.namespace.as_deref() != Some(wire::ALL_NAMESPACES)
+        && let Ok(page) = api.client.json::<wire::Page<IgnoredAny>>(request).await
+        && page.items.is_empty()
+    {
+        print_stderr(
+            "warning: that namespace has no jobs. `quorate jobs --namespace '*'` lists those of all, and '*' names the cluster",
+        );
+    }
 }
 
 pub(super) async fn end(api: &ApiClient) -> Result<()> {
@@ -41,9 +57,10 @@ pub(super) async fn end(api: &ApiClient) -> Result<()> {
     Ok(())
 }
 
-/// Warns of the windows over the namespace, for a command whose work would seem to do nothing.
-pub(super) async fn mention_windows(api: &ApiClient, namespace: &str) {
-    let request = api.get(&["pause"]).query("namespace", namespace);
+/// Warns of the windows over the namespace, for a command whose work would seem to do nothing. With
+/// none given it is the command's own, or else any.
+pub(super) async fn mention_windows(api: &ApiClient, namespace: Option<&str>) {
+    let request = api.get(&["pause"]).query_if("namespace", namespace);
     // The command has done its work, so it does not fail for want of this.
     if let Ok(Maintenance { windows, .. }) = api.client.json(request).await
         && !windows.is_empty()

@@ -38,6 +38,9 @@ impl Notify {
         };
         let request = request.extra_time(limits::ALERT_ATTEMPT.duration());
         let Trials { items } = api.fetch(request).await?.print(print)?;
+        if job.is_none() {
+            super::maintenance::mention_empty_namespace(api).await;
+        }
         let failed = items.iter().filter(|trial| trial.error.is_some()).count();
         ensure!(
             failed == 0,

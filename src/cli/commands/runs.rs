@@ -102,7 +102,7 @@ impl Runs {
         let reaches = |gap: &Stamp| !pages.has_more() || earliest_shown < Some(*gap);
         if let Some(since) = pages.complete_since().filter(reaches) {
             print_stderr(format!(
-                "warning: history is complete only since {}; some earlier runs are gone",
+                "warning: history is complete only since {}; some earlier runs may be missing",
                 zone.format(since)
             ));
         }

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use quorate_api::document::HIDDEN;
 use quorate_api::document::{
     CalendarDoc, Defaults, FieldError, JobDoc, NamespaceDoc, PoolDoc, ValueDoc, inherit_zones,
 };
@@ -17,8 +18,8 @@ use quorate_schedule::Schedule;
 use super::context::RequestContext;
 use super::error::{Error, Result};
 use super::page::json_bytes;
-use super::redact::{self, HIDDEN};
-use super::warnings::{past_time, warnings};
+use super::redact;
+use super::warnings::{past_time, timers_left_behind, warnings};
 use crate::server::auth::Permission;
 use crate::server::cluster::wall_clock;
 
@@ -174,6 +175,7 @@ impl Draft {
             let calendar = calendar.or(state.calendar_of(spec));
             let mut remarks = warnings(state, spec, calendar, now);
             remarks.extend(past_time(state, spec, now));
+            remarks.extend(timers_left_behind(state, spec));
             match check_calendar(spec, calendar) {
                 Ok(()) => {}
                 // An edit of its calendar can leave a job so, and its export must still apply.

@@ -1,14 +1,11 @@
 //! A job's definition and its changes as the API shows them, which depends on who reads.
 
-use quorate_api::document::{JobDoc, NamespaceDoc, NotifyListDoc, ValueDoc};
+use quorate_api::document::{HIDDEN, JobDoc, NamespaceDoc, NotifyListDoc, ValueDoc};
 use quorate_api::wire::{self, Stamp};
 use quorate_engine::{Change, ChangeKind};
 use quorate_model::{Namespace, Spec};
 
 use crate::server::auth::{Permission, Principal};
-
-/// Stands for a value that only an admin may read.
-pub(super) const HIDDEN: &str = "**hidden**";
 
 /// Every definition that leaves the API comes from here, so no secret reaches a lesser role.
 pub(super) fn definition(reader: &Principal, spec: &Spec, paused: Option<bool>) -> JobDoc {

@@ -56,3 +56,16 @@ pub(super) fn past_time(state: &State, spec: &Spec, now: Time) -> Option<String>
         _ => None,
     }
 }
+
+/// Whoever mends a mistyped prune by applying again gets a new job, and not the one that was deleted.
+pub(super) fn timers_left_behind(state: &State, spec: &Spec) -> Option<String> {
+    let is_new = state.job_named(&spec.key).is_none();
+    let deleted = is_new.then(|| state.deleted_named(&spec.key).next())??;
+    (deleted.pending_timers > 0).then(|| {
+        format!(
+            "it is a new job, without the {} pending timers of the deleted one of that name; to \
+             have those, delete this job, and `undelete` it with the id {}",
+            deleted.pending_timers, deleted.id.0
+        )
+    })
+}

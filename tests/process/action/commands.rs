@@ -99,7 +99,8 @@ async fn input_of_any_size_is_given_whether_or_not_it_is_read() {
 #[tokio::test]
 async fn an_orphan_is_waited_for_by_the_watchdog_and_not_by_the_host() {
     let mut worker = TestWorker::new().await;
-    let script = "orphan=$(sleep 60 >/dev/null & echo $!); grep -x \"PPid:.$PPID\" /proc/$orphan/status";
+    let script =
+        "orphan=$(sleep 60 >/dev/null & echo $!); grep -x \"PPid:.$PPID\" /proc/$orphan/status";
     worker.run_many(1, Action::Process(process(script))).await;
 }
 
@@ -116,7 +117,10 @@ async fn a_command_that_cannot_start_fails_with_the_cause() {
         ..process("true")
     };
     let script = worker.dir.path().join("crlf.sh");
-    let written = format!("printf '#!/bin/sh\\r\\n' >{0}; chmod +x {0}", script.display());
+    let written = format!(
+        "printf '#!/bin/sh\\r\\n' >{0}; chmod +x {0}",
+        script.display()
+    );
     worker.run_many(1, Action::Process(process(&written))).await;
     let crlf = Process {
         program: Program::Command(vec![script.display().to_string()]),

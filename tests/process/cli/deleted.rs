@@ -38,6 +38,10 @@ fn a_misspelt_prune_counts_its_timers_spares_other_files_and_can_be_undone() {
     has(&pruned.stdout, &diff);
     has(&pruned.stderr, &["30 days", "quorate undelete remind"]);
     has(
+        &apply("reminders.toml", job("remind"), &["--dry-run"]).stderr,
+        &["without the 1000 pending timers"],
+    );
+    has(
         &cluster.cli(&["jobs", "report"]).ok(),
         &["Set:       reports.toml"],
     );

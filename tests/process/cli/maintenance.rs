@@ -19,10 +19,19 @@ fn a_window_outlasts_its_leader_and_stops_only_its_own_jobs() {
         &said,
         &["Nothing starts in namespace default until `quorate resume --all"],
     );
-    has(
-        &cluster.cli(&["trigger", "tick"]).output().stderr,
-        &["warning: Nothing starts"],
-    );
+    for command in [
+        &["trigger", "tick", "--namespace", "default"][..],
+        &["jobs"],
+        &["cluster"],
+        &["resume", "tick"],
+    ] {
+        has(
+            &cluster.cli(command).output().stderr,
+            &["warning: Nothing starts"],
+        );
+    }
+    let mistyped = ["pause", "--all", "--namespace", "shpo", "--for", "100ms"];
+    has(&cluster.cli(&mistyped).output().stderr, &["has no jobs"]);
     let leader = cluster.leader();
     cluster[leader].restart();
     cluster.wait_ready();

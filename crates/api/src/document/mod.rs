@@ -52,6 +52,6 @@ pub use schema::job_file_schema;
 pub use size::Size;
 pub use spec::Defaults;
 pub use timer::{Expires, TimerContext, TimerDoc};
-pub use value::ValueDoc;
+pub use value::{HIDDEN, ValueDoc};
 pub use xxl::{XxlDoc, check_executor_address};
 pub use zones::inherit_zones;

@@ -16,7 +16,7 @@ use utoipa::ToSchema;
 use super::check::{self, within};
 use super::error::FieldError;
 use super::lenient::{self, optional_text};
-use super::value::ValueDoc;
+use super::value::{HIDDEN, ValueDoc};
 
 const CHAT_HOSTS: [(&str, Format); 5] = [
     ("hooks.slack.com", Format::Slack),
@@ -244,6 +244,11 @@ fn implied_format(url: &Value, has_recipients: bool) -> Option<Format> {
 /// Checks that alerts in `format` can be sent to this URL. The error leaves the URL out, since it
 /// may be or hold a password.
 pub fn check_notify_url(text: &str, format: Format) -> Result<Url, String> {
+    if text == HIDDEN {
+        return Err(format!(
+            "holds {HIDDEN} in place of a value; export with an admin token"
+        ));
+    }
     let schemes = match format {
         Format::Email => ["smtp", "smtps"],
         _ => ["http", "https"],

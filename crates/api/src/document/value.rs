@@ -12,6 +12,9 @@ use utoipa::ToSchema;
 use super::check;
 use super::error::FieldError;
 
+/// Stands for a value that only an admin may read.
+pub const HIDDEN: &str = "**hidden**";
+
 /// Text, or the name of a secret that stands for it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(untagged)]

@@ -45,6 +45,7 @@ impl Inquiry<'_> {
                 .unwrap_or_else(|| self.no_round()),
             Trigger::Delay(delay) => self
                 .paused(at)
+                .or_else(|| (self.job.cursor().next_due() == Some(at)).then(|| self.unfired(at)))
                 .or_else(|| self.if_forgotten())
                 .unwrap_or_else(|| {
                     let (previous, next) = self.nearest_runs();
@@ -56,7 +57,7 @@ impl Inquiry<'_> {
                     self.not_scheduled(
                         &format!(": the job runs {delay} after its last run ends"),
                         previous,
-                        next.or(upcoming),
+                        next.or(upcoming.filter(|due| *due > at)),
                     )
                 }),
             _ => self.off_schedule(skipped_range).unwrap_or_else(|| {

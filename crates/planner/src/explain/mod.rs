@@ -56,9 +56,14 @@ pub fn explain(question: Question<'_>) -> Finding {
         zone,
     };
 
-    if let Some(finding) = inquiry.waiting_round() {
-        return finding;
-    }
+    let finding = inquiry
+        .waiting_round()
+        .unwrap_or_else(|| explain_time(&inquiry));
+    inquiry.with_open_window(finding)
+}
+
+fn explain_time(inquiry: &Inquiry<'_>) -> Finding {
+    let (state, job, at) = (inquiry.state, inquiry.job, inquiry.at);
     // Of the runs at that time, the newest of each kind. A million timers may share one instant.
     let (mut own, mut backfilled, mut other) = (None, None, None);
     for run in (state.runs(job)).by_due(RunFilter::between(at, at), Order::Descending) {
@@ -104,8 +109,10 @@ pub fn latest_due(state: &State, job: &Job, now: Time) -> Time {
     let by_history = || (state.runs(job).all().map(|run| run.through())).find(|due| *due <= now);
     let waiting = job.rounds().into_iter().flat_map(|rounds| rounds.waiting());
     let by_rounds = waiting.map(|(round, _)| round.due).rfind(|due| *due <= now);
+    let by_cursor = job.cursor().next_due().filter(|due| *due <= now);
     by_schedule
         .and_then(|schedule| schedule.previous(now))
+        .or(by_cursor)
         .or_else(|| by_history().max(by_rounds))
         .unwrap_or(now)
 }

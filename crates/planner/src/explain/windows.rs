@@ -2,7 +2,7 @@
 
 use quorate_api::wire::WhyCode;
 use quorate_engine::Window;
-use quorate_model::{Namespace, Time};
+use quorate_model::{Namespace, RunState, Time};
 
 use super::inquiry::{Finding, Inquiry};
 
@@ -13,6 +13,21 @@ impl Inquiry<'_> {
         let window = open.filter(|window| window.until.is_none_or(|end| planned < end))?;
         let answer = format!("Nothing starts during {}.", self.describe(window));
         Some(self.window_finding(window, answer))
+    }
+
+    /// Names the open window in an answer about something that would otherwise start soon.
+    pub(super) fn with_open_window(&self, mut finding: Finding) -> Finding {
+        let has_waiting_shard = (finding.run.iter().flat_map(|run| &run.shards))
+            .any(|shard| shard.state() == RunState::Pending);
+        let is_held = match finding.code {
+            WhyCode::NotScheduled | WhyCode::ParentPending | WhyCode::Pending => true,
+            WhyCode::Running => has_waiting_shard,
+            _ => false,
+        };
+        if is_held && let Some(held) = self.waits_for_window(self.at) {
+            finding.answer = format!("{} {}", finding.answer, held.answer);
+        }
+        finding
     }
 
     /// The window, open or past, that covered that time.

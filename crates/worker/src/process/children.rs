@@ -39,11 +39,15 @@ pub(super) struct Child {
 
 impl Children {
     /// Runs `spawn`, and follows the process that it makes, even if that has exited by then.
-    pub(super) fn spawn(&self, spawn: impl FnOnce() -> io::Result<Spawned>) -> io::Result<(Pid, Child)> {
+    pub(super) fn spawn(
+        &self,
+        spawn: impl FnOnce() -> io::Result<Spawned>,
+    ) -> io::Result<(Pid, Child)> {
         let number = self.0.lock().begin_spawn();
         let spawned = spawn();
         let mut table = self.0.lock();
-        let followed = spawned.and_then(|(id, executed)| executed.map(|()| (id, table.follow(id, number))));
+        let followed =
+            spawned.and_then(|(id, executed)| executed.map(|()| (id, table.follow(id, number))));
         table.end_spawn(number);
         let all = self.clone();
         followed.map(|(id, code)| (id, Child { all, code }))

@@ -141,7 +141,8 @@ impl Launcher {
             Ok(unistd::chdir(dir_text.as_c_str())?)
         };
         // SAFETY: `prepare` makes only system calls, on values that were built before.
-        let started = (self.children).spawn(|| unsafe { exec.spawn(account.identity.is_some(), prepare) });
+        let started =
+            (self.children).spawn(|| unsafe { exec.spawn(account.identity.is_some(), prepare) });
         let (id, child) = started.map_err(|error| {
             entry.clone().erase();
             failure(error)

@@ -44,7 +44,8 @@ pub(super) async fn get_overview(Extension(context): Authorized) -> Reply<Overvi
                     keep_first(&mut troubled, TROUBLED, place, job);
                 }
                 if let Upcoming::At(due) = job.upcoming(now) {
-                    keep_first(&mut upcoming, UPCOMING, (due, job.id()), job);
+                    let is_stopped = state.window_over(&job.spec().key.namespace).is_some();
+                    keep_first(&mut upcoming, UPCOMING, (is_stopped, due, job.id()), job);
                 }
             }
             let summary = |job| Health::of(state, job, now).summary(state, now);

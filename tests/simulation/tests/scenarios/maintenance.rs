@@ -3,6 +3,7 @@
 use quorate_api::wire::WhyCode;
 use quorate_engine::{JobRequest, Request, TimedCause};
 use quorate_model::{Reason, Span, Verdict, limits};
+use quorate_planner::explain::latest_due;
 use quorate_planner::explain::{Finding, Question, explain};
 use simulation::{World, at, span, table, timer};
 
@@ -222,4 +223,30 @@ fn timers_stay_on_disk_in_a_window() {
     assert!(world.job("j").live_runs().is_empty());
     world.until("09:00:00");
     assert_eq!(world.executions_of("j").len(), 1);
+}
+
+#[test]
+fn why_names_the_window_for_a_delay_a_child_and_a_retry() {
+    let mut world = World::at("08:59:50");
+    world.behaviour = Box::new(|_| (span("1s"), Verdict::Failed(Reason::Exit)));
+    world.put(
+        "retried",
+        "cron = '55 59 8 * * *'; retries = 1; backoff = '5s'",
+    );
+    world.until("08:59:58");
+    open(&mut world, "*", None);
+    world.put("delayed", "delay = '2s'");
+    world.put("parent", "every = '1m'");
+    world.put("child", "after = ['parent']");
+    world.until("09:00:30");
+    let delayed = latest_due(&world.state, world.job("delayed"), world.now().wall);
+    for (job, time) in [
+        ("retried", "08:59:55".into()),
+        ("delayed", delayed.to_string()[11..].replace('Z', "")),
+        ("child", "09:00:00".into()),
+    ] {
+        let answer = why(&world, job, &time).answer;
+        assert!(answer.contains("Nothing starts during"), "{job}: {answer}");
+        assert!(!answer.contains("not a scheduled time"), "{job}: {answer}");
+    }
 }
