@@ -166,10 +166,7 @@ impl Delivery {
         let alerts = self.listing.extract(|alert| alert.run.job >= middle);
         self.backoff = Span(0);
         Some(Delivery {
-            listing: Listing {
-                alerts,
-                unlisted: 0,
-            },
+            listing: Listing::new(alerts, 0),
             ..self.clone()
         })
     }

@@ -10,15 +10,27 @@ pub(crate) struct Listing {
     /// Oldest first.
     pub(crate) alerts: Vec<Alert>,
     pub(crate) unlisted: u64,
+    /// No namespace has more entries than this, if it is known. In a storm nearly every alert finds
+    /// the list full, and counting them all each time would hold up firing.
+    most_of_one: Option<usize>,
 }
 
 impl Listing {
+    pub(crate) fn new(alerts: Vec<Alert>, unlisted: u64) -> Listing {
+        Listing {
+            alerts,
+            unlisted,
+            most_of_one: None,
+        }
+    }
+
     /// With `merge`, the alert replaces the last of its job and occasion, and takes over its count.
     pub(super) fn add(&mut self, mut alert: Alert, merge: bool) {
         let alike =
             |other: &Alert| (other.run.job, other.occasion) == (alert.run.job, alert.occasion);
         if merge && let Some(place) = self.alerts.iter().rposition(alike) {
             alert.count += self.alerts.remove(place).count;
+            return self.alerts.push(alert);
         }
         if self.alerts.len() >= limits::ALERTS_LISTED {
             let Some(place) = self.place_to_evict(&alert.job.namespace) else {
@@ -28,13 +40,14 @@ impl Listing {
             self.unlisted += self.alerts.remove(place).count;
         }
         self.alerts.push(alert);
+        self.most_of_one = None;
     }
 
     /// The newest entry of the namespace that has the most, if that is more than its fair share.
-    fn place_to_evict(&self, newcomer: &str) -> Option<usize> {
+    fn place_to_evict(&mut self, newcomer: &str) -> Option<usize> {
         let namespaces = || self.alerts.iter().map(|alert| &*alert.job.namespace);
         let held = namespaces().filter(|each| *each == newcomer).count();
-        if 2 * held >= self.alerts.len() {
+        if 2 * held >= self.alerts.len() || self.most_of_one.is_some_and(|most| most <= held + 1) {
             return None;
         }
         let mut counts = BTreeMap::new();
@@ -42,6 +55,7 @@ impl Listing {
             *counts.entry(namespace).or_insert(0) += 1;
         }
         let (largest, count) = counts.into_iter().max_by_key(|(_, count)| *count)?;
+        self.most_of_one = Some(count);
         (namespaces().rposition(|each| each == largest)).filter(|_| count > held + 1)
     }
 

@@ -201,7 +201,7 @@ impl AlertQueue {
         let is_taken = self.deliveries.iter().any(|delivery| delivery.id == id);
         let unlisted = std::mem::take(&mut self.waiting.unlisted);
         let place = self.deliveries.len();
-        (self.deliveries).push(Delivery::new(id, Listing { alerts, unlisted }, now));
+        (self.deliveries).push(Delivery::new(id, Listing::new(alerts, unlisted), now));
         if is_taken {
             self.renumber(place);
         }

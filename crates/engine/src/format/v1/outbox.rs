@@ -181,14 +181,14 @@ impl AlertQueue {
     fn upgrade(self, now: Time) -> queue::AlertQueue {
         let delivery = self.delivery.map(|old| {
             let (alerts, unlisted) = (old.message.alerts, old.message.unlisted);
-            let listing = Listing { alerts, unlisted };
+            let listing = Listing::new(alerts, unlisted);
             let mut new = delivery::Delivery::new(old.message.id, listing, old.composed);
             new.available_at = now;
             new.failure = old.error.map(delivery::DeliveryFailure::unavailable);
             new
         });
         let (alerts, unlisted) = (self.waiting, self.unlisted);
-        let waiting = Listing { alerts, unlisted };
+        let waiting = Listing::new(alerts, unlisted);
         queue::AlertQueue::resume(waiting, self.since, self.bucket_full_at, delivery)
     }
 }
