@@ -17,6 +17,8 @@ pub struct Timer {
     expires: Time,
     /// Zero if the caller gave none.
     pub version: u64,
+    /// Only in a put: the caller gave zero, which is where many counters start.
+    pub has_version_zero: bool,
     /// With this, `at` is the next of many due times, and `expires` ends them all.
     pub recurrence: Option<Arc<Recurrence>>,
 }
@@ -62,6 +64,7 @@ impl Timer {
             at,
             expires: expires.unwrap_or(Time::MAX),
             version,
+            has_version_zero: false,
             recurrence: None,
         }
     }

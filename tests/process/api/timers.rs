@@ -68,6 +68,18 @@ fn a_timer_moves_and_a_cancel_says_which_came_first() {
 }
 
 #[test]
+fn a_delayed_put_of_version_zero_does_not_undo_a_move() {
+    let cluster = Cluster::start(1);
+    let (node, path) = (cluster.any(), "/v1/jobs/remind/timers/m");
+    node.put("/v1/jobs/remind", json!({"shell": "true"})).ok();
+    let moved = node.put(path, json!({"in": "2d", "version": 1})).ok();
+    assert_eq!(
+        node.put(path, json!({"in": "1d", "version": 0})).ok(),
+        moved
+    );
+}
+
+#[test]
 fn timers_are_loaded_listed_and_cancelled_in_bulk() {
     let cluster = Cluster::start(1);
     let (node, path) = (cluster.any(), "/v1/jobs/remind/timers");

@@ -184,13 +184,14 @@ impl TimerDoc {
             Some(_) => expires.of_recurrence(),
             None => expires.of_due_time(at),
         });
-        let timer = Timer::new(
+        let mut timer = Timer::new(
             &key,
             &payload,
             at,
             expires.transpose()?,
             version.unwrap_or(0),
         );
+        timer.has_version_zero = version == Some(0);
         Ok(timer.recurring(recurrence))
     }
 }

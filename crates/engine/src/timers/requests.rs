@@ -87,7 +87,8 @@ impl TimerRequests<'_> {
     fn put_again(&mut self, mut timer: Timer, entry: Entry, counts: &mut PutCounts) {
         let (old, status) = &entry;
         let versioned = timer.version > 0;
-        if versioned && timer.version < old.version {
+        let is_zero = std::mem::take(&mut timer.has_version_zero);
+        if (versioned || is_zero) && timer.version < old.version {
             counts.unchanged += 1;
             return;
         }
