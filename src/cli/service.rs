@@ -1,12 +1,14 @@
 //! The process around a node or a worker: its runtime, and the signals that stop it.
 
+use std::time::{Duration, Instant};
+
 use anyhow::Result;
 use mimalloc::sys::mi_option_purge_delay;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-const STARTING: std::time::Duration = std::time::Duration::from_secs(3);
+const STARTING: Duration = Duration::from_secs(3);
 
 /// Runs a node or a worker to its end. The token is cancelled when a signal asks it to stop.
 pub(crate) fn serve(work: impl AsyncFnOnce(CancellationToken) -> Result<()>) -> Result<()> {
@@ -35,6 +37,9 @@ fn start_tidily() -> impl Future<Output = ()> {
     }
 }
 
+/// `timeout` and some supervisors send one signal both to a process and to its group.
+const REPEATED_SIGNAL: Duration = Duration::from_millis(250);
+
 /// The signals by which a person or a service manager asks for a stop.
 pub(crate) struct StopSignals {
     terminate: Signal,
@@ -49,19 +54,19 @@ impl StopSignals {
         })
     }
 
-    pub(crate) async fn next(&mut self) {
+    pub(crate) async fn next(&mut self) -> SignalKind {
         tokio::select! {
-            _ = self.terminate.recv() => {}
-            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => SignalKind::terminate(),
+            _ = self.interrupt.recv() => SignalKind::interrupt(),
         }
     }
 }
 
 async fn stop_on_signal(mut signals: StopSignals, stop: CancellationToken) {
-    signals.next().await;
+    let (first, began) = (signals.next().await, Instant::now());
     info!("stopping; a second signal kills the running attempts, and exits at once");
     stop.cancel();
-    signals.next().await;
+    while signals.next().await == first && began.elapsed() < REPEATED_SIGNAL {}
     warn!(
         "exiting at once; attempts that are still running are killed, and will be recorded as lost"
     );

@@ -77,7 +77,7 @@ impl Dev {
             .collect::<Result<_>>()?;
         let result = tokio::select! {
             result = supervise(&mut nodes, &folder.path) => result,
-            () = signals.next() => print_line("\nStopping the nodes and removing their data."),
+            _ = signals.next() => print_line("\nStopping the nodes and removing their data."),
         };
         for node in &mut nodes {
             // It fails only for a node that has ended already.

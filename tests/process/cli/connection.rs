@@ -203,6 +203,8 @@ fn a_second_signal_cuts_the_drain_short() {
     eventually("it runs", || {
         cluster.cli(&["runs"]).ok().contains("running")
     });
+    // One signal that arrives twice, as from `timeout`, is not a second one.
+    cluster[0].signal(Signal::SIGTERM);
     cluster[0].signal(Signal::SIGTERM);
     eventually("it drains", || {
         cluster.cli(&["workers"]).ok().contains("draining")
