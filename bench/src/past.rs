@@ -93,6 +93,7 @@ impl Past {
                 headers: Default::default(),
                 body: None,
                 result: false,
+                options: None,
             });
             let mut spec = Spec::new(Key::new("default", &job_name(number)), "UTC".into(), action);
             spec.timing.trigger = Trigger::Every(PERIOD);
@@ -154,6 +155,7 @@ impl Past {
                 tail: "".into(),
                 output_bytes: 0,
                 result: None,
+                retry_after: None,
             };
             self.now = clock + Span(500);
             let reports = claims

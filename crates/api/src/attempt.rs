@@ -11,9 +11,11 @@ use quorate_model::{Action, Time, Value};
 
 pub const INPUTS: &str = "QUORATE_INPUTS";
 pub const PAYLOAD: &str = "QUORATE_PAYLOAD";
+pub const CALLBACK: &str = "QUORATE_CALLBACK";
+pub const CALLBACK_HEADER: &str = "quorate-callback";
 
 /// The variables that `${...}` may name in an HTTP job.
-pub const PLACEHOLDERS: [&str; 18] = [
+pub const PLACEHOLDERS: [&str; 19] = [
     "QUORATE_JOB",
     "QUORATE_NAMESPACE",
     "QUORATE_RUN",
@@ -30,6 +32,7 @@ pub const PLACEHOLDERS: [&str; 18] = [
     "QUORATE_TIMER",
     "QUORATE_TIMER_VERSION",
     "QUORATE_IDEMPOTENCY_KEY",
+    CALLBACK,
     PAYLOAD,
     INPUTS,
 ];

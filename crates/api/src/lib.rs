@@ -6,4 +6,5 @@
 
 pub mod attempt;
 pub mod document;
+pub mod signing;
 pub mod wire;

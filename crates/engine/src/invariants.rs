@@ -93,7 +93,13 @@ impl State {
                         claimed.insert((attempt.worker.clone(), ticket));
                         occupied.extend(lane.filter(|_| is_waited_for(&attempt.worker)));
                     }
-                    (Phase::Running { .. }, _) => {
+                    (Phase::Awaiting { until }, Some(attempt)) if attempt.verdict.is_none() => {
+                        if job.deadline().is_none_or(|deadline| until < deadline) {
+                            return Err(format!("run {} could miss its timeout", run.number));
+                        }
+                        occupied.extend(lane);
+                    }
+                    (Phase::Running { .. } | Phase::Awaiting { .. }, _) => {
                         return Err(format!("run {} runs with no attempt", run.number));
                     }
                     (Phase::Waiting { ready: true, .. }, _) => ready.extend(lane),

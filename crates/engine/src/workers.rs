@@ -48,6 +48,8 @@ pub struct Claim {
     pub timed_out: bool,
     /// Its process lost the name to one elsewhere, and will never report. Only its hold ends it.
     pub orphaned: bool,
+    /// Set if the attempt ends by callback, which must come by then.
+    pub(crate) callback_by: Option<Time>,
 }
 
 /// An attempt that is given up on, and the time until which it may still be running.
@@ -238,12 +240,10 @@ impl Workers {
         }
     }
 
-    /// Gives whether the worker had that claim.
-    pub(crate) fn drop_claim(&mut self, id: WorkerId, ticket: Ticket) -> bool {
-        self.get_mut(id).is_some_and(|worker| {
-            worker.stops.remove(&ticket);
-            worker.claims.remove(&ticket).is_some()
-        })
+    pub(crate) fn drop_claim(&mut self, id: WorkerId, ticket: Ticket) -> Option<Claim> {
+        let worker = self.get_mut(id)?;
+        worker.stops.remove(&ticket);
+        worker.claims.remove(&ticket)
     }
 
     /// The answers to the worker's polls name the attempt from now until it is reported.

@@ -1,6 +1,6 @@
 //! What an attempt does: run a process, make an HTTP call, or call a handler.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +31,7 @@ pub enum Program {
     Command(Vec<String>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Http {
     pub url: String,
     pub method: String,
@@ -41,6 +41,23 @@ pub struct Http {
     /// The response's body is the attempt's result.
     #[serde(default)]
     pub result: bool,
+    /// `None` for most jobs, which use none of them.
+    #[serde(default)]
+    pub options: Option<Box<HttpOptions>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HttpOptions {
+    /// A successful answer leaves the attempt running, until the receiver calls back.
+    pub callback: bool,
+    /// The statuses that count as success. Empty for 2xx.
+    pub success: BTreeSet<u16>,
+    /// The names of the secrets with the signing keys, the CAs to trust, and the client's
+    /// certificate and key.
+    pub sign: Option<String>,
+    pub ca: Option<String>,
+    pub client_cert: Option<String>,
+    pub proxy: Option<Value>,
 }
 
 /// A function inside an application, served by the workers of a group.
@@ -91,14 +108,52 @@ impl Action {
         }
     }
 
-    /// The secret of each variable or header that has one.
+    /// Every secret that an attempt reads.
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        let options = match self {
+            Action::Http(http) => http.options.as_deref(),
+            Action::Process(_) | Action::Handler(_) => None,
+        };
+        let for_options = options.into_iter().flat_map(HttpOptions::secrets);
+        self.secret_values().chain(for_options)
+    }
+
+    /// The secret of each variable or header that has one.
+    pub fn secret_values(&self) -> impl Iterator<Item = &str> {
         let table = match self {
             Action::Process(process) => Some(&process.env),
             Action::Http(http) => Some(&http.headers),
             Action::Handler(_) => None,
         };
         (table.into_iter().flatten()).filter_map(|(_, value)| value.secret())
+    }
+}
+
+impl Http {
+    pub fn options(&self) -> &HttpOptions {
+        static NONE: HttpOptions = HttpOptions {
+            callback: false,
+            success: BTreeSet::new(),
+            sign: None,
+            ca: None,
+            client_cert: None,
+            proxy: None,
+        };
+        self.options.as_deref().unwrap_or(&NONE)
+    }
+}
+
+impl HttpOptions {
+    pub fn is_success(&self, status: u16) -> bool {
+        match self.success.is_empty() {
+            true => (200..300).contains(&status),
+            false => self.success.contains(&status),
+        }
+    }
+
+    fn secrets(&self) -> impl Iterator<Item = &str> {
+        let named = [&self.sign, &self.ca, &self.client_cert].map(Option::as_deref);
+        (named.into_iter().flatten()).chain(self.proxy.as_ref().and_then(Value::secret))
     }
 }
 

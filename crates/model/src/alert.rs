@@ -1,6 +1,6 @@
 //! Whom a job tells of its runs, and what it tells them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -23,11 +23,13 @@ pub struct Notify {
 pub struct Destination {
     pub url: Value,
     pub format: Format,
-    /// The key with which DingTalk or Feishu wants messages signed.
+    /// The key with which a webhook, DingTalk or Feishu wants messages signed.
     pub sign: Option<Value>,
     /// The sender and the recipients of e-mail.
     pub from: Option<String>,
     pub to: Vec<String>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, Value>,
 }
 
 #[derive(

@@ -78,9 +78,18 @@ impl Action {
 
     /// Whether a due time may start beside an earlier attempt whose worker is down. Ending an HTTP call
     /// does not end its receiver's work, so waiting until it has surely been ended would prove nothing.
+    /// An attempt that ends by callback does not depend on its worker, and is waited for.
     pub fn outruns_silent_attempts(&self) -> bool {
         match self {
-            Action::Http(_) => true,
+            Action::Http(http) => !http.options().callback,
+            Action::Process(_) | Action::Handler(_) => false,
+        }
+    }
+
+    /// Whether its worker only hands the work over, and the receiver says later how it ended.
+    pub fn completes_by_callback(&self) -> bool {
+        match self {
+            Action::Http(http) => http.options().callback,
             Action::Process(_) | Action::Handler(_) => false,
         }
     }
@@ -117,6 +126,7 @@ impl Action {
 
     pub(crate) fn default_timeout(&self) -> Option<Span> {
         match self {
+            Action::Http(http) if http.options().callback => Some(Spec::DEFAULT_CALLBACK_TIMEOUT),
             Action::Http(_) => Some(Spec::DEFAULT_HTTP_TIMEOUT),
             Action::Process(_) | Action::Handler(_) => None,
         }

@@ -136,6 +136,7 @@ impl Spec {
     pub const DEFAULT_BACKOFF: Span = Span::seconds(1);
     pub const DEFAULT_LEASE: Span = Span::seconds(10);
     pub const DEFAULT_HTTP_TIMEOUT: Span = Span::seconds(60);
+    pub const DEFAULT_CALLBACK_TIMEOUT: Span = Span::hours(24);
     pub const DEFAULT_CONCURRENCY: u32 = 256;
 
     /// How long after each due time this job starts. It follows from the name, so it is stable.

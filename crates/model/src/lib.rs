@@ -24,7 +24,7 @@ mod token;
 mod worker;
 mod xxl;
 
-pub use action::{Action, Handler, Http, Process, Program};
+pub use action::{Action, Handler, Http, HttpOptions, Process, Program};
 pub use alert::{Alert, Destination, Format, Notify, Occasion};
 pub use calendar::{Calendar, Day};
 pub use capabilities::{Requirements, Routing};
@@ -36,8 +36,8 @@ pub use name::{DEFAULT_NAMESPACE, JobId, Key, Name};
 pub use namespace::{Namespace, Pool};
 pub use round::{Input, Origin, Round, Step, When};
 pub use run::{
-    Attempt, Cause, Code, Fence, Manual, Outcome, Phase, Reason, Run, RunId, RunState, Shard,
-    SkippedRange, Ticket, Verdict,
+    Attempt, Callback, Cause, Code, Fence, Manual, Outcome, Phase, Reason, Run, RunId, RunState,
+    Shard, SkippedRange, Ticket, Verdict,
 };
 pub use secret::{Value, is_secret_name};
 pub use time::{Span, Time};

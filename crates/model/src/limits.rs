@@ -97,6 +97,12 @@ pub const ARGUMENT_BYTES: usize = 128 * KIB - 1;
 pub const PATH_BYTES: usize = 4 * KIB - 1;
 /// Of an HTTP action.
 pub const HEADERS: usize = 100;
+/// Of one destination of alerts.
+pub const NOTIFY_HEADERS: usize = 10;
+/// The longest that a receiver's `Retry-After` puts a retry off.
+pub const RETRY_AFTER: Span = Span::hours(1);
+/// The keys in one secret that each sign a call.
+pub const SIGNING_KEYS: usize = 4;
 pub const SHARDS: u32 = 1000;
 pub const SHARD_PARAM_BYTES: usize = KIB;
 pub const LABELS: usize = 64;
@@ -247,6 +253,8 @@ pub const XXL_COPIES: usize = 100;
 
 /// Of an attempt's output, kept with its result.
 pub const TAIL_BYTES: usize = 2 * KIB;
+/// Of the output that a callback sends. No file holds the rest.
+pub const CALLBACK_OUTPUT_BYTES: usize = 16 * KIB;
 /// Of an attempt's output, kept on its worker.
 pub const OUTPUT_BYTES: u64 = 16 * MIB as u64;
 /// The part of `OUTPUT_BYTES` that is kept for the end of a longer output.

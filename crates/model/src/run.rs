@@ -119,6 +119,10 @@ pub enum Phase {
         stop: Option<Reason>,
     },
     Finished(Verdict),
+    /// Its attempt is running at a receiver, which must call back by then. No worker has a claim on it.
+    Awaiting {
+        until: Time,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -154,6 +158,21 @@ pub struct Outcome {
     /// How much output there was in all.
     pub output_bytes: u64,
     /// JSON. Apply moves it to the store, so no run holds one.
+    pub result: Option<Box<str>>,
+    /// The receiver wants no retry sooner than this.
+    pub retry_after: Option<Span>,
+}
+
+/// A receiver's account of an attempt that it had accepted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Callback {
+    pub ticket: Ticket,
+    pub fence: Fence,
+    pub succeeded: bool,
+    /// The end of the output.
+    pub tail: Box<str>,
+    pub output_bytes: u64,
+    /// JSON.
     pub result: Option<Box<str>>,
 }
 
@@ -214,6 +233,8 @@ pub enum Reason {
     Parent,
     /// A result was too large, or no JSON, or not the list of shards that a child needs.
     BadResult,
+    /// Its receiver called back to say that it had failed.
+    Callback,
 }
 
 impl Verdict {
@@ -447,7 +468,7 @@ impl Shard {
     pub fn state(&self) -> RunState {
         match self.phase {
             Phase::Waiting { .. } => RunState::Pending,
-            Phase::Running { .. } => RunState::Running,
+            Phase::Running { .. } | Phase::Awaiting { .. } => RunState::Running,
             Phase::Finished(verdict) => verdict.state(),
         }
     }

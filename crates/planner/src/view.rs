@@ -169,6 +169,10 @@ fn shard(state: &State, index: u32, shard: &Shard, timeout: Option<Span>) -> wir
         worker: worker.map(Name::to_string),
         retry_at,
         stopping,
+        callback_by: match shard.phase {
+            Phase::Awaiting { until } => Some(Stamp(until)),
+            _ => None,
+        },
         attempts: shard
             .attempts
             .iter()

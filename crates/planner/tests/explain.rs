@@ -237,6 +237,7 @@ impl World {
             tail: "".into(),
             output_bytes: 0,
             result: None,
+            retry_after: None,
         };
         self.now = self.now + outcome.elapsed;
         self.update(Vec::new(), vec![(self.ticket(), outcome)])

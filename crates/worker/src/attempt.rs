@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use quorate_model::{Code, Name, Outcome, Reason, Ticket, Time, Verdict};
+use quorate_model::{Code, Name, Outcome, Reason, Span, Ticket, Time, Verdict};
 use quorate_protocol::{Grant, HoldDeadlines};
 use tokio::sync::mpsc;
 
@@ -33,6 +33,8 @@ pub(crate) struct Attempt {
     pub(crate) ticket: Ticket,
     pub(crate) started: Time,
     pub(crate) output: OutputWriter,
+    /// What its receiver asked for, should it fail.
+    pub(crate) retry_after: Option<Span>,
 }
 
 /// An attempt with all that its action needs to begin.
@@ -51,6 +53,7 @@ impl Attempt {
             ticket: grant.ticket,
             started: clock::now(),
             output: worker.outputs.writer(grant.fence),
+            retry_after: None,
             worker,
         }
     }
@@ -80,6 +83,7 @@ impl Attempt {
             tail,
             output_bytes: bytes,
             result,
+            retry_after: self.retry_after,
         };
         // Nobody listens once the worker has gone.
         let _ = self.worker.results.send((self.ticket, Some(outcome)));

@@ -15,7 +15,7 @@ use quorate_protocol::{Caller, Grant, Poll, Update, Work, WorkerRejection};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
-use crate::action::Actions;
+use crate::action::{Actions, CallbackUrls};
 use crate::clock;
 use crate::drain_log::DrainLog;
 pub use crate::inputs::{InputsAnswer, InputsSource};
@@ -55,6 +55,7 @@ pub struct Options {
     pub drain: Option<Span>,
     pub outputs: Arc<OutputStore>,
     pub secrets: Secrets,
+    pub callback_urls: Option<CallbackUrls>,
 }
 
 /// Works until `stop`, then drains. Dropping the future kills every attempt.
@@ -69,6 +70,7 @@ pub async fn run<L: Link>(
         drain,
         outputs,
         secrets,
+        callback_urls,
     } = options;
     let link = Arc::new(link);
     let inputs = inputs_source(link.clone());
@@ -78,6 +80,7 @@ pub async fn run<L: Link>(
         outputs.clone(),
         secrets,
         inputs,
+        callback_urls,
     )
     .await?;
     let caller = Caller {

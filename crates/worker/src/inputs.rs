@@ -2,9 +2,8 @@
 //!
 //! Nothing here waits for memory. The leader offers an attempt only when its inputs have room.
 
-use std::collections::{HashMap, VecDeque};
-use std::hash::Hash;
-use std::sync::{Arc, Weak};
+use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -15,6 +14,7 @@ use tokio::sync::{OnceCell, Semaphore};
 use tracing::debug;
 
 use crate::driver::Unanswered;
+use crate::shared_values::SharedValues;
 
 /// The inputs of a run that has no parents.
 pub(crate) const NO_INPUTS: &str = "{}";
@@ -42,15 +42,12 @@ pub(crate) struct InputsFetcher {
 #[derive(Clone)]
 pub(crate) struct Inputs(Arc<OnceCell<String>>);
 
-/// A value for each key, which lasts as long as anything holds it.
-struct SharedValues<K, V>(Mutex<HashMap<K, Weak<V>>>);
-
 impl InputsFetcher {
     pub(crate) fn new(source: InputsSource) -> InputsFetcher {
         InputsFetcher {
             source,
-            in_use: SharedValues(Mutex::default()),
-            fetches: SharedValues(Mutex::default()),
+            in_use: SharedValues::default(),
+            fetches: SharedValues::default(),
             cache: Mutex::default(),
         }
     }
@@ -89,24 +86,6 @@ impl InputsFetcher {
         });
         let kept = fitting.count();
         cache.truncate(kept);
-    }
-}
-
-impl<K: Eq + Hash, V> SharedValues<K, V> {
-    fn get_or(&self, key: K, new: impl FnOnce() -> V) -> Arc<V> {
-        let mut values = self.0.lock();
-        if let Some(value) = values.get(&key).and_then(Weak::upgrade) {
-            return value;
-        }
-        // Unused keys are dropped only when the table would otherwise grow.
-        if values.len() == values.capacity() {
-            values.retain(|_, value| value.strong_count() > 0);
-            let held = values.len();
-            values.reserve(held);
-        }
-        let value = Arc::new(new());
-        values.insert(key, Arc::downgrade(&value));
-        value
     }
 }
 

@@ -35,3 +35,4 @@ pub mod process;
 pub mod remote;
 mod result;
 pub mod secrets;
+mod shared_values;

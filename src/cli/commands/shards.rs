@@ -112,6 +112,11 @@ fn add_rows(table: &mut ShardTable, shard: &wire::Shard, zone: &Zone) {
             attempt.fence.to_string(),
             match shard.stopping.filter(|_| attempt.finished_at.is_none()) {
                 Some(reason) => format!("running, told to end ({})", wire::variant_name(reason)),
+                None if attempt.finished_at.is_none()
+                    && let Some(end) = shard.callback_by =>
+                {
+                    format!("running, awaits a callback until {}", zone.format(end))
+                }
                 None => run_state(attempt.state, attempt.reason),
             },
             zone.format(attempt.started_at),

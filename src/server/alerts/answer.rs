@@ -1,10 +1,9 @@
 //! Judges the response to a post: whether the message got through, and if not, whose fault that is.
 
-use hyper::header::RETRY_AFTER;
 use hyper::{HeaderMap, StatusCode};
-use jiff::fmt::rfc2822::DateTimeParser;
 use quorate_engine::{DeliveryFailure, FailureKind};
 use quorate_model::{Format, Span, Time};
+use quorate_worker::http::retry_after;
 use serde_json::Value;
 use url::Url;
 
@@ -18,6 +17,8 @@ const TOKEN_BYTES: usize = 6;
 
 pub(super) struct Answer<'a> {
     pub(super) url: &'a Url,
+    /// The headers that the destination's owner had sent with the message.
+    pub(super) own_headers: &'a HeaderMap,
     pub(super) status: StatusCode,
     pub(super) headers: &'a HeaderMap,
     pub(super) body: &'a str,
@@ -49,7 +50,7 @@ impl Answer<'_> {
             _ if format == Format::Slack && is_slack_receipt(self.body, &json) => return Ok(()),
             _ => self.missing_receipt(),
         };
-        failure.retry_after = failure.retry_after.max(self.retry_after(now));
+        failure.retry_after = failure.retry_after.max(retry_after(self.headers, || now));
         if failure.retry_after.is_some() && failure.kind == FailureKind::Rejected {
             failure.kind = FailureKind::Unavailable;
         }
@@ -84,22 +85,15 @@ impl Answer<'_> {
         (self.body.trim_start_matches('\u{feff}').trim_start()).starts_with('<')
     }
 
-    /// The header holds either seconds or a date.
-    fn retry_after(&self, now: Time) -> Option<Span> {
-        let text = self.headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
-        match text.parse::<u64>() {
-            Ok(seconds) => Some(Span(seconds.saturating_mul(1000))),
-            Err(_) => Some(Time::from(DateTimeParser::new().parse_timestamp(text).ok()?) - now),
-        }
-    }
-
     /// The server's words after a colon, if it has any. Servers repeat the URL that they could not
     /// serve, and every reader of the job sees this, so whatever may be a token is taken out.
     fn quote(&self, words: &str) -> String {
         let url = self.url;
+        let values = (self.own_headers.values()).filter_map(|value| value.to_str().ok());
         let written = (url.path().split('/'))
             .chain(url.query().into_iter().flat_map(|it| it.split(['&', '='])))
             .chain([url.username()])
+            .chain(values.flat_map(str::split_whitespace))
             .filter(|part| part.len() >= TOKEN_BYTES)
             .chain(url.password());
         let mut words = words.trim().to_owned();
@@ -156,7 +150,8 @@ mod tests {
     use super::*;
 
     fn judge(format: Format, status: u16, retry_after: Option<&str>, body: &str) -> Sent {
-        let retry_after = retry_after.map(|text| (RETRY_AFTER, text.parse().unwrap()));
+        let retry_after =
+            retry_after.map(|text| (hyper::header::RETRY_AFTER, text.parse().unwrap()));
         let answer = Answer {
             url: &"http://u:p%2Fw@localhost/hook/T0KEN1?key=hunter2"
                 .parse()
@@ -164,6 +159,7 @@ mod tests {
             status: StatusCode::from_u16(status).unwrap(),
             headers: &HeaderMap::from_iter(retry_after),
             body,
+            own_headers: &HeaderMap::new(),
         };
         answer.judge(format, false, "2027-03-01T09:00:00Z".parse().unwrap())
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
+use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use quorate_api::document::check_notify_url;
 use quorate_api::wire::Notification;
@@ -136,7 +137,8 @@ impl Transport {
             }
             format => {
                 let post = webhook::Post::new(url, format, key.as_deref(), body, wall_clock());
-                post.send(&message.id, is_suspect, deadline).await
+                let headers = self.headers(destination).await?;
+                post.send(&message.id, headers, is_suspect, deadline).await
             }
         };
         // Every reader of the job sees the error, and a host's name may be part of a credential.
@@ -144,6 +146,19 @@ impl Transport {
             error: failure.error.replace(&host, "(its host)"),
             ..failure
         })
+    }
+
+    async fn headers(&self, destination: &Destination) -> Result<HeaderMap, DeliveryFailure> {
+        let mut headers = HeaderMap::new();
+        for (name, value) in &destination.headers {
+            let value = HeaderValue::try_from(self.resolve(value).await?).ok();
+            let Some((name, value)) = HeaderName::try_from(name).ok().zip(value) else {
+                let error = format!("the header {name:?} has a character that it cannot carry");
+                return Err(DeliveryFailure::unavailable(error));
+            };
+            headers.insert(name, value);
+        }
+        Ok(headers)
     }
 
     async fn resolve(&self, value: &Value) -> Result<String, DeliveryFailure> {

@@ -201,6 +201,7 @@ mod tests {
             sign: None,
             from: None,
             to: Vec::new(),
+            headers: Default::default(),
         };
         (Arc::new(destination), Key::new(namespace, "job"))
     }

@@ -8,7 +8,7 @@ use hyper::HeaderMap;
 use quorate_api::wire;
 use quorate_engine::{DeliveryFailure, FailureKind};
 use quorate_model::{Format, Time, limits};
-use quorate_worker::http::{Client, Error, JsonPost, Via, address};
+use quorate_worker::http::{Client, Error, JsonPost, Signer, Via, address};
 use ring::hmac;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
@@ -26,6 +26,8 @@ pub(super) struct Post {
     url: Url,
     body: Value,
     format: Format,
+    /// Set for a webhook that is signed. Chats have their signatures in the URL or the body.
+    key: Option<String>,
 }
 
 impl Post {
@@ -73,14 +75,28 @@ impl Post {
                 body
             }
         };
-        Post { url, body, format }
+        let key = key.filter(|_| format == Format::Webhook).map(Into::into);
+        Post {
+            url,
+            body,
+            format,
+            key,
+        }
     }
 
     /// With `is_suspect`, status 500 is taken for a rejection of the content.
-    pub(super) async fn send(self, id: &str, is_suspect: bool, deadline: Instant) -> Sent {
+    pub(super) async fn send(
+        self,
+        id: &str,
+        own_headers: HeaderMap,
+        is_suspect: bool,
+        deadline: Instant,
+    ) -> Sent {
         let unsent =
             |error: &dyn std::fmt::Display| DeliveryFailure::unavailable(error.to_string());
-        let mut headers = HeaderMap::new();
+        let signer = self.key.map(|key| Signer::new(&key, id)).transpose();
+        let signer = signer.map_err(|fault| unsent(&format!("the secret in `sign` {fault}")))?;
+        let mut headers = own_headers.clone();
         headers.insert("idempotency-key", id.try_into().map_err(|it| unsent(&it))?);
         let post = JsonPost {
             // A pooled connection that was closed while idle would leave the message in doubt.
@@ -92,6 +108,7 @@ impl Post {
             url: self.url.clone(),
             headers,
             body: self.body,
+            signer,
             refusal_bytes: REFUSAL_BYTES,
             response_bytes: match self.format {
                 Format::Webhook => 0,
@@ -113,6 +130,7 @@ impl Post {
         };
         let answer = Answer {
             url: &self.url,
+            own_headers: &own_headers,
             status: response.status,
             headers: &response.headers,
             body: &String::from_utf8_lossy(&response.body),

@@ -81,6 +81,10 @@ pub(super) fn check_job(
             doc.http.as_ref().is_some_and(|http| hides(&http.headers)),
         ),
         (
+            "http.proxy",
+            matches!(doc.http.as_ref().map(|http| &http.proxy), Some(Some(ValueDoc::Plain(url))) if url.contains(HIDDEN)),
+        ),
+        (
             "http.url",
             doc.http
                 .as_ref()

@@ -136,37 +136,17 @@ impl<S: Send + Sync> FromRequest<S> for Body {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Body> {
-        if request
-            .headers()
-            .get(header::CONTENT_ENCODING)
-            .is_some_and(|encoding| encoding != "identity")
-        {
-            return Err(Error::new(
-                ProblemCode::UnsupportedMediaType,
-                "send the body without a Content-Encoding",
-            ));
-        }
         let context = request.extensions().get::<Arc<RequestContext>>().cloned();
         let context = context.ok_or_else(Error::bad_token)?;
         let quota = match request.uri().path() {
             "/v1/worker/poll" | "/v1/worker/update" => &context.capacity.worker_bodies,
             _ => &context.capacity.bodies,
         };
-        let (evicted, wait) = (CancellationToken::new(), limits::BODY_WAIT);
-        let receiving = receive(request.into_body(), quota, context.token_id(), &evicted);
-        let receiving = tokio::time::timeout(wait.duration(), receiving);
-        context.connection.set_activity(Activity::Waiting);
-        let received = evicted.run_until_cancelled(receiving).await;
-        context.connection.set_activity(Activity::Working);
-        let (bytes, room) = received.ok_or_else(no_room)?.map_err(|_| {
-            let detail = format!("the body did not arrive within {wait}");
-            Error::new(ProblemCode::Timeout, detail)
-        })??;
+        let (body, room) = Body::receive(request, quota, context.token_id()).await?;
         if let Some(room) = room {
-            room.pin();
             context.body_room.get_or_init(|| room);
         }
-        Ok(Body(bytes))
+        Ok(body)
     }
 }
 
@@ -242,6 +222,36 @@ fn no_room() -> Error {
 }
 
 impl Body {
+    /// A large one comes with its room in the quota, which the caller keeps for as long as it needs it.
+    pub(super) async fn receive(
+        request: Request,
+        quota: &Quota,
+        sender: TokenId,
+    ) -> Result<(Body, Option<Holding>)> {
+        if request
+            .headers()
+            .get(header::CONTENT_ENCODING)
+            .is_some_and(|encoding| encoding != "identity")
+        {
+            return Err(Error::new(
+                ProblemCode::UnsupportedMediaType,
+                "send the body without a Content-Encoding",
+            ));
+        }
+        let connection: Connection = request.extensions().get().cloned().unwrap_or_default();
+        let (evicted, wait) = (CancellationToken::new(), limits::BODY_WAIT);
+        let receiving = receive(request.into_body(), quota, sender, &evicted);
+        let receiving = tokio::time::timeout(wait.duration(), receiving);
+        connection.set_activity(Activity::Waiting);
+        let received = evicted.run_until_cancelled(receiving).await;
+        connection.set_activity(Activity::Working);
+        let (bytes, room) = received.ok_or_else(no_room)?.map_err(|_| {
+            let detail = format!("the body did not arrive within {wait}");
+            Error::new(ProblemCode::Timeout, detail)
+        })??;
+        Ok((Body(bytes), room.inspect(Holding::pin)))
+    }
+
     pub(super) fn into_bytes(self) -> bytes::Bytes {
         self.0.into()
     }
@@ -253,6 +263,12 @@ impl Body {
 
     /// An object. No body at all reads as `{}`.
     pub(super) fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        self.check_size(limits::JOBS_PER_REQUEST, "jobs or other tables in a list")?;
+        self.object()
+    }
+
+    /// As `json`, for a type that builds no lists or tables, so that they need not be counted.
+    pub(super) fn object<T: DeserializeOwned>(&self) -> Result<T> {
         match self.0.trim_ascii() {
             [] => Ok(from_json(b"{}")?),
             // serde would take a list's items for the fields, in their order.
@@ -260,19 +276,19 @@ impl Body {
                 ProblemCode::Invalid,
                 "expected an object, found a list",
             )),
-            _ => self.parse(limits::JOBS_PER_REQUEST, "jobs or other tables in a list"),
+            _ => Ok(from_json(&self.0)?),
         }
     }
 
     /// A list of at most that many of `kind`.
     pub(super) fn list<T: DeserializeOwned>(&self, most: usize, kind: &str) -> Result<Vec<T>> {
-        self.parse(most, kind)
+        self.check_size(most, kind)?;
+        Ok(from_json(&self.0)?)
     }
 
-    fn parse<T: DeserializeOwned>(&self, most: usize, kind: &str) -> Result<T> {
+    fn check_size(&self, most: usize, kind: &str) -> Result<()> {
         let size = Size::of(&self.0).check(most, kind);
-        size.map_err(|excess| Error::new(ProblemCode::TooLarge, excess))?;
-        Ok(from_json(&self.0)?)
+        size.map_err(|excess| Error::new(ProblemCode::TooLarge, excess))
     }
 
     /// For a route that takes no fields, so that none is silently ignored.

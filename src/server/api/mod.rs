@@ -52,4 +52,5 @@ mod xxl;
 
 pub(super) use listener::{Listener, Server};
 pub(super) use options::{Options, Tls};
+pub(super) use routes::callbacks::CALLBACKS_PATH;
 pub use routes::openapi;

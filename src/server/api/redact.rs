@@ -17,6 +17,9 @@ pub(super) fn definition(reader: &Principal, spec: &Spec, paused: Option<bool>) 
         hide_credentials(&mut doc.notify);
         let headers = doc.http.as_mut().and_then(|http| {
             http.url = without_password(&http.url);
+            if let Some(ValueDoc::Plain(proxy)) = &mut http.proxy {
+                *proxy = without_password(proxy);
+            }
             http.headers.as_mut()
         });
         for table in doc.env.as_mut().into_iter().chain(headers) {

@@ -26,7 +26,9 @@ pub(super) fn router(api: ApiState) -> Router {
         .merge(console::pages())
         .fallback(no_route)
         .method_not_allowed_fallback(no_method);
-    let closed = closed.layer(from_fn_with_state(api, authenticate));
+    let closed = closed.layer(from_fn_with_state(api.clone(), authenticate));
+    let callbacks = routes::callbacks::router(api).method_not_allowed_fallback(no_method);
+    let closed = closed.merge(callbacks);
     let closed = closed.layer(from_fn_with_state(cluster, await_conversion));
     open.method_not_allowed_fallback(no_method)
         .merge(closed)

@@ -5,12 +5,15 @@
 //! here takes a time that depends on the text of a token. A person who signs in through `oidc` is
 //! given the shape of a token for each call, so handlers need not tell the two apart.
 
+mod callback;
 mod certificates;
 pub mod oidc;
 mod session;
+mod signer;
 
 use std::sync::Arc;
 
+pub(super) use callback::CallbackSigner;
 pub use certificates::ca_pem;
 pub(super) use certificates::node_identity;
 use oidc::{Oidc, Person};
@@ -83,6 +86,7 @@ pub(super) struct Authenticator {
     admin: [u8; 32],
     token_key: hmac::Key,
     pub sessions: SessionSigner,
+    pub callbacks: Arc<CallbackSigner>,
     pub oidc: Option<Arc<Oidc>>,
 }
 
@@ -127,6 +131,7 @@ impl Authenticator {
             admin: digest_of(&admin_token(secret)),
             token_key: hmac::Key::new(hmac::HMAC_SHA256, &secret.derive("issued tokens")),
             sessions: SessionSigner::new(secret),
+            callbacks: Arc::new(CallbackSigner::new(secret)),
             oidc,
         }
     }

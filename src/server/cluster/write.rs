@@ -10,7 +10,9 @@ use quorate_engine::{
     AlertMessage, Answer, Applied, Apply, Condition, Declare, DeclareResult, DeliveryReport,
     JobRequest, Request, RoundRequest, Target, TimerView,
 };
-use quorate_model::{Destination, JobId, Key, Name, Run, RunId, SignIn, Span, Time, Timer, Token};
+use quorate_model::{
+    Callback, Destination, JobId, Key, Name, Run, RunId, SignIn, Span, Time, Timer, Token,
+};
 
 /// A request whose answer is an `A`. It does nothing until it is given to `Cluster::write`.
 #[derive(Clone)]
@@ -132,6 +134,11 @@ pub(crate) fn undelete(job: Key, id: Option<JobId>, handlers_only: bool) -> Writ
         id,
         handlers_only,
     })
+}
+
+/// Answers 0 for a repeat.
+pub(crate) fn call_back(callback: Callback) -> Write<u64> {
+    expecting_count(Request::Callback(callback))
 }
 
 pub(crate) fn delete_pool(pool: Name) -> Write<()> {

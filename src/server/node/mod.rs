@@ -19,6 +19,7 @@ use quorate_model::{Profile, RunId, limits};
 use quorate_protocol::{Grant, Poll, Update, Work, WorkerRejection};
 use quorate_raft::{IncomingRequest, Replica};
 use quorate_schedule::zone_data_version;
+use quorate_worker::action::CallbackUrls;
 use quorate_worker::driver::{self, InputsAnswer, Link, Unanswered};
 use quorate_worker::output::OutputStore;
 use quorate_worker::secrets::Secrets;
@@ -29,6 +30,7 @@ use tracing::{info, warn};
 
 use crate::server::alerts::{AlertSender, Transport};
 use crate::server::api;
+use crate::server::auth::CallbackSigner;
 use crate::server::auth::oidc::Oidc;
 use crate::server::cluster::peer::{GetOutput, Incoming, KeepOutput};
 use crate::server::cluster::{Cluster, DEADLINE};
@@ -53,6 +55,7 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
         (config.oidc.clone()).map(|oidc| Oidc::new(oidc, &config.secret, console_url.clone()));
     let server =
         api::Server::bind(api_options(&config), oidc.transpose().context("[oidc]")?).await?;
+    let callback_urls = callback_urls(&config, server.url());
     let xxl_server = xxl_server(&config).await?;
     let (replica, requests) = Replica::start(quorate_raft::Config {
         name: config.name.to_string(),
@@ -137,6 +140,7 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
         drain: config.drain,
         outputs,
         secrets: Secrets::new(config.secrets_dir.clone()),
+        callback_urls: Some(callback_urls),
     };
     let mut working = tokio::spawn(driver::run(cluster.clone(), options, stop.clone()));
 
@@ -171,6 +175,12 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
 /// Boxing the future compiles the runtime's task code once for all of a node's tasks.
 fn spawn(task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
     tokio::spawn(task.boxed())
+}
+
+fn callback_urls(config: &Config, own_url: String) -> CallbackUrls {
+    let base = config.callback_url.clone().unwrap_or(own_url) + api::CALLBACKS_PATH;
+    let signer = CallbackSigner::new(&config.secret);
+    Box::new(move |ticket, fence| format!("{base}{}", signer.sign(ticket, fence)))
 }
 
 fn api_options(config: &Config) -> api::Options {

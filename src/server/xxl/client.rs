@@ -105,6 +105,7 @@ impl Client {
             url: url.map_err(|error| CallError::Unsent(error.into()))?,
             headers: self.headers.clone(),
             body,
+            signer: None,
             via,
             response_bytes: limits::OUTPUT_BYTES as usize,
             refusal_bytes: 0,

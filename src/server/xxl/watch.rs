@@ -169,6 +169,7 @@ impl AttemptWatch {
             tail,
             output_bytes: bytes,
             result: None,
+            retry_after: None,
         })
     }
 
@@ -181,6 +182,7 @@ impl AttemptWatch {
             output_bytes: tail.len() as u64,
             tail: tail.into(),
             result: None,
+            retry_after: None,
         }
     }
 }

@@ -49,6 +49,7 @@ impl Actions {
             headers: Default::default(),
             body: None,
             result: false,
+            options: None,
         })
     }
 
@@ -64,6 +65,7 @@ impl Actions {
                 sign: None,
                 from: None,
                 to: Vec::new(),
+                headers: Default::default(),
             }),
             on: [Occasion::Failed].into(),
             finish_within: None,

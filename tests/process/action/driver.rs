@@ -90,6 +90,7 @@ fn start() -> (Leader, TempDir, CancellationToken, Running) {
         drain: Some(Span(200)),
         outputs: OutputStore::open(dir.path().join("output")).unwrap(),
         secrets: Secrets::new(dir.path().join("secrets")),
+        callback_urls: None,
     };
     let running = tokio::spawn(driver::run(leader.clone(), options, stop.clone()));
     (leader, dir, stop, running)

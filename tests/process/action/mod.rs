@@ -5,6 +5,7 @@ mod commands;
 mod driver;
 mod fairness;
 mod https;
+mod options;
 mod output;
 mod placeholders;
 mod results;
@@ -61,7 +62,7 @@ impl TestWorker {
             let answer = answers.lock().pop_front();
             std::future::ready(answer.unwrap_or(Err(Unanswered("no leader".into())))).boxed()
         });
-        let actions = Actions::open("w1".into(), shell, outputs.clone(), secrets, source);
+        let actions = Actions::open("w1".into(), shell, outputs.clone(), secrets, source, None);
         TestWorker {
             actions: actions.await.unwrap(),
             outputs,
@@ -185,6 +186,7 @@ fn call(method: &str, url: String) -> Http {
         headers: Default::default(),
         body: None,
         result: false,
+        options: None,
     }
 }
 

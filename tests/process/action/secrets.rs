@@ -7,7 +7,7 @@ use super::server::{Server, reply};
 use super::*;
 
 impl TestWorker {
-    fn secret(&self, name: &str, content: impl AsRef<[u8]>) {
+    pub(super) fn secret(&self, name: &str, content: impl AsRef<[u8]>) {
         let folder = self.dir.path().join("secrets");
         fs::create_dir_all(&folder).unwrap();
         fs::write(folder.join(name), content).unwrap();

@@ -1,6 +1,7 @@
 //! The promises, on real processes. They assert counts and order; timings are the benchmark's.
 
 mod alerts;
+mod callbacks;
 mod failover;
 mod fairness;
 mod operations;

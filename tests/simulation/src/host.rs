@@ -204,6 +204,7 @@ impl World {
                 tail: self.output.as_str().into(),
                 output_bytes: self.output.len() as u64,
                 result: execution.result.as_deref().map(Into::into),
+                retry_after: self.retry_after,
             };
             host.session.finished(ticket, Some(outcome));
         }

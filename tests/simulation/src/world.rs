@@ -31,6 +31,8 @@ pub struct World {
     pub result: Results,
     /// What every attempt prints.
     pub output: String,
+    /// What every attempt's receiver asks for.
+    pub retry_after: Option<Span>,
     pub hosts: BTreeMap<Name, Host>,
     /// What workers really ran, in the order in which it started.
     pub executions: Vec<Execution>,
@@ -195,6 +197,7 @@ impl World {
             applied: None,
             finished: None,
             effects: None,
+            retry_after: None,
             output: "done".into(),
             counters: Counters::default(),
             leader: None,

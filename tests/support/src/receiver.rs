@@ -35,7 +35,8 @@ struct Shared {
     calls: Vec<Delivery>,
     status: StatusCode,
     delay: Duration,
-    body: String,
+    /// `None` repeats the request's.
+    body: Option<String>,
 }
 
 impl Delivery {
@@ -62,6 +63,7 @@ impl Receiver {
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let listener = socket.listen(4096).unwrap();
         let shared = Arc::<Mutex<Shared>>::default();
+        shared.lock().body = Some(String::new());
         let routes = axum::Router::new()
             .fallback(record)
             .with_state(shared.clone());
@@ -82,7 +84,11 @@ impl Receiver {
     }
 
     pub fn set_body(&self, body: &str) {
-        self.shared.lock().body = body.to_owned();
+        self.shared.lock().body = Some(body.to_owned());
+    }
+
+    pub fn set_echo(&self) {
+        self.shared.lock().body = None;
     }
 
     /// A call is recorded when it arrives, and answered this much later.
@@ -139,8 +145,9 @@ async fn record(
     };
     let (answer, delay) = {
         let mut shared = shared.lock();
+        let body = shared.body.clone().unwrap_or_else(|| call.body.clone());
         shared.calls.push(call);
-        ((shared.status, shared.body.clone()), shared.delay)
+        ((shared.status, body), shared.delay)
     };
     if !delay.is_zero() {
         tokio::time::sleep(delay).await;

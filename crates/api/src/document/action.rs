@@ -3,19 +3,18 @@
 //! The checks refuse what would otherwise fail only when the job runs, such as a NUL in an argument
 //! or a line break in a header.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use http::{HeaderName, HeaderValue, Method};
-use quorate_model::{Action, Handler, Http, Process, Program, Value, limits};
+use quorate_model::{Action, Handler, Process, Program, Value, limits};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
 use super::check::{self, check_name};
 use super::error::FieldError;
+use super::http::HttpDoc;
 use super::value::{ValueDoc, checked_table, table_doc};
 use super::xxl::XxlDoc;
-use crate::attempt::{placeholders, split_after_host};
 
 /// The worker sets these for each attempt, as `QUORATE_*` variables or `Quorate-*` headers.
 ///
@@ -38,25 +37,6 @@ const RESERVED_VARIABLES: [&str; 13] = [
 ];
 /// As a header, this one has no prefix.
 const KEY_VARIABLE: &str = "QUORATE_IDEMPOTENCY_KEY";
-/// The worker also sets these on every HTTP call.
-const RESERVED_HEADERS: [&str; 3] = ["content-length", "transfer-encoding", "idempotency-key"];
-
-/// An HTTP call. Status 2xx is success.
-#[skip_serializing_none]
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, expecting = "a table with a `url`")]
-#[schema(as = Http)]
-pub struct HttpDoc {
-    /// Starts with `http://` or `https://`.
-    pub url: String,
-    /// Default: `POST`.
-    pub method: Option<String>,
-    pub headers: Option<BTreeMap<String, ValueDoc>>,
-    /// Sent when the run has no payload.
-    pub body: Option<String>,
-    /// The body of a 2xx response is the attempt's result, and must be JSON.
-    pub result: Option<bool>,
-}
 
 /// A function in an application, served by the workers of a group.
 #[skip_serializing_none]
@@ -125,7 +105,10 @@ impl ActionFields {
                 "command",
                 command.map(|words| command_program(words).map(Chosen::Program)),
             ),
-            ("http", http.map(|http| http.checked().map(Chosen::Other))),
+            (
+                "http",
+                http.map(|http| http.checked().map(Action::Http).map(Chosen::Other)),
+            ),
             (
                 "handler",
                 handler.map(|handler| handler.checked(xxl).map(Chosen::Other)),
@@ -170,22 +153,7 @@ impl From<Action> for ActionFields {
                     stdin,
                 };
             }
-            Action::Http(Http {
-                url,
-                method,
-                mut headers,
-                body,
-                result,
-            }) => {
-                headers.retain(|name, _| !is_reserved_header(name));
-                fields.http = Some(HttpDoc {
-                    url,
-                    method: Some(method),
-                    headers: table_doc(headers),
-                    body,
-                    result: result.then_some(true),
-                });
-            }
+            Action::Http(http) => fields.http = Some(http.into()),
             Action::Handler(Handler {
                 group,
                 name,
@@ -288,7 +256,7 @@ fn check_variables(env: &BTreeMap<String, Value>) -> Result<(), FieldError> {
 }
 
 /// A secret counts as empty here. Its content is checked by the worker that reads it.
-fn plain_text(value: &Value) -> &str {
+pub(super) fn plain_text(value: &Value) -> &str {
     match value {
         Value::Plain(text) => text,
         Value::Secret(_) => "",
@@ -299,97 +267,13 @@ fn is_reserved_variable(name: &str) -> bool {
     name == KEY_VARIABLE || has_reserved_suffix(name)
 }
 
-fn is_reserved_header(name: &str) -> bool {
-    RESERVED_HEADERS.contains(&name.to_ascii_lowercase().as_str())
-        || has_reserved_suffix(&name.to_ascii_uppercase().replace('-', "_"))
-}
-
-fn has_reserved_suffix(variable: &str) -> bool {
+pub(super) fn has_reserved_suffix(variable: &str) -> bool {
     let suffix = variable.strip_prefix("QUORATE_");
     suffix.is_some_and(|suffix| RESERVED_VARIABLES.contains(&suffix))
 }
 
-fn set_by_quorate(field: &str) -> FieldError {
+pub(super) fn set_by_quorate(field: &str) -> FieldError {
     FieldError::new(field, "is set by Quorate for each attempt")
-}
-
-impl HttpDoc {
-    pub(super) const DEFAULT_METHOD: &str = "POST";
-
-    fn checked(self) -> Result<Action, FieldError> {
-        let HttpDoc {
-            url,
-            method,
-            headers,
-            body,
-            result,
-        } = self;
-        let url = url.trim();
-        check_url(url)?;
-        let method = method.as_deref().unwrap_or(HttpDoc::DEFAULT_METHOD);
-        let method = method.trim().to_ascii_uppercase();
-        check::label("http.method", &method)?;
-        if !method
-            .parse()
-            .is_ok_and(|method: Method| method != Method::CONNECT)
-        {
-            let message = format!("{method:?} is not a method such as GET or POST");
-            return Err(FieldError::new("http.method", message));
-        }
-        let headers = checked_table("http.headers", headers)?;
-        check_headers(&headers)?;
-        Ok(Action::Http(Http {
-            url: url.to_owned(),
-            method,
-            headers,
-            body,
-            result: result.unwrap_or(false),
-        }))
-    }
-}
-
-/// The error leaves the URL out, since it may hold a password.
-fn check_url(text: &str) -> Result<(), FieldError> {
-    let invalid = |message: String| FieldError::new("http.url", message);
-    let scheme = text.split_once("://").map_or("", |(scheme, _)| scheme);
-    if !matches!(scheme.to_ascii_lowercase().as_str(), "http" | "https") {
-        return Err(invalid("must start with http:// or https://".to_owned()));
-    }
-    if text.contains(char::is_control) {
-        return Err(invalid("contains a control character".to_owned()));
-    }
-    if let Some((_, name)) = placeholders(split_after_host(text).0).next() {
-        let rule = "a placeholder may be only in the path or the query";
-        return Err(invalid(format!(
-            "has ${{{name}}} in its user, host or port; {rule}"
-        )));
-    }
-    let url = url::Url::parse(text).map_err(|error| invalid(format!("is not a URL: {error}")))?;
-    match url.as_str().parse::<http::Uri>() {
-        Ok(_) => Ok(()),
-        Err(error) => Err(invalid(format!("cannot be requested: {error}"))),
-    }
-}
-
-fn check_headers(headers: &BTreeMap<String, Value>) -> Result<(), FieldError> {
-    check::at_most("http.headers", headers.len(), limits::HEADERS, "headers")?;
-    let mut seen = BTreeSet::new();
-    for (name, value) in headers {
-        let field = format!("http.headers.{name}");
-        let fault = if is_reserved_header(name) {
-            return Err(set_by_quorate(&field));
-        } else if HeaderName::try_from(name).is_err() {
-            "is not a header name, which has only letters, digits and signs such as -"
-        } else if HeaderValue::try_from(plain_text(value)).is_err() {
-            "has a character that a header cannot carry, such as a line break"
-        } else if !seen.insert(name.to_ascii_lowercase()) {
-            "is given twice; header names ignore letter case"
-        } else {
-            continue;
-        };
-        return Err(FieldError::new(&field, fault));
-    }
-    Ok(())
 }
 
 impl HandlerDoc {

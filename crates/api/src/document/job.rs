@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
 
-use super::action::{HandlerDoc, HttpDoc};
+use super::action::HandlerDoc;
+use super::http::HttpDoc;
 use super::lenient::{self, optional_text};
 use super::notify::NotifyListDoc;
 use super::value::ValueDoc;

@@ -1,6 +1,6 @@
 //! A job's `notify` as written, converted to and from the model's `Notify`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -15,8 +15,10 @@ use utoipa::ToSchema;
 
 use super::check::{self, within};
 use super::error::FieldError;
+use super::http::check_headers;
 use super::lenient::{self, optional_text};
-use super::value::{HIDDEN, ValueDoc};
+use super::value::{HIDDEN, ValueDoc, checked_table, table_doc};
+use crate::signing::{SIGNATURE_HEADERS, signing_keys};
 
 const CHAT_HOSTS: [(&str, Format); 5] = [
     ("hooks.slack.com", Format::Slack),
@@ -53,8 +55,10 @@ pub struct NotifyDoc {
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, example = "4h")]
     pub finish_within: Option<Span>,
-    /// The signing key of a DingTalk or Feishu robot.
+    /// The signing key of a webhook, as in Standard Webhooks, or of a DingTalk or Feishu robot.
     pub sign: Option<ValueDoc>,
+    /// Sent with each message, except by e-mail.
+    pub headers: Option<BTreeMap<String, ValueDoc>>,
     /// The sender of e-mail.
     pub from: Option<String>,
     /// The recipients of e-mail.
@@ -80,9 +84,10 @@ impl NotifyListDoc {
             NotifyListDoc::One(one) => std::slice::from_mut(&mut **one),
             NotifyListDoc::Many(many) => many,
         };
-        let values = all
-            .iter_mut()
-            .flat_map(|doc| doc.sign.iter_mut().chain([&mut doc.url]));
+        let values = all.iter_mut().flat_map(|doc| {
+            let headers = doc.headers.iter_mut().flat_map(BTreeMap::values_mut);
+            doc.sign.iter_mut().chain([&mut doc.url]).chain(headers)
+        });
         values.filter_map(|value| match value {
             ValueDoc::Plain(text) => Some(text),
             ValueDoc::Secret { .. } => None,
@@ -116,6 +121,7 @@ impl From<&Notify> for NotifyDoc {
             sign,
             from,
             to,
+            headers,
         } = Destination::clone(destination);
         let is_implied = implied_format(&url, !to.is_empty()) == Some(format);
         let is_usual = *on == Notify::usual_occasions(*finish_within);
@@ -125,6 +131,7 @@ impl From<&Notify> for NotifyDoc {
             on: (!is_usual).then(|| on.iter().copied().collect()),
             finish_within: *finish_within,
             sign: sign.map(Into::into),
+            headers: table_doc(headers),
             from,
             to: (!to.is_empty()).then_some(to),
         }
@@ -140,6 +147,7 @@ impl NotifyDoc {
             on,
             finish_within,
             sign,
+            headers,
             from,
             to,
         } = self;
@@ -164,8 +172,9 @@ impl NotifyDoc {
             check_notify_url(url, format)
                 .map_err(|message| FieldError::new(&field("url"), message))?;
         }
-        if sign.is_some() && !matches!(format, Format::DingTalk | Format::Feishu) {
-            let message = "applies only to dingtalk and feishu";
+        if sign.is_some() && !matches!(format, Format::Webhook | Format::DingTalk | Format::Feishu)
+        {
+            let message = "applies only to webhook, dingtalk and feishu";
             return Err(FieldError::new(&field("sign"), message));
         }
 
@@ -176,6 +185,10 @@ impl NotifyDoc {
         let sign = sign
             .map(|sign| checked_credential(&field("sign"), sign))
             .transpose()?;
+        if let (Some(Value::Plain(key)), Format::Webhook) = (&sign, format) {
+            signing_keys(key).map_err(|fault| FieldError::new(&field("sign"), fault))?;
+        }
+        let headers = checked_headers(&field("headers"), headers, format)?;
         Ok(Notify {
             destination: Arc::new(Destination {
                 url,
@@ -183,11 +196,30 @@ impl NotifyDoc {
                 sign,
                 from,
                 to,
+                headers,
             }),
             on,
             finish_within,
         })
     }
+}
+
+fn checked_headers(
+    field: &str,
+    headers: Option<BTreeMap<String, ValueDoc>>,
+    format: Format,
+) -> Result<BTreeMap<String, Value>, FieldError> {
+    let headers = checked_table(field, headers)?;
+    if format == Format::Email && !headers.is_empty() {
+        return Err(FieldError::new(field, "does not apply to e-mail"));
+    }
+    let set_here = [&SIGNATURE_HEADERS[..], &["content-type"]].concat();
+    check_headers(field, &headers, limits::NOTIFY_HEADERS, &set_here)?;
+    let bytes = headers
+        .iter()
+        .map(|(name, value)| name.len() + value.size());
+    check::at_most(field, bytes.sum(), limits::NOTIFY_URL_BYTES, "bytes in all")?;
+    Ok(headers)
 }
 
 /// Refuses a set of occasions of which one could never arise, or that leaves the deadline unused.

@@ -9,9 +9,10 @@ use quorate_model::{
 };
 use quorate_schedule::dialect_of;
 
-use super::action::{ActionFields, HttpDoc, ProcessFields};
+use super::action::{ActionFields, ProcessFields};
 use super::check::{self, check_labels, check_name, within};
 use super::error::FieldError;
+use super::http::HttpDoc;
 use super::job::{JobDoc, ShardsDoc};
 use super::notify::NotifyListDoc;
 use super::round::check_round;

@@ -27,6 +27,37 @@ pub enum ValueDoc {
     },
 }
 
+/// The name of a secret, where plain text is not allowed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "ValueDoc", deny_unknown_fields)]
+#[schema(as = Secret)]
+pub struct SecretDoc {
+    /// A file in the secrets folder of each node.
+    pub secret: String,
+}
+
+impl TryFrom<ValueDoc> for SecretDoc {
+    type Error = &'static str;
+
+    /// The error leaves the text out, since it may be the secret itself.
+    fn try_from(value: ValueDoc) -> Result<SecretDoc, &'static str> {
+        match value {
+            ValueDoc::Secret { secret } => Ok(SecretDoc { secret }),
+            ValueDoc::Plain(_) => {
+                Err("must name a file in the secrets folder, as in { secret = \"NAME\" }")
+            }
+        }
+    }
+}
+
+impl SecretDoc {
+    pub(super) fn checked(self, field: &str) -> Result<String, FieldError> {
+        let secret = self.secret.clone();
+        ValueDoc::Secret { secret }.checked(field)?;
+        Ok(self.secret)
+    }
+}
+
 impl ValueDoc {
     /// Checks a secret's name. The caller checks plain text, since its rules depend on the field.
     pub(super) fn checked(self, field: &str) -> Result<Value, FieldError> {

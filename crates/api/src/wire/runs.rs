@@ -93,6 +93,9 @@ pub struct Shard {
     /// Why its attempt has been told to end, while that still runs. A handler may ignore this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stopping: Option<Reason>,
+    /// Set while its attempt awaits a callback: when that wait ends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub callback_by: Option<Stamp>,
     pub attempts: Vec<Attempt>,
 }
 
@@ -114,6 +117,32 @@ pub struct Attempt {
     pub output_bytes: Option<u64>,
     /// What its worker reported after it was given up as lost. Its codes and output are that report's.
     pub late: Option<Late>,
+}
+
+/// How an attempt ended at the receiver that had accepted its call.
+#[derive(Debug, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Callback {
+    pub state: CallbackState,
+    /// Its last 16 KiB are kept.
+    pub output: Option<String>,
+    /// The attempt's result. Only a success has one.
+    #[schema(value_type = Option<serde_json::Value>)]
+    pub result: Option<Box<serde_json::value::RawValue>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum CallbackState {
+    Succeeded,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct CallbackReceipt {
+    pub run: String,
+    /// An earlier callback had said the same, and this one changed nothing.
+    pub repeated: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

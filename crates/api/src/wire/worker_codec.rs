@@ -159,6 +159,7 @@ impl From<Report> for (Ticket, Outcome) {
             tail: tail_text(&tail, is_truncated),
             output_bytes,
             result,
+            retry_after: None,
         };
         (report.ticket.0, outcome)
     }

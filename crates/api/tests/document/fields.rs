@@ -38,6 +38,14 @@ fn examples() -> Vec<Value> {
             },
         }),
         json!({
+            "name": "later",
+            "http": {
+                "url": "https://localhost/", "complete": "callback", "success": [202],
+                "sign": {"secret": "a"}, "ca": {"secret": "b"}, "client_cert": {"secret": "c"},
+                "proxy": {"secret": "d"},
+            },
+        }),
+        json!({
             "name": "glue", "handler": {"group": "g"}, "paused": true,
             "xxl": {
                 "id": 12, "route": "round", "addresses": ["http://localhost:9999/"],
@@ -49,7 +57,7 @@ fn examples() -> Vec<Value> {
             "notify": [
                 {
                     "url": {"secret": "robot"}, "format": "dingtalk", "sign": {"secret": "key"},
-                    "on": ["failed", "late"], "finish_within": "4h",
+                    "on": ["failed", "late"], "finish_within": "4h", "headers": {"X-Key": "v"},
                 },
                 {"url": "smtp://localhost", "from": "q@example.com", "to": ["a@example.com"]},
             ],

@@ -3,6 +3,7 @@
 mod calendars;
 mod fields;
 mod files;
+mod http;
 mod jobs;
 mod notify;
 mod rounds;

@@ -84,8 +84,13 @@ fn a_mistake_is_named_with_its_place_and_without_the_url() {
             "notify.on: must hold `late`",
         ),
         (
-            json!({ "url": url, "sign": "k" }),
+            json!({ "url": url, "format": "slack", "sign": "k" }),
             "notify.sign: applies only",
+        ),
+        (json!({ "url": url, "sign": "k" }), "notify.sign: must hold"),
+        (
+            json!({ "url": url, "headers": { "Content-Type": "text/plain" } }),
+            "notify.headers.Content-Type: is set by Quorate",
         ),
         (
             json!({ "url": url, "from": "q@example.com" }),

@@ -442,6 +442,7 @@ mod tests {
             headers: BTreeMap::new(),
             body: Some("b".repeat(bytes)),
             result: false,
+            options: None,
         });
         Put {
             spec: Spec::new(Key::new("default", name), "UTC".into(), action).into(),

@@ -55,6 +55,7 @@ impl State {
                 .try_for_each(|(put, _)| written(&put.spec)),
             Request::Job { job, .. } | Request::DeleteHandlerJob { job, .. } => named(job),
             Request::Cancel(run) | Request::Rerun { run, .. } => numbered(run.job),
+            Request::Callback(callback) => numbered(callback.ticket.run.job),
             Request::Rounds(rounds) => rounds.jobs.iter().try_for_each(|each| numbered(each.job)),
             Request::Undelete { job, id, .. } => {
                 (self.find_deleted(job, *id)).map_or(Ok(()), |(_, job)| check(job.spec()))

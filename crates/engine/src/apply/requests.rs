@@ -90,6 +90,7 @@ impl State {
             Request::CloseWindow(namespace) => {
                 Ok(Answer::Count(self.close_window(&namespace, by).into()))
             }
+            Request::Callback(callback) => self.call_back(callback),
             Request::DeletePool(name) => self.delete_pool(name, by).map(done),
             Request::Undelete {
                 job,

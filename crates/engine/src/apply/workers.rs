@@ -207,7 +207,7 @@ impl State {
             .effects
             .push(Effect::WorkerUp(worker.name.clone()));
         self.context.workers.version += 1;
-        self.change_jobs_of(&revived, |job, ticket, ()| {
+        self.change_jobs_of(&revived, |job, ticket, (), _| {
             job.hold_until_reported(ticket, id)
         });
         self.settle_jobs_of(id);
@@ -230,7 +230,7 @@ impl State {
 
     /// Whether a worker is up bears on what waits for its attempts.
     fn settle_jobs_of(&mut self, id: WorkerId) {
-        self.change_jobs_of(&self.attempts_of(id), |_, _, ()| {});
+        self.change_jobs_of(&self.attempts_of(id), |_, _, (), _| {});
     }
 
     fn attempts_of(&self, id: WorkerId) -> Vec<(Ticket, ())> {
@@ -263,9 +263,8 @@ impl State {
     }
 
     fn lose_attempts(&mut self, worker: WorkerId, losses: &[Loss]) {
-        let now = self.now();
-        self.change_jobs_of(losses, |job, ticket, until| {
-            job.lose(ticket, worker, until, now)
+        self.change_jobs_of(losses, |job, ticket, until, context| {
+            job.lose(ticket, worker, until, context)
         });
     }
 
@@ -273,12 +272,12 @@ impl State {
     fn change_jobs_of<T: Copy>(
         &mut self,
         attempts: &[(Ticket, T)],
-        change: impl Fn(&mut Job, Ticket, T),
+        change: impl Fn(&mut Job, Ticket, T, &mut ApplyContext),
     ) {
         for group in attempts.chunk_by(|(a, _), (b, _)| a.run.job == b.run.job) {
-            self.change_job(group[0].0.run.job, |job, _| {
+            self.change_job(group[0].0.run.job, |job, context| {
                 for &(ticket, detail) in group {
-                    change(job, ticket, detail);
+                    change(job, ticket, detail, context);
                 }
             });
         }
@@ -298,7 +297,7 @@ impl State {
         let Some(id) = worker.map(|worker| worker.id) else {
             return false;
         };
-        self.change_jobs_of(&self.attempts_of(id), |job, ticket, ()| {
+        self.change_jobs_of(&self.attempts_of(id), |job, ticket, (), _| {
             job.holds.remove(ticket, id)
         });
         self.context.workers.remove(id);

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use quorate_model::{
-    Calendar, Destination, JobId, Key, Name, Namespace, Pool, RunId, SignIn, Span, Spec, Time,
-    Timer, Token,
+    Calendar, Callback, Destination, JobId, Key, Name, Namespace, Pool, RunId, SignIn, Span, Spec,
+    Time, Timer, Token,
 };
 use quorate_protocol::Caller;
 use serde::{Deserialize, Serialize};
@@ -107,6 +107,8 @@ pub enum Request {
     },
     /// Answers `Count`, which is 0 if there was none.
     CloseWindow(Name),
+    /// Ends an attempt on its receiver's word. Answers `Count`, which is 0 for a repeat.
+    Callback(Callback),
 }
 
 /// Creates and changes jobs, calendars, pools and namespaces' settings, all or none.

@@ -60,6 +60,22 @@ impl Output {
         Some(row??.1)
     }
 
+    /// The outcome's tail, wherever it is. It leaves the store, so that a longer one can take its place.
+    pub(crate) fn take_back(
+        &mut self,
+        store: &mut Store,
+        ticket: Ticket,
+        outcome: &Outcome,
+    ) -> Box<str> {
+        let key = self.key(ticket);
+        let Some(value) = store.get_bytes(&key) else {
+            return outcome.tail.clone();
+        };
+        store.remove(&key);
+        self.bytes -= (key.len() + value.len()) as u64;
+        decode::<(Time, Box<str>)>(&value).1
+    }
+
     /// Removes the first rows, up to one that was reported no earlier than `before`.
     pub(super) fn evict(&mut self, store: &mut Store, before: Time, eviction: &mut Eviction) {
         if self.oldest >= before {

@@ -127,7 +127,11 @@ impl Job {
 
         let fence = context.next_fence();
         let claim = new_claim(spec, run, &self.live, &self.cursor, fence, now);
-        let claim = bound_by_timeout(claim, started, spec.timeout);
+        let claim = Claim {
+            callback_by: (spec.action.completes_by_callback())
+                .then(|| spec.timeout.map_or(Time::MAX, |timeout| started + timeout)),
+            ..bound_by_timeout(claim, started, spec.timeout)
+        };
         context.workers.add_claim(id, ticket, claim);
         let shard = self.live.shard_mut(ticket)?;
         shard.phase = Phase::Running { stop: None };
@@ -151,19 +155,36 @@ impl Job {
         feeds: Option<&Name>,
         context: &mut ApplyContext,
     ) {
-        if context.workers.drop_claim(worker, ticket) && self.live.running_shard(ticket).is_some() {
-            self.take_result(ticket, &mut outcome, feeds, context);
-            (self.history.output).take_from(&mut context.store, ticket, &mut outcome, context.now);
-            if let Some(shard) = self.live.running_shard(ticket) {
-                let verdict = outcome.verdict;
-                finish_attempt(shard, verdict, Some(outcome), &self.definition, context.now);
-            }
-            return;
+        let claim = context.workers.drop_claim(worker, ticket);
+        if let Some(claim) = claim.filter(|_| self.live.running_shard(ticket).is_some()) {
+            return match claim.callback_by {
+                Some(until) => self.take_answer(ticket, until, outcome, context),
+                None => self.finish(ticket, outcome, feeds, context),
+            };
+        }
+        if let Some(until) = self.awaits_answer(ticket, worker, context) {
+            return self.take_answer(ticket, until, outcome, context);
         }
         outcome.result = None;
         self.holds.remove(ticket, worker);
         if let Some(worker) = context.workers.get(worker) {
             self.record_late_result(ticket, &worker.name.clone(), outcome, context);
+        }
+    }
+
+    /// Ends an attempt that is running.
+    pub(super) fn finish(
+        &mut self,
+        ticket: Ticket,
+        mut outcome: Outcome,
+        feeds: Option<&Name>,
+        context: &mut ApplyContext,
+    ) {
+        self.take_result(ticket, &mut outcome, feeds, context);
+        (self.history.output).take_from(&mut context.store, ticket, &mut outcome, context.now);
+        if let Some(shard) = self.live.shard_mut(ticket) {
+            let verdict = outcome.verdict;
+            finish_attempt(shard, verdict, Some(outcome), &self.definition, context.now);
         }
     }
 
@@ -205,18 +226,29 @@ impl Job {
     /// The worker says that it never started the attempt.
     pub(crate) fn disown(&mut self, ticket: Ticket, worker: WorkerId, context: &mut ApplyContext) {
         self.holds.remove(ticket, worker);
-        if context.workers.drop_claim(worker, ticket)
-            && let Some(shard) = self.live.running_shard(ticket)
+        let was_claimed = context.workers.drop_claim(worker, ticket).is_some()
+            && self.live.running_shard(ticket).is_some();
+        if (was_claimed || self.awaits_answer(ticket, worker, context).is_some())
+            && let Some(shard) = self.live.shard_mut(ticket)
         {
             undo_attempt(shard, &self.definition, context.now);
         }
     }
 
     /// Gives up on an attempt whose worker is gone. It may still be running until `until`.
-    pub(crate) fn lose(&mut self, ticket: Ticket, worker: WorkerId, until: Time, now: Time) {
-        if self.holds.set_end(ticket, worker, Some(until)) {
+    pub(crate) fn lose(
+        &mut self,
+        ticket: Ticket,
+        worker: WorkerId,
+        until: Time,
+        context: &mut ApplyContext,
+    ) {
+        if self.holds.set_end(ticket, worker, Some(until))
+            || self.outlive_worker(ticket, worker, context)
+        {
             return;
         }
+        let now = context.now;
         let is_bulk = self.live.get(ticket.run.number).is_some_and(Run::is_bulk);
         let Some(shard) = self.live.running_shard(ticket) else {
             return;

@@ -49,6 +49,8 @@ pub struct Job {
     pub(crate) told_default: Option<Box<[Fingerprint]>>,
     /// A maintenance window covered it when it last settled.
     pub(crate) in_window: bool,
+    /// No attempt's wait for a callback ends before this.
+    pub(crate) callbacks_due: Deadline,
     pub(crate) history: History,
     pub(crate) timers: Timers,
     /// The set under which a job file last applied it. Only a prune of that set deletes it.
@@ -233,6 +235,7 @@ impl Job {
             alerts: AlertState::default(),
             told_default: None,
             in_window: false,
+            callbacks_due: Deadline::default(),
             history: History::new(OwnerId(id.0)),
             timers: Timers::new(OwnerId(id.0)),
             set: None,
@@ -264,6 +267,7 @@ impl Job {
     /// therefore only has to state what happened, and a new leader has nothing to recover.
     pub(crate) fn settle(&mut self, context: &mut ApplyContext) {
         self.holds.expire(context.now, &mut context.workers);
+        self.expire_callbacks(context.now);
         self.retire_finished(context);
         // A run that a policy finishes may clear the way for another, so this goes on until none does.
         for turn in 1.. {
@@ -315,6 +319,9 @@ impl Job {
             // What waits to start is left alone, but a hold still ends and gives up its room.
             self.live.hold_back();
             self.deadline = Deadline::at(self.holds.next_expiry());
+        }
+        if let Some(time) = self.callbacks_due.get() {
+            self.deadline.lower_to(time);
         }
         self.history.pack(&mut context.store, &self.live);
         self.alerts.check_late(

@@ -11,6 +11,7 @@
 //! | `requests` | A person edits or pauses it, or acts on its runs |
 //! | `runs` | Someone reads its runs |
 
+mod callbacks;
 mod claims;
 mod firing;
 pub(crate) mod indexes;

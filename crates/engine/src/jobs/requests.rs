@@ -253,6 +253,7 @@ impl Job {
                 shard,
                 Reason::ByHand,
                 &mut context.workers,
+                context.now,
             );
             changed |= shard.phase != before;
         }
@@ -484,6 +485,7 @@ impl Job {
     /// Holds and retries that count from an attempt which started in the future count from now.
     fn rebase_future_waits(&mut self, store: &mut Store, now: Time) {
         self.holds.rebase_future(now);
+        self.rebase_future_callbacks(now);
         let started = RunFilter {
             states: vec![RunState::Running],
             ..RunFilter::ALL
@@ -507,6 +509,7 @@ impl Job {
         self.backfill.clear();
         self.rounds = None;
         self.history.mark_incomplete_through(context.now);
+        self.give_up_callbacks(context.now);
         // The old cluster may have gone on to run these, so they do not start by themselves.
         for run in self.live.iter_mut().filter(|run| run.timer().is_none()) {
             for shard in run.shards.iter_mut().filter(|shard| is_waiting(shard)) {

@@ -67,6 +67,7 @@ pub(crate) fn new_claim(
         at_least,
         timed_out: false,
         orphaned: false,
+        callback_by: None,
     }
 }
 
@@ -126,6 +127,15 @@ pub(crate) fn grant_size(grant: &Grant) -> usize {
     grant.action.size() + texts.map(|text| text.len()).sum::<usize>()
 }
 
+/// `Some` if the shard has an attempt running, with why that has been told to end, if it has.
+fn stop_of(shard: &Shard) -> Option<Option<Reason>> {
+    match shard.phase {
+        Phase::Running { stop } => Some(stop),
+        Phase::Awaiting { .. } => Some(None),
+        Phase::Waiting { .. } | Phase::Finished(_) => None,
+    }
+}
+
 /// Gives the running attempt its verdict. The shard then waits for another attempt, or is finished.
 pub(crate) fn finish_attempt(
     shard: &mut Shard,
@@ -134,9 +144,10 @@ pub(crate) fn finish_attempt(
     definition: &Definition,
     now: Time,
 ) {
-    let (Phase::Running { stop }, Some(attempt)) = (shard.phase, shard.attempts.last_mut()) else {
+    let (Some(stop), Some(attempt)) = (stop_of(shard), shard.attempts.last_mut()) else {
         return;
     };
+    let asked = outcome.as_ref().and_then(|outcome| outcome.retry_after);
     let verdict = match (reported, stop) {
         (Verdict::Cancelled(_), Some(reason)) => Verdict::Cancelled(reason),
         // Only the cluster cancels or skips, so a worker that says so unasked has failed.
@@ -150,7 +161,9 @@ pub(crate) fn finish_attempt(
     attempt.outcome = outcome;
     let fence = attempt.fence;
     shard.phase = match (retry_delay(shard, verdict, definition.spec(), fence), stop) {
-        (Some(delay), None) if !definition.is_deleted() => waiting(shard.pinned, now + delay),
+        (Some(delay), None) if !definition.is_deleted() => {
+            waiting(shard.pinned, now + delay.max(asked.unwrap_or(Span::ZERO)))
+        }
         // The attempt failed before the stop reached it, so what was cancelled is its retry.
         (Some(_), Some(reason)) if matches!(verdict, Verdict::Failed(_)) => {
             Phase::Finished(Verdict::Cancelled(reason))
@@ -161,7 +174,7 @@ pub(crate) fn finish_attempt(
 
 /// The worker never started the attempt, so it leaves no record and the shard is unclaimed again.
 pub(crate) fn undo_attempt(shard: &mut Shard, definition: &Definition, now: Time) {
-    let Phase::Running { stop } = shard.phase else {
+    let Some(stop) = stop_of(shard) else {
         return;
     };
     // An early claim was ahead of the shard's time, which still stands.

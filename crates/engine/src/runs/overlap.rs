@@ -35,7 +35,8 @@ use quorate_model::{
 use super::holds::Holds;
 use super::live::LiveRuns;
 use super::shard::{
-    finish_waiting, is_running, is_untouched, is_waiting, lane_of, stop, verdict_if_worker_gone,
+    finish_waiting, is_claimed, is_running, is_untouched, is_waiting, lane_of, stop,
+    verdict_if_worker_gone,
 };
 use crate::context::ApplyContext;
 use crate::cursor::{Cursor, CursorPosition};
@@ -180,7 +181,7 @@ pub(crate) fn has_only_silent_calls(run: &Run, calls_from: u64, workers: &Worker
 }
 
 fn runs_on_down_worker(shard: &Shard, workers: &Workers) -> bool {
-    let running = shard.attempts.last().filter(|_| is_running(shard));
+    let running = shard.attempts.last().filter(|_| is_claimed(shard));
     running.is_some_and(|attempt| is_down(workers.named(&attempt.worker)))
 }
 
@@ -315,11 +316,18 @@ fn stop_replaced(
         };
         for (index, shard) in run.shards.iter_mut().enumerate() {
             if is_replaced(lane_of(index, shard)) && !shard.tries().is_empty() {
-                // A retry that ends here clears its lane, which the next settling must see.
-                if is_waiting(shard) {
+                // A shard that ends here clears its lane, which the next settling must see.
+                if shard.verdict().is_none() && !is_claimed(shard) {
                     deadline.lower_to(context.now);
                 }
-                stop(id, index, shard, Reason::Replaced, &mut context.workers);
+                stop(
+                    id,
+                    index,
+                    shard,
+                    Reason::Replaced,
+                    &mut context.workers,
+                    context.now,
+                );
             }
         }
     }

@@ -22,6 +22,11 @@ pub(crate) fn is_waiting(shard: &Shard) -> bool {
 }
 
 pub(crate) fn is_running(shard: &Shard) -> bool {
+    matches!(shard.phase, Phase::Running { .. } | Phase::Awaiting { .. })
+}
+
+/// Its attempt is running, and a worker has a claim on it.
+pub(crate) fn is_claimed(shard: &Shard) -> bool {
     matches!(shard.phase, Phase::Running { .. })
 }
 
@@ -80,16 +85,21 @@ pub(crate) fn stop_admitting(run: &mut Run, verdict: Verdict) -> bool {
     stopped.is_some()
 }
 
-/// Cancels a shard that waits, or tells the worker of one that runs to end it.
+/// Cancels a shard that waits for a worker or a callback, or tells the worker of one that runs to end it.
 pub(crate) fn stop(
     run: RunId,
     index: usize,
     shard: &mut Shard,
     reason: Reason,
     workers: &mut Workers,
+    now: Time,
 ) {
     let ticket = current_ticket(run, index, shard);
-    match (&mut shard.phase, shard.attempts.last()) {
+    match (&mut shard.phase, shard.attempts.last_mut()) {
+        (Phase::Awaiting { .. }, Some(attempt)) => {
+            attempt.verdict = Some((Verdict::Cancelled(reason), now.max(attempt.started)));
+            shard.phase = Phase::Finished(Verdict::Cancelled(reason));
+        }
         (Phase::Waiting { .. }, _) => shard.phase = Phase::Finished(Verdict::Cancelled(reason)),
         (Phase::Running { stop: stop @ None }, Some(attempt)) => {
             *stop = Some(reason);

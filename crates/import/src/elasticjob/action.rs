@@ -248,7 +248,7 @@ fn http(
             method: Some(method.clone()),
             headers: Some(headers),
             body: body.clone(),
-            result: None,
+            ..HttpDoc::default()
         });
         let name = match total {
             1 => context.name.clone(),

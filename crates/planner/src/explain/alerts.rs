@@ -29,14 +29,16 @@ pub(super) fn alert_warnings(state: &State, spec: &Spec, now: Time) -> Vec<Strin
 
 fn missing_secrets(state: &State, destination: &Destination) -> impl Iterator<Item = String> {
     let values = std::iter::once(&destination.url).chain(&destination.sign);
-    values.filter_map(|value| {
-        let name = value.secret()?;
-        let nodes = Vec::from_iter(state.nodes_without_secret(name).map(|node| &**node));
-        let nodes = (!nodes.is_empty()).then(|| nodes.join(", "))?;
-        Some(format!(
-            "the secret {name:?} is missing or unreadable on {nodes}"
-        ))
-    })
+    values
+        .chain(destination.headers.values())
+        .filter_map(|value| {
+            let name = value.secret()?;
+            let nodes = Vec::from_iter(state.nodes_without_secret(name).map(|node| &**node));
+            let nodes = (!nodes.is_empty()).then(|| nodes.join(", "))?;
+            Some(format!(
+                "the secret {name:?} is missing or unreadable on {nodes}"
+            ))
+        })
 }
 
 fn wait(status: &AlertStatus) -> Option<String> {

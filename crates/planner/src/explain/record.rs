@@ -78,7 +78,10 @@ impl Inquiry<'_> {
         let (code, answer) = match verdict {
             None => (
                 WhyCode::Running,
-                format!("It is running: run {id} started at {start}{late}."),
+                format!(
+                    "It is running: run {id} started at {start}{late}.{}",
+                    self.awaited(run)
+                ),
             ),
             Some(Verdict::Succeeded) => (
                 WhyCode::Ran,
@@ -96,6 +99,17 @@ impl Inquiry<'_> {
             outage: outage.map(|outage| (outage.from, Some(outage.to))),
             ..self.finding(code, answer)
         }
+    }
+
+    /// A sentence on the callbacks that the run waits for, if there are any.
+    fn awaited(&self, run: &Run) -> String {
+        let ends = run.shards.iter().filter_map(|shard| match shard.phase {
+            Phase::Awaiting { until } => Some(until),
+            _ => None,
+        });
+        ends.max().map_or(String::new(), |end| {
+            format!(" Its receiver has until {} to call back.", self.local(end))
+        })
     }
 
     fn lost(&self, run: &Run) -> Finding {
@@ -406,6 +420,7 @@ fn failure(mut shards: impl Iterator<Item = (u32, Shard)>) -> String {
             attempt.outcome.as_ref().and_then(|outcome| outcome.code),
         ) {
             (Reason::Timeout, _) => "timed out".into(),
+            (Reason::Callback, _) => "was reported as failed by its receiver".into(),
             (Reason::BadResult, _) => "gave a result that cannot be used".into(),
             (_, Some(Code::Exit(code))) => format!("exited with status {code}"),
             (_, Some(Code::Signal(signal))) => format!("was ended by signal {signal}"),

@@ -378,6 +378,7 @@ impl Running {
                 tail: UNSTARTED.into(),
                 output_bytes: UNSTARTED.len() as u64,
                 result: None,
+                retry_after: None,
             }),
             (outcome, _) => outcome,
         }

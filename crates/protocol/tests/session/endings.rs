@@ -214,6 +214,7 @@ fn large_results_are_spread_over_updates_and_none_is_dropped() {
             tail: "".into(),
             output_bytes: 0,
             result: Some("1".repeat(limits::RESULT_BYTES).into()),
+            retry_after: None,
         };
         worker.session.finished(ticket(number), Some(outcome));
     }

@@ -82,6 +82,7 @@ impl Worker {
             tail: "".into(),
             output_bytes: 0,
             result: None,
+            retry_after: None,
         };
         self.session.finished(ticket(number), Some(outcome));
     }

@@ -8,8 +8,8 @@ use anyhow::Context;
 use hyper::StatusCode;
 use hyper::header::LOCATION;
 use parking_lot::Mutex;
-use quorate_model::limits::CONNECT_TIME;
-use quorate_model::{Code, Http, Reason, Span, Time, Verdict};
+use quorate_model::limits::{CONNECT_TIME, RETRY_AFTER, TAIL_BYTES};
+use quorate_model::{Action, Code, Http, Reason, Span, Time, Verdict};
 use quorate_protocol::{Grant, HoldDeadlines};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -17,11 +17,13 @@ use tokio_util::sync::CancellationToken;
 use super::http_request::JobRequest;
 use crate::attempt::{Attempt, INTERRUPTED, ReadyAttempt};
 use crate::clock::{self, LeaderClock};
-use crate::http::{Call, Connection, Ending, Flow, Next, Pool, Reply, Request};
+use crate::http::{Call, Connection, Ending, Flow, Next, Pool, Reply, Request, Route, retry_after};
 use crate::result::{self, RAW_RESULT_BYTES};
 
 /// Removing cancelled calls takes a pass over every queue, so it is done no more often than this.
 const REMOVAL_INTERVAL: Duration = Duration::from_millis(10);
+/// Of the body of an answer that accepts a call, and leaves its attempt to a callback.
+const ACCEPTANCE_BYTES: usize = TAIL_BYTES / 2;
 const ENDED_IN_FLIGHT: &str =
     "it was ended after its request was sent, and before the whole answer had come";
 
@@ -71,7 +73,13 @@ impl HttpCalls {
         self.leader_clock.set(time);
     }
 
-    pub(super) fn start(&self, ready: ReadyAttempt, http: &Http, cancellation: CancellationToken) {
+    pub(super) fn start(
+        &self,
+        ready: ReadyAttempt,
+        http: &Http,
+        callback: Option<String>,
+        cancellation: CancellationToken,
+    ) {
         let ReadyAttempt {
             mut attempt,
             grant,
@@ -81,11 +89,12 @@ impl HttpCalls {
         } = ready;
         let early = (grant.opens).and_then(|opens| Some((opens, self.leader_clock.until(opens)?)));
         let worker = &attempt.worker.name;
-        let built =
-            JobRequest::new(http, &grant, worker, &secrets, inputs).and_then(|job_request| {
+        let built = JobRequest::new(http, &grant, worker, &secrets, inputs, callback).and_then(
+            |job_request| {
                 let request = early.map(|_| job_request.build(&grant, worker));
                 Ok((job_request, request.transpose()?))
-            });
+            },
+        );
         let (job_request, request) = match built {
             Ok(built) => built,
             Err(error) => return drop(tokio::spawn(attempt.fail(format!("{error:#}")))),
@@ -161,11 +170,21 @@ impl HttpCall {
         };
         let location = head.headers.get(LOCATION);
         let location = location.map(|value| String::from_utf8_lossy(value.as_bytes()));
-        let followed = self.job_request.follow(head.status, location.as_deref());
+        let is_success = self.is_success(head.status);
+        let followed = match is_success {
+            true => Ok(false),
+            false => self.job_request.follow(head.status, location.as_deref()),
+        };
         if let Ok(true) = followed {
             return Ok(true);
         }
         self.status = Some(head.status);
+        if !is_success {
+            let asked = retry_after(&head.headers, || jiff::Timestamp::now().into());
+            self.attempt.retry_after = asked.map(|wait| wait.min(RETRY_AFTER));
+        } else if self.grant.action.completes_by_callback() {
+            return self.read_acceptance(connection).await.map(|()| false);
+        }
         while let Some(bytes) = (connection.read_body().await).context("the response broke off")? {
             if let Some(result) = &mut self.result
                 && result.len() <= RAW_RESULT_BYTES
@@ -176,6 +195,25 @@ impl HttpCall {
         }
         followed
     }
+
+    /// The callback's output is added to this in the cluster, so none of it may go to a file here.
+    async fn read_acceptance(&mut self, connection: &mut Connection) -> anyhow::Result<()> {
+        let mut body = Vec::new();
+        while let Some(bytes) = (connection.read_body().await).context("the response broke off")? {
+            body.extend_from_slice(&bytes);
+            if body.len() > ACCEPTANCE_BYTES {
+                let note = format!("the answer has over {ACCEPTANCE_BYTES} bytes, and is not kept");
+                self.attempt.output.write_note(&note).await;
+                return Ok(());
+            }
+        }
+        self.attempt.output.write(&body).await;
+        Ok(())
+    }
+
+    fn is_success(&self, status: StatusCode) -> bool {
+        matches!(&*self.grant.action, Action::Http(http) if http.options().is_success(status.as_u16()))
+    }
 }
 
 impl Call for HttpCall {
@@ -183,6 +221,10 @@ impl Call for HttpCall {
 
     fn origin(&self) -> &str {
         self.job_request.origin()
+    }
+
+    fn route(&self) -> Option<&Arc<Route>> {
+        self.job_request.route()
     }
 
     fn flow(&self) -> Flow {
@@ -214,7 +256,7 @@ impl Call for HttpCall {
         // Once there is a status it decides, even if the body then broke off, unless that body is the result.
         let verdict = match self.status {
             Some(_) if cancelled => INTERRUPTED,
-            Some(status) if status.is_success() => {
+            Some(status) if self.is_success(status) => {
                 let result = match (&self.result, error) {
                     (None, _) => Ok(None),
                     (Some(body), None) => result::check(body),

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use bytes::{Bytes, BytesMut};
 use hyper::header::{
     AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue,
@@ -12,14 +12,14 @@ use hyper::header::{
 use hyper::http::Extensions;
 use hyper::{Method, StatusCode};
 use percent_encoding::utf8_percent_encode;
-use quorate_api::attempt::placeholders;
+use quorate_api::attempt::{CALLBACK_HEADER, placeholders};
 use quorate_model::limits::REDIRECTS;
-use quorate_model::{Action, Http, Name};
+use quorate_model::{Action, Http, HttpOptions, Name};
 use quorate_protocol::Grant;
 use url::{Position, Url};
 
 use super::placeholders::{Escaping, Filler, is_json, variables};
-use crate::http::{Request, Target, basic_credentials, spellings};
+use crate::http::{Request, Route, RouteSettings, Signer, Target, basic_credentials, spellings};
 use crate::inputs::Inputs;
 use crate::metadata::{self, ESCAPED_IN_HEADERS, Value};
 use crate::secrets::SecretValues;
@@ -42,6 +42,47 @@ pub(super) struct JobRequest {
     body_escaping: Option<Escaping>,
     inputs: Option<Inputs>,
     redirects: usize,
+    /// `None` for most jobs, which keeps their calls small.
+    extras: Option<Box<Extras>>,
+}
+
+/// What follows from a job's options.
+struct Extras {
+    callback: Option<String>,
+    /// Only the job's own origin gets signatures.
+    signer: Option<Signer>,
+    route: Option<Arc<Route>>,
+    /// The route to any other origin, which is not shown the client's certificate.
+    foreign_route: Option<Arc<Route>>,
+}
+
+impl Extras {
+    fn new(
+        options: &HttpOptions,
+        grant: &Grant,
+        secrets: &SecretValues,
+        callback: Option<String>,
+    ) -> anyhow::Result<Extras> {
+        let signer = options.sign.as_ref().map(|name| {
+            Signer::new(secrets.named(name), &grant.idempotency_key())
+                .map_err(|fault| anyhow!("the secret {name:?} {fault}"))
+        });
+        let own = RouteSettings {
+            ca: options.ca.as_ref().map(|name| secrets.named(name)),
+            client_cert: options.client_cert.as_ref().map(|name| secrets.named(name)),
+            proxy: options.proxy.as_ref().map(|value| secrets.resolve(value)),
+        };
+        let foreign = RouteSettings {
+            client_cert: None,
+            ..own
+        };
+        Ok(Extras {
+            callback,
+            signer: signer.transpose()?,
+            route: Route::shared(own)?,
+            foreign_route: Route::shared(foreign)?,
+        })
+    }
 }
 
 impl JobRequest {
@@ -51,8 +92,14 @@ impl JobRequest {
         worker: &str,
         secrets: &SecretValues,
         inputs: Option<Inputs>,
+        callback: Option<String>,
     ) -> anyhow::Result<JobRequest> {
-        let mut filler = Filler::for_head(variables(grant, worker, inputs.as_ref()));
+        let mut filler = Filler::for_head(variables(
+            grant,
+            worker,
+            inputs.as_ref(),
+            callback.as_deref(),
+        ));
         let url = Url::parse(&filler.fill_url(&action.url)?).context("the URL is not valid")?;
         let mut private = HeaderMap::new();
         for (name, value) in &action.headers {
@@ -75,6 +122,9 @@ impl JobRequest {
             for field in fields.filter(|field| field.value.is_some() && !field.is_default) {
                 private.remove(field.header);
             }
+        }
+        if let Some(url) = &callback {
+            private.insert(CALLBACK_HEADER, url.try_into()?);
         }
         if let Some(credentials) = basic_credentials(&url) {
             private.entry(AUTHORIZATION).or_insert(credentials);
@@ -108,6 +158,9 @@ impl JobRequest {
             body_escaping,
             inputs,
             redirects: 0,
+            extras: (action.options.as_ref())
+                .map(|options| Extras::new(options, grant, secrets, callback).map(Box::new))
+                .transpose()?,
         })
     }
 
@@ -115,15 +168,23 @@ impl JobRequest {
         self.target.origin()
     }
 
+    pub(super) fn route(&self) -> Option<&Arc<Route>> {
+        self.extras.as_ref()?.route.as_ref()
+    }
+
     pub(super) fn build(&self, grant: &Grant, worker: &str) -> anyhow::Result<Request> {
+        let extras = self.extras.as_deref();
         let body = match self.body_escaping {
             Some(escaping) => {
-                let mut filler = Filler::for_body(variables(grant, worker, self.inputs.as_ref()));
+                let callback = extras.and_then(|extras| extras.callback.as_deref());
+                let values = variables(grant, worker, self.inputs.as_ref(), callback);
+                let mut filler = Filler::for_body(values);
                 let filled = filler.fill(str::from_utf8(&self.body)?, escaping)?;
                 filled.into_owned().into()
             }
             None => self.body.clone(),
         };
+        let signed = extras.and_then(|extras| Some((extras.signer.as_ref()?, body.clone())));
         let mut request = self
             .target
             .request(self.method.clone(), &self.private, body)?;
@@ -147,6 +208,12 @@ impl JobRequest {
         }
         if let Some(content_type) = &self.content_type {
             headers.insert(CONTENT_TYPE, content_type.clone());
+        }
+        if let Some((signer, body)) = signed {
+            signer.sign(headers, &body);
+        }
+        if let Some(route) = self.route() {
+            route.address(&self.target, &mut request)?;
         }
         Ok(request)
     }
@@ -179,7 +246,7 @@ impl JobRequest {
         // Sending it again could double it, and a GET could pass off a sign-in page as success.
         ensure!(
             status.as_u16() >= 307 || matches!(self.method, Method::GET | Method::HEAD),
-            "{refusal}: status {} does not say whether the {} was carried out. Give the job the final URL, or have the server answer 2xx, 307 or 308",
+            "{refusal}: status {} does not say whether the {} was carried out. Give the job the final URL, list the status in `http.success`, or have the server answer 2xx, 307 or 308",
             status.as_u16(),
             self.method
         );
@@ -189,6 +256,9 @@ impl JobRequest {
         }
         if to.origin() != from.origin() {
             self.private.clear();
+            if let Some(extras) = &mut self.extras {
+                (extras.signer, extras.route) = (None, extras.foreign_route.clone());
+            }
         }
         self.target = target;
         self.redirects += 1;
@@ -242,6 +312,7 @@ mod tests {
             body_escaping: None,
             inputs: None,
             redirects: 0,
+            extras: None,
         };
         request.follow(StatusCode::TEMPORARY_REDIRECT, Some(to))
     }

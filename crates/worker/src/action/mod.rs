@@ -22,7 +22,7 @@ use futures_util::{FutureExt, StreamExt};
 use http_call::HttpCalls;
 use quorate_api::attempt::uses_of_inputs;
 use quorate_model::limits::WORKER_BATCH;
-use quorate_model::{Action, Key, Name, Ticket, Time};
+use quorate_model::{Action, Fence, Key, Name, Ticket, Time};
 use quorate_protocol::{Grant, HoldDeadlines};
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -31,15 +31,20 @@ pub use crate::attempt::Finished;
 use crate::attempt::{Attempt, ReadyAttempt, WorkerContext};
 use crate::clock::LastRenewal;
 use crate::inputs::{InputsFetcher, InputsSource, Version};
-use crate::output::OutputStore;
+use crate::output::{Mask, OutputStore};
 use crate::process::{Commands, raise_open_files};
 use crate::secrets::{SecretValues, Secrets};
+
+/// Gives the URL at which an attempt's receiver calls back. Its last part is a credential.
+pub type CallbackUrls = Box<dyn Fn(Ticket, Fence) -> String + Send + Sync>;
 
 /// The attempts of one worker. Starting and ending never wait, and dropping it kills them all.
 pub struct Actions {
     worker: Arc<WorkerContext>,
     secrets: Secrets,
     inputs: Arc<InputsFetcher>,
+    /// `None` on a worker that is not a node.
+    callback_urls: Option<CallbackUrls>,
     /// The attempts whose secrets or inputs are being read. [`Actions::finished`] begins them, and
     /// not a task, so that [`Actions::end`] cannot come between the reading and the beginning.
     preparing: FuturesUnordered<BoxFuture<'static, Option<ReadyAttempt>>>,
@@ -65,6 +70,7 @@ impl Actions {
         outputs: Arc<OutputStore>,
         secrets: Secrets,
         inputs: InputsSource,
+        callback_urls: Option<CallbackUrls>,
     ) -> anyhow::Result<Actions> {
         raise_open_files();
         let (sender, results) = mpsc::unbounded_channel();
@@ -82,6 +88,7 @@ impl Actions {
             }),
             secrets,
             inputs: Arc::new(InputsFetcher::new(inputs)),
+            callback_urls,
             preparing: FuturesUnordered::new(),
             running: HashMap::new(),
             calls: HttpCalls::new(),
@@ -169,12 +176,32 @@ impl Actions {
         }
     }
 
-    fn begin(&mut self, ready: ReadyAttempt) {
+    fn begin(&mut self, mut ready: ReadyAttempt) {
         let action = ready.grant.action.clone();
+        let callback = (self
+            .callback_urls
+            .as_ref()
+            .filter(|_| action.completes_by_callback()))
+        .map(|url_of| url_of(ready.grant.ticket, ready.grant.fence));
+        let mut masked = ready.secrets.masked_texts(&action);
+        // Whoever reads the output must not be able to end the attempt. A URL may be repeated with its
+        // slashes escaped, so only its last part is looked for.
+        masked.extend(
+            callback
+                .as_ref()
+                .and_then(|url| url.rsplit('/').next())
+                .map(Into::into),
+        );
+        if !masked.is_empty() {
+            ready.attempt.output.mask_with(Mask::new(masked));
+        }
         let refusal = match (&*action, &self.commands) {
+            (Action::Http(http), _) if http.options().callback && callback.is_none() => {
+                "this worker takes no callbacks"
+            }
             (Action::Http(http), _) => {
                 let cancellation = self.cancellation(ready.grant.ticket);
-                return self.calls.start(ready, http, cancellation);
+                return self.calls.start(ready, http, callback, cancellation);
             }
             (Action::Process(process), Some(commands)) => return commands.start(ready, process),
             (Action::Process(_), None) => "this worker runs no commands: it lacks `shell = true`",
@@ -211,9 +238,7 @@ async fn prepare(
     let (action, needed) = (ready.grant.action.clone(), needed_inputs(&ready.grant));
     let reading = async {
         if action.secrets().next().is_some() {
-            let (values, mask) = SecretValues::read(secrets, action).await?;
-            ready.secrets = values;
-            ready.attempt.output.mask_with(mask);
+            ready.secrets = SecretValues::read(secrets, action).await?;
         }
         anyhow::Ok(())
     };

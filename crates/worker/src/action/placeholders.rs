@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use anyhow::ensure;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use quorate_api::attempt::{INPUTS, PAYLOAD, placeholders, split_after_host};
+use quorate_api::attempt::{CALLBACK, INPUTS, PAYLOAD, placeholders, split_after_host};
 use quorate_model::limits::{FILLED_BODY_BYTES, FILLED_HEAD_BYTES};
 use quorate_protocol::Grant;
 use serde::de::IgnoredAny;
@@ -45,9 +45,11 @@ pub(super) fn variables<'a>(
     grant: &'a Grant,
     worker: &'a str,
     inputs: Option<&'a Inputs>,
+    callback: Option<&'a str>,
 ) -> impl Fn(&str) -> Cow<'a, str> {
     move |name| match name {
         INPUTS => inputs.map_or(NO_INPUTS, Inputs::json).into(),
+        CALLBACK => callback.unwrap_or_default().into(),
         PAYLOAD => grant.payload.as_deref().unwrap_or_default().into(),
         _ => {
             let field = metadata::fields(grant, worker).find(|field| field.variable == name);

@@ -4,11 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use hyper::header::{
-    ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, PROXY_AUTHORIZATION,
-};
+use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use hyper::{Method, StatusCode, Uri};
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::client::proxy::matcher::Matcher;
 use quorate_model::Span;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -18,6 +16,8 @@ use super::connect::{Version, connect};
 use super::connection::{Connection, Error, Reply};
 use super::fair_queue::Flow;
 use super::pool::{Call, Ending, Next, Pool};
+use super::route::Route;
+use super::signature::Signer;
 use super::target::{Request, Target, basic_credentials};
 
 /// A refusal's status has settled the outcome, so its body is worth only a short wait.
@@ -35,6 +35,7 @@ pub struct JsonPost {
     pub url: Url,
     pub headers: HeaderMap,
     pub body: serde_json::Value,
+    pub signer: Option<Signer>,
     pub via: Via,
     /// How much of a successful response's body to read.
     pub response_bytes: usize,
@@ -92,14 +93,14 @@ impl Client {
     ) -> Result<Response, Error> {
         let via = post.via;
         let proxies = (via == Via::EnvironmentProxy).then(proxies);
-        let (mut exchange, proxy) = prepare(post, proxies).map_err(Error::Unsent)?;
+        let (mut exchange, route) = prepare(post, proxies).map_err(Error::Unsent)?;
         if via == Via::Pool {
             return self.post_pooled(exchange).await;
         }
         // A new connection returns a request only if its server wants that one in HTTP/1.1.
         for newest in [Version::Http2, Version::Http1] {
             let origin = exchange.target.origin();
-            let stream = connect(origin, proxy.as_ref(), newest, self.connect_time).await;
+            let stream = connect(origin, route.as_ref(), newest, self.connect_time).await;
             let connection = Connection::new(stream.map_err(Error::Unsent)?).await;
             let mut connection = connection.map_err(Error::Unsent)?;
             if let Some(response) = exchange.run(&mut connection).await? {
@@ -124,50 +125,33 @@ impl Client {
     }
 }
 
-fn prepare(
-    post: JsonPost,
-    proxies: Option<Matcher>,
-) -> anyhow::Result<(Exchange, Option<Intercept>)> {
+fn prepare(post: JsonPost, proxies: Option<Matcher>) -> anyhow::Result<(Exchange, Option<Route>)> {
     let mut headers = post.headers;
-    headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
+    (headers.entry(ACCEPT)).or_insert(HeaderValue::from_static("*/*"));
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     if let Some(credentials) = basic_credentials(&post.url) {
-        headers.insert(AUTHORIZATION, credentials);
+        headers.entry(AUTHORIZATION).or_insert(credentials);
     }
     let target = Target::new(post.url)?;
     let body = serde_json::to_vec(&post.body)?;
+    if let Some(signer) = &post.signer {
+        signer.sign(&mut headers, &body);
+    }
     let mut request = target.request(Method::POST, &headers, body.into())?;
-    let proxy = match proxies {
-        Some(proxies) => choose_proxy(&proxies, &target, &mut request)?,
-        None => None,
-    };
+    let origin: Uri = target.origin().parse()?;
+    let route = proxies
+        .and_then(|it| it.intercept(&origin))
+        .map(Route::through);
+    if let Some(route) = &route {
+        route.address(&target, &mut request)?;
+    }
     let exchange = Exchange {
         target,
         request: Some(request),
         response_bytes: post.response_bytes,
         refusal_bytes: post.refusal_bytes,
     };
-    Ok((exchange, proxy))
-}
-
-/// Also addresses the request to the proxy, unless it will go through a tunnel.
-fn choose_proxy(
-    proxies: &Matcher,
-    target: &Target,
-    request: &mut Request,
-) -> anyhow::Result<Option<Intercept>> {
-    let url: Uri = format!("{}{}", target.origin(), request.uri()).parse()?;
-    let proxy = proxies.intercept(&url);
-    if let Some(proxy) = &proxy
-        && url.scheme_str() == Some("http")
-    {
-        *request.uri_mut() = url;
-        if let Some(credentials) = proxy.basic_auth() {
-            let headers = request.headers_mut();
-            headers.insert(PROXY_AUTHORIZATION, credentials.clone());
-        }
-    }
-    Ok(proxy)
+    Ok((exchange, route))
 }
 
 impl Exchange {
@@ -254,6 +238,7 @@ mod tests {
             url: url.parse().unwrap(),
             headers: HeaderMap::new(),
             body: 7.into(),
+            signer: None,
             via,
             response_bytes: 100,
             refusal_bytes: 0,

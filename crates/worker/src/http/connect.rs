@@ -5,6 +5,7 @@ use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::os::fd::{AsRawFd, RawFd};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{self, Poll};
 use std::time::Duration;
 
@@ -16,11 +17,13 @@ use hyper_util::client::legacy::connect::{HttpConnector, dns};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
 use quorate_model::Span;
+use rustls::ClientConfig;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 use tower_service::Service;
 
+use super::route::Route;
 use super::{address, tls};
 
 const TCP_KEEP_ALIVE: Duration = Duration::from_secs(60);
@@ -53,33 +56,38 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 /// the whole URL in the request.
 pub(super) async fn connect(
     origin: &str,
-    proxy: Option<&Intercept>,
+    route: Option<&Route>,
     newest: Version,
     within: Span,
 ) -> anyhow::Result<Stream> {
     let connecting = async {
         let server: Uri = origin.parse()?;
+        let proxy = route.and_then(Route::proxy);
         let first_hop = proxy.map_or(&server, Intercept::uri).clone();
         let host = first_hop.host().unwrap_or_default();
         let addresses = address::resolve(host.trim_matches(['[', ']']), 0).await?;
         let (tcp, _spare) = tcp_connector(addresses, within);
         match proxy {
-            None => connect_directly(tcp, server, newest).await,
+            None => connect_directly(tcp, server, route, newest).await,
             Some(proxy) if server.scheme_str() == Some("https") => {
-                tunnel(tcp, proxy, server, newest).await
+                tunnel(tcp, proxy, server, route, newest).await
             }
-            Some(_) => connect_directly(tcp, first_hop, Version::Http1).await,
+            Some(_) => connect_directly(tcp, first_hop, None, Version::Http1).await,
         }
     };
     timeout(within.duration(), connecting)
         .await
         .unwrap_or_else(|_| Err(anyhow!("no answer within {within}")))
-        .with_context(|| format!("cannot connect to {origin}"))
+        .with_context(|| match route.and_then(Route::proxy) {
+            Some(_) => format!("cannot connect to {origin} through the proxy"),
+            None => format!("cannot connect to {origin}"),
+        })
 }
 
 async fn connect_directly(
     mut tcp: HttpConnector<Resolved>,
     server: Uri,
+    route: Option<&Route>,
     newest: Version,
 ) -> anyhow::Result<Stream> {
     match server.scheme_str().unwrap_or_default() {
@@ -88,7 +96,7 @@ async fn connect_directly(
             Ok(Stream::new(tcp.as_raw_fd(), Version::Http1, tcp))
         }
         "https" => {
-            let mut connector = HttpsConnector::from((tcp, tls::config(newest).await?));
+            let mut connector = HttpsConnector::from((tcp, tls_config(route, newest).await?));
             let connected = connector.call(server).await;
             let tls = connected.map_err(tls::explain)?;
             let socket = under_tls(&tls).inner().as_raw_fd();
@@ -102,18 +110,29 @@ async fn tunnel(
     tcp: HttpConnector<Resolved>,
     proxy: &Intercept,
     server: Uri,
+    route: Option<&Route>,
     newest: Version,
 ) -> anyhow::Result<Stream> {
-    let to_proxy = HttpsConnector::from((tcp, tls::config(Version::Http1).await?));
+    // A plain proxy takes no TLS, so a job with its own CA needs no system roots for it.
+    let for_proxy = route.filter(|_| proxy.uri().scheme_str() == Some("http"));
+    let to_proxy = HttpsConnector::from((tcp, tls_config(for_proxy, Version::Http1).await?));
     let mut tunnel = Tunnel::new(proxy.uri().clone(), to_proxy);
     if let Some(credentials) = proxy.basic_auth() {
         tunnel = tunnel.with_auth(credentials.clone());
     }
-    let mut connector = HttpsConnector::from((tunnel, tls::config(newest).await?));
+    let mut connector = HttpsConnector::from((tunnel, tls_config(route, newest).await?));
     let connected = connector.call(server).await;
     let tls = connected.map_err(tls::explain)?;
     let socket = under_tls(under_tls(&tls)).inner().as_raw_fd();
     Ok(Stream::new(socket, agreed_version(&tls), TokioIo::new(tls)))
+}
+
+async fn tls_config(route: Option<&Route>, newest: Version) -> anyhow::Result<Arc<ClientConfig>> {
+    let configs = match route {
+        Some(route) => route.configs().await?,
+        None => tls::system().await?,
+    };
+    Ok(configs.offering(newest))
 }
 
 fn agreed_version<T>(stream: &MaybeHttpsStream<T>) -> Version {

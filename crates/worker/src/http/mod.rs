@@ -17,6 +17,8 @@
 //! |---|---|
 //! | `target`, `header_case` | Check a URL, and build requests to it |
 //! | `connect`, `lookup`, `tls` | Open a stream: name resolution, TCP, a proxy's tunnel and TLS |
+//! | `signature`, `retry_after` | Sign a request, and read how long a response asks to wait |
+//! | `route` | Holds a job's own proxy, CAs and client certificate |
 //! | `connection` | Makes one exchange at a time on a stream, by `http1` (with `status_line`) or `http2` |
 //! | `keep_alive` | Decides whether a connection may be used again |
 //! | `sockets` | Shares the process's descriptors among servers |
@@ -37,6 +39,9 @@ mod keep_alive;
 mod lookup;
 mod pool;
 mod queue;
+mod retry_after;
+mod route;
+mod signature;
 mod sockets;
 mod status_line;
 mod target;
@@ -48,5 +53,8 @@ pub(crate) use connection::{Connection, Reply};
 pub(crate) use fair_queue::Flow;
 pub(crate) use header_case::spellings;
 pub(crate) use pool::{Call, Ending, Next, Pool};
+pub use retry_after::retry_after;
+pub(crate) use route::{Route, RouteSettings};
+pub use signature::Signer;
 pub use sockets::max_calls_in_flight;
 pub(crate) use target::{Request, Target, basic_credentials};

@@ -3,6 +3,7 @@
 //! A call has no task of its own. It waits in its server's queue, and each busy connection has a
 //! task that takes one call after another from there.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
@@ -20,6 +21,7 @@ use super::connection::Connection;
 use super::fair_queue::Flow;
 use super::keep_alive::{OpenGuard, PooledConnection};
 use super::queue::{Dial, Place, Queue, Step, TURN};
+use super::route::Route;
 use super::sockets::Sockets;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -32,6 +34,11 @@ pub(crate) trait Call: Send + 'static {
 
     /// The scheme, host and port that its next request goes to.
     fn origin(&self) -> &str;
+
+    /// Its way there, if that is not the direct one.
+    fn route(&self) -> Option<&Arc<Route>> {
+        None
+    }
 
     /// Whose share of that server's connections it counts against.
     fn flow(&self) -> Flow;
@@ -65,12 +72,13 @@ pub(crate) enum Ending<T> {
 
 pub(crate) struct Pool<C> {
     connect_time: Span,
-    /// By origin. A sweeping task runs for as long as there is any.
+    /// By origin and route. A sweeping task runs for as long as there is any.
     servers: Mutex<HashMap<Box<str>, Arc<Server<C>>>>,
 }
 
 struct Server<C> {
     origin: Box<str>,
+    route: Option<Arc<Route>>,
     queue: Mutex<Queue<Box<C>>>,
     /// It has turned a request away for being in HTTP/2.
     needs_http1: AtomicBool,
@@ -89,7 +97,7 @@ impl<C: Call> Pool<C> {
     }
 
     fn enqueue(self: &Arc<Self>, call: Box<C>, place: Place) {
-        let (server, flow) = (self.server(call.origin()), call.flow());
+        let (server, flow) = (self.server(call.origin(), call.route()), call.flow());
         let mut queue = server.queue.lock();
         // Checked under the lock, or `remove_cancelled` could pass just before the call joins.
         if call.cancellation().is_cancelled() {
@@ -115,9 +123,12 @@ impl<C: Call> Pool<C> {
         }
     }
 
-    fn server(self: &Arc<Self>, origin: &str) -> Arc<Server<C>> {
+    fn server(self: &Arc<Self>, origin: &str, route: Option<&Arc<Route>>) -> Arc<Server<C>> {
+        let key = route.map_or(Cow::from(origin), |it| {
+            format!("{origin} {}", it.id()).into()
+        });
         let mut servers = self.servers.lock();
-        if let Some(server) = servers.get(origin) {
+        if let Some(server) = servers.get(&*key) {
             return server.clone();
         }
         if servers.is_empty() {
@@ -125,10 +136,11 @@ impl<C: Call> Pool<C> {
         }
         let server = Arc::new(Server {
             origin: origin.into(),
+            route: route.cloned(),
             queue: Mutex::new(Queue::new(Sockets::of_process())),
             needs_http1: false.into(),
         });
-        servers.insert(origin.into(), server.clone());
+        servers.insert(key.into(), server.clone());
         server
     }
 
@@ -174,7 +186,13 @@ impl<C: Call> Pool<C> {
                 true => Version::Http1,
                 false => Version::Http2,
             };
-            let stream = connect(&server.origin, None, newest, self.connect_time).await?;
+            let stream = connect(
+                &server.origin,
+                server.route.as_deref(),
+                newest,
+                self.connect_time,
+            )
+            .await?;
             Ok(PooledConnection::new(Connection::new(stream).await?, guard))
         };
         let dialled = tokio::select! {

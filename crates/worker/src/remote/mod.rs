@@ -81,6 +81,7 @@ async fn serve(client: Client, options: Options, stop: CancellationToken) -> Res
     let uploads = Arc::new(Uploads::new(outputs.clone()));
     let (link, refused) = HttpLink::new(nodes.clone(), unsent, uploads.clone(), options.user);
     let options = driver::Options {
+        callback_urls: None,
         name: options.name,
         profile: Profile {
             folder: folder_id,

@@ -11,23 +11,18 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::folder::Secrets;
-use crate::output::Mask;
 
 /// The values by name. This has no `Debug`, so that it cannot end up in a log.
 #[derive(Default)]
 pub(crate) struct SecretValues(BTreeMap<String, String>);
 
 impl SecretValues {
-    /// Reads every secret that the action names, and makes the mask that hides them.
+    /// Reads every secret that the action names.
     pub(crate) async fn read(
         secrets: Secrets,
         action: Arc<Action>,
-    ) -> anyhow::Result<(SecretValues, Mask)> {
-        let reading = spawn_blocking(move || {
-            let values = SecretValues::read_blocking(&secrets, &action)?;
-            let mask = values.mask(&action);
-            Ok((values, mask))
-        });
+    ) -> anyhow::Result<SecretValues> {
+        let reading = spawn_blocking(move || SecretValues::read_blocking(&secrets, &action));
         let read = timeout(SECRET_WAIT.duration(), reading).await.ok();
         read.with_context(|| format!("its secrets could not be read within {SECRET_WAIT}"))??
     }
@@ -41,6 +36,8 @@ impl SecretValues {
             }
             let value = &values[name];
             match action {
+                // Keys and certificates have many lines.
+                _ if action.secret_values().all(|each| each != name) => {}
                 Action::Http(_) => ensure!(
                     HeaderValue::try_from(value).is_ok(),
                     "the secret {name:?} has a character that a header cannot carry, such as a line break"
@@ -63,14 +60,20 @@ impl SecretValues {
     pub(crate) fn resolve<'a>(&'a self, value: &'a Value) -> &'a str {
         match value {
             Value::Plain(text) => text,
-            Value::Secret(name) => self.0.get(name).map_or("", String::as_str),
+            Value::Secret(name) => self.named(name),
         }
     }
 
-    /// The mask also covers the forms in which a value is commonly repeated.
-    fn mask(&self, action: &Action) -> Mask {
+    /// The action that these were read for must name it.
+    pub(crate) fn named(&self, name: &str) -> &str {
+        self.0.get(name).map_or("", String::as_str)
+    }
+
+    /// What an attempt's output must not show: the values that it is given, in the forms in which they
+    /// are commonly repeated.
+    pub(crate) fn masked_texts(&self, action: &Action) -> BTreeSet<String> {
         let mut texts = BTreeSet::new();
-        for value in self.0.values().map(|value| value.trim()) {
+        for value in action.secret_values().map(|name| self.named(name).trim()) {
             // A server that refuses `Bearer TOKEN` tends to quote the token alone.
             let credentials = (value.split_once(' '))
                 .filter(|_| matches!(action, Action::Http(_)))
@@ -80,6 +83,6 @@ impl SecretValues {
                 texts.extend([text.to_owned(), json[1..json.len() - 1].to_owned()]);
             }
         }
-        Mask::new(texts)
+        texts
     }
 }

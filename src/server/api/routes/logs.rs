@@ -12,7 +12,7 @@ use bytes::Bytes;
 use futures_util::stream;
 use quorate_api::wire;
 use quorate_engine::State;
-use quorate_model::{Attempt, Outcome, Run};
+use quorate_model::{Attempt, Outcome, Run, limits};
 use quorate_protocol::Chunk;
 
 use crate::server::api::context::{Authorized, RequestContext};
@@ -74,23 +74,22 @@ pub(super) async fn get_logs(
             .into_response());
     };
     reader.attempt = Some(number);
-    Ok(
-        match (reader.fetch(&attempt, 0).await, attempt.outcome.as_ref()) {
-            (Some(first), _) => {
-                (TEXT, Body::from_stream(reader.stream(attempt, Some(first)))).into_response()
-            }
-            (None, Some(outcome)) if is_whole(outcome) => (TEXT, tail(outcome)).into_response(),
-            (None, Some(outcome)) => {
-                (TEXT, [(wire::TAIL_HEADER, "true")], tail(outcome)).into_response()
-            }
-            (None, None) if reader.follow => {
-                (TEXT, Body::from_stream(reader.stream(attempt, None))).into_response()
-            }
-            (None, None) => {
-                (TEXT, [(wire::TAIL_HEADER, "true")], no_output(&attempt)).into_response()
-            }
-        },
-    )
+    // An attempt that awaits a callback has an outcome, and more output to come.
+    let outcome =
+        (attempt.outcome.as_ref()).filter(|_| attempt.verdict.is_some() || !reader.follow);
+    Ok(match (reader.fetch(&attempt, 0).await, outcome) {
+        (Some(first), _) => {
+            (TEXT, Body::from_stream(reader.stream(attempt, Some(first)))).into_response()
+        }
+        (None, Some(outcome)) if is_whole(outcome) => (TEXT, tail(outcome)).into_response(),
+        (None, Some(outcome)) => {
+            (TEXT, [(wire::TAIL_HEADER, "true")], tail(outcome)).into_response()
+        }
+        (None, None) if reader.follow => {
+            (TEXT, Body::from_stream(reader.stream(attempt, None))).into_response()
+        }
+        (None, None) => (TEXT, [(wire::TAIL_HEADER, "true")], no_output(&attempt)).into_response(),
+    })
 }
 
 impl OutputReader {
@@ -234,6 +233,26 @@ impl OutputReader {
         })
     }
 
+    /// Whether a callback may add to what the worker has, or has done so.
+    fn has_more_than(&self, last: &Chunk) -> bool {
+        let state = self.context.cluster.local();
+        let by_callback = (self.context.run(&state, &self.run))
+            .is_ok_and(|(job, _)| job.spec().action.completes_by_callback());
+        let attempt = self.find(&state).ok().flatten().filter(|_| by_callback);
+        attempt.is_some_and(|(_, attempt)| {
+            attempt.verdict.is_none()
+                || attempt
+                    .outcome
+                    .is_some_and(|outcome| outcome.output_bytes > last.next)
+        })
+    }
+
+    /// What the record of an attempt that has ended holds from that offset on.
+    fn rest_of_ended(&self, offset: u64) -> Option<Bytes> {
+        let (_, attempt) = self.find_now().ok().flatten()?;
+        Some(rest(&attempt.verdict.and(attempt.outcome)?, offset))
+    }
+
     /// The next bytes, and where to read on from if there may be more.
     async fn next_bytes(
         &self,
@@ -248,6 +267,14 @@ impl OutputReader {
                 chunk => chunk,
             };
             match chunk {
+                Some(chunk) if chunk.finished && self.follow && self.has_more_than(&chunk) => {
+                    if !chunk.bytes.is_empty() {
+                        return Ok((chunk.bytes.into(), Some(chunk.next)));
+                    }
+                    if let Some(rest) = self.rest_of_ended(offset) {
+                        return Ok((rest, None));
+                    }
+                }
                 Some(chunk) if chunk.finished || (chunk.bytes.is_empty() && !self.follow) => {
                     return Ok((chunk.bytes.into(), None));
                 }
@@ -259,15 +286,16 @@ impl OutputReader {
                     misses += 1;
                     let now = self.find_now().ok().flatten();
                     match now.map(|(_, attempt)| (attempt.outcome, attempt.verdict)) {
+                        Some((_, None)) if self.follow => {}
                         Some((Some(outcome), _)) if offset == 0 => {
                             return Ok((tail(&outcome).into(), None));
                         }
                         // A worker drops a short output once its result is committed.
-                        Some((Some(outcome), _)) if is_whole(&outcome) => {
-                            let rest = outcome.tail.as_bytes().get(offset as usize..);
-                            return Ok((Bytes::copy_from_slice(rest.unwrap_or_default()), None));
+                        Some((Some(outcome), _))
+                            if is_whole(&outcome) || outcome.tail.len() > limits::TAIL_BYTES =>
+                        {
+                            return Ok((rest(&outcome, offset), None));
                         }
-                        Some((None, None)) if self.follow => {}
                         _ if offset == 0 => return Ok((no_output(attempt).into(), None)),
                         _ if misses < MAX_MISSES => {}
                         _ => return Err(io::Error::other("the worker no longer answers")),
@@ -290,6 +318,20 @@ fn tail(outcome: &Outcome) -> String {
             "[quorate: only the end of {} bytes of output is left]\n{}",
             outcome.output_bytes, outcome.tail
         ),
+    }
+}
+
+/// As [`tail`], for a reader who has had the bytes before `offset`.
+fn rest(outcome: &Outcome, offset: u64) -> Bytes {
+    match is_whole(outcome) {
+        true => Bytes::copy_from_slice(
+            outcome
+                .tail
+                .as_bytes()
+                .get(offset as usize..)
+                .unwrap_or_default(),
+        ),
+        false => tail(outcome).into(),
     }
 }
 

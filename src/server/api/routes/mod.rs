@@ -2,12 +2,13 @@
 //!
 //! A handler's name is its OpenAPI operation id, and its doc comment is the operation's summary.
 //! A handler is served only through its row in the table, so none can lack an access rule. The
-//! exceptions are `/health` and those in `oidc`, which need no token.
+//! exceptions are `/health` and those in `oidc` and `callbacks`, which need no token.
 
 mod apply;
 mod audit;
 mod backfill;
 mod calendars;
+pub(super) mod callbacks;
 mod cluster;
 mod control;
 mod deleted;
@@ -62,7 +63,7 @@ macro_rules! route_table {
                 description = "Any node answers any call, and reads are linearizable. Each operation's \
                     security requirements list the roles that may call it."
             ),
-            paths(health, oidc::get_provider, oidc::start_sign_in, oidc::relay_answer, oidc::finish_sign_in, $($module::$handler),*),
+            paths(health, oidc::get_provider, oidc::start_sign_in, oidc::relay_answer, oidc::finish_sign_in, callbacks::call_back, $($module::$handler),*),
             components(schemas(wire::Problem, wire::Stamp, wire::Notification))
         )]
         struct Document;

@@ -18,11 +18,11 @@ mod http;
 mod person;
 mod provider;
 mod roles;
-mod signer;
 mod ticket;
 
 use std::time::Instant;
 
+use crate::server::auth::signer::Signer;
 use parking_lot::Mutex;
 pub(crate) use person::{Person, Session};
 use provider::{Flow, Provider};
@@ -30,7 +30,6 @@ use quorate_model::{SignIn, Span, Time, limits};
 use quorate_raft::Secret;
 use roles::RoleMap;
 pub use roles::{GroupRole, RoleBinding};
-use signer::Signer;
 pub(crate) use ticket::Relay;
 use ticket::{SignInTicket, code_in};
 

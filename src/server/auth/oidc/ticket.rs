@@ -7,7 +7,7 @@ use quorate_model::Time;
 use serde::{Deserialize, Serialize};
 
 use super::provider::Flow;
-use super::signer::Signer;
+use crate::server::auth::signer::Signer;
 
 /// A sign-in under way. Its state, nonce and PKCE verifier all follow from its text.
 #[derive(Serialize, Deserialize)]

@@ -33,6 +33,7 @@ const KEYS: &[(&str, &str)] = &[
     ("tls_key", r#""api.key""#),
     ("plain_http", "true"),
     ("console_url", r#""https://quorate.example.com""#),
+    ("callback_url", r#""https://quorate.example.com""#),
     ("snapshot_log_bytes", "67108864"),
     ("history_bytes", r#""10GiB""#),
     ("xxl.listen", r#""0.0.0.0:8080""#),

@@ -18,7 +18,7 @@ use file::NodeFile;
 use quorate_model::{Name, Span, is_loopback, limits};
 use quorate_raft::Secret;
 use values::{
-    address, console_url, is_wildcard, labels, log_bytes, max_executors, node_name, peers, secret,
+    address, base_url, is_wildcard, labels, log_bytes, max_executors, node_name, peers, secret,
     secret_name_of, slots, split_host_port, timezone, xxl_token,
 };
 pub use values::{host_timezone, peer_address};
@@ -53,6 +53,8 @@ pub struct Config {
     pub plain_http: bool,
     /// For the links in alerts and for single sign-on, with no slash at its end.
     pub console_url: Option<String>,
+    /// Where receivers reach the cluster, with no slash at its end.
+    pub callback_url: Option<String>,
     pub snapshot_log_bytes: Option<u64>,
     /// The archive's budget, which holds for the whole cluster while this node leads.
     pub history_bytes: u64,
@@ -95,7 +97,8 @@ impl Config {
             tls_cert: file.optional("tls_cert", |path| file.path(path))?,
             tls_key: file.optional("tls_key", |path| file.path(path))?,
             plain_http: file.optional("plain_http", Ok)?.unwrap_or(false),
-            console_url: file.optional("console_url", console_url)?,
+            console_url: file.optional("console_url", base_url)?,
+            callback_url: file.optional("callback_url", base_url)?,
             snapshot_log_bytes: file.optional("snapshot_log_bytes", log_bytes)?,
             history_bytes: (file.optional("history_bytes", size::history_bytes)?)
                 .unwrap_or(limits::DEFAULT_HISTORY_BYTES),

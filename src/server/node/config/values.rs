@@ -134,7 +134,7 @@ pub(super) fn xxl_groups(groups: BTreeMap<String, String>) -> Result<BTreeMap<u3
     groups.into_iter().map(entry).collect()
 }
 
-pub(super) fn console_url(text: String) -> Result<String, String> {
+pub(super) fn base_url(text: String) -> Result<String, String> {
     match url::Url::parse(text.trim()) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url[..url::Position::AfterPath]
             .trim_end_matches('/')

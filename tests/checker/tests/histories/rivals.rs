@@ -17,6 +17,7 @@ fn is_allowed(is_call: bool, attempt: u32, fault: Fault) -> bool {
             headers: Default::default(),
             body: None,
             result: false,
+            options: None,
         }));
     }
     let next = Execution {

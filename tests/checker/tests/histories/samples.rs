@@ -81,6 +81,7 @@ pub fn skipped(cause: Cause, reason: Reason, committed: i64) -> Run {
             retry_at: None,
             stopping: None,
             attempts: Vec::new(),
+            callback_by: None,
         }],
     }
 }

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod archive;
+mod callbacks;
 mod catch_up;
 mod clocks;
 mod default_alerts;

@@ -278,3 +278,15 @@ fn allow_never_gives_overlap_as_the_reason_for_a_skip() {
     world.inject(CommandKind::Plan(vec![Decision::Wake(world.job("j").id())]));
     assert_eq!(world.history("j"), ["09:00:10 Skipped(Missed)"]);
 }
+
+#[test]
+fn a_retry_waits_for_the_longer_of_its_backoff_and_what_the_receiver_asked() {
+    for (backoff, least, most) in [("1s", "2m", "121s"), ("4m", "4m", "301s")] {
+        let mut world = failing(&format!("retries = 1; backoff = '{backoff}'"));
+        world.retry_after = Some(span("2m"));
+        world.trigger("j");
+        world.wait("10m");
+        let waited = world.executions[1].started - world.executions[0].started;
+        assert!((span(least)..span(most)).contains(&waited), "{waited}");
+    }
+}

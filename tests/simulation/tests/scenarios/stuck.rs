@@ -178,6 +178,7 @@ fn word_of_attempt_one_does_not_touch_attempt_two() {
         tail: "".into(),
         output_bytes: 0,
         result: None,
+        retry_after: None,
     };
     say(&mut world, "a", |update| {
         (update.reports, update.claims) = (vec![(first, outcome)], vec![first])

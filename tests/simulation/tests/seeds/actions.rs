@@ -26,6 +26,7 @@ pub fn as_call(action: &Action) -> Action {
         headers: Default::default(),
         body: None,
         result: false,
+        options: None,
     })
 }
 

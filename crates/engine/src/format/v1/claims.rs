@@ -108,7 +108,7 @@ impl Job {
         outcome: Outcome,
         context: &mut ApplyContext,
     ) {
-        if context.workers.drop_claim(worker, ticket)
+        if context.workers.drop_claim(worker, ticket).is_some()
             && let Some(shard) = self.live.running_shard(ticket)
         {
             let (verdict, now) = (outcome.verdict, context.now);
@@ -135,7 +135,7 @@ impl Job {
     /// The worker says that it never started the attempt.
     pub(super) fn disown(&mut self, ticket: Ticket, worker: WorkerId, context: &mut ApplyContext) {
         self.holds.remove(ticket, worker);
-        if context.workers.drop_claim(worker, ticket)
+        if context.workers.drop_claim(worker, ticket).is_some()
             && let Some(shard) = self.live.running_shard(ticket)
         {
             undo_attempt(shard, &self.definition, context.now);

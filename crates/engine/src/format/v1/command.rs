@@ -65,6 +65,7 @@ pub(super) enum Request {
     ResumeRestored,
     Declare(#[serde(with = "StoredDeclare")] Declare),
     TakeAlert {
+        #[serde(with = "As::<Arc<super::stored::StoredDestination>>")]
         destination: Arc<Destination>,
         sender: u64,
     },

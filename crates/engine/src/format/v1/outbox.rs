@@ -26,6 +26,7 @@ struct AlertMessage {
 
 #[derive(Debug, Deserialize)]
 pub(super) struct DeliveryReport {
+    #[serde(with = "serde_with::As::<Arc<super::stored::StoredDestination>>")]
     destination: Arc<Destination>,
     message: Name,
     sender: u64,

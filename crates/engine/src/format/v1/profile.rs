@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
-use quorate_model::{Name, Profile, Ticket, Time, WorkerId};
+use quorate_model::{Fence, Name, Profile, Span, Ticket, Time, WorkerId};
 use serde::{Deserialize, Deserializer};
 
 use crate::{Claim, Worker};
@@ -42,8 +42,29 @@ pub(super) struct StoredWorker {
     left: bool,
     contacts: u64,
     sequence: u64,
+    #[serde(deserialize_with = "read_claims")]
     claims: OrdMap<Ticket, Claim>,
     stops: OrdSet<Ticket>,
+}
+
+#[derive(Deserialize)]
+#[serde(remote = "Claim")]
+struct StoredClaim {
+    fence: Fence,
+    lease: Span,
+    after_renewal: Span,
+    at_least: Time,
+    timed_out: bool,
+    orphaned: bool,
+    #[serde(skip)]
+    callback_by: Option<Time>,
+}
+
+fn read_claims<'de, D: Deserializer<'de>>(input: D) -> Result<OrdMap<Ticket, Claim>, D::Error> {
+    #[derive(Deserialize)]
+    struct Stored(#[serde(with = "StoredClaim")] Claim);
+    let claims = BTreeMap::<Ticket, Stored>::deserialize(input)?.into_iter();
+    Ok(claims.map(|(ticket, claim)| (ticket, claim.0)).collect())
 }
 
 pub(super) fn read_profile<'de, D: Deserializer<'de>>(input: D) -> Result<Arc<Profile>, D::Error> {

@@ -130,7 +130,14 @@ impl Job {
         let mut changed = false;
         for (index, shard) in run.shards.iter_mut().enumerate() {
             let before = shard.phase;
-            stop(id, index, shard, Reason::ByHand, &mut context.workers);
+            stop(
+                id,
+                index,
+                shard,
+                Reason::ByHand,
+                &mut context.workers,
+                context.now,
+            );
             changed |= shard.phase != before;
         }
         if changed {

@@ -43,7 +43,10 @@ enum Part {
     Token(#[serde(with = "StoredIssuedToken")] IssuedToken),
     SignOuts([u8; 32], SignOuts),
     Declaration(Key, Declaration),
-    Alerts(Arc<Destination>, AlertQueue),
+    Alerts(
+        #[serde(with = "As::<Arc<super::stored::StoredDestination>>")] Arc<Destination>,
+        AlertQueue,
+    ),
 }
 
 #[derive(Debug, Deserialize)]

@@ -1,12 +1,13 @@
 //! The types that have gained fields since, as they were stored. Each is read as today's type.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use quorate_model::{
-    Action, Attempt, Cause, Code, Fence, Handler, Http, JobId, Key, Manual, Missed, Name, Notify,
-    Outcome, Overlap, Phase, Placement, Process, Role, Run, RunId, Shard, Shards, SkippedRange,
-    Span, Spec, Ticket, Time, Timer, Timing, Token, Value, Verdict, When, WorkerId,
+    Action, Attempt, Cause, Code, Destination, Fence, Format, Handler, Http, HttpOptions, JobId,
+    Key, Manual, Missed, Name, Notify, Occasion, Outcome, Overlap, Phase, Placement, Process, Role,
+    Run, RunId, Shard, Shards, SkippedRange, Span, Spec, Ticket, Time, Timer, Timing, Token, Value,
+    Verdict, When, WorkerId,
 };
 use quorate_protocol::{Caller, Update};
 use serde::{Deserialize, Deserializer};
@@ -29,6 +30,8 @@ macro_rules! read_as {
 read_as! {
     StoredSpec => Spec,
     StoredAction => Action,
+    StoredNotify => Notify,
+    StoredDestination => Destination,
     StoredPut => Put,
     StoredRun => Run,
     StoredShard => Shard,
@@ -78,6 +81,7 @@ struct StoredSpec {
     lease: Span,
     concurrency: u32,
     rate: Option<u32>,
+    #[serde(with = "As::<Box<[StoredNotify]>>")]
     notify: Box<[Notify]>,
     #[serde(skip)]
     when: When,
@@ -106,6 +110,29 @@ struct StoredHttp {
     body: Option<String>,
     #[serde(skip)]
     result: bool,
+    #[serde(skip)]
+    options: Option<Box<HttpOptions>>,
+}
+
+#[derive(Deserialize)]
+#[serde(remote = "Notify")]
+struct StoredNotify {
+    #[serde(with = "As::<Arc<StoredDestination>>")]
+    destination: Arc<Destination>,
+    on: BTreeSet<Occasion>,
+    finish_within: Option<Span>,
+}
+
+#[derive(Deserialize)]
+#[serde(remote = "Destination")]
+pub(super) struct StoredDestination {
+    url: Value,
+    format: Format,
+    sign: Option<Value>,
+    from: Option<String>,
+    to: Vec<String>,
+    #[serde(skip)]
+    headers: BTreeMap<String, Value>,
 }
 
 #[derive(Deserialize)]
@@ -285,6 +312,8 @@ struct StoredOutcome {
     output_bytes: u64,
     #[serde(skip)]
     result: Option<Box<str>>,
+    #[serde(skip)]
+    retry_after: Option<Span>,
 }
 
 #[derive(Deserialize)]

@@ -11,6 +11,7 @@ use super::job::Job as OldJob;
 use super::state::State as OldState;
 use super::timers::{Status as OldStatus, Timers as OldTimers};
 use crate::audit::AuditEntry;
+use crate::deadline::Deadline;
 use crate::definition::Attribution;
 use crate::effects::Effect;
 use crate::history::History;
@@ -88,6 +89,7 @@ fn upgrade_job(old: OldJob, state: &mut State) -> Job {
         alerts: old.alerts,
         told_default: None,
         in_window: false,
+        callbacks_due: Deadline::default(),
         history: History::incomplete(owner, evicted.0, evicted.1),
         timers: Timers::with_rate_window(owner, old.timers.rate_window.clone()),
         // Format 1 did not know from which file a job came, so no prune takes it until one applies it.

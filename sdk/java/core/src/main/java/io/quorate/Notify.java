@@ -47,7 +47,7 @@ public final class Notify {
         return with("finish_within", Job.duration(time));
     }
 
-    /** The signing key of a DingTalk or Feishu robot. */
+    /** The signing key of a webhook, or of a DingTalk or Feishu robot. */
     public Notify sign(String key) {
         return with("sign", text(key, "key"));
     }
