@@ -2,6 +2,7 @@
 //! what is missing or doubled. It prints Markdown.
 
 mod archive;
+mod callbacks;
 mod firing;
 mod machine;
 mod overload;
@@ -66,6 +67,7 @@ enum Part {
     Failover,
     Timers,
     Rounds,
+    Callbacks,
     Archive,
     Idle,
     Workers,
@@ -95,6 +97,9 @@ fn main() {
     }
     if wanted(Part::Rounds) {
         rounds::rounds(&options);
+    }
+    if wanted(Part::Callbacks) {
+        callbacks::callbacks();
     }
     if wanted(Part::Archive) {
         archive::archive(&options);

@@ -29,6 +29,8 @@ pub struct Records {
     pub arrivals: Vec<Arrival>,
     /// The ids of XXL-JOB runs that wait for their callback.
     pub unanswered: Vec<u64>,
+    /// Of the calls that complete by callback, which are not among the arrivals.
+    pub callback_urls: Vec<String>,
 }
 
 pub struct Receiver {
@@ -178,6 +180,9 @@ fn record(bytes: &[u8], records: &Mutex<Records>) -> Option<usize> {
             run["executorParams"].as_str()?.parse().ok()?,
             run["logDateTime"].as_i64()?,
         )
+    } else if let Some(url) = header("quorate-callback") {
+        records.callback_urls.push(url.into());
+        return Some(length);
     } else if let Some(due) = header("quorate-scheduled-at") {
         (
             header("quorate-timer")
