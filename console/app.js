@@ -203,7 +203,7 @@ function bar() {
       link("namespaces", t("Namespaces")),
       link("cluster", t("Cluster")),
       link("audit", t("Audit")),
-      may.govern() && link("tokens", t("Tokens")),
+      may.administerCluster() && link("tokens", t("Tokens")),
     ),
     h("div.row", null, namespacePicker(), h("a.pulse", { href: "#/cluster" }, badge(state, brief))),
     h(

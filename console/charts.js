@@ -1,5 +1,6 @@
 // Columns over time. The legend gives totals, or the figures of the column that is pointed at.
 
+import { number } from "./format.js";
 import { h } from "./open/dom.js";
 import { t } from "./open/settings.js";
 
@@ -83,4 +84,28 @@ export function columns({ label, steps, stack, legend, scale, name, tick, incomp
       h("span", null, t("now")),
     ),
   );
+}
+
+/** @typedef {"failed" | "skipped" | "succeeded" | "unfinished"} Outcome */
+
+/**
+ * Runs, stacked by their outcome.
+ * @template {Record<Outcome, number>} Step
+ * @param {Omit<Chart<Step>, "stack" | "legend" | "scale">} chart
+ */
+export function outcomeColumns(chart) {
+  /** @type {[Outcome, string, string][]} */
+  const kinds = [
+    ["failed", "bad", t("Failed")],
+    ["skipped", "warn", t("Skipped")],
+    ["succeeded", "good", t("Succeeded")],
+    ["unfinished", "busy", t("Unfinished")],
+  ];
+  return columns({
+    ...chart,
+    scale: number,
+    stack: (step) => kinds.map(([outcome, kind]) => [kind, step[outcome]]),
+    legend: (steps) =>
+      kinds.map(([outcome, kind, text]) => [kind, text, number(steps.reduce((sum, step) => sum + step[outcome], 0))]),
+  });
 }

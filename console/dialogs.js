@@ -15,7 +15,7 @@ const TOAST_TIME = 6000;
  * @property {(closed: AbortSignal) => Promise<unknown>} [act] If it fails the dialog stays, with the cause.
  * @property {Record<string, string>} [labels] What the dialog calls the API's fields.
  * @property {() => boolean} [ready]
- * @property {boolean} [grave]
+ * @property {boolean} [destructive]
  */
 
 /** @type {(Question & { id: number, busy: boolean, error: string, closing: AbortController }) | undefined} */
@@ -62,6 +62,28 @@ export function toast(text, state = "succeeded") {
  * @param {string} detail
  */
 export const refusal = (detail) => new Problem({ code: "conflict", detail });
+
+/**
+ * What a dialog has told its reader of something that others may change.
+ * @template T
+ */
+export class Shown {
+  /** @param {T} value */
+  constructor(value) {
+    this.value = value;
+  }
+
+  /**
+   * Takes the present value. If the change calls for a warning, this confirmation is refused and the next goes ahead.
+   * @param {T} now
+   * @param {(before: T) => string | false | null | undefined} warn
+   */
+  recheck(now, warn) {
+    const warning = warn(this.value);
+    this.value = now;
+    if (warning) throw refusal(warning);
+  }
+}
 
 /**
  * @param {string} field
@@ -148,7 +170,8 @@ function dialog(question) {
         "footer.row",
         null,
         h("button", { type: "button", onclick: dismiss }, t("Close")),
-        question.confirm && h("button", { class: question.grave ? "grave" : "primary", ...state }, question.confirm),
+        question.confirm &&
+          h("button", { class: question.destructive ? "danger" : "primary", ...state }, question.confirm),
       ),
     ),
   );

@@ -144,3 +144,6 @@ export const alternatives = (items) => new Intl.ListFormat(settings.language, { 
  * @param {string} name
  */
 export const jobName = (namespace, name) => (namespace === "default" ? name : `${namespace}/${name}`);
+
+/** @param {{ namespace: string, name: string }} job */
+export const keyOf = ({ namespace, name }) => `${namespace}/${name}`;

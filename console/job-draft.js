@@ -1,25 +1,12 @@
 // A job's definition between being read and being written back.
 
-import { STATE_FIELDS } from "./job-fields.js";
+import { ACTIONS, STATE_FIELDS, TRIGGERS, kindOf } from "./job-fields.js";
+import { isTable, same, without } from "./values.js";
 
-/** @typedef {Record<string, any>} Table */
+/** @import { Table } from "./values.js" */
 
 /** These hold only ASCII, though a Chinese keyboard types its digits and signs in full width. */
 const ASCII_FIELDS = ["cron", "every", "delay", "timezone", "jitter", "timeout", "grace", "backoff", "lease"];
-
-/**
- * @param {unknown} one
- * @param {unknown} other
- */
-export const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
-
-/**
- * @param {Table} table
- * @param {string[]} names
- * @returns {Table}
- */
-export const without = (table, names) =>
-  Object.fromEntries(Object.entries(table).filter(([name]) => !names.includes(name)));
 
 /** @param {Table} job */
 export const definitionOf = (job) => structuredClone(without(job, STATE_FIELDS));
@@ -70,21 +57,63 @@ export const inAscii = (job) =>
     ]),
   );
 
-/** @param {unknown} value */
-const isTable = (value) => Boolean(value) && typeof value === "object" && !Array.isArray(value);
+/**
+ * Their job, with what mine changed of the job that both started from. `conflicts` has the path of each value, such as
+ * `env.HOME`, that could take only one of the two changes. Mine is taken, unless they chose another kind of trigger or
+ * action, which has no place for it.
+ * @param {Table} start
+ * @param {Table} mine
+ * @param {Table} theirs
+ */
+export function merge(start, mine, theirs) {
+  /** @type {string[]} */
+  const conflicts = [];
+  const [base, ours, other] = [start, mine, theirs].map(packed);
+  const both = unpacked(mergedValue(base, ours, other, [], conflicts));
+  /** @param {Record<string, readonly string[]>} kinds */
+  const kind = (kinds) => kindOf(kindOf(mine, kinds) === kindOf(start, kinds) ? theirs : mine, kinds) ?? "";
+  const job = only(only(both, TRIGGERS, kind(TRIGGERS)), ACTIONS, kind(ACTIONS));
+  const dropped = Object.keys(both).filter((name) => !(name in job) && !same(both[name], start[name]));
+  return { job, conflicts: [...new Set([...conflicts, ...dropped])] };
+}
 
 /**
- * Their value, with what mine changed of the value that both started from.
+ * A list is merged whole. So is an expression with its dialect, which numbers its weekdays, and a lone destination.
+ * @param {Table} job
+ * @returns {Table}
+ */
+const packed = ({ cron, dialect, notify, ...rest }) => ({ ...rest, cron: [cron, dialect], notify: [notify] });
+
+/** @param {Table} job */
+const unpacked = ({ cron: [cron, dialect], notify: [notify], ...rest }) =>
+  defined(Object.entries({ ...rest, cron, dialect, notify }));
+
+/**
+ * @param {[string, unknown][]} fields
+ * @returns {Table}
+ */
+const defined = (fields) => Object.fromEntries(fields.filter(([, value]) => value !== undefined));
+
+/**
  * @param {any} start
  * @param {any} mine
  * @param {any} theirs
+ * @param {string[]} path
+ * @param {string[]} conflicts Gets the paths that both changed.
  * @returns {any}
  */
-export function merged(start, mine, theirs) {
-  if (![start ?? {}, mine, theirs].every(isTable)) return same(start, mine) ? theirs : mine;
-  const fields = Object.keys({ ...theirs, ...mine }).map((name) => [
-    name,
-    merged(start?.[name], mine[name], theirs[name]),
-  ]);
-  return Object.fromEntries(fields.filter(([, value]) => value !== undefined));
+function mergedValue(start, mine, theirs, path, conflicts) {
+  if (same(start, mine)) return theirs;
+  if (same(start, theirs) || same(mine, theirs)) return mine;
+  if (![start, mine, theirs].every((value) => isTable(value ?? {}))) {
+    conflicts.push(path.join("."));
+    return mine;
+  }
+  const table = defined(
+    Object.keys({ ...theirs, ...mine }).map((name) => [
+      name,
+      mergedValue(start?.[name], mine?.[name], theirs?.[name], [...path, name], conflicts),
+    ]),
+  );
+  return Object.keys(table).length ? table : undefined;
 }

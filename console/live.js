@@ -1,6 +1,6 @@
 // What pages read and write, and when they read again.
 
-import { Problem, address, asProblem, json, send } from "./open/api.js";
+import { Problem, address, asProblem, getText, json, send } from "./open/api.js";
 import { redraw } from "./open/dom.js";
 import { settings, t } from "./open/settings.js";
 import { here, showQuery } from "./query.js";
@@ -117,13 +117,26 @@ export const isCutOff = () => cluster.value?.has_quorum === false;
  * @param {Query} [query]
  * @returns {Promise<any>}
  */
-export async function read(route, query) {
+export const read = (route, query) => staleIfCutOff((stale) => json("GET", route, { query: { ...query, stale } }));
+
+/**
+ * As `read`, for an answer that is not JSON.
+ * @param {string} route
+ * @param {Query} [query]
+ */
+export const readText = (route, query) => staleIfCutOff((stale) => getText(route, { query: { ...query, stale } }));
+
+/**
+ * @template T
+ * @param {(stale: boolean) => Promise<T>} get
+ */
+async function staleIfCutOff(get) {
   try {
-    return await json("GET", route, { query: { ...query, stale: isCutOff() } });
+    return await get(isCutOff());
   } catch (error) {
     if (asProblem(error).code !== "no_quorum") throw error;
     await cluster.load();
-    return json("GET", route, { query: { ...query, stale: isCutOff() } });
+    return get(isCutOff());
   }
 }
 
@@ -136,12 +149,12 @@ export const find = (route, query) =>
   read(route, query).catch((error) => (asProblem(error).code === "not_found" ? null : Promise.reject(error)));
 
 /**
- * Every page of a list.
+ * Every page of a list, from the `cursor` in `query` if it has one.
  * @param {string} route
  * @param {Query} [query]
  */
 export async function* pages(route, query) {
-  let cursor;
+  let cursor = query?.cursor;
   do {
     /** @type {Listed<any> & { complete_since?: string | null }} */
     const page = await read(route, { ...query, cursor, limit: 1000 });
@@ -149,6 +162,13 @@ export async function* pages(route, query) {
     cursor = page.next;
   } while (cursor);
 }
+
+/**
+ * The newest entry of the audit log that passes the filters.
+ * @param {Query} filters
+ * @returns {Promise<Api["AuditEntry"] | undefined>}
+ */
+export const newestAuditEntry = async (filters) => (await readPage("/v1/audit", { ...filters, limit: 1 })).items[0];
 
 /**
  * Every item of a list that the cluster keeps short.
@@ -196,9 +216,17 @@ export async function checkIdentity() {
 export async function write(method, route, call) {
   const shown = session.me;
   await checkIdentity();
-  if (session.me === shown) return json(method, route, call);
-  const detail = t("Nothing was changed: this browser is now signed in as {name}.", { name: session.me.name });
-  throw new Problem({ code: "switched", detail });
+  if (session.me !== shown) {
+    const detail = t("Nothing was changed: this browser is now signed in as {name}.", { name: session.me.name });
+    throw new Problem({ code: "switched", detail });
+  }
+  try {
+    return await json(method, route, call);
+  } catch (error) {
+    if (asProblem(error).code !== "unreachable") throw error;
+    const detail = t("This node does not answer. The change may or may not have been made.");
+    throw new Problem({ code: "unanswered", detail });
+  }
 }
 
 /**
@@ -220,7 +248,7 @@ export const may = {
   maintain: () => session.me.may_maintain,
   manage: () => ["app", "admin"].includes(session.me.role),
   define: () => session.me.role === "admin",
-  govern: () => may.define() && !session.me.namespace,
+  administerCluster: () => may.define() && !session.me.namespace,
   /** @param {Job} job */
   edit: (job) =>
     may.define() || (may.manage() && Boolean(job.handler) && !job.xxl?.glue && !job.xxl?.addresses?.length),
@@ -231,8 +259,8 @@ export const may = {
 export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
 /** Events are never parsed: they only say that it is time to load again. */
-class Bell {
-  rung = false;
+class EventWatcher {
+  hasEvent = false;
   #bytes = 0;
   #subject = "";
   /** @type {AbortController | undefined} */
@@ -240,9 +268,9 @@ class Bell {
 
   /** @param {Query} query */
   listen(query) {
-    [this.rung, this.#bytes] = [false, 0];
+    [this.hasEvent, this.#bytes] = [false, 0];
     if (this.#open && this.#subject === address("", query)) return;
-    this.hangUp();
+    this.close();
     if (!mayStream()) return;
     this.#subject = address("", query);
     const open = (this.#open = new AbortController());
@@ -252,15 +280,15 @@ class Bell {
         const { value } = await reader.read();
         if (value === undefined) break;
         this.#bytes += value.length;
-        this.rung ||= value.includes("data:");
+        this.hasEvent ||= value.includes("data:");
       }
     };
     // However the stream ends, the next load opens another and reports what is wrong.
-    const end = () => this.#open === open && this.hangUp();
+    const end = () => this.#open === open && this.close();
     hear().then(end, end);
   }
 
-  hangUp() {
+  close() {
     this.#open?.abort();
     this.#open = undefined;
   }
@@ -272,16 +300,16 @@ class Bell {
  * @param {AbortSignal} signal
  */
 export async function keepFresh(page, signal) {
-  const bell = new Bell();
-  signal.addEventListener("abort", () => bell.hangUp());
-  addEventListener("streams", () => mayStream() || bell.hangUp(), { signal });
+  const watcher = new EventWatcher();
+  signal.addEventListener("abort", () => watcher.close());
+  addEventListener("streams", () => mayStream() || watcher.close(), { signal });
   while (!signal.aborted) {
     const began = performance.now();
-    bell.listen(page.events ?? { namespace: scope() });
-    await page.load();
+    watcher.listen(page.events ?? { namespace: scope() });
+    await page.load().catch(reportError);
     const loaded = performance.now();
-    await sleep(Math.max(PACE, Math.min(4 * (loaded - began), 2 * IDLE)));
-    const wanted = () => bell.rung || page.restless?.() || performance.now() - loaded > IDLE;
+    await sleep(Math.max(page.pace ?? PACE, Math.min(4 * (loaded - began), 2 * IDLE)));
+    const wanted = () => watcher.hasEvent || page.restless?.() || performance.now() - loaded > IDLE;
     while (!signal.aborted && (document.hidden || !wanted())) await sleep(PACE / 10);
   }
 }

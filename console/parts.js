@@ -1,6 +1,6 @@
 // The pieces that pages are made of. A state always has a shape and a word as well as a colour.
 
-import { READER_ZONE, civil, jobName, number, relative, usable } from "./format.js";
+import { READER_ZONE, civil, instant, jobName, number, relative, usable } from "./format.js";
 import { may, sleep } from "./live.js";
 import { address, path } from "./open/api.js";
 import { h } from "./open/dom.js";
@@ -269,23 +269,23 @@ export const filterChip = (label, value, remove) =>
 
 /** Pause turns into Resume within milliseconds, so a second press this soon was meant for the first. */
 const SETTLING_TIME = 500;
-let isSettling = false;
 
 /**
- * A button that writes, which needs a quorum. While one's promise is awaited, none does anything.
+ * A button that writes, which needs a quorum. It does nothing while its own promise is awaited.
  * @param {string} label
  * @param {() => unknown} act
  * @param {string} [kind]
  */
 export function command(label, act, kind) {
-  const onclick = async () => {
-    const work = isSettling || act();
+  /** @param {{ currentTarget: HTMLButtonElement }} event */
+  const onclick = async ({ currentTarget: button }) => {
+    const work = button.ariaDisabled || act();
     if (!(work instanceof Promise)) return;
-    isSettling = true;
-    await Promise.all([work, sleep(SETTLING_TIME)]).finally(() => (isSettling = false));
+    // The element outlives a redraw and a change of label. With `disabled` it would lose the focus.
+    button.ariaDisabled = "true";
+    await Promise.all([work, sleep(SETTLING_TIME)]).finally(() => (button.ariaDisabled = null));
   };
-  // A disabled button would lose the focus.
-  return h("button", { class: kind, disabled: !may.writeNow(), "aria-disabled": isSettling && "true", onclick }, label);
+  return h("button", { class: kind, disabled: !may.writeNow(), onclick }, label);
 }
 
 /**
@@ -311,6 +311,42 @@ export const gauge = (used, limit) =>
 
 /** The props of an input for a date and a time of day. With a `max`, the year ends after four digits. */
 export const CLOCK_INPUT = { type: "datetime-local", step: 1, min: "1001-01-01T00:00", max: "9999-12-29T00:00" };
+
+/**
+ * The props of an input for an instant, which it shows in a zone.
+ * @param {string | null | undefined} time
+ * @param {string | null | undefined} zone
+ * @param {(time: string, clock: string) => unknown} set Also gets the time as it was typed.
+ * @returns {Props}
+ */
+export function timeInput(time, zone, set) {
+  /** @param {HTMLInputElement} input */
+  const updated = (input) => {
+    // While it is half typed its value is empty, and setting that would wipe the rest.
+    if (input !== document.activeElement && !input.validity.badInput)
+      input.value = time && !Number.isNaN(Date.parse(time)) ? civil(time, zone) : "";
+  };
+  return {
+    ...CLOCK_INPUT,
+    updated,
+    oninput: ({ target: { value, validity } }) =>
+      value && validity.valid ? set(instant(value, zone), value) : set("", ""),
+  };
+}
+
+/**
+ * Chooses between a value and a secret's name. Switching empties it: a password must not become a name, which every
+ * role can read.
+ * @param {boolean} isSecret
+ * @param {(value: Api["TextOrSecret"]) => unknown} set
+ */
+export const secretToggle = (isSecret, set) =>
+  h(
+    "label.row",
+    null,
+    h("input", { type: "checkbox", checked: isSecret, onchange: () => set(isSecret ? "" : { secret: "" }) }),
+    t("Secret"),
+  );
 
 /**
  * @param {string} label
@@ -362,7 +398,7 @@ export const searchBox = (label, form, name, search) =>
       soon(search);
     },
     // The address must hold the search before a click leads away from it.
-    onblur: hurry,
+    onblur: flushTyping,
   });
 
 const TYPING_PAUSE = 150;
@@ -372,7 +408,7 @@ let waiting;
 /** @param {() => unknown} work Replaces any that still waits. */
 export function soon(work) {
   forgetTyping();
-  waiting = { timer: setTimeout(hurry, TYPING_PAUSE), work };
+  waiting = { timer: setTimeout(flushTyping, TYPING_PAUSE), work };
 }
 
 export function forgetTyping() {
@@ -380,7 +416,7 @@ export function forgetTyping() {
   waiting = undefined;
 }
 
-function hurry() {
+function flushTyping() {
   const work = waiting?.work;
   forgetTyping();
   work?.();

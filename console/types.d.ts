@@ -45,6 +45,8 @@ declare global {
     load(): Promise<unknown>;
     /** Narrows the events that call for a reload. */
     events?: Query;
+    /** The least milliseconds between two loads, for a page that is costly to load. */
+    pace?: number;
     /** Whether it shows something that changes with no event. */
     restless?(): boolean;
     /** Whether leaving it would lose what was typed. */

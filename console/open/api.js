@@ -14,11 +14,21 @@ export class Problem extends Error {
   }
 }
 
-/** @param {unknown} error */
+/**
+ * Any other error is a bug. It is logged, and shown like the rest so that the page goes on working.
+ * @param {unknown} error
+ */
 export function asProblem(error) {
   if (error instanceof Problem) return error;
-  throw error;
+  reportError(error);
+  return new Problem({ code: "unexpected", detail: String(error) });
 }
+
+/**
+ * Whether a write that failed may have been done all the same.
+ * @param {unknown} error
+ */
+export const isOutcomeUnknown = (error) => ["unanswered", "outcome_unknown"].includes(asProblem(error).code);
 
 /**
  * Makes each value one segment of a path.
@@ -65,6 +75,12 @@ export async function json(method, route, call) {
   const response = await send(method, route, call);
   return response.status === 204 ? null : response.json().catch(unreachable);
 }
+
+/**
+ * @param {string} route
+ * @param {Call} [call]
+ */
+export const getText = async (route, call) => (await send("GET", route, call)).text().catch(unreachable);
 
 /** Made once for a dialog, so that trying again after a lost answer cannot do the work twice. */
 export const idempotent = () => ({ "Idempotency-Key": crypto.getRandomValues(new Uint32Array(4)).join("-") });

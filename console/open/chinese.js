@@ -160,6 +160,7 @@ export const chinese = {
   Feishu: "飞书",
   Fence: "栅栏号",
   "Fill this in, or choose another schedule.": "请填写此项，或选择其他调度方式。",
+  "Fill this in, or tick “Until someone ends it”.": "请填写此项，或勾选“直到有人结束”。",
   "Fill this in.": "请填写此项。",
   Finished: "结束",
   Fired: "已触发",
@@ -214,6 +215,8 @@ export const chinese = {
   "It is about to start": "即将开始",
   "It is not due yet": "尚未到计划时间",
   "It is running": "正在运行",
+  "It may have changed since you selected it. Check it, and select it again.":
+    "选中之后它可能已被修改。请检查后重新选择。",
   "It never started": "未曾开始",
   "It ran": "已运行",
   "It ran, and failed": "已运行，但失败了",
@@ -281,6 +284,7 @@ export const chinese = {
   "Maintenance windows": "维护窗口",
   "Make leader": "设为主节点",
   "May have run": "可能已运行",
+  "May or may not be done: {count}.": "结果未知：{count}。",
   Method: "方法",
   "Missed while paused": "因暂停而错过",
   "Monday is 1.": "1 表示周一。",
@@ -349,6 +353,7 @@ export const chinese = {
   "Nothing was changed: this node has no quorum.": "未做任何更改：本节点已失去多数派。",
   "Nothing was released: that hold has ended meanwhile.": "未解除任何占用：该占用已在此期间结束。",
   "Nothing was saved, and your draft is kept.": "尚未保存，你的草稿仍在。",
+  "Nothing was saved: the job has changed meanwhile.": "未保存：该任务其间已被修改。",
   "Nothing will run.": "没有需要运行的计划时间。",
   Offline: "连接中断",
   "On a worker that follows from the job's name.": "按任务名称的哈希选择执行器。",
@@ -363,7 +368,6 @@ export const chinese = {
   "Only an admin can change alerts. Saving keeps them as they are.": "只有管理员能修改告警。保存时告警保持不变。",
   "Only hidden values changed.": "仅隐藏的值有变化。",
   "Only runs what it is assigned": "仅能运行分配给它的工作",
-  "Only the attempts of {count} runs are counted.": "仅统计了 {count} 次运行中的尝试。",
   "Only the beginning is shown": "仅显示开头部分",
   "Only the end is shown": "仅显示末尾部分",
   "Only the nearest are shown": "仅显示最近的依赖",
@@ -502,6 +506,8 @@ export const chinese = {
     "有人已在此期间开始或更改了此维护窗口。再次确认将改用你设定的结束时间。",
   "Someone has changed these alerts meanwhile. Confirm again to replace theirs.":
     "有人已在此期间修改了这些告警。再次确认将覆盖其修改。",
+  "Someone has changed this meanwhile ({settings}). Confirm again to replace theirs.":
+    "其间有人修改了此设置（{settings}）。再次确认将覆盖对方的修改。",
   "Standard input": "标准输入",
   "Start a lost attempt again on another worker": "尝试失联后，在其他执行器上重新开始",
   "Start up to this late": "最多可延迟多久启动",
@@ -582,6 +588,8 @@ export const chinese = {
   "This node does not answer, so what you see is no longer live. Any other node serves the same console.":
     "本节点无响应，页面已停止更新。其他任一节点都提供同样的控制台。",
   "This node does not answer.": "本节点无响应。",
+  "This node does not answer. The change may or may not have been made.":
+    "此节点没有响应。更改可能已生效，也可能没有。",
   "This node is slow to answer, so what you see may be out of date.": "本节点响应缓慢，页面内容可能已过时。",
   "This tab did not begin that sign-in. Try again.": "此次登录并非从本标签页发起，请重试。",
   "This timer exists. It keeps what you do not change here.": "此定时器已存在，未修改的内容保持不变。",
@@ -657,6 +665,8 @@ export const chinese = {
   "Working folder": "工作目录",
   Worst: "最大值",
   "Would run on": "将运行于",
+  "You both changed {fields}, where the draft has only one of the two changes. Their edit is shown below.":
+    "你们都修改了 {fields}，草稿在这些地方只保留了一方的修改。对方的修改如下。",
   "Your role may not do this": "你的角色无权执行此操作",
   "Your session has ended, because its time ran out.": "会话已到期，请重新登录。",
   "Your session has ended. It was signed out or ran out, or its token was revoked.":

@@ -63,6 +63,18 @@ export function drawing() {
 }
 
 /**
+ * For work during which a form is `inert`, which takes the focus from it.
+ * @param {() => Promise<unknown>} work
+ */
+export async function keepingFocus(work) {
+  const focused = document.activeElement;
+  await work();
+  await drawing();
+  if (document.activeElement === document.body && focused instanceof HTMLElement)
+    focused.focus({ preventScroll: true });
+}
+
+/**
  * @param {Element} parent
  * @param {Tree[]} before
  * @param {Tree[]} after

@@ -3,7 +3,7 @@
 import { alternatives } from "../format.js";
 import { drawing, h } from "../open/dom.js";
 import { t } from "../open/settings.js";
-import { field } from "../parts.js";
+import { field, secretToggle } from "../parts.js";
 import { occasionName } from "../terms.js";
 
 /** @typedef {Api["Notify"]} Destination */
@@ -79,7 +79,7 @@ export function destinations(notify, store, faulty) {
         "div.whole",
         null,
         h(
-          "button.small.wary",
+          "button.small.danger-text",
           { type: "button", onclick: (event) => rearrange(event, list.toSpliced(index, 1)) },
           t("Remove"),
         ),
@@ -122,10 +122,7 @@ function controls(destination, store, faulty) {
     updated: (control) => control !== document.activeElement && control.value !== shown && (control.value = shown),
     oninput: ({ target }) => type(target.value),
   });
-  /**
-   * Switching empties it: a password must not become a secret's name, which every role can read.
-   * @param {"url" | "sign"} name
-   */
+  /** @param {"url" | "sign"} name */
   const credential = (name) => {
     const value = destination[name] ?? "";
     const isSecret = typeof value !== "string";
@@ -143,12 +140,7 @@ function controls(destination, store, faulty) {
           ...props,
         }),
       ),
-      h(
-        "label.row",
-        null,
-        h("input", { type: "checkbox", checked: isSecret, onchange: () => give(isSecret ? "" : { secret: "" }) }),
-        t("Secret"),
-      ),
+      secretToggle(isSecret, give),
     );
   };
   const told = on ?? OCCASIONS.slice(0, finish_within ? 4 : 2);

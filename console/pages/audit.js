@@ -6,10 +6,9 @@ import { Paged, scope } from "../live.js";
 import { address } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
-import { empty, filterChip, heading, loaded, pager, searchBox, stamp, table, zoneNote } from "../parts.js";
+import { empty, filterChip, heading, loaded, pager, searchBox, stamp, table, timeInput, zoneNote } from "../parts.js";
 import { showQuery } from "../query.js";
 import { CHANGES, TARGETS, changeName, targetName, windowChangeName } from "../terms.js";
-import { timeInput } from "./runs.js";
 
 const ROWS = 50;
 /** @type {Record<string, (entry: Api["AuditEntry"]) => import("../csv.js").Cell>} */

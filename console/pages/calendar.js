@@ -47,24 +47,27 @@ export function calendarPage({ month = "" }, namespace, name) {
 
   /** @param {string} chosen */
   const turn = (chosen) => isMonth(chosen) && showQuery({ month: (month = chosen) });
-  const save = async () => {
+  let isSaving = false;
+  const send = async () => {
     const stored = await read(route, query);
-    const sent = structuredClone(edits);
-    const { weekdays, add, remove } = edited(daysOf(stored), sent);
+    const { weekdays, add, remove } = edited(daysOf(stored), edits);
     const body = { ...stored, weekdays: [...weekdays], add: [...add], remove: [...remove] };
     await write("PUT", route, { query, body });
     await calendar.load();
-    // What was clicked while the answer was awaited is still to be saved.
-    for (const [day, rule] of sent.days) if (edits.days.get(day) === rule) edits.days.delete(day);
-    for (const [day, isUsual] of sent.weekdays) if (edits.weekdays.get(day) === isUsual) edits.weekdays.delete(day);
+    discard();
     toast(t("Saved"));
+  };
+  const save = async () => {
+    isSaving = true;
+    await attempt(send, { weekdays: t("Usual days"), add: t("Added") });
+    isSaving = false;
   };
   const remove = () =>
     ask({
       title: t("Delete {job}", { job: jobName(namespace, name) }),
       body: () => h("p", null, t("A calendar cannot be brought back. It can be deleted only if no job uses it.")),
       confirm: t("Delete"),
-      grave: true,
+      destructive: true,
       async act() {
         await write("DELETE", route, { query });
         discard();
@@ -124,7 +127,7 @@ export function calendarPage({ month = "" }, namespace, name) {
       );
     return h(
       "table.month",
-      { "aria-labelledby": "month" },
+      { "aria-labelledby": "month", inert: isSaving },
       h("thead", null, h("tr", null, WEEKDAYS.map(weekday))),
       h("tbody", null, weeksOf(month).map(week)),
     );
@@ -144,7 +147,7 @@ export function calendarPage({ month = "" }, namespace, name) {
         ? t("Jobs fire on the filled days. Click a day to change it, or tick the usual days of the week.")
         : t("Jobs fire on the filled days."),
       h("a.button", { href: address("#/jobs", { namespace, calendar: name }) }, t("Its jobs")),
-      may.define() && command(t("Delete"), remove, "wary"),
+      may.define() && command(t("Delete"), remove, "danger-text"),
     ),
     h(
       "section.card",
@@ -169,8 +172,8 @@ export function calendarPage({ month = "" }, namespace, name) {
       h(
         "footer.card.row.saving",
         null,
-        command(t("Save"), () => attempt(save, { weekdays: t("Usual days"), add: t("Added") }), "primary"),
-        h("button", { onclick: discard }, t("Discard")),
+        command(t("Save"), save, "primary"),
+        h("button", { disabled: isSaving, onclick: discard }, t("Discard")),
         h("p.hint", null, t("Saving reschedules the jobs that use this calendar.")),
       ),
   ];

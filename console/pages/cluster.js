@@ -112,7 +112,7 @@ function nodeList({ nodes, leader }) {
     [t("Entries behind"), "number roomy", (node) => (typeof node.lag === "number" ? number(node.lag) : "–")],
     [t("Clock"), "number roomy", clock],
     [t("Version"), "quiet roomy", (node) => node.version ?? "–"],
-    may.govern() && ["", "number", tool],
+    may.administerCluster() && ["", "number", tool],
   ]);
 }
 
@@ -157,6 +157,6 @@ function workerList(workers, reload) {
       "number",
       (worker) => [number(worker.attempts), h("span.quiet", null, ` / ${number(worker.slots)}`)],
     ],
-    may.govern() && ["", "number", forget],
+    may.administerCluster() && ["", "number", forget],
   ]);
 }

@@ -1,62 +1,27 @@
 // The alerts of a namespace's jobs that have none of their own.
 
-import { ask, invalid, refusal } from "../dialogs.js";
-import { same } from "../job-draft.js";
-import { may, readAll, session, write } from "../live.js";
+import { Shown, ask, invalid } from "../dialogs.js";
+import { may } from "../live.js";
+import { OTHERS, changeSettings, settingsIn } from "../namespace-settings.js";
 import { asProblem } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { badge, command, segments } from "../parts.js";
+import { same } from "../values.js";
 import { destinationLabels, destinationLine, destinations } from "./alerts.js";
 import { trialButton } from "./trial.js";
-
-/** The settings of every namespace that does not say otherwise. */
-export const OTHERS = "*";
 
 /** @param {string} name */
 export const namespaceTitle = (name) => (name === OTHERS ? t("Defaults for all") : name);
 
-/** @param {string} namespace */
-export async function settingsIn(namespace) {
-  /** @type {Api["Namespace"][]} */
-  const all = await readAll("/v1/namespace-settings", { namespace });
-  return new Map(all.map((settings) => [settings.name ?? "", settings]));
-}
-
-/**
- * The cluster's default destinations. A token for one namespace cannot read them, and gets undefined.
- * @returns {Promise<Api["Notify"][] | undefined>}
- */
-export const clusterAlerts = async () =>
-  session.me.namespace ? undefined : [(await settingsIn(OTHERS)).get(OTHERS)?.notify ?? []].flat();
-
-/**
- * The destinations of a namespace's jobs that have none of their own, if the reader may know them.
- * @param {string} namespace
- */
-export async function alertsIn(namespace) {
-  const notify = (await settingsIn(namespace)).get(namespace)?.notify;
-  return notify ? [notify].flat() : clusterAlerts();
-}
-
-/**
- * Applying settings replaces them all, so those that were not changed are sent as they stand by then.
- * @param {string} name
- * @param {(now: Api["Namespace"]) => Record<string, unknown>} change An undefined value goes back to its default.
- */
-export async function changeSettings(name, change) {
-  const now = (await settingsIn(name)).get(name) ?? {};
-  await write("POST", "/v1/apply", { body: { namespaces: [{ ...now, ...change(now), name }] } });
-}
-
 /**
  * @param {string} name
- * @param {Api["Namespace"]["notify"]} shown
+ * @param {Api["Namespace"]["notify"]} stored
  * @param {() => Promise<unknown>} reload
  */
-function edit(name, shown, reload) {
-  const own = [shown ?? []].flat();
-  const first = { mode: own.length || name === OTHERS ? "own" : shown ? "nobody" : "inherit", list: own };
+function edit(name, stored, reload) {
+  const [shown, own] = [new Shown(stored), [stored ?? []].flat()];
+  const first = { mode: own.length || name === OTHERS ? "own" : stored ? "nobody" : "inherit", list: own };
   const form = { ...first };
   let faulty = "";
   const labels = Object.entries(destinationLabels()).flatMap(([field, label]) => [
@@ -70,10 +35,9 @@ function edit(name, shown, reload) {
     if (!notify && form.mode === "own" && name !== OTHERS)
       throw invalid("", t("Add a destination, or choose otherwise."));
     // One's own list may be there from a try whose answer was lost.
-    if (!same(now.notify, shown) && !same([now.notify].flat(), [notify].flat())) {
-      shown = now.notify;
-      throw refusal(t("Someone has changed these alerts meanwhile. Confirm again to replace theirs."));
-    }
+    const isMine = same([now.notify].flat(), [notify].flat());
+    const warning = t("Someone has changed these alerts meanwhile. Confirm again to replace theirs.");
+    shown.recheck(now.notify, (before) => !same(now.notify, before) && !isMine && warning);
     return { notify };
   };
   const act = async () => {

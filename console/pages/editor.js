@@ -2,18 +2,19 @@
 
 import { explain, invalid, toast } from "../dialogs.js";
 import { jobName } from "../format.js";
-import { definitionOf, impliedByAction, inAscii, merged, only, without } from "../job-draft.js";
+import { definitionOf, impliedByAction, inAscii, merge, only } from "../job-draft.js";
 import { ACTIONS, TRIGGERS, kindOf } from "../job-fields.js";
 import { Resource, cluster, may, read, scope, session } from "../live.js";
-import { Problem, asProblem, path } from "../open/api.js";
-import { h } from "../open/dom.js";
+import { Problem, asProblem, isOutcomeUnknown, path } from "../open/api.js";
+import { h, keepingFocus } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { card, empty, heading, jobAddress, loaded, notice, segments, soon, suggestions } from "../parts.js";
 import { cronWords, nextTimes, timing, trigger } from "../schedule.js";
+import { same, without } from "../values.js";
 import { destinationLine } from "./alerts.js";
 import { Form } from "./form.js";
 import { jobsAddress } from "./jobs.js";
-import { clashNotice, saveJob } from "./saving.js";
+import { clashNotice, conflictNotice, saveJob } from "./saving.js";
 import { actionFields, alertFields, identityFields, placementFields, policyFields, triggerFields } from "./sections.js";
 
 /** @import { ActionKind, TriggerKind } from "../job-fields.js" */
@@ -23,8 +24,9 @@ const MOST_SUGGESTIONS = 1000;
 /**
  * Only an admin may read or set `notify`. Anyone else keeps it by leaving it out.
  * @param {Job} job
+ * @param {boolean} withAlerts
  */
-const editable = (job) => without(definitionOf(job), may.define() ? [] : ["notify"]);
+const editable = (job, withAlerts) => without(definitionOf(job), withAlerts ? [] : ["notify"]);
 
 /**
  * It starts paused, since it would at once repeat the work of the job that it came from.
@@ -32,7 +34,7 @@ const editable = (job) => without(definitionOf(job), may.define() ? [] : ["notif
  */
 async function copyOf(key) {
   const [namespace, name = ""] = key.split("/");
-  const job = editable(await read(path`/v1/jobs/${name}`, { namespace }));
+  const job = editable(await read(path`/v1/jobs/${name}`, { namespace }), may.define());
   // Executors take two jobs with one id for the same job.
   delete job.xxl?.id;
   return { ...job, name: `${name}-copy`, paused: true };
@@ -51,6 +53,10 @@ const blankJob = () => ({
  * @returns {Page}
  */
 export function editorPage(query, namespace, name) {
+  // A sign-in in another tab can change the role while the draft is open.
+  const hasAlerts = may.define();
+  const mayEditAlerts = () => hasAlerts && may.define();
+  let isClosed = false;
   const draft = {
     trigger: "cron",
     action: may.define() ? "shell" : "handler",
@@ -60,6 +66,9 @@ export function editorPage(query, namespace, name) {
     dirty: false,
     busy: false,
     mayHaveSaved: false,
+    /** For a paused job that was deleted and is made again. */
+    startsPaused: false,
+    conflicts: /** @type {import("./saving.js").Conflicts | undefined} */ (undefined),
     clash: /** @type {import("./saving.js").Clash | undefined} */ (undefined),
   };
   const form = new Form((field) => {
@@ -120,37 +129,42 @@ export function editorPage(query, namespace, name) {
   /** @type {Resource<Job | null>} */
   const original = new Resource(async () => {
     const stored = name ? await read(path`/v1/jobs/${name}`, { namespace }) : null;
-    adopt(stored ? editable(stored) : query.copy ? await copyOf(query.copy) : blankJob());
+    adopt(stored ? editable(stored, hasAlerts) : query.copy ? await copyOf(query.copy) : blankJob());
     draft.implied = impliedByAction(form.job);
     preview.load();
     names.load();
     return stored;
   });
 
-  const save = async () => {
-    if (draft.busy) return;
+  const send = async () => {
     [draft.busy, draft.clash, form.fault] = [true, undefined, undefined];
     try {
       checkForm();
-      const body = written();
+      const stored = original.value ?? null;
+      /** @type {Record<string, any>} */
+      const body = { ...(draft.startsPaused && !stored && { paused: true }), ...written() };
       if (!name && !body.name) throw invalid("name", t("Fill this in."));
       const key = { namespace: namespace ?? body.namespace, name: name ?? body.name };
-      const outcome = await saveJob(key, body, original.value ?? null, draft.mayHaveSaved);
+      const keepsAlerts = !!stored && !mayEditAlerts() && same(body.notify, editable(stored, hasAlerts).notify);
+      const outcome = await saveJob(key, body, stored, { mayHaveSaved: draft.mayHaveSaved, keepsAlerts });
       if ("clash" in outcome) {
         draft.clash = outcome.clash;
+        if (isClosed) toast(t("Nothing was saved: the job has changed meanwhile."), "failed");
       } else {
         draft.dirty = false;
         toast(t("Saved as revision {revision}", { revision: outcome.saved.revision }));
-        location.hash = jobAddress(outcome.saved.namespace ?? "", key.name);
+        if (!isClosed) location.hash = jobAddress(outcome.saved.namespace ?? "", key.name);
       }
     } catch (error) {
-      const { code, field } = asProblem(error);
-      draft.mayHaveSaved ||= code === "unreachable" || code === "outcome_unknown";
-      form.fault = { field, message: explain(error, form.labels) };
-      requestAnimationFrame(focusFault);
+      const problem = asProblem(error);
+      draft.mayHaveSaved ||= isOutcomeUnknown(problem);
+      form.fault = { field: problem.field, message: explain(problem, form.labels) };
+      if (isClosed) toast(form.fault.message, "failed");
+      else requestAnimationFrame(focusFault);
     }
     draft.busy = false;
   };
+  const save = () => draft.busy || keepingFocus(send);
   /** @param {SubmitEvent} event */
   const onsubmit = (event) => {
     event.preventDefault();
@@ -159,18 +173,16 @@ export function editorPage(query, namespace, name) {
   /** @param {import("./saving.js").Clash} clash */
   const resolve = ({ change, read, theirs }) => {
     if (change !== "edited" || !theirs) {
-      original.value = theirs;
+      [original.value, draft.startsPaused] = [theirs, Boolean(read.paused)];
       return save();
     }
     try {
-      const [start, mine, other] = [editable(read), written(), editable(theirs)];
-      const job = merged(start, mine, other);
-      /** @param {Record<string, readonly string[]>} kinds */
-      const kind = (kinds) => kindOf(kindOf(mine, kinds) === kindOf(start, kinds) ? other : mine, kinds) ?? "";
-      adopt(only(only(job, TRIGGERS, kind(TRIGGERS)), ACTIONS, kind(ACTIONS)));
+      const { job, conflicts } = merge(editable(read, hasAlerts), written(), editable(theirs, hasAlerts));
+      adopt(job);
       if (draft.json !== null) draft.json = JSON.stringify(form.job, null, 2);
       [original.value, draft.clash] = [theirs, undefined];
-      toast(t("The draft now has both changes. Check it, and save."));
+      draft.conflicts = conflicts.length ? { paths: conflicts, read, theirs } : undefined;
+      if (!draft.conflicts) toast(t("The draft now has both changes. Check it, and save."));
       return preview.load();
     } catch (error) {
       form.fault = { message: explain(error) };
@@ -236,7 +248,7 @@ export function editorPage(query, namespace, name) {
     card(
       t("Alerts"),
       null,
-      may.define()
+      mayEditAlerts()
         ? h(
             "div.fields",
             null,
@@ -273,7 +285,7 @@ export function editorPage(query, namespace, name) {
         notice("late", t("This job came from a file. Applying that file again will undo what you change here.")),
       h(
         "div.split",
-        null,
+        { inert: draft.busy },
         h(
           "div.stack",
           null,
@@ -293,6 +305,7 @@ export function editorPage(query, namespace, name) {
         ),
       ),
       knownNames(),
+      draft.conflicts && conflictNotice(draft.conflicts),
       draft.clash && clashNotice(draft.clash, resolve),
       h(
         "footer.card.row.saving",
@@ -311,6 +324,7 @@ export function editorPage(query, namespace, name) {
     load: () => (original.value === undefined ? original : preview).load(),
     events: { namespace: namespace ?? scope(), job: name },
     unsaved: () => draft.dirty,
+    close: () => (isClosed = true),
     view: () =>
       loaded(original, (job) =>
         (job ? may.edit(job) : may.manage()) ? body() : empty(t("Your role may not do this")),

@@ -5,7 +5,7 @@ import { instant, isKnownZone, usable, wholeNumber } from "../format.js";
 import { cluster } from "../live.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
-import { timeInput } from "./runs.js";
+import { secretToggle, timeInput } from "../parts.js";
 
 const BLANK = { text: "", typed: true };
 
@@ -345,7 +345,6 @@ function cell(label, value, set, fault = "") {
 const plainValue = (value, set) => cell(t("Value"), value, set);
 
 /**
- * Switching empties the cell: a password must not become a secret's name, which every role can read.
  * @param {any} value
  * @param {(value: unknown) => unknown} set
  * @returns {Child}
@@ -354,15 +353,6 @@ function textOrSecret(value, set) {
   const isSecret = typeof value?.secret === "string";
   return [
     isSecret ? cell(t("Secret's file"), value.secret, (secret) => set({ secret })) : plainValue(value, set),
-    h(
-      "label.row",
-      null,
-      h("input", {
-        type: "checkbox",
-        checked: isSecret,
-        onchange: ({ target }) => set(target.checked ? { secret: "" } : ""),
-      }),
-      t("Secret"),
-    ),
+    secretToggle(isSecret, set),
   ];
 }

@@ -3,6 +3,7 @@
 import { civil, jobName, listed, withTimesIn } from "../format.js";
 import { ACTIONS, STATE_FIELDS, kindOf } from "../job-fields.js";
 import { Paged, Resource, may, read } from "../live.js";
+import { alertsIn } from "../namespace-settings.js";
 import { address, path } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
@@ -25,7 +26,7 @@ import { showQuery } from "../query.js";
 import { cronWords, nextTimes, timing, trigger } from "../schedule.js";
 import { calendarAddress } from "./calendars.js";
 import { changesCard } from "./changes.js";
-import { alertsIn, whoIsTold } from "./default-alerts.js";
+import { whoIsTold } from "./default-alerts.js";
 import { graphCard } from "./graph.js";
 import { isInMaintenance } from "./maintenance.js";
 import { orders } from "./orders.js";
@@ -180,7 +181,7 @@ const buttons = (job, { namespace, name }, order) => [
   may.edit(job) && [
     h("a.button", { href: `${jobAddress(namespace, name)}/edit` }, t("Edit")),
     h("a.button", { href: address("#/jobs/new", { copy: `${namespace}/${name}` }) }, t("Copy")),
-    command(t("Delete"), () => order.remove(job), "wary"),
+    command(t("Delete"), () => order.remove(job), "danger-text"),
   ],
 ];
 

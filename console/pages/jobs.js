@@ -1,7 +1,7 @@
 // The list of jobs. The node searches and filters, so the page holds one screenful however many there are.
 
 import { exportButton } from "../csv.js";
-import { between, number } from "../format.js";
+import { between, keyOf, number } from "../format.js";
 import { Paged, may, scope } from "../live.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
@@ -23,7 +23,7 @@ import { here, showQuery } from "../query.js";
 import { trigger } from "../schedule.js";
 import { stateName } from "../terms.js";
 import { nextRun } from "./maintenance.js";
-import { keyOf, selection } from "./selection.js";
+import { selection } from "./selection.js";
 
 const ROWS = 50;
 const STATES = /** @type {const} */ (["failing", "late", "skipping", "running", "paused", "silent"]);

@@ -1,13 +1,13 @@
 // Maintenance windows: the banner that every page has while one is open, and beginning and ending one.
 
-import { ask, refusal, toast } from "../dialogs.js";
+import { Shown, ask, invalid, toast } from "../dialogs.js";
 import { READER_ZONE, between, civil } from "../format.js";
-import { same } from "../job-draft.js";
 import { Resource, cluster, may, read, readAll, scope, session, sleep, write } from "../live.js";
-import { idempotent } from "../open/api.js";
+import { idempotent, isOutcomeUnknown } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { ago, bound, card, command, empty, field, loaded, notice, stamp, table, zoneNote } from "../parts.js";
+import { same } from "../values.js";
 
 /** @typedef {Api["MaintenanceWindow"]} Window */
 
@@ -77,11 +77,15 @@ async function current(namespace) {
  * @param {Window} [open]
  */
 function begin(open) {
-  const form = { namespace: open?.namespace ?? scope(), for: "" };
+  const form = { namespace: open?.namespace ?? scope(), for: "", isEndless: false };
   const labels = { namespace: t("What stops"), for: t("For how long, from now") };
-  const headers = idempotent();
-  /** The open windows that the reader has been shown. */
-  const known = new Map(maintenance.value?.windows.map((window) => [window.namespace, window]));
+  /**
+   * The last try, if it got no answer.
+   * @type {{ namespace: string, body: object, headers: Record<string, string> } | undefined}
+   */
+  let unanswered;
+  /** @type {Shown<Map<string, Window | undefined>>} */
+  const known = new Shown(new Map(maintenance.value?.windows.map((window) => [window.namespace, window])));
   /** @type {Resource<string[]>} */
   const namespaces = new Resource(() => readAll("/v1/namespaces"));
   const isFixed = Boolean(open || session.me.namespace);
@@ -91,17 +95,26 @@ function begin(open) {
     );
   const act = async () => {
     const { namespace } = form;
+    const body = { for: form.isEndless ? undefined : form.for.normalize("NFKC").trim() };
+    if (body.for === "" && open) return;
+    if (body.for === "") throw invalid("for", t("Fill this in, or tick “Until someone ends it”."));
     const now = await current(namespace);
-    // One's own window may be there from a try whose answer was lost.
-    if (now && now.by !== session.me.name && !same(now, known.get(namespace))) {
-      known.set(namespace, now);
-      throw refusal(t("Someone has begun or changed this window meanwhile. Confirm again to give it your end."));
-    }
-    if (!now && known.delete(namespace) && open)
-      throw refusal(t("This window has ended meanwhile. Confirm again to begin another."));
-    const body = { for: form.for.normalize("NFKC").trim() || undefined };
+    const lost = unanswered?.namespace === namespace ? unanswered : undefined;
+    known.recheck(new Map(known.value).set(namespace, now), (windows) => {
+      const before = windows.get(namespace);
+      if (!now) return before && open && t("This window has ended meanwhile. Confirm again to begin another.");
+      if (same(now, before) || (lost && now.by === session.me.name)) return false;
+      return t("Someone has begun or changed this window meanwhile. Confirm again to give it your end.");
+    });
+    // Under the same key, the node would take another end for a repeat.
+    const headers = now && lost && same(lost.body, body) ? lost.headers : idempotent();
     /** @type {Api["Maintenance"]} */
-    const { running: count } = await write("POST", "/v1/pause", { query: { namespace }, headers, body });
+    const { running: count } = await write("POST", "/v1/pause", { query: { namespace }, headers, body }).catch(
+      (error) => {
+        unanswered = isOutcomeUnknown(error) ? { namespace, body, headers } : undefined;
+        throw error;
+      },
+    );
     await maintenance.load();
     toast(
       t(
@@ -115,7 +128,7 @@ function begin(open) {
     title: open ? t("Change the end") : t("Begin maintenance"),
     labels,
     body: () => {
-      const window = known.get(form.namespace);
+      const window = known.value.get(form.namespace);
       return [
         h(
           "p",
@@ -123,29 +136,33 @@ function begin(open) {
           t("No due time, timer, retry or run by hand starts until the window ends. Running attempts finish."),
         ),
         field(labels.namespace, h("select", { disabled: isFixed, ...bound(form, "namespace") }, options())),
-        field(
-          labels.for,
-          h("input", { placeholder: t("Until someone ends it"), ...bound(form, "for") }),
-          t("Such as 2h."),
+        field(labels.for, h("input", { disabled: form.isEndless, ...bound(form, "for") }), t("Such as 2h.")),
+        h(
+          "label.row",
+          null,
+          h("input", {
+            type: "checkbox",
+            checked: form.isEndless,
+            onchange: ({ target }) => (form.isEndless = target.checked),
+          }),
+          t("Until someone ends it"),
         ),
         window && notice("paused", whoAndWhen(window)),
       ];
     },
     confirm: open ? t("Save") : t("Begin maintenance"),
-    grave: !open,
+    destructive: !open,
     act,
   });
 }
 
-/** @param {Window} shown */
-function end(shown) {
-  const { namespace } = shown;
+/** @param {Window} window */
+function end(window) {
+  const [{ namespace }, shown] = [window, new Shown(window)];
   const act = async () => {
     const now = await current(namespace);
-    if (now && !same(now, shown)) {
-      shown = now;
-      throw refusal(t("Someone has begun or changed this window meanwhile. Confirm again to end it."));
-    }
+    const warning = t("Someone has begun or changed this window meanwhile. Confirm again to end it.");
+    if (now) shown.recheck(now, (before) => !same(now, before) && warning);
     /** @type {Api["Maintenance"] | undefined} */
     const left = now && (await write("POST", "/v1/resume", { query: { namespace } }));
     await maintenance.load();
@@ -156,7 +173,7 @@ function end(shown) {
   ask({
     title: `${t("End maintenance")}: ${reach(namespace)}`,
     body: () => [
-      notice("paused", whoAndWhen(shown)),
+      notice("paused", whoAndWhen(shown.value)),
       h("p", null, t("What waited starts at once. Each job treats the due times that it missed as after an outage.")),
     ],
     confirm: t("End maintenance"),

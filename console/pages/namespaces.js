@@ -1,70 +1,67 @@
 // Namespaces with their settings, their use and their maintenance windows, and the pools that they share.
 
-import { ask, invalid, refusal } from "../dialogs.js";
+import { Shown, ask, invalid, refusal } from "../dialogs.js";
 import { number, wholeNumber } from "../format.js";
-import { same } from "../job-draft.js";
-import { Resource, inTurns, may, read, readAll, scope } from "../live.js";
+import { Resource, may, read, readText, scope, session } from "../live.js";
+import { OTHERS, changeSettings, settingsIn } from "../namespace-settings.js";
 import { address } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { badge, bound, card, command, field, gauge, heading, loaded, searchBox, table } from "../parts.js";
 import { showQuery } from "../query.js";
-import {
-  OTHERS,
-  changeSettings,
-  clusterAlerts,
-  defaultAlertTools,
-  defaultAlerts,
-  namespaceTitle,
-  settingsIn,
-} from "./default-alerts.js";
+import { same } from "../values.js";
+import { defaultAlertTools, defaultAlerts, namespaceTitle } from "./default-alerts.js";
 import { maintenanceCard } from "./maintenance.js";
 import { poolsCard } from "./pools.js";
 
 const ROWS = 20;
-const MOST_RUNS = 1000;
+/** Each load has the node go through every job. */
+const PACE = 3000;
 
-/** @typedef {{ name: string, own: Api["Namespace"], counts?: Api["JobCounts"], attempts: number }} Row */
+/** @typedef {{ name: string, own: Api["Namespace"], use: Use }} Row */
+/** @typedef {{ all?: number, failing?: number, attempts?: number }} Use */
 /**
  * @typedef {object} Listing
  * @property {Row[]} rows
- * @property {number} unlisted
- * @property {Api["Namespace"]} others
- * @property {Api["Notify"][] | undefined} inherited The cluster's default alerts.
- * @property {boolean} isCut
+ * @property {Api["Namespace"] | undefined} others The defaults for all, which a token for one namespace cannot read.
  */
-
-/** @param {Run} run */
-const attemptsOf = (run) => run.shard_counts?.running ?? run.shards.filter(({ state }) => state === "running").length;
 
 /**
- * @param {string} search
- * @returns {Promise<Listing>}
+ * The jobs by state and the attempts of each namespace. Held attempts count, as they do against `slots`.
+ * @param {string} namespace
  */
-async function listing(search) {
+async function useIn(namespace) {
+  /** @type {Map<string, Use>} */
+  const use = new Map();
+  const text = await readText("/v1/metrics", { namespace });
+  for (const [, family, pairs, value] of text.matchAll(/^quorate_namespace_(jobs|attempts)\{(.*)\} (\S+)$/gm)) {
+    const labels = Object.fromEntries(
+      [...pairs.matchAll(/(\w+)=("(?:[^"\\]|\\.)*")/g)].map(([, name, quoted]) => [name, JSON.parse(quoted)]),
+    );
+    use.set(labels.namespace, { ...use.get(labels.namespace), [labels.state ?? family]: Number(value) });
+  }
+  return use;
+}
+
+/** @returns {Promise<Listing>} */
+async function listing() {
   const namespace = scope();
-  /** @type {[string[], Map<string, Api["Namespace"]>, Api["RunPage"]]} */
-  const [withJobs, settings, running] = await Promise.all([
-    readAll("/v1/namespaces", { namespace }),
-    settingsIn(namespace),
-    read("/v1/runs", { namespace, state: "running", limit: MOST_RUNS }),
-  ]);
-  const runs = Map.groupBy(running.items, (run) => run.namespace);
-  const names = [...new Set([namespace, ...[...withJobs, ...settings.keys()].sort()])].filter(
-    (name) => name === OTHERS || name.toLowerCase().includes(search.trim().toLowerCase()),
-  );
-  /** @type {Row[]} */
-  const rows = names.slice(0, ROWS).map((name) => ({
-    name,
-    own: settings.get(name) ?? {},
-    attempts: (runs.get(name) ?? []).reduce((sum, run) => sum + attemptsOf(run), 0),
-  }));
-  await inTurns(rows, async (row) => {
-    if (row.name !== OTHERS) row.counts = (await read("/v1/overview/jobs", { namespace: row.name, limit: 1 })).counts;
-  });
-  const others = settings.get(OTHERS) ?? {};
-  const inherited = namespace === OTHERS ? [others.notify ?? []].flat() : await clusterAlerts();
-  return { rows, unlisted: names.length - rows.length, others, inherited, isCut: Boolean(running.next) };
+  const [use, settings] = await Promise.all([useIn(namespace), settingsIn(session.me.namespace ?? OTHERS)]);
+  const names = new Set([namespace, ...(namespace === OTHERS ? [...use.keys(), ...settings.keys()].sort() : [])]);
+  return {
+    rows: [...names].map((name) => ({ name, own: settings.get(name) ?? {}, use: use.get(name) ?? {} })),
+    others: session.me.namespace ? undefined : (settings.get(OTHERS) ?? {}),
+  };
+}
+
+/**
+ * @param {Listing} listing
+ * @param {string} search
+ * @returns {Listing}
+ */
+function matching({ rows, others }, search) {
+  const text = search.trim().toLowerCase();
+  return { rows: rows.filter(({ name }) => name === OTHERS || name.toLowerCase().includes(text)), others };
 }
 
 /**
@@ -73,30 +70,27 @@ async function listing(search) {
  */
 export function namespacesPage({ search = "" }) {
   const filter = { search };
-  const namespaces = new Resource(() => listing(filter.search));
+  const namespaces = new Resource(listing);
   const pools = poolsCard();
   const reload = () => namespaces.load();
-  const narrow = () => {
-    showQuery(filter);
-    return reload();
-  };
   return {
     title: () => t("Namespaces"),
+    pace: PACE,
     load: () => Promise.all([reload(), pools.load()]),
     view: () => [
       heading(t("Namespaces"), t("A namespace exists as soon as it has a job or a setting.")),
       card(
         t("Namespaces"),
         [
-          searchBox(t("Name"), filter, "search", narrow),
-          may.govern() && command(t("New namespace"), () => edit(undefined, reload), "small"),
+          searchBox(t("Name"), filter, "search", () => showQuery(filter)),
+          may.administerCluster() && command(t("New namespace"), () => edit(undefined, reload), "small"),
         ],
-        loaded(namespaces, (value) => list(value, reload)),
+        loaded(namespaces, (value) => list(matching(value, filter.search), reload)),
       ),
       card(
         t("Default alerts"),
         null,
-        loaded(namespaces, (value) => alertList(value, reload)),
+        loaded(namespaces, (value) => alertList(matching(value, filter.search), reload)),
       ),
       maintenanceCard(),
       pools.view(),
@@ -109,8 +103,8 @@ export function namespacesPage({ search = "" }) {
  * @param {() => Promise<unknown>} reload
  */
 function edit(row, reload) {
-  const shown = { keep: row?.own.keep ?? "", slots: String(row?.own.slots ?? "") };
-  const form = { name: row?.name ?? "", ...shown };
+  const first = { keep: row?.own.keep ?? "", slots: String(row?.own.slots ?? "") };
+  const [form, shown] = [{ name: row?.name ?? "", ...first }, new Shown(row?.own ?? {})];
   const labels = { name: t("Name"), keep: t("Runs are kept for"), slots: t("Most attempts at once") };
   ask({
     title: row ? `${t("Edit")}: ${namespaceTitle(row.name)}` : t("New namespace"),
@@ -127,7 +121,7 @@ function edit(row, reload) {
         h("input", {
           placeholder: t("Default"),
           inputmode: "numeric",
-          disabled: !may.govern(),
+          disabled: !may.administerCluster(),
           ...bound(form, "slots"),
         }),
       ),
@@ -136,8 +130,8 @@ function edit(row, reload) {
     async act() {
       /** @type {Record<string, unknown>} */
       const change = {};
-      if (form.keep !== shown.keep) change.keep = form.keep.normalize("NFKC").trim() || undefined;
-      if (form.slots !== shown.slots) change.slots = form.slots.trim() ? wholeNumber(form.slots) : undefined;
+      if (form.keep !== first.keep) change.keep = form.keep.normalize("NFKC").trim() || undefined;
+      if (form.slots !== first.slots) change.slots = form.slots.trim() ? wholeNumber(form.slots) : undefined;
       if (!row && !Object.keys(change).length) throw invalid("", t("Give it a setting, or create a job in it."));
       // A shorter `keep` would delete the runs of a namespace that the reader took to be new.
       const isInUse = !row && (await read("/v1/jobs", { namespace: form.name, limit: 1 })).items.length > 0;
@@ -145,7 +139,18 @@ function edit(row, reload) {
       await changeSettings(form.name, (now) => {
         // One's own settings may be there from a try whose answer was lost.
         if (!row && now.name && !same({ ...now, ...change }, now)) throw refusal(t("That name is taken."));
-        return change;
+        const differing = /** @type {const} */ (["keep", "slots"]).filter(
+          (name) => name in change && !same(change[name], now[name] ?? undefined),
+        );
+        shown.recheck(now, (before) => {
+          const theirs = differing.filter((name) => !same(now[name], before[name]));
+          const settings = theirs.map((name) => `${labels[name]}: ${now[name] ?? t("Default")}`).join("; ");
+          return (
+            settings &&
+            t("Someone has changed this meanwhile ({settings}). Confirm again to replace theirs.", { settings })
+          );
+        });
+        return differing.length ? change : {};
       });
       await reload();
     },
@@ -156,43 +161,43 @@ function edit(row, reload) {
  * @param {Listing} listing
  * @param {() => Promise<unknown>} reload
  */
-function list({ rows, unlisted, others, isCut }, reload) {
-  // Only a list of all namespaces has the settings of the others.
-  const isDefaultKnown = scope() === "*";
+function list({ rows, others }, reload) {
   /** @param {Row} row */
   const title = ({ name }) =>
     name === OTHERS
       ? h("span.quiet", null, t("Defaults for all"))
       : h("a.name", { href: address("#/jobs", { namespace: name }), title: t("Its jobs") }, h("bdi", null, name));
   /** @param {Row} row */
-  const failing = ({ name, counts }) =>
-    counts?.failing
+  const failing = ({ name, use }) =>
+    use.failing
       ? h(
           "a",
           { href: address("#/jobs", { namespace: name, state: "failing" }) },
-          badge("failing", number(counts.failing)),
+          badge("failing", number(use.failing)),
         )
       : null;
   /** @param {Row} row */
-  const use = ({ name, own, attempts }) =>
+  const attempts = ({ name, own, use }) =>
     name === OTHERS
       ? own.slots
         ? `≤ ${number(own.slots)}`
         : t("No limit")
-      : gauge(attempts, own.slots ?? others.slots);
+      : others || own.slots
+        ? gauge(use.attempts ?? 0, own.slots ?? others?.slots)
+        : [number(use.attempts ?? 0), h("span.quiet", null, ` / ${t("Default")}`)];
   /** @param {Row} row */
-  const keep = ({ own }) => own.keep ?? h("span.quiet", null, isDefaultKnown ? (others.keep ?? "90d") : t("Default"));
+  const keep = ({ own }) => own.keep ?? h("span.quiet", null, others ? (others.keep ?? "90d") : t("Default"));
   return [
-    table(rows, (row) => row.name, [
+    table(rows.slice(0, ROWS), (row) => row.name, [
       [t("Name"), "fill", (row) => [title(row), h("p.hint.narrow", null, t("Runs are kept for"), " ", keep(row))]],
-      [t("Jobs"), "number", ({ counts }) => counts && number(counts.all)],
+      [t("Jobs"), "number", ({ name, use }) => name !== OTHERS && number(use.all ?? 0)],
       [t("Failing"), "number roomy", failing],
-      [t("Attempts"), "number", use],
+      [t("Attempts"), "number", attempts],
       [t("Runs are kept for"), "number roomy", keep],
       may.define() && ["", "number", (row) => command(t("Edit"), () => edit(row, reload), "small")],
     ]),
-    unlisted > 0 && h("footer.hint", null, t("{count} more can be found by name.", { count: unlisted })),
-    isCut && h("footer.hint", null, t("Only the attempts of {count} runs are counted.", { count: MOST_RUNS })),
+    rows.length > ROWS &&
+      h("footer.hint", null, t("{count} more can be found by name.", { count: rows.length - ROWS })),
   ];
 }
 
@@ -200,8 +205,9 @@ function list({ rows, unlisted, others, isCut }, reload) {
  * @param {Listing} listing
  * @param {() => Promise<unknown>} reload
  */
-const alertList = ({ rows, inherited }, reload) =>
-  table(rows, (row) => row.name, [
+function alertList({ rows, others }, reload) {
+  const inherited = others && [others.notify ?? []].flat();
+  return table(rows.slice(0, ROWS), (row) => row.name, [
     [
       t("Namespace"),
       "fill",
@@ -217,3 +223,4 @@ const alertList = ({ rows, inherited }, reload) =>
       ({ name, own }) => h("div.tools", null, defaultAlertTools(name, own.notify, inherited, reload)),
     ],
   ]);
+}

@@ -1,17 +1,28 @@
 // What an operator can ask of a job or of its rounds, each with the question that comes first.
 
-import { ask, attempt, explain, refusal, toast } from "../dialogs.js";
+import { Shown, ask, attempt, explain, refusal, toast } from "../dialogs.js";
 import { DAY, SECOND, jobName, usable } from "../format.js";
 import { changeSince } from "../job-draft.js";
 import { Resource, find, read, write } from "../live.js";
 import { idempotent, json, path } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
-import { badge, bound, field, loaded, notice, roundAddress, runAddress, soon, stamp, table } from "../parts.js";
+import {
+  badge,
+  bound,
+  field,
+  loaded,
+  notice,
+  roundAddress,
+  runAddress,
+  soon,
+  stamp,
+  table,
+  timeInput,
+} from "../parts.js";
 import { pastName } from "../terms.js";
 import { jobsAddress } from "./jobs.js";
 import { isInMaintenance } from "./maintenance.js";
-import { timeInput } from "./runs.js";
 
 const TIMES_SHOWN = 50;
 
@@ -88,7 +99,7 @@ export function orders({ namespace, name, route, reload }, round) {
             t("Do this only if you know that the lost attempt is dead. If it is not, two attempts will run at once."),
           ),
         confirm: t("Release"),
-        grave: true,
+        destructive: true,
         async act() {
           /** @type {Job} */
           const { status } = await read(route, { namespace });
@@ -101,42 +112,44 @@ export function orders({ namespace, name, route, reload }, round) {
         },
       }),
 
-    /** @param {Job} shown */
-    remove: (shown) =>
+    /** @param {Job} first */
+    remove(first) {
+      const shown = new Shown(first);
       ask({
         title: t("Delete {job}", { job }),
         body: () => [
-          shown.status.pending_timers > 0 &&
+          shown.value.status.pending_timers > 0 &&
             notice(
               "late",
               t("{count} pending timer will not fire.|{count} pending timers will not fire.", {
-                count: shown.status.pending_timers,
+                count: shown.value.status.pending_timers,
               }),
             ),
           h("p", null, t("Its waiting runs are cancelled, and running attempts finish.")),
           h("p", null, t("For 30 days you can bring it back from Deleted jobs, with its timers and history.")),
         ],
         confirm: t("Delete"),
-        grave: true,
+        destructive: true,
         async act() {
           /** @type {Job | null} */
           const now = await find(route, { namespace });
-          const hasNewTimers = shown.status.pending_timers === 0 && Boolean(now?.status.pending_timers);
-          if (now && (changeSince(shown, now) || hasNewTimers)) {
-            const isReplaced = changeSince(shown, now) === "replaced";
-            shown = now;
-            await reload();
-            throw refusal(
-              isReplaced
-                ? t("Another job has taken this name meanwhile. Confirm again to delete that one.")
-                : t("This job has changed meanwhile. Confirm again to delete it as it is now."),
-            );
-          }
+          if (now)
+            shown.recheck(now, (before) => {
+              const change = changeSince(before, now);
+              const hasNewTimers = before.status.pending_timers === 0 && now.status.pending_timers > 0;
+              if (change === "replaced")
+                return t("Another job has taken this name meanwhile. Confirm again to delete that one.");
+              return (
+                (change || hasNewTimers) &&
+                t("This job has changed meanwhile. Confirm again to delete it as it is now.")
+              );
+            });
           if (now) await write("DELETE", route, { query: { namespace }, headers: { "If-Match": `"${now.revision}"` } });
           else toast(t("It was deleted already."));
           location.hash = jobsAddress();
         },
-      }),
+      });
+    },
 
     /**
      * @param {Job} shown

@@ -36,12 +36,12 @@ export function outputPane(route) {
   const fill = async (output) => {
     const { signal } = output.stop;
     let [pending, text] = [0, ""];
-    const giveWay = () => {
+    const releaseStream = () => {
       if (mayStream() || !isRunning || output.paused || output.ended) return;
       output.paused = true;
       output.stop.abort();
     };
-    addEventListener("streams", giveWay, { signal });
+    addEventListener("streams", releaseStream, { signal });
     output.paused = isRunning && !mayStream();
     try {
       const reader = await stream(`${route}/logs`, { ...output.source, follow: !output.paused }, signal);

@@ -1,7 +1,7 @@
 // What is wrong now, what has been happening, and what comes next.
 
-import { columns } from "../charts.js";
-import { between, civil, duration, number } from "../format.js";
+import { columns, outcomeColumns } from "../charts.js";
+import { between, civil, duration, keyOf, number } from "../format.js";
 import { Resource, may, read, scope } from "../live.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
@@ -27,7 +27,6 @@ import { ending, stateName } from "../terms.js";
 import { quorum } from "./cluster.js";
 import { firstJob } from "./jobs.js";
 import { beginButton, nextRun } from "./maintenance.js";
-import { keyOf } from "./selection.js";
 
 const WINDOWS = ["5m", "1h", "6h", "24h"];
 
@@ -165,21 +164,7 @@ function charts({ series: steps, step_ms, incomplete_through: dropped }, pointer
     tick: (/** @type {Api["Step"]} */ step) => civil(step.from).slice(11, 16),
     incomplete: (/** @type {Api["Step"]} */ step) => Boolean(dropped) && between(step.from, dropped) >= 0,
   };
-  /** @type {["failed" | "skipped" | "succeeded" | "unfinished", string, string][]} */
-  const kinds = [
-    ["failed", "bad", t("Failed")],
-    ["skipped", "warn", t("Skipped")],
-    ["succeeded", "good", t("Succeeded")],
-    ["unfinished", "busy", t("Unfinished")],
-  ];
-  const runs = columns({
-    ...shared,
-    label: t("Runs"),
-    scale: number,
-    stack: (step) => kinds.map(([name, kind]) => [kind, step[name]]),
-    legend: (some) =>
-      kinds.map(([name, kind, text]) => [kind, text, number(some.reduce((sum, step) => sum + step[name], 0))]),
-  });
+  const runs = outcomeColumns({ ...shared, label: t("Runs") });
   const lateness = columns({
     ...shared,
     label: t("Lateness"),

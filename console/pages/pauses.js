@@ -1,12 +1,11 @@
 // The jobs that a pause kept from firing in a window. A paused job makes no runs, so no list of runs has them.
 
-import { between } from "../format.js";
+import { between, keyOf } from "../format.js";
 import { find, inTurns, read, scope } from "../live.js";
 import { path } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { badge, card, jobAddress, jobLink, stamp, table } from "../parts.js";
-import { keyOf } from "./selection.js";
 
 const MOST_JOBS = 50;
 const MOST_PAUSES = 5;
@@ -19,13 +18,15 @@ const MOST_PAUSES = 5;
  * @returns {Promise<Pauses>}
  */
 export async function missedByPauses(since, until) {
-  /** @type {[Api["JobSummaries"], Listed<Api["AuditEntry"]>]} */
-  const [paused, audit] = await Promise.all([
+  /** @type {[Api["JobSummaries"], ...Listed<Api["AuditEntry"]>[]]} */
+  const [paused, ...audit] = await Promise.all([
     read("/v1/overview/jobs", { namespace: scope(), state: "paused", limit: MOST_JOBS }),
-    read("/v1/audit", { namespace: scope(), since, limit: 1000 }),
+    ...["paused", "resumed"].map((action) =>
+      read("/v1/audit", { namespace: scope(), since, kind: "job", action, limit: 1000 }),
+    ),
   ]);
-  const acts = audit.items
-    .filter(({ kind, action }) => kind === "job" && ["paused", "resumed"].includes(action))
+  const acts = audit
+    .flatMap((page) => page.items)
     .map(({ namespace, target, action, at }) => ({ namespace: namespace ?? "", name: target, action, at }));
   // A job that was paused then is either paused still, or has been resumed since.
   const suspects = [...new Map([...acts, ...paused.items].map((job) => [keyOf(job), job])).values()];
@@ -44,7 +45,7 @@ export async function missedByPauses(since, until) {
     }
   });
   missed.sort((one, other) => between(one.at, other.at));
-  return { missed, isCut: Boolean(paused.next || audit.next) || suspects.length > MOST_JOBS };
+  return { missed, isCut: [paused, ...audit].some((page) => page.next) || suspects.length > MOST_JOBS };
 }
 
 /** @param {Pauses | null} pauses */

@@ -48,7 +48,7 @@ export function poolsCard() {
       title: t("Delete {job}", { job: name }),
       body: () => h("p", null, t("A pool can be deleted only if no job uses it.")),
       confirm: t("Delete"),
-      grave: true,
+      destructive: true,
       act: () => write("DELETE", path`/v1/pools/${name}`).then(load),
     });
   /** @param {Api["Pool"][]} items */
@@ -61,7 +61,7 @@ export function poolsCard() {
           h("a.name", { href: address("#/jobs", { pool: name }), title: t("Its jobs") }, h("bdi", null, name)),
       ],
       [t("Attempts"), "number", (pool) => gauge(pool.used, pool.size)],
-      may.govern() && [
+      may.administerCluster() && [
         "",
         "number",
         (pool) =>
@@ -69,14 +69,14 @@ export function poolsCard() {
             "div.tools",
             null,
             command(t("Edit"), () => edit(pool), "small"),
-            command(t("Delete"), () => remove(pool), "small wary"),
+            command(t("Delete"), () => remove(pool), "small danger-text"),
           ),
       ],
     ]);
   const view = () =>
     card(
       t("Pools"),
-      may.govern() && command(t("New pool"), () => edit(), "small"),
+      may.administerCluster() && command(t("New pool"), () => edit(), "small"),
       loaded(pools, ({ items }) => (items.length ? list(items) : empty(t("There are no pools")))),
       pager(pools),
     );

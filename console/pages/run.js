@@ -111,7 +111,7 @@ export function runPage(query, id) {
       title: t("Cancel run"),
       body: () => h("p", null, t("Its running attempts are stopped, and nothing is retried.")),
       confirm: t("Cancel run"),
-      grave: true,
+      destructive: true,
       async act() {
         /** @type {Run} */
         const now = await write("POST", `${route}/cancel`);
@@ -154,7 +154,7 @@ export function runPage(query, id) {
           run.state !== "succeeded" &&
           h("a.button", { href: jobAddress(run.namespace, run.job, { at: run.scheduled_at }) }, t("Explain")),
         may.operate() && [
-          unfinished(run) && command(t("Cancel run"), cancel, "wary"),
+          unfinished(run) && command(t("Cancel run"), cancel, "danger-text"),
           again && command(t("Re-run what did not succeed"), () => rerun()),
         ],
       ),

@@ -1,12 +1,11 @@
 // Runs as a timeline: those of one job, or of all jobs in a window.
 
 import { exportButton } from "../csv.js";
-import { between, civil, duration, instant } from "../format.js";
+import { between, civil, duration } from "../format.js";
 import { Paged, Resource, scope } from "../live.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import {
-  CLOCK_INPUT,
   empty,
   heading,
   jobLink,
@@ -18,6 +17,7 @@ import {
   segments,
   stamp,
   table,
+  timeInput,
   tone,
   zoneNote,
 } from "../parts.js";
@@ -179,28 +179,6 @@ export function gapNotice(page, zone) {
     "late",
     t("History is complete only since {time}. Some earlier runs are gone.", { time: civil(since, zone) }),
   );
-}
-
-/**
- * The props of an input for an instant, which it shows in a zone.
- * @param {string | null | undefined} time
- * @param {string | null | undefined} zone
- * @param {(time: string, clock: string) => unknown} set Also gets the time as it was typed.
- * @returns {Props}
- */
-export function timeInput(time, zone, set) {
-  /** @param {HTMLInputElement} input */
-  const updated = (input) => {
-    // While it is half typed its value is empty, and setting that would wipe the rest.
-    if (input !== document.activeElement && !input.validity.badInput)
-      input.value = time && !Number.isNaN(Date.parse(time)) ? civil(time, zone) : "";
-  };
-  return {
-    ...CLOCK_INPUT,
-    updated,
-    oninput: ({ target: { value, validity } }) =>
-      value && validity.valid ? set(instant(value, zone), value) : set("", ""),
-  };
 }
 
 /**

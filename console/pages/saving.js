@@ -2,7 +2,7 @@
 
 import { invalid } from "../dialogs.js";
 import { changeSince } from "../job-draft.js";
-import { find, read, write } from "../live.js";
+import { find, may, newestAuditEntry, write } from "../live.js";
 import { asProblem, json, path } from "../open/api.js";
 import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
@@ -10,28 +10,37 @@ import { notice } from "../parts.js";
 import { diff } from "./changes.js";
 
 /** @typedef {{ change: "deleted" | "replaced" | "edited", by: string, read: Job, theirs: Job | null }} Clash */
+/** @typedef {{ paths: string[], read: Job, theirs: Job }} Conflicts */
 
 /**
  * @param {{ namespace?: string, name: string }} key
- * @param {Record<string, any>} body
+ * @param {Record<string, any>} draft
  * @param {Job | null} stored The job that the edit started from, if it is not new.
- * @param {boolean} mayHaveSaved Whether an earlier try got no answer.
+ * @param {object} options
+ * @param {boolean} options.mayHaveSaved Whether an earlier try got no answer.
+ * @param {boolean} options.keepsAlerts Whether the job's alerts stay as they stand, whoever is signed in by now.
  * @returns {Promise<{ saved: Job } | { clash: Clash }>}
  */
-export async function saveJob({ namespace, name }, body, stored, mayHaveSaved) {
+export async function saveJob({ namespace, name }, draft, stored, { mayHaveSaved, keepsAlerts }) {
   const route = path`/v1/jobs/${name}`;
-  /** The node fills in defaults, so only it can tell whether it holds this very job. */
-  const isStoredAlready = async () => {
+  /**
+   * The node fills in defaults, so only it can tell whether it holds this very job.
+   * @param {object} body
+   */
+  const isStoredAlready = async (body) => {
     const file = { jobs: [{ ...body, name, namespace }], dry_run: true };
     return (await json("POST", "/v1/apply", { query: { namespace }, body: file })).jobs[0].effect === "unchanged";
   };
   for (;;) {
     /** @type {Job | null} */
     const theirs = await find(route, { namespace });
-    const change = stored ? changeSince(stored, theirs) : theirs && "taken";
-    if (theirs && change && mayHaveSaved && (await isStoredAlready())) return { saved: theirs };
+    // An admin who leaves `notify` out removes it. Other roles keep it that way, and read it with its URLs hidden.
+    const body = keepsAlerts ? { ...draft, notify: may.define() ? theirs?.notify : undefined } : draft;
+    const read = stored && keepsAlerts && theirs ? withAlertsOf(stored, theirs) : stored;
+    const change = read ? changeSince(read, theirs) : theirs && "taken";
+    if (theirs && change && mayHaveSaved && (await isStoredAlready(body))) return { saved: theirs };
     if (change === "taken") throw invalid("name", t("A job of this name exists already."));
-    if (stored && change) return { clash: { change, by: await author(stored, theirs), read: stored, theirs } };
+    if (read && change) return { clash: { change, by: await author(read, change), read, theirs } };
     try {
       /** @type {Record<string, string>} */
       const headers = theirs ? { "If-Match": `"${theirs.revision}"` } : { "If-None-Match": "*" };
@@ -43,17 +52,36 @@ export async function saveJob({ namespace, name }, body, stored, mayHaveSaved) {
 }
 
 /**
- * Who last wrote or deleted the job.
  * @param {Job} job
- * @param {Job | null} theirs
- * @returns {Promise<string>}
+ * @param {Job} other
+ * @returns {Job}
  */
-async function author({ namespace, name }, theirs) {
-  /** @type {Listed<Api["AuditEntry"]>} */
-  const { items } = await read("/v1/audit", { namespace, job: name });
-  const actions = theirs ? ["created", "edited"] : ["deleted"];
-  return items.find((entry) => actions.includes(entry.action))?.by ?? t("Someone");
+const withAlertsOf = (job, other) => ({ ...job, notify: other.notify });
+
+/**
+ * Who made the change. The clash is worth telling even if the audit log cannot be read.
+ * @param {Job} job
+ * @param {Clash["change"]} change
+ */
+async function author({ namespace, name }, change) {
+  const action = change === "replaced" ? "created" : change;
+  const entry = await newestAuditEntry({ namespace, job: name, kind: "job", action }).catch(() => undefined);
+  return entry?.by ?? t("Someone");
 }
+
+/** @param {Conflicts} conflicts */
+export const conflictNotice = ({ paths, read, theirs }) =>
+  h(
+    "div.card.padded.stack",
+    { role: "alert" },
+    notice(
+      "late",
+      t("You both changed {fields}, where the draft has only one of the two changes. Their edit is shown below.", {
+        fields: paths.join(", "),
+      }),
+    ),
+    diff(read, theirs),
+  );
 
 /**
  * @param {Clash} clash

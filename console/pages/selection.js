@@ -1,9 +1,9 @@
 // Choosing many jobs, and pausing, resuming or deleting them one by one.
 
 import { ask, attempt, explain, toast } from "../dialogs.js";
-import { jobName } from "../format.js";
-import { find, inTurns, may, pages, session, write } from "../live.js";
-import { asProblem, path } from "../open/api.js";
+import { between, jobName, keyOf } from "../format.js";
+import { find, inTurns, may, newestAuditEntry, pages, readAll, session, write } from "../live.js";
+import { asProblem, isOutcomeUnknown, path } from "../open/api.js";
 import { h, redraw } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { command } from "../parts.js";
@@ -12,36 +12,39 @@ const MOST_JOBS = 10_000;
 const NAMES_SHOWN = 200;
 
 /** @typedef {{ namespace: string, name: string }} Key */
+/**
+ * A list gives no revisions. So a job is chosen as of the audit log's newest entry then, whose time is the cluster's.
+ * @typedef {Key & { asOf: Promise<string | undefined> }} Chosen
+ */
 /** @typedef {"pause" | "resume" | "delete"} Order */
-
-/** @param {Key} job */
-export const keyOf = (job) => `${job.namespace}/${job.name}`;
 
 /**
  * @param {() => Query} query What the list is narrowed to.
  * @param {() => Promise<unknown>} reload
  */
 export function selection(query, reload) {
-  /** @type {Map<string, Key>} */
+  /** @type {Map<string, Chosen>} */
   let chosen = new Map();
   /**
    * @param {Key[]} jobs
-   * @param {boolean} isChosen
+   * @param {Chosen["asOf"]} asOf
    */
-  const choose = (jobs, isChosen) => {
+  const choose = (jobs, asOf) => {
     for (const { namespace, name } of jobs) {
-      if (isChosen) chosen.set(keyOf({ namespace, name }), { namespace, name });
-      else chosen.delete(keyOf({ namespace, name }));
+      const key = keyOf({ namespace, name });
+      if (!chosen.has(key)) chosen.set(key, { namespace, name, asOf });
     }
   };
+  /** @param {Key[]} jobs */
+  const unchoose = (jobs) => jobs.forEach((job) => chosen.delete(keyOf(job)));
   const chooseAll = async () => {
-    const [before, found] = [chosen, /** @type {Key[]} */ ([])];
+    const [before, found, asOf] = [chosen, /** @type {Key[]} */ ([]), auditTime()];
     for await (const page of pages("/v1/overview/jobs", query())) {
       found.push(...page.items);
       if (found.length >= MOST_JOBS && page.next)
         return toast(t("More than {count} jobs match. Narrow the search.", { count: MOST_JOBS }), "failed");
     }
-    if (chosen === before) choose(found, true);
+    if (chosen === before) choose(found, asOf);
   };
   /**
    * @param {Key[]} jobs
@@ -52,12 +55,12 @@ export function selection(query, reload) {
       type: "checkbox",
       "aria-label": label,
       checked: jobs.every((job) => chosen.has(keyOf(job))),
-      onchange: ({ target }) => choose(jobs, target.checked),
+      onchange: ({ target }) => (target.checked ? choose(jobs, auditTime()) : unchoose(jobs)),
     });
   /** @param {Order} order */
   const give = (order) =>
-    confirmOrder(order, [...chosen.values()], (settled) => {
-      choose(settled, false);
+    confirmOrder(order, [...chosen.values()], (finished) => {
+      unchoose(finished);
       return reload();
     });
   /**
@@ -81,7 +84,7 @@ export function selection(query, reload) {
           null,
           command(t("Pause"), () => give("pause"), "small"),
           command(t("Resume"), () => give("resume"), "small"),
-          may.manage() && command(t("Delete"), () => give("delete"), "small wary"),
+          may.manage() && command(t("Delete"), () => give("delete"), "small danger-text"),
         ),
     );
   return {
@@ -96,16 +99,36 @@ export function selection(query, reload) {
   };
 }
 
+/** The time of the newest entry in the audit log, or undefined if it cannot be read. */
+const auditTime = () =>
+  newestAuditEntry({ namespace: session.me.namespace ?? "*" }).then(
+    (entry) => entry?.at ?? new Date(0).toISOString(),
+    () => undefined,
+  );
+
+/** @param {Chosen} job */
+async function mayHaveChanged({ namespace, name, asOf }) {
+  const since = await asOf;
+  if (!since) return true;
+  /** @type {Api["AuditEntry"][]} */
+  const entries = await readAll("/v1/audit", { namespace, job: name, kind: "job", since });
+  return entries.some(
+    ({ action, at }) => ["created", "edited", "undeleted"].includes(action) && between(since, at) > 0,
+  );
+}
+
 /**
  * @param {Order} order
- * @param {Key} key
- * @returns {Promise<"done" | "already" | "stopped">}
+ * @param {Chosen} chosen
+ * @returns {Promise<"done" | "already" | "stopped" | "changed">}
  */
-async function carryOut(order, { namespace, name }) {
+async function carryOut(order, chosen) {
+  const { namespace, name } = chosen;
   const [route, query] = [path`/v1/jobs/${name}`, { namespace }];
   /** @type {Job | null} */
   const job = await find(route, query);
   if (order === "delete") {
+    if (job && (await mayHaveChanged(chosen))) return "changed";
     if (job) await write("DELETE", route, { query, headers: { "If-Match": `"${job.revision}"` } });
     return job ? "done" : "already";
   }
@@ -118,8 +141,8 @@ async function carryOut(order, { namespace, name }) {
 
 /**
  * @param {Order} order
- * @param {Key[]} jobs
- * @param {(settled: Key[]) => Promise<unknown>} finish Gets the jobs that now stand as asked.
+ * @param {Chosen[]} jobs
+ * @param {(finished: Key[]) => Promise<unknown>} finish Gets the jobs that now stand as asked, or must be chosen anew.
  */
 function confirmOrder(order, jobs, finish) {
   const count = jobs.length;
@@ -140,14 +163,16 @@ function confirmOrder(order, jobs, finish) {
   const settled = [];
   /** @type {Map<Key, string>} */
   const failures = new Map();
-  let done = 0;
+  /** @type {Key[]} */
+  const changed = [];
+  let [done, unknown] = [0, 0];
 
   /** @param {AbortSignal} closed */
   const act = async (closed) => {
     const me = session.me;
     let [waiting, isStuck] = [jobs, false];
     while (waiting.length > 0 && !isStuck) {
-      /** @type {Key[]} */
+      /** @type {Chosen[]} */
       const parents = [];
       let outage = "";
       await inTurns(waiting, async (job) => {
@@ -156,28 +181,34 @@ function confirmOrder(order, jobs, finish) {
           const outcome = await carryOut(order, job);
           if (outcome === "stopped")
             return failures.set(job, t("It was imported switched off. Resume it on its page."));
+          if (outcome === "changed") {
+            changed.push(job);
+            return failures.set(job, t("It may have changed since you selected it. Check it, and select it again."));
+          }
           done += Number(outcome === "done");
           settled.push(job);
           failures.delete(job);
         } catch (error) {
           const { code } = asProblem(error);
           failures.set(job, explain(error));
+          unknown += Number(isOutcomeUnknown(error));
           // A parent can go once its children have.
           if (code === "conflict") parents.push(job);
-          if (["unreachable", "no_quorum", "unauthorized"].includes(code)) outage = code;
+          if (["unreachable", "unanswered", "no_quorum", "unauthorized"].includes(code)) outage = code;
         }
         redraw();
       });
       [waiting, isStuck] = [parents, parents.length === waiting.length];
     }
-    await finish(settled);
+    await finish([...settled, ...changed]);
     const summary = t("Done: {done}. Were so already: {already}. Not done: {count}.", {
       done,
       already: settled.length - done,
-      count: failures.size,
+      count: failures.size - unknown,
     });
     if (!failures.size) return toast(summary);
-    ask({ title, body: () => [h("p", { role: "alert" }, summary), names([...failures.keys()], failures)] });
+    const doubt = unknown > 0 && [" ", t("May or may not be done: {count}.", { count: unknown })];
+    ask({ title, body: () => [h("p", { role: "alert" }, summary, doubt), names([...failures.keys()], failures)] });
   };
   ask({
     title,
@@ -187,7 +218,7 @@ function confirmOrder(order, jobs, finish) {
       settled.length > 0 && h("progress", { max: count, value: settled.length, "aria-label": title }),
     ],
     confirm,
-    grave: order === "delete",
+    destructive: order === "delete",
     act,
   });
 }

@@ -1,6 +1,6 @@
 // Setting a timer, or moving one. A put replaces the whole timer, so what was not typed is sent as the timer has it.
 
-import { ask, invalid, refusal, toast } from "../dialogs.js";
+import { Shown, ask, invalid, refusal, toast } from "../dialogs.js";
 import { READER_ZONE, between, civil, exactDuration, instant, isKnownZone, relative } from "../format.js";
 import { Resource, find, read, write } from "../live.js";
 import { idempotent, path } from "../open/api.js";
@@ -35,7 +35,7 @@ const fieldsOf = (timer, zone) => ({
 export function timerDialog({ route, namespace, reload }, zone, moved) {
   const form = { key: moved?.key ?? "", ...fieldsOf(moved, zone) };
   const [typed, headers] = [new Set(), idempotent()];
-  let wasPending = Boolean(moved);
+  const shownPending = new Shown(Boolean(moved));
   const address = () => route + path`/timers/${form.key}`;
   /** @param {Api["Timer"] | null} timer */
   const adopt = (timer) => {
@@ -84,10 +84,8 @@ export function timerDialog({ route, namespace, reload }, zone, moved) {
   };
   const act = async () => {
     const timer = adopt(await find(address(), { namespace }));
-    if (wasPending && timer?.state !== "pending") {
-      wasPending = false;
-      throw refusal(t("This timer is no longer pending. Confirm again to set it anew."));
-    }
+    const warning = t("This timer is no longer pending. Confirm again to set it anew.");
+    if (timer?.state !== "pending") shownPending.recheck(false, (wasPending) => wasPending && warning);
     const body = { ...(await schedule(timer)), payload: form.payload };
     /** @type {Api["Timer"]} */
     const now = await write("PUT", address(), { query: { namespace }, headers, body });

@@ -1,6 +1,6 @@
 // A job's timers: finding and cancelling them.
 
-import { ask, refusal, toast } from "../dialogs.js";
+import { Shown, ask, refusal, toast } from "../dialogs.js";
 import { civil } from "../format.js";
 import { Paged, Resource, find, may, read, write } from "../live.js";
 import { idempotent, path } from "../open/api.js";
@@ -35,23 +35,22 @@ export function timersCard(subject) {
   let searched = false;
 
   /**
-   * @param {Api["Timer"]} shown
+   * @param {Api["Timer"]} timer
    * @param {string} zone
    */
-  const cancel = ({ key, at, cron }, zone) =>
+  const cancel = ({ key, at, cron }, zone) => {
+    const due = new Shown(at);
     ask({
       title: t("Cancel timer"),
       body: () => h("p", null, t("Timer {key} will not fire.", { key })),
       confirm: t("Cancel timer"),
-      grave: true,
+      destructive: true,
       async act() {
         const address = route + path`/timers/${key}`;
         /** @type {Api["Timer"]} */
         let timer = await read(address, { namespace });
-        if (timer.state === "pending" && !cron && timer.at !== at) {
-          at = timer.at;
-          throw refusal(t("It has been moved to {time}. Confirm again to cancel it.", { time: civil(at, zone) }));
-        }
+        const moved = t("It has been moved to {time}. Confirm again to cancel it.", { time: civil(timer.at, zone) });
+        if (timer.state === "pending" && !cron) due.recheck(timer.at, (before) => before !== timer.at && moved);
         // Cancelling one that has fired would stop its retries, which is not what was asked.
         if (timer.state === "pending") timer = await write("DELETE", address, { query: { namespace } });
         await reload();
@@ -60,6 +59,7 @@ export function timersCard(subject) {
         toast(t("Timer {key} was cancelled.", { key }));
       },
     });
+  };
   const replay = () => {
     const [{ prefix }, headers] = [filter, idempotent()];
     ask({

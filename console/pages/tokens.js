@@ -32,7 +32,7 @@ export function tokensPage({ page = "" }) {
     title: () => t("Tokens"),
     load,
     view: () => [
-      heading(t("Tokens"), null, may.govern() && command(t("New token"), () => issue(load), "primary")),
+      heading(t("Tokens"), null, may.administerCluster() && command(t("New token"), () => issue(load), "primary")),
       h(
         "section.card",
         null,
@@ -150,7 +150,7 @@ function list(tokens, reload) {
       title: `${t("Revoke")}: ${name}`,
       body: () => h("p", null, t("It stops working on every node at once, and so do its console sessions.")),
       confirm: t("Revoke"),
-      grave: true,
+      destructive: true,
       async act() {
         /** @type {Api["Token"] | undefined} */
         const now = (await readAll("/v1/tokens")).find((token) => token.name === name);
@@ -183,6 +183,6 @@ function list(tokens, reload) {
       "quiet roomy short",
       (token) => token.created_at && [ago(token.created_at), " · ", token.created_by],
     ],
-    ["", "number", (token) => command(t("Revoke"), () => revoke(token), "small wary")],
+    ["", "number", (token) => command(t("Revoke"), () => revoke(token), "small danger-text")],
   ]);
 }

@@ -1,8 +1,8 @@
 // A job's outcomes and durations, day by day. They are counted here, from its runs, as the pages of those come in.
 
 import { daysFrom } from "../calendar-days.js";
-import { columns } from "../charts.js";
-import { DAY, between, civil, duration, instant, jobName, number } from "../format.js";
+import { columns, outcomeColumns } from "../charts.js";
+import { DAY, between, civil, duration, instant, jobName } from "../format.js";
 import { Resource, pages, read } from "../live.js";
 import { path } from "../open/api.js";
 import { h, redraw } from "../open/dom.js";
@@ -13,7 +13,7 @@ import { exportRuns, took } from "./runs.js";
 const DAYS = 90;
 const MOST_RUNS = 200_000;
 
-/** @typedef {"failed" | "skipped" | "succeeded" | "unfinished"} Outcome */
+/** @import { Outcome } from "../charts.js" */
 /** @typedef {Record<Outcome, number> & { date: string, start: number, end: number, lengths: number[] }} Day */
 
 /** @type {Record<Api["RunState"], Outcome>} */
@@ -72,9 +72,15 @@ export function trendPage(_query, namespace, name) {
   const job = new Resource(() => read(route, { namespace }));
   /** `partial` is the time up to which some runs are not counted, or not yet. */
   const trend = { days: /** @type {Day[]} */ ([]), runs: 0, partial: Infinity, gone: "" };
+  /**
+   * Where the count goes on after an error.
+   * @type {string | null | undefined}
+   */
+  let cursor;
   const counting = new Resource(async () => {
-    Object.assign(trend, { days: lastDays(job.value?.timezone), runs: 0, partial: Infinity, gone: "" });
-    for await (const page of pages(`${route}/runs`, { namespace, since: since() })) {
+    if (trend.days.length === 0) trend.days = lastDays(job.value?.timezone);
+    for await (const page of pages(`${route}/runs`, { namespace, since: since(), cursor })) {
+      cursor = page.next;
       /** @type {Run[]} */
       const runs = page.items;
       for (const run of runs) add(trend.days, run);
@@ -109,21 +115,7 @@ export function trendPage(_query, namespace, name) {
       incomplete: (/** @type {Day} */ { start }) =>
         start <= trend.partial || (Boolean(trend.gone) && between(new Date(start).toISOString(), trend.gone) > 0),
     };
-    /** @type {[Outcome, string, string][]} */
-    const kinds = [
-      ["failed", "bad", t("Failed")],
-      ["skipped", "warn", t("Skipped")],
-      ["succeeded", "good", t("Succeeded")],
-      ["unfinished", "busy", t("Unfinished")],
-    ];
-    const outcomes = columns({
-      ...shared,
-      label: t("Outcomes"),
-      scale: number,
-      stack: (day) => kinds.map(([outcome, kind]) => [kind, day[outcome]]),
-      legend: (days) =>
-        kinds.map(([outcome, kind, text]) => [kind, text, number(days.reduce((sum, day) => sum + day[outcome], 0))]),
-    });
+    const outcomes = outcomeColumns({ ...shared, label: t("Outcomes") });
     const lengths = columns({
       ...shared,
       label: t("Durations"),

@@ -4,6 +4,8 @@ import re
 
 from playwright.sync_api import Locator, Page, Route, expect
 
+from nodes import until
+
 
 def sign_in(page: Page, address: str, token: str) -> None:
     page.goto(address)
@@ -47,6 +49,23 @@ def save(page: Page, name: str = "Save") -> None:
 def lose_the_answer(route: Route) -> None:
     route.fetch()
     route.abort()
+
+
+def hold(page: Page, method: str, address: str) -> list[Route]:
+    """Such calls wait in the list until the test lets them go on."""
+    held: list[Route] = []
+    page.route(address, lambda call: held.append(call) if call.request.method == method else call.fallback())
+    return held
+
+
+def release(page: Page, held: list[Route]) -> None:
+    until(lambda: page.evaluate("true") and held).pop().continue_()
+
+
+def switch_to(page: Page, token: str) -> None:
+    """As a sign-in in another tab does."""
+    origin = page.evaluate("location.origin")
+    assert page.request.post(f"{origin}/v1/session", headers={"Authorization": f"Bearer {token}", "Origin": origin}).ok
 
 
 def sign_out(page: Page) -> None:

@@ -8,7 +8,20 @@ from playwright.sync_api import Page, expect
 
 from nodes import Cluster, until
 from random_jobs import CALENDAR, PARENTS, POOL, random_job
-from steps import button, in_chinese, lose_the_answer, retype, save, section, sign_in, type_time
+from steps import (
+    button,
+    hold,
+    in_chinese,
+    lose_the_answer,
+    release,
+    retype,
+    save,
+    section,
+    sign_in,
+    sign_out,
+    switch_to,
+    type_time,
+)
 
 FAR = "2099-01-01T00:00:00Z"
 
@@ -139,6 +152,52 @@ def test_each_conflict_is_named_and_the_draft_survives_it(cluster: Cluster, page
     job = definition(cluster, "contested")
     assert (job["shell"], job["description"], job["paused"]) == ("echo edited", "both", True)
 
+    page.unroute_all()
+    page.route("**/v1/audit?*", lambda call: call.abort())
+    page.get_by_role("link", name="Edit").click()
+    retype(description, "again")
+    cluster.call("DELETE", route, token=other)
+    button(page, "Save").click()
+    expect(alert).to_contain_text("Someone deleted this job meanwhile.")
+    save(page, "Create it again")
+    assert definition(cluster, "contested") == job | {"description": "again"}
+
+
+def test_a_merge_names_what_both_changed(cluster: Cluster, page: Page) -> None:
+    start = {"shell": ":", "cron": "0 0 9 * * 2", "dialect": "quartz", "env": {"A": "1"}, "description": "old"}
+    edit(cluster, page, "merged", start)
+    retype(page.locator("#field-cron"), "0 0 9 * * 3")
+    retype(page.get_by_label("Description"), "mine")
+    button(page.get_by_role("group", name="Environment"), "Remove").click()
+    theirs = {"dialect": "spring", "env": {"A": "1", "B": "2"}, "description": "theirs"}
+    cluster.call("PUT", "/v1/jobs/merged", start | theirs)
+    button(page, "Save").click()
+    button(page, "Add my changes to theirs").click()
+    expect(page.locator("form .notice")).to_contain_text("You both changed description, cron, where")
+    expect(page.get_by_text("now has both changes")).to_have_count(0)
+
+    # An edit is also lost if the other side's kind of action has no place for it.
+    drafts = [{"shell": ":"}, {"http": {"url": "u"}}, {"shell": ":", "dir": "/srv"}]
+    outcome = page.evaluate("async drafts => (await import('/console/job-draft.js')).merge(...drafts)", drafts)
+    assert outcome == {"job": {"http": {"url": "u"}}, "conflicts": ["dir"]}
+
+    held = hold(page, "PUT", "**/v1/jobs/merged?*")
+    button(page, "Save").click()
+    expect(page.locator("[inert] #field-description")).to_have_count(1)
+    page.once("dialog", lambda question: question.accept())
+    page.get_by_role("link", name="Calendars").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Calendars")
+    release(page, held)
+    expect(page.get_by_text("Saved as revision 3")).to_be_visible()
+    assert page.evaluate("location.hash") == "#/calendars"
+    job = definition(cluster, "merged")
+    assert [job[name] for name in ("cron", "dialect", "env", "description")] == [
+        "0 0 9 * * 3",
+        "quartz",
+        {"B": "2"},
+        "mine",
+    ]
+
 
 def test_alerts_are_edited_and_no_diff_shows_a_password(cluster: Cluster, page: Page) -> None:
     first = {"url": "https://ada:hunter2@one.example/hook?key=hunter2"}
@@ -168,13 +227,19 @@ def test_alerts_are_edited_and_no_diff_shows_a_password(cluster: Cluster, page: 
     ]
     assert definition(cluster, "alerting")["notify"] == notify
 
-    page.context.clear_cookies()
-    page.goto("about:blank")
+    sign_out(page)
     sign_in(page, f"{cluster.urls[0]}/#/jobs/default/alerting/edit", cluster.token("app"))
     retype(page.get_by_label("Retries"), "2")
     save(page)
     saved = definition(cluster, "alerting")
     assert (saved["retries"], saved["notify"]) == (2, notify)
+
+    page.get_by_role("link", name="Edit").click()
+    retype(page.get_by_label("Retries"), "3")
+    switch_to(page, cluster.admin)
+    expect(page.get_by_text("Another tab signed in as")).to_be_visible()
+    save(page)
+    assert definition(cluster, "alerting") == saved | {"retries": 3}
 
 
 def test_a_copy_starts_paused_and_takes_no_name_in_use(cluster: Cluster, page: Page) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from playwright.sync_api import Page, expect
 
 from nodes import Cluster
-from steps import button, confirm, retype, section, sign_in
+from steps import button, confirm, lose_the_answer, retype, section, sign_in
 
 
 def test_jobs_are_selected_by_group_or_search_and_the_list_keeps_its_place(cluster: Cluster, page: Page) -> None:
@@ -66,6 +66,22 @@ def test_jobs_are_selected_by_group_or_search_and_the_list_keeps_its_place(clust
     page.unroute_all()
     expect(rows).to_contain_text(["bulk/parent", "bulk/parent-s-child"])
     expect(selection).not_to_contain_text("selected")
+    with page.expect_response("**/v1/audit?*"):
+        page.get_by_label("Select this page").check()
+    child = "/v1/jobs/parent-s-child?namespace=bulk"
+    cluster.call("DELETE", child)
+    cluster.call("PUT", child, {"after": ["parent"], "shell": "echo another"})
+    button(selection, "Delete").click()
+    button(dialog, "Delete").click()
+    expect(dialog).to_contain_text("bulk/parent-s-childIt may have changed since you selected it.")
+    assert cluster.call("GET", child)["shell"] == "echo another"
+    confirm(page, "Close")
+
+    page.route("**/v1/jobs/parent/pause?*", lose_the_answer)
+    button(selection, "Pause").click()
+    button(dialog, "Pause").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("Not done: 0. May or may not be done: 1.")
+    confirm(page, "Close")
     page.get_by_label("Select this page").check()
     button(selection, "Delete").click()
     confirm(page, "Delete")

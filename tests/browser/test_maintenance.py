@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 from playwright.sync_api import Page, expect
 
 from nodes import Cluster, until
-from steps import button, confirm, in_chinese, retype, section, sign_in, sign_out
+from steps import button, confirm, in_chinese, lose_the_answer, retype, section, sign_in, sign_out
 
 
 def test_the_cluster_is_stopped_and_every_page_says_by_whom_and_until_when(own_cluster: Cluster, page: Page) -> None:
@@ -64,8 +64,11 @@ def test_the_cluster_is_stopped_and_every_page_says_by_whom_and_until_when(own_c
 def test_a_window_that_someone_else_changed_is_not_changed_unseen(cluster: Cluster, page: Page) -> None:
     dialog, card = page.get_by_role("dialog"), section(page, "Maintenance windows")
     pause, other = "/v1/pause?namespace=serviced", cluster.token("operator", name="night-shift")
-    sign_in(page, f"{cluster.urls[0]}/#/namespaces", cluster.token("operator", "serviced", "day-shift"))
+    me = cluster.token("operator", "serviced", "day-shift")
+    sign_in(page, f"{cluster.urls[0]}/#/namespaces", me)
     button(card, "Begin maintenance").click()
+    button(dialog, "Begin maintenance").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("Fill this in, or tick")
     dialog.get_by_label("For how long").press_sequentially("1h")
     theirs = cluster.call("POST", pause, token=other)["windows"]
     button(dialog, "Begin maintenance").click()
@@ -77,7 +80,21 @@ def test_a_window_that_someone_else_changed_is_not_changed_unseen(cluster: Clust
         "Namespace serviced is in maintenance, and nothing in it starts. Begun by day-shift, until 2"
     )
 
+    timed = cluster.call("GET", pause)["windows"]
     button(card, "Change the end").click()
+    confirm(page, "Save")
+    assert cluster.call("GET", pause)["windows"] == timed
+
+    button(card, "Change the end").click()
+    dialog.get_by_label("For how long").press_sequentially("2h")
+    cluster.call("POST", pause, {"for": "5h"}, me)
+    button(dialog, "Save").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("Someone has begun or changed this window")
+    page.route(f"**{pause}", lambda call: lose_the_answer(call) if call.request.method == "POST" else call.fallback())
+    button(dialog, "Save").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("may or may not have been made")
+    page.unroute_all()
+    dialog.get_by_label("Until someone ends it").check()
     confirm(page, "Save")
     expect(card).to_contain_text("By hand")
     button(card, "End maintenance").click()

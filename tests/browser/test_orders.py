@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from playwright.sync_api import Page, expect
+from playwright.sync_api import Page, Route, expect
 
 from nodes import Cluster, until
 from steps import button, confirm, retype, section, sign_in, type_time
@@ -152,9 +152,20 @@ def test_a_backfill_of_an_older_time_leaves_a_job_failing(cluster: Cluster, page
     expect(page.locator(".milestones .hint")).to_have_text([re.compile(r"^\w+ (\+[\d.]+m?s)?$")] * 4)
     expect(page.get_by_role("main")).to_contain_text(f"Due{older} 02:00:00")
     page.go_back()
+    cursors: list[bool] = []
+
+    def one_by_one_with_an_error(call: Route) -> None:
+        cursors.append("cursor=" in call.request.url)
+        if len(cursors) == 2:
+            call.abort()
+        else:
+            call.continue_(url=call.request.url.replace("limit=1000", "limit=1"))
+
+    page.route(re.compile("/daily/runs.*limit=1000"), one_by_one_with_an_error)
     page.get_by_role("link", name="Last 90 days").click()
     outcomes = section(page, "Outcomes")
     expect(outcomes).to_contain_text("Failed1Skipped0Succeeded1")
+    assert cursors.count(False) == 1
     expect(outcomes.locator(".plot > div")).to_have_count(90)
     outcomes.locator(".plot > div:has(.bad)").hover()
     expect(outcomes).to_contain_text(f"Failed1Skipped0Succeeded0Unfinished0{newest}")

@@ -5,7 +5,7 @@ from typing import Any
 from playwright.sync_api import Page, Route, expect
 
 from nodes import Cluster, until
-from steps import button, confirm, retype, section, sign_in
+from steps import button, confirm, hold, release, retype, section, sign_in
 
 
 def test_a_calendar_is_made_and_its_days_are_changed_in_a_month_view(cluster: Cluster, page: Page) -> None:
@@ -28,7 +28,12 @@ def test_a_calendar_is_made_and_its_days_are_changed_in_a_month_view(cluster: Cl
         button(page, f"2096-02-{day}").click()
     page.get_by_label("Fri").uncheck()
     cluster.call("PUT", route, {"weekdays": ["mon-fri"], "remove": ["2096-12-24..2096-12-26"]})
+    held = hold(page, "PUT", f"**{route}")
     button(page, "Save").click()
+    expect(page.locator(".month")).to_have_attribute("inert", "")
+    # Only the command that is under way waits.
+    assert button(page, "Delete").is_enabled() and not button(page, "Save").is_enabled()
+    release(page, held)
     expect(button(page, "Save")).to_have_count(0)
     saved = cluster.call("GET", route)
     assert (saved["weekdays"], saved["add"]) == (["mon", "tue", "wed", "thu"], ["2096-02-04"])
@@ -63,10 +68,16 @@ def test_a_new_namespace_never_changes_one_that_exists(cluster: Cluster, page: P
     found = [each for each in cluster.call("GET", "/v1/namespace-settings")["items"] if each["name"].startswith("has-")]
     assert found == [{"name": "has-nothing", "keep": "1d"}, kept]
 
+    # A search needs no call.
+    page.route("**/v1/namespace-settings?*", lambda _: None)
+    page.get_by_role("searchbox").press_sequentially("has-j")
+    expect(section(page, "Namespaces").locator("tbody .name")).to_have_text(["has-jobs"])
+
 
 def test_namespaces_and_pools_show_their_use_and_keep_unknown_settings(cluster: Cluster, page: Page) -> None:
     dialog, sent = page.get_by_role("dialog"), []
     cluster.call("POST", "/v1/apply", {"namespaces": [{"name": "limited", "keep": "400d", "slots": 5}]})
+    cluster.call("PUT", "/v1/jobs/any?namespace=unbounded", {"shell": ":"})
 
     def from_a_newer_node(route: Route) -> None:
         answer = route.fetch().json()
@@ -104,7 +115,24 @@ def test_namespaces_and_pools_show_their_use_and_keep_unknown_settings(cluster: 
     assert sent == [[1]]
     [settings] = cluster.call("GET", "/v1/namespace-settings?namespace=limited")["items"]
     assert settings == {"name": "limited", "keep": "30d", "slots": 7}
+    button(namespace, "Edit").click()
+    confirm(page, "Save")
+    assert sent == [[1]]
     page.unroute_all(behavior="wait")
+
+    button(namespace, "Edit").click()
+    retype(dialog.get_by_label("Runs are kept for"), "20d")
+    cluster.call(
+        "POST", "/v1/apply", {"namespaces": [{"name": "limited", "keep": "500d"}, {"name": "*", "slots": 9000}]}
+    )
+    button(dialog, "Save").click()
+    expect(dialog.get_by_role("alert")).to_contain_text("(Runs are kept for: 500d). Confirm again")
+    assert cluster.call("GET", "/v1/namespace-settings?namespace=limited")["items"][0]["keep"] == "500d"
+    confirm(page, "Save")
+    page.reload()
+    page.get_by_role("banner").get_by_label("Namespace").select_option("limited")
+    expect(namespace.get_by_role("cell")).to_contain_text(["limited", "1", "/ 9,000", "20d"])
+    cluster.call("POST", "/v1/apply", {"namespaces": [{"name": "*"}]})
 
     pool.get_by_role("link").click()
     expect(page.locator("tbody tr .name")).to_have_text(["limited/wide"])

@@ -5,7 +5,7 @@ from pathlib import Path
 from playwright.sync_api import Page, expect
 
 from nodes import Cluster
-from steps import button, confirm, section, sign_in
+from steps import button, confirm, section, sign_in, switch_to
 
 
 def test_a_tab_never_acts_in_a_name_that_it_does_not_show(cluster: Cluster, page: Page) -> None:
@@ -16,11 +16,7 @@ def test_a_tab_never_acts_in_a_name_that_it_does_not_show(cluster: Cluster, page
     expect(button(page, "Pause")).to_be_visible()
     # With this held back, only the write itself can notice.
     page.route("**/v1/cluster", lambda _: None)
-    signed_in = page.request.post(
-        f"{cluster.urls[0]}/v1/session",
-        headers=cluster.bearer(cluster.token("operator", name="second")) | {"Origin": cluster.urls[0]},
-    )
-    assert signed_in.ok
+    switch_to(page, cluster.token("operator", name="second"))
     button(page, "Pause").click()
     expect(page.get_by_text("Nothing was changed: this browser is now signed in as second.")).to_be_visible()
     expect(button(page, "Account and settings")).to_have_text("second")
@@ -75,3 +71,21 @@ def test_a_script_that_fails_to_load_leaves_no_blank_page(cluster: Cluster, page
     button(tab, "Reload").click()
     expect(tab.get_by_role("navigation")).to_be_visible()
     expect(tab.get_by_text("did not load")).to_have_count(0)
+
+
+def test_an_unexpected_error_is_shown_and_stops_nothing(cluster: Cluster, page: Page) -> None:
+    sign_in(page, cluster.urls[0], cluster.admin)
+    # A tab of its own, since the browser logs these errors.
+    tab = page.context.new_page()
+    tab.route("**/v1/tokens?*", lambda route: route.fulfill(json={}), times=1)
+    tab.goto(f"{cluster.urls[0]}/#/tokens")
+    expect(tab.get_by_role("main")).to_contain_text("TypeError")
+    cluster.token("read", name="0-after-the-error")
+    expect(tab.get_by_role("main")).to_contain_text("0-after-the-error")
+    cluster.call("DELETE", "/v1/tokens/0-after-the-error")
+
+    question = "{ title: 'Broken', body: () => null, confirm: 'Go', act: async () => null.field }"
+    tab.evaluate(f"async () => (await import('/console/dialogs.js')).ask({question})")
+    button(tab, "Go").click()
+    expect(tab.get_by_role("dialog")).to_contain_text("TypeError")
+    expect(button(tab, "Go")).to_be_enabled()

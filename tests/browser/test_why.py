@@ -56,7 +56,8 @@ def test_an_engineer_finds_out_why_and_runs_the_missed_time(cluster: Cluster, pa
     why.get_by_role("link", name=blocker).click()
     expect(section(page, "Output")).to_contain_text("settling")
     page.go_back()
-    why.get_by_role("link", name="What else was missed then?").click()
+    with page.expect_request("**/v1/audit?*kind=job&action=resumed*"):
+        why.get_by_role("link", name="What else was missed then?").click()
     expect(section(page, "Missed while paused").get_by_role("row").last).to_contain_text("night/settlegrace")
     expect(page.get_by_role("row").filter(has_text="night/ledger")).to_contain_text("exit status 3")
     expect(page.get_by_role("row").filter(has_text="night/settle").last).to_contain_text("Skipped")
