@@ -12,6 +12,8 @@ from playwright.sync_api import Locator, Page, expect
 from nodes import Cluster
 from steps import button, confirm, lose_the_answer, section, sign_in, sign_out
 
+UNANSWERED = "This node does not answer. The change may or may not have been made."
+
 # Gives the name of each box that an arrow or another box enters, or that does not hold its text.
 FLAWED_BOXES = """graph => {
   const boxes = [...graph.querySelectorAll(".box")];
@@ -112,7 +114,7 @@ def test_rounds_are_triggered_backfilled_and_leafed_through(cluster: Cluster, pa
     button(page, "Trigger a round").click()
     dialog.get_by_label("Due").fill(f"{third}T02:00")
     button(dialog, "Run now").click()
-    expect(dialog.get_by_role("alert")).to_have_text("This node does not answer.")
+    expect(dialog.get_by_role("alert")).to_have_text(UNANSWERED)
     confirm(page, "Run now")
     expect(due).to_have_text(f"{third} 02:00:00")
     expect(step(page, "clean-up")).to_have_text("clean-upNot needed")
