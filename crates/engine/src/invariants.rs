@@ -97,7 +97,7 @@ impl State {
                         if job.deadline().is_none_or(|deadline| until < deadline) {
                             return Err(format!("run {} could miss its timeout", run.number));
                         }
-                        occupied.extend(lane);
+                        occupied.extend(lane.filter(|_| !shard.awaits_in_doubt()));
                     }
                     (Phase::Running { .. } | Phase::Awaiting { .. }, _) => {
                         return Err(format!("run {} runs with no attempt", run.number));

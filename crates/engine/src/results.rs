@@ -11,6 +11,7 @@ use crate::jobs::job::Job;
 use crate::refusal::Refusal;
 use crate::runs::fan_out::Params;
 use crate::state::State;
+use crate::store::Store;
 
 impl Job {
     /// Moves a reported result to the store, or fails the attempt for it. `feeds` is a child that
@@ -22,15 +23,15 @@ impl Job {
         feeds: Option<&Name>,
         context: &mut ApplyContext,
     ) {
-        let (result, details) = (outcome.result.take(), &mut self.history.details);
+        let result = outcome.result.take();
         let (run, store) = (ticket.run.number, &mut context.store);
         let is_plain = result.is_none() && feeds.is_none() && ticket.attempt == 1;
         if is_plain || outcome.verdict != Verdict::Succeeded {
             return;
         }
-        let others = details.other_result_bytes(store, run, ticket.shard);
-        match check(result.as_deref(), others, feeds) {
+        match self.check_result(ticket, result.as_deref(), feeds, store) {
             Ok(()) => {
+                let details = &mut self.history.details;
                 details.set_result(store, (run, ticket.shard), result.as_deref(), context.now)
             }
             Err(fault) => {
@@ -40,6 +41,19 @@ impl Job {
                 outcome.verdict = Verdict::Failed(Reason::BadResult);
             }
         }
+    }
+
+    /// The error is a line for the attempt's output.
+    pub(crate) fn check_result(
+        &self,
+        ticket: Ticket,
+        result: Option<&str>,
+        feeds: Option<&Name>,
+        store: &Store,
+    ) -> Result<(), String> {
+        let others =
+            (self.history.details).other_result_bytes(store, ticket.run.number, ticket.shard);
+        check(result, others, feeds)
     }
 }
 

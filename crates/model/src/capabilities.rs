@@ -69,19 +69,19 @@ impl Action {
 
     /// Whether a scheduled run's first attempt may be claimed just before its time. Only for an HTTP
     /// call is the commit most of its lateness, and only nodes make those, whose workers know to wait.
+    /// With a callback the time in doubt would cost more, since it then lasts until the `timeout`.
     pub fn may_be_claimed_early(&self) -> bool {
         match self {
-            Action::Http(_) => true,
+            Action::Http(http) => !http.options().callback,
             Action::Process(_) | Action::Handler(_) => false,
         }
     }
 
     /// Whether a due time may start beside an earlier attempt whose worker is down. Ending an HTTP call
     /// does not end its receiver's work, so waiting until it has surely been ended would prove nothing.
-    /// An attempt that ends by callback does not depend on its worker, and is waited for.
     pub fn outruns_silent_attempts(&self) -> bool {
         match self {
-            Action::Http(http) => !http.options().callback,
+            Action::Http(_) => true,
             Action::Process(_) | Action::Handler(_) => false,
         }
     }

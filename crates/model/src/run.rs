@@ -168,6 +168,8 @@ pub struct Outcome {
 pub struct Callback {
     pub ticket: Ticket,
     pub fence: Fence,
+    /// With this, an attempt is not taken for one of an earlier cluster that had the same secret.
+    pub due: Time,
     pub succeeded: bool,
     /// The end of the output.
     pub tail: Box<str>,
@@ -471,6 +473,12 @@ impl Shard {
             Phase::Running { .. } | Phase::Awaiting { .. } => RunState::Running,
             Phase::Finished(verdict) => verdict.state(),
         }
+    }
+
+    /// It awaits a callback, but nobody knows whether its call arrived.
+    pub fn awaits_in_doubt(&self) -> bool {
+        matches!(self.phase, Phase::Awaiting { .. })
+            && (self.attempts.last()).is_some_and(|attempt| attempt.outcome.is_none())
     }
 
     /// The attempts since it was last re-run by hand.

@@ -115,7 +115,8 @@ fn add_rows(table: &mut ShardTable, shard: &wire::Shard, zone: &Zone) {
                 None if attempt.finished_at.is_none()
                     && let Some(end) = shard.callback_by =>
                 {
-                    format!("running, awaits a callback until {}", zone.format(end))
+                    let state = attempt.http_status.map_or("unanswered", |_| "running");
+                    format!("{state}, awaits a callback until {}", zone.format(end))
                 }
                 None => run_state(attempt.state, attempt.reason),
             },

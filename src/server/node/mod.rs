@@ -180,7 +180,7 @@ fn spawn(task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
 fn callback_urls(config: &Config, own_url: String) -> CallbackUrls {
     let base = config.callback_url.clone().unwrap_or(own_url) + api::CALLBACKS_PATH;
     let signer = CallbackSigner::new(&config.secret);
-    Box::new(move |ticket, fence| format!("{base}{}", signer.sign(ticket, fence)))
+    Box::new(move |grant| format!("{base}{}", signer.sign(grant)))
 }
 
 fn api_options(config: &Config) -> api::Options {

@@ -145,13 +145,18 @@ async fn a_jobs_ca_and_certificate_serve_only_that_job_and_that_origin() {
 #[tokio::test]
 async fn a_proxy_gets_a_plain_call_whole_and_a_secure_one_through_a_tunnel() {
     let mut worker = TestWorker::new().await;
-    let plain = Server::plain(|_| reply(200, "", "")).await;
+    let plain = Server::plain(|request| reply(200, "", request)).await;
     worker.secret("proxy", format!("http://p:q@127.0.0.1:{}\n", plain.port));
     let proxy = Some(Value::Secret("proxy".into()));
     let url = "http://localhost:1/run?day=1";
-    worker
-        .run_many(1, with(url.into(), |it| it.proxy = proxy))
-        .await;
+    let echoed = worker
+        .run(with(url.into(), |it| it.proxy = proxy))
+        .await
+        .tail;
+    assert!(
+        echoed.contains("Proxy-Authorization: Basic ***"),
+        "{echoed}"
+    );
     let request = plain.take().remove(0);
     assert!(
         request.starts_with(&format!("POST {url} HTTP/1.1\n")),

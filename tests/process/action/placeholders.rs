@@ -68,7 +68,8 @@ async fn each_variable_of_a_command_has_the_same_value_as_a_placeholder() {
     let environment = worker.outcome().await.tail;
     let is_text = |line: &&str| !line.contains("/quorate-files-");
     let lines = Vec::from_iter(environment.lines().filter(is_text));
-    assert_eq!(lines.len() + 1, PLACEHOLDERS.len());
+    // A command has its inputs in a file, and no callback.
+    assert_eq!(lines.len() + 2, PLACEHOLDERS.len());
     let names = lines.iter().map(|line| line.split_once('=').unwrap().0);
     let template = String::from_iter(names.map(|name| format!("{name}=${{{name}}}\n")));
     worker.start(full(with_body(&server, &template)));

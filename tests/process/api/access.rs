@@ -82,6 +82,7 @@ fn every_route_lets_in_its_roles_and_no_others() {
         .unwrap()
         .iter()
         .filter(|(path, _)| *path != "/health" && !path.starts_with("/v1/oidc"))
+        .filter(|(path, _)| !path.starts_with("/v1/callbacks/"))
     {
         for method in item
             .as_object()

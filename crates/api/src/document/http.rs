@@ -13,7 +13,7 @@ use super::action::{has_reserved_suffix, plain_text, set_by_quorate};
 use super::error::FieldError;
 use super::value::{SecretDoc, ValueDoc, checked_table, table_doc};
 use super::{check, lenient};
-use crate::attempt::{CALLBACK_HEADER, placeholders, split_after_host};
+use crate::attempt::{CALLBACK, CALLBACK_HEADER, placeholders, split_after_host};
 use crate::signing::SIGNATURE_HEADERS;
 
 /// The worker sets these on every call, beside those for its variables.
@@ -93,6 +93,16 @@ impl HttpDoc {
         let mut set_here = Vec::from_iter(options.callback.then_some(CALLBACK_HEADER));
         set_here.extend(options.sign.iter().flat_map(|_| SIGNATURE_HEADERS));
         check_headers("http.headers", &headers, limits::HEADERS, &set_here)?;
+        let texts = (headers.values().map(plain_text))
+            .chain(body.as_deref())
+            .chain([url]);
+        let names_callback = texts
+            .flat_map(placeholders)
+            .any(|(_, name)| name == CALLBACK);
+        if names_callback && !options.callback {
+            let message = format!("must be \"callback\" for ${{{CALLBACK}}} to have a value");
+            return Err(FieldError::new("http.complete", message));
+        }
         Ok(Http {
             url: url.to_owned(),
             method: checked_method(method.as_deref().unwrap_or(HttpDoc::DEFAULT_METHOD))?,

@@ -30,6 +30,11 @@ fn an_option_that_could_not_work_is_refused_with_its_field() {
             "http.result",
             "the callback sends",
         ),
+        (
+            json!({"body": "${QUORATE_CALLBACK}"}),
+            "http.complete",
+            "must be",
+        ),
         (json!({"success": []}), "http.success", "at least one"),
         (json!({"success": [100]}), "http.success", "200"),
         (json!({"sign": "whsec_AAAA"}), "http.sign", "secrets folder"),

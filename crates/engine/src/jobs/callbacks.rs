@@ -8,7 +8,7 @@
 //! | an answer that accepts the call | awaits its callback |
 //! | any other answer | fails, as any call does |
 //! | the callback | ends, and the answer counts for nothing |
-//! | the loss of its worker | awaits its callback, since the call may have arrived |
+//! | the loss of its worker | awaits its callback, since the call may have arrived, but holds up no due time |
 //! | its `timeout` | fails if the call was accepted, and is lost if nobody knows |
 
 use quorate_model::{
@@ -127,6 +127,12 @@ impl Job {
             Some((ended, at)) => return Err(too_late(ticket, ended, at)),
             None => {}
         }
+        // Hours of work may hang on it, so the receiver gets the chance to send a better one.
+        if callback.succeeded {
+            let checked =
+                self.check_result(ticket, callback.result.as_deref(), feeds, &context.store);
+            checked.map_err(|fault| Refusal::invalid(0, "result", fault))?;
+        }
         if let Some(worker) = context.workers.named(&attempt.worker) {
             context.workers.drop_claim(worker.id, ticket);
         }
@@ -154,7 +160,10 @@ impl Job {
     /// The fence tells the attempt from one of the same number that was made after this one was disowned.
     fn attempt_of(&self, callback: &Callback, context: &ApplyContext) -> Result<Attempt, Refusal> {
         let (ticket, runs) = (callback.ticket, self.runs(&context.store));
-        let run = (runs.get(ticket.run.number)).ok_or_else(|| Refusal::no_run(ticket.run))?;
+        let run = (runs
+            .get(ticket.run.number)
+            .filter(|run| run.due == callback.due))
+        .ok_or_else(|| Refusal::no_run(ticket.run))?;
         let attempts = runs.shard(&run, ticket.shard).into_iter();
         let mut attempts = attempts.flat_map(|shard| shard.attempts);
         let attempt = attempts.find(|attempt| attempt.fence == callback.fence);
@@ -171,10 +180,9 @@ impl Job {
             match shard.phase {
                 Phase::Awaiting { until } if now < until => self.callbacks_due.lower_to(until),
                 Phase::Awaiting { .. } => {
-                    let verdict = match shard.attempts.last().is_some_and(|it| it.outcome.is_some())
-                    {
-                        true => Verdict::Failed(Reason::Timeout),
-                        false => LOST,
+                    let verdict = match shard.awaits_in_doubt() {
+                        true => LOST,
+                        false => Verdict::Failed(Reason::Timeout),
                     };
                     let answer = take_answer_as(shard, verdict, now);
                     finish_attempt(shard, verdict, answer, &self.definition, now);
@@ -237,8 +245,7 @@ fn too_late(ticket: Ticket, verdict: Verdict, at: Time) -> Refusal {
     let how = match verdict {
         Verdict::Succeeded => "an earlier callback said that it succeeded",
         Verdict::Failed(Reason::Callback) => "an earlier callback said that it failed",
-        Verdict::Failed(Reason::BadResult) => "an earlier callback's result could not be used",
-        Verdict::Failed(Reason::Timeout) => "its timeout ran out",
+        Verdict::Failed(Reason::Timeout) => "it timed out",
         Verdict::Failed(_) => "its call failed",
         Verdict::Lost(_) => "it was given up as lost",
         Verdict::Cancelled(_) | Verdict::Skipped(_) => "it was cancelled",

@@ -104,7 +104,11 @@ pub(crate) fn grant(
         },
         job: spec.key.clone(),
         action: spec.action.clone(),
-        timeout: spec.timeout,
+        // The job's is for the callback. The call itself is given no longer than any other.
+        timeout: (spec.timeout).map(|timeout| match claim.callback_by {
+            Some(_) => timeout.min(Spec::DEFAULT_HTTP_TIMEOUT),
+            None => timeout,
+        }),
         due: run.due,
         timezone: spec.timing.timezone.clone(),
         inputs: run.has_inputs().then_some(run.opens),

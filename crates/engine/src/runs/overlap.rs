@@ -22,7 +22,8 @@
 //! | `latest` | keeps waiting only while no newer scheduled shard of its lane has opened |
 //! | `skip` | is skipped |
 //!
-//! An HTTP call whose node is down keeps its lane busy for everything but a new scheduled run.
+//! An HTTP call whose node is down keeps its lane busy for everything but a new scheduled run. So
+//! does one that awaits a callback, if its node was lost before the answer.
 //!
 //! Neither policy skips a shard that has had an attempt, or one whose due time a person asked for.
 
@@ -182,7 +183,8 @@ pub(crate) fn has_only_silent_calls(run: &Run, calls_from: u64, workers: &Worker
 
 fn runs_on_down_worker(shard: &Shard, workers: &Workers) -> bool {
     let running = shard.attempts.last().filter(|_| is_claimed(shard));
-    running.is_some_and(|attempt| is_down(workers.named(&attempt.worker)))
+    shard.awaits_in_doubt()
+        || running.is_some_and(|attempt| is_down(workers.named(&attempt.worker)))
 }
 
 fn is_down(worker: Option<&Worker>) -> bool {

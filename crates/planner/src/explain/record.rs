@@ -107,8 +107,15 @@ impl Inquiry<'_> {
             Phase::Awaiting { until } => Some(until),
             _ => None,
         });
+        let doubt = match run.shards.iter().any(Shard::awaits_in_doubt) {
+            true => " Its node was lost before the answer, so the call may not have arrived.",
+            false => "",
+        };
         ends.max().map_or(String::new(), |end| {
-            format!(" Its receiver has until {} to call back.", self.local(end))
+            format!(
+                " Its receiver has until {} to call back.{doubt}",
+                self.local(end)
+            )
         })
     }
 

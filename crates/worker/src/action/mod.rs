@@ -22,7 +22,7 @@ use futures_util::{FutureExt, StreamExt};
 use http_call::HttpCalls;
 use quorate_api::attempt::uses_of_inputs;
 use quorate_model::limits::WORKER_BATCH;
-use quorate_model::{Action, Fence, Key, Name, Ticket, Time};
+use quorate_model::{Action, Key, Name, Ticket, Time};
 use quorate_protocol::{Grant, HoldDeadlines};
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -36,7 +36,7 @@ use crate::process::{Commands, raise_open_files};
 use crate::secrets::{SecretValues, Secrets};
 
 /// Gives the URL at which an attempt's receiver calls back. Its last part is a credential.
-pub type CallbackUrls = Box<dyn Fn(Ticket, Fence) -> String + Send + Sync>;
+pub type CallbackUrls = Box<dyn Fn(&Grant) -> String + Send + Sync>;
 
 /// The attempts of one worker. Starting and ending never wait, and dropping it kills them all.
 pub struct Actions {
@@ -182,7 +182,7 @@ impl Actions {
             .callback_urls
             .as_ref()
             .filter(|_| action.completes_by_callback()))
-        .map(|url_of| url_of(ready.grant.ticket, ready.grant.fence));
+        .map(|url_of| url_of(&ready.grant));
         let mut masked = ready.secrets.masked_texts(&action);
         // Whoever reads the output must not be able to end the attempt. A URL may be repeated with its
         // slashes escaped, so only its last part is looked for.

@@ -58,7 +58,7 @@ pub(super) async fn own(ca: Option<&str>, client_cert: Option<&str>) -> anyhow::
                 "the secret in `client_cert` must also hold the private key, in PEM and not encrypted",
             )?;
             (builder.with_client_auth_cert(chain, key))
-                .context("the key in `client_cert` does not fit its first certificate")?
+                .context("the first certificate in `client_cert` must be of X.509 version 3, and fit its key")?
         }
         None => builder.with_no_client_auth(),
     };
@@ -102,7 +102,7 @@ pub(super) fn explain(error: Box<dyn std::error::Error + Send + Sync>) -> anyhow
     }
     match cause.downcast_ref() {
         Some(Error::InvalidCertificate(CertificateError::UnknownIssuer)) => anyhow::anyhow!(
-            "its certificate is self-signed, or from a CA that is not trusted. Give the certificate or its CA in a job's `http.ca`, or add it to the system's, or to the file in SSL_CERT_FILE"
+            "its certificate is from a CA that is not trusted, or is self-signed. Give that CA, or the self-signed certificate, in a job's `http.ca`. Without that field, the system's CAs count, or the file in SSL_CERT_FILE"
         ),
         _ => anyhow::Error::from_boxed(error),
     }

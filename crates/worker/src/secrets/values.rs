@@ -11,6 +11,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::folder::Secrets;
+use crate::http::basic_credentials;
 
 /// The values by name. This has no `Debug`, so that it cannot end up in a log.
 #[derive(Default)]
@@ -82,6 +83,15 @@ impl SecretValues {
                 let json = serde_json::Value::from(text).to_string();
                 texts.extend([text.to_owned(), json[1..json.len() - 1].to_owned()]);
             }
+        }
+        // A proxy's error page may quote the request.
+        if let Action::Http(http) = action
+            && let Some(proxy) = &http.options().proxy
+            && let Ok(url) = self.resolve(proxy).trim().parse()
+            && let Some(credentials) = basic_credentials(&url)
+        {
+            let text = credentials.to_str().unwrap_or_default();
+            texts.insert(text.trim_start_matches("Basic ").to_owned());
         }
         texts
     }

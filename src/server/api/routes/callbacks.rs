@@ -5,20 +5,21 @@ use axum::routing::post;
 use axum::{Json, Router};
 use quorate_api::attempt::result_text;
 use quorate_api::wire::{self, CallbackState, ProblemCode};
-use quorate_model::{Callback, Fence, Ticket, limits};
+use quorate_engine::Refusal;
+use quorate_model::{Callback, Fence, Ticket, Time, limits};
 
 use crate::server::api::access::ApiState;
 use crate::server::api::context::Reply;
 use crate::server::api::error::{Error, Result};
 use crate::server::api::extract::{Body, Path};
 use crate::server::api::quota::TokenId;
-use crate::server::cluster::write;
+use crate::server::cluster::{ClusterError, write};
 
 /// What comes between a node's address and the credential.
 pub(crate) const CALLBACKS_PATH: &str = "/v1/callbacks/";
 
 pub(in crate::server::api) fn router(api: ApiState) -> Router {
-    let path = format!("{CALLBACKS_PATH}{{credential}}");
+    let path = format!("{CALLBACKS_PATH}{{*credential}}");
     Router::new().route(&path, post(call_back)).with_state(api)
 }
 
@@ -36,33 +37,37 @@ async fn call_back(
     Path(credential): Path<String>,
     request: Request,
 ) -> Reply<wire::CallbackReceipt> {
-    let (ticket, fence) = api
-        .authenticator
-        .callbacks
-        .verify(&credential)
-        .ok_or_else(|| {
+    let (ticket, fence, due) = api.authenticator.callbacks.verify(&credential).ok_or_else(
+        || {
             let detail =
                 "this cluster did not issue that URL; use the Quorate-Callback header as it came";
             Error::new(ProblemCode::Forbidden, detail)
-        })?;
+        },
+    )?;
     // A job's receivers share one part of the room for bodies, as a token's clients do.
     let mut sender = TokenId::default();
     sender[..8].copy_from_slice(&ticket.run.job.0.to_be_bytes());
     let (body, _room) = Body::receive(request, &api.capacity.bodies, sender).await?;
     let reading =
-        (api.capacity.threads.calls).spawn_blocking(move || checked(ticket, fence, &body));
+        (api.capacity.threads.calls).spawn_blocking(move || checked(ticket, fence, due, &body));
     let callback = (reading.await).map_err(|error| Error::new(ProblemCode::Internal, error))??;
     let changed = api
         .cluster
         .write(&"(callback)".into(), write::call_back(callback))
-        .await?;
+        .await
+        .map_err(|error| match error {
+            ClusterError::Refused(Refusal::Invalid { field, message, .. }) => {
+                Error::invalid(&field, message.trim_start_matches("quorate: "))
+            }
+            other => other.into(),
+        })?;
     Ok(Json(wire::CallbackReceipt {
         run: ticket.run.to_string(),
         repeated: changed == 0,
     }))
 }
 
-fn checked(ticket: Ticket, fence: Fence, body: &Body) -> Result<Callback> {
+fn checked(ticket: Ticket, fence: Fence, due: Time, body: &Body) -> Result<Callback> {
     let wire::Callback {
         state,
         output,
@@ -80,6 +85,7 @@ fn checked(ticket: Ticket, fence: Fence, body: &Body) -> Result<Callback> {
     Ok(Callback {
         ticket,
         fence,
+        due,
         succeeded,
         tail: output[output.ceil_char_boundary(start)..].into(),
         output_bytes: output.len() as u64,

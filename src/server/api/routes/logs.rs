@@ -12,7 +12,7 @@ use bytes::Bytes;
 use futures_util::stream;
 use quorate_api::wire;
 use quorate_engine::State;
-use quorate_model::{Attempt, Outcome, Run, limits};
+use quorate_model::{Attempt, Outcome, Reason, Run, Verdict, limits};
 use quorate_protocol::Chunk;
 
 use crate::server::api::context::{Authorized, RequestContext};
@@ -169,6 +169,13 @@ impl OutputReader {
             return match attempt.verdict {
                 None => {
                     (cluster.ask(&attempt.worker, GetOutput { fence, offset }, DEADLINE)).await?
+                }
+                // Only a callback that overtook its answer gives these with no code. The node may
+                // still be waiting for that answer, and has none of the output.
+                Some((Verdict::Succeeded | Verdict::Failed(Reason::Callback), _))
+                    if (attempt.outcome.as_ref()).is_some_and(|it| it.code.is_none()) =>
+                {
+                    None
                 }
                 Some(_) => uploads::ask_all(cluster, fence, offset).await,
             };

@@ -25,6 +25,7 @@ fn callback(world: &World, call: usize, succeeded: bool) -> Callback {
     Callback {
         ticket: grant.ticket,
         fence: grant.fence,
+        due: grant.due,
         succeeded,
         tail: "done".into(),
         output_bytes: 4,
@@ -90,7 +91,7 @@ fn a_timeout_or_a_failure_is_retried_and_an_earlier_attempts_callback_changes_no
     let mut world = called("timeout = '1m'; retries = 2", "10ms");
     world.until("09:01:05");
     let refusal = call_back(&mut world, 0, true).unwrap_err().to_string();
-    assert!(refusal.contains("its timeout ran out"), "{refusal}");
+    assert!(refusal.contains("it timed out"), "{refusal}");
     let forged = Callback {
         fence: Fence(0),
         ..callback(&world, 1, true)
@@ -191,4 +192,46 @@ fn a_timeout_runs_out_in_a_maintenance_window_and_a_restore_gives_the_attempt_up
         .unwrap();
     world.until("09:01:01");
     assert_eq!(world.history("j"), ["09:00:00 Failed(Timeout)"]);
+}
+
+#[test]
+fn only_a_call_that_is_known_to_have_arrived_holds_up_the_next_due_time() {
+    for (answer_takes, calls) in [("10ms", 1), ("5s", 2)] {
+        let mut world = World::at("08:59:59");
+        world.attempts_take(answer_takes);
+        put(&mut world, "every = '1m'");
+        world.until("09:00:01");
+        world.kill(&caller(&world));
+        world.until("09:01:10");
+        assert_eq!(world.executions_of("j").len(), calls);
+        assert_eq!(call_back(&mut world, 0, true), Ok(true));
+    }
+}
+
+#[test]
+fn a_call_that_gets_no_answer_fails_after_a_minute_and_not_after_a_day() {
+    let mut world = called("", "1h");
+    world.until("09:01:10");
+    assert_eq!(world.history("j"), ["09:00:00 Failed(Timeout)"]);
+}
+
+#[test]
+fn a_result_that_cannot_be_used_or_an_earlier_clusters_callback_changes_nothing() {
+    let mut world = called("", "10ms");
+    world.put("child", "after = ['j']; shards_from = 'j'");
+    let refusal = call_back(&mut world, 0, true).unwrap_err().to_string();
+    assert!(refusal.contains("takes its shards"), "{refusal}");
+    let better = Callback {
+        result: Some(r#"["a"]"#.into()),
+        ..callback(&world, 0, true)
+    };
+    let earlier = Callback {
+        due: better.due - span("1d"),
+        ..better.clone()
+    };
+    assert!(world.request(Request::Callback(earlier)).is_err());
+    assert_eq!(
+        world.request(Request::Callback(better)),
+        Ok(Answer::Count(1))
+    );
 }
