@@ -26,6 +26,7 @@ def command(settings: Mapping[str, str]) -> list[str]:
 # Each gives the command line of a worker, from the variables that it will be started with.
 WORKERS: dict[str, Callable[[Mapping[str, str]], list[str]]] = {
     "command": command,
+    "go": lambda _: [str(PROGRAMS.parents[2] / "target/go/conformance")],
     "python": lambda _: [sys.executable, str(PROGRAMS / "act.py")],
     "java": lambda _: [
         "java",

@@ -1,0 +1,43 @@
+package quorate
+
+import (
+	"time"
+)
+
+// Timer is a keyed due time of a job, as docs/timers.md describes. Setting a key again moves it.
+type Timer struct {
+	Key string `json:"key"`
+	// Set At, or else Cron for a timer that recurs until it is cancelled or expires.
+	At   time.Time `json:"at,omitzero"`
+	Cron string    `json:"cron,omitzero"`
+	// Timezone and Dialect are for Cron. The default zone is the job's.
+	Timezone string  `json:"timezone,omitzero"`
+	Dialect  Dialect `json:"dialect,omitzero"`
+	Payload  string  `json:"payload,omitzero"`
+	// Expires is when it is too late to start.
+	Expires time.Time `json:"expires,omitzero"`
+	// Setting or cancelling with a lower Version than the timer has changes nothing. It is a pointer
+	// because 0 is a version too. [Version] makes one.
+	Version *uint64 `json:"version,omitzero"`
+}
+
+// Version gives a value for [Timer.Version].
+func Version(number uint64) *uint64 { return &number }
+
+// StoredTimer is a timer as the cluster has it. If it recurs, At is its next due time.
+type StoredTimer struct {
+	Timer
+	State TimerState `json:"state"`
+	// Run is the id of the run that it made.
+	Run string `json:"run,omitzero"`
+}
+
+// TimerState says whether a timer will still run.
+type TimerState string
+
+const (
+	TimerPending   TimerState = "pending"
+	TimerFired     TimerState = "fired"
+	TimerCancelled TimerState = "cancelled"
+	TimerExpired   TimerState = "expired"
+)
