@@ -180,7 +180,7 @@ func decodeAnswer(status int, body []byte, answer any) error {
 			return &problem.RefusedError
 		}
 	case ofWorker:
-		if status == http.StatusOK && json.Unmarshal(body, answer) == nil && checked.Complete() {
+		if status == http.StatusOK && checked.Decode(body) {
 			return nil
 		}
 	case answer == nil:

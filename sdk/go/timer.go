@@ -16,13 +16,10 @@ type Timer struct {
 	Payload  string  `json:"payload,omitzero"`
 	// Expires is when it is too late to start.
 	Expires time.Time `json:"expires,omitzero"`
-	// Setting or cancelling with a lower Version than the timer has changes nothing. It is a pointer
-	// because 0 is a version too. [Version] makes one.
-	Version *uint64 `json:"version,omitzero"`
+	// Setting or cancelling with a lower Version than the timer has changes nothing. Count from 1,
+	// because 0 is no version, and a timer with none always takes effect.
+	Version uint64 `json:"version,omitzero"`
 }
-
-// Version gives a value for [Timer.Version].
-func Version(number uint64) *uint64 { return &number }
 
 // StoredTimer is a timer as the cluster has it. If it recurs, At is its next due time.
 type StoredTimer struct {

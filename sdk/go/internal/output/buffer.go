@@ -38,6 +38,8 @@ type upload struct {
 	start []byte
 	next  int
 	ended bool
+	// Some of it has been sent. It is unsure from then on after each change of node, until one answers.
+	sent, unsure bool
 	// Its place in one of the lists of Uploads, or nil once no more of it will be sent.
 	element *list.Element
 }

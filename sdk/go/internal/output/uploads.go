@@ -80,15 +80,17 @@ func (u *Uploads) Parts(moves uint64) (parts []wire.Part, full bool) {
 		for element := uploads.Front(); element != nil; element = element.Next() {
 			up := element.Value.(*upload)
 			if moved {
-				up.next = 0
+				up.next, up.unsure = 0, up.sent
 			}
 			end := min(len(up.start), up.next+room)
-			last := up.ended && end == len(up.start)
+			// A node that has all the bytes would ignore a part at the wrong offset, and its end with
+			// it, and yet answer as if it had taken it. So the end waits until the offset is known.
+			last := up.ended && end == len(up.start) && !up.unsure
 			if full || (end == up.next && !last) {
 				continue
 			}
 			parts = append(parts, wire.Part{Ticket: up.ticket, Offset: up.next, Data: up.start[up.next:end], End: last})
-			u.sent = append(u.sent, up)
+			u.sent, up.sent = append(u.sent, up), true
 			room -= end - up.next
 			full = room == 0 || len(parts) == wire.Batch
 		}
@@ -106,7 +108,7 @@ func (u *Uploads) Answered(parts []wire.Part, wanted []*int) {
 		case next == nil || (parts[i].End && *next == len(up.start)):
 			u.remove(up)
 		default:
-			up.next = min(max(0, *next), len(up.start))
+			up.next, up.unsure = min(max(0, *next), len(up.start)), false
 		}
 	}
 	u.sent = nil

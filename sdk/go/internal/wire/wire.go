@@ -131,11 +131,21 @@ type Declared struct {
 	Jobs []struct{} `json:"jobs"`
 }
 
-// Answer is a body that can tell whether a node wrote it. Something else at a node's address may
-// answer 200 with other JSON, and that must neither renew a hold nor acknowledge a result.
-type Answer interface{ Complete() bool }
+// Answer is the body of a node's answer to a worker.
+type Answer interface {
+	// Decode reports whether a node wrote the text. Something else at a node's address may answer
+	// 200 with other JSON, and that must neither renew a hold nor acknowledge a result.
+	Decode(text []byte) bool
+}
 
-func (w *Work) Complete() bool     { return w.Offers != nil }
-func (g *Grants) Complete() bool   { return g.Grants != nil }
-func (u *Uploaded) Complete() bool { return u.Next != nil }
-func (d *Declared) Complete() bool { return d.Jobs != nil }
+func (w *Work) Decode(text []byte) bool     { return json.Unmarshal(text, w) == nil && w.Offers != nil }
+func (u *Uploaded) Decode(text []byte) bool { return json.Unmarshal(text, u) == nil && u.Next != nil }
+func (d *Declared) Decode(text []byte) bool { return json.Unmarshal(text, d) == nil && d.Jobs != nil }
+
+func (g *Grants) Decode(text []byte) bool {
+	if grants, ok := ScanGrants(text); ok {
+		g.Grants = grants
+		return true
+	}
+	return json.Unmarshal(text, g) == nil && g.Grants != nil
+}
