@@ -91,6 +91,9 @@ func (n *nodes) try(ctx context.Context, r request, answer any) error {
 	if err != nil {
 		return err
 	}
+	if err := ctx.Err(); err != nil {
+		return &UnavailableError{Err: err}
+	}
 	moves := n.moves.Load()
 	server := n.servers[moves%uint64(len(n.servers))]
 	var connected atomic.Bool
@@ -108,9 +111,9 @@ func (n *nodes) try(ctx context.Context, r request, answer any) error {
 		}
 		err, inDoubt = errors.New(refused.Detail), !changedNothing(refused.Code)
 	}
-	// A caller that gave up says nothing of the node. Another call may have moved on already, to a
-	// node that answers.
-	if ctx.Err() == nil && n.moves.CompareAndSwap(moves, moves+1) {
+	// A cancel says nothing of the node. A deadline does, or callers with short ones would never leave
+	// a node that is silent. Another call may have moved on already, to a node that answers.
+	if !errors.Is(ctx.Err(), context.Canceled) && n.moves.CompareAndSwap(moves, moves+1) {
 		n.transport.CloseIdleConnections()
 	}
 	return &UnavailableError{InDoubt: inDoubt && r.method != http.MethodGet, Err: fmt.Errorf("%s: %w", server, err)}

@@ -95,6 +95,18 @@ func TestACallEndsWithItsContextAndStaysWithItsNode(t *testing.T) {
 	equal(t, []any{inDoubt(t, err), errors.Is(err, context.Canceled), client.nodes.moves.Load()}, []any{true, true, uint64(0)})
 }
 
+func TestCallsWithShortDeadlinesLeaveASilentNode(t *testing.T) {
+	silent := mock(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	client := clientOf(t, "token", silent, answering(t, 204, ""))
+	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+	defer cancel()
+	// The second call is over before it begins, so it says nothing of the second node.
+	for range 2 {
+		equal(t, errors.Is(client.DeleteJob(ctx, "a"), context.DeadlineExceeded), true)
+		equal(t, client.nodes.moves.Load(), 1)
+	}
+}
+
 func TestHTTPSTrustsTheNamedCA(t *testing.T) {
 	t.Parallel()
 	// The standard library's certificate for tests covers loopback, and is its own CA.
