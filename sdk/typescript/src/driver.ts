@@ -104,7 +104,7 @@ export class Driver {
       PATIENCE_WITHOUT_RESULTS_MS,
       () => isReplaced() || session.state === "left" || session.active > 0,
     );
-    await this.#until(PATIENCE_WITH_OUTPUT_MS, () => isReplaced() || !this.#uploads.owesEnded);
+    await this.#until(PATIENCE_WITH_OUTPUT_MS, () => this.#sending.signal.aborted || !this.#uploads.owesEnded);
     for (const { ticket, result } of session.unsent()) {
       this.#settings.logger.warn(`stopping with a result that no leader has acknowledged: ${ticket} ${result}`);
     }
@@ -254,10 +254,12 @@ export class Driver {
   #failed(error: Error, now: number): void {
     const { logger, readiness } = this.#settings;
     if (error instanceof RefusedError && error.code === "replaced") {
-      // A worker is also turned away like this once its own last update has been committed.
-      if (this.#session.state === "serving") logger.warn(`${error.message}; stopping its attempts`);
+      // A worker is also turned away like this once its last update has been committed, and may still owe output.
+      if (this.#session.state === "serving") {
+        logger.warn(`${error.message}; stopping its attempts`);
+        this.#stopSending();
+      }
       this.#session.replace(now);
-      this.#stopSending();
       return;
     }
     if (isMistake(error)) readiness.reject(error);

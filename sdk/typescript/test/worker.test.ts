@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
+import { text } from "node:stream/consumers";
 import { test, type TestContext } from "node:test";
 import { type Context, type Handler, type JobFields, type Run, Worker, type WorkerOptions } from "quorate";
 import { eventually, listen, PATIENCE_MS, startNode } from "./node.js";
@@ -139,4 +140,31 @@ test("run gives the signals back when it ends", async (t) => {
   assert.equal(process.listenerCount("SIGTERM"), before + 1);
   await Promise.all([worker.stop(), running]);
   assert.equal(process.listenerCount("SIGTERM"), before);
+});
+
+test("output is still uploaded when the answer to the last update is lost", async (t) => {
+  let lastUpdates = 0;
+  const relay = createServer((request, response) => {
+    const pass = async (body: string) => {
+      // Uploads fail until the last update has been sent again.
+      if (request.url === "/v1/worker/output" && lastUpdates < 2) return response.destroy();
+      const headers = { authorization: `Bearer ${node.access.token}` };
+      const answer = await fetch(node.access.servers + (request.url ?? ""), { method: "POST", headers, body });
+      const content = await answer.text();
+      if (body.includes('"leaving":true') && lastUpdates++ === 0) return response.destroy();
+      return response.writeHead(answer.status).end(content);
+    };
+    text(request)
+      .then(pass)
+      .catch(() => response.destroy());
+  });
+  const { worker } = newWorker(t, { servers: await listen(relay) });
+  const line = "x".repeat(5000);
+  await worker
+    .job("parting", {}, ({ log }) => log(line))
+    .start()
+    .ready();
+  const run = await node.finished((await client.trigger("parting")).id);
+  await worker.stop();
+  assert.equal(await node.get(`/v1/runs/${run.id}/logs`), `${line}\n`);
 });
