@@ -104,7 +104,7 @@ export class Driver {
       PATIENCE_WITHOUT_RESULTS_MS,
       () => isReplaced() || session.state === "left" || session.active > 0,
     );
-    await this.#until(PATIENCE_WITH_OUTPUT_MS, () => this.#sending.signal.aborted || !this.#uploads.owesEnded);
+    await this.#until(PATIENCE_WITH_OUTPUT_MS, () => isReplaced() || !this.#uploads.owesEnded);
     for (const { ticket, result } of session.unsent()) {
       this.#settings.logger.warn(`stopping with a result that no leader has acknowledged: ${ticket} ${result}`);
     }
@@ -204,6 +204,7 @@ export class Driver {
       const sent = this.#catchUp();
       const update = signal.aborted ? undefined : this.#session.update(sent);
       if (!update) break;
+      // A poll that this update overtakes is refused as `replaced`, and that answer must not be heard.
       if (update.leaving) this.#heartbeat.stop();
       try {
         const grants = await this.#protocol.update(update, signal);
@@ -254,11 +255,8 @@ export class Driver {
   #failed(error: Error, now: number): void {
     const { logger, readiness } = this.#settings;
     if (error instanceof RefusedError && error.code === "replaced") {
-      // A worker is also turned away like this once its last update has been committed, and may still owe output.
-      if (this.#session.state === "serving") {
-        logger.warn(`${error.message}; stopping its attempts`);
-        this.#stopSending();
-      }
+      logger.warn(`${error.message}; stopping its attempts`);
+      this.#stopSending();
       this.#session.replace(now);
       return;
     }

@@ -15,6 +15,8 @@ import { abortable } from "./waits.js";
 
 const MOST_SLOTS = 100_000;
 const SIGNALS = ["SIGTERM", "SIGINT"] as const;
+// A parent such as npm or `timeout` passes on a signal that its whole group got, so one signal arrives twice.
+const SIGNAL_ECHO_MS = 1000;
 
 export interface WorkerOptions extends ConnectionOptions {
   /** All instances of an application share it. */
@@ -116,11 +118,11 @@ export class Worker {
     await this.#started?.ended;
   }
 
-  /** Starts if need be, serves until SIGTERM, Ctrl-C or `stop`, and drains. A second signal ends the process. */
+  /** Starts if need be, serves until SIGTERM, Ctrl-C or `stop`, and drains. Another signal after 1 s ends the process. */
   async run(): Promise<void> {
     const removeListeners = () => SIGNALS.forEach((name) => process.off(name, beginToStop));
     const beginToStop = () => {
-      removeListeners();
+      setTimeout(removeListeners, SIGNAL_ECHO_MS).unref();
       this.#stopping.abort();
     };
     if (!this.#started) this.start();

@@ -133,12 +133,13 @@ test("a worker that stops as soon as it starts still leaves", async (t) => {
   assert.deepEqual([items.find(({ name }) => name === "brief")?.state, lines], ["down", []]);
 });
 
-test("run gives the signals back when it ends", async (t) => {
+test("run outlives a signal that arrives twice, and gives the signals back when it ends", async (t) => {
   const before = process.listenerCount("SIGTERM");
   const { worker } = newWorker(t);
   const running = worker.run();
+  process.listeners("SIGTERM").at(-1)?.("SIGTERM");
   assert.equal(process.listenerCount("SIGTERM"), before + 1);
-  await Promise.all([worker.stop(), running]);
+  await running;
   assert.equal(process.listenerCount("SIGTERM"), before);
 });
 
