@@ -1,6 +1,7 @@
-// Removes the last build, so that none of its files is packed or tested, and generates the API's types.
+// Removes the last build, so that none of its files is packed or tested, copies the licence, and generates
+// the API's types.
 
-import { rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, rmSync, writeFileSync } from "node:fs";
 import { URL } from "node:url";
 import openapi, { astToString } from "openapi-typescript";
 import ts from "typescript";
@@ -17,6 +18,8 @@ function transform(schema, { path }) {
 
 const root = new URL("..", import.meta.url);
 for (const folder of ["build", "dist"]) rmSync(new URL(folder, root), { recursive: true, force: true });
+// A link would not do, since npm packs none.
+copyFileSync(new URL("../../LICENSE", root), new URL("LICENSE", root));
 const types = await openapi(new URL("../../docs/openapi.json", root), { defaultNonNullable: false, transform });
 const components = types.filter((declaration) => declaration.name?.escapedText === "components");
 writeFileSync(new URL("src/openapi.ts", root), `// Generated from docs/openapi.json.\n${astToString(components)}`);

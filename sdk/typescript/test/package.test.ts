@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { copyFileSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { test, type TestContext } from "node:test";
@@ -33,6 +33,11 @@ function startExample(t: TestContext) {
   child.stderr.on("data", (data: Buffer) => (example.log += data.toString()));
   return example;
 }
+
+test("the package has the project's licence", () => {
+  const packed = readFileSync(join(project, "node_modules/quorate/LICENSE"), "utf8");
+  assert.equal(packed, readFileSync(join(PACKAGE, "../../LICENSE"), "utf8"));
+});
 
 test("three processes share the example's shards, and each drains at SIGTERM", async (t) => {
   const examples = [startExample(t), startExample(t), startExample(t)];
