@@ -216,13 +216,36 @@ def test_a_worker_starts_while_the_cluster_is_down(shared_cluster: Cluster) -> N
         assert finished(Client(), Client().trigger("early"))["state"] == "succeeded"
 
 
-def test_a_refused_declaration_is_told(caplog: pytest.LogCaptureFixture) -> None:
+def test_a_refused_job_is_told_and_keeps_no_other_out(caplog: pytest.LogCaptureFixture) -> None:
     worker = Worker("wrong")
+    worker.job("right-child", after=["right-parent"])(lambda context: None)
     worker.job("wrong", cron="61 * * * *")(lambda context: None)
+    worker.job("right-parent")(lambda context: None)
     with worker:
-        eventually("the complaint", lambda: "refuses the declared jobs" in caplog.text)
+        eventually("the complaint", lambda: "refuses one of the declared jobs" in caplog.text)
         with pytest.raises(Refused, match="cron"):
-            worker.wait_ready(0)
+            worker.wait_ready(1)
+        assert finished(Client(), Client().trigger("right-child"))["state"] == "succeeded"
+
+
+def test_a_success_without_its_fields_is_no_answer() -> None:
+    calls = list[str]()
+
+    class Stranger(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            self.rfile.read(int(self.headers["Content-Length"]))
+            calls.append(self.path)
+            work: Json = {"offers": ["a"], "timer_offers": [], "stops": []}
+            self.send_response(200)
+            self.end_headers()
+            third_poll = self.path.endswith("poll") and calls.count(self.path) == 3
+            self.wfile.write(json.dumps(work if third_poll else {}).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Stranger) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        with Worker("stranger", servers=f"http://127.0.0.1:{server.server_port}"):
+            eventually("the claim is sent again", lambda: calls.count("/v1/worker/update") > 1)
+        server.shutdown()
 
 
 def test_https_trusts_the_clusters_own_ca(tmp_path: Path) -> None:

@@ -8,6 +8,7 @@ import re
 import secrets
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -89,6 +90,30 @@ def test_a_child_that_imports_the_main_module_does_not_become_a_worker(
 ) -> None:
     application.start(RUN)
     assert application.result(application.trigger("pool", method)) == [1, 4, 9]
+
+
+def test_a_signal_that_arrives_twice_does_not_end_the_drain(application: Application) -> None:
+    application.start(RUN)
+    run = application.trigger("executors")
+    application.until_waiting()
+    for _ in range(2):
+        application.process.terminate()
+        time.sleep(0.2)
+    application.go_once_draining()
+    assert application.result(run) == [1, 4, 9, 16]
+    assert application.process.wait(PATIENCE) == 0
+
+
+def test_a_later_signal_ends_the_drain(application: Application) -> None:
+    def has_ended() -> bool:
+        application.process.terminate()
+        return application.process.poll() is not None
+
+    application.start(RUN)
+    application.trigger("executors")
+    application.until_waiting()
+    eventually("it ends", has_ended)
+    assert application.process.returncode == -signal.SIGTERM
 
 
 def test_ctrl_c_lets_a_handlers_forked_children_finish(application: Application) -> None:

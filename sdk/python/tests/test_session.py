@@ -126,3 +126,20 @@ def test_large_results_are_spread_over_updates() -> None:
     assert [len(rig.update(now)["reports"]) for now in (1, 2)] == [4, 4]
     rig.grant("", 2, 3)
     assert len(rig.update(3)["reports"]) == 2
+
+
+def test_the_first_poll_does_not_wait_and_is_not_overtaken_by_leaving() -> None:
+    rig = Rig()
+    rig.session.drain(until=100)
+    assert (rig.session.poll()["wait_ms"], rig.update(0)) == (0, {})
+    rig.hear(1)
+    assert (rig.session.poll()["wait_ms"], rig.update(1)["leaving"]) == (500, True)
+
+
+def test_nothing_is_added_to_the_last_update() -> None:
+    rig = Rig()
+    rig.hear(0)
+    rig.session.drain(until=100)
+    last = rig.update(1)
+    rig.hear(2, stops="a")
+    assert rig.update(3) == {**last, "sequence": last["sequence"] + 1}

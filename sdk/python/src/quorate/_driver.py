@@ -40,6 +40,14 @@ _PATIENCE_WITH_RESULTS = 30.0
 _PATIENCE_WITHOUT_RESULTS = 1.0
 _LAST_UPLOADS = 10.0
 
+# The lists that an answer to each call has.
+_ANSWERS = {
+    "poll": ("offers", "timer_offers", "stops"),
+    "update": ("grants",),
+    "output": ("next",),
+    "declare": ("jobs",),
+}
+
 # It goes on while the host is suspended, where there is such a clock.
 _BOOT_CLOCK: int | None = getattr(time, "CLOCK_BOOTTIME", None)
 
@@ -247,25 +255,51 @@ class Driver:
         while not self._joined.wait(_REFUSED_PAUSE):
             if self._over.is_set():
                 return
-        jobs, pause, complaint = self._settings.jobs, 0.0, ""
-        while jobs and not self._over.wait(pause):
-            if self._session.draining or self._session.replaced:
-                return
+        pause, complaints = 0.0, list[str]()
+        while not self._over.wait(pause) and self._is_serving():
             try:
-                self._post("declare", {"jobs": jobs}, _CALL_TIME)
-                self._ready.reached.set()
-                pause, complaint = _DECLARE_PAUSE, ""
+                refusals = self._declare_all()
             except QuorateError as error:
-                self._ready.trouble = error
-                pause = _DECLARE_PAUSE if isinstance(error, Refused) else _REFUSED_PAUSE
-                if isinstance(error, Refused) and str(error) != complaint:
-                    complaint = str(error)
-                    log.error("the cluster refuses the declared jobs: %s", error)
-        if not jobs:
-            self._ready.reached.set()
+                self._ready.trouble, pause = error, _REFUSED_PAUSE
+                continue
+            logged, complaints = complaints, [str(refusal) for refusal in refusals]
+            for complaint in complaints:
+                if complaint not in logged:
+                    log.error("the cluster refuses one of the declared jobs: %s", complaint)
+            if refusals:
+                self._ready.trouble = refusals[0]
+            else:
+                self._ready.reached.set()
+            pause = _DECLARE_PAUSE
+
+    def _declare_all(self) -> list[Refused]:
+        jobs = self._settings.jobs
+        # A job that was refused for want of its parent may be taken once that has been.
+        while 0 < len(refused := self._declare_some(jobs)) < len(jobs):
+            jobs = [job for job, _ in refused]
+        return [refusal for _, refusal in refused]
+
+    def _declare_some(self, jobs: list[Json]) -> list[tuple[Json, Refused]]:
+        """A call is all or none, so a refused list is halved until each wrong job is alone."""
+        try:
+            if jobs:
+                self._post("declare", {"jobs": jobs}, _CALL_TIME)
+            return []
+        except Refused as error:
+            # No job is at fault for these.
+            if error.status == 401 or not self._is_serving():
+                raise
+            if len(jobs) == 1:
+                return [(jobs[0], error)]
+        half = len(jobs) // 2
+        return self._declare_some(jobs[:half]) + self._declare_some(jobs[half:])
+
+    def _is_serving(self) -> bool:
+        return not (self._session.draining or self._session.replaced)
 
     def _post(self, route: str, body: Json, seconds: float) -> Json:
-        return self._nodes.call("POST", ["worker", route], {**self._caller, **body}, seconds)
+        body = {**self._caller, **body}
+        return self._nodes.call("POST", ["worker", route], body, seconds, lists=_ANSWERS[route])
 
     def _fetch_inputs(self, run: str) -> Json:
         return self._nodes.call("POST", ["worker", "inputs"], {"run": run}, _INPUTS_TIME)

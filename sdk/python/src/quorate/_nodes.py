@@ -57,8 +57,12 @@ class Nodes:
         seconds: float,
         query: Mapping[str, object] | None = None,
         headers: Mapping[str, str] | None = None,
+        lists: Sequence[str] = (),
     ) -> Json:
-        """One try, at the node in use. If that is unavailable, the next call goes to the next."""
+        """One try, at the node in use. If that is unavailable, the next call goes to the next.
+
+        A success that lacks one of the fields in `lists` is no answer.
+        """
         content = body if body is None or isinstance(body, bytes) else encode(body)
         target = self._target(path, {"namespace": self._namespace, **(query or {})})
         index, connection = self._take()
@@ -72,7 +76,7 @@ class Nodes:
             all_headers = {**self._headers, **(headers or {})}
             connection.request(method, url.path.rstrip("/") + target, content, all_headers)
             response = connection.getresponse()
-            answer = _read(response.status, response.read())
+            answer = _read(response.status, response.read(), lists)
         except (OSError, HTTPException, ValueError) as error:
             connection.close()
             raise self._move_on(index, str(error) or repr(error), sent) from error
@@ -132,12 +136,16 @@ class Nodes:
             self._idle.pop()[0].close()
 
 
-def _read(status: int, content: bytes) -> Json:
+def _read(status: int, content: bytes, lists: Sequence[str]) -> Json:
     try:
         answer = {} if status == 204 else json.loads(content)
     except ValueError:
         answer = None
-    if not isinstance(answer, dict) or (status >= 300 and "detail" not in answer):
+    if not isinstance(answer, dict) or not (
+        "detail" in answer
+        if status >= 300
+        else all(isinstance(answer.get(name), list) for name in lists)
+    ):
         raise ValueError(f"it answered {status}, and not as Quorate does; check the address")
     return answer
 

@@ -46,6 +46,8 @@ class _Upload:
     output: Output
     next: int = 0
     ended: bool = False
+    #: How far the parts without `end` have reached.
+    sent: int = 0
     #: The offset that, once a node wants it, shows that the node has everything.
     last: int | None = None
 
@@ -84,9 +86,13 @@ class Uploads:
         room = _CALL_BYTES
         for ticket, upload in self._uploads.items():
             data = upload.output.start[upload.next : upload.next + room]
-            end = upload.ended and upload.next + len(data) >= len(upload.output.start)
+            until = upload.next + len(data)
+            # A node that has these bytes would ignore the part, yet answer as if it had its end.
+            repeated = bool(data) and until <= upload.sent
+            end = upload.ended and until >= len(upload.output.start) and not repeated
             if data or end:
-                upload.last = upload.next + len(data) if end else None
+                upload.last = until if end else None
+                upload.sent = upload.sent if end else max(upload.sent, until)
                 text = b64encode(data).decode()
                 parts.append({"ticket": ticket, "offset": upload.next, "data": text, "end": end})
                 room -= len(data)

@@ -77,6 +77,7 @@ class Session:
         # Ends that are in no update yet. One without a report disowns.
         self._ended: deque[tuple[str, Json | None]] = deque()
         self._outbox = _Outbox()
+        self._joined = False
         self.leaving = False
         self.left = False
         self.replaced = False
@@ -95,11 +96,15 @@ class Session:
 
     def poll(self) -> Json:
         holds = (held.grant["hold_ms"] // 6 for held in self._running.values() if held.grant)
-        return {"draining": self.draining, "wait_ms": min([_LONGEST_WAIT, *holds])}
+        # Declaring and leaving both wait for the first answer.
+        wait = min([_LONGEST_WAIT, *holds]) if self._joined else 0
+        return {"draining": self.draining, "wait_ms": wait}
 
     def polled(self, work: Json, sent: float, now: float) -> None:
-        if not self._renew(sent, now):
+        # 21: nothing may be added to the last update.
+        if not self._renew(sent, now) or self.leaving:
             return
+        self._joined = True
         for timer, key in ((False, "offers"), (True, "timer_offers")):
             line = self._offers[timer]
             for ticket in [ticket for ticket, expiry in line.items() if expiry <= now]:
@@ -133,7 +138,8 @@ class Session:
             else:
                 outbox.disowned.append(ticket)
         self._claim(now)
-        self.leaving = self.draining and not (self._running or self._ended or outbox.claims)
+        idle = not (self._running or self._ended or outbox.claims)
+        self.leaving = self.draining and self._joined and idle
         if not (outbox.reports or outbox.disowned or outbox.claims or self.leaving):
             return None
         self._sequence += 1

@@ -10,6 +10,7 @@ import secrets
 import signal
 import socket
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Callable, TypeVar
 
@@ -28,6 +29,8 @@ L = TypeVar("L", bound=Listener)
 C = TypeVar("C", bound=CompleteListener)
 
 _MOST_SLOTS = 100_000
+# A parent such as `timeout` passes on a signal that its whole group got, so one arrives twice.
+_SIGNAL_ECHO_SECONDS = 1.0
 
 
 class Worker:
@@ -131,16 +134,19 @@ class Worker:
             self._thread.join()
 
     def run(self) -> None:
-        """Starts if need be, and serves until SIGTERM or Ctrl-C. A second signal ends it."""
+        """Starts if need be, and serves until SIGTERM or Ctrl-C. Another after 1 s ends it."""
         # In a child of `multiprocessing`, serving would keep it from the work that it was made for.
         if is_importing_main_for_child():
             return
         numbers = (signal.SIGTERM, signal.SIGINT)
+        signalled: float | None = None
 
         def begin_to_stop(*_: object) -> None:
-            for number in numbers:
-                signal.signal(number, signal.SIG_DFL)
-            self._stopping.set()
+            nonlocal signalled
+            # A repeat may interrupt this very call, while it holds the event's lock.
+            if signalled is None:
+                signalled = time.monotonic()
+                self._stopping.set()
 
         before = [signal.signal(number, begin_to_stop) for number in numbers]
         try:
@@ -149,6 +155,9 @@ class Worker:
             while self._thread and self._thread.is_alive():
                 # A signal that lands on another thread is handled only once this one wakes.
                 self._thread.join(0.1)
+                if signalled is not None and time.monotonic() - signalled >= _SIGNAL_ECHO_SECONDS:
+                    for number in numbers:
+                        signal.signal(number, signal.SIG_DFL)
         finally:
             for number, handler in zip(numbers, before):
                 signal.signal(number, handler)
