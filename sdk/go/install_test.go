@@ -82,3 +82,20 @@ func TestTheInstalledExampleMovesShardsAndDoublesNone(t *testing.T) {
 	stop(second, third, fourth)
 	equal(t, slices.Sorted(strings.Lines(printed())), slices.Sorted(slices.Values(want)))
 }
+
+func TestTheExampleDrainsThoughItsSignalArrivesTwice(t *testing.T) {
+	c, process := startCluster(t), exec.CommandContext(t.Context(), install(t))
+	log := must(os.Create(filepath.Join(t.TempDir(), "log")))
+	defer log.Close()
+	process.Env = testnode.Environment("QUORATE_SERVER="+c.config.Servers[0], "QUORATE_TOKEN="+c.config.Token)
+	process.Stdout, process.Stderr = log, os.Stderr
+	must(0, process.Start())
+	testnode.Eventually(t, "the slow shard runs", func() bool {
+		return strings.Contains(string(must(os.ReadFile(log.Name()))), "Guangzhou")
+	})
+	for range 2 {
+		equal(t, process.Process.Signal(syscall.SIGTERM), nil)
+		time.Sleep(50 * time.Millisecond)
+	}
+	equal(t, process.Wait(), nil)
+}

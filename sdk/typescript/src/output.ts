@@ -60,6 +60,8 @@ interface Upload {
   output: Output;
   /** The offset that the node in use wants. */
   next: number;
+  /** How far the parts without `end` have reached. */
+  sent: number;
 }
 
 export class Uploads {
@@ -75,7 +77,7 @@ export class Uploads {
   }
 
   add(ticket: string, output: Output): void {
-    this.#running.set(ticket, { output, next: 0 });
+    this.#running.set(ticket, { output, next: 0, sent: 0 });
   }
 
   end(ticket: string): void {
@@ -97,10 +99,15 @@ export class Uploads {
     this.#node = node;
     const parts: Part[] = [];
     let room = CALL_BYTES;
-    for (const [ticket, { output, next }] of uploads) {
+    for (const [ticket, upload] of uploads) {
+      const { output, next } = upload;
       if (output.total === 0) continue;
       const data = output.kept.subarray(next, next + room);
-      const end = this.#ended.has(ticket) && next + data.length >= output.kept.length;
+      const until = next + data.length;
+      // A node that has these bytes would ignore the part, yet answer as if it had its end.
+      const repeated = data.length > 0 && until <= upload.sent;
+      const end = this.#ended.has(ticket) && until >= output.kept.length && !repeated;
+      if (!end) upload.sent = Math.max(upload.sent, until);
       if (data.length > 0 || end) parts.push({ ticket, offset: next, data: data.toString("base64"), end });
       room -= data.length;
       if (room === 0 || parts.length === CALL_PARTS) return { parts, full: true };

@@ -48,6 +48,15 @@ test("an upload starts over on another node, and is kept until its end is answer
   assert.ok(!uploads.owesEnded);
 });
 
+test("the end is not put on bytes that the node may have", () => {
+  const uploads = new Uploads();
+  logged(uploads, "a", "x".repeat(3000));
+  uploads.parts(0);
+  uploads.end("a");
+  uploads.answered(uploads.parts(0).parts, [3000]);
+  assert.deepEqual(next(uploads, 0), [["a", 3000, 0, true]]);
+});
+
 test("past 64 MiB that no node has taken, the oldest output is given up", () => {
   const uploads = new Uploads();
   for (let ticket = 0; ticket < 9; ticket++) {

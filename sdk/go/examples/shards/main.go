@@ -27,8 +27,8 @@ func main() {
 	}, tally)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// Once the drain has begun, a second signal ends the process.
-	context.AfterFunc(ctx, stop)
+	// A second signal ends the process, but not at once: a parent such as timeout delivers one twice.
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
 	if err := worker.Run(ctx); err != nil {
 		log.Fatal(err)
 	}

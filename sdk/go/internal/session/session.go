@@ -51,8 +51,8 @@ type Session struct {
 	claiming, given []*Ticket
 	reportBytes     int
 
-	drainEnds                time.Duration
-	draining, left, replaced bool
+	drainEnds                        time.Duration
+	joined, draining, left, replaced bool
 }
 
 // New makes a session. It calls start for each attempt that may run, and start must not call back.
@@ -87,8 +87,12 @@ func (s *Session) Unacknowledged() []wire.Report {
 	return reports
 }
 
-// PollWait is how long a node may keep the next poll waiting.
+// PollWait is how long a node may keep the next poll waiting. Declaring and leaving both need the
+// first answer, so that poll does not wait.
 func (s *Session) PollWait() time.Duration {
+	if !s.joined {
+		return 0
+	}
 	wait := longestWait
 	for hold := range s.holds {
 		wait = min(wait, milliseconds(hold/6))
@@ -101,6 +105,7 @@ func (s *Session) Polled(work *wire.Work, sent, now time.Duration) {
 	if !s.renew(sent, now) || s.Leaving() {
 		return
 	}
+	s.joined = true
 	if !s.draining {
 		s.sweepOffers(now)
 		s.queueOffers(work.Offers, false, now)
@@ -148,7 +153,8 @@ func (s *Session) Update(now time.Duration) *wire.Update {
 		}
 	}
 	s.claimOffers(now)
-	out.Leaving = s.draining && s.running == 0 && len(s.ended) == 0 && len(s.claiming) == 0
+	// 21: a first poll that it overtook would register a worker that never leaves.
+	out.Leaving = s.draining && s.joined && s.running == 0 && len(s.ended) == 0 && len(s.claiming) == 0
 	if len(s.given) == 0 && len(s.claiming) == 0 && !out.Leaving {
 		return nil
 	}

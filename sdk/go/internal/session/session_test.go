@@ -324,3 +324,15 @@ func TestAnUpdateHoldsOneBatch(t *testing.T) {
 		r.Updated(nil, 0, 0)
 	}
 }
+
+func TestTheFirstPollDoesNotWaitAndIsNotOvertakenByLeaving(t *testing.T) {
+	r := newRig(t, 1)
+	r.Drain(Never)
+	if update := r.Update(0); r.PollWait() != 0 || update != nil {
+		t.Errorf("before it has joined, it waits %v and sends %+v", r.PollWait(), update)
+	}
+	r.hear(1, "", "", "")
+	if r.Update(milliseconds(1)); !r.Leaving() {
+		t.Error("it does not leave once it has joined")
+	}
+}

@@ -55,6 +55,8 @@ final class Output {
     private byte[] ring = NOTHING;
     private long total;
     private int wanted;
+    /** How far the parts without an end have reached. */
+    private int sent;
     private boolean ended;
     private boolean settled;
 
@@ -108,7 +110,11 @@ final class Output {
             return null;
         }
         int until = Math.min(kept, wanted + room);
-        return new Part(this, wanted, Arrays.copyOfRange(start, wanted, until), ended && until == kept);
+        // A node that has these bytes would ignore the part, yet answer as if it had its end.
+        boolean repeated = wanted < until && until <= sent;
+        boolean end = ended && until == kept && !repeated;
+        sent = end ? sent : Math.max(sent, until);
+        return new Part(this, wanted, Arrays.copyOfRange(start, wanted, until), end);
     }
 
     /** Another node is in use, which has none of it. */

@@ -104,11 +104,13 @@ final class Session {
             return null;
         }
         long wait = holds.isEmpty() ? LONGEST_WAIT : Math.min(LONGEST_WAIT, holds.firstKey() / 6);
-        return new Poll(this, now, mode != Mode.SERVING, wait);
+        // Declaring and leaving both wait for the first answer.
+        return new Poll(this, now, mode != Mode.SERVING, connected ? wait : 0);
     }
 
     void polled(Poll poll, Poll.Work work, long now) {
-        if (!accept(poll.sent, now)) {
+        // Nothing may be added to the last update, since a repeat of it is answered and not applied.
+        if (!accept(poll.sent, now) || leaving) {
             return;
         }
         connected = true;
@@ -137,7 +139,8 @@ final class Session {
         addEnds();
         addClaims(scheduledOffers, Slot.SCHEDULED, now);
         addClaims(timerOffers, Slot.TIMER, now);
-        leaving = mode == Mode.LEAVING && claims.isEmpty() && ended.isEmpty();
+        // A first poll that it overtook would register a worker that never leaves.
+        leaving = mode == Mode.LEAVING && connected && claims.isEmpty() && ended.isEmpty();
         if (reports.isEmpty() && disowned.isEmpty() && claims.isEmpty() && !leaving) {
             return null;
         }

@@ -49,6 +49,20 @@ class OutputTest {
     }
 
     @Test
+    void theEndIsNotPutOnBytesThatTheNodeMayHave() {
+        Output output = new Output(null, "a", Samples.store(10_000));
+        output.write(bytes(0, 3000));
+        output.nextPart(10_000);
+        output.report("succeeded", 0, null);
+        output.answered(output.nextPart(10_000), 3000L);
+        assertEquals(-1, output.release());
+        Output.Part last = output.nextPart(10_000);
+        assertEquals("3000 true", last.offset + " " + last.end);
+        output.answered(last, 3000L);
+        assertEquals(3000, output.release());
+    }
+
+    @Test
     void pastTheBudgetItKeepsTheStartAndTheTail() {
         Output output = new Output(null, "a", Samples.store(1500));
         output.write(bytes(0, 1000));

@@ -284,6 +284,26 @@ class SessionTest {
     }
 
     @Test
+    void theFirstPollDoesNotWaitAndIsNotOvertakenByLeaving() {
+        assertEquals(0, session.poll(now).wait);
+        session.drain(now);
+        assertNull(session.update(now));
+        hear("offers");
+        assertTrue(session.update(now).leaving);
+    }
+
+    @Test
+    void nothingIsAddedToTheLastUpdate() {
+        hear("offers");
+        Poll poll = session.poll(now);
+        session.drain(now);
+        assertTrue(session.update(now).leaving);
+        session.polled(poll, Samples.work("stops", "a"), now);
+        Update again = session.update(now);
+        expect("[]true", "" + again.disowned + again.leaving);
+    }
+
+    @Test
     void itDoesNotLeaveWhileAClaimIsUnanswered() {
         hear("offers", "a");
         session.update(now);
