@@ -37,11 +37,17 @@ export function only(job, kinds, chosen) {
 }
 
 /**
+ * An HTTP job's default, as the API writes it.
+ * @param {Table} job
+ */
+export const httpTimeout = (job) => (job.http?.complete === "callback" ? "1d" : "1m");
+
+/**
  * A job is read with every default filled in. These are the fields that may hold a value only because of its action.
  * @param {Table} job
  */
 export function impliedByAction(job) {
-  const defaults = job.http ? { timeout: "1m" } : job.xxl ? { per_worker: 1, lease: "45s" } : {};
+  const defaults = job.http ? { timeout: httpTimeout(job) } : job.xxl ? { per_worker: 1, lease: "45s" } : {};
   return Object.entries(defaults).flatMap(([name, value]) => (job[name] === value ? name : []));
 }
 

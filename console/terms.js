@@ -48,6 +48,7 @@ export const reasonName = glossary({
   replaced: "replaced by a newer run",
   parent: "its parents did not end as it requires",
   bad_result: "a result was missing, malformed or too large",
+  callback: "the receiver said that it failed",
 });
 
 export const occasionName = glossary({
@@ -167,6 +168,8 @@ export const roleName = glossary({
 export function ending(reason, attempt) {
   if (reason === "exit" && attempt?.signal) return t("signal {code}", { code: attempt.signal });
   if (reason === "exit" && attempt?.exit_code) return t("exit status {code}", { code: attempt.exit_code });
-  if (attempt?.http_status && reason !== "bad_result") return `HTTP ${attempt.http_status}`;
+  // A call may be accepted, and its attempt still fail or be cancelled.
+  const isByStatus = reason ? reason === "http_status" || reason === "error" : attempt?.state !== "cancelled";
+  if (attempt?.http_status && isByStatus) return `HTTP ${attempt.http_status}`;
   return reason ? reasonName(reason) : "";
 }

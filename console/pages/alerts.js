@@ -5,6 +5,7 @@ import { drawing, h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { field, secretToggle } from "../parts.js";
 import { occasionName } from "../terms.js";
+import { foldedFields, tableOf, tableRows } from "./form.js";
 
 /** @typedef {Api["Notify"]} Destination */
 
@@ -13,6 +14,11 @@ const MOST_DESTINATIONS = 8;
 const HIDDEN = "**hidden**";
 /** @type {Api["Occasion"][]} */
 const OCCASIONS = ["failed", "lost", "skipped", "late", "recovered", "cancelled", "succeeded"];
+/**
+ * The rows that each table of headers was typed as, where names may be empty or repeat.
+ * @type {WeakMap<object, [string, unknown][]>}
+ */
+const typedRows = new WeakMap();
 
 /**
  * A page may be on a shared screen, so it leaves out all of a URL that may be a password.
@@ -42,6 +48,7 @@ export const destinationLabels = () => ({
   from: t("Sender"),
   to: t("Recipients"),
   sign: t("Signing key"),
+  headers: t("Headers"),
 });
 
 /**
@@ -72,6 +79,7 @@ export function destinations(notify, store, faulty) {
       h("legend", null, t("Destination {count}", { count: index + 1 })),
       controls(
         destination,
+        index,
         (changed) => store(list.with(index, changed)),
         index === Number(faultyIndex) ? faultyName : undefined,
       ),
@@ -100,11 +108,12 @@ export function destinations(notify, store, faulty) {
 
 /**
  * @param {Destination} destination
+ * @param {number} index
  * @param {(destination: Destination) => unknown} store
  * @param {string} [faulty]
  */
-function controls(destination, store, faulty) {
-  const { url, format, on, finish_within, from, to, sign } = destination;
+function controls(destination, index, store, faulty) {
+  const { url, format, on, finish_within, from, to, sign, headers } = destination;
   const labels = destinationLabels();
   /** @param {Partial<Destination>} change An undefined value is left out of the JSON. */
   const set = (change) => store({ ...destination, ...change });
@@ -162,6 +171,7 @@ function controls(destination, store, faulty) {
   const text = typeof url === "string" ? url : "";
   const isMail = format ? format === "email" : /^\s*smtp/i.test(text);
   const isSigned = /dingtalk|feishu|larksuite/.test(format ?? hostOf(text));
+  const isWebhook = format ? format === "webhook" : !isMail && !isSigned && !/slack|weixin/.test(hostOf(text));
   const lines = (/** @type {string} */ text) => text.split("\n").flatMap((line) => line.trim() || []);
   return [
     credential("url"),
@@ -213,6 +223,36 @@ function controls(destination, store, faulty) {
           t("One on each line."),
         ),
       ),
-    Boolean(isSigned || sign) && credential("sign"),
+    isSigned && credential("sign"),
+    Boolean(!isMail || headers || sign) &&
+      foldedFields(
+        isWebhook ? t("Headers and signing") : labels.headers,
+        { isUsed: Boolean(headers || (sign && !isSigned)), isAtFault: faulty === "headers" || faulty === "sign" },
+        [
+          headerRows(`notify-${index}-headers`, headers, (headers) => set({ headers }), faulty === "headers"),
+          Boolean(isWebhook || (sign && !isSigned)) && credential("sign"),
+        ],
+      ),
   ];
+}
+
+/**
+ * @param {string} name
+ * @param {Destination["headers"]} headers
+ * @param {(headers: Destination["headers"]) => unknown} set
+ * @param {boolean} isAtFault
+ */
+function headerRows(name, headers, set, isAtFault) {
+  /** @param {[string, unknown][]} pairs */
+  const store = (pairs) => {
+    const table = tableOf(pairs) ?? {};
+    typedRows.set(table, pairs);
+    set(pairs.length ? table : undefined);
+  };
+  return h(
+    "div.whole.field",
+    { class: isAtFault && "at-fault" },
+    h("strong", { id: `label-${name}` }, t("Headers")),
+    tableRows(name, headers ? (typedRows.get(headers) ?? Object.entries(headers)) : [], store, true),
+  );
 }

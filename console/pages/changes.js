@@ -10,7 +10,7 @@ import { hostOf } from "./alerts.js";
 
 const AT_FIRST = 5;
 /** The fields of a destination that can hold no password. */
-const OPEN_TO_ALL = /\.(format|on|finish_within|from|to|secret)$/;
+const OPEN_TO_ALL = /\]\.(format|on|finish_within|from|to|url\.secret|sign\.secret)$/;
 
 /** @param {import("./job.js").Subject} subject */
 export function changesCard({ route, namespace }) {
@@ -89,6 +89,7 @@ const flattened = (table, prefix = "") =>
  * @param {string} line
  */
 function masked(name, line) {
+  if (name === "http.proxy") return hostOf(line);
   if (!name.startsWith("notify[") || OPEN_TO_ALL.test(name)) return line;
   return name.endsWith("].url") ? `${hostOf(line)}/…` : "…";
 }

@@ -60,7 +60,7 @@ export function editorPage(query, namespace, name) {
   const draft = {
     trigger: "cron",
     action: may.define() ? "shell" : "handler",
-    /** The fields that go when another kind of action is chosen, unless they have been typed in. */
+    /** The fields that go when another kind of action or completion is chosen, unless they have been typed in. */
     implied: /** @type {string[]} */ ([]),
     json: /** @type {string | null} */ (null),
     dirty: false,
@@ -71,7 +71,11 @@ export function editorPage(query, namespace, name) {
     conflicts: /** @type {import("./saving.js").Conflicts | undefined} */ (undefined),
     clash: /** @type {import("./saving.js").Clash | undefined} */ (undefined),
   };
+  const dropImplied = () => {
+    for (const field of draft.implied.splice(0)) delete form.job[field];
+  };
   const form = new Form((field) => {
+    if (field === "http.complete") dropImplied();
     draft.dirty = true;
     if (field === "trigger" || form.fault?.field?.startsWith(field)) form.fault = undefined;
     draft.implied = draft.implied.filter((each) => each !== field);
@@ -123,6 +127,7 @@ export function editorPage(query, namespace, name) {
   /** @param {Record<string, any>} job */
   const adopt = (job) => {
     form.start(job);
+    draft.implied = impliedByAction(job).filter((field) => draft.implied.includes(field));
     draft.trigger = kindOf(job, TRIGGERS) ?? "";
     draft.action = kindOf(job, ACTIONS) ?? draft.action;
   };
@@ -208,8 +213,7 @@ export function editorPage(query, namespace, name) {
    */
   const kinds = (part, label, options) =>
     segments(label, draft[part], Object.entries(options), (kind) => {
-      if (part === "action" && kind !== draft.action)
-        for (const field of draft.implied.splice(0)) delete form.job[field];
+      if (part === "action" && kind !== draft.action) dropImplied();
       draft[part] = kind;
       form.changed(part);
     });

@@ -7,7 +7,11 @@ import { h } from "../open/dom.js";
 import { t } from "../open/settings.js";
 import { secretToggle, timeInput } from "../parts.js";
 
+/** @typedef {Api["Job"] & { "http.complete": Api["Completion"] }} Choosable */
+
 const BLANK = { text: "", typed: true };
+/** @type {{ name: string, row: number } | undefined} */
+let toFocus;
 
 export class Form {
   /** @type {Record<string, any>} */
@@ -29,8 +33,6 @@ export class Form {
    * @type {Map<string, string>}
    */
   #clocks = new Map();
-  /** @type {{ name: string, row: number } | undefined} */
-  #toFocus;
   /**
    * Tables as they are being typed, where names may be empty or repeat.
    * @type {Map<string, [string, unknown][]>}
@@ -142,10 +144,10 @@ export class Form {
   }
 
   /**
-   * @template {JobField & keyof Api["Job"]} Field
+   * @template {keyof Choosable & JobField} Field
    * @param {Field} name
    * @param {string} label
-   * @param {Record<Api["Job"][Field] & string, string> & Record<string, string>} meanings Of each value, the default first.
+   * @param {Record<Choosable[Field] & string, string> & Record<string, string>} meanings Of each value, the default first.
    * @returns {Tree<Field>}
    */
   choice(name, label, meanings) {
@@ -216,7 +218,7 @@ export class Form {
   /** @param {string} name Its value stays until a row is filled in. */
   startList(name) {
     this.#lists.set(name, [BLANK]);
-    this.#toFocus = { name, row: 0 };
+    toFocus = { name, row: 0 };
   }
 
   /**
@@ -240,11 +242,11 @@ export class Form {
     const rows = items.map((item, index) => [
       cell(`${label} ${index + 1}`, item.text, (text) => {
         const lines = verbatim || item.text.includes("\n") ? [text] : text.split("\n");
-        if (lines.length > 1) this.#toFocus = { name, row: index + lines.length - 1 };
+        if (lines.length > 1) toFocus = { name, row: index + lines.length - 1 };
         store(items.toSpliced(index, 1, ...lines.map((text) => ({ text, typed: true }))));
       }),
     ]);
-    return this.#field(name, label, this.#editableRows(name, items, BLANK, rows, store), hint);
+    return this.#field(name, label, editableRows(name, items, BLANK, rows, store), hint);
   }
 
   /**
@@ -260,59 +262,167 @@ export class Form {
     /** @param {[string, unknown][]} changed */
     const store = (changed) => {
       this.#rows.set(name, changed);
-      const filled = changed.filter(([key, value]) => key || value);
-      this.set(name, filled.length ? Object.fromEntries(filled) : "");
+      this.set(name, tableOf(changed) ?? "");
     };
-    const rows = pairs.map(([key, value], index) => [
-      cell(
-        t("Name"),
-        key,
-        (text) => store(pairs.with(index, [text, value])),
-        key && pairs.findIndex(([other]) => other === key) < index ? t("This name is given twice.") : "",
-      ),
-      (secrets ? textOrSecret : plainValue)(value, (changed) => store(pairs.with(index, [key, changed]))),
-    ]);
-    return this.#field(name, label, this.#editableRows(name, pairs, ["", ""], rows, store), hint);
+    return this.#field(name, label, tableRows(name, pairs, store, secrets), hint);
   }
 
   /**
-   * Enter goes to the next cell, or starts a row. Shift and Enter break a line.
-   * @template T
-   * @param {string} name
-   * @param {T[]} items
-   * @param {NoInfer<T>} blank
-   * @param {Child[][]} rows The cells of each item.
-   * @param {(items: T[]) => unknown} store
+   * @template {JobField} Field
+   * @param {Field} name Of a field that takes only `{ secret }`.
+   * @param {string} label
+   * @param {string} hint
+   * @returns {Tree<Field>}
    */
-  #editableRows(name, items, blank, rows, store) {
-    /** @param {number} row */
-    const insert = (row) => {
-      this.#toFocus = { name, row };
-      store(items.toSpliced(row, 0, blank));
-    };
-    /** @type {(row: number) => (event: KeyboardEvent) => void} */
-    const onkeydown = (row) => (event) => {
-      const { key, shiftKey, isComposing, target } = event;
-      if (key !== "Enter" || shiftKey || isComposing || !(target instanceof HTMLTextAreaElement)) return;
-      event.preventDefault();
-      if (target.nextElementSibling instanceof HTMLTextAreaElement) target.nextElementSibling.focus();
-      else insert(row + 1);
-    };
-    /** @param {HTMLElement} group */
-    const updated = (group) => {
-      if (this.#toFocus?.name !== name) return;
-      group.children[this.#toFocus.row]?.querySelector("textarea")?.focus();
-      this.#toFocus = undefined;
-    };
-    const remove = (/** @type {number} */ row) =>
-      h("button", { type: "button", "aria-label": t("Remove"), onclick: () => store(items.toSpliced(row, 1)) }, "×");
-    return h(
-      "div.rows",
-      { role: "group", "aria-labelledby": `label-${name}`, updated },
-      rows.map((cells, row) => h("div", { key: row, onkeydown: onkeydown(row) }, cells, remove(row))),
-      h("button.small", { type: "button", onclick: () => insert(items.length) }, t("Add")),
-    );
+  secret(name, label, hint) {
+    return this.text(name, label, {
+      class: "mono",
+      hint,
+      placeholder: t("Secret's file"),
+      value: this.get(name)?.secret ?? "",
+      oninput: ({ target: { value } }) => this.set(name, value && { secret: value }),
+    });
   }
+
+  /**
+   * @template {JobField} Field
+   * @param {Field} name Of a field that takes text or `{ secret }`.
+   * @param {string} label
+   * @param {string} example
+   * @returns {Tree<Field>}
+   */
+  credential(name, label, example) {
+    const value = this.get(name) ?? "";
+    const isSecret = typeof value !== "string";
+    const input = h("input.mono", {
+      id: `field-${name}`,
+      spellcheck: "false",
+      autocomplete: "off",
+      placeholder: isSecret ? t("Secret's file") : example,
+      value: isSecret ? value.secret : value,
+      oninput: ({ target }) => this.set(name, isSecret ? { secret: target.value } : target.value),
+    });
+    const toggle = secretToggle(isSecret, (blank) => this.set(name, blank));
+    return this.#field(name, label, h("div.credential", null, input, toggle));
+  }
+
+  /**
+   * @template {JobField} Field
+   * @param {Field} name Of a list of numbers, which is typed on one line.
+   * @param {string} label
+   * @param {string} placeholder
+   * @param {string} hint
+   * @returns {Tree<Field>}
+   */
+  numbers(name, label, placeholder, hint) {
+    const shown = [this.get(name) ?? []].flat().join(", ");
+    return this.text(name, label, {
+      placeholder,
+      hint,
+      // What is stored is tidied, and showing that in mid-word would undo a keystroke.
+      value: undefined,
+      updated: (control) => control !== document.activeElement && (control.value = shown),
+      oninput: ({ target }) => this.set(name, (target.value.match(/[^\s,，、]+/g) ?? []).map(wholeNumber)),
+    });
+  }
+
+  /**
+   * Fields that few jobs need.
+   * @template {Tree} Control
+   * @param {string} label
+   * @param {Control[]} controls
+   * @returns {Tree<NonNullable<Control["edits"]>>}
+   */
+  folded(label, controls) {
+    const names = controls.map(({ props }) => props.key);
+    const [isUsed, isAtFault] = [names.some((name) => this.get(name)), names.some((name) => this.#isAtFault(name))];
+    return foldedFields(label, { isUsed, isAtFault }, controls);
+  }
+}
+
+/**
+ * It starts open if it is used, and opens at a fault.
+ * @param {string} label
+ * @param {{ isUsed: boolean, isAtFault: boolean }} state
+ * @param {Child} fields
+ */
+export const foldedFields = (label, { isUsed, isAtFault }, fields) =>
+  h(
+    "details.whole",
+    {
+      key: "folded",
+      created: (details) => (details.open = isUsed || isAtFault),
+      updated: (details) => (details.open ||= isAtFault),
+    },
+    h("summary", null, label),
+    h("div.fields", null, fields),
+  );
+
+/**
+ * The table that rows stand for, unless all are blank.
+ * @param {[string, any][]} pairs
+ */
+export function tableOf(pairs) {
+  const filled = pairs.filter(([key, value]) => key || value);
+  return filled.length ? Object.fromEntries(filled) : undefined;
+}
+
+/**
+ * @param {string} name The element `label-NAME` labels the rows.
+ * @param {[string, unknown][]} pairs
+ * @param {(pairs: [string, unknown][]) => unknown} store
+ * @param {boolean} secrets Whether a value may be `{ secret }`.
+ */
+export function tableRows(name, pairs, store, secrets) {
+  const rows = pairs.map(([key, value], index) => [
+    cell(
+      t("Name"),
+      key,
+      (text) => store(pairs.with(index, [text, value])),
+      key && pairs.findIndex(([other]) => other === key) < index ? t("This name is given twice.") : "",
+    ),
+    (secrets ? textOrSecret : plainValue)(value, (changed) => store(pairs.with(index, [key, changed]))),
+  ]);
+  return editableRows(name, pairs, ["", ""], rows, store);
+}
+
+/**
+ * Enter goes to the next cell, or starts a row. Shift and Enter break a line.
+ * @template T
+ * @param {string} name
+ * @param {T[]} items
+ * @param {NoInfer<T>} blank
+ * @param {Child[][]} rows The cells of each item.
+ * @param {(items: T[]) => unknown} store
+ */
+function editableRows(name, items, blank, rows, store) {
+  /** @param {number} row */
+  const insert = (row) => {
+    toFocus = { name, row };
+    store(items.toSpliced(row, 0, blank));
+  };
+  /** @type {(row: number) => (event: KeyboardEvent) => void} */
+  const onkeydown = (row) => (event) => {
+    const { key, shiftKey, isComposing, target } = event;
+    if (key !== "Enter" || shiftKey || isComposing || !(target instanceof HTMLTextAreaElement)) return;
+    event.preventDefault();
+    if (target.nextElementSibling instanceof HTMLTextAreaElement) target.nextElementSibling.focus();
+    else insert(row + 1);
+  };
+  /** @param {HTMLElement} group */
+  const updated = (group) => {
+    if (toFocus?.name !== name) return;
+    group.children[toFocus.row]?.querySelector("textarea")?.focus();
+    toFocus = undefined;
+  };
+  const remove = (/** @type {number} */ row) =>
+    h("button", { type: "button", "aria-label": t("Remove"), onclick: () => store(items.toSpliced(row, 1)) }, "×");
+  return h(
+    "div.rows",
+    { role: "group", "aria-labelledby": `label-${name}`, updated },
+    rows.map((cells, row) => h("div", { key: row, onkeydown: onkeydown(row) }, cells, remove(row))),
+    h("button.small", { type: "button", onclick: () => insert(items.length) }, t("Add")),
+  );
 }
 
 /**

@@ -24,6 +24,7 @@ import {
 } from "../parts.js";
 import { showQuery } from "../query.js";
 import { cronWords, nextTimes, timing, trigger } from "../schedule.js";
+import { hostOf } from "./alerts.js";
 import { calendarAddress } from "./calendars.js";
 import { changesCard } from "./changes.js";
 import { whoIsTold } from "./default-alerts.js";
@@ -295,7 +296,8 @@ const ACTION_VIEWS = {
  */
 function shown(job, name, value) {
   if (name === "calendar") return h("a", { href: calendarAddress(job.namespace ?? "", value) }, value);
-  if (Array.isArray(value) && value.every((each) => typeof each === "string")) return value.join(", ");
+  if (name === "proxy" && typeof value === "string") return hostOf(value);
+  if (Array.isArray(value) && value.every((each) => typeof each !== "object")) return value.join(", ");
   return value && typeof value === "object" ? tags(value) : String(value);
 }
 

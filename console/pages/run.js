@@ -1,7 +1,7 @@
 // One run: its shards, their attempts, the output of one of them, and its inputs and results.
 
 import { ask, refusal } from "../dialogs.js";
-import { between, duration, jobName, relative } from "../format.js";
+import { between, civil, duration, jobName, relative } from "../format.js";
 import { Resource, may, read, readPage, write } from "../live.js";
 import { idempotent, path } from "../open/api.js";
 import { h } from "../open/dom.js";
@@ -163,6 +163,7 @@ export function runPage(query, id) {
       run.shard_counts
         ? !run.error && !isBypassed && fanOut.view(run.shard_counts, shard)
         : run.shards.length > 1 && card(t("Shards by worker"), null, shardsByWorker(run.shards, shard, choose)),
+      shard?.callback_by && awaiting(shard.callback_by, shard.attempts.at(-1), zone),
       shard &&
         card(
           [t("Shard {shard}", { shard: shard.index }), shard.param].filter(Boolean).join(" · "),
@@ -201,6 +202,18 @@ export function runPage(query, id) {
     close: () => output.follow(undefined, false),
     view: () => loaded(run, body),
   };
+}
+
+/**
+ * @param {string} deadline
+ * @param {Api["Attempt"] | undefined} attempt
+ * @param {string | null | undefined} zone
+ */
+function awaiting(deadline, attempt, zone) {
+  const wait = t("It awaits a callback until {time}.", { time: civil(deadline, zone) });
+  return attempt?.http_status
+    ? notice("pending", wait)
+    : notice("lost", [wait, " ", t("Its node was lost before the answer, so the call may not have arrived.")]);
 }
 
 /**

@@ -1,6 +1,7 @@
 // The controls in each section of the job form. tests/browser/fields.ts reads from these functions'
 // return types which fields have a control, so leave those types to be inferred.
 
+import { httpTimeout } from "../job-draft.js";
 import { TRIGGERS } from "../job-fields.js";
 import { cluster } from "../live.js";
 import { h } from "../open/dom.js";
@@ -91,7 +92,19 @@ export function actionFields(form, kind) {
       form.text("http.method", t("Method"), { placeholder: "POST" }),
       form.table("http.headers", t("Headers"), secretHint, true),
       form.text("http.body", t("Body"), area),
-      form.flag("http.result", t("Keep the response's body as the result")),
+      form.choice("http.complete", t("An attempt ends with"), {
+        response: t("The response to the call."),
+        callback: t("A later post from your service to the URL in the Quorate-Callback header."),
+      }),
+      (form.get("http.complete") !== "callback" || Boolean(form.get("http.result"))) &&
+        form.flag("http.result", t("Keep the response's body as the result")),
+      form.folded(t("Statuses, signing, certificates and proxy"), [
+        form.numbers("http.success", t("Statuses that count as success"), "200–299", t("Such as 200, 404.")),
+        form.secret("http.sign", t("Signing key"), t("Calls are signed as Standard Webhooks specifies.")),
+        form.secret("http.ca", t("Certificates to trust"), t("In PEM. They take the place of the system's.")),
+        form.secret("http.client_cert", t("Client certificate"), t("In PEM, with its private key.")),
+        form.credential("http.proxy", t("Proxy"), "http://proxy:3128"),
+      ]),
     ];
   }
   if (kind === "handler") {
@@ -153,7 +166,7 @@ export const policyFields = (form, action) => [
     replace: t("Stop the old one."),
     allow: t("Run both at once."),
   }),
-  form.text("timeout", t("Timeout"), { placeholder: action === "http" ? "1m" : t("No limit") }),
+  form.text("timeout", t("Timeout"), { placeholder: action === "http" ? httpTimeout(form.job) : t("No limit") }),
   form.text("grace", t("Start up to this late"), { placeholder: "30s" }),
   form.choice("missed", t("If it is later than that"), {
     latest: t("Run only the newest."),

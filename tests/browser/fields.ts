@@ -62,6 +62,7 @@ export type FieldsThatThePageCannotShow = None<
 /** The fields of `notify` that the page leaves out, each with the reason. */
 interface NotOnPage {
   sign: "it is a password";
+  headers: "they may hold a token";
   from: "the sender says nothing about who is told";
 }
 

@@ -41,11 +41,14 @@ def action(random: Random, kind: int) -> Table:
     text, secret = random.choice(TEXTS), {"secret": "key"}
     process = some(random, {"env": [table(random, [*TEXTS, "", secret])], "dir": ["/a b"], "stdin": [*TEXTS, ""]})
     http = some(random, {"method": ["PUT"], "headers": [table(random, ["x", "", secret])], "body": [*TEXTS, ""]})
+    http |= some(random, {"success": [[200], [404, 202, 302]], "proxy": ["http://ada:p%40w@127.0.0.1:9", secret]})
+    http |= some(random, {name: [{"secret": name}] for name in ("sign", "ca", "client_cert")})
+    http |= {"result": True} if kind % 2 else some(random, {"complete": ["callback"]})
     handler = {"group": "shop"} | some(random, {"stopped": [True]})
     kinds: list[Table] = [
         {"shell": text} | process | some(random, {"user": ["nobody"]}),
         {"command": ["printf", *random.sample([*TEXTS, "", "", " "], 4)]} | process,
-        {"http": {"url": "http://127.0.0.1:9/a?b=${QUORATE_DATE}"} | http | some(random, {"result": [True]})},
+        {"http": {"url": "https://127.0.0.1:9/a?b=${QUORATE_DATE}"} | http},
         {"handler": handler | {"name": "work"} | some(random, {"param": [*TEXTS, ""]})},
         {"handler": handler, "xxl": {"glue": "python", "source": text} | some(random, {"id": [7], "route": ["last"]})},
     ]
@@ -55,6 +58,7 @@ def action(random: Random, kind: int) -> Table:
 def notify(random: Random) -> list[Table]:
     destinations: list[Table] = [
         {"url": "https://ada:pw@hooks.example/a?b=c"},
+        {"url": "https://a.example/", "sign": {"secret": "key"}, "headers": table(random, ["x", {"secret": "key"}])},
         {"url": {"secret": "robot"}, "format": "dingtalk", "sign": "SEC1", "on": ["recovered", "lost"]},
         {"url": "smtp://mail.example", "from": "a@example.com", "to": ['"Doe, J" <j@example.com>', "k@example.com"]},
         {"url": "https://hooks.slack.com/x", "finish_within": "4h"},
