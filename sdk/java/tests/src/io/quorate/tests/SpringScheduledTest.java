@@ -18,15 +18,19 @@ import java.util.List;
 import java.util.Optional;
 import java.util.Set;
 import java.util.TimeZone;
+import java.util.concurrent.BrokenBarrierException;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.CyclicBarrier;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
 import java.util.stream.Stream;
 import net.javacrumbs.shedlock.core.LockProvider;
 import net.javacrumbs.shedlock.spring.annotation.EnableSchedulerLock;
 import net.javacrumbs.shedlock.spring.annotation.SchedulerLock;
 import org.junit.jupiter.api.Test;
 import org.slf4j.MDC;
+import org.springframework.beans.factory.annotation.Value;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Lazy;
@@ -138,6 +142,32 @@ class SpringScheduledTest extends OneNodeWithSpring {
         }
     }
 
+    /** Each method waits a while for the other to begin, and notes whether they met. */
+    @Component("pair")
+    @EnableScheduling
+    static class Pair {
+        final CyclicBarrier both = new CyclicBarrier(2);
+        volatile boolean met;
+
+        @Value("${patience}")
+        long patienceMillis;
+
+        @Scheduled(cron = "@yearly")
+        void first() throws InterruptedException {
+            try {
+                both.await(patienceMillis, TimeUnit.MILLISECONDS);
+                met = true;
+            } catch (BrokenBarrierException | TimeoutException e) {
+                both.reset();
+            }
+        }
+
+        @Scheduled(cron = "@yearly")
+        void second() throws InterruptedException {
+            first();
+        }
+    }
+
     @Component("given")
     static class Given {
         @Scheduled(cron = "${cron:}", fixedRateString = "${rate:}", initialDelayString = "${initial:}")
@@ -226,6 +256,22 @@ class SpringScheduledTest extends OneNodeWithSpring {
             Cluster.await("the local tasks", () -> ran.size() >= 3);
             assertEquals(new HashSet<>(Arrays.asList("annotated", "listed", "configured")), ran);
             assertFalse(client.getJob("kept.local.shared").isPresent());
+        }
+    }
+
+    @Test
+    void methodsTakeTurnsUnlessSpringsSchedulerHasSeveralThreads() throws InterruptedException {
+        assertFalse(meet("single", "patience=500"));
+        assertTrue(meet("pooled", "patience=30000", "spring.task.scheduling.pool.size=2"));
+    }
+
+    private boolean meet(String name, String... more) throws InterruptedException {
+        String[] all = Stream.concat(Stream.of(ON), Arrays.stream(more)).toArray(String[]::new);
+        try (ConfigurableApplicationContext context = ready(boot(Pair.class, name, all))) {
+            for (Run run : Arrays.asList(client.trigger(name + ".pair.first"), client.trigger(name + ".pair.second"))) {
+                assertEquals(Run.State.SUCCEEDED, finished(run).state());
+            }
+            return context.getBean(Pair.class).met;
         }
     }
 

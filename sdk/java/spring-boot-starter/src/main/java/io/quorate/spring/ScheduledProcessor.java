@@ -16,6 +16,8 @@ import org.springframework.beans.factory.config.ConfigurableListableBeanFactory;
 import org.springframework.context.ApplicationContext;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.core.annotation.AnnotatedElementUtils;
+import org.springframework.core.annotation.AnnotationUtils;
+import org.springframework.scheduling.TaskScheduler;
 import org.springframework.scheduling.annotation.Scheduled;
 import org.springframework.scheduling.annotation.ScheduledAnnotationBeanPostProcessor;
 import org.springframework.scheduling.config.CronTask;
@@ -26,6 +28,7 @@ import org.springframework.scheduling.config.ScheduledTaskRegistrar;
 import org.springframework.scheduling.config.Task;
 import org.springframework.scheduling.config.TaskManagementConfigUtils;
 import org.springframework.util.ClassUtils;
+import org.springframework.util.StringUtils;
 import org.springframework.util.StringValueResolver;
 
 /**
@@ -63,6 +66,21 @@ final class ScheduledProcessor extends ScheduledAnnotationBeanPostProcessor {
         /** It never gets a scheduler, so it only makes the handles that Spring expects back. */
         private final ScheduledTaskRegistrar idle = new ScheduledTaskRegistrar();
         private final ThreadLocal<List<Task>> diverted = new ThreadLocal<>();
+        private final SchedulerThread thread = new SchedulerThread();
+
+        @Override
+        public void setTaskScheduler(TaskScheduler scheduler) {
+            super.setTaskScheduler(scheduler);
+            thread.use(scheduler);
+        }
+
+        @Override
+        public void setScheduler(Object scheduler) {
+            super.setScheduler(scheduler);
+            if (scheduler != null) {
+                thread.use(scheduler);
+            }
+        }
 
         /** With null for the list, the tasks are scheduled as usual, even within an outer call. */
         void divert(List<Task> tasks, Runnable registration) {
@@ -190,6 +208,9 @@ final class ScheduledProcessor extends ScheduledAnnotationBeanPostProcessor {
         if (reactive) {
             removeReactorHook = ReactiveMethod.addMdcHook(this);
         }
+        if (!work.overlaps && !namesScheduler(scheduled)) {
+            work = work.with(registrar.thread.inTurn(work.handler, beans));
+        }
         synchronized (taken) {
             taken.add(new ScheduledMethod(name, method, position, tasks.get(0), work, zone));
         }
@@ -199,6 +220,11 @@ final class ScheduledProcessor extends ScheduledAnnotationBeanPostProcessor {
     public void destroy() {
         super.destroy();
         removeReactorHook.run();
+    }
+
+    /** Spring has had this attribute since 6.1. */
+    private static boolean namesScheduler(Scheduled scheduled) {
+        return StringUtils.hasText((String) AnnotationUtils.getValue(scheduled, "scheduler"));
     }
 
     /** Has Spring build the task around a stand-in, since it would call a reactive method to get its publisher. */

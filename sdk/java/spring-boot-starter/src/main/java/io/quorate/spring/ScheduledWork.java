@@ -20,6 +20,10 @@ final class ScheduledWork {
         this.delaysFromStart = delaysFromStart;
     }
 
+    ScheduledWork with(JobHandler other) {
+        return new ScheduledWork(other, overlaps, delaysFromStart);
+    }
+
     static ScheduledWork reactive(Object bean, Method method) {
         return new ScheduledWork(new ReactiveMethod(bean, method), true, false);
     }
