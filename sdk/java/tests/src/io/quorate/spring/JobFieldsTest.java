@@ -50,7 +50,8 @@ class JobFieldsTest {
         omit(omitted, "in a declaration, paused already counts only when the job is created", "start_paused");
         omit(omitted, "an import sets it", "xxl", "handler.stopped");
         omit(omitted, "it needs an admin token, which an application seldom has", "command", "env", "dir", "user",
-                "stdin", "http.method", "http.headers", "http.body", "http.result");
+                "stdin", "http.method", "http.headers", "http.body", "http.result", "http.complete", "http.success",
+                "http.sign", "http.ca", "http.client_cert", "http.proxy");
         return omitted;
     }
 

@@ -79,7 +79,7 @@ class NotifyTest extends OneNode {
     void theClusterKeepsEveryFieldOfADestination() throws IOException {
         Job job = Job.named("all").handler("nobody", "nothing").notify(
                 Notify.secretUrl("robot").format(Notify.Format.DINGTALK).sign("key").on(Notify.Occasion.LATE)
-                        .finishWithin(Duration.ofHours(4)),
+                        .finishWithin(Duration.ofHours(4)).header("X-Team", "billing").secretHeader("X-Key", "k"),
                 Notify.secretUrl("other").format(Notify.Format.FEISHU).secretSign("other-key"),
                 Notify.secretUrl("smtp").email("cron@example.com", "a@example.com", "b@example.com"));
         Set<String> sent = notifyOf(job).getAsJsonArray().asList().stream()
@@ -87,7 +87,8 @@ class NotifyTest extends OneNode {
         assertEquals(schema("Notify").getAsJsonObject("properties").keySet(), sent);
         try (QuorateClient admin = new QuorateClient(cluster.as("admin"), Cluster.PATIENCE)) {
             assertEquals(JsonParser.parseString(("[{'url': {'secret': 'robot'}, 'format': 'dingtalk', 'sign': 'key',"
-                    + " 'on': ['late'], 'finish_within': '4h'},"
+                    + " 'on': ['late'], 'finish_within': '4h',"
+                    + " 'headers': {'X-Team': 'billing', 'X-Key': {'secret': 'k'}}},"
                     + " {'url': {'secret': 'other'}, 'format': 'feishu', 'sign': {'secret': 'other-key'}},"
                     + " {'url': {'secret': 'smtp'}, 'from': 'cron@example.com',"
                     + " 'to': ['a@example.com', 'b@example.com']}]").replace('\'', '"')), notifyOf(admin.putJob(job)));

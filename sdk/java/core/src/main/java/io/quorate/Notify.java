@@ -57,6 +57,16 @@ public final class Notify {
         return with("sign", secret(secret));
     }
 
+    /** Adds a header to each message. E-mail takes none. */
+    public Notify header(String name, String value) {
+        return withHeader(name, text(value, "value"));
+    }
+
+    /** The header's whole value is in this secret. */
+    public Notify secretHeader(String name, String secret) {
+        return withHeader(name, secret(secret));
+    }
+
     /** The sender and the recipients of e-mail. */
     public Notify email(String from, String... to) {
         return with("from", text(from, "from")).with("to", Json.array(Arrays.asList(to), each -> text(each, "to")));
@@ -72,6 +82,12 @@ public final class Notify {
 
     private static JsonElement secret(String name) {
         return Json.object(Collections.singletonMap("secret", Objects.requireNonNull(name, "secret")));
+    }
+
+    private Notify withHeader(String name, JsonElement value) {
+        JsonObject headers = fields.has("headers") ? fields.getAsJsonObject("headers").deepCopy() : new JsonObject();
+        headers.add(Objects.requireNonNull(name, "name"), value);
+        return with("headers", headers);
     }
 
     private Notify with(String field, JsonElement value) {
