@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use quorate_api::wire::{Attempt, Cause, Run};
 use quorate_model::{Action, Reason, RunState, Time};
 
+use crate::callbacks::Handover;
 use crate::history::{Ask, Execution, Told};
 use crate::job_history::JobHistory;
 use crate::report::{Promise, Report};
@@ -69,8 +70,14 @@ fn matches_execution(job: &JobHistory, attempt: &Attempt, execution: Option<&Exe
     let succeeded = execution.and_then(|execution| execution.succeeded);
     let end = attempt.finished_at.map_or(Time::MAX, |stamp| stamp.0);
     let mut faults = job.history.faults_near(attempt.started_at.0, end);
+    let handover = execution.and_then(|call| Handover::of(job, call));
     match (attempt.state, attempt.reason) {
-        (RunState::Succeeded, _) => succeeded == Some(true),
+        (RunState::Succeeded, _) => {
+            handover.map_or(succeeded == Some(true), |each| each.may_have_said(true))
+        }
+        (RunState::Failed, Some(Reason::Callback)) => {
+            handover.is_some_and(|each| each.may_have_said(false))
+        }
         (RunState::Failed, Some(Reason::Exit | Reason::HttpStatus)) => succeeded == Some(false),
         // A handler has raised, or a call has got no answer.
         (RunState::Failed, Some(Reason::Error)) => {

@@ -14,6 +14,9 @@ pub const FAULT_AFTEREFFECT: Span = Span::seconds(5);
 pub struct History {
     pub calls: Vec<Call>,
     pub executions: Vec<Execution>,
+    /// What a receiver sent about each attempt that completes by callback, by its fence. One whose call
+    /// arrived has an entry even if nothing was sent.
+    pub callbacks: BTreeMap<u64, Vec<Callback>>,
     pub faults: Vec<Fault>,
     /// Of each worker, if they are few enough to fill.
     pub slots: Option<u32>,
@@ -152,6 +155,31 @@ pub struct Execution {
     pub result: Option<String>,
 }
 
+/// One request in which a receiver said how an attempt ended.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Callback {
+    pub succeeded: bool,
+    pub sent: Time,
+    pub answered: Time,
+    pub receipt: Receipt,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Receipt {
+    /// It may have counted, or may yet.
+    Unknown,
+    /// It surely had no effect, and is to be sent again.
+    Unavailable,
+    Counted,
+    /// An earlier one said the same.
+    Repeated,
+    /// The attempt had ended in another way.
+    Conflict,
+    NotFound,
+    /// No well-formed callback should be answered so.
+    Unexpected(String),
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fault {
     pub kind: String,
@@ -232,6 +260,22 @@ impl Call {
 
     pub(crate) fn may_lie_between(&self, first: &Call, last: &Call) -> bool {
         first.may_precede(self) && self.may_precede(last) && first.may_precede(last)
+    }
+}
+
+impl Callback {
+    /// It has no answer yet.
+    pub fn sent(succeeded: bool, sent: Time) -> Callback {
+        Callback {
+            succeeded,
+            sent,
+            answered: Time::MAX,
+            receipt: Receipt::Unknown,
+        }
+    }
+
+    pub(crate) fn may_have_counted(&self) -> bool {
+        matches!(self.receipt, Receipt::Counted | Receipt::Unknown)
     }
 }
 

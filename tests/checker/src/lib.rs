@@ -6,11 +6,13 @@
 
 mod accounts;
 mod bounds;
+mod callbacks;
 mod fairness;
 mod history;
 mod job_history;
 mod progress;
 mod random;
+mod receiver;
 mod register;
 mod report;
 pub mod rounds;
@@ -26,6 +28,7 @@ pub use fairness::{key_of, quiet_job};
 pub use history::*;
 use job_history::JobHistory;
 pub use random::Random;
+pub use receiver::Reception;
 pub use report::{Promise, Report};
 pub use workload::{LONG_RUNNING_JOB, Pace, Workload};
 
@@ -35,6 +38,7 @@ pub fn check(history: &History) -> Report {
         starts::check(&job, &mut report);
         timers::check(&job, &mut report);
         accounts::check(&job, &mut report);
+        callbacks::check(&job, &mut report);
         progress::check(&job, &mut report);
         register::check(&job, &mut report);
         fairness::check(&job, &mut report);

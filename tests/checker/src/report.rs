@@ -53,6 +53,12 @@ impl Report {
         *self.counts.entry((promise, unit)).or_default() += count;
     }
 
+    /// How many things of that kind were checked, under any promise.
+    pub fn judged(&self, unit: &str) -> u64 {
+        let own = self.counts.iter().filter(|((_, each), _)| *each == unit);
+        own.map(|(_, count)| count).sum()
+    }
+
     pub fn add(&mut self, other: Report) {
         for ((promise, unit), count) in other.counts {
             self.count(promise, unit, count);

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use quorate_api::wire::Cause;
 use quorate_model::{Overlap, RunState, Span};
 
+use crate::callbacks::Handover;
 use crate::history::{Ask, Execution, FAULT_AFTEREFFECT, History};
 use crate::job_history::{JobHistory, LATEST_ARRIVAL, period};
 use crate::report::{Promise, Report};
@@ -181,12 +182,20 @@ fn check_no_rivals(job: &JobHistory, report: &mut Report) {
         // With `placement = "every"` a shard is known by its worker, which is its parameter.
         let shard = each.param.as_ref().ok_or(each.shard);
         if let Some(before) = last.insert((own_run, shard), each) {
-            let apart = match before.fence < each.fence {
-                true => before.alive <= each.started || may_outrun(job, before, each),
+            let in_order = before.fence < each.fence;
+            let (older, newer) = match in_order {
+                true => (before, each),
                 // The grant of the call that was outrun reached its node late.
-                false => may_outrun(job, each, before),
+                false => (each, before),
             };
-            report.expect(Promise::NoRivals, "successions", apart, || {
+            let (unit, apart) = match Handover::of(job, older) {
+                Some(handover) => ("waits for callbacks", handover.makes_way_for(newer)),
+                None => {
+                    let had_ended = in_order && older.alive <= newer.started;
+                    ("successions", had_ended || may_outrun(job, older, newer))
+                }
+            };
+            report.expect(Promise::NoRivals, unit, apart, || {
                 format!(
                     "{} with fence {} rivals {} with fence {}",
                     each.name(),

@@ -9,6 +9,7 @@ use quorate_model::{
 
 use crate::Random;
 use crate::history::{Ask, Call, Told};
+use crate::receiver::CALLBACK_TIMEOUTS;
 
 /// Each unanswered write doubles the search for a linear order, so a job is only read after these.
 const UNANSWERED_WRITES: u32 = 5;
@@ -274,6 +275,9 @@ impl Workload {
         spec.retries = random.pick(&[0, 0, 1, 2]);
         spec.backoff = Span(random.pick(&[100, 1000]));
         spec.timeout = random.chance(15).then_some(period).or(spec.timeout);
+        if spec.action.completes_by_callback() {
+            spec.timeout = Some(random.pick(&CALLBACK_TIMEOUTS));
+        }
         (spec.failover, spec.lease) = (random.chance(40), lease);
         spec.concurrency = random.pick(&[1, 2, 256]);
         spec.rate = random.chance(20).then_some(3);

@@ -1,6 +1,7 @@
 //! Actions that say how their attempts are to behave, and the attempts that do so.
 
-use quorate_model::{Action, Http, Process, Program, Reason, Span, Verdict};
+use checker::Reception;
+use quorate_model::{Action, Http, HttpOptions, Process, Program, Reason, Span, Verdict};
 use quorate_protocol::Grant;
 use simulation::Random;
 
@@ -20,13 +21,26 @@ pub fn command(longest: u64, failing: u64) -> Action {
 
 /// The HTTP call that behaves alike. All of them go to one host.
 pub fn as_call(action: &Action) -> Action {
+    call(action, None)
+}
+
+/// The same, with a receiver that accepts the call and calls back.
+pub fn as_call_with_callback(action: &Action) -> Action {
+    let options = HttpOptions {
+        callback: true,
+        ..HttpOptions::default()
+    };
+    call(action, Some(Box::new(options)))
+}
+
+fn call(action: &Action, options: Option<Box<HttpOptions>>) -> Action {
     Action::Http(Http {
         url: format!("http://host/{}", arguments(action).join("/")),
         method: "POST".into(),
         headers: Default::default(),
         body: None,
         result: false,
-        options: None,
+        options,
     })
 }
 
@@ -41,7 +55,19 @@ fn arguments(action: &Action) -> Vec<&str> {
     }
 }
 
+pub fn reception(seed: u64, grant: &Grant) -> Reception {
+    let number = |place: usize| arguments(&grant.action)[place].parse().unwrap();
+    Reception::draw(Random(seed << 20 | grant.fence.0), number(0), number(1))
+}
+
 pub fn behaviour(seed: u64, grant: &Grant) -> (Span, Verdict) {
+    if grant.action.completes_by_callback() {
+        let reception = reception(seed, grant);
+        return match reception.accepts {
+            true => (reception.answers_after, Verdict::Succeeded),
+            false => (reception.answers_after, Verdict::Failed(Reason::HttpStatus)),
+        };
+    }
     let arguments = arguments(&grant.action);
     let number = |place: usize| arguments[place].parse().unwrap();
     if number(0) == HANGS {

@@ -9,6 +9,7 @@ mod clients;
 mod fuzz;
 mod neighbours;
 mod pipelines;
+mod receiver;
 mod rig;
 mod trial;
 
@@ -16,6 +17,15 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use checker::{History, Report};
+
+const CALLBACK_CHECKS: [&str; 6] = [
+    "callbacks",
+    "repeated callbacks",
+    "refused callbacks",
+    "callbacks in time",
+    "callback timeouts",
+    "waits for callbacks",
+];
 
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
@@ -44,7 +54,13 @@ fn judge(seed: u64, trial: fn(u64) -> Report) -> Report {
 
 #[test]
 fn the_promises_hold() {
-    try_seeds(seeds(300), |seed| checker::check(&trial::run(seed)));
+    let total = try_seeds(seeds(300), |seed| checker::check(&trial::run(seed)));
+    // Only some seeds have callbacks, so a few may rightly have none.
+    if seeds(300).count() >= 100 {
+        for unit in CALLBACK_CHECKS {
+            assert!(total.judged(unit) > 0, "no {unit} were judged");
+        }
+    }
 }
 
 #[test]
@@ -54,7 +70,7 @@ fn the_rounds_hold() {
     });
 }
 
-fn try_seeds(seeds: Range<u64>, trial: fn(u64) -> Report) {
+fn try_seeds(seeds: Range<u64>, trial: fn(u64) -> Report) -> Report {
     let next = AtomicU64::new(seeds.start);
     let work = || {
         let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
@@ -81,6 +97,7 @@ fn try_seeds(seeds: Range<u64>, trial: fn(u64) -> Report) {
     }));
     println!("seeds {seeds:?}\n{total}");
     assert!(total.violations.is_empty(), "a promise was broken");
+    total
 }
 
 #[test]

@@ -7,6 +7,7 @@ use quorate_model::{Name, Profile, Span, Time};
 use simulation::{Conditions, Random, World};
 
 use crate::checkpoints::Disk;
+use crate::receiver::Receiver;
 
 const FAULT_PHASE: Span = Span::seconds(15);
 /// Enough for a drain, a clock that was put back, and a queue of long attempts.
@@ -43,6 +44,7 @@ pub struct Rig {
     pub random: Random,
     pub workers: Vec<(Name, Profile)>,
     pub history: History,
+    pub receiver: Receiver,
     /// How long the tails of attempts are.
     pub output_bytes: &'static [usize],
     pub log: Vec<Command>,
@@ -75,6 +77,7 @@ impl Rig {
             random,
             workers: Vec::new(),
             history: History::default(),
+            receiver: Receiver::new(seed),
             output_bytes: &OUTPUT_BYTES,
             log: Vec::new(),
             disk: Disk::default(),
@@ -114,7 +117,7 @@ impl Rig {
     }
 
     pub fn advance(&mut self, span: Span, clients: &mut impl Clients) {
-        self.world.run_for(span);
+        self.receiver.run_for(&mut self.world, span);
         clients.collect(&self.world);
     }
 
@@ -303,6 +306,7 @@ impl Rig {
         (self.history.faults.iter()).for_each(|fault| println!("{fault:?}"));
         (self.history.calls.iter()).for_each(|call| println!("{call:?}"));
         (self.history.executions.iter()).for_each(|each| println!("{each:?}"));
+        (self.history.callbacks.iter()).for_each(|(fence, all)| println!("fence {fence}: {all:?}"));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use checker::{self, Ask, Call, History, Pace, Workload};
+use checker::{self, Ask, Call, History, Pace, Random, Workload};
 use quorate_engine::{Command, Request};
 use quorate_model::{DEFAULT_NAMESPACE, Name, Profile, Span, Verdict, limits};
 use simulation::World;
@@ -81,7 +81,14 @@ fn set_up(seed: u64, logged: bool) -> (Rig, Users) {
         jobs: 2 + random.below(3) as usize,
         periods: random.pick(&[&[1, 2, 3, 5][..], &[2, 5], &[5, 10]]),
         leases: &[Span(1000), Span(2000), Span(4000)],
-        action: Box::new(|_, longest, failing| actions::command(longest, failing)),
+        action: Box::new(move |job, longest, failing| {
+            let command = actions::command(longest, failing);
+            // This depends on `longest`, so that some edits change how a job completes.
+            match makes_calls && Random((seed << 20) + longest + job as u64).chance(35) {
+                true => actions::as_call_with_callback(&command),
+                false => command,
+            }
+        }),
         notify: Vec::new(),
     };
     let mut workload = Workload::new(random.below(u64::MAX), pace);
@@ -121,6 +128,7 @@ fn recover(rig: &mut Rig, users: &mut Users) {
     users.ask_all(rig, repeats);
     users.ask_all(rig, users.workload.closing());
     rig.world.behaviour = Box::new(|_| (Span(10), Verdict::Succeeded));
+    rig.receiver.healed = true;
     rig.history.healed = rig.world.time;
     let mut wait = Span::seconds(5);
     loop {
@@ -131,6 +139,7 @@ fn recover(rig: &mut Rig, users: &mut Users) {
             users.workload.names().map(|job| (job, Ask::Get)).collect(),
         );
         rig.history.executions = rig.executions();
+        rig.history.callbacks = rig.receiver.callbacks.clone();
         let (world, history) = (&rig.world, &mut rig.history);
         let runs = |job: Name| clients::runs(&world.state, &job);
         history.runs = users.workload.names().flat_map(runs).collect();
@@ -147,6 +156,7 @@ impl Users {
         if let Ask::Put { spec, .. } = &mut ask
             && self.makes_calls
             && *spec.key.namespace == *DEFAULT_NAMESPACE
+            && !spec.action.completes_by_callback()
             && spec.hash() % 4 != 0
         {
             let spec = Arc::make_mut(spec);
