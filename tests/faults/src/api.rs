@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use checker::{Ask, Call, Sighting, Told, key_of};
+use checker::{Ask, Call, Receipt, Sighting, Told, key_of};
 use quorate::server::auth;
 use quorate::server::cluster::wall_clock;
 use quorate::server::node::Config;
@@ -51,6 +51,11 @@ impl Api {
             token: issued["token"].as_str()?.into(),
             ..self.clone()
         })
+    }
+
+    /// It trusts the cluster's CA, and has no token.
+    pub fn client(&self) -> Client {
+        self.client.clone()
     }
 
     /// Gives the body of the answer, if that was a success.
@@ -192,6 +197,30 @@ impl Api {
             answered: wall_clock(),
             told,
         }
+    }
+}
+
+pub async fn call_back(client: &Client, url: &str, succeeded: bool) -> Receipt {
+    let state = if succeeded { "succeeded" } else { "failed" };
+    let body =
+        json!({ "state": state, "output": "long enough to get a row of its own in the store" });
+    let answer = async {
+        let response = client.post(url).json(&body).send().await?;
+        reqwest::Result::Ok((response.status().as_u16(), response.bytes().await?))
+    };
+    let (status, body): (u16, Value) = match answer.await {
+        Ok((status, body)) => (status, serde_json::from_slice(&body).unwrap_or_default()),
+        Err(error) if error.is_connect() => return Receipt::Unavailable,
+        Err(_) => return Receipt::Unknown,
+    };
+    match (status, body["repeated"].as_bool()) {
+        (200, Some(false)) => Receipt::Counted,
+        (200, Some(true)) => Receipt::Repeated,
+        (404, _) => Receipt::NotFound,
+        (409, _) => Receipt::Conflict,
+        (500.., _) if is_refusal(&body) => Receipt::Unavailable,
+        (500.., _) => Receipt::Unknown,
+        _ => Receipt::Unexpected(format!("{status} {body}")),
     }
 }
 

@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 use checker::Execution;
 use nix::sys::stat::Mode;
 use quorate_model::{
-    Action, Destination, Format, Handler, Http, Name, Notify, Occasion, Process, Program, Time,
-    Value,
+    Action, Destination, Format, Handler, Http, HttpOptions, Name, Notify, Occasion, Process,
+    Program, Time, Value,
 };
 
 /// The group and the handlers of `application.py`.
@@ -42,14 +42,29 @@ impl Actions {
         self.call_to(&format!("work/{longest}/{failing}"))
     }
 
+    pub fn call_with_callback(&self, longest: u64, failing: u64) -> Action {
+        let options = HttpOptions {
+            callback: true,
+            ..HttpOptions::default()
+        };
+        self.http(
+            &format!("accept/{longest}/{failing}"),
+            Some(Box::new(options)),
+        )
+    }
+
     pub fn call_to(&self, path: &str) -> Action {
+        self.http(path, None)
+    }
+
+    fn http(&self, path: &str, options: Option<Box<HttpOptions>>) -> Action {
         Action::Http(Http {
             url: format!("{}/{path}", self.receiver),
             method: "POST".into(),
             headers: Default::default(),
             body: None,
             result: false,
-            options: None,
+            options,
         })
     }
 

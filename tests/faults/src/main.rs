@@ -189,12 +189,14 @@ fn judge(plan: &Plan, folder: &Path, totals: &Mutex<Totals>) -> Result<()> {
     fs::write(&timeline, timeline::page(plan, &record, &report))?;
     let verdict = report.to_string();
     let held = report.violations.is_empty();
+    let tried_callbacks = plan.upgrade_from.is_some() || report.judged("callbacks") > 0;
     let mut totals = totals.lock();
     totals.report.add(report);
     for fault in &record.history.faults {
         *totals.faults.entry(fault.kind.clone()).or_default() += 1;
     }
     ensure!(held, "{} nodes\n{}", plan.nodes, verdict.trim_end());
+    ensure!(tried_callbacks, "no callback was acknowledged");
     fs::remove_dir_all(folder.join("work"))?;
     fs::remove_file(folder.join("history.json"))?;
     let (seed, nodes) = (plan.seed, plan.nodes);

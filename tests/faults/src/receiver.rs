@@ -1,5 +1,6 @@
 //! The server that HTTP jobs and alerts call. It records what it sees, and no fault strikes it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -8,13 +9,16 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
 use axum::{Json, Router};
-use checker::{Alert, Execution, Random};
+use checker::{Alert, Callback, Execution, Random, Receipt, Reception};
 use parking_lot::Mutex;
 use quorate::server::cluster::wall_clock;
-use quorate_model::{Name, Span};
+use quorate_model::{Name, Span, Time};
+use reqwest::Client;
 use serde::Deserialize;
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
+
+use crate::api;
 
 /// A call that its node has dropped is seen to end within this time.
 const CLOSING: Span = Span(500);
@@ -26,8 +30,11 @@ pub struct Receiver {
     _runtime: Runtime,
 }
 
-#[derive(Default)]
 struct Seen {
+    client: Client,
+    /// The URLs of all nodes.
+    nodes: Vec<String>,
+    callbacks: Mutex<BTreeMap<u64, Vec<Callback>>>,
     executions: Mutex<Vec<Execution>>,
     alerts: Mutex<Vec<Alert>>,
     healed: AtomicBool,
@@ -39,15 +46,24 @@ struct Notification {
 }
 
 impl Receiver {
-    pub fn start(address: &str) -> Result<Receiver> {
+    pub fn start(address: &str, client: Client, nodes: Vec<String>) -> Result<Receiver> {
         let runtime = Builder::new_multi_thread()
             .worker_threads(1)
             .enable_all()
             .build()?;
         let listener = runtime.block_on(TcpListener::bind((address, 0)))?;
-        let (url, seen) = (format!("http://{}", listener.local_addr()?), Arc::default());
+        let url = format!("http://{}", listener.local_addr()?);
+        let seen = Arc::new(Seen {
+            client,
+            nodes,
+            callbacks: Mutex::default(),
+            executions: Mutex::default(),
+            alerts: Mutex::default(),
+            healed: AtomicBool::new(false),
+        });
         let routes = Router::new()
             .route("/work/{longest}/{failing}", post(work))
+            .route("/accept/{longest}/{failing}", post(accept))
             .route("/alerts", post(note_alerts))
             .route("/hang", post(|_: String| std::future::pending::<()>()))
             .with_state(Arc::clone(&seen));
@@ -70,6 +86,15 @@ impl Receiver {
 
     pub fn executions(&self) -> Vec<Execution> {
         self.seen.executions.lock().clone()
+    }
+
+    /// The answers that came after `time` are left out, since runs that were read then cannot show them.
+    pub fn callbacks_as_of(&self, time: Time) -> BTreeMap<u64, Vec<Callback>> {
+        let mut callbacks = self.seen.callbacks.lock().clone();
+        for each in (callbacks.values_mut().flatten()).filter(|each| each.answered >= time) {
+            *each = Callback::sent(each.succeeded, each.sent);
+        }
+        callbacks
     }
 
     pub fn alerts(&self) -> Vec<Alert> {
@@ -100,11 +125,7 @@ async fn work(
         longest.min(50)
     };
     let end = started + random.span(Span(longest));
-    let place = {
-        let mut executions = seen.executions.lock();
-        executions.push(execution);
-        executions.len() - 1
-    };
+    let place = push(&mut seen.executions.lock(), execution);
     while wall_clock() < end && !seen.healed.load(Ordering::Relaxed) {
         tokio::time::sleep((end - wall_clock()).min(STEP).duration()).await;
         seen.executions.lock()[place].alive = started.max(wall_clock() - CLOSING);
@@ -115,6 +136,66 @@ async fn work(
         true => StatusCode::OK,
         false => StatusCode::INTERNAL_SERVER_ERROR,
     }
+}
+
+/// Takes a call that completes by callback. Its callbacks are sent even if the connection closes.
+async fn accept(
+    State(seen): State<Arc<Seen>>,
+    Path((longest, failing)): Path<(u64, u64)>,
+    headers: HeaderMap,
+    body: String,
+) -> StatusCode {
+    let url = (headers.get("quorate-callback")).and_then(|url| url.to_str().ok());
+    let mut nodes = seen.nodes.iter().enumerate();
+    let named = nodes.find_map(|(node, base)| Some((node, url?.strip_prefix(base.as_str())?)));
+    let (Some(execution), Some((node, path))) = (arrival(&headers, &body), named) else {
+        return StatusCode::BAD_REQUEST;
+    };
+    let fence = execution.fence;
+    let reception = match seen.healed.load(Ordering::Relaxed) {
+        true => Reception::prompt(),
+        false => Reception::draw(Random(fence), longest, failing),
+    };
+    seen.callbacks.lock().entry(fence).or_default();
+    let place = push(&mut seen.executions.lock(), execution);
+    for (after, succeeded) in reception.callbacks {
+        let (seen, path) = (seen.clone(), path.to_string());
+        tokio::spawn(async move {
+            tokio::time::sleep(after.duration()).await;
+            call_back(&seen, fence, node, &path, succeeded).await;
+        });
+    }
+    tokio::time::sleep(reception.answers_after.duration()).await;
+    let execution = &mut seen.executions.lock()[place];
+    (execution.alive, execution.succeeded) = (wall_clock(), Some(reception.accepts));
+    match reception.accepts {
+        true => StatusCode::ACCEPTED,
+        false => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}
+
+/// Tries the node that made the call, and then each of the others in turn, until one gives an answer.
+async fn call_back(seen: &Seen, fence: u64, first: usize, path: &str, succeeded: bool) {
+    for node in seen.nodes.iter().cycle().skip(first).take(Reception::TRIES) {
+        // It is noted first, since it may count long before it is answered.
+        let callback = Callback::sent(succeeded, wall_clock());
+        let place = push(seen.callbacks.lock().entry(fence).or_default(), callback);
+        let receipt = api::call_back(&seen.client, &format!("{node}{path}"), succeeded).await;
+        let is_answered = !matches!(receipt, Receipt::Unknown | Receipt::Unavailable);
+        if let Some(sent) = seen.callbacks.lock().get_mut(&fence) {
+            (sent[place].answered, sent[place].receipt) = (wall_clock(), receipt);
+        }
+        if is_answered {
+            return;
+        }
+        tokio::time::sleep(Reception::RETRY_AFTER.duration()).await;
+    }
+}
+
+/// Gives the item's place.
+fn push<T>(list: &mut Vec<T>, item: T) -> usize {
+    list.push(item);
+    list.len() - 1
 }
 
 fn arrival(headers: &HeaderMap, body: &str) -> Option<Execution> {

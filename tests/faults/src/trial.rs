@@ -33,6 +33,9 @@ const STALL: Span = Span(500);
 const LATENCY: Span = Span::seconds(1);
 /// Before the faults and after them, clients and hogs go on for this long with no fault near.
 const CALM: Span = Span::seconds(8);
+/// Commands, calls and handlers take turns among the first jobs. The others complete by callback.
+const PLAIN_JOBS: usize = 8;
+const CALLBACK_JOBS: usize = 2;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Record {
@@ -92,19 +95,22 @@ pub fn run(plan: &Plan, folder: &Path) -> Result<Record> {
         .filter_map(|host| Some((host.name.clone(), host.url.clone()?)))
         .collect();
     let (api, mut random) = (&Api::new(&config)?, Random(plan.seed));
-    let receiver = Receiver::start(if plan.isolated {
-        network::HUB
-    } else {
-        "127.0.0.1"
-    })?;
+    let address = match plan.isolated {
+        true => network::HUB,
+        false => "127.0.0.1",
+    };
+    let urls = nodes.iter().map(|(_, url)| url.clone()).collect();
+    let receiver = Receiver::start(address, api.client(), urls)?;
     let actions = attempts::prepare(work, receiver.url())?;
     let (own_actions, first_kind) = (actions.clone(), plan.seed as usize % 3);
     let pace = Pace {
-        jobs: 8,
+        // The released binary has no callbacks.
+        jobs: PLAIN_JOBS + plan.upgrade_from.as_ref().map_or(CALLBACK_JOBS, |_| 0),
         periods: &[1, 2, 3, 5],
         leases: &[Span(3000), Span(5000)],
         action: Box::new(move |job, longest, failing| match (job + first_kind) % 3 {
             _ if job == LONG_RUNNING_JOB => own_actions.command(longest, failing),
+            _ if job >= PLAIN_JOBS => own_actions.call_with_callback(longest, failing),
             0 => own_actions.command(longest, failing),
             1 => own_actions.call(longest, failing),
             _ => own_actions.handler(longest, failing),
@@ -315,6 +321,7 @@ impl Trial<'_> {
             executions.retain(|each| each.started < asked || claimed(each.fence));
             let history = &mut self.record.lock().history;
             (history.runs, history.executions) = (runs, executions);
+            history.callbacks = self.receiver.callbacks_as_of(asked);
             history.alerts = self.receiver.alerts();
             if checker::has_recovered(history) || wall_clock() > end {
                 return Ok(());
