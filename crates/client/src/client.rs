@@ -239,7 +239,7 @@ impl Client {
             .http
             .request(request.method.clone(), request.url(server));
         for (name, value) in &request.headers {
-            builder = builder.header(*name, value);
+            builder = builder.header(*name, value.as_bytes());
         }
         if let Some(body) = &request.body {
             builder = builder

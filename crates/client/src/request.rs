@@ -98,6 +98,11 @@ impl Request {
         {
             return Err(format!("{name:?} cannot be a name or a key"));
         }
+        if let Some((name, _)) =
+            (self.headers.iter()).find(|(_, value)| value.contains(char::is_control))
+        {
+            return Err(format!("{name}: it cannot hold control characters"));
+        }
         match self.body.as_ref().map_or(0, Bytes::len) {
             bytes if bytes > REQUEST_BYTES => Err(format!(
                 "this makes a request of {bytes} bytes, and the limit is {REQUEST_BYTES}; send it in parts"
