@@ -28,6 +28,7 @@ WORKERS: dict[str, Callable[[Mapping[str, str]], list[str]]] = {
     "command": command,
     "go": lambda _: [str(PROGRAMS.parents[2] / "target/go/conformance")],
     "python": lambda _: [sys.executable, str(PROGRAMS / "act.py")],
+    "rust": lambda _: [str(PROGRAMS.parents[2] / "target/debug/examples/conformance")],
     "typescript": lambda _: [
         "node",
         str(PROGRAMS.parents[1] / "typescript/build/test/programs/act.js"),

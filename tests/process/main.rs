@@ -7,5 +7,6 @@ mod cluster;
 mod history;
 mod import;
 mod remote;
+mod sdk;
 mod sign_in;
 mod xxl;

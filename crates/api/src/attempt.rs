@@ -1,12 +1,12 @@
 //! What a node and a worker must agree on about an attempt: its local time, the placeholders that
-//! stand for its variables, and what counts as its result.
+//! stand for its variables, what counts as its result, and the tail of its output.
 
 use std::fmt::{self, Display};
 use std::ops::Range;
 
 use jiff::civil::Date;
 use jiff::tz::Offset;
-use quorate_model::limits::RESULT_BYTES;
+use quorate_model::limits::{RESULT_BYTES, TAIL_BYTES};
 use quorate_model::{Action, Time, Value};
 
 pub const INPUTS: &str = "QUORATE_INPUTS";
@@ -124,6 +124,15 @@ pub fn result_text(bytes: &[u8]) -> Result<Option<&str>, String> {
         Ok(text) => Ok(Some(text).filter(|text| !text.is_empty())),
         Err(error) => Err(format!("the result is not JSON: {error}")),
     }
+}
+
+/// Decodes the end of an attempt's output, and keeps at most `TAIL_BYTES` of it. A truncated output
+/// may start in the middle of a UTF-8 character, whose remaining bytes are dropped.
+pub fn tail_text(bytes: &[u8], is_truncated: bool) -> Box<str> {
+    let is_continuation = |byte: &&u8| is_truncated && **byte & 0xc0 == 0x80;
+    let partial = bytes.iter().take(3).take_while(is_continuation).count();
+    let text = String::from_utf8_lossy(&bytes[partial..]);
+    text[text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES))..].into()
 }
 
 pub fn result_too_large() -> String {

@@ -17,7 +17,7 @@ pub type Finished = (Ticket, Option<Outcome>);
 
 /// The verdict of every attempt that was ended from outside. The session knows why it was ended,
 /// and puts that reason in its place.
-pub(crate) const INTERRUPTED: Verdict = Verdict::Lost(Reason::WorkerLost);
+pub const INTERRUPTED: Verdict = Verdict::Lost(Reason::WorkerLost);
 
 /// What all attempts of one worker share.
 pub(crate) struct WorkerContext {

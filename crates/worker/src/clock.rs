@@ -23,7 +23,7 @@ pub fn now() -> Time {
 }
 
 /// Sleeps until `time`, or for less. The caller must look at the clock again.
-pub(crate) async fn sleep_towards(time: Time) {
+pub async fn sleep_towards(time: Time) {
     let rest = time - now();
     if rest > Span::ZERO {
         tokio::time::sleep(rest.min(LONGEST_SLEEP).duration()).await;
@@ -42,14 +42,14 @@ pub(crate) async fn sleep_precisely_until(time: Instant) {
 
 /// When the worker's lease was last renewed, for all attempts to read.
 #[derive(Clone, Default)]
-pub(crate) struct LastRenewal(Arc<AtomicI64>);
+pub struct LastRenewal(Arc<AtomicI64>);
 
 impl LastRenewal {
-    pub(crate) fn advance(&self, time: Time) {
+    pub fn advance(&self, time: Time) {
         self.0.fetch_max(time.0, Ordering::AcqRel);
     }
 
-    pub(crate) fn get(&self) -> Time {
+    pub fn get(&self) -> Time {
         Time(self.0.load(Ordering::Acquire))
     }
 }

@@ -3,7 +3,7 @@
 use quorate_model::{Span, Time};
 use tracing::{info, warn};
 
-use crate::action::Actions;
+use crate::driver::Runner;
 
 const REMINDER_INTERVAL: Span = Span::seconds(30);
 /// Attempts that one line names.
@@ -31,7 +31,7 @@ impl DrainLog {
     }
 
     /// Writes the line that is due, if any.
-    pub(crate) fn tick(&mut self, now: Time, actions: &Actions) {
+    pub(crate) fn tick(&mut self, now: Time, runner: &impl Runner) {
         if now < self.next_reminder.min(self.runs_out) {
             return;
         }
@@ -40,7 +40,7 @@ impl DrainLog {
         if has_run_out {
             (self.next_reminder, self.runs_out) = (Time::MAX, Time::MAX);
         }
-        match (describe(actions), self.drain) {
+        match (describe(runner), self.drain) {
             (None, _) => {}
             (Some(attempts), None) => info!("waiting for {attempts}"),
             (Some(attempts), Some(drain)) if has_run_out => {
@@ -53,8 +53,9 @@ impl DrainLog {
     }
 }
 
-fn describe(actions: &Actions) -> Option<String> {
-    let mut running = Vec::from_iter(actions.running());
+/// Names the attempts that still run, if any do.
+pub fn describe(runner: &impl Runner) -> Option<String> {
+    let mut running = Vec::from_iter(runner.running());
     running.sort_unstable_by_key(|(ticket, _)| *ticket);
     let named = running.iter().take(NAMED);
     let named =

@@ -1,23 +1,26 @@
-//! The loop that joins a [`WorkerSession`] to a [`Link`] and to actions.
+//! The loop that joins a [`WorkerSession`] to a [`Link`] and to a [`Runner`].
 //!
 //! The session makes every decision. Nothing in the loop here waits for a disk, a process or a
 //! server, so the next poll always follows its answer at once.
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::anyhow;
 use futures_util::FutureExt;
 use futures_util::future::Fuse;
-use quorate_model::{Name, Profile, RunId, Span, Time};
+use quorate_model::{Key, Name, Profile, RunId, Span, Ticket, Time};
 use quorate_protocol::session::{Answer, Command, PATIENCE_WITH_RESULTS, WorkerSession};
 use quorate_protocol::{Caller, Grant, Poll, Update, Work, WorkerRejection};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use crate::action::{Actions, CallbackUrls};
+pub use crate::attempt::{Finished, INTERRUPTED};
 use crate::clock;
 use crate::drain_log::DrainLog;
+pub use crate::drain_log::describe as describe_running;
 pub use crate::inputs::{InputsAnswer, InputsSource};
 use crate::output::OutputStore;
 use crate::secrets::Secrets;
@@ -43,6 +46,22 @@ pub trait Link: Send + Sync + 'static {
     fn inputs(&self, run: RunId) -> impl Future<Output = InputsAnswer> + Send;
 }
 
+/// Runs a worker's attempts. Each that is started comes back once through [`Runner::finished`].
+pub trait Runner {
+    /// This must never wait.
+    fn carry_out(&mut self, command: Command);
+
+    /// Records that the leader's wall clock has passed this time since the Unix epoch. Only attempts
+    /// that were claimed early need it.
+    fn set_leader_time(&mut self, _time: Duration) {}
+
+    /// Waits for an attempt to finish, and adds all that have to `batch`. Safe to cancel.
+    fn finished(&mut self, batch: &mut Vec<Finished>) -> impl Future<Output = ()> + Send;
+
+    /// The attempts that have not come back yet, with their jobs.
+    fn running(&self) -> impl Iterator<Item = (&Ticket, &Key)>;
+}
+
 /// Why a request got no answer. It may still have taken effect.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
@@ -58,9 +77,9 @@ pub struct Options {
     pub callback_urls: Option<CallbackUrls>,
 }
 
-/// Works until `stop`, then drains. Dropping the future kills every attempt.
-pub async fn run<L: Link>(
-    link: L,
+/// Runs commands and HTTP calls until `stop`, then drains. Dropping the future kills every attempt.
+pub async fn run(
+    link: Arc<impl Link>,
     options: Options,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
@@ -72,17 +91,30 @@ pub async fn run<L: Link>(
         secrets,
         callback_urls,
     } = options;
-    let link = Arc::new(link);
     let inputs = inputs_source(link.clone());
     let mut actions = Actions::open(
         name.clone(),
         profile.shell,
-        outputs.clone(),
+        outputs,
         secrets,
         inputs,
         callback_urls,
     )
     .await?;
+    drive(&*link, &mut actions, name, profile, drain, stop).await?;
+    actions.close().await;
+    Ok(())
+}
+
+/// Works until `stop`, then drains. Gives the number of results that no leader has acknowledged.
+pub async fn drive<L: Link>(
+    link: &L,
+    runner: &mut impl Runner,
+    name: Name,
+    profile: Profile,
+    drain: Option<Span>,
+    stop: CancellationToken,
+) -> anyhow::Result<usize> {
     let caller = Caller {
         worker: name,
         incarnation: random_number()?,
@@ -105,14 +137,9 @@ pub async fn run<L: Link>(
             update.set(link.update(request).fuse());
         }
         for command in session.commands() {
-            match command {
-                Command::Start(grant, deadlines) => actions.start(grant, deadlines),
-                Command::End { ticket, by } => actions.end(ticket, by),
-                Command::Renew(time) => actions.renew(time),
-                Command::Release(fence) => outputs.release(fence),
-            }
+            runner.carry_out(command);
         }
-        drain_log.tick(now, &actions);
+        drain_log.tick(now, runner);
         if session.is_done() {
             break;
         }
@@ -120,12 +147,12 @@ pub async fn run<L: Link>(
         tokio::select! {
             answer = &mut poll => {
                 if let Ok(Ok(Work { clock: Some(time), .. })) = answer {
-                    actions.set_leader_time(time);
+                    runner.set_leader_time(time);
                 }
                 session.polled(outages.record(answer), clock::now());
             }
             answer = &mut update => session.updated(outages.record(answer), clock::now()),
-            () = actions.finished(&mut finished) => {
+            () = runner.finished(&mut finished) => {
                 for (ticket, outcome) in finished.drain(..) {
                     session.finished(ticket, outcome);
                 }
@@ -151,18 +178,17 @@ pub async fn run<L: Link>(
             "stopping with a result that no leader has acknowledged"
         );
     }
-    actions.close().await;
-    Ok(())
+    Ok(session.unsent().count())
 }
 
-fn inputs_source(link: Arc<impl Link>) -> InputsSource {
+pub fn inputs_source(link: Arc<impl Link>) -> InputsSource {
     Box::new(move |run| {
         let link = link.clone();
         async move { link.inputs(run).await }.boxed()
     })
 }
 
-pub(crate) fn random_number() -> anyhow::Result<u64> {
+pub fn random_number() -> anyhow::Result<u64> {
     ring::rand::generate(&ring::rand::SystemRandom::new())
         .map(|random| u64::from_le_bytes(random.expose()))
         .map_err(|_| anyhow!("the system gave no random numbers"))

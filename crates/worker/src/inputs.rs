@@ -17,7 +17,7 @@ use crate::driver::Unanswered;
 use crate::shared_values::SharedValues;
 
 /// The inputs of a run that has no parents.
-pub(crate) const NO_INPUTS: &str = "{}";
+pub const NO_INPUTS: &str = "{}";
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// Each may take a connection. They are counted by job, so that no job waits behind another's burst.
 const FETCHES_PER_JOB: usize = 64;
@@ -28,9 +28,9 @@ pub type InputsAnswer = Result<Result<String, String>, Unanswered>;
 pub type InputsSource = Box<dyn Fn(RunId) -> BoxFuture<'static, InputsAnswer> + Send + Sync>;
 
 /// A run, and the version of its inputs that a grant names.
-pub(crate) type Version = (RunId, Time);
+pub type Version = (RunId, Time);
 
-pub(crate) struct InputsFetcher {
+pub struct InputsFetcher {
     source: InputsSource,
     in_use: SharedValues<Version, OnceCell<String>>,
     fetches: SharedValues<JobId, Semaphore>,
@@ -40,10 +40,10 @@ pub(crate) struct InputsFetcher {
 
 /// The one copy of a run's inputs that its attempts share.
 #[derive(Clone)]
-pub(crate) struct Inputs(Arc<OnceCell<String>>);
+pub struct Inputs(Arc<OnceCell<String>>);
 
 impl InputsFetcher {
-    pub(crate) fn new(source: InputsSource) -> InputsFetcher {
+    pub fn new(source: InputsSource) -> InputsFetcher {
         InputsFetcher {
             source,
             in_use: SharedValues::default(),
@@ -53,7 +53,7 @@ impl InputsFetcher {
     }
 
     /// This waits without limit for a leader, and is safe to cancel.
-    pub(crate) async fn fetch(&self, version: Version) -> Result<Inputs, String> {
+    pub async fn fetch(&self, version: Version) -> Result<Inputs, String> {
         let inputs = Inputs(self.in_use.get_or(version, OnceCell::new));
         let asking = || self.ask_until_answered(version.0);
         inputs.0.get_or_try_init(asking).await?;
@@ -90,7 +90,7 @@ impl InputsFetcher {
 }
 
 impl Inputs {
-    pub(crate) fn json(&self) -> &str {
+    pub fn json(&self) -> &str {
         self.0.get().expect("only fetched inputs are given out")
     }
 }

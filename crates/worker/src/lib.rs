@@ -12,12 +12,12 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | [`remote`] | `quorate worker`: a worker outside the Raft group, which reaches it over HTTP |
+//! | [`remote`] | Workers outside the Raft group, which reach it over HTTP: `quorate worker` and the Rust SDK |
 //! | [`driver`], `drain_log` | The loop that joins the session to the leader and to the actions |
 //! | [`action`] | Starts and ends attempts, and makes those of `http` jobs |
 //! | [`process`] | Commands, and the watchdog process that is their parent |
 //! | `attempt`, `metadata` | What both kinds of action share: an outcome, and what a job is told |
-//! | `inputs`, `result` | What an attempt gets from its parents, and gives its children |
+//! | [`inputs`], [`result`] | What an attempt gets from its parents, and gives its children |
 //! | [`http`] | The HTTP client, which knows nothing of attempts. Alerts and XXL-JOB use it too |
 //! | [`output`], [`secrets`] | The files that attempts write and read |
 //! | [`clock`] | The clock that holds are kept on |
@@ -28,11 +28,11 @@ pub mod clock;
 mod drain_log;
 pub mod driver;
 pub mod http;
-mod inputs;
+pub mod inputs;
 mod metadata;
 pub mod output;
 pub mod process;
 pub mod remote;
-mod result;
+pub mod result;
 pub mod secrets;
 mod shared_values;

@@ -1,4 +1,4 @@
-//! Checks what a command wrote, or a server answered, as an attempt's result.
+//! Checks what a command wrote, a server answered or a handler returned, as an attempt's result.
 
 use quorate_api::attempt::{result_text, result_too_large};
 use quorate_model::limits::RESULT_BYTES;
@@ -8,11 +8,11 @@ use serde::de::IgnoredAny;
 pub(crate) const RAW_RESULT_BYTES: usize = RESULT_BYTES + 4096;
 
 /// JSON text if there is any, or else a line for the attempt's output that says what is wrong.
-pub(crate) type CheckedResult = Result<Option<Box<str>>, String>;
+pub type CheckedResult = Result<Option<Box<str>>, String>;
 
 /// The engine checks a result too, but only here can the cause go into the whole output, and a
 /// result that is too large must not be sent at all.
-pub(crate) fn check(bytes: &[u8]) -> CheckedResult {
+pub fn check(bytes: &[u8]) -> CheckedResult {
     if bytes.len() > RAW_RESULT_BYTES {
         return Err(result_too_large());
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use quorate::server::auth;
 use quorate::server::node::Config;
-use quorate_client::outbound::system_roots;
+use quorate_client::outbound::{roots_in, system_roots};
 use quorate_client::{Target, server_url};
 use reqwest::Certificate;
 use url::Url;
@@ -166,15 +166,7 @@ pub(crate) fn variable(name: &str) -> Option<String> {
 /// the node serves its certificate, or else the system's.
 fn roots(ca: Option<&Path>, node: Option<&Config>) -> Result<Vec<Certificate>> {
     if let Some(file) = ca {
-        let path = file.display();
-        let pem = std::fs::read(file)
-            .with_context(|| format!("cannot read {path}, the file that QUORATE_CA names"))?;
-        let roots = Certificate::from_pem_bundle(&pem).unwrap_or_default();
-        ensure!(
-            !roots.is_empty(),
-            "QUORATE_CA names {path}, which holds no PEM certificate; `quorate ca` prints the cluster's"
-        );
-        return Ok(roots);
+        return roots_in(file, "QUORATE_CA");
     }
     if let Some(node) = node.filter(|node| node.tls_cert.is_none()) {
         return Ok(Certificate::from_pem_bundle(

@@ -142,7 +142,11 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
         secrets: Secrets::new(config.secrets_dir.clone()),
         callback_urls: Some(callback_urls),
     };
-    let mut working = tokio::spawn(driver::run(cluster.clone(), options, stop.clone()));
+    let mut working = tokio::spawn(driver::run(
+        Arc::new(cluster.clone()),
+        options,
+        stop.clone(),
+    ));
 
     let ended = tokio::select! {
         worked = &mut working => worked?,

@@ -92,7 +92,7 @@ fn start() -> (Leader, TempDir, CancellationToken, Running) {
         secrets: Secrets::new(dir.path().join("secrets")),
         callback_urls: None,
     };
-    let running = tokio::spawn(driver::run(leader.clone(), options, stop.clone()));
+    let running = tokio::spawn(driver::run(Arc::new(leader.clone()), options, stop.clone()));
     (leader, dir, stop, running)
 }
 

@@ -24,7 +24,7 @@ use quorate_model::*;
 use quorate_protocol::{Grant, HoldDeadlines};
 use quorate_worker::action::{Actions, Finished};
 use quorate_worker::clock;
-use quorate_worker::driver::{InputsAnswer, Unanswered};
+use quorate_worker::driver::{InputsAnswer, Runner, Unanswered};
 use quorate_worker::output::OutputStore;
 use quorate_worker::process::use_watchdog;
 use quorate_worker::secrets::Secrets;

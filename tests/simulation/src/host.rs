@@ -164,7 +164,7 @@ impl World {
                     host.granted.push((now + wait.min(CLAIM_LEAD), grant));
                 }
                 // The worst that a process can do is to ignore TERM.
-                Command::End { ticket, by } => {
+                Command::End { ticket, by, .. } => {
                     if host
                         .granted
                         .extract_if(.., |(_, grant)| grant.ticket == ticket)

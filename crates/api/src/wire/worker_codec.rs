@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use quorate_model::limits::TAIL_BYTES;
 use quorate_model::{
     Action, Code, Fence, Handler, Hold, Key, Outcome, Process, Program, Reason, Span, Ticket, Time,
     Verdict, stable_hash,
@@ -15,7 +14,7 @@ use quorate_protocol::Offer;
 use super::worker::{
     Base64, Decimal, Ending, Grant, GrantedHandler, GrantedProcess, Report, TicketText, Work,
 };
-use crate::attempt::{LocalTime, result_text};
+use crate::attempt::{LocalTime, result_text, tail_text};
 
 /// The verdicts that a remote worker can report. Any other is sent as `Ending::Error`.
 const ENDINGS: [(Ending, Verdict); 8] = [
@@ -172,15 +171,6 @@ fn decode_result(value: String) -> Result<Option<Box<str>>, String> {
     Ok(result_text(&bytes)?.map(Into::into))
 }
 
-/// Decodes the end of an attempt's output, and keeps at most `TAIL_BYTES` of it. A truncated output
-/// may start in the middle of a UTF-8 character, whose remaining bytes are dropped.
-fn tail_text(bytes: &[u8], is_truncated: bool) -> Box<str> {
-    let is_continuation = |byte: &&u8| is_truncated && **byte & 0xc0 == 0x80;
-    let partial = bytes.iter().take(3).take_while(is_continuation).count();
-    let text = String::from_utf8_lossy(&bytes[partial..]);
-    text[text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES))..].into()
-}
-
 impl From<quorate_protocol::Grant> for Grant {
     fn from(grant: quorate_protocol::Grant) -> Grant {
         let idempotency_key = grant.idempotency_key();
@@ -259,10 +249,8 @@ fn convert_values<T: Into<U>, U>(env: BTreeMap<String, T>) -> BTreeMap<String, U
     pairs.collect()
 }
 
-impl Grant {
-    /// Converts a grant for a worker that runs only commands. A grant of any other action becomes
-    /// an empty command, so that its attempt fails and is reported.
-    pub fn into_command(self, default_user: Option<&str>) -> quorate_protocol::Grant {
+impl GrantedProcess {
+    fn into_process(self, default_user: Option<&str>) -> Process {
         let GrantedProcess {
             shell,
             command,
@@ -270,8 +258,32 @@ impl Grant {
             dir,
             user,
             stdin,
-        } = self.process.unwrap_or_default();
+        } = self;
         let command = Program::Command(command.unwrap_or_default());
+        Process {
+            program: shell.map_or(command, Program::Shell),
+            env: convert_values(env),
+            dir,
+            user: user.or(default_user.map(String::from)),
+            stdin,
+        }
+    }
+}
+
+impl Grant {
+    /// A grant with no action that this version knows becomes an empty command, so that its attempt
+    /// fails and is reported.
+    pub fn decode(self, default_user: Option<&str>) -> quorate_protocol::Grant {
+        let action = match self.handler {
+            Some(GrantedHandler { group, name, param }) => Action::Handler(Handler {
+                group,
+                name,
+                param,
+                xxl: None,
+                stopped: false,
+            }),
+            None => Action::Process(self.process.unwrap_or_default().into_process(default_user)),
+        };
         quorate_protocol::Grant {
             ticket: self.ticket.0,
             fence: Fence(self.fence.0),
@@ -283,13 +295,7 @@ impl Grant {
                 namespace: self.namespace,
                 name: self.job,
             },
-            action: Arc::new(Action::Process(Process {
-                program: shell.map_or(command, Program::Shell),
-                env: convert_values(env),
-                dir,
-                user: user.or(default_user.map(String::from)),
-                stdin,
-            })),
+            action: Arc::new(action),
             timeout: self.timeout_ms.map(Span),
             due: Time(self.due_ms),
             timezone: self.timezone,

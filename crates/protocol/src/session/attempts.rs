@@ -38,7 +38,12 @@ pub enum Command {
     /// The driver answers each with one call of the session's `finished`.
     Start(Grant, HoldDeadlines),
     /// Ask the attempt to end now, and kill it at `by`. It may be repeated with an earlier time.
-    End { ticket: Ticket, by: Time },
+    End {
+        ticket: Ticket,
+        by: Time,
+        /// What it will be reported as.
+        verdict: Verdict,
+    },
     /// The lease now counts from this time.
     Renew(Time),
     /// The worker need no longer keep this attempt's output for its result.
@@ -347,10 +352,14 @@ impl Attempts {
     /// If an attempt is ended more than once, the first verdict stands, and the earliest kill.
     fn end(&mut self, ticket: Ticket, verdict: Verdict, by: Time) {
         if let Some(Stage::Running(running)) = self.stages.get_mut(&ticket) {
-            let (_, kill_at) = running.ending.get_or_insert((verdict, Time::MAX));
+            let (verdict, kill_at) = running.ending.get_or_insert((verdict, Time::MAX));
             if by < *kill_at {
                 *kill_at = by;
-                self.commands.push(Command::End { ticket, by });
+                self.commands.push(Command::End {
+                    ticket,
+                    by,
+                    verdict: *verdict,
+                });
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Starts and ends the attempts of one worker.
 //!
-//! Each attempt that is started comes back once through [`Actions::finished`], and by then nothing
+//! Each attempt that is started comes back once through [`Runner::finished`], and by then nothing
 //! of it is running on this host. One that was interrupted, for whatever reason, comes back as
 //! lost: only the caller knows why it was ended.
 //!
@@ -23,6 +23,7 @@ use http_call::HttpCalls;
 use quorate_api::attempt::uses_of_inputs;
 use quorate_model::limits::WORKER_BATCH;
 use quorate_model::{Action, Key, Name, Ticket, Time};
+use quorate_protocol::session::Command;
 use quorate_protocol::{Grant, HoldDeadlines};
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -30,6 +31,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub use crate::attempt::Finished;
 use crate::attempt::{Attempt, ReadyAttempt, WorkerContext};
 use crate::clock::LastRenewal;
+use crate::driver::Runner;
 use crate::inputs::{InputsFetcher, InputsSource, Version};
 use crate::output::{Mask, OutputStore};
 use crate::process::{Commands, raise_open_files};
@@ -45,7 +47,7 @@ pub struct Actions {
     inputs: Arc<InputsFetcher>,
     /// `None` on a worker that is not a node.
     callback_urls: Option<CallbackUrls>,
-    /// The attempts whose secrets or inputs are being read. [`Actions::finished`] begins them, and
+    /// The attempts whose secrets or inputs are being read. [`Runner::finished`] begins them, and
     /// not a task, so that [`Actions::end`] cannot come between the reading and the beginning.
     preparing: FuturesUnordered<BoxFuture<'static, Option<ReadyAttempt>>>,
     running: HashMap<Ticket, Running>,
@@ -132,41 +134,11 @@ impl Actions {
         }
     }
 
-    /// Records that the leader's wall clock has passed this time since the Unix epoch.
-    pub fn set_leader_time(&mut self, time: Duration) {
-        self.calls.set_leader_time(time);
-    }
-
     pub fn renew(&self, time: Time) {
         self.worker.renewal.advance(time);
         if let Some(commands) = &self.commands {
             commands.renew(time);
         }
-    }
-
-    /// Waits for an attempt to finish, and adds all that have to `batch`. Safe to cancel.
-    pub async fn finished(&mut self, batch: &mut Vec<Finished>) {
-        let known = batch.len();
-        loop {
-            let read = tokio::select! {
-                Some(read) = self.preparing.next(), if !self.preparing.is_empty() => read,
-                _ = self.results.recv_many(batch, WORKER_BATCH) => break,
-            };
-            if let Some(ready) = read {
-                self.swap_guard(ready.grant.ticket, None);
-                self.begin(ready);
-            }
-        }
-        for (ticket, _) in &batch[known..] {
-            self.running.remove(ticket);
-        }
-    }
-
-    /// The attempts that have not come back yet, with their jobs.
-    pub(crate) fn running(&self) -> impl Iterator<Item = (&Ticket, &Key)> {
-        self.running
-            .iter()
-            .map(|(ticket, each)| (ticket, &each.job))
     }
 
     /// Kills what still runs, and waits for the watchdog to exit.
@@ -219,6 +191,44 @@ impl Actions {
 
     fn swap_guard(&mut self, ticket: Ticket, guard: Option<DropGuard>) -> Option<DropGuard> {
         std::mem::replace(&mut self.running.get_mut(&ticket)?.cancel_guard, guard)
+    }
+}
+
+impl Runner for Actions {
+    fn carry_out(&mut self, command: Command) {
+        match command {
+            Command::Start(grant, deadlines) => self.start(grant, deadlines),
+            Command::End { ticket, by, .. } => self.end(ticket, by),
+            Command::Renew(time) => self.renew(time),
+            Command::Release(fence) => self.worker.outputs.release(fence),
+        }
+    }
+
+    fn set_leader_time(&mut self, time: Duration) {
+        self.calls.set_leader_time(time);
+    }
+
+    async fn finished(&mut self, batch: &mut Vec<Finished>) {
+        let known = batch.len();
+        loop {
+            let read = tokio::select! {
+                Some(read) = self.preparing.next(), if !self.preparing.is_empty() => read,
+                _ = self.results.recv_many(batch, WORKER_BATCH) => break,
+            };
+            if let Some(ready) = read {
+                self.swap_guard(ready.grant.ticket, None);
+                self.begin(ready);
+            }
+        }
+        for (ticket, _) in &batch[known..] {
+            self.running.remove(ticket);
+        }
+    }
+
+    fn running(&self) -> impl Iterator<Item = (&Ticket, &Key)> {
+        self.running
+            .iter()
+            .map(|(ticket, each)| (ticket, &each.job))
     }
 }
 

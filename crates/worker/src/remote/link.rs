@@ -1,62 +1,85 @@
 //! The driver's [`Link`] to the leader, over the HTTP API.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use quorate_api::document::JobDoc;
 use quorate_api::wire::{self, ProblemCode, TicketText};
 use quorate_client as client;
 use quorate_model::{RunId, Span, Ticket};
-use quorate_protocol::{Grant, Poll, Update, Work, WorkerRejection};
+use quorate_protocol::{Caller, Grant, Poll, Update, Work, WorkerRejection};
 use serde_json::value::RawValue;
-use tokio::sync::mpsc;
+use tokio::sync::{SetOnce, watch};
+use tracing::warn;
 
 use super::nodes::{CALL_TIME, Nodes, incarnation};
 use super::unsent::UnsentResults;
-use super::uploads::Uploads;
+use super::uploads::{OutputSource, Uploads};
 use crate::driver::{InputsAnswer, Link, Unanswered};
 
 /// A poll that takes this much longer than it asked to wait is on a silent connection.
 const POLL_MARGIN: Duration = Duration::from_millis(1500);
 /// How long to wait before sending again what the cluster has refused as wrong.
 const REFUSED_PAUSE: Duration = Duration::from_secs(1);
+/// How long output gets to reach the cluster, once the last result has.
+const FINAL_UPLOAD_TIME: Duration = Duration::from_secs(20);
 
-pub(super) struct HttpLink {
-    nodes: Arc<Nodes>,
-    unsent: UnsentResults,
-    uploads: Arc<Uploads>,
+pub struct HttpLink<S> {
+    nodes: Nodes,
+    uploads: Uploads<S>,
+    /// `None` for a worker that has no folder.
+    pub(super) unsent: Option<UnsentResults>,
     /// The user for commands that name none.
-    user: Option<String>,
-    /// The cluster has answered this process at least once.
-    joined: AtomicBool,
-    refusals: mpsc::Sender<String>,
+    pub(super) user: Option<String>,
+    joined: watch::Sender<Option<Caller>>,
+    /// Set if the cluster refuses a worker that has never joined.
+    refusal: SetOnce<wire::Problem>,
 }
 
-impl HttpLink {
-    /// The future ends, with the reason, if the cluster refuses a worker that has never joined.
-    pub(super) fn new(
-        nodes: Arc<Nodes>,
-        unsent: UnsentResults,
-        uploads: Arc<Uploads>,
-        user: Option<String>,
-    ) -> (HttpLink, impl Future<Output = String>) {
-        let (refusals, mut refused) = mpsc::channel(1);
-        let link = HttpLink {
+impl<S: OutputSource> HttpLink<S> {
+    pub fn new(nodes: Nodes, outputs: Arc<S>) -> HttpLink<S> {
+        HttpLink {
             nodes,
-            unsent,
-            uploads,
-            user,
-            joined: AtomicBool::new(false),
-            refusals,
+            uploads: Uploads::new(outputs),
+            unsent: None,
+            user: None,
+            joined: watch::Sender::default(),
+            refusal: SetOnce::new(),
+        }
+    }
+
+    /// Uploads output beside `work`, which drives this link, and then what is left of it. It fails if
+    /// the cluster refuses the worker before it has ever joined.
+    pub async fn upload_during<T>(
+        &self,
+        work: impl Future<Output = T>,
+    ) -> Result<T, wire::Problem> {
+        let worked = tokio::select! {
+            worked = work => worked,
+            never = self.uploads.keep_sending(&self.nodes) => match never {},
+            refusal = self.refusal.wait() => return Err(refusal.clone()),
         };
-        let refusal = async move {
-            match refused.recv().await {
-                Some(refusal) => refusal,
-                None => std::future::pending().await,
-            }
+        let rest = tokio::time::timeout(FINAL_UPLOAD_TIME, self.uploads.finish(&self.nodes));
+        if rest.await.is_err() {
+            warn!("stopping with output that no node has taken");
+        }
+        Ok(worked)
+    }
+
+    /// The latest incarnation that has had a poll answered.
+    pub fn joined(&self) -> watch::Receiver<Option<Caller>> {
+        self.joined.subscribe()
+    }
+
+    /// Declares jobs, all or none, at the node in use.
+    pub async fn declare(&self, caller: &Caller, jobs: Vec<JobDoc>) -> Result<(), client::Error> {
+        let body = wire::Declare {
+            worker: caller.worker.to_string(),
+            incarnation: incarnation(caller),
+            jobs,
         };
-        (link, refusal)
+        let declared = (self.nodes).post::<wire::Declared>("declare", &body, CALL_TIME);
+        declared.await.map(drop)
     }
 
     /// Sorts what the API said into an answer, a rejection, or no answer.
@@ -65,44 +88,50 @@ impl HttpLink {
         answer: Result<T, client::Error>,
     ) -> Result<Result<T, WorkerRejection>, Unanswered> {
         let error = match answer {
-            Ok(answer) => {
-                self.joined.store(true, Relaxed);
-                return Ok(Ok(answer));
-            }
+            Ok(answer) => return Ok(Ok(answer)),
             Err(error) => error,
         };
-        match error.problem().map(|problem| problem.code) {
-            Some(ProblemCode::Replaced) => {
+        let has_joined = self.joined.borrow().is_some();
+        match error.problem() {
+            Some(problem) if problem.code == ProblemCode::Replaced => {
                 self.uploads.forget_all();
                 return Ok(Err(WorkerRejection::Replaced));
             }
-            None | Some(ProblemCode::Conflict) => {}
+            Some(problem) if problem.code == ProblemCode::Conflict => {}
             // Once it has joined it may have attempts, which a revoked token must not kill.
-            Some(_) if self.joined.load(Relaxed) => tokio::time::sleep(REFUSED_PAUSE).await,
-            Some(_) => drop(self.refusals.try_send(error.to_string())),
+            Some(_) if has_joined => tokio::time::sleep(REFUSED_PAUSE).await,
+            Some(problem) => drop(self.refusal.set(problem.clone())),
+            None => {}
         }
         Err(Unanswered(error.to_string()))
     }
 }
 
-impl Link for HttpLink {
+impl<S: OutputSource> Link for HttpLink<S> {
     const PATIENCE: Span = Span::seconds(30);
 
     async fn poll(&self, poll: Poll) -> Result<Result<Work, WorkerRejection>, Unanswered> {
+        let joined = Some(poll.caller.clone());
+        let has_joined = *self.joined.borrow() == joined;
+        let handlers = poll.profile.handlers.iter();
         let body = wire::Poll {
             worker: poll.caller.worker.to_string(),
             incarnation: incarnation(&poll.caller),
             folder: Some(wire::Decimal(poll.profile.folder)),
-            group: None,
-            handlers: None,
+            group: poll.profile.group.as_deref().map(String::from),
+            handlers: Some(handlers.map(|name| name.to_string()).collect()),
             shell: Some(poll.profile.shell),
             labels: Some(poll.profile.labels.clone()),
             slots: poll.profile.slots,
             draining: Some(poll.draining),
-            wait_ms: poll.wait.0,
+            // Declaring and leaving both wait for the first answer.
+            wait_ms: if has_joined { poll.wait.0 } else { 0 },
         };
         let within = poll.wait.duration() + POLL_MARGIN;
         let answer = self.nodes.post::<wire::Work>("poll", &body, within).await;
+        if answer.is_ok() && !has_joined {
+            self.joined.send_replace(joined);
+        }
         self.classify(answer.map(Work::from)).await
     }
 
@@ -110,6 +139,12 @@ impl Link for HttpLink {
         &self,
         update: Update,
     ) -> Result<Result<Vec<Grant>, WorkerRejection>, Unanswered> {
+        if update.leaving {
+            // If this overtook the first poll, that would register a worker which never leaves. The
+            // session's patience bounds the wait.
+            let has_joined = |joined: &Option<Caller>| joined.as_ref() == Some(&update.caller);
+            drop(self.joined().wait_for(has_joined).await);
+        }
         self.uploads.ended(&update);
         let texts = |tickets: Vec<Ticket>| Some(tickets.into_iter().map(TicketText).collect());
         let body = wire::Update {
@@ -130,16 +165,14 @@ impl Link for HttpLink {
                 .problem()
                 .is_some_and(|problem| problem.code == ProblemCode::Replaced)
         };
-        match &answer {
-            Err(error) if !replaced(error) => self.unsent.save(body).await,
-            _ => self.unsent.clear().await,
+        match (&self.unsent, &answer) {
+            (Some(unsent), Err(error)) if !replaced(error) => unsent.save(body).await,
+            (Some(unsent), _) => unsent.clear().await,
+            (None, _) => {}
         }
         let grants = answer.map(|answer| {
-            let commands = answer
-                .grants
-                .into_iter()
-                .map(|grant| grant.into_command(self.user.as_deref()));
-            let grants = Vec::from_iter(commands);
+            let decode = |grant: wire::Grant| grant.decode(self.user.as_deref());
+            let grants = Vec::from_iter(answer.grants.into_iter().map(decode));
             self.uploads.granted(&update.caller, &grants);
             grants
         });

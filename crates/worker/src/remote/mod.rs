@@ -1,7 +1,8 @@
-//! A worker that runs commands on a host outside the Raft group, and reaches the cluster over HTTP.
+//! Workers outside the Raft group, which reach the cluster over HTTP.
 //!
-//! It is `driver::run` with another link. The link also uploads the attempts' output, and keeps
-//! results that the cluster has not acknowledged in a file, for the next process to deliver.
+//! [`HttpLink`] is their link, and also uploads the attempts' output. [`run`] is `quorate worker`:
+//! `driver::run` with that link, which then keeps results that the cluster has not acknowledged in a
+//! file, for the next process to deliver.
 
 mod link;
 mod nodes;
@@ -12,25 +13,20 @@ use std::collections::BTreeMap;
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures_util::future::LocalBoxFuture;
-use link::HttpLink;
-use nodes::Nodes;
+pub use link::HttpLink;
+pub use nodes::Nodes;
 use quorate_client::Client;
 use quorate_model::{Name, Profile, Span};
 use tokio_util::sync::CancellationToken;
-use tracing::warn;
 use unsent::UnsentResults;
-use uploads::Uploads;
+pub use uploads::OutputSource;
 
 use crate::driver;
 use crate::output::OutputStore;
 use crate::secrets::Secrets;
-
-/// How long output gets to reach the cluster, once the last result has.
-const FINAL_UPLOAD_TIME: Duration = Duration::from_secs(20);
 
 pub struct Options {
     pub name: Name,
@@ -70,7 +66,7 @@ async fn serve(client: Client, options: Options, stop: CancellationToken) -> Res
         locked => locked.with_context(unusable)?,
     }
     let folder_id = identify(&folder.join("id")).with_context(unusable)?;
-    let nodes = Arc::new(Nodes::new(client, options.namespace));
+    let nodes = Nodes::new(client, options.namespace);
     let unsent = UnsentResults::new(folder.join("unsent.json"));
     // These must go first: joining as a new incarnation marks the old one's attempts as lost.
     let Some(delivered) = stop.run_until_cancelled(unsent.deliver(&nodes)).await else {
@@ -78,8 +74,9 @@ async fn serve(client: Client, options: Options, stop: CancellationToken) -> Res
     };
     delivered?;
 
-    let uploads = Arc::new(Uploads::new(outputs.clone()));
-    let (link, refused) = HttpLink::new(nodes.clone(), unsent, uploads.clone(), options.user);
+    let mut link = HttpLink::new(nodes, outputs.clone());
+    (link.unsent, link.user) = (Some(unsent), options.user);
+    let link = Arc::new(link);
     let options = driver::Options {
         callback_urls: None,
         name: options.name,
@@ -94,18 +91,10 @@ async fn serve(client: Client, options: Options, stop: CancellationToken) -> Res
         outputs,
         secrets: Secrets::new(options.secrets_dir),
     };
-    tokio::select! {
-        worked = driver::run(link, options, stop) => worked?,
-        never = uploads.keep_sending(&nodes) => match never {},
-        refusal = refused => bail!("the cluster refuses this worker: {refusal}"),
+    match (link.upload_during(driver::run(link.clone(), options, stop))).await {
+        Ok(worked) => worked,
+        Err(refusal) => bail!("the cluster refuses this worker: {refusal}"),
     }
-    if tokio::time::timeout(FINAL_UPLOAD_TIME, uploads.finish(&nodes))
-        .await
-        .is_err()
-    {
-        warn!("stopping with output that no node has taken");
-    }
-    Ok(())
 }
 
 /// Tells this folder from another host's. If it is lost, the last process's holds just last until they expire.

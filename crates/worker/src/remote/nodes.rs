@@ -11,13 +11,13 @@ use serde::de::DeserializeOwned;
 /// A live node answers within this, if only to say that it has no quorum.
 pub(super) const CALL_TIME: Duration = Duration::from_secs(5);
 
-pub(super) struct Nodes {
+pub struct Nodes {
     client: Client,
     namespace: Option<String>,
 }
 
 impl Nodes {
-    pub(super) fn new(client: Client, namespace: Option<String>) -> Nodes {
+    pub fn new(client: Client, namespace: Option<String>) -> Nodes {
         Nodes { client, namespace }
     }
 

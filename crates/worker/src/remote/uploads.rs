@@ -1,4 +1,4 @@
-//! Copies the attempts' output from this host's store to the node in use.
+//! Copies the attempts' output from where this worker keeps it to the node in use.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use quorate_api::wire::{self, Base64, TicketText};
 use quorate_model::limits::{OUTPUT_CHUNK_BYTES, WORKER_BATCH};
 use quorate_model::{Fence, Ticket};
-use quorate_protocol::{Caller, Grant, Update};
+use quorate_protocol::{Caller, Chunk, Grant, Update};
 use tokio::time::sleep;
 
 use super::nodes::{CALL_TIME, Nodes, incarnation};
@@ -17,8 +17,26 @@ use crate::output::OutputStore;
 
 const IDLE_PAUSE: Duration = Duration::from_millis(250);
 
-pub(super) struct Uploads {
-    store: Arc<OutputStore>,
+/// Where a worker keeps its attempts' output.
+pub trait OutputSource: Send + Sync + 'static {
+    /// What there is from `offset` on, without waiting for more. `None` if none of it is kept.
+    fn read(&self, fence: Fence, offset: u64) -> impl Future<Output = Option<Chunk>> + Send;
+
+    /// This output will not be read again.
+    fn forget(&self, fence: Fence);
+}
+
+impl OutputSource for OutputStore {
+    async fn read(&self, fence: Fence, offset: u64) -> Option<Chunk> {
+        OutputStore::read(self, fence, offset).await
+    }
+
+    /// Its files stay, for whoever looks on this host, until newer ones need the room.
+    fn forget(&self, _: Fence) {}
+}
+
+pub(super) struct Uploads<S> {
+    source: Arc<S>,
     pending: Mutex<Pending>,
 }
 
@@ -35,23 +53,36 @@ struct Progress {
     fence: Fence,
     /// The offset to send from.
     next: u64,
+    /// The end of the furthest part that was ever sent, answered or not.
+    sent: u64,
     ended: bool,
 }
 
-impl Uploads {
-    pub(super) fn new(store: Arc<OutputStore>) -> Uploads {
+impl Progress {
+    /// A node ignores a part whose bytes it has, and answers as if it had taken its `end`. So bytes
+    /// that it may have go without `end`, and an empty part follows them.
+    fn may_end_with(&self, chunk: &Chunk) -> bool {
+        chunk.finished && (chunk.bytes.is_empty() || chunk.next > self.sent)
+    }
+}
+
+impl<S: OutputSource> Uploads<S> {
+    pub(super) fn new(source: Arc<S>) -> Uploads<S> {
         let pending = Mutex::default();
-        Uploads { store, pending }
+        Uploads { source, pending }
     }
 
     pub(super) fn granted(&self, caller: &Caller, grants: &[Grant]) {
         let mut pending = self.pending.lock();
         pending.caller = Some(caller.clone());
         for &Grant { ticket, fence, .. } in grants {
-            let (next, ended) = (0, false);
-            pending
-                .outputs
-                .insert(ticket, Progress { fence, next, ended });
+            let progress = Progress {
+                fence,
+                next: 0,
+                sent: 0,
+                ended: false,
+            };
+            pending.outputs.insert(ticket, progress);
         }
     }
 
@@ -60,18 +91,26 @@ impl Uploads {
         for (ticket, outcome) in &update.reports {
             // The result itself carries an output that fits in its tail.
             if outcome.output_bytes <= outcome.tail.len() as u64 {
-                outputs.remove(ticket);
+                self.forget(outputs, ticket);
             } else if let Some(progress) = outputs.get_mut(ticket) {
                 progress.ended = true;
             }
         }
         for ticket in &update.disowned {
-            outputs.remove(ticket);
+            self.forget(outputs, ticket);
+        }
+    }
+
+    fn forget(&self, outputs: &mut BTreeMap<Ticket, Progress>, ticket: &Ticket) {
+        if let Some(progress) = outputs.remove(ticket) {
+            self.source.forget(progress.fence);
         }
     }
 
     pub(super) fn forget_all(&self) {
-        self.pending.lock().outputs.clear();
+        for progress in std::mem::take(&mut self.pending.lock().outputs).values() {
+            self.source.forget(progress.fence);
+        }
     }
 
     pub(super) async fn keep_sending(&self, nodes: &Nodes) -> Infallible {
@@ -127,7 +166,7 @@ impl Uploads {
             let end = (part.end == Some(true)).then_some(part.offset + part.data.0.len() as u64);
             match (next, outputs.get_mut(&part.ticket.0)) {
                 (Some(next), Some(progress)) if Some(next) != end => progress.next = next,
-                _ => drop(outputs.remove(&part.ticket.0)),
+                _ => self.forget(outputs, &part.ticket.0),
             }
         }
         more
@@ -137,17 +176,20 @@ impl Uploads {
     async fn gather(&self, outputs: BTreeMap<Ticket, Progress>) -> (Vec<wire::UploadPart>, bool) {
         let (mut parts, mut bytes) = (Vec::new(), 0);
         for (ticket, progress) in outputs {
-            match self.store.read(progress.fence, progress.next).await {
+            match self.source.read(progress.fence, progress.next).await {
                 Some(chunk) if !chunk.bytes.is_empty() || (chunk.finished && progress.ended) => {
                     bytes += chunk.bytes.len() as u64;
+                    if let Some(progress) = self.pending.lock().outputs.get_mut(&ticket) {
+                        progress.sent = progress.sent.max(chunk.next);
+                    }
                     parts.push(wire::UploadPart {
                         ticket: TicketText(ticket),
                         offset: progress.next,
+                        end: Some(progress.may_end_with(&chunk)),
                         data: Base64(chunk.bytes),
-                        end: Some(chunk.finished),
                     });
                 }
-                None if progress.ended => drop(self.pending.lock().outputs.remove(&ticket)),
+                None if progress.ended => self.forget(&mut self.pending.lock().outputs, &ticket),
                 _ => {}
             }
             if bytes >= OUTPUT_CHUNK_BYTES || parts.len() == WORKER_BATCH {
@@ -155,5 +197,57 @@ impl Uploads {
             }
         }
         (parts, false)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use quorate_model::{JobId, RunId};
+
+    use super::*;
+
+    /// One output, and whether it is finished.
+    struct Written(Mutex<(&'static [u8], bool)>);
+
+    impl OutputSource for Written {
+        async fn read(&self, _: Fence, offset: u64) -> Option<Chunk> {
+            let (bytes, finished) = *self.0.lock();
+            Some(Chunk {
+                bytes: bytes[offset as usize..].to_vec(),
+                next: bytes.len() as u64,
+                finished,
+            })
+        }
+
+        fn forget(&self, _: Fence) {}
+    }
+
+    #[tokio::test]
+    async fn bytes_whose_answer_was_lost_are_sent_again_without_the_end() {
+        let written = Arc::new(Written(Mutex::new((b"done", false))));
+        let uploads = Uploads::new(written.clone());
+        let (job, number) = (JobId(1), 1);
+        let ticket = Ticket {
+            run: RunId { job, number },
+            shard: 0,
+            attempt: 1,
+        };
+        let progress = Progress {
+            fence: Fence(1),
+            next: 0,
+            sent: 0,
+            ended: true,
+        };
+        uploads.pending.lock().outputs.insert(ticket, progress);
+        let part_from = async |next| {
+            let mut outputs = uploads.pending.lock().outputs.clone();
+            outputs.get_mut(&ticket).unwrap().next = next;
+            let part = uploads.gather(outputs).await.0.remove(0);
+            (part.data.0.len(), part.end.unwrap())
+        };
+        assert_eq!(part_from(0).await, (4, false));
+        written.0.lock().1 = true;
+        assert_eq!(part_from(0).await, (4, false));
+        assert_eq!(part_from(4).await, (0, true));
     }
 }
