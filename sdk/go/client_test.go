@@ -74,23 +74,40 @@ func TestTriggersAndRuns(t *testing.T) {
 	equal(t, c.finished(t, run.ID).State, RunCancelled)
 }
 
+func version(number uint64) *uint64 { return &number }
+
 func TestTimers(t *testing.T) {
 	c, ctx := startCluster(t), t.Context()
 	must(c.PutJob(ctx, handlerJob("remind")))
-	timer := Timer{Key: "acme/订单 7?%", At: time.Now().Add(time.Hour), Payload: "p", Version: math.MaxUint64}
+	timer := Timer{Key: "acme/订单 7?%", At: time.Now().Add(time.Hour), Payload: "p", Version: version(math.MaxUint64)}
 	set := must(c.SetTimer(ctx, "remind", timer))
 	equal(t, []any{set.Key, set.State, set.Version}, []any{timer.Key, TimerPending, timer.Version})
-	must(c.SetTimer(ctx, "remind", Timer{Key: timer.Key, At: timer.At.Add(time.Hour), Version: 1}))
+	must(c.SetTimer(ctx, "remind", Timer{Key: timer.Key, At: timer.At.Add(time.Hour), Version: version(1)}))
 	equal(t, must(c.Timer(ctx, "remind", timer.Key)), set)
 	equal(t, must(c.CancelTimer(ctx, "remind", timer.Key)).State, TimerCancelled)
 
 	equal(t, errors.Is(errorOf(c.CancelTimer(ctx, "remind", "late")), ErrNotFound), true)
 	must(c.CancelTimerVersion(ctx, "remind", "late", 2))
-	equal(t, must(c.SetTimer(ctx, "remind", Timer{Key: "late", At: timer.At, Version: 1})).State, TimerCancelled)
+	equal(t, must(c.SetTimer(ctx, "remind", Timer{Key: "late", At: timer.At, Version: version(1)})).State, TimerCancelled)
 
 	must(c.SetTimer(ctx, "remind", Timer{Key: "daily/9", Cron: "0 9 * * *", Timezone: "Asia/Tokyo"}))
 	equal(t, refusal(errorOf(c.CancelTimers(ctx, "remind", ""))) != nil, true)
 	equal(t, must(c.CancelTimers(ctx, "remind", "daily/")), 1)
+}
+
+func TestVersionZeroIsOutdatedAndNoVersionIsNot(t *testing.T) {
+	c, ctx := startCluster(t), t.Context()
+	must(c.PutJob(ctx, handlerJob("remind")))
+	timer := func(payload string, version *uint64) Timer {
+		return Timer{Key: "order", At: time.Now().Add(time.Hour), Payload: payload, Version: version}
+	}
+	equal(t, must(c.SetTimer(ctx, "remind", timer("first", version(0)))).Version, nil)
+	must(c.SetTimer(ctx, "remind", timer("second", version(1))))
+
+	late := timer("first", version(0))
+	equal(t, must(c.SetTimer(ctx, "remind", late)).Payload, "second")
+	equal(t, must(c.SetTimers(ctx, "remind", slices.Values([]Timer{late}))), Counts{Unchanged: 1})
+	equal(t, must(c.SetTimer(ctx, "remind", timer("third", nil))).Payload, "third")
 }
 
 func TestManyTimersGoInParts(t *testing.T) {

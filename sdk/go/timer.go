@@ -16,9 +16,10 @@ type Timer struct {
 	Payload  string  `json:"payload,omitzero"`
 	// Expires is when it is too late to start.
 	Expires time.Time `json:"expires,omitzero"`
-	// Setting or cancelling with a lower Version than the timer has changes nothing. Count from 1,
-	// because 0 is no version, and a timer with none always takes effect.
-	Version uint64 `json:"version,omitzero"`
+	// Setting a timer with a lower Version than it has changes nothing. Nil is no version, and is
+	// never outdated. Version 0 is lower than any other, and otherwise counts as none, so it reads
+	// back as nil.
+	Version *uint64 `json:"version,omitzero"`
 }
 
 // StoredTimer is a timer as the cluster has it. If it recurs, At is its next due time.
