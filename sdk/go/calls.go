@@ -153,35 +153,6 @@ func (d *driver) uploadLoop(ctx context.Context) {
 	}
 }
 
-func (d *driver) declareLoop(ctx context.Context) {
-	if !d.awaitJoining(ctx) {
-		return
-	}
-	w, complaint := d.worker, ""
-	if len(w.jobs) == 0 {
-		w.readiness.settle(nil)
-		return
-	}
-	for pause := time.Duration(0); sleep(ctx, pause) && !d.isReplaced(); {
-		err := d.post(ctx, "declare", wire.Declare{Caller: d.caller, Jobs: w.jobs}, callTime, &wire.Declared{})
-		pause = declarePause
-		switch refused := refusal(err); {
-		case err == nil:
-			complaint = ""
-			w.readiness.settle(nil)
-		case refused == nil || refused.Code == "replaced":
-			pause = refusedPause
-			w.readiness.note(err)
-		default:
-			if refused.Detail != complaint {
-				complaint = refused.Detail
-				w.log.Error("the cluster refuses the declared jobs, and has taken none of them", "cause", complaint)
-			}
-			w.readiness.settle(err)
-		}
-	}
-}
-
 func (d *driver) awaitJoining(ctx context.Context) bool {
 	select {
 	case <-d.joined:

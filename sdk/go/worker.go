@@ -60,7 +60,7 @@ type Worker struct {
 	mu       sync.Mutex
 	started  bool
 	handlers map[string]Handler
-	jobs     []json.RawMessage
+	jobs     []declaration
 }
 
 // NewWorker checks the options. It does not contact the cluster.
@@ -129,7 +129,7 @@ func (w *Worker) register(name string, handler Handler, job json.RawMessage) {
 	}
 	w.handlers[name] = handler
 	if job != nil {
-		w.jobs = append(w.jobs, job)
+		w.jobs = append(w.jobs, declaration{name, job})
 	}
 }
 
@@ -157,8 +157,9 @@ func (w *Worker) Run(ctx context.Context) error {
 }
 
 // WaitReady waits until the worker has joined the cluster and its declared jobs exist. If the
-// cluster refuses the token or a job, it returns that [RefusedError] at once. The worker keeps
-// trying, so a program that must not run without its jobs should exit.
+// cluster refuses the token, it returns that [RefusedError] at once. If the cluster refuses some
+// jobs, the others are declared, and the error names each refused job and wraps its RefusedError.
+// The worker keeps trying, so a program that must not run without its jobs should exit.
 func (w *Worker) WaitReady(ctx context.Context) error { return w.readiness.wait(ctx) }
 
 func (w *Worker) poll(caller wire.Caller) wire.Poll {

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"log/slog"
 	"math"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -134,14 +136,31 @@ func TestADrainLeavesAHandlersContextAlone(t *testing.T) {
 	equal(t, must(c.Run(t.Context(), run.ID)).State, RunSucceeded)
 }
 
-func TestWaitReadyGivesWhatTheClusterRefuses(t *testing.T) {
-	c := startCluster(t)
-	worker := newWorker(WorkerOptions{Config: c.config})
-	worker.Declare(Job{Name: "good"}, idle)
-	worker.Declare(Job{Name: "bad", Cron: "often"}, idle)
-	serve(t, worker)
-	equal(t, refusal(worker.WaitReady(t.Context())).Field, "cron")
+func TestARefusedJobIsNamedAndKeepsNoOtherOut(t *testing.T) {
+	c, ctx := startCluster(t), t.Context()
+	must(c.PutJob(ctx, Job{Name: "theirs", Handler: JobHandler{Group: "others"}}))
+	var logged strings.Builder
+	worker := newWorker(WorkerOptions{Config: c.config, Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+	// Halving parts the child from its parent, which comes later.
+	worker.Declare(Job{Name: "child", After: []string{"parent"}}, idle)
+	worker.Declare(Job{Name: "misspelt", Cron: "often"}, idle)
+	worker.Declare(Job{Name: "theirs"}, idle)
+	worker.Declare(Job{Name: "parent"}, idle)
+	stop := serve(t, worker)
 
+	err := worker.WaitReady(ctx)
+	equal(t, refusal(err).Field, "cron")
+	if !regexp.MustCompile(`^quorate: cron: .*"misspelt"\)\n.*"theirs"\)$`).MatchString(err.Error()) {
+		t.Errorf("it gave %v", err)
+	}
+	equal(t, must(c.Job(ctx, "child")).After, []string{"parent"})
+	equal(t, c.finished(t, must(c.Trigger(ctx, "parent", Trigger{})).ID).State, RunSucceeded)
+	equal(t, stop(), nil)
+	equal(t, regexp.MustCompile(`job=\w+`).FindAllString(logged.String(), -1), []string{"job=misspelt", "job=theirs"})
+}
+
+func TestWaitReadyGivesTheRefusalOfAToken(t *testing.T) {
+	c := startCluster(t)
 	stranger := newWorker(WorkerOptions{Config: Config{Servers: c.config.Servers, Token: "wrong"}})
 	serve(t, stranger)
 	equal(t, refusal(stranger.WaitReady(t.Context())).Code, "unauthorized")
