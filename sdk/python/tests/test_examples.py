@@ -1,7 +1,9 @@
-"""The examples do what the README says of them."""
+"""The examples do what the README says of them, in a project that has installed the SDK."""
 
 from __future__ import annotations
 
+import shutil
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,18 +14,37 @@ import pytest
 from cluster import PATIENCE, Process, eventually, kill, spawn
 from quorate import Client
 
+SDK = Path(__file__).parents[1]
+
 Start = Callable[[str], Process]
 
 
+@pytest.fixture(scope="module")
+def project(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """A copy of the examples outside the checkout, with the SDK installed as the README says."""
+    project = tmp_path_factory.mktemp("project")
+    shutil.copytree(SDK / "examples", project, dirs_exist_ok=True)
+    subprocess.run([sys.executable, "-I", "-m", "venv", project / "venv"], check=True)
+    subprocess.run([*python(project), "-m", "pip", "install", "--quiet", SDK], check=True)
+    locate = [*python(project), "-c", "import quorate; print(quorate.__file__)"]
+    assert Path(subprocess.check_output(locate, text=True).strip()).is_relative_to(project)
+    return project
+
+
+def python(project: Path) -> list[str]:
+    # Isolated mode ignores PYTHONPATH, which could lead back to the checkout.
+    return [str(project / "venv/bin/python"), "-I"]
+
+
 @pytest.fixture
-def start(variables: dict[str, str], tmp_path: Path) -> Iterator[Start]:
-    """Starts an example. All of them write to `log` in the test's folder."""
+def start(project: Path, variables: dict[str, str], tmp_path: Path) -> Iterator[Start]:
+    """Starts an example in the project. All of them write to `log` in the test's folder."""
     processes: list[Process] = []
 
     def start(line: str) -> Process:
         name, *arguments = line.split()
-        script = Path(__file__).parents[1] / "examples" / name
-        processes.append(spawn([sys.executable, str(script), *arguments], tmp_path, variables))
+        command = [*python(project), str(project / name), *arguments]
+        processes.append(spawn(command, tmp_path, variables))
         return processes[-1]
 
     yield start
