@@ -90,6 +90,8 @@
             <systemPropertyVariables>
               <sdk.fork>$${surefire.forkNumber}</sdk.fork>
               <sdk.folder>${maven.multiModuleProjectDirectory}</sdk.folder>
+              <sdk.maven>${maven.home}/bin/mvn</sdk.maven>
+              <sdk.repository>${settings.localRepository}</sdk.repository>
               <junit.jupiter.execution.timeout.default>3m</junit.jupiter.execution.timeout.default>
             </systemPropertyVariables>
           </configuration>

@@ -37,10 +37,17 @@ class ExamplesTest extends OneNode {
             this(name, cluster.servers(), token);
         }
 
+        Example(Path jar) throws IOException {
+            this(jar, cluster.servers(), token);
+        }
+
         Example(String name, String servers, String appToken) throws IOException {
+            this(Cluster.SDK.resolve("examples/" + name + "/target/" + name + ".jar"), servers, appToken);
+        }
+
+        Example(Path jar, String servers, String appToken) throws IOException {
             ProcessBuilder builder = new ProcessBuilder(System.getProperty("java.home") + "/bin/java",
-                    "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC",
-                    "-jar", Cluster.SDK.resolve("examples/" + name + "/target/" + name + ".jar").toString());
+                    "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-jar", jar.toString());
             builder.environment().keySet().removeIf(variable -> variable.startsWith("QUORATE_"));
             builder.environment().put("QUORATE_SERVER", servers);
             builder.environment().put("QUORATE_TOKEN", appToken);
@@ -151,13 +158,17 @@ class ExamplesTest extends OneNode {
     }
 
     @Test
-    void shardsAreSharedAndNoneIsDoubled() throws IOException, InterruptedException {
-        Example first = new Example("shards").await("settled ");
-        Example second = new Example("shards").await("settled ");
-        first.stop();
-        Cluster.await("every region", () -> second.printed("settled ", 2).stream().map(each -> each.split(" ")[1])
+    void aStandaloneProjectSharesShardsAndDoublesNone(@TempDir Path folder) throws IOException, InterruptedException {
+        Path jar = StandaloneProject.build("shards", folder);
+        Example[] three = {new Example(jar), new Example(jar), new Example(jar)};
+        for (Example example : three) {
+            example.await("settled ");
+        }
+        three[0].stop();
+        three[1].stop();
+        Cluster.await("every region", () -> three[2].printed("settled ", 2).stream().map(each -> each.split(" ")[1])
                 .distinct().count() == 3);
-        noneTwice("settled ", 2, first, second);
+        noneTwice("settled ", 2, three);
     }
 
     @Test
