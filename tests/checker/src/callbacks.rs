@@ -140,11 +140,13 @@ impl<'a> Handover<'a> {
             ask => matches!(ask, Ask::Delete),
         });
         let mut counted = self.callbacks.iter().filter(|each| each.may_have_counted());
+        let may_be_replaced = job.ever(|spec| spec.overlap == Overlap::Replace)
+            && (next.run != call.run || job.reruns(&call.run) > 0);
         let may_have_ended = counted.any(|each| each.sent <= next.started)
             || (call.succeeded == Some(false) && call.alive <= next.started)
             || self.times_out().0 <= next.started
             || cancels.any(|cancel| cancel.sent <= next.started && call.due <= cancel.latest())
-            || job.ever(|spec| spec.overlap == Overlap::Replace);
+            || may_be_replaced;
         match self.may_be_in_doubt() {
             true => may_have_ended || (next.is_scheduled() && next.attempt == 1),
             false => may_have_ended && call.started <= next.started,
