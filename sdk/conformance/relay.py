@@ -18,11 +18,13 @@ class Relay:
         self.silent = False
         #: The next answer that holds these bytes is lost, with its connection.
         self.lose: bytes | None = None
+        #: It falls silent at the next answer that holds these bytes.
+        self.silence_at: bytes | None = None
         self.last_answer = 0.0
         threading.Thread(target=self._accept, daemon=True).start()
 
     def heal(self) -> None:
-        self.lose = None
+        self.lose = self.silence_at = None
         if self.silent:
             # They have lost bytes in the middle, which TCP never does.
             broken, self._open = self._open, []
@@ -56,6 +58,8 @@ class Relay:
                 if answers and self.lose and self.lose in data:
                     self.lose = None
                     break
+                if answers and self.silence_at and self.silence_at in data:
+                    self.silent = True
                 if not self.silent:
                     sink.sendall(data)
                     if answers:

@@ -117,6 +117,22 @@ def test_a_drain_waits_out_an_outage_with_its_results(stage: Stage) -> None:
     assert stage.endings(run) == ["succeeded"]
 
 
+def test_a_drain_gives_back_a_grant_that_it_never_heard(stage: Stage) -> None:
+    worker = stage.worker()
+    for relay in worker.relays:
+        relay.silence_at = b'"grants":[{'
+    job = stage.job("context")
+    run = stage.trigger(job)
+    eventually("a grant goes unheard", lambda: any(relay.silent for relay in worker.relays))
+    for relay in worker.relays:
+        relay.silence_at = None
+    worker.process.terminate()
+    worker.wait_for_exit()
+    stage.start_worker()
+    assert stage.endings(run) == ["succeeded"]
+    assert stage.words(job) == ["start"]
+
+
 def test_a_killed_worker_loses_its_attempt_and_nothing_repeats_it(stage: Stage) -> None:
     worker = stage.worker()
     job, run = stage.begin("wait")

@@ -83,14 +83,20 @@ func (d *driver) declareAll(ctx context.Context, jobs []declaration) ([]refusedJ
 
 // declareSome halves a refused list until each wrong job is alone, because a call is all or none.
 func (d *driver) declareSome(ctx context.Context, jobs []declaration) ([]refusedJob, error) {
-	body := wire.Declare{Caller: d.caller}
+	body := wire.Declare{Caller: d.caller, Jobs: []json.RawMessage{}}
 	for _, each := range jobs {
 		body.Jobs = append(body.Jobs, each.job)
 	}
 	err := d.post(ctx, "declare", body, callTime, &wire.Declared{})
 	cause := refusal(err)
-	if cause == nil || cause.Status == http.StatusUnauthorized || cause.Code == "replaced" {
+	if cause == nil || cause.Status == http.StatusUnauthorized || len(jobs) == 0 {
 		return nil, err
+	}
+	// A process that has been replaced gets a conflict too, even if it declares nothing.
+	if cause.Status == http.StatusConflict {
+		if _, err := d.declareSome(ctx, nil); err != nil {
+			return nil, err
+		}
 	}
 	if len(jobs) == 1 {
 		cause.Detail = placeInPart.ReplaceAllString(cause.Detail, "")

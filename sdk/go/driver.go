@@ -117,7 +117,7 @@ func (d *driver) run(ctx context.Context) error {
 func (d *driver) finishDrain(drainEnds time.Duration) error {
 	s := d.session
 	d.keepTime(nil, drainEnds+timeToReturn, func() bool { return s.Running() == 0 })
-	d.keepTime(nil, clock()+timeForResults, func() bool { return s.Over() || len(s.Unacknowledged()) == 0 })
+	d.keepTime(nil, clock()+timeForResults, func() bool { return s.Over() || s.Settled() })
 	// Rule 21: a worker whose handler has not returned exits without leaving.
 	answered := d.keepTime(nil, clock()+timeToLeave, func() bool { return s.Over() || s.Running() > 0 })
 	if answered {

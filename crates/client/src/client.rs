@@ -79,11 +79,19 @@ impl Client {
 
     fn body(&self, request: Request) -> Boxed<'_, Bytes> {
         Box::pin(async move {
+            let is_write = request.method != Method::GET;
             let body = tokio::time::timeout(BODY_TIMEOUT, self.send(request).await?.bytes()).await;
-            let body = body.map_err(|_| {
-                Error::Other("the node stopped in the middle of its answer".to_owned())
-            })?;
-            body.map_err(|error| unreadable(&error))
+            body.ok().and_then(Result::ok).ok_or_else(|| {
+                let made = if is_write {
+                    "the change was made, but "
+                } else {
+                    ""
+                };
+                Error::Unavailable {
+                    cause: format!("{made}the node stopped in the middle of its answer"),
+                    in_doubt: is_write,
+                }
+            })
         })
     }
 
@@ -143,7 +151,10 @@ impl Client {
         let next = (index + 1) % servers.len();
         // Another request may have moved on already, to a server that answers.
         let _ = self.current.compare_exchange(index, next, Relaxed, Relaxed);
-        Error::Unavailable(format!("{}: {cause}", servers[index]))
+        Error::Unavailable {
+            cause: format!("{}: {cause}", servers[index]),
+            in_doubt: true,
+        }
     }
 
     /// Sends a delete. If an unanswered try removed the thing, the retry finds nothing, and that
@@ -170,7 +181,7 @@ impl Client {
         }
         if self.stale_as_of.get().is_none() {
             match self.send_with_retries(&request, Duration::ZERO).await {
-                Err(Error::Unavailable(_)) if self.answered.load(Relaxed) => {}
+                Err(Error::Unavailable { .. }) if self.answered.load(Relaxed) => {}
                 result => return result,
             }
         }
@@ -305,7 +316,8 @@ fn unavailable(request: &Request, in_doubt: bool, causes: &[String]) -> Error {
         _ if request.method == Method::GET => "no node could answer",
         _ => "no node could take the change, and nothing was changed",
     };
-    Error::Unavailable(format!("{outcome}:{}", causes.concat()))
+    let cause = format!("{outcome}:{}", causes.concat());
+    Error::Unavailable { cause, in_doubt }
 }
 
 /// The innermost error, which says what happened, with advice for the usual mistakes with TLS.

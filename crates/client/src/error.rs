@@ -8,9 +8,10 @@ pub enum Error {
     /// have taken effect.
     #[error("{problem}")]
     Refused { problem: Problem, in_doubt: bool },
-    /// No node could serve the request. Trying again later may work.
-    #[error("{0}")]
-    Unavailable(String),
+    /// No node could serve the request. Trying again later may work. `in_doubt` is set if it may have
+    /// changed something.
+    #[error("{cause}")]
+    Unavailable { cause: String, in_doubt: bool },
     /// The request could not be sent, or its answer could not be read.
     #[error("{0}")]
     Other(String),

@@ -106,7 +106,7 @@ pub async fn run(
     Ok(())
 }
 
-/// Works until `stop`, then drains. Gives the number of results that no leader has acknowledged.
+/// Works until `stop`, then drains.
 pub async fn drive<L: Link>(
     link: &L,
     runner: &mut impl Runner,
@@ -114,7 +114,7 @@ pub async fn drive<L: Link>(
     profile: Profile,
     drain: Option<Span>,
     stop: CancellationToken,
-) -> anyhow::Result<usize> {
+) -> anyhow::Result<()> {
     let caller = Caller {
         worker: name,
         incarnation: random_number()?,
@@ -178,10 +178,10 @@ pub async fn drive<L: Link>(
             "stopping with a result that no leader has acknowledged"
         );
     }
-    Ok(session.unsent().count())
+    Ok(())
 }
 
-pub fn inputs_source(link: Arc<impl Link>) -> InputsSource {
+fn inputs_source(link: Arc<impl Link>) -> InputsSource {
     Box::new(move |run| {
         let link = link.clone();
         async move { link.inputs(run).await }.boxed()

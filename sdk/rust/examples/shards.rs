@@ -7,6 +7,9 @@ use quorate_sdk::{Attempt, Error, Job, Stopped, Worker};
 
 #[tokio::main]
 async fn main() -> Result<(), Error> {
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .init();
     let job = Job::new("tally")
         .cron("0/2 * * * * ?")
         .shard_params(["Beijing", "Shanghai", "Guangzhou"])

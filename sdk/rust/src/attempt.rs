@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
-use quorate_model::{Reason, RunState, Verdict};
-use quorate_protocol::Grant;
+use quorate_model::{Reason, RunState, Time, Verdict};
+use quorate_protocol::{Grant, HoldDeadlines};
+use quorate_worker::clock::{self, LastRenewal};
 use quorate_worker::inputs::InputsFetcher;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -24,10 +25,13 @@ pub struct Attempt(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub(crate) grant: Grant,
+    pub(crate) deadlines: HoldDeadlines,
+    pub(crate) renewal: LastRenewal,
     pub(crate) worker: quorate_model::Name,
     pub(crate) output: Arc<Output>,
     pub(crate) inputs: Arc<InputsFetcher>,
-    pub(crate) stop: SetOnce<Stopped>,
+    /// Why it was told to stop, and when the session would kill it.
+    pub(crate) stop: SetOnce<(Stopped, Time)>,
 }
 
 /// Why an attempt was told to stop. It is recorded with this cause, whatever its handler then returns.
@@ -145,12 +149,18 @@ impl Attempt {
 
     /// Fails once the attempt has been told to stop. Call it between the steps of long work.
     pub fn check_stopped(&self) -> Result<(), Stopped> {
-        self.0.stop.get().map_or(Ok(()), |cause| Err(*cause))
+        // After the process was frozen, a handler may wake before the worker's thread has seen the time.
+        let (deadlines, renewed) = (self.0.deadlines, self.0.renewal.get());
+        if deadlines.end_at(renewed) <= clock::now() {
+            let lost = (Stopped::WorkerLost, deadlines.kill_at(renewed));
+            self.0.stop.set(lost).ok();
+        }
+        self.0.stop.get().map_or(Ok(()), |(cause, _)| Err(*cause))
     }
 
     /// Waits until the attempt is told to stop.
     pub async fn stopped(&self) -> Stopped {
-        *self.0.stop.wait().await
+        self.0.stop.wait().await.0
     }
 
     /// Runs `work`, and drops it if the attempt is told to stop first.
@@ -158,7 +168,7 @@ impl Attempt {
         tokio::select! {
             biased;
             cause = self.stopped() => Err(cause),
-            done = work => Ok(done),
+            done = work => self.check_stopped().map(|()| done),
         }
     }
 
@@ -173,7 +183,10 @@ impl Attempt {
             Ok(Ok(inputs)) => serde_json::from_str(inputs.json())
                 .map_err(|cause| Error::Invalid(described(&cause))),
             Ok(Err(cause)) => Err(Error::Invalid(described(&cause))),
-            Err(cause) => Err(Error::Unavailable(described(&cause))),
+            Err(cause) => Err(Error::Unavailable {
+                cause: described(&cause),
+                in_doubt: false,
+            }),
         }
     }
 }

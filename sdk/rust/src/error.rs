@@ -22,9 +22,14 @@ pub enum Error {
         /// An earlier try of the same call got no answer, and may have made the change.
         in_doubt: bool,
     },
-    /// No node could serve the call. The text says whether a change may have been made.
-    #[error("{0}")]
-    Unavailable(String),
+    /// No node could serve the call. Trying again later may work.
+    #[error("{cause}")]
+    Unavailable {
+        /// What came of each node.
+        cause: String,
+        /// The change may have been made.
+        in_doubt: bool,
+    },
     /// A part of a bulk call failed. Correct the item at fault, and repeat the whole call.
     #[error("{written} were written, and then {}{cause}", index.map(|index| format!("item {index}: ")).unwrap_or_default())]
     Bulk {
@@ -38,7 +43,11 @@ pub enum Error {
     /// The cluster refused these declared jobs. It took the others.
     #[error("the cluster refuses {}", Vec::from_iter(.0.iter().map(|(job, problem)| format!("the job {job:?}: {problem}"))).join("; and "))]
     Declaration(Vec<(String, Problem)>),
-    /// A worker has stopped with work left undone.
+    /// A worker has given up on handlers that did not return. Threads that they started may still be at
+    /// work, and a runtime waits for those as it shuts down, so end the process with `std::process::exit`.
+    #[error("{0}")]
+    Abandoned(String),
+    /// A worker has stopped without the cluster's answer to its last results.
     #[error("{0}")]
     Unfinished(String),
 }
@@ -92,7 +101,9 @@ impl From<quorate_client::Error> for Error {
                 problem: Box::new(problem),
                 in_doubt,
             },
-            quorate_client::Error::Unavailable(cause) => Error::Unavailable(cause),
+            quorate_client::Error::Unavailable { cause, in_doubt } => {
+                Error::Unavailable { cause, in_doubt }
+            }
             quorate_client::Error::Other(cause) => Error::Invalid(cause),
         }
     }

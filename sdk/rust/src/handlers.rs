@@ -2,7 +2,7 @@
 //!
 //! A handler that is told to stop keeps its slot until it returns. Dropping its future would not end
 //! the threads and tasks that it waits for, and the job's next run would then start beside them. It is
-//! dropped only as its hold runs out, when the cluster may start a rival whatever this worker says.
+//! dropped only once its hold is over, when the cluster may start a rival whatever this worker says.
 
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
@@ -12,7 +12,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use quorate_model::limits::WORKER_BATCH;
-use quorate_model::{Key, Name, Outcome, Reason, Ticket, Verdict};
+use quorate_model::{Key, Name, Outcome, Reason, Ticket, Time, Verdict};
 use quorate_protocol::session::Command;
 use quorate_protocol::{Grant, HoldDeadlines};
 use quorate_worker::clock::{self, LastRenewal};
@@ -24,7 +24,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{SetOnce, mpsc};
 use tokio::task::AbortHandle;
 use tokio_util::task::TaskTracker;
-use tracing::{Instrument, info_span};
+use tracing::{Instrument, info_span, warn};
 
 use crate::attempt::Shared;
 use crate::output::Outputs;
@@ -117,11 +117,13 @@ impl Handlers {
         let attempt = Attempt(Arc::new(Shared {
             output: self.outputs.open(grant.fence),
             grant,
+            deadlines,
+            renewal: self.renewal.clone(),
             worker: self.worker.clone(),
             inputs: self.inputs.clone(),
             stop: SetOnce::new(),
         }));
-        let outcome = run(handler, attempt.clone(), deadlines, self.renewal.clone());
+        let outcome = run(handler, attempt.clone());
         let ends = self.ends.0.clone();
         // Nobody listens once the worker has gone.
         let task = outcome.map(move |outcome| drop(ends.send((ticket, outcome))));
@@ -135,10 +137,12 @@ impl Runner for Handlers {
         match command {
             Command::Start(grant, deadlines) => self.start(grant, deadlines),
             Command::End {
-                ticket, verdict, ..
+                ticket,
+                by,
+                verdict,
             } => {
                 if let Some((attempt, _)) = self.running.get(&ticket) {
-                    attempt.0.stop.set(Stopped::of(verdict)).ok();
+                    attempt.0.stop.set((Stopped::of(verdict), by)).ok();
                 }
             }
             Command::Renew(time) => self.renewal.advance(time),
@@ -164,22 +168,21 @@ impl Runner for Handlers {
 impl Drop for Handlers {
     fn drop(&mut self) {
         for (attempt, task) in self.running.values() {
-            attempt.0.stop.set(Stopped::WorkerStopped).ok();
+            attempt
+                .0
+                .stop
+                .set((Stopped::WorkerStopped, clock::now()))
+                .ok();
             task.abort();
         }
     }
 }
 
 /// Gives `None` if the handler was never called.
-async fn run(
-    handler: Option<Handler>,
-    attempt: Attempt,
-    deadlines: HoldDeadlines,
-    renewal: LastRenewal,
-) -> Option<Outcome> {
+async fn run(handler: Option<Handler>, attempt: Attempt) -> Option<Outcome> {
     // A busy runtime may have kept the task waiting for any length of time.
     let started = clock::now();
-    if attempt.check_stopped().is_err() || deadlines.end_at(renewal.get()) <= started {
+    if attempt.check_stopped().is_err() {
         return None;
     }
     let call = async {
@@ -187,9 +190,14 @@ async fn run(
         handler(attempt.clone()).await
     };
     let hold_runs_out = async {
-        attempt.stopped().await;
-        while clock::now() < deadlines.kill_at(renewal.get()) {
-            clock::sleep_towards(deadlines.kill_at(renewal.get())).await;
+        // A worker that has been replaced loses its holds at once.
+        let lost_at = match *attempt.0.stop.wait().await {
+            (Stopped::WorkerLost, by) => by,
+            _ => Time::MAX,
+        };
+        let ends = || lost_at.min(attempt.0.deadlines.kill_at(attempt.0.renewal.get()));
+        while clock::now() < ends() {
+            clock::sleep_towards(ends()).await;
         }
     };
     let ended = tokio::select! {
@@ -203,10 +211,12 @@ async fn run(
     let (verdict, result) = match ended {
         Ok(Ok(result)) => (Verdict::Succeeded, result),
         Ok(Err(cause)) => {
+            warn!("the attempt has failed: {cause}");
             output.write_line(&format!("quorate: {cause}"));
             (Verdict::Failed(Reason::BadResult), None)
         }
         Err(error) => {
+            warn!("the attempt has failed: {error}");
             output.write_line(&error);
             (Verdict::Failed(Reason::Error), None)
         }

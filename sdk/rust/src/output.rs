@@ -109,7 +109,10 @@ impl Output {
         let written = &mut *self.written.lock();
         written.finished = true;
         let is_truncated = written.total > written.tail.len() as u64;
-        let tail = tail_text(written.tail.make_contiguous(), is_truncated);
+        let tail = tail_text(
+            std::mem::take(&mut written.tail).make_contiguous(),
+            is_truncated,
+        );
         (tail, written.total)
     }
 }

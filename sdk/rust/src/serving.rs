@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use quorate_api::document::JobDoc;
 use quorate_model::{Name, Profile};
-use quorate_worker::driver::{describe_running, drive, inputs_source};
+use quorate_worker::driver::{Link, Unanswered, describe_running, drive};
 use quorate_worker::inputs::InputsFetcher;
 use quorate_worker::remote::{HttpLink, Nodes};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::Error;
 use crate::declarations::{Readiness, keep_declaring};
@@ -43,7 +45,7 @@ impl Serving {
     ) -> Result<(), Error> {
         let outputs = Arc::new(Outputs::new());
         let link = Arc::new(HttpLink::new(self.nodes, outputs.clone()));
-        let inputs = InputsFetcher::new(inputs_source(link.clone()));
+        let inputs = inputs_fetcher(link.clone());
         let (name, drain) = (self.name, self.drain);
         let mut handlers =
             Handlers::new(name.clone(), self.handlers, self.runtime, outputs, inputs);
@@ -51,6 +53,15 @@ impl Serving {
         let has_stuck_handlers = async {
             (stop.run_until_cancelled(keep_declaring(&link, &self.jobs, readiness))).await;
             sleep(drain.saturating_add(TIME_TO_RETURN)).await;
+            // The other attempts' results get as long as if no handler were stuck.
+            let (patience, mut unanswered) = (HttpLink::<Outputs>::PATIENCE, link.unanswered());
+            drop(
+                timeout(
+                    patience.duration(),
+                    unanswered.wait_for(|count| *count == 0),
+                )
+                .await,
+            );
             !tasks.is_empty()
         };
         let driving = drive(
@@ -63,22 +74,34 @@ impl Serving {
         );
         let working = async {
             tokio::select! {
-                undelivered = driving => Some(undelivered),
+                driven = driving => Some(driven),
                 // The worker must not say that it has left, so their attempts are held until their holds end.
                 true = has_stuck_handlers => None,
             }
         };
-        match link.upload_during(working).await.map_err(Error::refused)? {
-            Some(undelivered) => match undelivered.map_err(Error::invalid)? {
-                0 => Ok(()),
-                count => Err(Error::Unfinished(format!(
-                    "the cluster could not be reached, so it lacks {count} of this worker's results"
-                ))),
-            },
-            None => Err(Error::Unfinished(format!(
-                "the drain ran out, and the worker gave up waiting for {}",
-                describe_running(&handlers).unwrap_or_default()
+        let Some(driven) = link.upload_during(working).await.map_err(Error::refused)? else {
+            let running = describe_running(&handlers).unwrap_or_default();
+            let cause = format!("the drain ran out, and the worker gave up waiting for {running}");
+            return Err(Error::Abandoned(cause));
+        };
+        driven.map_err(Error::invalid)?;
+        match *link.unanswered().borrow() {
+            0 => Ok(()),
+            count => Err(Error::Unfinished(format!(
+                "the cluster has not acknowledged the end of {count} of this worker's attempts"
             ))),
         }
     }
+}
+
+/// Handlers ask from the application's runtime. A connection that was opened there would be driven
+/// there, and a later poll on it would wait for a blocked handler, so the call is made on this runtime.
+fn inputs_fetcher(link: Arc<HttpLink<Outputs>>) -> InputsFetcher {
+    let runtime = Handle::current();
+    InputsFetcher::new(Box::new(move |run| {
+        let link = link.clone();
+        let call = AbortOnDropHandle::new(runtime.spawn(async move { link.inputs(run).await }));
+        let answer = call.map(|ended| ended.map_err(|error| Unanswered(error.to_string()))?);
+        answer.boxed()
+    }))
 }

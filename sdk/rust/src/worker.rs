@@ -119,8 +119,9 @@ impl Worker {
         self.handle(name, handler)
     }
 
-    /// Serves until SIGTERM or Ctrl-C, and then drains. Another signal, a second or more later, cuts the
-    /// drain short. This is for a program that does nothing else, since it takes over both signals.
+    /// Serves until SIGTERM or Ctrl-C, and then drains. Another signal, a second or more later, ends the
+    /// process with status 1, and so does a handler that outlasts the drain and ignores its stop. This is
+    /// for a program that does nothing else, since it takes over both signals.
     pub async fn run(self) -> Result<(), Error> {
         let listen = |kind| signal(kind).map_err(Error::invalid);
         let mut signals = (
@@ -140,10 +141,16 @@ impl Worker {
             stop.cancel();
             while next().await - first < REPEATED_SIGNAL {}
         };
-        tokio::select! {
-            ended = self.run_until(stop.cancelled()) => ended,
-            () = insisted => Err(Error::Unfinished("a second signal cut the drain short".into())),
-        }
+        let cause = tokio::select! {
+            ended = self.run_until(stop.cancelled()) => match ended {
+                Err(Error::Abandoned(cause)) => cause,
+                ended => return ended,
+            },
+            () = insisted => "a second signal cut the drain short".into(),
+        };
+        // Returning would leave the runtime waiting for blocked threads, with no signal to end it.
+        eprintln!("quorate: {cause}");
+        std::process::exit(1)
     }
 
     /// Serves until `shutdown` completes, and then drains. While the cluster is down it keeps trying.
@@ -156,7 +163,10 @@ impl Worker {
             () = shutdown => Ok(()),
             Err(refusal) = running.ready() => Err(refusal),
         };
-        refusal.and(running.stop().await)
+        match running.stop().await {
+            abandoned @ Err(Error::Abandoned(_)) => abandoned,
+            stopped => refusal.and(stopped),
+        }
     }
 
     /// Starts serving in the background. Handlers run on the Tokio runtime that calls this.
@@ -183,6 +193,9 @@ impl Worker {
             let ended = runtime.block_on(abort.run_until_cancelled(serving.run(stop, &ready)));
             // A name lookup that hangs must not keep the worker from ending.
             runtime.shutdown_background();
+            if let Some(Err(cause)) = &ended {
+                tracing::error!("the worker has stopped: {cause}");
+            }
             let ended = ended.unwrap_or_else(|| Err(has_stopped()));
             ready.send_replace(Some(ended.clone().and(Err(has_stopped()))));
             ended

@@ -1,7 +1,7 @@
 /** Writes any number of jobs or timers, in parts that each fit in one request. */
 
 import type { Counts, JobDefinition } from "./api.js";
-import { QuorateError, RefusedError, UnavailableError } from "./errors.js";
+import { QuorateError, PLACE_IN_REQUEST, RefusedError, UnavailableError } from "./errors.js";
 
 export interface Item {
   /** Its place in what the caller gave. */
@@ -96,7 +96,7 @@ function restate(error: QuorateError, kind: Kind, part: Item[], written: number)
     const { status, code, field } = error;
     const item = error.index === undefined ? undefined : part[error.index];
     const detail = item
-      ? `${kind.noun} "${item.name}" at index ${item.index}: ${error.message.replace(/^\[\d+\][.:] ?/, "")}`
+      ? `${kind.noun} "${item.name}" at index ${item.index}: ${error.message.replace(PLACE_IN_REQUEST, "")}`
       : error.message;
     restated = new RefusedError({ status, code, field, index: item?.index, detail: progress + detail });
   } else {

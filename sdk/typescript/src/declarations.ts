@@ -1,7 +1,7 @@
 /** Declares a worker's jobs, again and again until it drains. */
 
 import type { JobDefinition } from "./api.js";
-import { RefusedError } from "./errors.js";
+import { PLACE_IN_REQUEST, RefusedError } from "./errors.js";
 import type { Logger } from "./logger.js";
 import type { Protocol } from "./protocol.js";
 import { pause } from "./waits.js";
@@ -44,12 +44,15 @@ async function declare(protocol: Protocol, jobs: JobDefinition[], signal: AbortS
     return [];
   } catch (error) {
     if (!(error instanceof RefusedError)) throw error;
-    if (jobs.length > 1 && error.code !== "unauthorized" && error.code !== "replaced") {
+    // A process that has been replaced gets a conflict even if it declares nothing, and this then throws.
+    if (error.code === "conflict") await protocol.declare([], signal);
+    if (jobs.length > 1 && error.code !== "unauthorized") {
       const half = Math.ceil(jobs.length / 2);
       const first = await declare(protocol, jobs.slice(0, half), signal);
       return [...first, ...(await declare(protocol, jobs.slice(half), signal))];
     }
-    const { status, code, field, message } = error;
+    const { status, code, field } = error;
+    const message = error.message.replace(PLACE_IN_REQUEST, "");
     const subject = jobs.length === 1 ? `job "${jobs[0]?.name ?? ""}"` : "the declared jobs";
     return [new RefusedError({ status, code, field, detail: `the cluster refuses ${subject}: ${message}` })];
   }

@@ -29,6 +29,12 @@ const PATIENCE_WITH_RESULTS_MS = 30_000;
 const PATIENCE_WITHOUT_RESULTS_MS = 2000;
 const PATIENCE_WITH_OUTPUT_MS = 10_000;
 
+/** Handlers that have not returned, and results that no leader has acknowledged. */
+export interface LeftBehind {
+  handlers: number;
+  results: number;
+}
+
 export interface Settings {
   connection: Connection;
   name: string;
@@ -76,9 +82,9 @@ export class Driver {
 
   /**
    * Serves until it is replaced and its attempts have ended, or until `stopping` is aborted and it has drained.
-   * Gives the number of handlers that have not returned even so.
+   * Gives what it has left behind even so.
    */
-  async run(stopping: AbortSignal): Promise<number> {
+  async run(stopping: AbortSignal): Promise<LeftBehind> {
     const session = this.#session;
     const beginDrain = () => {
       this.#declaring.abort();
@@ -92,14 +98,14 @@ export class Driver {
     if (session.draining) await this.#finishDrain();
     this.#stopSending();
     this.#nodes.close();
-    return session.active;
+    return { handlers: session.active, results: session.unsent().length };
   }
 
   async #finishDrain(): Promise<void> {
     const session = this.#session;
     const isReplaced = () => session.state === "replaced";
     await this.#until(this.#settings.drainMs + TIME_TO_OBEY_MS, () => session.active === 0);
-    await this.#until(PATIENCE_WITH_RESULTS_MS, () => isReplaced() || session.unsent().length === 0);
+    await this.#until(PATIENCE_WITH_RESULTS_MS, () => isReplaced() || session.isSettled);
     await this.#until(
       PATIENCE_WITHOUT_RESULTS_MS,
       () => isReplaced() || session.state === "left" || session.active > 0,

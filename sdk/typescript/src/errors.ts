@@ -52,3 +52,6 @@ export class StoppedError extends Error {
     this.reason = reason;
   }
 }
+
+/** Starts the detail of a refused list. It would mislead a caller, who does not know how the items were divided. */
+export const PLACE_IN_REQUEST = /^\[\d+\][.:] ?/;

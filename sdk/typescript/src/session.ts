@@ -128,6 +128,12 @@ export class Session {
     return [...this.#outbox.reports, ...this.#ended.values()].filter((report) => report !== undefined);
   }
 
+  /** Whether the cluster has answered for every attempt that is not running. An unanswered claim may have been granted. */
+  get isSettled(): boolean {
+    const { reports, disowned, claims } = this.#outbox;
+    return this.#ended.size + reports.length + disowned.length + claims.size === 0;
+  }
+
   /** The running attempts that must now be told to stop. Each is given once. */
   takeStops(): [ticket: string, reason: StopReason][] {
     const stops = this.#stops;

@@ -111,7 +111,8 @@ export class Worker {
 
   /**
    * Takes no more work, lets attempts finish, and delivers their results. Throws if a handler outlasts the drain and
-   * ignores its stop. The process must then end, since the cluster may start that shard elsewhere.
+   * ignores its stop. The process must then end, since the cluster may start that shard elsewhere. It also throws
+   * if the cluster did not acknowledge a result.
    */
   async stop(): Promise<void> {
     this.#stopping.abort();
@@ -132,11 +133,14 @@ export class Worker {
 
   async #serve(settings: Settings): Promise<void> {
     const { signal } = this.#stopping;
-    let abandoned = 0;
-    while (!signal.aborted) abandoned = await new Driver(settings).run(signal);
+    let left = { handlers: 0, results: 0 };
+    while (!signal.aborted) left = await new Driver(settings).run(signal);
     settings.readiness.reject(new QuorateError("the worker stopped before it was ready"));
-    if (abandoned > 0) {
-      throw new QuorateError(`the worker has stopped, but ${abandoned} of its handlers still run; end the process`);
+    if (left.handlers > 0) {
+      throw new QuorateError(`the worker has stopped, but ${left.handlers} of its handlers still run; end the process`);
+    }
+    if (left.results > 0) {
+      throw new QuorateError(`the worker has stopped, but no leader has acknowledged ${left.results} of its results`);
     }
   }
 }

@@ -56,6 +56,24 @@ test("a handler that blocks the event loop sees that its worker is cut off", asy
   assert.equal(reason, "worker_lost");
 });
 
+test("a stop that cannot deliver a result says so", async () => {
+  const own = await startNode();
+  const ignore = () => undefined;
+  const worker = new Worker({ ...own.access, group: "g", logger: { info: ignore, warn: ignore, error: ignore } });
+  let hasRun = false;
+  worker.job("stranded", {}, () => {
+    hasRun = own.process.kill("SIGSTOP");
+  });
+  await worker.start().ready();
+  await own.client.trigger("stranded", { signal: AbortSignal.timeout(2000) }).catch(ignore);
+  await eventually("it runs", () => hasRun);
+  try {
+    await assert.rejects(worker.stop(), /no leader has acknowledged 1 of its results/);
+  } finally {
+    own.process.kill("SIGCONT");
+  }
+});
+
 test("a handler that blocks past its timeout fails, and one that ended before it started does not", async (t) => {
   const run = await runOnce(t, "late", { timeout: "500ms", shards: 2 }, async (context) => {
     await Promise.resolve();

@@ -390,7 +390,12 @@ pub(super) async fn for_each_name(
             Ok(()) => {}
             Err(error) if error.is::<ClosedPipe>() => {}
             Err(error) if names.len() == 1 => return Err(error),
-            Err(error) if matches!(error.downcast_ref(), Some(client::Error::Unavailable(_))) => {
+            Err(error)
+                if matches!(
+                    error.downcast_ref(),
+                    Some(client::Error::Unavailable { .. })
+                ) =>
+            {
                 return Err(error.context(format!("stopped at {}", shell_word(name))));
             }
             Err(error) => {

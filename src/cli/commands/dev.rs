@@ -149,7 +149,9 @@ async fn apply_examples(client: &Client) -> Result<()> {
         let workers = Request::new(Method::GET, &["workers"]).never_stale();
         match client.json::<wire::Page<wire::Worker>>(workers).await {
             Ok(page) if page.items.iter().filter(is_up).count() >= NODES => break,
-            Ok(_) | Err(client::Error::Unavailable(_)) => tokio::time::sleep(POLL_INTERVAL).await,
+            Ok(_) | Err(client::Error::Unavailable { .. }) => {
+                tokio::time::sleep(POLL_INTERVAL).await
+            }
             Err(error) => return Err(error.into()),
         }
     }
@@ -249,7 +251,7 @@ async fn show_events(client: &Client, zone: &Zone) -> Result<()> {
             }
         };
         match event.map(|event| event.kind) {
-            Ok(EventKind::RunStarted { .. }) | Err(client::Error::Unavailable(_)) => {}
+            Ok(EventKind::RunStarted { .. }) | Err(client::Error::Unavailable { .. }) => {}
             Ok(EventKind::RunFinished { run, .. }) => {
                 if finished == 0 {
                     seconds.reset();

@@ -35,7 +35,7 @@ impl Events {
         for _ in 0..self.limit.unwrap_or(u64::MAX) {
             let event = loop {
                 match events.next().await {
-                    Err(client::Error::Unavailable(cause)) => {
+                    Err(client::Error::Unavailable { cause, .. }) => {
                         print_stderr(format!("Still trying; {cause}"))
                     }
                     Err(client::Error::Refused { problem, .. })

@@ -337,7 +337,7 @@ pub(super) async fn poll_until<T: DeserializeOwned>(
         match api.client.json(request.clone().never_stale()).await {
             Ok(answer) if has_ended(&answer) => return Ok(()),
             Ok(_) => {}
-            Err(client::Error::Unavailable(cause)) => {
+            Err(client::Error::Unavailable { cause, .. }) => {
                 print_stderr(format!("Still trying; {cause}"))
             }
             Err(error) => return Err(error.into()),

@@ -50,7 +50,14 @@ fn install(project: &Path, target: &Path) {
         "--path",
         sdk.to_str().unwrap(),
     ]);
-    cargo(&["add", "--quiet", "tokio@1", "--features", "full"]);
+    cargo(&[
+        "add",
+        "--quiet",
+        "tokio",
+        "tracing-subscriber",
+        "--features",
+        "tokio/full",
+    ]);
     cargo(&["build", "--quiet"]);
 }
 

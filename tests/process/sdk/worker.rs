@@ -7,6 +7,8 @@ use parking_lot::Mutex;
 use quorate_sdk::api::{ProblemCode, Reason, RunState};
 use quorate_sdk::{Attempt, BoxError, Config, Error, Job, RunningWorker, Stopped, Worker};
 use support::{eventually, now};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 
 use super::App;
 
@@ -19,6 +21,30 @@ impl App {
             running.ready().await.unwrap();
             running
         })
+    }
+
+    /// A way to the node that can be cut.
+    fn relay(&self) -> (Config, watch::Sender<bool>) {
+        let listener = self.wait(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let config = Config {
+            servers: vec![listener.local_addr().unwrap().to_string()],
+            ..self.config.clone()
+        };
+        let (node, (cut, is_cut)) = (self.cluster.any().api.address(), watch::channel(false));
+        self.runtime.spawn(async move {
+            while let Ok((mut near, _)) = listener.accept().await {
+                let (mut far, mut is_cut) =
+                    (TcpStream::connect(node).await.unwrap(), is_cut.clone());
+                tokio::spawn(async move {
+                    tokio::select! {
+                        biased;
+                        _ = is_cut.wait_for(|is_cut| *is_cut) => {}
+                        _ = tokio::io::copy_bidirectional(&mut near, &mut far) => {}
+                    }
+                });
+            }
+        });
+        (config, cut)
     }
 
     fn logs(&self, run: &str) -> String {
@@ -165,6 +191,47 @@ fn a_handler_that_ignores_its_stop_is_dropped_as_its_hold_runs_out() {
     app.cluster.kill_all();
     eventually("it is dropped", || Arc::strong_count(&held) == 1);
     assert_eq!(*held.lock(), Some(Stopped::WorkerLost));
+}
+
+#[test]
+fn a_replaced_worker_drops_its_handlers_at_once_and_serves_again() {
+    let (app, held) = (App::start(), Arc::default());
+    let (config, is_cut) = app.relay();
+    let job = Job::new("stuck").lease(Duration::from_secs(3600));
+    let worker = app
+        .worker()
+        .config(config)
+        .name("w")
+        .declare(Job::new("next"), nothing);
+    let _running = app.serve(stuck(worker, job, &held));
+    app.trigger("stuck");
+    eventually("it starts", || Arc::strong_count(&held) == 2);
+    is_cut.send_replace(true);
+    let rival = app.serve(app.worker().name("w"));
+    drop(rival);
+    is_cut.send_replace(false);
+    eventually("it is dropped", || Arc::strong_count(&held) == 1);
+    assert_eq!(*held.lock(), Some(Stopped::WorkerLost));
+    assert_eq!(
+        app.finished(&app.trigger("next")).state,
+        RunState::Succeeded
+    );
+}
+
+#[test]
+fn a_stop_that_cannot_deliver_a_result_says_so() {
+    let (mut app, gate) = (App::start(), Arc::new(tokio::sync::Semaphore::new(0)));
+    let held = Arc::downgrade(&gate);
+    let running = app.serve(app.worker().declare(Job::new("waits"), move |_| {
+        let gate = held.upgrade().unwrap();
+        async move { gate.acquire().await.map(drop) }
+    }));
+    app.trigger("waits");
+    eventually("it starts", || Arc::strong_count(&gate) == 2);
+    app.cluster.kill_all();
+    gate.add_permits(1);
+    let stopped = app.wait(running.stop());
+    assert!(matches!(stopped, Err(Error::Unfinished(_))), "{stopped:?}");
 }
 
 #[test]

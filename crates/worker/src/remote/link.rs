@@ -1,6 +1,8 @@
 //! The driver's [`Link`] to the leader, over the HTTP API.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use quorate_api::document::JobDoc;
@@ -32,6 +34,8 @@ pub struct HttpLink<S> {
     /// The user for commands that name none.
     pub(super) user: Option<String>,
     joined: watch::Sender<Option<Caller>>,
+    is_leaving: AtomicBool,
+    unanswered: watch::Sender<usize>,
     /// Set if the cluster refuses a worker that has never joined.
     refusal: SetOnce<wire::Problem>,
 }
@@ -44,6 +48,8 @@ impl<S: OutputSource> HttpLink<S> {
             unsent: None,
             user: None,
             joined: watch::Sender::default(),
+            is_leaving: false.into(),
+            unanswered: watch::Sender::default(),
             refusal: SetOnce::new(),
         }
     }
@@ -69,6 +75,11 @@ impl<S: OutputSource> HttpLink<S> {
     /// The latest incarnation that has had a poll answered.
     pub fn joined(&self) -> watch::Receiver<Option<Caller>> {
         self.joined.subscribe()
+    }
+
+    /// How many attempts the last update spoke of, unless the cluster has taken it.
+    pub fn unanswered(&self) -> watch::Receiver<usize> {
+        self.unanswered.subscribe()
     }
 
     /// Declares jobs, all or none, at the node in use.
@@ -97,7 +108,8 @@ impl<S: OutputSource> HttpLink<S> {
                 self.uploads.forget_all();
                 return Ok(Err(WorkerRejection::Replaced));
             }
-            Some(problem) if problem.code == ProblemCode::Conflict => {}
+            Some(problem)
+                if matches!(problem.code, ProblemCode::Conflict | ProblemCode::Timeout) => {}
             // Once it has joined it may have attempts, which a revoked token must not kill.
             Some(_) if has_joined => tokio::time::sleep(REFUSED_PAUSE).await,
             Some(problem) => drop(self.refusal.set(problem.clone())),
@@ -132,6 +144,10 @@ impl<S: OutputSource> Link for HttpLink<S> {
         if answer.is_ok() && !has_joined {
             self.joined.send_replace(joined);
         }
+        // A poll that the final update has overtaken is told that it was replaced, which is untrue.
+        if self.is_leaving.load(Relaxed) {
+            return Err(Unanswered("the worker is leaving".into()));
+        }
         self.classify(answer.map(Work::from)).await
     }
 
@@ -139,7 +155,10 @@ impl<S: OutputSource> Link for HttpLink<S> {
         &self,
         update: Update,
     ) -> Result<Result<Vec<Grant>, WorkerRejection>, Unanswered> {
+        self.unanswered
+            .send_replace(update.reports.len() + update.disowned.len() + update.claims.len());
         if update.leaving {
+            self.is_leaving.store(true, Relaxed);
             // If this overtook the first poll, that would register a worker which never leaves. The
             // session's patience bounds the wait.
             let has_joined = |joined: &Option<Caller>| joined.as_ref() == Some(&update.caller);
@@ -171,6 +190,7 @@ impl<S: OutputSource> Link for HttpLink<S> {
             (None, _) => {}
         }
         let grants = answer.map(|answer| {
+            self.unanswered.send_replace(0);
             let decode = |grant: wire::Grant| grant.decode(self.user.as_deref());
             let grants = Vec::from_iter(answer.grants.into_iter().map(decode));
             self.uploads.granted(&update.caller, &grants);

@@ -16,6 +16,8 @@ use super::nodes::{CALL_TIME, Nodes, incarnation};
 use crate::output::OutputStore;
 
 const IDLE_PAUSE: Duration = Duration::from_millis(250);
+/// Past this many outputs of ended attempts that no node has taken, the oldest keep only their tails.
+const BACKLOG: usize = 20_000;
 
 /// Where a worker keeps its attempts' output.
 pub trait OutputSource: Send + Sync + 'static {
@@ -107,6 +109,16 @@ impl<S: OutputSource> Uploads<S> {
         }
     }
 
+    fn limit_backlog(&self, outputs: &mut BTreeMap<Ticket, Progress>) {
+        let ended = outputs.iter().filter(|(_, progress)| progress.ended);
+        let mut ended = Vec::from_iter(ended.map(|(ticket, progress)| (progress.fence, *ticket)));
+        if let Some(excess @ 1..) = ended.len().checked_sub(BACKLOG) {
+            for (_, ticket) in ended.select_nth_unstable(excess).0 {
+                self.forget(outputs, ticket);
+            }
+        }
+    }
+
     pub(super) fn forget_all(&self) {
         for progress in std::mem::take(&mut self.pending.lock().outputs).values() {
             self.source.forget(progress.fence);
@@ -147,6 +159,7 @@ impl<S: OutputSource> Uploads<S> {
                     .values_mut()
                     .for_each(|progress| progress.next = 0);
             }
+            self.limit_backlog(&mut pending.outputs);
             (pending.caller.clone(), pending.outputs.clone())
         };
         let (parts, more) = self.gather(outputs).await;
@@ -222,22 +235,40 @@ mod tests {
         fn forget(&self, _: Fence) {}
     }
 
+    fn ticket(number: u64) -> Ticket {
+        let job = JobId(1);
+        Ticket {
+            run: RunId { job, number },
+            shard: 0,
+            attempt: 1,
+        }
+    }
+
+    fn progress(fence: u64, ended: bool) -> Progress {
+        Progress {
+            fence: Fence(fence),
+            next: 0,
+            sent: 0,
+            ended,
+        }
+    }
+
+    #[test]
+    fn a_full_backlog_gives_up_the_oldest_ended_outputs() {
+        let uploads = Uploads::new(Arc::new(Written(Mutex::new((b"", true)))));
+        let all =
+            (0..BACKLOG as u64 + 3).map(|number| (ticket(number), progress(number, number > 0)));
+        let mut outputs = BTreeMap::from_iter(all);
+        uploads.limit_backlog(&mut outputs);
+        assert_eq!(outputs.len(), BACKLOG + 1);
+        assert!(outputs.keys().take(2).eq(&[ticket(0), ticket(3)]));
+    }
+
     #[tokio::test]
     async fn bytes_whose_answer_was_lost_are_sent_again_without_the_end() {
         let written = Arc::new(Written(Mutex::new((b"done", false))));
         let uploads = Uploads::new(written.clone());
-        let (job, number) = (JobId(1), 1);
-        let ticket = Ticket {
-            run: RunId { job, number },
-            shard: 0,
-            attempt: 1,
-        };
-        let progress = Progress {
-            fence: Fence(1),
-            next: 0,
-            sent: 0,
-            ended: true,
-        };
+        let (ticket, progress) = (ticket(1), progress(1, true));
         uploads.pending.lock().outputs.insert(ticket, progress);
         let part_from = async |next| {
             let mut outputs = uploads.pending.lock().outputs.clone();

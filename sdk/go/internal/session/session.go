@@ -76,6 +76,12 @@ func (s *Session) Replaced() bool { return s.replaced }
 // Over reports whether the session has nothing more to send or to hear.
 func (s *Session) Over() bool { return s.left || s.replaced }
 
+// Settled reports whether the cluster has answered for every attempt that is not running. A claim
+// with no answer may have been granted, and its shard then waits for this worker to disown it.
+func (s *Session) Settled() bool {
+	return len(s.ended)+len(s.outbox.Reports)+len(s.outbox.Disowned)+len(s.outbox.Claims) == 0
+}
+
 // Unacknowledged gives the results that the cluster may not have.
 func (s *Session) Unacknowledged() []wire.Report {
 	reports := slices.Clone(s.outbox.Reports)
