@@ -24,10 +24,7 @@ pub(crate) fn archive(options: &Options) {
         &["", ""],
     );
     let receiver = Receiver::start();
-    let mut quorate = Quorate {
-        cluster: Cluster::prepare(3, |_| String::new()),
-        url: format!("http://{}/", receiver.address),
-    };
+    let mut quorate = Quorate::on(Cluster::prepare(3, |_| String::new()), &receiver);
     let (data, state) = (
         &quorate.cluster[0].data_dir,
         past::state(JOBS, Time(first), turns as u64),

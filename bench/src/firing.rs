@@ -6,7 +6,7 @@ use support::{Signal, json};
 
 use crate::peer::Peer;
 use crate::quorate::Quorate;
-use crate::receiver::{Deliveries, Receiver};
+use crate::receiver::{BACKLOG, Deliveries, Receiver};
 use crate::scheduler::Scheduler;
 use crate::{Options, second_after, sleep_until, spread, table, usage};
 
@@ -17,12 +17,28 @@ const STEPS: [usize; 20] = [
     35_000, 40_000, 50_000, 60_000, 80_000, 100_000,
 ];
 
+/// What the jobs call. The peer's always call an XXL-JOB executor.
+#[derive(Clone, Copy)]
+pub struct Setup {
+    quorate: fn(&Receiver) -> Quorate,
+    backlog: u32,
+}
+
+pub const HTTP: Setup = Setup {
+    quorate: Quorate::start,
+    backlog: BACKLOG,
+};
+
 /// Runs the same measurement on each scheduler in turn.
-fn each_scheduler(options: &Options, mut measure: impl FnMut(&mut dyn Scheduler, &Receiver)) {
-    let receiver = Receiver::start();
-    measure(&mut Quorate::start(&receiver), &receiver);
+fn each_scheduler(
+    options: &Options,
+    setup: Setup,
+    mut measure: impl FnMut(&mut dyn Scheduler, &Receiver),
+) {
+    let receiver = Receiver::with_backlog(setup.backlog);
+    measure(&mut (setup.quorate)(&receiver), &receiver);
     if !options.alone && Peer::is_installed() {
-        let receiver = Receiver::start();
+        let receiver = Receiver::with_backlog(setup.backlog);
         measure(&mut Peer::start(&receiver), &receiver);
     }
 }
@@ -68,7 +84,7 @@ fn row(name: &str, jobs: usize, (tally, cpu): &(Deliveries, f64)) {
 
 pub fn lateness(options: &Options) {
     table("Lateness", &COLUMNS);
-    each_scheduler(options, |scheduler, receiver| {
+    each_scheduler(options, HTTP, |scheduler, receiver| {
         for jobs in [0..100, 100..1000] {
             scheduler.add_jobs(jobs.clone());
             row(
@@ -80,11 +96,33 @@ pub fn lateness(options: &Options) {
     });
 }
 
+/// Both schedulers call one XXL-JOB executor, which is like work.
+pub fn executors(options: &Options) {
+    const JOBS: usize = 1000;
+    let quorate = Quorate::with_executor;
+    for backlog in [BACKLOG, 128] {
+        table(
+            &format!("An XXL-JOB executor with a listen backlog of {backlog}"),
+            &COLUMNS,
+        );
+        each_scheduler(
+            options,
+            Setup { quorate, backlog },
+            |scheduler, receiver| {
+                scheduler.add_jobs(0..JOBS);
+                let watched = watch(scheduler, receiver, JOBS, options.seconds * 2);
+                row(scheduler.name(), JOBS, &watched);
+            },
+        );
+    }
+    capacity(options, Setup { quorate, ..HTTP });
+}
+
 /// Gives the most that the peer sustained.
-pub fn capacity(options: &Options) -> Option<usize> {
+pub fn capacity(options: &Options, setup: Setup) -> Option<usize> {
     table("Capacity", &COLUMNS);
     let mut lines = Vec::new();
-    each_scheduler(options, |scheduler, receiver| {
+    each_scheduler(options, setup, |scheduler, receiver| {
         let mut sustained: Vec<(usize, f64)> = Vec::new();
         let steps = if options.steps.is_empty() {
             &STEPS[..]
@@ -203,7 +241,7 @@ pub fn failover(options: &Options) {
             sum(|tally| tally.early)
         );
     };
-    each_scheduler(options, |scheduler, receiver| {
+    each_scheduler(options, HTTP, |scheduler, receiver| {
         scheduler.add_jobs(0..JOBS);
         // The peer needs several seconds to elect a leader.
         let seconds = if scheduler.name() == "Quorate" { 2 } else { 7 };

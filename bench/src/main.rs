@@ -3,11 +3,13 @@
 
 mod archive;
 mod callbacks;
+mod executor;
 mod firing;
 mod machine;
 mod overload;
 mod past;
 mod peer;
+mod puts;
 mod quorate;
 mod receiver;
 mod rounds;
@@ -31,7 +33,7 @@ pub struct Options {
     /// Seconds that each measurement of firing lasts
     #[arg(long, default_value_t = 10)]
     seconds: i64,
-    /// The steps of `capacity`, in jobs a second [default: up by about a fifth until one fails]
+    /// The steps of `capacity` and `executors`, in jobs a second [default: up by about a fifth until one fails]
     #[arg(long, value_delimiter = ',')]
     steps: Vec<usize>,
     /// Jobs a second for `endurance`, and for the Java worker [default: five times the peer's most, or 25,000], or for `overload` [default: 150,000]
@@ -64,7 +66,9 @@ pub struct Options {
 enum Part {
     Lateness,
     Capacity,
+    Executors,
     Failover,
+    Puts,
     Timers,
     Rounds,
     Callbacks,
@@ -87,8 +91,14 @@ fn main() {
         firing::lateness(&options);
     }
     let peers_most = wanted(Part::Capacity)
-        .then(|| firing::capacity(&options))
+        .then(|| firing::capacity(&options, firing::HTTP))
         .flatten();
+    if wanted(Part::Executors) {
+        firing::executors(&options);
+    }
+    if wanted(Part::Puts) {
+        puts::puts(&options);
+    }
     if wanted(Part::Failover) {
         firing::failover(&options);
     }

@@ -2,14 +2,13 @@
 
 use std::ops::Range;
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use support::{Port, Value, eventually, json};
 use tempfile::TempDir;
 
-use crate::receiver::{Receiver, Records};
+use crate::executor::{APP, Executor};
+use crate::receiver::Receiver;
 use crate::scheduler::Scheduler;
 
 const PROGRAM: &str = "ratchjob";
@@ -21,7 +20,7 @@ pub struct Peer {
     folder: TempDir,
     /// It listens on all addresses, so it gets a secret that nobody can know.
     secret: String,
-    _executor_lives: Arc<()>,
+    executor: Option<Executor>,
 }
 
 impl Peer {
@@ -39,13 +38,12 @@ impl Peer {
             .to_string_lossy()
             .into_owned();
         let ports = (0..3).map(|_| [(); 3].map(|()| Port::reserve())).collect();
-        let lives = Arc::new(());
         let mut peer = Peer {
             children: Vec::new(),
             ports,
             folder,
             secret,
-            _executor_lives: lives.clone(),
+            executor: None,
         };
         for node in 0..3 {
             let child = peer.spawn(node);
@@ -60,16 +58,8 @@ impl Peer {
                 .ok_or(metrics)
             });
         }
-        let admins: Vec<String> = (0..3)
-            .map(|node| format!("{}/xxl-job-admin/api", peer.url(node)))
-            .collect();
-        let (address, records, secret) = (
-            receiver.address.clone(),
-            receiver.records.clone(),
-            peer.secret.clone(),
-        );
-        let lives = Arc::downgrade(&lives);
-        std::thread::spawn(move || play_executor(&admins, &address, &secret, &records, &lives));
+        let admins = (0..3).map(|node| peer.url(node)).collect();
+        peer.executor = Some(Executor::start(admins, peer.secret.clone(), receiver));
         peer
     }
 
@@ -116,36 +106,6 @@ impl Peer {
     }
 }
 
-/// Registers now and then, and reports each run as a success, in batches.
-fn play_executor(
-    admins: &[String],
-    address: &str,
-    secret: &str,
-    records: &Mutex<Records>,
-    lives: &Weak<()>,
-) {
-    let tell = |what: &str, body: Value| {
-        let headers = [("XXL-JOB-ACCESS-TOKEN", secret)];
-        admins.iter().any(|admin| {
-            support::call("POST", &format!("{admin}/{what}"), &headers, Some(&body)).json["code"]
-                == 200
-        })
-    };
-    for round in (0..).take_while(|_| lives.strong_count() > 0) {
-        if round % 50 == 0 {
-            tell(
-                "registry",
-                json!({ "registryGroup": "EXECUTOR", "registryKey": "bench", "registryValue": format!("http://{address}/") }),
-            );
-        }
-        let runs = std::mem::take(&mut records.lock().unanswered);
-        for batch in runs.chunks(1000) {
-            tell("callback", batch.iter().map(|id| json!({ "logId": id, "logDateTim": support::now(), "handleCode": 200 })).collect());
-        }
-        std::thread::sleep(Duration::from_millis(100));
-    }
-}
-
 impl Scheduler for Peer {
     fn name(&self) -> &'static str {
         "ratch-job"
@@ -157,7 +117,7 @@ impl Scheduler for Peer {
         let create = || {
             while let Some(number) = { numbers.lock().next() } {
                 let job = json!({
-                    "appName": "bench", "namespace": "xxl", "handleName": "empty", "triggerParam": number.to_string(),
+                    "appName": APP, "namespace": "xxl", "handleName": "empty", "triggerParam": number.to_string(),
                     "scheduleType": "CRON", "cronValue": "* * * * * *", "blockingStrategy": "SERIAL_EXECUTION",
                 });
                 eventually("ratch-job takes a job", || {

@@ -11,6 +11,8 @@ use tokio::runtime::Runtime;
 
 use crate::quantile;
 
+/// The most that Linux allows by default.
+pub const BACKLOG: u32 = 4096;
 /// The body is what an XXL-JOB executor answers.
 pub const ANSWER: &[u8] = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: 12\r\n\r\n{\"code\":200}";
 
@@ -22,6 +24,14 @@ pub struct Arrival {
     pub due: i64,
     /// In milliseconds.
     pub late: f32,
+}
+
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ExecutorRun<'a> {
+    log_id: u64,
+    executor_params: &'a str,
+    log_date_time: i64,
 }
 
 #[derive(Default)]
@@ -51,6 +61,10 @@ pub struct Deliveries {
 
 impl Receiver {
     pub fn start() -> Receiver {
+        Receiver::with_backlog(BACKLOG)
+    }
+
+    pub fn with_backlog(backlog: u32) -> Receiver {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .enable_all()
@@ -59,7 +73,7 @@ impl Receiver {
         let entered = runtime.enter();
         let socket = TcpSocket::new_v4().unwrap();
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-        let listener = socket.listen(4096).unwrap();
+        let listener = socket.listen(backlog).unwrap();
         let (address, records) = (
             listener.local_addr().unwrap().to_string(),
             Arc::<Mutex<Records>>::default(),
@@ -174,12 +188,9 @@ fn record(bytes: &[u8], records: &Mutex<Records>) -> Option<usize> {
     let arrived = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs_f64() * 1000.0;
     let mut records = records.lock();
     let (subject, due) = if request.path == Some("/run") {
-        let run: serde_json::Value = serde_json::from_slice(body).ok()?;
-        records.unanswered.push(run["logId"].as_u64()?);
-        (
-            run["executorParams"].as_str()?.parse().ok()?,
-            run["logDateTime"].as_i64()?,
-        )
+        let run: ExecutorRun = serde_json::from_slice(body).ok()?;
+        records.unanswered.push(run.log_id);
+        (run.executor_params.parse().ok()?, run.log_date_time)
     } else if let Some(url) = header("quorate-callback") {
         records.callback_urls.push(url.into());
         return Some(length);

@@ -32,10 +32,8 @@ pub fn soak(options: &Options) {
     // It takes connections until its backlog is full, and answers none.
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let silent = format!("http://{}/", silent.local_addr().unwrap());
-    let mut quorate = Quorate {
-        cluster: Cluster::start_with(3, "history_bytes = \"16MiB\""),
-        url: format!("http://{}/", receiver.address),
-    };
+    let cluster = Cluster::start_with(3, "history_bytes = \"16MiB\"");
+    let mut quorate = Quorate::on(cluster, &receiver);
     quorate.add_jobs(0..JOBS);
     let http = json!({ "url": format!("http://{}/", others.address) });
     let notify = json!({ "url": silent });
