@@ -237,6 +237,8 @@ pub const NAME_LOOKUPS: usize = 1024;
 pub const XXL_ID: u32 = 2_000_000_000;
 /// By default. It leaves most of `WORKERS` to those that the executors' token does not speak for.
 pub const XXL_EXECUTORS: usize = 2000;
+/// Attempts on one executor. It reports in batches, so even quick jobs hold their slots for a while.
+pub const XXL_SLOTS: u32 = 16_384;
 /// In one job's fixed list.
 pub const XXL_ADDRESSES: usize = 1000;
 /// Results and heartbeats that one node holds while it waits for a leader, and for how long.

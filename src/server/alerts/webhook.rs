@@ -107,7 +107,7 @@ impl Post {
             },
             url: self.url.clone(),
             headers,
-            body: self.body,
+            body: self.body.to_string().into(),
             signer,
             refusal_bytes: REFUSAL_BYTES,
             response_bytes: match self.format {

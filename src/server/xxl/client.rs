@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::anyhow;
+use bytes::Bytes;
 use hyper::StatusCode;
 use hyper::header::{HeaderMap, HeaderName, HeaderValue};
 use quorate_model::{Handler, Language, Span, limits, stable_hash};
 use quorate_protocol::Grant;
 use quorate_worker::http::{self, JsonPost, Via, address};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 use tokio::time::timeout;
 use url::Url;
 
@@ -79,13 +81,13 @@ impl Client {
     }
 
     /// An executor at a fixed address never says which version it is, so each is asked in both ways.
-    pub(super) async fn run(&self, executor: &str, body: Value) -> Result<Value, CallError> {
+    pub(super) async fn run(&self, executor: &str, body: Bytes) -> Result<Value, CallError> {
         let usual = self.run_call.load(Ordering::Relaxed);
-        match self.call(executor, RUN_CALLS[usual], body.clone()).await {
+        match self.post(executor, RUN_CALLS[usual], body.clone()).await {
             Err(CallError::Unknown(_)) => self.run_call.store(1 - usual, Ordering::Relaxed),
             answer => return answer,
         }
-        self.call(executor, RUN_CALLS[1 - usual], body).await
+        self.post(executor, RUN_CALLS[1 - usual], body).await
     }
 
     /// Gives the payload of a successful answer.
@@ -95,9 +97,13 @@ impl Client {
         name: &str,
         body: Value,
     ) -> Result<Value, CallError> {
+        self.post(executor, name, body.to_string().into()).await
+    }
+
+    async fn post(&self, executor: &str, name: &str, body: Bytes) -> Result<Value, CallError> {
         let (via, time_limit) = match name {
-            // A pooled connection may turn out to be closed, which would leave the run in doubt.
-            _ if RUN_CALLS.contains(&name) => (Via::NewConnection, RUN_TIME),
+            // An idle connection may turn out to be dead, which would leave the run in doubt.
+            _ if RUN_CALLS.contains(&name) => (Via::BackToBack, RUN_TIME),
             _ => (Via::Pool, CALL_TIME),
         };
         let url = Url::parse(&format!("{}/{name}", executor.trim_end_matches('/')));
@@ -150,32 +156,52 @@ pub(super) fn check_host(executor: &str) -> io::Result<()> {
     address::check_url(&Url::parse(executor).map_err(io::Error::other)?)
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct RunRequest<'a> {
+    job_id: u32,
+    executor_handler: &'a str,
+    executor_params: &'a str,
+    executor_block_strategy: &'a str,
+    executor_timeout: u64,
+    log_id: u64,
+    log_date_time: i64,
+    glue_type: &'a str,
+    glue_source: &'a str,
+    glue_updatetime: u64,
+    broadcast_index: u32,
+    broadcast_total: u32,
+}
+
 /// The body of `/run`. `worker` is the executor's name as a worker.
-pub(super) fn run_request(grant: &Grant, handler: &Handler, worker: &str) -> Value {
+pub(super) fn run_request(grant: &Grant, handler: &Handler, worker: &str) -> Bytes {
     let glue = handler.xxl.as_ref().and_then(|xxl| xxl.glue.as_ref());
     // A broadcast's shard has its worker's name as its parameter, which no handler expects.
     let of_shard = grant.param.as_deref().filter(|param| *param != worker);
     let param = grant.payload.as_deref().or(handler.param.as_deref());
     let seconds = grant.timeout.map_or(0, |timeout| timeout.0.div_ceil(1000));
-    json!({
-        "jobId": handler.xxl_id(grant.ticket.run.job),
-        "executorHandler": handler.name,
-        "executorParams": param.or(of_shard).unwrap_or_default(),
+    let request = RunRequest {
+        job_id: handler.xxl_id(grant.ticket.run.job),
+        executor_handler: &handler.name,
+        executor_params: param.or(of_shard).unwrap_or_default(),
         // Overlap is settled before the claim. The other strategies would act on the moment in
         // which an executor has sent its callback and still counts as busy.
-        "executorBlockStrategy": "SERIAL_EXECUTION",
-        "executorTimeout": seconds,
-        "logId": log_id(grant.fence),
-        "logDateTime": grant.due.0,
-        "glueType": glue.map_or("BEAN", |glue| glue_type(glue.language)),
-        "glueSource": glue.map_or("", |glue| &glue.source),
+        executor_block_strategy: "SERIAL_EXECUTION",
+        executor_timeout: seconds,
+        log_id: log_id(grant.fence),
+        log_date_time: grant.due.0,
+        glue_type: glue.map_or("BEAN", |glue| glue_type(glue.language)),
+        glue_source: glue.map_or("", |glue| &glue.source),
         // An executor keeps a script for as long as this number is the same.
-        "glueUpdatetime": glue.map_or(0, |glue| {
+        glue_updatetime: glue.map_or(0, |glue| {
             stable_hash(&[glue_type(glue.language).as_bytes(), glue.source.as_bytes()]) >> 12
         }),
-        "broadcastIndex": grant.ticket.shard,
-        "broadcastTotal": grant.shards,
-    })
+        broadcast_index: grant.ticket.shard,
+        broadcast_total: grant.shards,
+    };
+    serde_json::to_vec(&request)
+        .expect("it holds only text and numbers")
+        .into()
 }
 
 fn glue_type(language: Language) -> &'static str {

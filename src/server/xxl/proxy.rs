@@ -28,7 +28,7 @@
 //! One task owns all of this. It wakes for a message, a finished call or a tick, records what it
 //! has learned, and then starts whatever is due.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
@@ -84,6 +84,7 @@ enum TaskResult {
     Beat(Result<(), CallError>),
     Ran {
         job: u32,
+        ticket: Ticket,
         reached: bool,
     },
     Killed {
@@ -161,7 +162,7 @@ impl Proxy {
             profile: Arc::new(Profile {
                 group: Some(group),
                 executor: Some(address.clone()),
-                slots: Profile::DEFAULT_SLOTS,
+                slots: limits::XXL_SLOTS,
                 ..Profile::default()
             }),
             address,
@@ -195,11 +196,17 @@ impl Proxy {
             tokio::select! {
                 biased;
                 () = term.over.cancelled() => break,
+                _ = ticks.tick() => {}
                 1.. = mailbox.recv_many(&mut messages, limits::WORKER_BATCH) => {
                     messages.drain(..).for_each(|each| self.on_message(each, wall_clock()));
                 }
-                Some(Ok(done)) = self.tasks.join_next() => self.on_task_done(done, wall_clock()),
-                _ = ticks.tick() => {}
+                Some(Ok(done)) = self.tasks.join_next() => {
+                    let is_routine = self.is_routine(&done);
+                    self.on_task_done(done, wall_clock());
+                    if is_routine {
+                        continue;
+                    }
+                }
             }
             if !term
                 .cluster
@@ -215,6 +222,21 @@ impl Proxy {
         // A claim that was committed as the lead was handed over is still this term's to send.
         while let Some(Ok(done)) = self.tasks.join_next().await {
             self.on_task_done(done, wall_clock());
+        }
+    }
+
+    /// Whether this can wait for the next tick. Looking for what is due takes a pass over all attempts,
+    /// so doing it after each of their calls would take time by the square of their number.
+    fn is_routine(&self, done: &TaskResult) -> bool {
+        match done {
+            // Once an attempt has ended, its job's next one may be waiting for this answer.
+            TaskResult::Ran {
+                ticket, reached, ..
+            } => *reached && self.watches.contains_key(ticket),
+            TaskResult::Killed { ticket, .. } | TaskResult::IdleChecked { ticket, .. } => {
+                self.watches.contains_key(ticket)
+            }
+            TaskResult::Polled(_) | TaskResult::Updated(_) | TaskResult::Beat(_) => false,
         }
     }
 
@@ -240,8 +262,7 @@ impl Proxy {
                 if let Some(watch) = watch.filter(|watch| watch.fence == fence) {
                     watch.check_stop(false, now);
                     let outcome = watch.outcome(result, now);
-                    self.reports.add(ticket, outcome);
-                    self.reports.ack_when_committed(ack);
+                    self.reports.add(ticket, outcome, Some(ack));
                 } else {
                     ack.send(()).ok();
                 }
@@ -280,7 +301,7 @@ impl Proxy {
                 self.failure_logged = answer.is_err();
                 (self.alive, self.next_beat) = (answer.is_ok(), now + BEAT_INTERVAL);
             }
-            TaskResult::Ran { job, reached } => {
+            TaskResult::Ran { job, reached, .. } => {
                 self.busy.remove(&job);
                 self.alive &= reached;
             }
@@ -377,7 +398,7 @@ impl Proxy {
                 .iter()
                 .filter(|each| !claims.contains_key(*each))
             {
-                self.reports.add(*ticket, None);
+                self.reports.add(*ticket, None, None);
             }
         }
     }
@@ -397,7 +418,7 @@ impl Proxy {
                 Step::End(outcome) => {
                     // A held attempt has its verdict, and this would pass for a late result.
                     let outcome = (!is_held(state, ticket)).then_some(outcome);
-                    self.reports.add(ticket, outcome);
+                    self.reports.add(ticket, outcome, None);
                     continue;
                 }
                 Step::Kill => self.call("kill", body(), move |answer| {
@@ -448,17 +469,24 @@ impl Proxy {
             return;
         }
         self.offers.retain(|_, lapses| claiming && *lapses > now);
-        let mut running = BTreeSet::from_iter(self.watches.values().map(|watch| watch.job));
+        let mut running = None;
         let free_slots = (self.profile.slots as usize).saturating_sub(self.watches.len());
+        let most = free_slots.min(limits::WORKER_BATCH);
         let mut claims = BTreeMap::new();
         self.offers.retain(|ticket, _| {
+            if claims.len() == most {
+                return !self.watches.contains_key(ticket);
+            }
+            let running = running.get_or_insert_with(|| {
+                HashSet::<u32>::from_iter(self.watches.values().map(|watch| watch.job))
+            });
             let job = state.job(ticket.run.job);
             let id = job.and_then(|job| Some(job.spec().action.handler()?.xxl_id(job.id())));
             // Claiming a ticket again would bring its grant, and so its `/run`, again.
             let Some(id) = id.filter(|_| !self.watches.contains_key(ticket)) else {
                 return false;
             };
-            let free = claims.len() < free_slots && !self.busy.contains(&id) && running.insert(id);
+            let free = !self.busy.contains(&id) && running.insert(id);
             claims.extend(free.then_some((*ticket, id)));
             !free
         });
@@ -522,7 +550,7 @@ impl Proxy {
         self.busy.insert(job);
         let request = run_request(grant, handler, &self.caller.worker);
         let (client, address) = (self.client.clone(), self.address.clone());
-        let (cluster, run) = (self.term.cluster.clone(), grant.ticket.run);
+        let (cluster, ticket) = (self.term.cluster.clone(), grant.ticket);
         self.spawn(Box::pin(async move {
             let result = match client.run(&address, request).await {
                 Ok(_) => None,
@@ -531,7 +559,10 @@ impl Proxy {
                     executor_result(0, &format!("the executor refused the run: {message}")),
                 ),
                 Err(error @ CallError::InDoubt(_)) => {
-                    warn!("run {run} may or may not have reached {address}: {error}");
+                    warn!(
+                        "run {} may or may not have reached {address}: {error}",
+                        ticket.run
+                    );
                     None
                 }
             };
@@ -544,7 +575,11 @@ impl Proxy {
                 };
                 tokio::spawn(report.boxed());
             }
-            TaskResult::Ran { job, reached }
+            TaskResult::Ran {
+                job,
+                ticket,
+                reached,
+            }
         }));
     }
 }

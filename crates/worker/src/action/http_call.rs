@@ -17,7 +17,9 @@ use tokio_util::sync::CancellationToken;
 use super::http_request::JobRequest;
 use crate::attempt::{Attempt, INTERRUPTED, ReadyAttempt};
 use crate::clock::{self, LeaderClock};
-use crate::http::{Call, Connection, Ending, Flow, Next, Pool, Reply, Request, Route, retry_after};
+use crate::http::{
+    Call, Connection, Ending, Flow, Next, Pool, Reply, Request, Reuse, Route, retry_after,
+};
 use crate::result::{self, RAW_RESULT_BYTES};
 
 /// Removing cancelled calls takes a pass over every queue, so it is done no more often than this.
@@ -58,7 +60,7 @@ struct HttpCall {
 
 impl HttpCalls {
     pub(super) fn new() -> HttpCalls {
-        let pool = Pool::new(CONNECT_TIME);
+        let pool = Pool::new(CONNECT_TIME, Reuse::WhileIdle);
         let (removals, asked) = watch::channel(());
         tokio::spawn(keep_removing_cancelled(pool.clone(), asked));
         HttpCalls {

@@ -1,12 +1,14 @@
 //! Posts JSON and waits for the answer, as alerts and calls to XXL-JOB executors do.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
+use bytes::Bytes;
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use hyper::{Method, StatusCode, Uri};
 use hyper_util::client::proxy::matcher::Matcher;
+use parking_lot::Mutex;
 use quorate_model::Span;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -15,6 +17,7 @@ use url::Url;
 use super::connect::{Version, connect};
 use super::connection::{Connection, Error, Reply};
 use super::fair_queue::Flow;
+use super::keep_alive::Reuse;
 use super::pool::{Call, Ending, Next, Pool};
 use super::route::Route;
 use super::signature::Signer;
@@ -27,6 +30,7 @@ const REFUSAL_BODY_WAIT: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub struct Client {
     pool: Arc<Pool<PooledPost>>,
+    back_to_back: Arc<Pool<PooledPost>>,
     connect_time: Span,
 }
 
@@ -34,7 +38,8 @@ pub struct JsonPost {
     /// A user and password in it are sent as `Authorization`.
     pub url: Url,
     pub headers: HeaderMap,
-    pub body: serde_json::Value,
+    /// Encoded already.
+    pub body: Bytes,
     pub signer: Option<Signer>,
     pub via: Via,
     /// How much of a successful response's body to read.
@@ -48,6 +53,9 @@ pub struct JsonPost {
 pub enum Via {
     /// One that may have been used before. If the server closes it just then, the request is in doubt.
     Pool,
+    /// A new one, or one that has just been answered on. The request is in doubt no more often than on
+    /// a connection of its own, and a burst opens only a few.
+    BackToBack,
     /// One of its own.
     NewConnection,
     /// One of its own, through the proxy that `HTTPS_PROXY` and its kin name for the URL, if any.
@@ -71,14 +79,21 @@ struct Exchange {
 struct PooledPost {
     exchange: Exchange,
     cancellation: CancellationToken,
+    /// It is never sent after this, so its caller can give up on it and know that it was not.
+    send_by: Instant,
+    is_sending: Arc<Mutex<bool>>,
     result: oneshot::Sender<Result<Response, Error>>,
 }
 
 impl Client {
-    /// `connect_time` is for resolving a name, connecting, and agreeing on TLS.
+    /// `connect_time` is for getting a connection: waiting for one, resolving a name, connecting, and
+    /// agreeing on TLS.
     pub fn new(connect_time: Span) -> Client {
-        let pool = Pool::new(connect_time);
-        Client { pool, connect_time }
+        Client {
+            pool: Pool::new(connect_time, Reuse::WhileIdle),
+            back_to_back: Pool::new(connect_time, Reuse::BackToBack),
+            connect_time,
+        }
     }
 
     /// This waits for the response without limit. Dropping the future closes the connection.
@@ -94,8 +109,10 @@ impl Client {
         let via = post.via;
         let proxies = (via == Via::EnvironmentProxy).then(proxies);
         let (mut exchange, route) = prepare(post, proxies).map_err(Error::Unsent)?;
-        if via == Via::Pool {
-            return self.post_pooled(exchange).await;
+        match via {
+            Via::Pool => return self.post_pooled(&self.pool, exchange).await,
+            Via::BackToBack => return self.post_pooled(&self.back_to_back, exchange).await,
+            Via::NewConnection | Via::EnvironmentProxy => {}
         }
         // A new connection returns a request only if its server wants that one in HTTP/1.1.
         for newest in [Version::Http2, Version::Http1] {
@@ -110,19 +127,34 @@ impl Client {
         Err(Error::Unsent(anyhow!("it refused the request")))
     }
 
-    async fn post_pooled(&self, exchange: Exchange) -> Result<Response, Error> {
-        let (result, finished) = oneshot::channel();
+    async fn post_pooled(
+        &self,
+        pool: &Arc<Pool<PooledPost>>,
+        exchange: Exchange,
+    ) -> Result<Response, Error> {
+        let (result, mut finished) = oneshot::channel();
         let cancellation = CancellationToken::new();
         let _cancel_on_drop = cancellation.clone().drop_guard();
-        let call = PooledPost {
+        let send_by = Instant::now() + self.connect_time.duration();
+        let is_sending = Arc::<Mutex<bool>>::default();
+        pool.submit(Box::new(PooledPost {
             exchange,
             cancellation,
+            send_by,
+            is_sending: is_sending.clone(),
             result,
+        }));
+        let finished = match tokio::time::timeout_at(send_by.into(), &mut finished).await {
+            Ok(finished) => finished,
+            Err(_) if *is_sending.lock() => finished.await,
+            Err(_) => return Err(no_connection()),
         };
-        self.pool.submit(Box::new(call));
-        let stopped = |_| Err(Error::InDoubt(anyhow!("the runtime is shutting down")));
-        finished.await.unwrap_or_else(stopped)
+        finished.unwrap_or_else(|_| Err(Error::InDoubt(anyhow!("the runtime is shutting down"))))
     }
+}
+
+fn no_connection() -> Error {
+    Error::Unsent(anyhow!("it got no connection in time"))
 }
 
 fn prepare(post: JsonPost, proxies: Option<Matcher>) -> anyhow::Result<(Exchange, Option<Route>)> {
@@ -133,15 +165,14 @@ fn prepare(post: JsonPost, proxies: Option<Matcher>) -> anyhow::Result<(Exchange
         headers.entry(AUTHORIZATION).or_insert(credentials);
     }
     let target = Target::new(post.url)?;
-    let body = serde_json::to_vec(&post.body)?;
     if let Some(signer) = &post.signer {
-        signer.sign(&mut headers, &body);
+        signer.sign(&mut headers, &post.body);
     }
-    let mut request = target.request(Method::POST, &headers, body.into())?;
-    let origin: Uri = target.origin().parse()?;
-    let route = proxies
-        .and_then(|it| it.intercept(&origin))
-        .map(Route::through);
+    let mut request = target.request(Method::POST, &headers, post.body)?;
+    let route = match proxies {
+        Some(proxies) => (proxies.intercept(&target.origin().parse::<Uri>()?)).map(Route::through),
+        None => None,
+    };
     if let Some(route) = &route {
         route.address(&target, &mut request)?;
     }
@@ -210,7 +241,16 @@ impl Call for PooledPost {
     }
 
     async fn exchange(&mut self, connection: &mut Connection) -> Next<Self::Output> {
+        {
+            // The clock is read under the lock, so a caller who has seen `false` there after `send_by` is right.
+            let mut is_sending = self.is_sending.lock();
+            if Instant::now() >= self.send_by {
+                return Next::Finish(Err(no_connection()));
+            }
+            *is_sending = true;
+        }
         let result = self.exchange.run(connection).await.transpose();
+        *self.is_sending.lock() = result.is_some();
         result.map_or(Next::Requeue, Next::Finish)
     }
 
@@ -237,7 +277,7 @@ mod tests {
         JsonPost {
             url: url.parse().unwrap(),
             headers: HeaderMap::new(),
-            body: 7.into(),
+            body: "7".into(),
             signer: None,
             via,
             response_bytes: 100,
@@ -262,7 +302,7 @@ mod tests {
     #[tokio::test]
     async fn a_failure_says_whether_the_request_may_have_arrived() {
         let client = Client::new(CONNECT_TIME);
-        for via in [Via::Pool, Via::NewConnection] {
+        for via in [Via::Pool, Via::BackToBack, Via::NewConnection] {
             let socket = TcpSocket::new_v4().unwrap();
             socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
             let url = format!("http://{}/", socket.local_addr().unwrap());
@@ -293,6 +333,79 @@ mod tests {
             }
         };
         tokio::join!(serving, posting);
+    }
+
+    /// Answers every request at once, and counts its connections.
+    async fn start_server() -> (String, Arc<Mutex<usize>>) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        let connections = Arc::new(Mutex::new(0));
+        let counter = connections.clone();
+        tokio::spawn(async move {
+            while let Ok((mut stream, _)) = listener.accept().await {
+                *counter.lock() += 1;
+                tokio::spawn(async move {
+                    while let Ok(1..) = stream.read(&mut [0; 1024]).await {
+                        stream.write_all(OK.as_bytes()).await.ok();
+                    }
+                });
+            }
+        });
+        (url, connections)
+    }
+
+    #[tokio::test]
+    async fn back_to_back_posts_share_connections_only_within_a_burst() {
+        let (url, connections) = start_server().await;
+        let client = Client::new(Span::seconds(60));
+        let send = || client.post(post(&url, Via::BackToBack));
+        let answers = futures_util::future::join_all((0..1000).map(|_| send())).await;
+        assert!(answers.iter().all(Result::is_ok));
+        assert!(*connections.lock() < 1000);
+        for _ in 0..3 {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            let before = *connections.lock();
+            send().await.unwrap();
+            assert_eq!(*connections.lock(), before + 1);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_post_that_gets_no_connection_in_time_is_unsent_and_never_goes_later() {
+        // This server answers nothing, so each post needs a connection, and those are paced.
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        let client = Client::new(Span(50));
+        let (ended, mut endings) = tokio::sync::mpsc::unbounded_channel();
+        for _ in 0..500 {
+            let (client, post, ended) =
+                (client.clone(), post(&url, Via::BackToBack), ended.clone());
+            tokio::spawn(async move { ended.send(client.post(post).await).ok() });
+        }
+        let (mut unsent, mut arrived) = (0, Vec::new());
+        let (read, mut requests) = tokio::sync::mpsc::unbounded_channel();
+        tokio::spawn(async move {
+            while let Ok((mut stream, _)) = listener.accept().await {
+                let read = read.clone();
+                tokio::spawn(async move {
+                    if let Ok(1..) = stream.read(&mut [0; 1024]).await {
+                        read.send(stream).ok();
+                    }
+                });
+            }
+        });
+        while unsent + arrived.len() < 500 {
+            tokio::select! {
+                Some(stream) = requests.recv() => arrived.push(stream),
+                Some(ending) = endings.recv() => {
+                    assert!(matches!(ending, Err(Error::Unsent(_))));
+                    unsent += 1;
+                }
+            }
+        }
+        assert!(unsent > 0);
+        let later = tokio::time::timeout(Duration::from_millis(100), requests.recv());
+        assert!(later.await.is_err());
     }
 
     #[tokio::test]

@@ -23,6 +23,21 @@ const LONGEST_REUSE: Duration = Duration::from_millis(1500);
 /// A connection is given up this long before its server may close it, which covers a round trip.
 const IDLE_MARGIN: Duration = Duration::from_millis(500);
 
+/// How long a connection may have been idle under [`Reuse::BackToBack`]. It is about a round trip.
+const BACK_TO_BACK: Duration = Duration::from_millis(1);
+
+/// Which connections a pool uses again.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Reuse {
+    /// Any that its server is unlikely to be closing.
+    #[default]
+    WhileIdle,
+    /// Only one that has just been answered on. A host that has died in silence refuses no request on
+    /// an open connection, which leaves that in doubt. A fresh answer shows as well as a fresh
+    /// handshake that the host is there, so a burst can share connections at no more risk.
+    BackToBack,
+}
+
 pub(super) struct PooledConnection {
     pub(super) connection: Connection,
     /// `None` until its first exchange is over.
@@ -43,6 +58,7 @@ pub(super) struct OpenGuard {
 /// One server's connections that no call is using.
 #[derive(Default)]
 pub(super) struct IdleConnections {
+    reuse: Reuse,
     /// The most recently used is last.
     connections: VecDeque<PooledConnection>,
     /// The longest that the server has been seen to leave an idle connection open.
@@ -75,6 +91,13 @@ impl PooledConnection {
 }
 
 impl IdleConnections {
+    pub(super) fn new(reuse: Reuse) -> IdleConnections {
+        IdleConnections {
+            reuse,
+            ..IdleConnections::default()
+        }
+    }
+
     pub(super) fn len(&self) -> usize {
         self.connections.len()
     }
@@ -90,10 +113,15 @@ impl IdleConnections {
     }
 
     pub(super) fn take(&mut self) -> Option<PooledConnection> {
-        self.take_newest().or_else(|| {
+        let taken = self.take_newest().or_else(|| {
             self.watch_oldest();
             self.take_newest()
-        })
+        });
+        if taken.is_none() && self.reuse == Reuse::BackToBack && self.keeps_alive() {
+            // These have all been idle too long, and there is nothing more for them to prove.
+            self.connections.clear();
+        }
+        taken
     }
 
     /// The server has closed a connection sooner than expected, so it must prove itself again.
@@ -115,7 +143,11 @@ impl IdleConnections {
 
     fn take_newest(&mut self) -> Option<PooledConnection> {
         self.connections.pop_back_if(|newest| {
-            newest.reuse_time = reuse_time(self.proven, newest.connection.stated_idle_time());
+            let safe = reuse_time(self.proven, newest.connection.stated_idle_time());
+            newest.reuse_time = match self.reuse {
+                Reuse::WhileIdle => safe,
+                Reuse::BackToBack => safe.min(BACK_TO_BACK),
+            };
             !newest.has_expired()
         })
     }

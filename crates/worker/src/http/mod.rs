@@ -52,6 +52,7 @@ pub use connection::Error;
 pub(crate) use connection::{Connection, Reply};
 pub(crate) use fair_queue::Flow;
 pub(crate) use header_case::spellings;
+pub(crate) use keep_alive::Reuse;
 pub(crate) use pool::{Call, Ending, Next, Pool};
 pub use retry_after::retry_after;
 pub(crate) use route::{Route, RouteSettings};

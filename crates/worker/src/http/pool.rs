@@ -19,7 +19,7 @@ use tracing::warn;
 use super::connect::{Version, connect};
 use super::connection::Connection;
 use super::fair_queue::Flow;
-use super::keep_alive::{OpenGuard, PooledConnection};
+use super::keep_alive::{OpenGuard, PooledConnection, Reuse};
 use super::queue::{Dial, Place, Queue, Step, TURN};
 use super::route::Route;
 use super::sockets::Sockets;
@@ -72,6 +72,7 @@ pub(crate) enum Ending<T> {
 
 pub(crate) struct Pool<C> {
     connect_time: Span,
+    reuse: Reuse,
     /// By origin and route. A sweeping task runs for as long as there is any.
     servers: Mutex<HashMap<Box<str>, Arc<Server<C>>>>,
 }
@@ -85,9 +86,10 @@ struct Server<C> {
 }
 
 impl<C: Call> Pool<C> {
-    pub(crate) fn new(connect_time: Span) -> Arc<Pool<C>> {
+    pub(crate) fn new(connect_time: Span, reuse: Reuse) -> Arc<Pool<C>> {
         Arc::new(Pool {
             connect_time,
+            reuse,
             servers: Mutex::default(),
         })
     }
@@ -137,7 +139,7 @@ impl<C: Call> Pool<C> {
         let server = Arc::new(Server {
             origin: origin.into(),
             route: route.cloned(),
-            queue: Mutex::new(Queue::new(Sockets::of_process())),
+            queue: Mutex::new(Queue::new(Sockets::of_process(), self.reuse)),
             needs_http1: false.into(),
         });
         servers.insert(key.into(), server.clone());

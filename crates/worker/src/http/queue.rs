@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::fair_queue::{FairQueue, Flow};
-use super::keep_alive::{IdleConnections, PooledConnection};
+use super::keep_alive::{IdleConnections, PooledConnection, Reuse};
 use super::sockets::Sockets;
 
 const TURNS: usize = 4;
@@ -86,11 +86,11 @@ pub(super) struct Dial {
 }
 
 impl<Call> Queue<Call> {
-    pub(super) fn new(sockets: Arc<Sockets>) -> Queue<Call> {
+    pub(super) fn new(sockets: Arc<Sockets>, reuse: Reuse) -> Queue<Call> {
         Queue {
             waiting: FairQueue::new(),
             arrivals: BTreeMap::new(),
-            idle: IdleConnections::default(),
+            idle: IdleConnections::new(reuse),
             sockets,
             lacked_socket: false,
             open: Arc::new(()),
@@ -272,7 +272,7 @@ mod tests {
     }
 
     fn queue_of(calls: usize, sockets: &Arc<Sockets>) -> Queue<usize> {
-        let mut queue = Queue::new(sockets.clone());
+        let mut queue = Queue::new(sockets.clone(), Reuse::WhileIdle);
         (0..calls).for_each(|call| queue.push(call, Flow::default(), Place::Back));
         queue
     }
