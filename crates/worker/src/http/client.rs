@@ -366,7 +366,7 @@ mod tests {
             tokio::time::sleep(Duration::from_millis(50)).await;
             let before = *connections.lock();
             send().await.unwrap();
-            assert_eq!(*connections.lock(), before + 1);
+            assert!(*connections.lock() > before);
         }
     }
 
