@@ -126,7 +126,7 @@ class Driver:
         self._drain_or_end.set()
         if not self._tick_until(lambda: not self._threads_in_handlers, seconds + _TIME_TO_EXIT):
             log.warning("stopping with %d handlers that have not returned", session.running)
-        self._tick_until(lambda: session.replaced or not session.unsent(), _PATIENCE_WITH_RESULTS)
+        self._tick_until(lambda: session.replaced or session.is_settled(), _PATIENCE_WITH_RESULTS)
         self._tick_until(lambda: session.replaced or session.left, _PATIENCE_WITHOUT_RESULTS)
         self._tick_until(lambda: not (session.left and self._uploads.owes_ended()), _LAST_UPLOADS)
         with self._changed:

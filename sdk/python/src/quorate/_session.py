@@ -94,6 +94,11 @@ class Session:
         """The results that the cluster has not acknowledged."""
         return self._outbox.reports + [report for _, report in self._ended if report]
 
+    def is_settled(self) -> bool:
+        """Whether all that is not running is acknowledged. An unanswered claim may be granted."""
+        outbox = self._outbox
+        return not (self._ended or outbox.reports or outbox.disowned or outbox.claims)
+
     def poll(self) -> Json:
         holds = (held.grant["hold_ms"] // 6 for held in self._running.values() if held.grant)
         # Declaring and leaving both wait for the first answer.
