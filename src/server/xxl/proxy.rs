@@ -59,6 +59,9 @@ const LISTING_TTL: Span = Span::seconds(5);
 const BEAT_INTERVAL: Span = Span::seconds(1);
 /// The leader repeats a standing offer each second.
 const OFFER_TTL: Span = Span::seconds(2);
+/// The most claims and calls under way. A run that is claimed and not yet sent is in doubt if this node
+/// dies, so a burst is claimed only as fast as the executor takes it.
+const MOST_BUSY: usize = 1024;
 const TICK: Duration = Duration::from_millis(100);
 
 pub(super) enum ProxyMessage {
@@ -121,6 +124,8 @@ pub(super) struct Proxy {
     watches: BTreeMap<Ticket, AttemptWatch>,
     /// The jobs with a claim or a call under way.
     busy: BTreeSet<u32>,
+    /// How many of those calls are `/kill` or `/idleBeat`.
+    checks: usize,
     reports: Reports,
     /// Registrations and removals, which are acknowledged once the state shows them.
     registrations: Vec<oneshot::Sender<Result<(), WorkerRejection>>>,
@@ -177,6 +182,7 @@ impl Proxy {
             offers: BTreeMap::new(),
             watches: BTreeMap::new(),
             busy: BTreeSet::new(),
+            checks: 0,
             reports: Reports::default(),
             registrations: Vec::new(),
             sent: None,
@@ -229,6 +235,8 @@ impl Proxy {
     /// so doing it after each of their calls would take time by the square of their number.
     fn is_routine(&self, done: &TaskResult) -> bool {
         match done {
+            // Half of the room for claims is about to be free again.
+            _ if self.busy.len() == MOST_BUSY / 2 => false,
             // Once an attempt has ended, its job's next one may be waiting for this answer.
             TaskResult::Ran {
                 ticket, reached, ..
@@ -310,12 +318,14 @@ impl Proxy {
                 ticket,
                 answered,
             } => {
+                self.checks -= 1;
                 self.busy.remove(&job);
                 if let Some(watch) = self.watches.get_mut(&ticket).filter(|_| answered) {
                     watch.kill_answered();
                 }
             }
             TaskResult::IdleChecked { job, ticket, idle } => {
+                self.checks -= 1;
                 self.busy.remove(&job);
                 let lost = self.term.cluster.peek(|state| is_held(state, ticket));
                 if let Some((watch, idle)) = self.watches.get_mut(&ticket).zip(idle) {
@@ -408,6 +418,10 @@ impl Proxy {
         for (&ticket, watch) in &mut watches {
             let job = watch.job;
             let ended = self.reports.contains(ticket);
+            // Half of the room is left for claims, and `/beat` never waits behind more than this.
+            if self.checks >= MOST_BUSY / 2 {
+                break;
+            }
             // What becomes of a silent executor's attempts is for the planner to say.
             if ended || !self.alive || self.busy.contains(&job) {
                 continue;
@@ -442,6 +456,7 @@ impl Proxy {
                 }),
             }
             self.busy.insert(job);
+            self.checks += 1;
         }
         self.watches = watches;
     }
@@ -471,7 +486,7 @@ impl Proxy {
         self.offers.retain(|_, lapses| claiming && *lapses > now);
         let mut running = None;
         let free_slots = (self.profile.slots as usize).saturating_sub(self.watches.len());
-        let most = free_slots.min(limits::WORKER_BATCH);
+        let most = free_slots.min(MOST_BUSY.saturating_sub(self.busy.len()));
         let mut claims = BTreeMap::new();
         self.offers.retain(|ticket, _| {
             if claims.len() == most {

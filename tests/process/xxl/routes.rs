@@ -140,3 +140,16 @@ fn a_fixed_list_needs_no_registration_and_keeps_others_out() {
     );
     assert_eq!(picks(&admin, &executors, &xxl, 4), [1; 4]);
 }
+
+#[test]
+fn one_executor_takes_a_burst_of_thousands_and_each_run_once() {
+    const JOBS: usize = 2500;
+    let admin = Admin::start(1);
+    let executor = admin.executor("app");
+    let jobs = (0..JOBS).map(|number| job(&format!("j{number}"), "wait", "every = '1s'\nxxl = {}"));
+    admin.apply(&String::from_iter(jobs));
+    executor.await_run(JOBS);
+    let runs = executor.got("run");
+    let ids = BTreeSet::from_iter(runs.iter().map(|run| run["jobId"].as_u64()));
+    assert_eq!((runs.len(), ids.len()), (JOBS, JOBS));
+}
