@@ -306,7 +306,9 @@ impl Trial<'_> {
             sleep(Span::seconds(2).duration());
             self.call_until_answered(jobs.iter().map(|job| (job.clone(), Ask::Get)).collect())?;
             let (asked, mut runs) = (wall_clock(), Vec::new());
-            for job in &jobs {
+            // Jobs go on firing, so the parent, which is the first, is read after its children. Otherwise
+            // a child's newest run could be listed without the run that caused it.
+            for job in jobs.iter().rev() {
                 self.release_orphans(job, hosts);
                 runs.extend(self.list::<wire::Run>(job, "runs")?);
             }
