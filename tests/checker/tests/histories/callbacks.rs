@@ -1,32 +1,22 @@
 //! Attempts that complete by callback.
 
-use std::sync::Arc;
-
 use checker::Promise::{AccountedFor, Durable, NoRivals};
 use checker::Receipt::{Conflict, Counted, NotFound, Repeated, Unavailable, Unknown};
 use checker::{Ask, Callback, Execution, History, Promise, Receipt, Told};
 use quorate_model::RunState::{Failed, Running, Succeeded};
-use quorate_model::{Action, Http, HttpOptions, Reason, RunState};
+use quorate_model::{HttpOptions, Reason, RunState};
 
-use crate::samples::{call, fault_of, job, ran, running, second};
+use crate::samples::{call, fault_of, job, make_http, ran, running, second};
 
 /// The call is accepted at second 90, and its attempt may wait until second 110. Each callback has
 /// its second, and whether it tells of a success.
 fn accepted(state: RunState, ended: i64, callbacks: &[(i64, bool, Receipt)]) -> History {
     let mut history = job("every = '10s'\ntimeout = '20s'");
-    if let Ask::Put { spec, .. } = &mut history.calls[0].ask {
-        Arc::make_mut(spec).action = Arc::new(Action::Http(Http {
-            url: "http://host/".into(),
-            method: "POST".into(),
-            headers: Default::default(),
-            body: None,
-            result: false,
-            options: Some(Box::new(HttpOptions {
-                callback: true,
-                ..HttpOptions::default()
-            })),
-        }));
-    }
+    let options = HttpOptions {
+        callback: true,
+        ..HttpOptions::default()
+    };
+    make_http(&mut history, Some(options));
     let mut run = ran(state, 90, ended);
     run.shards[0].attempts[0].reason = (state == Failed).then_some(Reason::Timeout);
     history.runs.push(run);

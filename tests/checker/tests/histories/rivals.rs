@@ -1,24 +1,14 @@
 //! The one overlap that P4 allows of its own accord: an HTTP call whose node is down.
 
-use std::sync::Arc;
+use checker::{Execution, Fault, Promise};
 
-use checker::{Ask, Execution, Fault, Promise};
-use quorate_model::{Action, Http};
-
-use crate::samples::{fault, fault_of, job, running, second};
+use crate::samples::{fault, fault_of, job, make_http, running, second};
 
 /// Worker `b` starts an attempt at second 100, while that of worker `a` runs.
 fn is_allowed(is_call: bool, attempt: u32, fault: Fault) -> bool {
     let mut history = job("every = '10s'");
-    if let (true, Ask::Put { spec, .. }) = (is_call, &mut history.calls[0].ask) {
-        Arc::make_mut(spec).action = Arc::new(Action::Http(Http {
-            url: "http://host/".into(),
-            method: "POST".into(),
-            headers: Default::default(),
-            body: None,
-            result: false,
-            options: None,
-        }));
+    if is_call {
+        make_http(&mut history, None);
     }
     let next = Execution {
         run: "2-2".into(),

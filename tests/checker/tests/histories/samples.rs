@@ -5,7 +5,7 @@ use std::sync::Arc;
 use checker::{Ask, Call, Execution, Fault, History, Sighting, Told};
 use quorate_api::document::{Defaults, JobFile};
 use quorate_api::wire::{Attempt, Cause, Run, Shard, Stamp};
-use quorate_model::{Reason, RunState, Time};
+use quorate_model::{Action, Http, HttpOptions, Reason, RunState, Time};
 
 pub fn second(count: i64) -> Time {
     Time(count * 1000)
@@ -157,5 +157,19 @@ pub fn running(job: &str) -> Execution {
         by_receiver: false,
         inputs: None,
         result: None,
+    }
+}
+
+/// Gives the history's job an HTTP call as its action.
+pub(crate) fn make_http(history: &mut History, options: Option<HttpOptions>) {
+    if let Ask::Put { spec, .. } = &mut history.calls[0].ask {
+        Arc::make_mut(spec).action = Arc::new(Action::Http(Http {
+            url: "http://host/".into(),
+            method: "POST".into(),
+            headers: Default::default(),
+            body: None,
+            result: false,
+            options: options.map(Box::new),
+        }));
     }
 }
