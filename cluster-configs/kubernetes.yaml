@@ -1,4 +1,4 @@
-# Three nodes, in any namespace. They need the image, and a secret named quorate. See docs/install.md.
+# Three nodes, in any namespace. They need the image, and a secret named quorate. See docs/guides/operate/install.md.
 apiVersion: v1
 kind: ConfigMap
 metadata:

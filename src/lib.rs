@@ -25,7 +25,7 @@
 //! 8. **Someone looks.** The API shows the run as a [`quorate_api::wire::Run`], to the command line
 //!    and the console alike. [`quorate_planner::explain`] says why a due time has no run.
 //!
-//! [`quorate_import`] turns other schedulers' files into job files. `docs/architecture.md` gives the
+//! [`quorate_import`] turns other schedulers' files into job files. `docs/how-it-works/architecture.md` gives the
 //! reasons for this design.
 
 // A handler's future holds a Raft call's, and their layout is deeper than the default allows.

@@ -4,7 +4,7 @@ import (
 	"time"
 )
 
-// Job is a job's definition, with the fields of docs/jobs.md. A field that is left at its zero
+// Job is a job's definition, with the fields of docs/reference/jobs.md. A field that is left at its zero
 // value gets the cluster's default. Times and durations are kept to the millisecond.
 type Job struct {
 	Name string `json:"name,omitzero"`

@@ -4,7 +4,7 @@ import (
 	"time"
 )
 
-// Timer is a keyed due time of a job, as docs/timers.md describes. Setting a key again moves it.
+// Timer is a keyed due time of a job, as docs/guides/timers.md describes. Setting a key again moves it.
 type Timer struct {
 	Key string `json:"key"`
 	// Set At, or else Cron for a timer that recurs until it is cancelled or expires.

@@ -1,4 +1,4 @@
-//! Every bound in one place. `docs/limits.md` states the ones that users can meet.
+//! Every bound in one place. `docs/reference/limits.md` states the ones that users can meet.
 
 use crate::time::Span;
 

@@ -2,7 +2,7 @@
  * The worker's side of the protocol, with no I/O and no clock. It makes every decision about attempts.
  *
  * A session is one incarnation. Times are milliseconds on the worker's own clock. "Rule N" is that of
- * docs/worker-protocol.md. A ticket goes through these stages:
+ * docs/reference/worker-protocol.md. A ticket goes through these stages:
  *
  *     offered -> claiming -> granted -> running -> ended -> forgotten, once an update with its end is answered
  *

@@ -224,7 +224,7 @@ fn the_rules_the_dashboard_and_the_manual_name_real_metrics() {
             }
         }
     }
-    let manual = read("docs/monitoring.md");
+    let manual = read("docs/guides/operate/monitoring.md");
     let described: BTreeSet<&str> = selectors(&manual).iter().map(|(name, _)| *name).collect();
     let types = page.lines().filter_map(|line| line.strip_prefix("# TYPE "));
     let served: BTreeSet<&str> = types.filter_map(|line| line.split(' ').next()).collect();

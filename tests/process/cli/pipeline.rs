@@ -7,7 +7,7 @@ use support::{Cluster, Value, eventually};
 #[test]
 fn the_guide_settles_each_day_once_with_its_own_inputs() {
     let (cluster, root) = (Cluster::start(1), Path::new(env!("CARGO_MANIFEST_DIR")));
-    let guide = std::fs::read_to_string(root.join("docs/pipelines.md")).unwrap();
+    let guide = std::fs::read_to_string(root.join("docs/guides/pipelines.md")).unwrap();
     let commands = guide
         .lines()
         .filter_map(|line| line.strip_prefix("quorate "));

@@ -1,4 +1,4 @@
-//! The worker protocol as JSON, which `docs/worker-protocol.md` specifies. `worker_codec.rs`
+//! The worker protocol as JSON, which `docs/reference/worker-protocol.md` specifies. `worker_codec.rs`
 //! converts these types to and from those of `quorate_protocol`.
 
 use std::collections::BTreeMap;

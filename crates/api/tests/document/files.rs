@@ -177,7 +177,7 @@ fn a_later_refusal_finds_its_line() {
 
 #[test]
 fn the_example_in_the_manual_is_valid() {
-    let page = include_str!("../../../../docs/schedules.md");
+    let page = include_str!("../../../../docs/reference/schedules.md");
     let example = page.split("```").find_map(|part| part.strip_prefix("toml"));
     let file = parse(example.unwrap());
     assert_eq!(file.jobs[0].calendar, file.calendars[0].name);

@@ -3,7 +3,7 @@
 // A session is one incarnation of a worker. It starts an attempt only for a grant whose hold has
 // time left, stops it before that hold ends, and keeps each result until the cluster has
 // acknowledged it. Times are readings of the worker's own clock. The numbered rules are those of
-// docs/worker-protocol.md.
+// docs/reference/worker-protocol.md.
 package session
 
 import (

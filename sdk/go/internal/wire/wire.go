@@ -1,4 +1,4 @@
-// Package wire has the bodies of the worker protocol, which docs/worker-protocol.md describes.
+// Package wire has the bodies of the worker protocol, which docs/reference/worker-protocol.md describes.
 package wire
 
 import "encoding/json"

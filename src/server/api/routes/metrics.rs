@@ -1,4 +1,4 @@
-//! This node's metrics for Prometheus. `docs/monitoring.md` says what each means.
+//! This node's metrics for Prometheus. `docs/guides/operate/monitoring.md` says what each means.
 //!
 //! Every series is there from the first scrape, so that its first rise shows as one, and no label holds
 //! a user's text, which keeps their number fixed. The exceptions name pools, and what crowds a worker.

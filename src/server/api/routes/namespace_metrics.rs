@@ -1,4 +1,4 @@
-//! Metrics by namespace, and by job for the jobs that ask. `docs/monitoring.md` says what each means.
+//! Metrics by namespace, and by job for the jobs that ask. `docs/guides/operate/monitoring.md` says what each means.
 
 use std::collections::BTreeMap;
 use std::fmt;
