@@ -21,6 +21,8 @@ from steps import Commands, File
 PAGE_SECONDS = 300
 PATIENCE_SECONDS = 90
 UNSHARE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
+# The example hosts of the guide that sets up a cluster. The file is mounted in the terminal's own namespace.
+HOSTS = "127.0.0.1 localhost\n" + "".join(f"127.0.0.1{n} db{n}.example.com\n" for n in (1, 2, 3))
 DEV = Commands(0, "quorate dev", "Three nodes are up...", keeps_running=True)
 
 
@@ -64,6 +66,8 @@ class Terminal:
 
     def follow(self, steps: list[File | Commands]) -> None:
         self.take(Commands(0, "ip link set lo up"))
+        (self.scratch / "hosts").write_text(HOSTS)
+        self.take(Commands(0, f"mount --bind {shlex.quote(str(self.scratch / 'hosts'))} /etc/hosts"))
         scripts = "".join(step.script for step in steps if isinstance(step, Commands))
         if not re.search(r"\bquorate (dev|node)\b", scripts):
             self.take(DEV)
