@@ -11,7 +11,7 @@ VARYING = {
     "SIZE": r"\b\d+(?:\.\d+)? ?[kKMG]i?B\b",
     "RUN": r"\b\d+-\d+\b",
     "NODE": r"\bn\d\b",
-    "NUMBER": r"\b(?:\d{4,}|[0-9a-f]{12,})\b",
+    "NUMBER": r"\b(?:\d{4,}|[0-9a-f]{12,}|(?<=pid )\d+)\b",
 }
 
 

@@ -31,8 +31,19 @@ class Commands:
     replacements: dict[str, str] = field(default_factory=dict)
 
 
-def read_steps(page: Path) -> list[File | Commands]:
-    steps: list[File | Commands] = []
+@dataclass
+class OtherTerminal:
+    """What the latest block that keeps running is shown to print later."""
+
+    line: int
+    shown: str
+
+
+Step = File | Commands | OtherTerminal
+
+
+def read_steps(page: Path) -> list[Step]:
+    steps: list[Step] = []
     notes: list[str] = []
     tokens = parse(page)
     for token, following in zip(tokens, [*tokens[1:], None], strict=True):
@@ -42,6 +53,8 @@ def read_steps(page: Path) -> list[File | Commands]:
         if token.type == "fence" and token.map and not any(note.startswith("not run: ") for note in notes):
             if names := [note.removeprefix("file: ") for note in notes if note.startswith("file: ")]:
                 steps.append(File(names[0], token.content))
+            elif "in the other terminal" in notes:
+                steps.append(OtherTerminal(token.map[0] + 1, token.content))
             elif token.info == "sh":
                 shown = following.content if following and following.info == "text" else ""
                 steps.append(with_notes(Commands(token.map[0] + 1, token.content, shown), notes))

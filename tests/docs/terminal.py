@@ -16,7 +16,7 @@ from typing import Self
 
 from output import first_missing
 from repository import ROOT, files
-from steps import Commands, File
+from steps import Commands, File, OtherTerminal, Step
 
 PAGE_SECONDS = 300
 PATIENCE_SECONDS = 90
@@ -35,6 +35,7 @@ class Terminal:
         self.scratch = scratch
         self.folder = scratch / "home/work"
         self.scripts_run = 0
+        self.other_terminal = Path(os.devnull)
         for name in files("cluster-configs"):
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, self.folder / name)
@@ -64,7 +65,7 @@ class Terminal:
     def __exit__(self, *_: object) -> None:
         self.shell.communicate()
 
-    def follow(self, steps: list[File | Commands]) -> None:
+    def follow(self, steps: list[Step]) -> None:
         self.take(Commands(0, "ip link set lo up"))
         (self.scratch / "hosts").write_text(HOSTS)
         self.take(Commands(0, f"mount --bind {shlex.quote(str(self.scratch / 'hosts'))} /etc/hosts"))
@@ -74,16 +75,22 @@ class Terminal:
         for step in steps:
             if isinstance(step, File):
                 name = shlex.quote(step.name)
-                step = Commands(0, f'mkdir -p "$(dirname {name})"; printf %s {shlex.quote(step.text)} >{name}')
-            self.take(step)
+                self.take(Commands(0, f'mkdir -p "$(dirname {name})"; printf %s {shlex.quote(step.text)} >{name}'))
+            elif isinstance(step, OtherTerminal):
+                self.watch(Commands(step.line, "", step.shown))
+            else:
+                self.take(step)
+
+    def watch(self, step: Commands) -> None:
+        wait_until(lambda: check(step, 0, self.other_terminal))
 
     def take(self, step: Commands) -> None:
         script = step.script
         for example, command in step.replacements.items():
             script = script.replace(example, self.take_value(step, command))
         if step.keeps_running:
-            _, output = self.run(script, "source {} & echo 0")
-            wait_until(lambda: check(step, 0, output))
+            _, self.other_terminal = self.run(script, "source {} & echo 0")
+            self.watch(step)
         elif step.eventually or step.fails:
             # The subshell stops at the first command that fails, and the page's own shell goes on.
             wrapper = "set +e; (set -e; source {}); echo $?; set -e"

@@ -12,6 +12,7 @@ A comment on the line before a block changes this. A block may have several.
     <!-- not run: REASON -->          It needs other hosts, sudo or someone else's service.
     <!-- file: NAME -->               The reader saves the block, in any language, as this file.
     <!-- keeps running -->            It runs in another terminal. The page goes on once its output has appeared.
+    <!-- in the other terminal -->    This `text` block is what the latest such block goes on to print.
     <!-- eventually -->               It is repeated until it succeeds and prints its output. Variables are not kept.
     <!-- fails -->                    It must fail. Variables are not kept.
     <!-- output varies -->            Its output is not compared.
@@ -25,7 +26,7 @@ from pathlib import Path
 
 import pytest
 
-from repository import ROOT, files
+from repository import ROOT, files, parse
 from steps import Commands, read_steps
 from terminal import StepFailed, Terminal
 
@@ -60,3 +61,11 @@ def test_a_wrong_page_is_noticed(markdown: str, problem: str, tmp_path: Path) ->
     assert isinstance(step, Commands)
     with Terminal(tmp_path) as terminal, pytest.raises(StepFailed, match=problem):
         terminal.take(step)
+
+
+def test_both_tutorials_have_the_same_commands_and_output() -> None:
+    english, chinese = (
+        [token.content for token in parse(ROOT / page) if token.type == "fence"]
+        for page in ("docs/tutorial.md", "docs/tutorial.zh-CN.md")
+    )
+    assert english == chinese
