@@ -56,6 +56,9 @@ def read_steps(page: Path) -> list[Step]:
             elif "in the other terminal" in notes:
                 steps.append(OtherTerminal(token.map[0] + 1, token.content))
             elif token.info == "sh":
+                # A page has its own network and processes, but shares the machine's files.
+                if re.search(r"^[^#]*\bsudo\b", token.content, re.MULTILINE):
+                    raise ValueError(f"line {token.map[0] + 1}: mark a block that uses sudo as `not run`")
                 shown = following.content if following and following.info == "text" else ""
                 steps.append(with_notes(Commands(token.map[0] + 1, token.content, shown), notes))
         notes = []

@@ -69,3 +69,12 @@ def test_both_tutorials_have_the_same_commands_and_output() -> None:
         for page in ("docs/tutorial.md", "docs/tutorial.zh-CN.md")
     )
     assert english == chinese
+
+
+def test_a_block_with_sudo_is_never_run(tmp_path: Path) -> None:
+    page = tmp_path / "page.md"
+    page.write_text("```sh\nsudo true\n```")
+    with pytest.raises(ValueError, match="sudo"):
+        read_steps(page)
+    page.write_text("<!-- not run: needs sudo -->\n```sh\nsudo true\n```")
+    assert read_steps(page) == []
