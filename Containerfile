@@ -21,6 +21,8 @@ RUN apt-get update \
     && useradd --uid 10001 --gid 10001 --create-home quorate \
     && install -d -o quorate -g quorate -m 0700 /var/lib/quorate
 COPY --from=binary /quorate /usr/bin/quorate
+# A program that was built against a newer C library than the base's stops the build here.
+RUN quorate --version
 
 USER 10001:10001
 VOLUME /var/lib/quorate
