@@ -15,7 +15,7 @@ from support import eventually, run
 
 BRIDGE = "pods"
 SUBNET = "10.77.0"
-SERVER = "https://127.0.0.1:6443"
+SERVER = f"https://{SUBNET}.1:6443"
 MACHINES = 5
 # The node lifecycle controller is left out, since nothing sends the machines' heartbeats.
 CONTROLLERS = "statefulset,disruption,endpointslice,garbagecollector,persistentvolume-binder,serviceaccount"

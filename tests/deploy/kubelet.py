@@ -253,8 +253,9 @@ class Pod:
             if not source.is_dir():
                 target.touch()
             steps.append(["mount", "--rbind", "--options", "ro" if is_read_only else "rw", str(source), str(target)])
-        for name in ("bin", "lib", "lib64"):
-            steps.append(["ln", "--symbolic", "--force", "--no-target-directory", f"usr/{name}", str(root / name)])
+        for name, to in {"bin": "usr/bin", "lib": "usr/lib", "lib64": "usr/lib64", "dev/fd": "/proc/self/fd"}.items():
+            if not (root / name).is_symlink():
+                (root / name).symlink_to(to)
         args = [re.sub(r"\$\((\w+)\)", lambda name: self.env[name[1]], arg) for arg in self.container["args"]]
         steps.append(["exec", "chroot", "--userspec={}:{}".format(*self.user), str(root), "quorate", *args])
         script = " && ".join(map(shlex.join, steps))

@@ -94,7 +94,7 @@ class Release:
 
     def successes(self, pod: str = "quorate-0") -> set[str]:
         runs = json.loads(self.quorate("runs", "ping", "--json", "--limit=1000", pod=pod))["items"]
-        return {run["id"] for run in runs if run["status"] == "succeeded"}
+        return {run["id"] for run in runs if run["state"] == "succeeded"}
 
     def wait_for_a_run(self, pod: str = "quorate-0") -> set[str]:
         """Gives the job's successful runs, once there is a new one."""

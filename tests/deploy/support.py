@@ -18,7 +18,9 @@ class CommandFailed(Exception):
 
 
 def run(*command: str | Path, stdin: str = "", env: Mapping[str, str] | None = None) -> str:
-    done = subprocess.run(command, input=stdin, env=env, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+    done = subprocess.run(
+        command, input=stdin, env=env, capture_output=True, text=True, check=False, timeout=PATIENCE_SECONDS
+    )
     if done.returncode != 0:
         raise CommandFailed(f"{' '.join(map(str, command))}: {done.stdout}{done.stderr}")
     return done.stdout

@@ -35,7 +35,11 @@ def test_the_schema_refuses_a_mistake(value: str) -> None:
 
 def test_the_chart_makes_no_secret_and_leaves_replacing_pods_to_evictions() -> None:
     manifests = render()
-    assert set(re.findall(r"^kind: (\w+)", manifests, re.MULTILINE)) == {"PodDisruptionBudget", "Service", "StatefulSet"}
+    assert set(re.findall(r"^kind: (\w+)", manifests, re.MULTILINE)) == {
+        "PodDisruptionBudget",
+        "Service",
+        "StatefulSet",
+    }
     assert "type: OnDelete" in manifests
 
 
