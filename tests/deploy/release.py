@@ -44,7 +44,7 @@ class Release:
 
     def upgrade(self, values: str) -> None:
         """Returns once the controller has acted on the change."""
-        self.helm("upgrade", "quorate", CHART, "--reuse-values", "--set", values)
+        self.helm("upgrade", "quorate", CHART, "--reset-then-reuse-values", "--set", values)
         generation = self.get("statefulset", "quorate")["metadata"]["generation"]
         self.kubectl("wait", "statefulset/quorate", f"--for=jsonpath={{.status.observedGeneration}}={generation}")
 

@@ -121,7 +121,7 @@ def test_the_changelogs_steps_move_the_released_manifest_to_the_chart_and_a_new_
     release.upgrade("drainSeconds=60")
 
 
-def test_one_node_grows_to_three_and_then_to_five(release: Release) -> None:
+def test_one_node_grows_to_three_and_to_five_and_shrinks(release: Release) -> None:
     release.install("--set=replicas=1,plainHttp=true")
     release.add_job()
     runs = release.wait_for_a_run()
@@ -132,6 +132,12 @@ def test_one_node_grows_to_three_and_then_to_five(release: Release) -> None:
     eventually("all vote", lambda: release.voters() == 5)
     assert release.kubelet.stopped == [("quorate-0", 2)]
     assert release.wait_for_a_run("quorate-4") > runs
+
+    for replicas in (4, 3):
+        release.upgrade(f"replicas={replicas}")
+        release.kubectl("wait", "--for=delete", f"pod/quorate-{replicas}", "--timeout=4m")
+        release.quorate("cluster", "remove", f"quorate-{replicas}")
+    assert "3 of 3 voters up" in release.quorate("cluster")
 
 
 def test_workers_run_commands_with_the_jobs_secrets_and_without_the_clusters(release: Release) -> None:
