@@ -93,7 +93,7 @@ impl State {
             answers: self.answers.clone(),
             node_secrets: self.node_secrets.clone(),
             last_triggered: self.context.last_triggered,
-            pace: self.context.pace,
+            pace: self.context.pace.clone(),
             calendar_edits: self.calendar_edits.clone(),
             windows: self.context.windows.clone(),
         };

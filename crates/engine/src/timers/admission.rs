@@ -87,7 +87,7 @@ fn admit_due(
             deadline.lower_to(time);
             break;
         }
-        for next in timers.take_due(context, room) {
+        for next in timers.take_due(context, spec.key.namespace_hash(), room) {
             let mut run = match next {
                 NextTimer::Queued(timer) => {
                     let run = live.new_run(

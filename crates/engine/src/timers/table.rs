@@ -298,7 +298,12 @@ impl Timers {
 
     /// Takes at most `most` of the timers and parked runs that are due, oldest first. The caller
     /// gives each timer a run, and sets it as offered. It stops at a large one whose turn has not come.
-    pub(super) fn take_due(&mut self, context: &mut ApplyContext, most: usize) -> Vec<NextTimer> {
+    pub(super) fn take_due(
+        &mut self,
+        context: &mut ApplyContext,
+        namespace: u64,
+        most: usize,
+    ) -> Vec<NextTimer> {
         let (store, pace, now) = (&mut context.store, &mut context.pace, context.now);
         let (timer, retry) = (self.queue.first_time(), self.retries.first_time());
         let timers_first = retry.is_none() || (timer.is_some() && timer <= retry);
@@ -310,7 +315,7 @@ impl Timers {
         let is_next = |(key, value): &Row| {
             time_of(key) <= through
                 && count.next().is_some()
-                && self.turn.take(value.len(), pace, now)
+                && self.turn.take(value.len(), pace, namespace, now)
         };
         let taken = queue.take_while(store, is_next).into_iter();
         taken

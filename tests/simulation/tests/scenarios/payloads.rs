@@ -1,7 +1,7 @@
 //! Payloads and large actions take bounded memory, on the nodes and on the workers.
 
 use quorate_engine::{JobRequest, Refusal, Request};
-use quorate_model::{RunId, Timer, Verdict, limits};
+use quorate_model::{Key, RunId, Timer, Verdict, limits};
 use simulation::{World, at, span, table};
 
 /// One worker, where every attempt takes ten seconds.
@@ -126,4 +126,26 @@ fn large_timers_fire_at_one_pace_and_their_jobs_take_turns() {
     assert!(world.executions_of("large")[0].started < at("09:00:01") + span("100ms"));
     world.until("09:00:05");
     assert_eq!(world.executions.len(), 2201);
+}
+
+#[test]
+fn a_namespaces_large_timers_do_not_wait_for_the_many_jobs_of_another() {
+    let hogs = Vec::from_iter((0..600).map(|number| format!("hog{number}")));
+    let tables = hogs.iter().map(|name| table(name, ""));
+    let quiet = table("quiet", "namespace = 'other'");
+    let mut world = world_with(&Vec::from_iter(tables.chain([quiet])));
+    world.attempts_take("1ms");
+    for hog in &hogs {
+        put_timers(&mut world, hog, 2, limits::PAYLOAD_BYTES, "09:00:00");
+    }
+    let payload = "x".repeat(limits::PAYLOAD_BYTES);
+    let timer = |key| Timer::new(key, &payload, at("09:00:01"), None, 0);
+    let request = Request::Job {
+        job: Key::new("other", "quiet"),
+        request: JobRequest::PutTimers(["a", "b", "c"].map(timer).into()),
+    };
+    world.request(request).unwrap();
+    world.until("09:00:01.050");
+    assert_eq!(world.executions_of("quiet").len(), 3);
+    assert!(world.executions.len() < 500, "the pace still holds");
 }
