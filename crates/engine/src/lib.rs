@@ -65,7 +65,7 @@ pub use alerts::{
 };
 pub use audit::{AuditEntry, AuditFilter, Target};
 pub use command::reply::{Answer, Applied, DeclareResult, PutResult, Reply};
-pub use command::request::{Apply, Condition, Declare, JobRequest, Put, Request};
+pub use command::request::{Apply, BatchedRequest, Condition, Declare, JobRequest, Put, Request};
 pub use command::{Command, CommandKind, Decision};
 pub use cursor::{Cursor, CursorPosition, LOOKAHEAD};
 pub use definition::{Attribution, Definition};

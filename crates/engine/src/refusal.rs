@@ -33,6 +33,8 @@ pub enum Refusal {
         limits::JOBS_PER_REQUEST
     )]
     TooManyToPrune,
+    #[error("the token has been revoked")]
+    TokenRevoked,
 }
 
 impl Refusal {

@@ -206,6 +206,8 @@ pub const HANDLERS: usize = 10_000;
 /// Once all workers have this many handlers, only one with [`FEW_HANDLERS`] or fewer may join.
 pub const ALL_HANDLERS: usize = 1_000_000;
 pub const FEW_HANDLERS: usize = 100;
+/// Single timer writes that share a log entry.
+pub const WRITES_PER_BATCH: usize = 256;
 /// Offers in one answer to a poll, and claims or reports in one update.
 pub const WORKER_BATCH: usize = 2000;
 /// Of the tails and results in one update, and one report more.

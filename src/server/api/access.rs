@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use axum::Extension;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderValue, header};
+use axum::http::{HeaderMap, HeaderValue, Method, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use quorate_api::wire::{self, ProblemCode};
@@ -37,6 +37,8 @@ pub(super) struct AccessRule {
     pub parameters: Vec<String>,
     /// The token is checked against this node's own copy of the state, so no quorum is needed.
     pub local: bool,
+    /// The handler changes nothing but by `RequestContext::write`, which can finish the token's check.
+    pub batched: bool,
 }
 
 /// Who is calling, before the route is known.
@@ -83,7 +85,10 @@ pub(super) async fn authenticate(
         Some(Credential::Invalid) => return Err(Error::bad_token()),
         Some(Credential::Admin(principal)) => (principal, TokenCheck::Root),
         Some(Credential::IssuedToken(digest)) => {
-            look_up(cluster, is_worker_route, |state| {
+            // These may be batched. If the route says otherwise, `authorize` catches up after all.
+            let is_write = matches!(*request.method(), Method::PUT | Method::DELETE)
+                && request.uri().path().contains("/timers/");
+            look_up(cluster, is_worker_route || is_write, |state| {
                 Principal::issued(state, &digest, wall_clock())
             })
             .await?
@@ -125,11 +130,11 @@ async fn look_up_person(cluster: &Cluster, person: Principal) -> Result<(Princip
 
 async fn look_up(
     cluster: &Cluster,
-    is_worker_route: bool,
+    trust_own_copy: bool,
     find: impl Fn(&quorate_engine::State) -> Option<Principal>,
 ) -> Result<(Principal, TokenCheck)> {
     let known = || cluster.peek(&find);
-    if (is_worker_route || !cluster.has_quorum())
+    if (trust_own_copy || !cluster.has_quorum())
         && let Some(principal) = known()
     {
         return Ok((principal, TokenCheck::Unconfirmed));
@@ -169,6 +174,8 @@ pub(super) async fn authorize(
         _ if stale || rule.local => {}
         TokenCheck::Root | TokenCheck::CaughtUp => {}
         TokenCheck::NoQuorum => return Err(ClusterError::NoQuorum.into()),
+        // Only apply sees a revocation that this node has not, and it knows nothing of sessions.
+        TokenCheck::Unconfirmed if rule.batched && principal.session.is_none() => {}
         TokenCheck::Unconfirmed
             if principal.is_still_valid(&api.cluster.read().await?, wall_clock()) =>
         {
@@ -181,6 +188,7 @@ pub(super) async fn authorize(
         // The state is taken later, so it is at least as new as this.
         stale: stale.then(|| api.cluster.peek(|state| state.now())),
         caught_up: token_check == TokenCheck::CaughtUp,
+        token_unconfirmed: rule.batched && token_check == TokenCheck::Unconfirmed,
         cluster: api.cluster,
         authenticator: api.authenticator,
         stop: api.stop,

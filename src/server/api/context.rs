@@ -47,6 +47,8 @@ pub(super) struct RequestContext {
     pub stale: Option<Time>,
     /// This node has caught up with the leader since the call began.
     pub caught_up: bool,
+    /// The token may have been revoked in an entry that this node has yet to apply.
+    pub token_unconfirmed: bool,
     pub capacity: Arc<Capacity>,
     pub connection: Connection,
     /// The call changes nothing.
@@ -149,9 +151,14 @@ impl RequestContext {
         work: impl FnOnce(&RequestContext, &State) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         if !self.caught_up && self.stale.is_none() {
-            self.cluster.read().await?;
+            self.catch_up().await?;
         }
         self.compute_on_state(work).await
+    }
+
+    async fn catch_up(&self) -> Result<()> {
+        self.cluster.read().await?;
+        self.recheck_token()
     }
 
     /// Works on the state with a write that this call has made.
@@ -232,6 +239,13 @@ impl RequestContext {
     pub(super) async fn write<A>(&self, write: Write<A>) -> Result<A> {
         self.recheck_token()?;
         let write = write.within(self.principal.token.group.clone());
+        if self.cluster.can_batch(&write) {
+            let token = self.token_unconfirmed.then(|| self.token_id());
+            return Ok(self.cluster.write_in_batch(&self.by, token, write).await?);
+        }
+        if self.token_unconfirmed {
+            self.catch_up().await?;
+        }
         Ok(self.cluster.write(&self.by, write).await?)
     }
 

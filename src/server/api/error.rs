@@ -138,6 +138,7 @@ impl From<Refusal> for Error {
             Refusal::TooLarge(_) => ProblemCode::TooLarge,
             Refusal::DiskFull(_) => ProblemCode::DiskFull,
             Refusal::Forbidden(_) => ProblemCode::Forbidden,
+            Refusal::TokenRevoked => return Error::bad_token(),
             Refusal::TooManyToPrune => {
                 return Error::new(ProblemCode::TooLarge, refusal).in_field("prune");
             }

@@ -33,6 +33,8 @@ pub(super) enum RouteKind {
     Local,
     /// It takes `?namespace=`, and its token is checked against this node's own copy.
     Worker,
+    /// It takes `?namespace=`, and the log entry that it writes checks its token.
+    Batched,
 }
 
 /// One row of the route table.
@@ -73,6 +75,7 @@ impl Route {
                 method == MethodFilter::GET,
             ),
             local: matches!(self.kind, RouteKind::Local | RouteKind::Worker),
+            batched: self.kind == RouteKind::Batched,
         };
         let handler = self.handler;
         let service = on(method, move |request: Request| handler(request));
@@ -114,7 +117,7 @@ fn describe(
     let (scoped, list) = (
         matches!(
             kind,
-            RouteKind::Scoped | RouteKind::List | RouteKind::Worker
+            RouteKind::Scoped | RouteKind::List | RouteKind::Worker | RouteKind::Batched
         ),
         matches!(kind, RouteKind::List | RouteKind::GlobalList),
     );

@@ -5,11 +5,15 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use quorate_engine::{Answer, Command, Counters, PeerRequest, Refusal, Reply, Request, State};
+use quorate_engine::{
+    Answer, BatchedRequest, Command, Counters, PeerRequest, Refusal, Reply, Request, State,
+};
 use quorate_model::Name;
 use quorate_raft::{AskError, Backup, BackupError, DiskSpace, Replica, Term, WriteError, codec};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
+use super::batch::Batcher;
 use super::machine::StateMachine;
 use super::peer::{PeerMessage, Submit};
 use super::write::Write;
@@ -32,6 +36,9 @@ struct LocalNode {
     timezone: Name,
     /// What the commands that this process proposed have done, for the metrics.
     counters: Mutex<Counters>,
+    /// A full disk refuses a batch of puts whole, so cancels have batches of their own.
+    puts: Arc<Batcher>,
+    cancels: Arc<Batcher>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -55,6 +62,8 @@ impl Cluster {
                 name,
                 timezone,
                 counters: Mutex::default(),
+                puts: Arc::default(),
+                cancels: Arc::default(),
             }),
         }
     }
@@ -86,7 +95,7 @@ impl Cluster {
     /// A copy of the state with every write that was acknowledged before this call. Drop it soon:
     /// while it lives, whatever changes is held in memory twice.
     pub(crate) async fn read(&self) -> Result<State, ClusterError> {
-        let deadline = tokio::time::Instant::now() + DEADLINE;
+        let deadline = Instant::now() + DEADLINE;
         self.replica
             .read_barrier(DEADLINE)
             .await
@@ -139,15 +148,51 @@ impl Cluster {
 
     /// Has the leader commit a change. `by` is the author that the audit log records.
     pub(crate) async fn write<A>(&self, by: &Name, write: Write<A>) -> Result<A, ClusterError> {
-        let answer = self.submit(by, write.request).await?;
+        let answer = (self.submit(by, write.request, Instant::now() + DEADLINE)).await?;
         (write.unpack)(answer).ok_or(ClusterError::UnexpectedAnswer)
     }
 
-    async fn submit(&self, by: &Name, request: Request) -> Result<Answer, ClusterError> {
+    /// Whether the write may share a log entry. One that is slow to apply must take its own turn.
+    pub(crate) fn can_batch<A>(&self, write: &Write<A>) -> bool {
+        write.request.fits_in_batch() && !self.peek(|state| state.is_slow_to_apply(&write.request))
+    }
+
+    /// As `write`, for one that passes `can_batch`. It is refused if `token` is revoked before it.
+    pub(crate) async fn write_in_batch<A>(
+        &self,
+        by: &Name,
+        token: Option<[u8; 32]>,
+        Write { request, unpack }: Write<A>,
+    ) -> Result<A, ClusterError> {
+        let batcher = match request.needs_disk_space() {
+            true => &self.node.puts,
+            false => &self.node.cancels,
+        };
+        let by = by.clone();
+        let answer = batcher.submit(self, BatchedRequest { by, token, request });
+        unpack(answer.await?).ok_or(ClusterError::UnexpectedAnswer)
+    }
+
+    pub(super) async fn submit_batch(
+        &self,
+        batch: Vec<BatchedRequest>,
+        deadline: Instant,
+    ) -> Result<Vec<Result<Answer, Refusal>>, ClusterError> {
+        match (self.submit(&self.node.name, Request::Batch(batch), deadline)).await? {
+            Answer::Batch(answers) => Ok(answers),
+            _ => Err(ClusterError::UnexpectedAnswer),
+        }
+    }
+
+    async fn submit(
+        &self,
+        by: &Name,
+        request: Request,
+        deadline: Instant,
+    ) -> Result<Answer, ClusterError> {
         if request.needs_disk_space() {
             self.check_room()?;
         }
-        let deadline = tokio::time::Instant::now() + DEADLINE;
         // A node that is still joining may have filled in its own zone, where the cluster has
         // another.
         if self.replica.founding_settings().is_none()
@@ -155,7 +200,7 @@ impl Cluster {
         {
             return Err(ClusterError::NoQuorum);
         }
-        let within = deadline.saturating_duration_since(tokio::time::Instant::now());
+        let within = deadline.saturating_duration_since(Instant::now());
         let by = by.clone();
         Ok(self.ask_leader(Submit { by, request }, within).await??)
     }

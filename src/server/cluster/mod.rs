@@ -8,6 +8,7 @@
 //! - A request's type names its answer's type. `write` does that for changes to the state, and
 //!   `peer` for messages between nodes, so no caller matches on an answer's kind.
 
+mod batch;
 mod clock;
 mod handle;
 mod machine;

@@ -2,6 +2,7 @@
 
 pub(crate) mod access;
 mod audit;
+mod batches;
 mod capacity;
 mod cluster;
 mod deleted;

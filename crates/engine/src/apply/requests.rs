@@ -7,7 +7,7 @@ use quorate_model::{ADMIN, Key, Manual, Name, RunId, Span, Time, Timer, limits};
 use crate::answers::Remembered;
 use crate::audit::Target;
 use crate::command::reply::Answer;
-use crate::command::request::{JobRequest, Request};
+use crate::command::request::{BatchedRequest, JobRequest, Request};
 use crate::context::ApplyContext;
 use crate::jobs::job::Job;
 use crate::refusal::Refusal;
@@ -91,6 +91,10 @@ impl State {
                 Ok(Answer::Count(self.close_window(&namespace, by).into()))
             }
             Request::Callback(callback) => self.call_back(callback),
+            Request::Batch(batch) => {
+                let answers = batch.into_iter().map(|each| self.batched_request(each));
+                Ok(Answer::Batch(answers.collect()))
+            }
             Request::DeletePool(name) => self.delete_pool(name, by).map(done),
             Request::Undelete {
                 job,
@@ -125,6 +129,15 @@ impl State {
                 (self.answers).insert(&mut self.context.store, &key, &answer, kept_until);
                 Ok(answer)
             }
+        }
+    }
+
+    fn batched_request(&mut self, batched: BatchedRequest) -> Result<Answer, Refusal> {
+        match batched.token {
+            Some(digest) if self.tokens.with_digest(&digest).is_none() => {
+                Err(Refusal::TokenRevoked)
+            }
+            _ => self.request(&batched.by, batched.request),
         }
     }
 

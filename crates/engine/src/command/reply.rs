@@ -48,6 +48,8 @@ pub enum Answer {
     Declared(Vec<DeclareResult>),
     AlertMessage(Option<AlertMessage>),
     GivenUp,
+    /// In the order of the request.
+    Batch(Vec<Result<Answer, Refusal>>),
 }
 
 /// What an `Apply` does, or would do.

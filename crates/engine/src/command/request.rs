@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use quorate_model::{
     Calendar, Callback, Destination, JobId, Key, Name, Namespace, Pool, RunId, SignIn, Span, Spec,
-    Time, Timer, Token,
+    Time, Timer, Token, limits,
 };
 use quorate_protocol::Caller;
 use serde::{Deserialize, Serialize};
@@ -109,6 +109,17 @@ pub enum Request {
     CloseWindow(Name),
     /// Ends an attempt on its receiver's word. Answers `Count`, which is 0 for a repeat.
     Callback(Callback),
+    /// Carries out each in turn, as if it had come alone. Answers `Batch`.
+    Batch(Vec<BatchedRequest>),
+}
+
+/// One of several callers' requests that share a log entry.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BatchedRequest {
+    pub by: Name,
+    /// The digest of the caller's token, if the node that took the call may not know of its revocation.
+    pub token: Option<[u8; 32]>,
+    pub request: Request,
 }
 
 /// Creates and changes jobs, calendars, pools and namespaces' settings, all or none.
@@ -224,6 +235,22 @@ impl Request {
         }
     }
 
+    /// Whether it is one small change to a timer, which may go in a [`Request::Batch`].
+    pub fn fits_in_batch(&self) -> bool {
+        match self {
+            Request::Once { request, .. } | Request::WithinGroup { request, .. } => {
+                request.fits_in_batch()
+            }
+            Request::Job { request, .. } => match request {
+                JobRequest::PutTimers(timers) => {
+                    matches!(&timers[..], [timer] if timer.weight() <= limits::LARGE_PAYLOAD_BYTES as u64)
+                }
+                request => matches!(request, JobRequest::CancelTimer { .. }),
+            },
+            _ => false,
+        }
+    }
+
     /// Whether it works through so many jobs or timers that applying it takes milliseconds.
     pub(crate) fn is_bulk(&self) -> bool {
         match self {
@@ -268,6 +295,7 @@ impl Request {
             Request::Once { request, .. } | Request::WithinGroup { request, .. } => {
                 request.needs_disk_space()
             }
+            Request::Batch(batch) => batch.iter().any(|each| each.request.needs_disk_space()),
             Request::Job { request, .. } => {
                 matches!(
                     request,

@@ -132,9 +132,9 @@ route_table! {
     Read, List, timers::list_timers;
     Read, Scoped, timers::get_timer;
     WriteHandlerJobs, Scoped, timers::put_timers;
-    WriteHandlerJobs, Scoped, timers::put_timer;
+    WriteHandlerJobs, Batched, timers::put_timer;
     WriteHandlerJobs, Scoped, timers::cancel_timers;
-    WriteHandlerJobs, Scoped, timers::cancel_timer;
+    WriteHandlerJobs, Batched, timers::cancel_timer;
     Operate, Scoped, timers::replay_timers;
     Read, List, calendars::list_calendars;
     Read, Scoped, calendars::get_calendar;

@@ -40,6 +40,7 @@ pub(super) fn router(api: ApiState, groups: BTreeMap<u32, Name>) -> Router {
             permission,
             parameters: Vec::new(),
             local: false,
+            batched: false,
         };
         handler.route_layer(from_fn_with_state(Arc::new(rule), authorize))
     };
