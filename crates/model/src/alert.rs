@@ -79,7 +79,9 @@ impl Occasion {
     /// A skip that follows from a person's pause or edit is no news to anyone.
     pub fn of(verdict: Verdict) -> Option<Occasion> {
         Some(match verdict {
-            Verdict::Skipped(Reason::Paused | Reason::JobChanged) => return None,
+            Verdict::Skipped(Reason::Paused | Reason::JobChanged | Reason::Declined) => {
+                return None;
+            }
             Verdict::Skipped(_) => Occasion::Skipped,
             Verdict::Failed(_) => Occasion::Failed,
             Verdict::Lost(_) => Occasion::Lost,

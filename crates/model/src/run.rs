@@ -237,6 +237,8 @@ pub enum Reason {
     BadResult,
     /// Its receiver called back to say that it had failed.
     Callback,
+    /// Its handler chose not to do the work.
+    Declined,
 }
 
 impl Verdict {

@@ -87,6 +87,8 @@ pub struct Grant {
     pub payload: Option<Name>,
     /// The run's due time does not tell it from others, as for one that was triggered by hand.
     pub manual: bool,
+    /// Some job runs after this one, and may read its result.
+    pub has_children: bool,
     /// The result must not wait for a batch: until it is in, the job's next run may be skipped.
     pub prompt: bool,
 }

@@ -141,6 +141,7 @@ fn grant(number: u64, action: Action) -> Grant {
         timezone: "America/New_York".into(),
         inputs: None,
         opens: None,
+        has_children: false,
         prompt: false,
         shards: 3,
         param: None,

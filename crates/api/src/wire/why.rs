@@ -82,6 +82,8 @@ pub enum WhyCode {
     /// Its worker was lost after it started.
     OutcomeUnknown,
     HistoryExpired,
+    /// Its handler chose not to do the work.
+    Declined,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]

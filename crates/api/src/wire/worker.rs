@@ -100,6 +100,7 @@ pub enum Ending {
     WorkerLost,
     WorkerStopped,
     BadResult,
+    Skipped,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -160,6 +161,9 @@ pub struct GrantedHandler {
     #[schema(value_type = String)]
     pub name: Name,
     pub param: Option<String>,
+    /// Some job runs after this one, and may read its result.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_children: bool,
 }
 
 /// It has either `shell` or `command`.

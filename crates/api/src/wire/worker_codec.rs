@@ -17,7 +17,7 @@ use super::worker::{
 use crate::attempt::{LocalTime, result_text, tail_text};
 
 /// The verdicts that a remote worker can report. Any other is sent as `Ending::Error`.
-const ENDINGS: [(Ending, Verdict); 8] = [
+const ENDINGS: [(Ending, Verdict); 9] = [
     (Ending::Succeeded, Verdict::Succeeded),
     (Ending::Error, Verdict::Failed(Reason::Error)),
     (Ending::Exit, Verdict::Failed(Reason::Exit)),
@@ -26,6 +26,7 @@ const ENDINGS: [(Ending, Verdict); 8] = [
     (Ending::WorkerLost, Verdict::Lost(Reason::WorkerLost)),
     (Ending::WorkerStopped, Verdict::Lost(Reason::WorkerStopped)),
     (Ending::BadResult, Verdict::Failed(Reason::BadResult)),
+    (Ending::Skipped, Verdict::Skipped(Reason::Declined)),
 ];
 
 impl From<TicketText> for String {
@@ -182,7 +183,15 @@ impl From<quorate_protocol::Grant> for Grant {
                 // These mean nothing to a worker that speaks this protocol.
                 xxl: _,
                 stopped: _,
-            }) => (Some(GrantedHandler { group, name, param }), None),
+            }) => (
+                Some(GrantedHandler {
+                    group,
+                    name,
+                    param,
+                    has_children: grant.has_children,
+                }),
+                None,
+            ),
             Action::Process(process) => (None, Some(process.into())),
             // HTTP calls are granted only to a node's own worker, which does not use JSON.
             Action::Http(_) => (None, None),
@@ -274,8 +283,11 @@ impl Grant {
     /// A grant with no action that this version knows becomes an empty command, so that its attempt
     /// fails and is reported.
     pub fn decode(self, default_user: Option<&str>) -> quorate_protocol::Grant {
+        let has_children = (self.handler.as_ref()).is_some_and(|handler| handler.has_children);
         let action = match self.handler {
-            Some(GrantedHandler { group, name, param }) => Action::Handler(Handler {
+            Some(GrantedHandler {
+                group, name, param, ..
+            }) => Action::Handler(Handler {
                 group,
                 name,
                 param,
@@ -308,6 +320,7 @@ impl Grant {
             timer: self.timer.zip(self.timer_version.map(|version| version.0)),
             payload: self.payload,
             manual: self.manual,
+            has_children,
         }
     }
 }

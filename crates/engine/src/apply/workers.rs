@@ -178,6 +178,9 @@ impl State {
             let has_quotas = !self.pools.is_empty() || !self.context.namespaces.0.is_empty();
             let job = has_quotas.then(|| self.job(id)).flatten();
             let mut room = job.map_or(u32::MAX, |job| self.room_for(job.spec()));
+            let has_children = !self.children.is_empty()
+                && (self.job(id))
+                    .is_some_and(|job| self.children_of(&job.spec().key).next().is_some());
             self.change_job(id, |job, context| {
                 // A shard that is marked ready may have run out of grace since the job last settled.
                 if job
@@ -187,7 +190,11 @@ impl State {
                     job.settle(context);
                 }
                 for ticket in group {
-                    grants.extend(job.claim(*ticket, worker, &mut budget, &mut room, context));
+                    let grant = job.claim(*ticket, worker, &mut budget, &mut room, context);
+                    grants.extend(grant.map(|grant| Grant {
+                        has_children,
+                        ..grant
+                    }));
                 }
             });
         }

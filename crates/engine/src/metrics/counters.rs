@@ -19,7 +19,7 @@ const FINAL_STATES: [RunState; 5] = [
     RunState::Cancelled,
     RunState::Skipped,
 ];
-const SKIP_REASONS: [Reason; 8] = [
+const SKIP_REASONS: [Reason; 9] = [
     Reason::Overlap,
     Reason::Missed,
     Reason::NoWorker,
@@ -28,6 +28,7 @@ const SKIP_REASONS: [Reason; 8] = [
     Reason::Backlog,
     Reason::Expired,
     Reason::Parent,
+    Reason::Declined,
 ];
 
 #[derive(Clone, Debug, Default, PartialEq)]

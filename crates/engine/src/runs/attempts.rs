@@ -121,6 +121,7 @@ pub(crate) fn grant(
             (Cause::After, Some(step)) => step.origin.is_some_and(|origin| origin.timer),
             (cause, _) => matches!(cause, Cause::Manual(_) | Cause::After),
         },
+        has_children: false,
         prompt: !run.is_bulk() && spec.overlap.may_skip(),
     })
 }
@@ -154,7 +155,8 @@ pub(crate) fn finish_attempt(
     let asked = outcome.as_ref().and_then(|outcome| outcome.retry_after);
     let verdict = match (reported, stop) {
         (Verdict::Cancelled(_), Some(reason)) => Verdict::Cancelled(reason),
-        // Only the cluster cancels or skips, so a worker that says so unasked has failed.
+        (Verdict::Skipped(Reason::Declined), _) => reported,
+        // Only the cluster cancels, or skips for any other reason, so a worker that says so has failed.
         (Verdict::Cancelled(_) | Verdict::Skipped(_), _) => Verdict::Failed(Reason::Error),
         (verdict, _) => verdict,
     };

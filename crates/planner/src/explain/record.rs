@@ -219,6 +219,13 @@ impl Inquiry<'_> {
                 );
                 self.finding(WhyCode::Backlog, answer)
             }
+            (Reason::Declined, _) => {
+                let id = self.job.run_id(run);
+                let answer = format!(
+                    "Its handler chose not to do the work. The output of run {id} may say why."
+                );
+                self.finding(WhyCode::Declined, answer)
+            }
             (Reason::Expired, _) => self.finding(
                 WhyCode::TooLate,
                 "Its timer expired before it could start.".into(),
@@ -238,7 +245,7 @@ impl Inquiry<'_> {
                 format!("It was skipped: it could not start within its grace of {grace}."),
             ),
         };
-        if run.has_started() {
+        if run.has_started() && run.shard_count() > 1 {
             let skipped = shard_counts(run).skipped;
             finding.answer = format!(
                 "{skipped} of its {} shards did not run. {}",

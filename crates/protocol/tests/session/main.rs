@@ -152,6 +152,7 @@ fn grant(number: u64, hold: Hold) -> Grant {
         timezone: "UTC".into(),
         inputs: None,
         opens: None,
+        has_children: false,
         prompt: false,
         shards: 1,
         param: None,

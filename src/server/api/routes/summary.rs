@@ -136,9 +136,10 @@ fn symptom(state: &State, job: &Job, now: Time) -> Option<Symptom> {
         latest = latest_results(state.runs(job).by_due(RunFilter::ALL, Order::Descending));
     }
     let [finished, ended] = latest;
-    // A job that cleans up after failures is skipped whenever all is well.
-    let was_not_needed = |run: &Run| {
-        job.spec().when == When::Failed && run.verdict() == Some(Verdict::Skipped(Reason::Parent))
+    let was_not_needed = |run: &Run| match run.verdict() {
+        // A job that cleans up after failures is skipped whenever all is well.
+        Some(Verdict::Skipped(Reason::Parent)) => job.spec().when == When::Failed,
+        verdict => verdict == Some(Verdict::Skipped(Reason::Declined)),
     };
     let skipped = finished.filter(|run| run.state() == RunState::Skipped && !was_not_needed(run));
     let failed = ended.filter(|run| run.state() != RunState::Succeeded);

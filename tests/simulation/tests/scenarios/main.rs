@@ -2,9 +2,11 @@
 
 mod alerts;
 mod archive;
+mod batches;
 mod callbacks;
 mod catch_up;
 mod clocks;
+mod declined;
 mod default_alerts;
 mod deleted;
 mod duplicates;
