@@ -1,6 +1,8 @@
 //! The `quorate` binary. `cli` holds its commands.
 
 mod cli;
+#[cfg(test)]
+mod generated_docs;
 
 use std::process::ExitCode;
 

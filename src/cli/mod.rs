@@ -121,6 +121,11 @@ fn parse() -> Cli {
     Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
+/// The commands as the man pages and the manual show them.
+pub(crate) fn documented_commands() -> clap::Command {
+    hide_unused_options(Cli::command().disable_help_subcommand(true))
+}
+
 /// Hides the cluster options from the help of `LOCAL_COMMANDS`.
 fn hide_unused_options(mut root: clap::Command) -> clap::Command {
     root.build();
@@ -177,9 +182,7 @@ impl Command {
             Command::Ca(command) => command.run(options),
             Command::Schema(command) => command.run(),
             Command::Completions(command) => command.run(Cli::command()),
-            Command::Man(command) => command.run(hide_unused_options(
-                Cli::command().disable_help_subcommand(true),
-            )),
+            Command::Man(command) => command.run(documented_commands()),
         }
     }
 }

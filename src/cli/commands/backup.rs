@@ -46,7 +46,7 @@ Examples:
 pub(crate) struct Restore {
     /// A backup file, or a stopped node's data folder
     source: PathBuf,
-    /// Only list what might repeat
+    /// Only list the work that might run a second time
     #[arg(long)]
     dry_run: bool,
 }

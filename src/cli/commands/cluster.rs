@@ -13,7 +13,7 @@ const SKEW_SHOWN_MS: i64 = 100;
 /// A leader fires only while a majority's clocks are this near its own.
 const SKEW_TOLERATED_MS: i64 = 1000;
 
-/// Show the nodes, the leader, and how many more failures the cluster can bear
+/// Show the nodes, the leader, and how many more nodes may fail; exit with 1 if there is no quorum
 #[derive(clap::Args)]
 #[command(after_help = "It fails if the node that answers sees no quorum.
 
@@ -35,7 +35,7 @@ enum Command {
         /// The node that is to lead [default: the leader chooses]
         name: Option<String>,
     },
-    /// After all clocks ran ahead and were put right: plan from now the jobs that wait for that future
+    /// Reschedule jobs from now, after all the nodes' clocks ran ahead and were corrected
     RepairCursors,
     /// Resume the jobs that `quorate restore` paused, from now
     Resume,

@@ -13,7 +13,7 @@ use crate::cli::connect::{ApiClient, once};
 use crate::cli::output::{ClosedPipe, counted, print_line, print_stderr, run_state, shell_word};
 use crate::cli::time::{self, Prefer, Zone};
 
-/// Run a job now, even while it is paused
+/// Run a job now, even while it is paused, and print the run's id
 #[derive(clap::Args)]
 #[command(
     after_help = "It prints the run's id. To run a due time that was missed, use `quorate backfill JOB --at TIME`.
@@ -28,7 +28,7 @@ pub(crate) struct Trigger {
     /// Given to the attempt as QUORATE_PAYLOAD, or as the body of its HTTP call
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     payload: Option<String>,
-    /// The run's due time, in the job's zone; it runs even if that time has run [default: now]
+    /// The run's due time, in the job's zone; it runs even if that time has already run [default: now]
     #[arg(long, value_name = "TIME")]
     at: Option<String>,
     /// An idempotency key: for 30 days, the same key gives the same run and starts no other
@@ -37,7 +37,7 @@ pub(crate) struct Trigger {
     /// Run every job that is joined to this one by `after`, parents first
     #[arg(long)]
     round: bool,
-    /// Do not wait for lost attempts, on your word that they are dead
+    /// Do not wait for lost attempts. Use it only if you know that they have stopped
     #[arg(long)]
     force: bool,
     /// Wait for the run, or the round, and show it; fail unless it succeeds
@@ -68,8 +68,8 @@ struct JobSelection {
     /// All the jobs whose handler is in this group, which for XXL-JOB is the app name
     #[arg(long, value_name = "NAME")]
     group: Option<String>,
-    /// A maintenance window, in which nothing of the namespace starts, or with --namespace '*' of the
-    /// cluster. Each job keeps its own pause
+    /// The maintenance window of the namespace, or with --namespace '*' of the cluster. Nothing
+    /// starts during it, and jobs that were paused stay paused after it
     #[arg(long)]
     all: bool,
 }
@@ -84,8 +84,8 @@ struct JobSelection {
 pub(crate) struct Resume {
     #[command(flatten)]
     selection: JobSelection,
-    /// The first instant that may fire, in the job's zone; 02:00 is the next 02:00. If it is past,
-    /// every due time since then runs
+    /// The first instant that may fire, with its date, in the job's zone. If it is past, the due
+    /// times since then run in turn
     #[arg(long, value_name = "TIME", conflicts_with = "all")]
     from: Option<String>,
 }
@@ -111,16 +111,16 @@ pub(crate) struct Rerun {
     /// The due time of the job's run, in the job's zone
     #[arg(long, value_name = "TIME")]
     at: Option<String>,
-    /// Start each step of its round that did not succeed, parents first
+    /// Start each job of its round that did not succeed, parents first
     #[arg(long, conflicts_with = "shard")]
     round: bool,
     /// Only this shard
     #[arg(long, value_name = "INDEX")]
     shard: Option<u32>,
-    /// Even if that shard succeeded
+    /// With --shard, start it even if it succeeded
     #[arg(long, requires = "shard")]
     again: bool,
-    /// Do not wait for lost attempts, on your word that they are dead
+    /// Do not wait for lost attempts. Use it only if you know that they have stopped
     #[arg(long)]
     force: bool,
     /// Wait for the run, or the round, and show it; fail unless it succeeds
@@ -128,7 +128,7 @@ pub(crate) struct Rerun {
     wait: bool,
 }
 
-/// Unblock shards that a lost attempt holds, on your word that it is dead
+/// Unblock the shards of lost attempts; use it only if you know that those have stopped
 #[derive(clap::Args)]
 #[command(
     after_help = "If the attempt is still running, the next one will run beside it.

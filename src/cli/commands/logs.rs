@@ -9,7 +9,7 @@ use super::{runs, shards};
 use crate::cli::connect::ApiClient;
 use crate::cli::output::{self, escape_controls, escape_line, or_empty, print_stderr, run_state};
 
-/// Print what a run's attempts wrote
+/// Print a run's output
 #[derive(clap::Args)]
 #[command(
     after_help = "A file or a pipe gets the exact bytes. On a terminal, control characters are spelled out.
@@ -20,16 +20,16 @@ Examples:
   quorate logs $(quorate trigger report) --follow"
 )]
 pub(crate) struct Logs {
-    /// A run's id, or a job's name for its latest run
+    /// A run's id, or a job's name for its latest run that started
     #[arg(value_name = "RUN|JOB")]
     subject: String,
-    /// From 0 [default: each in turn, but only 20 of a run with shards_from]
+    /// Only this shard, counted from 0 [default: each in turn, but only 20 of a run with shards_from]
     #[arg(long, value_name = "INDEX")]
     shard: Option<u32>,
     /// Every shard, however many there are
     #[arg(long, conflicts_with = "shard")]
     all: bool,
-    /// From 1 [default: the last]
+    /// Which attempt, counted from 1 [default: the last]
     #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(u32).range(1..))]
     attempt: Option<u32>,
     /// Wait for the attempt to start, and go on until it ends

@@ -18,7 +18,7 @@ const NAMES_CHARACTERS: usize = 60;
 /// How many of a day's runs are read to learn whether they share one due time.
 const RUNS_OF_A_DAY: Option<NonZeroUsize> = NonZeroUsize::new(10);
 
-/// Show how each job that is joined to this one by `after` stands for one due time
+/// Show a round: the runs that jobs joined by `after` have for one due time
 #[derive(clap::Args)]
 #[command(
     after_help = "Parents come before their children. Without --at or --run, it shows the latest round.
@@ -33,7 +33,7 @@ pub(crate) struct Round {
     /// Any job of the round
     #[arg(required_unless_present = "run")]
     job: Option<String>,
-    /// Its due time: RFC 3339, a time in the job's zone, or the date of its one run that day
+    /// The due time, or just its date if the job has one run that day [default: the latest]
     #[arg(long, value_name = "TIME", conflicts_with = "run")]
     at: Option<String>,
     /// The round that this run belongs to, such as one that a trigger or a timer began

@@ -13,7 +13,7 @@ use crate::cli::input;
 use crate::cli::output::{Table, print_line, print_stderr};
 use crate::cli::time::Prefer;
 
-/// Print the admin token, or manage the other tokens
+/// Print the admin token, from --config or a running `quorate dev`, or manage the other tokens
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   export QUORATE_TOKEN=$(quorate token --config n1.toml)
@@ -26,7 +26,7 @@ pub(crate) struct Token {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Make a token and print it, this once; with --namespace it reaches only that one
+    /// Make a token and print it, only this once; --namespace limits it to that namespace
     Create {
         name: String,
         /// read, operator, app, worker or admin
@@ -39,13 +39,13 @@ enum Command {
         #[arg(long, value_name = "WHEN")]
         expires: Option<String>,
     },
-    /// List the tokens, without their text
+    /// List the tokens, without their secret values
     List,
     /// End a token at once
     Revoke { name: String },
 }
 
-/// Print the certificate of the cluster's own CA, which signs the API's HTTPS
+/// Print the certificate of the cluster's own CA, from --config or a running `quorate dev`
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   quorate ca --config n1.toml > ca.pem

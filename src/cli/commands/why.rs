@@ -9,7 +9,7 @@ use crate::cli::connect::ApiClient;
 use crate::cli::output::{or_empty, print_fields, print_line, run_state};
 use crate::cli::time::Zone;
 
-/// Say what became of a job's due time, or why there was none
+/// Say why a job did or did not run at some time
 #[derive(clap::Args)]
 #[command(after_help = "It answers without a quorum too, from one node's copy.
 

@@ -15,7 +15,7 @@ use crate::cli::connect::{ClusterOptions, dev_folder};
 use crate::cli::logging::Logging;
 use crate::cli::service::serve;
 
-/// Run the cluster's commands on this host
+/// Run the cluster's shell and command jobs on this host
 #[derive(clap::Args)]
 #[command(
     after_help = "It only dials out, to any node of QUORATE_SERVER, with the token in QUORATE_TOKEN. It has the label

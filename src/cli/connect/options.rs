@@ -11,7 +11,7 @@ use super::discovery;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster options")]
 pub(crate) struct ClusterOptions {
-    /// Reach the node of this node file, as the admin
+    /// Connect as the admin to the node that has this node file
     #[arg(long, short, global = true, value_name = "FILE")]
     pub(crate) config: Option<PathBuf>,
     /// URLs of nodes, separated by commas [default: QUORATE_SERVER]

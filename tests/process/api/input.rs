@@ -8,16 +8,8 @@ use support::{Cluster, Value, eventually, json};
 use crate::api::{Raw, column, problem, text};
 
 #[test]
-fn the_committed_openapi_document_is_the_one_that_the_code_gives() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/openapi.json");
-    let generated = quorate::server::api::openapi().to_pretty_json().unwrap() + "\n";
-    if std::env::var_os("UPDATE_OPENAPI").is_some() {
-        std::fs::write(path, &generated).unwrap();
-    }
-    assert!(
-        std::fs::read_to_string(path).unwrap() == generated,
-        "run `UPDATE_OPENAPI=1 cargo test --test process the_committed`"
-    );
+fn every_reference_in_the_openapi_document_is_defined() {
+    let generated = quorate::server::api::openapi().to_pretty_json().unwrap();
     let document: Value = serde_json::from_str(&generated).unwrap();
     for reference in generated
         .split("\"$ref\": \"#")
@@ -29,19 +21,6 @@ fn the_committed_openapi_document_is_the_one_that_the_code_gives() {
             "{reference} is not defined"
         );
     }
-}
-
-#[test]
-fn the_committed_job_file_schema_follows_the_openapi_types() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/job-file.schema.json");
-    let generated = quorate_api::document::job_file_schema();
-    if std::env::var_os("UPDATE_OPENAPI").is_some() {
-        std::fs::write(path, &generated).unwrap();
-    }
-    assert!(
-        std::fs::read_to_string(path).unwrap() == generated,
-        "run `UPDATE_OPENAPI=1 cargo test --test process the_committed`"
-    );
 }
 
 #[test]

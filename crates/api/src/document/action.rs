@@ -44,14 +44,15 @@ const KEY_VARIABLE: &str = "QUORATE_IDEMPOTENCY_KEY";
 #[serde(deny_unknown_fields, expecting = "a table with a `group` and a `name`")]
 #[schema(as = Handler)]
 pub struct HandlerDoc {
+    /// The group of workers that serve it. For XXL-JOB, the executors' app name.
     pub group: String,
-    /// A job with `xxl.glue` has none.
+    /// The function's name. It is required, except with `xxl.glue`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub name: String,
     /// Given to the function on every run.
     pub param: Option<String>,
-    /// It was switched off in the scheduler that it came from, so `quorate resume --group` leaves
-    /// it paused.
+    /// If true, `quorate resume --group` leaves the job paused. Importers set it for jobs that were
+    /// switched off in the old scheduler. Default: false.
     pub stopped: Option<bool>,
 }
 

@@ -13,20 +13,21 @@ use utoipa::ToSchema;
 use super::error::FieldError;
 use super::{check, lenient};
 
-/// A named set of days. A job that names it keeps only the due times on those days, in its zone.
+/// A named set of days. A job that names it is due only on those days, in the job's zone.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "the fields of a calendar")]
 #[schema(as = Calendar)]
 pub struct CalendarDoc {
-    /// It may be left out where the URL gives it.
+    /// Its name, in any language and without `/`. It may be left out where the URL gives it.
     pub name: Option<String>,
-    /// Default: the namespace of the request, or `default`.
+    /// Only jobs of this namespace can use it. Default: that of the request, or `default`.
     pub namespace: Option<String>,
     /// The usual days, as names (`sat`) or ranges (`mon-fri`). Default: all seven.
     #[serde(default, deserialize_with = "lenient::one_or_list")]
     pub weekdays: Option<Vec<String>>,
-    /// Holidays, as dates (`2027-01-01`) or inclusive ranges (`2027-02-05..2027-02-12`).
+    /// Holidays, as dates with the year first (`2027-01-01`) or inclusive ranges
+    /// (`2027-02-05..2027-02-12`).
     #[serde(default, deserialize_with = "lenient::optional_list")]
     pub remove: Option<Vec<String>>,
     /// Days that count whatever `weekdays` and `remove` say, as dates or ranges.

@@ -27,23 +27,26 @@ const RESERVED_HEADERS: [&str; 3] = ["content-length", "transfer-encoding", "ide
 pub struct HttpDoc {
     /// Starts with `http://` or `https://`.
     pub url: String,
-    /// Default: `POST`.
+    /// The request's method. Default: `POST`.
     pub method: Option<String>,
+    /// The request's headers, in ASCII.
     pub headers: Option<BTreeMap<String, ValueDoc>>,
-    /// Sent when the run has no payload.
+    /// The request's body. A timer's or a trigger's payload takes its place.
     pub body: Option<String>,
-    /// The body of a successful response is the attempt's result, and must be JSON.
+    /// Whether the body of a successful response is the attempt's result. It must then be JSON.
+    /// Default: false.
     pub result: Option<bool>,
-    /// What ends the attempt. Default: `response`.
+    /// Whether the `response` ends the attempt, or a later `callback` from the receiver. Default:
+    /// `response`.
     #[serde(default, deserialize_with = "lenient::any_case")]
     pub complete: Option<Completion>,
     /// The statuses that count as success. Default: 200 to 299.
     pub success: Option<Vec<u16>>,
-    /// The key with which calls are signed, as the Standard Webhooks specification says.
+    /// The key that signs each call, as in Standard Webhooks.
     pub sign: Option<SecretDoc>,
     /// The certificates to trust in place of the system's, in PEM.
     pub ca: Option<SecretDoc>,
-    /// The client's certificate and its key, in one file of PEM.
+    /// The client's certificate and its key, in one PEM file.
     pub client_cert: Option<SecretDoc>,
     /// The URL of an HTTP proxy.
     pub proxy: Option<ValueDoc>,

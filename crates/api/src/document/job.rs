@@ -1,8 +1,9 @@
 //! The one definition of a job's fields.
 //!
-//! The OpenAPI schema, the job file's JSON Schema, the order of keys in an exported file and the
-//! "did you mean" suggestions are all derived from [`JobDoc`], and its doc comments are the
-//! descriptions that users read. `spec.rs` converts it to and from the model.
+//! The OpenAPI schema, the job file's JSON Schema, `docs/reference/job-fields.md`, the order of keys
+//! in an exported file and the "did you mean" suggestions are all derived from [`JobDoc`]. Its doc
+//! comments are the descriptions that users read, and end with `Default: …` if there is one.
+//! `spec.rs` converts it to and from the model.
 
 use std::collections::BTreeMap;
 
@@ -18,21 +19,21 @@ use super::notify::NotifyListDoc;
 use super::value::ValueDoc;
 use super::xxl::XxlDoc;
 
-/// A job: at most one trigger, exactly one action, and its policies.
+/// A job has at most one trigger, exactly one action, and policies.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "the fields of a job")]
 #[schema(as = Job)]
 pub struct JobDoc {
-    /// In any script. It may be left out where the URL gives it.
+    /// Its name, in any language and without `/`. It may be left out where the URL gives it.
     pub name: Option<String>,
-    /// Default: the namespace of the request, or `default`.
+    /// The namespace that it belongs to. Default: that of the request, or `default`.
     pub namespace: Option<String>,
-    /// A note for people.
+    /// A note for people, which alerts include.
     pub description: Option<String>,
     /// Trigger: a cron expression of 5, 6 or 7 fields, or a nickname such as `@daily`.
     pub cron: Option<String>,
-    /// Trigger: due at `start`, or the Unix epoch, plus each multiple of this.
+    /// Trigger: due at this interval, counted from `start` or else from the Unix epoch.
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, example = "90s")]
     pub every: Option<Span>,
@@ -40,36 +41,35 @@ pub struct JobDoc {
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, example = "5m")]
     pub delay: Option<Span>,
-    /// Trigger: due once. A past time is refused for a new job, unless a file has it among other jobs.
+    /// Trigger: due once, at this time.
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, format = DateTime)]
     pub at: Option<Time>,
-    /// Trigger: due once for each round, when the runs of that round of all these jobs of the
-    /// namespace have ended.
+    /// Trigger: due when these jobs of the same namespace, its parents, have all ended their runs
+    /// for one due time.
     #[serde(default, deserialize_with = "lenient::one_or_list")]
     pub after: Option<Vec<String>>,
-    /// How the jobs in `after` must have ended: all `succeeded`, at least one `failed` or was lost, or
-    /// all `finished` in any way. Default: `succeeded`.
+    /// How the parents must have ended: all `succeeded`, at least one `failed` or was lost, or all
+    /// `finished` in any way. Default: `succeeded`.
     #[serde(default, deserialize_with = "lenient::any_case")]
     pub when: Option<When>,
-    /// No due time is earlier. For `cron`, `every` and `delay`.
+    /// The job is never due before this time.
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, format = DateTime)]
     pub start: Option<Time>,
-    /// No due time is later. For `cron`, `every` and `delay`.
+    /// The job is never due after this time.
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, format = DateTime)]
     pub end: Option<Time>,
-    /// Keeps only the due times on the days of this calendar. For `cron`, `every` and `delay`.
+    /// The job is due only on the days of this calendar.
     pub calendar: Option<String>,
-    /// Starts each run late by a fixed part of this, which follows from the job's name. For `cron`,
-    /// `every` and `at`.
+    /// Delays every run by the same amount, up to this, to spread out jobs that share a schedule.
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, example = "10m")]
     pub jitter: Option<Span>,
-    /// An IANA name or an offset. Default: the one that all its parents have, or else the cluster's.
+    /// An IANA name or an offset. Default: the zone that its parents share, or else the cluster's.
     pub timezone: Option<String>,
-    /// How `cron` is read. Default: by its shape.
+    /// How `cron` is read. Default: told from the expression.
     #[serde(default, deserialize_with = "lenient::any_case")]
     pub dialect: Option<Dialect>,
     /// Action: a script for `/bin/sh -c`.
@@ -77,75 +77,80 @@ pub struct JobDoc {
     /// Action: a program and its arguments, with no shell.
     #[serde(default, deserialize_with = "lenient::optional_list")]
     pub command: Option<Vec<String>>,
-    /// Action: an HTTP call.
+    /// Action: an HTTP call, which any node can make.
     pub http: Option<HttpDoc>,
-    /// Action: a function in an application.
+    /// Action: a function in your application.
     pub handler: Option<HandlerDoc>,
-    /// For a `handler` that XXL-JOB executors serve.
+    /// Settings for a `handler` that XXL-JOB executors serve.
     pub xxl: Option<XxlDoc>,
-    /// Variables for `shell` or `command`. The worker's own are not passed on.
+    /// Environment variables for `shell` or `command`. The worker's own are not passed on.
     pub env: Option<BTreeMap<String, ValueDoc>>,
     /// The working folder of `shell` or `command`. Default: the user's home.
     pub dir: Option<String>,
-    /// The account that runs `shell` or `command`. Default: the worker's.
+    /// The account that runs `shell` or `command`. The worker must run as root to switch to it.
+    /// Default: the worker's.
     pub user: Option<String>,
     /// The standard input of `shell` or `command`.
     pub stdin: Option<String>,
-    /// Default: 1.
+    /// Splits each run into this many shards, or into one for each parameter of a list. Default: 1.
     pub shards: Option<ShardsDoc>,
-    /// In place of `shards`: a job in `after` whose result is an array of strings. Each string is the
+    /// In place of `shards`: a parent whose result is an array of strings. Each string becomes the
     /// parameter of one shard.
     pub shards_from: Option<String>,
-    /// Which workers get the shards. Default: `spread`.
+    /// How a worker is chosen for each shard. Default: `spread`.
     #[serde(default, deserialize_with = "lenient::any_case")]
     pub placement: Option<Placement>,
-    /// Labels that a worker must have.
+    /// Only workers with all these labels run the job.
     #[serde(default, deserialize_with = "lenient::optional_table")]
     pub selector: Option<BTreeMap<String, String>>,
-    /// The most attempts of this job that one worker runs at once.
+    /// The most attempts of this job that one worker runs at once. Default: no limit, or 1 with
+    /// `xxl`.
     pub per_worker: Option<u32>,
-    /// Its attempts count against this pool's size, with those of the pool's other jobs.
+    /// A pool whose `size` limits its attempts, together with those of the pool's other jobs.
     pub pool: Option<String>,
-    /// What a shard does while its last attempt still runs. Default: `queue`.
+    /// What happens when a shard is due while its previous run is still going. Default: `queue`.
     #[serde(default, deserialize_with = "lenient::any_case")]
     pub overlap: Option<Overlap>,
-    /// How late a due time still starts. Default: `30s`.
+    /// How late a run may start before `missed` applies. Default: `30s`.
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, example = "30s")]
     pub grace: Option<Span>,
-    /// What becomes of due times older than `grace`. Default: `latest`.
+    /// Which due times still run once they are more than `grace` late. Default: `latest`.
     #[serde(default, deserialize_with = "lenient::any_case")]
     pub missed: Option<Missed>,
-    /// Further attempts after one fails. Default: 0.
+    /// How many times a failed attempt is tried again. Default: 0.
     pub retries: Option<u32>,
-    /// The wait before the first retry, which then doubles. Default: `1s`.
+    /// The wait before the first retry. It doubles for each further one. Default: `1s`.
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, example = "1s")]
     pub backoff: Option<Span>,
-    /// Of one attempt. Default: none, or `1m` for `http`.
+    /// An attempt that runs longer is stopped, and fails. Default: none; `1m` for `http`, or `24h`
+    /// with a callback.
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, example = "1h30m")]
     pub timeout: Option<Span>,
-    /// Whether an attempt starts again elsewhere once its worker has been silent for `lease`.
-    /// Default: false.
+    /// Whether a lost attempt starts again on another worker, which may repeat its work. Default:
+    /// false.
     pub failover: Option<bool>,
-    /// Default: `10s`, or `45s` with `xxl`.
+    /// How long a worker may be silent before its attempt counts as lost. Default: `10s`, or `45s`
+    /// with `xxl`.
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, example = "10s")]
     pub lease: Option<Span>,
-    /// The most runs of the job's timers, or shards from `shards_from`, under way at once.
+    /// The most runs of the job's timers, or shards from `shards_from`, that are under way at once.
     /// Default: 256.
     pub concurrency: Option<u32>,
-    /// The most attempts of the job's timers that start in a second.
+    /// The most attempts of the job's timers that start in a second. Default: no limit.
     pub rate: Option<u32>,
-    /// Who is told of its runs. Default: its namespace's `notify`. Only an admin token sets it; for
-    /// others, left out, it stays.
+    /// Where the job's alerts go. Only an `admin` token can change it. If another token omits the
+    /// field, the job keeps its alerts. Default: its namespace's.
     pub notify: Option<NotifyListDoc>,
-    /// Whether it has series of its own in `/v1/metrics`. Default: false.
+    /// Whether the job has Prometheus series of its own in `/v1/metrics`. Default: false.
     pub metrics: Option<bool>,
-    /// Left out, it keeps its value, which is false for a new job.
+    /// Pauses or resumes the job. Default: as it was, or false for a new job.
     pub paused: Option<bool>,
-    /// Creates the job paused, and leaves one that exists as it is. It is not stored.
+    /// Pauses the job if it is new, and leaves an existing one as it is. The field is not stored.
+    /// Default: false.
     pub start_paused: Option<bool>,
     /// Rises with each edit. Ignored going in.
     #[serde(default, deserialize_with = "lenient::read_only")]

@@ -16,17 +16,18 @@ use super::notify::NotifyListDoc;
 #[serde(deny_unknown_fields, expecting = "the fields of a namespace")]
 #[schema(as = Namespace)]
 pub struct NamespaceDoc {
-    /// `*` stands for every namespace that does not say otherwise.
+    /// A namespace, or `*` to set the defaults of all namespaces.
     pub name: Option<String>,
-    /// How long finished runs are kept, from `1h` up. Default: that of `*`, or else `90d`.
+    /// How long finished runs stay in history, from `1h` to `3660d`. Default: that of `*`, or else
+    /// `90d`.
     #[serde(default, with = "optional_text")]
     #[schema(value_type = Option<String>, example = "90d")]
     pub keep: Option<Span>,
-    /// The most attempts of its jobs at once. Default: that of `*`, or else no limit. Only an admin
-    /// token for the whole cluster sets it; for others, left out, it stays.
+    /// The most attempts of its jobs at once. Only an `admin` token for the whole cluster can
+    /// change it. Default: that of `*`, or else no limit.
     pub slots: Option<u32>,
-    /// Who is told of the runs of its jobs that have no `notify`. Default: that of `*`. An empty list
-    /// tells nobody.
+    /// Where alerts go for its jobs that have no `notify`. An empty list turns them off. Default:
+    /// that of `*`, or else none.
     pub notify: Option<NotifyListDoc>,
 }
 

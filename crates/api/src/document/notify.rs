@@ -45,10 +45,12 @@ pub enum NotifyListDoc {
 pub struct NotifyDoc {
     /// Starts with `http://` or `https://`, or for e-mail with `smtp://` or `smtps://`.
     pub url: ValueDoc,
-    /// Default: by the URL. It must be given if that is a secret, unless `to` is.
+    /// The kind of message. It is required if `url` is a secret and there is no `to`. Default: told
+    /// from the URL.
     #[serde(default, deserialize_with = "lenient::any_case")]
     pub format: Option<Format>,
-    /// Default: `failed` and `lost`, and with `finish_within` also `late` and `skipped`.
+    /// The occasions that send an alert. Default: `failed` and `lost`; with `finish_within`, also
+    /// `late` and `skipped`.
     #[serde(default, deserialize_with = "lenient::variants")]
     pub on: Option<Vec<Occasion>>,
     /// A run that is unfinished this long after its due time is `late`.

@@ -8,13 +8,13 @@ use utoipa::ToSchema;
 use super::check;
 use super::error::FieldError;
 
-/// A limit on attempts at once, which the jobs that name it share, in any namespace and on any workers.
+/// A limit on attempts at once, shared by all the jobs that name it.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "the fields of a pool")]
 #[schema(as = NewPool)]
 pub struct PoolDoc {
-    /// In any script. It may be left out where the URL gives it.
+    /// Its name, in any language and without `/`. It may be left out where the URL gives it.
     pub name: Option<String>,
     /// The most attempts at once.
     pub size: u32,

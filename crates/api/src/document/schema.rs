@@ -20,17 +20,17 @@ pub fn job_file_schema() -> String {
         "title": "Quorate job file",
         "type": "object",
         "properties": {
-            "job": array_of_tables::<JobDoc>("In any script."),
-            "calendar": array_of_tables::<CalendarDoc>("In any script."),
-            "pool": array_of_tables::<PoolDoc>("In any script."),
-            "namespace": array_of_tables::<NamespaceDoc>("`*` stands for every namespace that does not say otherwise."),
+            "job": array_of_tables::<JobDoc>(),
+            "calendar": array_of_tables::<CalendarDoc>(),
+            "pool": array_of_tables::<PoolDoc>(),
+            "namespace": array_of_tables::<NamespaceDoc>(),
         },
         "additionalProperties": false,
     });
     format!("{schema:#}\n")
 }
 
-fn array_of_tables<T: ToSchema>(about_name: &str) -> Value {
+fn array_of_tables<T: ToSchema>() -> Value {
     let mut used = Vec::new();
     T::schemas(&mut used);
     let definition = |(name, schema)| (format!("#/components/schemas/{name}"), json!(schema));
@@ -39,7 +39,9 @@ fn array_of_tables<T: ToSchema>(about_name: &str) -> Value {
     // A file has no URL to take the name from.
     let others = table["required"].as_array().cloned().unwrap_or_default();
     table["required"] = [vec![json!("name")], others].concat().into();
-    table["properties"]["name"]["description"] = json!(about_name);
+    let about_name = &mut table["properties"]["name"]["description"];
+    let text = about_name.as_str().unwrap_or_default().replace('\n', " ");
+    *about_name = json!(text.trim_end_matches(" It may be left out where the URL gives it."));
     json!({ "type": "array", "items": table })
 }
 

@@ -9,7 +9,7 @@ use super::check::{self, within};
 use super::error::FieldError;
 use super::lenient;
 
-/// What only XXL-JOB executors need. A job that has this table runs on nothing else.
+/// Settings for XXL-JOB executors. A job that has this table runs only on them.
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { id = 12 }")]
@@ -17,7 +17,7 @@ use super::lenient;
 pub struct XxlDoc {
     /// The `jobId` that executors see. Default: one above 2,000,000,000, which the job keeps.
     pub id: Option<u32>,
-    /// Takes the place of `placement`.
+    /// XXL-JOB's routing strategy, which takes the place of `placement`.
     #[serde(default, deserialize_with = "lenient::any_case")]
     pub route: Option<Route>,
     /// The only executors that may run the job. They need not register.

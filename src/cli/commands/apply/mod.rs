@@ -25,7 +25,7 @@ const RESCHEDULING_TIME: Duration = Duration::from_secs(120);
 /// The set of what comes from standard input or a pipe, which have no name of their own.
 const PIPED_SET: &str = "stdin";
 
-/// Create and change the jobs, calendars, pools and namespaces in a file, all or none
+/// Create and change the jobs, calendars, pools and namespaces in a file, and show a diff
 #[derive(clap::Args)]
 #[command(
     after_help = "Applying an unchanged job changes nothing, and no change fires the past.
@@ -46,7 +46,7 @@ pub(crate) struct Apply {
     /// Show what would change, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Also delete the jobs of this set that are in this file's namespaces, and are not in it
+    /// Also delete this set's jobs that the file no longer has, in the file's namespaces
     #[arg(long)]
     prune: bool,
     /// The set that these jobs belong to from now on [default: the file's name, or stdin]
@@ -54,7 +54,7 @@ pub(crate) struct Apply {
     set: Option<String>,
 }
 
-/// Print the jobs, calendars, pools and namespaces' settings as a job file
+/// Print the jobs, calendars, pools and settings as a job file, by default of all namespaces
 #[derive(clap::Args)]
 #[command(
     after_help = "It prints every namespace, unless --namespace names one. One namespace comes with the

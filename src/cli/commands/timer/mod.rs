@@ -21,7 +21,7 @@ use crate::cli::time::{Prefer, Zone};
 /// A request about all of a job's timers commits many batches before it answers.
 const BULK_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// Run a job with a key and a payload, at one time or on a schedule of that key's own
+/// Manage timers, which each run a job with a key and a payload, once or on a schedule
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   quorate timer put remind meeting-42 --at '2027-01-05 09:00' --payload '{\"room\":7}'
@@ -51,7 +51,7 @@ enum Command {
         /// Only keys that start with this
         #[arg(long)]
         prefix: Option<String>,
-        /// Do not wait for lost attempts, on your word that they are dead
+        /// Do not wait for lost attempts. Use it only if you know that they have stopped
         #[arg(long)]
         force: bool,
     },
@@ -93,12 +93,12 @@ struct Put {
     /// at which the timer ends
     #[arg(long, value_name = "WHEN")]
     expires: Option<String>,
-    /// A put with an older version than the timer's changes nothing
+    /// If the timer has a newer version than this, the command fails and changes nothing
     #[arg(long, value_name = "N")]
     version: Option<u64>,
 }
 
-/// Cancel a timer, and learn whether it had fired
+/// Cancel a timer, and say whether it had fired
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   quorate timer cancel remind meeting-42

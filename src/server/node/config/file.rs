@@ -8,51 +8,8 @@ use anyhow::{Result, anyhow};
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
+use super::keys::{KEYS, example};
 use super::variables;
-
-/// Each key, with a value to show when the file's is missing or of the wrong type.
-const KEYS: &[(&str, &str)] = &[
-    ("name", r#""n1""#),
-    ("data_dir", r#""data/n1""#),
-    ("api", r#""127.0.0.1:7701""#),
-    ("api_bind", r#""0.0.0.0:7701""#),
-    ("raft", r#""127.0.0.1:7801""#),
-    ("raft_bind", r#""0.0.0.0:7801""#),
-    (
-        "peers",
-        r#"["10.0.0.1:7801", "10.0.0.2:7801", "10.0.0.3:7801"]"#,
-    ),
-    ("secret_file", r#""cluster.secret""#),
-    ("secrets_dir", r#""secrets""#),
-    ("shell", "true"),
-    ("timezone", r#""Asia/Shanghai""#),
-    ("labels", r#"{ region = "east" }"#),
-    ("slots", "64"),
-    ("drain", r#""30s""#),
-    ("tls_cert", r#""api.crt""#),
-    ("tls_key", r#""api.key""#),
-    ("plain_http", "true"),
-    ("console_url", r#""https://quorate.example.com""#),
-    ("callback_url", r#""https://quorate.example.com""#),
-    ("snapshot_log_bytes", "67108864"),
-    ("history_bytes", r#""10GiB""#),
-    ("xxl.listen", r#""0.0.0.0:8080""#),
-    ("xxl.token_file", r#""xxl.token""#),
-    ("xxl.max_executors", "2000"),
-    ("xxl.groups", r#"{ 2 = "billing" }"#),
-    ("oidc.issuer", r#""https://login.example.com""#),
-    ("oidc.client_id", r#""quorate""#),
-    ("oidc.client_secret_file", r#""oidc.secret""#),
-    ("oidc.ca_file", r#""provider-ca.pem""#),
-    ("oidc.scopes", r#"["email", "profile", "groups"]"#),
-    ("oidc.groups_claim", r#""groups""#),
-    ("oidc.name_claim", r#""email""#),
-    ("oidc.session", r#""12h""#),
-    (
-        "oidc.roles",
-        r#"[{ group = "billing", role = "operator", namespace = "billing" }]"#,
-    ),
-];
 
 /// A table, with the place of each key.
 type Table = BTreeMap<Spanned<String>, toml::Value>;
@@ -149,11 +106,6 @@ impl<'a> NodeFile<'a> {
     }
 }
 
-pub(super) fn example(key: &str) -> Option<&'static str> {
-    let (_, example) = KEYS.iter().find(|(known, _)| *known == key)?;
-    Some(example)
-}
-
 fn unknown_key(key: &str) -> String {
     match key {
         "xxl" => "this must be a table with listen and token_file".to_owned(),
@@ -170,7 +122,7 @@ fn unknown_key(key: &str) -> String {
         "job" => "jobs do not go in a node file; send them with `quorate apply FILE`".to_owned(),
         _ => {
             let likeness = |known: &str| strsim::jaro_winkler(&key.to_lowercase(), known);
-            let known = KEYS.iter().map(|(known, _)| *known);
+            let known = KEYS.iter().map(|known| known.name);
             let nearest = known.max_by(|one, other| likeness(one).total_cmp(&likeness(other)));
             format!(
                 "unknown key; did you mean {:?}?",

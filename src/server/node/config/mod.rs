@@ -1,9 +1,10 @@
 //! The node file. A [`Config`] is complete and consistent, so a node that has one can start.
 //!
-//! `file` reads the keys, `variables` fills in `${NAME}`, and `values`, `size` and `oidc` check
-//! each value. What involves several keys is checked here.
+//! `keys` lists the keys, `file` reads them, `variables` fills in `${NAME}`, and `values`, `size`
+//! and `oidc` check each value. What involves several keys is checked here.
 
 mod file;
+mod keys;
 mod oidc;
 mod size;
 mod values;
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use file::NodeFile;
+pub use keys::{KEYS, NodeKey};
 use quorate_model::{Name, Span, is_loopback, limits};
 use quorate_raft::Secret;
 use values::{

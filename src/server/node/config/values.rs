@@ -11,7 +11,7 @@ use quorate_raft::Secret;
 use quorate_schedule as schedule;
 use quorate_worker::secrets::Secrets;
 
-use super::file::example;
+use super::keys::example;
 
 /// XXL-JOB ships the first, and guides to it use the others.
 const WELL_KNOWN_TOKENS: [&str; 7] = [
