@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 use openraft::LogIdOptionExt;
 use serde::{Deserialize, Serialize};
 
-use super::folder::{LOG, WATERMARK};
+use super::folder::{LOG, WATERMARK, sync_tree};
 use super::journal::Journal;
 use super::sled_db::SledDb;
 use crate::error::{StorageError, damaged};
@@ -125,6 +125,10 @@ impl DiskLog {
 
     fn load(folder: &Path) -> io::Result<Self> {
         let path = folder.join(LOG);
+        // A process that was killed may have left a vote or a rename only in the page cache, and
+        // Raft is about to rely on what it reads.
+        sync_tree(&path)?;
+        File::open(folder)?.sync_all()?;
         let db = SledDb::open(&path.join(METADATA))?;
         let metadata = db.get(METADATA_KEY)?;
         let metadata: Metadata =

@@ -153,6 +153,21 @@ fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
+/// Syncs a file, or a folder with all that is in it. It skips one that is missing, since the code
+/// that reads it can better say what is wrong.
+pub(super) fn sync_tree(path: &Path) -> io::Result<()> {
+    let file = match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        opened => opened?,
+    };
+    if file.metadata()?.is_dir() {
+        for entry in fs::read_dir(path)? {
+            sync_tree(&entry?.path())?;
+        }
+    }
+    file.sync_all()
+}
+
 /// Gives a synced file its final name, atomically and durably.
 pub(crate) fn publish(staged: &Path, path: &Path) -> io::Result<()> {
     fs::rename(staged, path)?;

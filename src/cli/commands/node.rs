@@ -37,6 +37,11 @@ impl Node {
 
     fn start(self) -> Result<()> {
         let config = Config::load(&self.config)?;
+        // sled looks up `sync` on PATH and runs it twice when it opens, with no setting against it.
+        // That waits for every disk of the host, so one hung mount would keep the node down. The log
+        // syncs its own files instead. Nothing else here uses PATH: commands get one of their own.
+        // SAFETY: no other thread has started yet.
+        unsafe { std::env::set_var("PATH", "/dev/null") };
         if self.tethered {
             std::thread::spawn(|| {
                 let _ = io::copy(&mut io::stdin(), &mut io::sink());

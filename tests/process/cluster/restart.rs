@@ -1,5 +1,8 @@
 //! What was acknowledged is on disk, in the log or in a snapshot.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
 use support::{Cluster, Receiver, eventually, json, now};
 
 use crate::cluster::{account, between_firings, put_jobs};
@@ -56,6 +59,22 @@ fn everything_survives_killing_all_nodes() {
 #[test]
 fn everything_survives_killing_a_cluster_of_one() {
     survives_killing_all(Cluster::start_with(1, "peers = []"), |_| {});
+}
+
+#[test]
+fn a_start_does_not_sync_the_whole_host() {
+    let mut cluster = Cluster::prepare(1, |_| String::new());
+    let folder = cluster.folder().to_owned();
+    cluster.write("sync", "#!/bin/sh\n: >\"$0.ran\"\n");
+    fs::set_permissions(folder.join("sync"), Permissions::from_mode(0o755)).unwrap();
+    // The first start makes the log, and the second opens it.
+    for _ in 0..2 {
+        let command = cluster[0].command().env("PATH", &folder);
+        cluster[0].start_as(command);
+        cluster.wait_ready();
+        cluster[0].kill();
+    }
+    assert!(!folder.join("sync.ran").exists());
 }
 
 #[test]
