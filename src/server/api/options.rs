@@ -1,5 +1,6 @@
 //! Where a listener binds, whether it speaks TLS, and under which certificate.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -90,14 +91,33 @@ impl Options {
             "127.0.0.1",
             "::1",
         ];
-        let valid = hosts
-            .into_iter()
-            .filter(|host| ServerName::try_from(*host).is_ok());
-        std::collections::BTreeSet::from_iter(valid)
-            .into_iter()
-            .map(String::from)
-            .collect()
+        let valid = (hosts.into_iter().map(String::from))
+            .chain(kubernetes_names(host_of(&self.address)))
+            .filter(|host| ServerName::try_from(host.as_str()).is_ok());
+        Vec::from_iter(BTreeSet::from_iter(valid))
     }
+}
+
+/// For a host of the form `POD.SERVICE.NAMESPACE.svc[.DOMAIN]`, every name that Kubernetes resolves
+/// to that pod. The Service's own names are among them, and a pod's search path lets a client stop
+/// after any label.
+fn kubernetes_names(host: &str) -> Vec<String> {
+    let labels = Vec::from_iter(host.splitn(5, '.'));
+    let (pod, service, namespace, domain) = match labels[..] {
+        [pod, service, namespace, "svc"] => (pod, service, namespace, "cluster.local"),
+        [pod, service, namespace, "svc", domain] => (pod, service, namespace, domain),
+        _ => return Vec::new(),
+    };
+    let spellings = |name: String| {
+        [
+            format!("{name}.{namespace}.svc.{domain}"),
+            format!("{name}.{namespace}.svc"),
+            format!("{name}.{namespace}"),
+            name,
+        ]
+    };
+    let names = [format!("{pod}.{service}"), service.to_owned()];
+    names.into_iter().flat_map(spellings).collect()
 }
 
 fn host_of(address: &str) -> &str {

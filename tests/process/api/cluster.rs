@@ -159,7 +159,7 @@ fn a_reader_that_fell_behind_is_told_of_the_gap() {
 }
 
 /// The answer to `/health`, from a client that trusts only that CA.
-fn over_tls(node: &Node, ca: &str, host: &'static str) -> std::io::Result<String> {
+fn over_tls(node: &Node, ca: &str, host: &str) -> std::io::Result<String> {
     let mut roots = rustls::RootCertStore::empty();
     roots
         .add(CertificateDer::from_pem_slice(ca.as_bytes()).unwrap())
@@ -171,8 +171,8 @@ fn over_tls(node: &Node, ca: &str, host: &'static str) -> std::io::Result<String
         .unwrap()
         .with_root_certificates(roots)
         .with_no_client_auth();
-    let connection =
-        rustls::ClientConnection::new(Arc::new(config), host.try_into().unwrap()).unwrap();
+    let host = host.to_owned().try_into().unwrap();
+    let connection = rustls::ClientConnection::new(Arc::new(config), host).unwrap();
     let mut stream = rustls::StreamOwned::new(connection, TcpStream::connect(node.api.address())?);
     stream.write_all(b"GET /health HTTP/1.0\r\n\r\n")?;
     let mut answer = String::new();
@@ -201,6 +201,28 @@ fn off_loopback_it_is_https_under_the_clusters_ca() {
         .ok();
     assert!(over_tls(&cluster[0], &foreign, "localhost").is_err());
     assert!(cluster[0].get("/health").text.contains("speaks HTTPS"));
+}
+
+#[test]
+fn a_pods_certificate_covers_its_service_and_the_clusters_domain() {
+    for (suffix, domain) in [("", "cluster.local"), (".east.test", "east.test")] {
+        let mut cluster = Cluster::prepare(1, |_| String::new());
+        let port = cluster[0].api.number();
+        let api = format!("api = 'cron-0.cron.jobs.svc{suffix}:{port}'");
+        cluster.configure(0, &format!("{api}\napi_bind = '[::ffff:127.0.0.1]:{port}'"));
+        cluster[0].start();
+        let ca = cluster.cli(&["ca", "--config", "n1.toml"]).ok();
+        eventually("it answers", || over_tls(&cluster[0], &ca, "localhost"));
+        for name in ["cron", "cron-0.cron"] {
+            for rest in ["", ".jobs", ".jobs.svc", &format!(".jobs.svc.{domain}")] {
+                let answer = over_tls(&cluster[0], &ca, &format!("{name}{rest}"));
+                assert!(answer.is_ok(), "{name}{rest}: {answer:?}");
+            }
+        }
+        for other in ["cron-1.cron.jobs.svc", "cron.other.svc", "jobs.svc"] {
+            assert!(over_tls(&cluster[0], &ca, other).is_err(), "{other}");
+        }
+    }
 }
 
 #[test]
