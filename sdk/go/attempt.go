@@ -48,6 +48,7 @@ type Attempt struct {
 	mu        sync.Mutex
 	result    []byte
 	badResult error
+	skipped   bool
 }
 
 func newAttempt(d *driver, ticket *session.Ticket, grant *wire.Grant) *Attempt {
@@ -110,6 +111,15 @@ func (a *Attempt) SetResult(value any) error {
 	defer a.mu.Unlock()
 	a.result, a.badResult = text, err
 	return err
+}
+
+// Skip says that there is nothing to do, and adds the reason to the output. If the handler then returns
+// nil, its shard ends as skipped, with no result, retry or alert.
+func (a *Attempt) Skip(reason string) {
+	fmt.Fprintln(a, reason)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.skipped = true
 }
 
 // Inputs gives the results of the run's parents, by their names. It may wait for the cluster, and

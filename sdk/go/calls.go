@@ -59,6 +59,7 @@ func (d *driver) updateLoop(ctx context.Context) {
 	for pause := time.Duration(0); sleep(ctx, pause); {
 		d.mu.Lock()
 		sent := clock()
+		d.session.SetBacklog(d.uploads.Backlog())
 		update := d.session.Update(sent)
 		d.mu.Unlock()
 		if update == nil {
@@ -141,12 +142,21 @@ func (d *driver) uploadLoop(ctx context.Context) {
 			return
 		}
 		parts, full := d.uploads.Parts(d.worker.nodes.moves.Load())
-		var answer wire.Uploaded
-		if len(parts) == 0 || d.post(ctx, "output", wire.Upload{Caller: d.caller, Parts: parts}, callTime, &answer) != nil {
+		if len(parts) == 0 {
 			continue
 		}
-		d.uploads.Answered(parts, answer.Next)
+		var answer wire.Uploaded
+		sent := clock()
+		if d.post(ctx, "output", wire.Upload{Caller: d.caller, Parts: parts}, callTime, &answer) != nil {
+			answer.Next, full = nil, false
+		}
+		// A call seems longer than its limit if this process was frozen, which is not the node's fault.
+		took := min(max(clock()-sent, uploadPause), callTime)
+		if dropped := d.uploads.Answered(parts, answer.Next, took); dropped > 0 {
+			d.worker.log.Warn("no node takes output, so some attempts keep only the end of theirs", "attempts", dropped)
+		}
 		d.wakeClock.signal()
+		d.wakeUpdate.signal()
 		if full {
 			d.wakeUpload.signal()
 		}

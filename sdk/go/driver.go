@@ -118,6 +118,11 @@ func (d *driver) finishDrain(drainEnds time.Duration) error {
 	s := d.session
 	d.keepTime(nil, drainEnds+timeToReturn, func() bool { return s.Running() == 0 })
 	d.keepTime(nil, clock()+timeForResults, func() bool { return s.Over() || s.Settled() })
+	d.wakeUpload.signal()
+	d.keepTime(nil, session.Never, func() bool {
+		_, sending := d.uploads.Backlog()
+		return s.Over() || !sending
+	})
 	// Rule 21: a worker whose handler has not returned exits without leaving.
 	answered := d.keepTime(nil, clock()+timeToLeave, func() bool { return s.Over() || s.Running() > 0 })
 	if answered {

@@ -84,7 +84,7 @@ func (a *Attempt) run() {
 
 func (a *Attempt) end(err error, elapsed time.Duration) {
 	a.mu.Lock()
-	result, badResult := a.result, a.badResult
+	result, badResult, skipped := a.result, a.badResult, a.skipped
 	a.mu.Unlock()
 
 	report := wire.Report{ElapsedMS: elapsed.Milliseconds()}
@@ -96,6 +96,8 @@ func (a *Attempt) end(err error, elapsed time.Duration) {
 		if errors.Is(err, context.Canceled) || errors.Is(err, stop) {
 			err = nil
 		}
+	case skipped && err == nil:
+		report.Result = wire.Skipped
 	case badResult != nil && (err == nil || errors.Is(err, badResult)):
 		report.Result, err = wire.BadResult, badResult
 	case err != nil:

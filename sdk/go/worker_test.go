@@ -42,6 +42,10 @@ func TestHowAHandlerEnds(t *testing.T) {
 			_ = a.SetResult(strings.Repeat("x", wire.ResultBytes))
 			return nil
 		}, "bad_result", "may have 1048576\n"},
+		"skip, then an error": {func(_ context.Context, a *Attempt) error {
+			a.Skip("a holiday")
+			return errors.New("broken")
+		}, "error", "a holiday\nbroken\n"},
 		"largest": {func(_ context.Context, a *Attempt) error {
 			return a.SetResult(strings.Repeat("<", wire.ResultBytes-2))
 		}, "", ""},

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 
@@ -48,6 +49,10 @@ func act(ctx context.Context, a *quorate.Attempt) error {
 		for line := range 5000 {
 			fmt.Fprintf(a, "line %d 对账\n", line)
 		}
+	case "flood":
+		fmt.Fprint(a, strings.Repeat(strings.Repeat("x", 1023)+"\n", 4096))
+	case "skip":
+		a.Skip("nothing to do")
 	case "local":
 		due := a.Due()
 		fmt.Fprintln(a, due.Format(time.DateOnly), due.Format(time.RFC3339), due.Location())

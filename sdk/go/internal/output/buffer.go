@@ -36,8 +36,9 @@ type upload struct {
 	ticket string
 	// It is only appended to, so a part may point into it while a call is in flight.
 	start []byte
-	next  int
-	ended bool
+	// The offset that the node in use wants, and the furthest that any node has wanted.
+	next, taken      int
+	ended, keepsSlot bool
 	// Some of it has been sent. It is unsure from then on after each change of node, until one answers.
 	sent, unsure bool
 	// Its place in one of the lists of Uploads, or nil once no more of it will be sent.

@@ -33,7 +33,7 @@ func exchange(t *testing.T, u *Uploads, moves uint64, want string, next ...int) 
 			wanted[i] = &next[i]
 		}
 	}
-	u.Answered(parts, wanted)
+	u.Answered(parts, wanted, stallTime/3)
 }
 
 func TestShortOutputIsUploadedOnlyWhileItIsLive(t *testing.T) {
@@ -90,10 +90,45 @@ func TestTheTailFollowsOutputPastWhatIsKept(t *testing.T) {
 	}
 }
 
-func TestWhatIsOwedIsBounded(t *testing.T) {
-	var u Uploads
-	for i := range owedBytes/keptBytes + 1 {
-		open(&u, fmt.Sprint(i), keptBytes).Close()
+// overBudget has ten outputs of the largest size, of which eight fit in the budget.
+func overBudget() *Uploads {
+	u := &Uploads{}
+	for i := range 10 {
+		open(u, fmt.Sprint(i), keptBytes).Close()
 	}
-	exchange(t, &u, 0, "1 0+1048576 false")
+	return u
+}
+
+func hasBacklog(t *testing.T, u *Uploads, wantSlots int, wantSending bool) {
+	t.Helper()
+	if slots, sending := u.Backlog(); slots != wantSlots || sending != wantSending {
+		t.Fatalf("the backlog is %d, %t; want %d, %t", slots, sending, wantSlots, wantSending)
+	}
+}
+
+func TestOutputPastTheBudgetKeepsItsSlotUntilItIsSent(t *testing.T) {
+	u := overBudget()
+	for i := range 10 {
+		hasBacklog(t, u, min(2, 10-i), true)
+		for at := 0; at < keptBytes; at += callBytes {
+			exchange(t, u, 0, fmt.Sprintf("%d %d+%d %t", i, at, callBytes, at+callBytes == keptBytes), at+callBytes)
+		}
+	}
+	hasBacklog(t, u, 0, false)
+}
+
+func TestOutputPastTheBudgetIsDroppedOnlyWhenNoNodeTakesAny(t *testing.T) {
+	u := overBudget()
+	exchange(t, u, 0, "0 0+1048576 false")
+	exchange(t, u, 0, "0 0+1048576 false")
+	exchange(t, u, 0, "0 0+1048576 false", callBytes)
+	exchange(t, u, 0, "0 1048576+1048576 false")
+	// A node that asks for an offset again has taken nothing new.
+	exchange(t, u, 1, "0 0+1048576 false", callBytes)
+	hasBacklog(t, u, 2, true)
+	exchange(t, u, 1, "0 1048576+1048576 false")
+	hasBacklog(t, u, 0, false)
+	if u.owed != owedBytes {
+		t.Errorf("it keeps %d bytes", u.owed)
+	}
 }

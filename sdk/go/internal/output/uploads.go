@@ -3,13 +3,17 @@ package output
 import (
 	"container/list"
 	"sync"
+	"time"
 
 	"quorate/internal/wire"
 )
 
 const (
-	// Past owedBytes from attempts that have ended, the oldest is left with only its tail.
+	// The budget for the unsent output of attempts that have ended. An output that does not fit in it
+	// keeps its attempt's slot until it is sent, so the worker slows down and loses nothing.
 	owedBytes = 64 << 20
+	// Once no node has taken any of that output for this long, what is over the budget is dropped.
+	stallTime = 15 * time.Second
 	callBytes = 1 << 20
 )
 
@@ -18,7 +22,10 @@ const (
 type Uploads struct {
 	mu          sync.Mutex
 	live, ended list.List
-	owed        int
+	// The bytes in ended, and how many of its uploads keep a slot.
+	owed, keptSlots int
+	// How long calls have gone on without a node taking more of those.
+	stalled time.Duration
 	// The count of changes of node that the offsets belong to.
 	moves uint64
 	// The upload of each part of the latest call.
@@ -45,8 +52,9 @@ func (u *Uploads) end(up *upload) {
 		return
 	}
 	up.ended, up.element = true, u.ended.PushBack(up)
-	for u.owed += len(up.start); u.owed > owedBytes; {
-		u.remove(u.ended.Front().Value.(*upload))
+	if u.owed += len(up.start); u.owed > owedBytes {
+		up.keepsSlot = true
+		u.keptSlots++
 	}
 }
 
@@ -54,6 +62,9 @@ func (u *Uploads) remove(up *upload) {
 	if up.ended {
 		u.owed -= len(up.start)
 		u.ended.Remove(up.element)
+		if up.keepsSlot {
+			u.keptSlots--
+		}
 	} else {
 		u.live.Remove(up.element)
 	}
@@ -65,6 +76,13 @@ func (u *Uploads) Owed() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	return u.ended.Len() > 0
+}
+
+// Backlog gives how many slots must stay unclaimed, and whether a node is taking output that is owed.
+func (u *Uploads) Backlog() (slots int, sending bool) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.keptSlots, u.ended.Len() > 0 && u.stalled < stallTime
 }
 
 // Parts gives the parts of the next call, and whether they fill it. If moves differs from the last
@@ -98,18 +116,41 @@ func (u *Uploads) Parts(moves uint64) (parts []wire.Part, full bool) {
 	return parts, full
 }
 
-// Answered takes the offsets that a node wants next, for the latest parts.
-func (u *Uploads) Answered(parts []wire.Part, wanted []*int) {
+// Answered takes the offsets that a node wants next for the latest parts, or none if the call failed.
+// It gives how many outputs it has dropped because no node takes them.
+func (u *Uploads) Answered(parts []wire.Part, wanted []*int, took time.Duration) (dropped int) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	advanced := false
 	for i, next := range wanted[:min(len(wanted), len(parts))] {
 		switch up := u.sent[i]; {
 		case up.element == nil:
 		case next == nil || (parts[i].End && *next == len(up.start)):
+			advanced = advanced || up.ended
 			u.remove(up)
 		default:
 			up.next, up.unsure = min(max(0, *next), len(up.start)), false
+			advanced = advanced || (up.ended && up.next > up.taken)
+			up.taken = max(up.taken, up.next)
 		}
 	}
 	u.sent = nil
+	if advanced || u.ended.Len() == 0 {
+		u.stalled = 0
+	} else if u.stalled += took; u.stalled >= stallTime {
+		return u.dropExcess()
+	}
+	return 0
+}
+
+func (u *Uploads) dropExcess() int {
+	dropped := u.keptSlots
+	for element := u.ended.Back(); u.keptSlots > 0; {
+		up := element.Value.(*upload)
+		element = element.Prev()
+		if up.keepsSlot {
+			u.remove(up)
+		}
+	}
+	return dropped
 }

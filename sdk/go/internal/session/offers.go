@@ -58,12 +58,12 @@ func (s *Session) keepOffer(t *Ticket, now time.Duration) bool {
 
 // claimOffers follows rules 2 and 3.
 func (s *Session) claimOffers(now time.Duration) {
-	for s.busy < s.slots && len(s.claiming) < wire.Batch {
+	for s.busy+s.keptSlots < s.slots && len(s.claiming) < wire.Batch {
 		var t *Ticket
 		switch {
 		case len(s.offers) > 0:
 			t = s.offers.pop()
-		case len(s.timerOffers) > 0 && s.busyTimers < s.timerSlots:
+		case len(s.timerOffers) > 0 && s.busyTimers+s.keptSlots < s.timerSlots:
 			t = s.timerOffers.pop()
 		default:
 			return

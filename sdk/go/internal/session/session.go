@@ -30,6 +30,9 @@ type Session struct {
 
 	slots, timerSlots int
 	busy, busyTimers  int
+	// See SetBacklog.
+	keptSlots int
+	uploading bool
 
 	// Every ticket that is offered or held.
 	tickets             map[string]*Ticket
@@ -160,7 +163,7 @@ func (s *Session) Update(now time.Duration) *wire.Update {
 	}
 	s.claimOffers(now)
 	// 21: a first poll that it overtook would register a worker that never leaves.
-	out.Leaving = s.draining && s.joined && s.running == 0 && len(s.ended) == 0 && len(s.claiming) == 0
+	out.Leaving = s.draining && s.joined && !s.uploading && s.running == 0 && len(s.ended) == 0 && len(s.claiming) == 0
 	if len(s.given) == 0 && len(s.claiming) == 0 && !out.Leaving {
 		return nil
 	}
@@ -242,6 +245,11 @@ func (s *Session) release(t *Ticket) {
 	t.attempt = nil
 	s.end(t)
 }
+
+// SetBacklog says how many slots must stay unclaimed until their last attempts' output is sent, and
+// whether a node is taking such output. The worker does not leave meanwhile, since the cluster would
+// soon forget it.
+func (s *Session) SetBacklog(slots int, sending bool) { s.keptSlots, s.uploading = slots, sending }
 
 // Drain claims nothing more, and stops the attempts that still run at until.
 func (s *Session) Drain(until time.Duration) {

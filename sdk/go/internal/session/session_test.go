@@ -336,3 +336,21 @@ func TestTheFirstPollDoesNotWaitAndIsNotOvertakenByLeaving(t *testing.T) {
 		t.Error("it does not leave once it has joined")
 	}
 }
+
+func TestUnsentOutputHoldsBackAClaimAndLeavingButNeverAReport(t *testing.T) {
+	r := newRig(t, 1).begin("a", lease)
+	r.hear(1, "b", "", "")
+	r.SetBacklog(1, true)
+	r.succeed("a")
+	r.sends(1, "succeeded a")
+	r.grant("", 1, 1, lease)
+	r.SetBacklog(0, true)
+	r.sends(2, "claim b")
+	r.grant("", 2, 2, lease)
+	r.Drain(milliseconds(3))
+	r.sends(4, "")
+	r.SetBacklog(0, false)
+	if !r.Update(milliseconds(5)).Leaving {
+		t.Error("it does not leave")
+	}
+}

@@ -19,6 +19,7 @@ type Ending string
 
 const (
 	Succeeded     Ending = "succeeded"
+	Skipped       Ending = "skipped"
 	Error         Ending = "error"
 	BadResult     Ending = "bad_result"
 	Cancelled     Ending = "cancelled"
