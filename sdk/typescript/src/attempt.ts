@@ -14,6 +14,8 @@ const RESULT_BYTES = 1 << 20;
 /** How long a handler may take to obey its stop. */
 export const TIME_TO_OBEY_MS = 5000;
 
+type Ending = Pick<Outcome, "result" | "value">;
+
 /** What all the attempts of an incarnation share. */
 export interface Host {
   worker: string;
@@ -32,6 +34,7 @@ export class Attempt {
   #stopped: StoppedError | undefined;
   #warning: NodeJS.Timeout | undefined;
   #result: Buffer | undefined;
+  #skipped = false;
 
   constructor(grant: Grant, host: Host) {
     this.#grant = grant;
@@ -53,19 +56,18 @@ export class Attempt {
   /** Calls the handler before it returns, and never rejects. */
   async run(handler: Handler | undefined): Promise<Outcome> {
     const started = performance.now();
-    let result: Outcome["result"] = "succeeded";
-    let value: string | undefined;
+    let ending: Ending;
     try {
       if (!handler) throw new Error(`this worker has no handler named "${this.#grant.handler?.name ?? ""}"`);
       const returned = await handler(new AttemptContext(this.#grant, this.#host.worker, this));
       if (types.isGeneratorObject(returned)) throw new TypeError("a handler cannot be a generator, as nothing runs it");
-      if (!this.#stopped) value = this.#encodeResult(returned)?.toString("base64");
+      ending = this.#endingAfter(returned);
     } catch (error) {
-      result = "error";
+      ending = { result: "error" };
       this.#logFailure(error);
     }
     clearTimeout(this.#warning);
-    return { result, value, elapsed_ms: Math.round(performance.now() - started), ...this.output.close() };
+    return { ...ending, elapsed_ms: Math.round(performance.now() - started), ...this.output.close() };
   }
 
   /** Notes the stop. `notify` then tells the handler, whose listeners may look at other attempts. */
@@ -91,19 +93,31 @@ export class Attempt {
     this.#result = encode(value, RESULT_BYTES);
   }
 
+  skip(reason: string): void {
+    this.log(reason);
+    this.#skipped = true;
+  }
+
   /**
-   * An arrow function may return something with no thought of a result, so that never fails it. The cluster fails
-   * the shard that takes a run past its limit, so each keeps to an equal share.
+   * An arrow function may return something with no thought of a result, so that fails no job that has no children.
+   * The cluster fails the shard that takes a run past its limit, so each shard of such a job keeps to an equal share.
    */
-  #encodeResult(returned: unknown): Buffer | undefined {
-    // A node of version 0.1.0 gives no zone, and would refuse a whole update that had a result.
-    if (this.#grant.timezone == null) return undefined;
-    if (this.#result || returned == null) return this.#result;
+  #endingAfter(returned: unknown): Ending {
+    if (this.#skipped) return { result: "skipped" };
+    const isRead = this.#grant.handler?.has_children === true;
     try {
-      return encode(returned, Math.floor(RESULT_BYTES / this.#grant.shards));
+      const limit = isRead ? RESULT_BYTES : Math.floor(RESULT_BYTES / this.#grant.shards);
+      if (returned != null && !this.#stopped) this.#result ??= encode(returned, limit);
+      return { result: "succeeded", value: this.#result?.toString("base64") };
     } catch (error) {
-      this.log(`quorate: what the handler returned is not kept: ${error instanceof Error ? error.message : ""}`);
-      return undefined;
+      const cause = `what the handler returned cannot be kept: ${error instanceof Error ? error.message : String(error)}`;
+      if (!isRead) {
+        this.log(`quorate: there is no result, since ${cause}`);
+        return { result: "succeeded" };
+      }
+      this.log(`quorate: ${cause}`);
+      this.#host.logger.error(`${this.#name} failed: ${cause}`);
+      return { result: "bad_result" };
     }
   }
 
@@ -172,10 +186,11 @@ class AttemptContext implements Context {
     this.run = grant.run;
     this.worker = worker;
     this.due = new Date(grant.due_ms);
-    // Only a node of version 0.1.0 leaves out the zone.
-    this.localTime = grant.local_time ?? this.due.toISOString();
-    this.date = grant.date ?? this.localTime.slice(0, 10);
-    this.timezone = grant.timezone ?? "UTC";
+    // The API's schema lets a grant leave these out, but a node always sends them.
+    const local = grant as Required<Grant>;
+    this.localTime = local.local_time;
+    this.date = local.date;
+    this.timezone = local.timezone;
     this.shard = grant.shard;
     this.shards = grant.shards;
     this.shardParam = grant.param ?? undefined;
@@ -205,4 +220,5 @@ class AttemptContext implements Context {
   readonly log = (...values: unknown[]): void => this.#attempt.log(...values);
   readonly inputs = (): Promise<Inputs> => this.#attempt.inputs();
   readonly setResult = (value: unknown): void => this.#attempt.setResult(value);
+  readonly skip = (reason: string): void => this.#attempt.skip(reason);
 }

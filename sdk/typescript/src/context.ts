@@ -3,7 +3,10 @@
 import type { RunState } from "./api.js";
 import type { StopReason } from "./errors.js";
 
-/** It succeeds by returning and fails by throwing. What it returns is its result, if that is JSON and fits. */
+/**
+ * It succeeds by returning and fails by throwing. What it returns is its result. If that is not JSON or is too large,
+ * the attempt fails, unless the job has no children to read it.
+ */
 export type Handler = (context: Context) => unknown;
 
 /** By each parent's name: how it ended, and one result for each of its shards, or null where it gave none. */
@@ -61,4 +64,9 @@ export interface Context {
   readonly inputs: () => Promise<Inputs>;
   /** Sets the result, in place of what the handler returns. It throws if that is not JSON, or is over 1 MiB. */
   readonly setResult: (value: unknown) => void;
+  /**
+   * Says that there is nothing to do, and adds the reason to the output. If the handler then returns, its shard ends as
+   * `skipped`, with no result, retry or alert.
+   */
+  readonly skip: (reason: string) => void;
 }

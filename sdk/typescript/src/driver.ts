@@ -13,9 +13,9 @@ import { Heartbeat } from "./heartbeat.js";
 import { InputsCache } from "./inputs.js";
 import type { Logger } from "./logger.js";
 import { Nodes } from "./nodes.js";
-import { Uploads } from "./output.js";
+import { type Part, Uploads } from "./output.js";
 import type { PollOutcome } from "./poller.js";
-import { backoff, isMistake, type Poll, Protocol } from "./protocol.js";
+import { backoff, CALL_MS, isMistake, type Poll, Protocol } from "./protocol.js";
 import { type Grant, Session } from "./session.js";
 import { pause } from "./waits.js";
 
@@ -106,6 +106,7 @@ export class Driver {
     const isReplaced = () => session.state === "replaced";
     await this.#until(this.#settings.drainMs + TIME_TO_OBEY_MS, () => session.active === 0);
     await this.#until(PATIENCE_WITH_RESULTS_MS, () => isReplaced() || session.isSettled);
+    await this.#until(Infinity, () => isReplaced() || !this.#uploads.backlog.isSending);
     await this.#until(
       PATIENCE_WITHOUT_RESULTS_MS,
       () => isReplaced() || session.state === "left" || session.active > 0,
@@ -208,6 +209,7 @@ export class Driver {
       // The attempts that are about to start go first, so that one update reports all those that end at once.
       await (pauseMs > 0 ? pause(pauseMs, signal) : nextTurn());
       const sent = this.#catchUp();
+      this.#session.backlog = this.#uploads.backlog;
       const update = signal.aborted ? undefined : this.#session.update(sent);
       if (!update) break;
       // A poll that this update overtakes is refused as `replaced`, and that answer must not be heard.
@@ -248,13 +250,24 @@ export class Driver {
     const { signal } = this.#sending;
     while (!signal.aborted) {
       const { parts, full } = this.#uploads.parts(this.#nodes.current);
-      const wanted = parts.length > 0 ? await this.#protocol.output(parts, signal).catch(() => undefined) : undefined;
-      if (wanted) {
-        this.#uploads.answered(parts, wanted);
-        this.#react();
-      }
-      if (!(wanted && full)) await pause(UPLOAD_PAUSE_MS, signal);
+      const answered = parts.length > 0 && (await this.#upload(parts));
+      if (!(answered && full)) await pause(UPLOAD_PAUSE_MS, signal);
     }
+  }
+
+  /** Says whether a node answered. */
+  async #upload(parts: Part[]): Promise<boolean> {
+    const { signal } = this.#sending;
+    const sent = this.#clock.now();
+    const wanted = await this.#protocol.output(parts, signal).catch(() => []);
+    if (signal.aborted) return false;
+    // A call seems longer than its limit if the event loop was blocked, which is not the node's fault.
+    const tookMs = Math.min(this.#clock.now() - sent, CALL_MS) + UPLOAD_PAUSE_MS;
+    const dropped = this.#uploads.answered(parts, wanted, tookMs);
+    if (dropped > 0)
+      this.#settings.logger.warn(`no node takes output, so ${dropped} attempts keep only the end of theirs`);
+    this.#react();
+    return wanted.length > 0;
   }
 
   /** A poll or an update got no answer. */

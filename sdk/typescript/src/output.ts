@@ -1,14 +1,18 @@
 /** What attempts log, and what of it the node in use has yet to get. It has no I/O. */
 
 import type { Schemas } from "./api.js";
+import type { Backlog } from "./session.js";
 
 export type Part = Schemas["UploadPart"];
 
 const TAIL_BYTES = 2048;
 // Of one attempt. Readers get this much, a line that says what is missing, and the tail.
 const KEPT_BYTES = 8 << 20;
-// Of all attempts that have ended. Past it, the oldest is left with only its tail.
+// The budget for the unsent output of attempts that have ended. An output that does not fit in it keeps its attempt's
+// slot until it is sent, so the worker slows down and loses nothing.
 const OWED_BYTES = 64 << 20;
+// Once no node has taken any of that output for this long, what is over the budget is dropped.
+const STALL_MS = 15_000;
 const CALL_BYTES = 1 << 20;
 const CALL_PARTS = 2000;
 const EMPTY = Buffer.alloc(0);
@@ -62,13 +66,19 @@ interface Upload {
   next: number;
   /** How far the parts without `end` have reached. */
   sent: number;
+  /** The furthest offset that any node has wanted. */
+  taken: number;
 }
 
 export class Uploads {
   readonly #running = new Map<string, Upload>();
   /** Oldest first. */
   readonly #ended = new Map<string, Upload>();
+  /** The tickets in `#ended` that are over the budget. */
+  readonly #keepingSlots = new Set<string>();
   #owedBytes = 0;
+  /** How long calls have gone on without a node taking more of `#ended`. */
+  #stalledMs = 0;
   #node: number | undefined;
 
   /** Whether an attempt that has ended has output that no node has in full. */
@@ -76,8 +86,12 @@ export class Uploads {
     return this.#ended.size > 0;
   }
 
+  get backlog(): Backlog {
+    return { slots: this.#keepingSlots.size, isSending: this.owesEnded && this.#stalledMs < STALL_MS };
+  }
+
   add(ticket: string, output: Output): void {
-    this.#running.set(ticket, { output, next: 0, sent: 0 });
+    this.#running.set(ticket, { output, next: 0, sent: 0, taken: 0 });
   }
 
   end(ticket: string): void {
@@ -86,10 +100,7 @@ export class Uploads {
     if (!upload || upload.output.total <= TAIL_BYTES) return;
     this.#ended.set(ticket, upload);
     this.#owedBytes += upload.output.kept.length;
-    for (const oldest of this.#ended.keys()) {
-      if (this.#owedBytes <= OWED_BYTES) break;
-      this.#forget(oldest);
-    }
+    if (this.#owedBytes > OWED_BYTES) this.#keepingSlots.add(ticket);
   }
 
   /** The parts of the next call to this node, and whether more would have gone if there had been room. */
@@ -115,19 +126,31 @@ export class Uploads {
     return { parts, full: false };
   }
 
-  answered(parts: Part[], wanted: (number | null)[]): void {
-    parts.forEach(({ ticket, end }, index) => {
+  /**
+   * Takes the offsets that a node wants next, or none if the call failed. Gives how many outputs it has dropped
+   * because no node takes them.
+   */
+  answered(parts: Part[], wanted: (number | null)[], tookMs: number): number {
+    let advanced = false;
+    for (const [index, { ticket, end }] of parts.entries()) {
       const upload = this.#running.get(ticket) ?? this.#ended.get(ticket);
       const next = wanted[index];
-      if (!upload) return;
-      if (next == null || (end && next === upload.output.kept.length)) this.#forget(ticket);
-      else upload.next = next;
-    });
+      if (!upload || next === undefined) continue;
+      const isDone = next === null || (end === true && next === upload.output.kept.length);
+      advanced ||= this.#ended.has(ticket) && (isDone || next > upload.taken);
+      if (isDone) this.#forget(ticket);
+      else [upload.next, upload.taken] = [next, Math.max(next, upload.taken)];
+    }
+    this.#stalledMs = advanced || !this.owesEnded ? 0 : this.#stalledMs + tookMs;
+    const dropped = this.#stalledMs < STALL_MS ? [] : [...this.#keepingSlots];
+    for (const ticket of dropped) this.#forget(ticket);
+    return dropped.length;
   }
 
   #forget(ticket: string): void {
     this.#owedBytes -= this.#ended.get(ticket)?.output.kept.length ?? 0;
     this.#ended.delete(ticket);
+    this.#keepingSlots.delete(ticket);
     this.#running.delete(ticket);
   }
 }

@@ -8,7 +8,7 @@ import type { Call, Nodes } from "./nodes.js";
 import type { Grant, Update } from "./session.js";
 
 const POLL_SLACK_MS = 1500;
-const CALL_MS = 5000;
+export const CALL_MS = 5000;
 const INPUTS_BODY_MS = 60_000;
 
 export interface Caller {

@@ -20,6 +20,14 @@ export type Update = {
   [Field in "sequence" | "reports" | "disowned" | "claims" | "leaving"]: NonNullable<Schemas["Update"][Field]>;
 };
 
+/** The output of ended attempts that the worker has yet to upload. */
+export interface Backlog {
+  /** The slots that stay unclaimed until their last attempt's output is sent. */
+  slots: number;
+  /** A node is taking it. The worker does not leave meanwhile, since the cluster would soon forget it. */
+  isSending: boolean;
+}
+
 const BATCH = 2000;
 // 4 MiB of tails and results, as they measure in base64.
 const REPORT_CHARACTERS = ((4 << 20) * 4) / 3;
@@ -65,6 +73,7 @@ function stopAt(attempt: Active, renewed: number): number {
 }
 
 export class Session {
+  backlog: Backlog = { slots: 0, isSending: false };
   readonly #slots: number;
   readonly #timerSlots: number;
   readonly #offers = new Offers();
@@ -157,7 +166,7 @@ export class Session {
     this.#addEnds();
     this.#addClaims(now);
     const { reports, disowned, claims } = this.#outbox;
-    const idle = this.#active.size + this.#ended.size + claims.size === 0;
+    const idle = this.#active.size + this.#ended.size + claims.size === 0 && !this.backlog.isSending;
     // If it left before its first poll was answered, that poll could register a worker that never leaves.
     const leaving = this.#state === "leaving" || (this.draining && this.joined && idle);
     if (leaving) this.#state = "leaving";
@@ -282,14 +291,18 @@ export class Session {
 
   #addClaims(now: number): void {
     const { claims } = this.#outbox;
-    const room = () => Math.min(BATCH - claims.size, this.#slots - this.#busy.size);
+    const kept = this.backlog.slots;
+    const room = () => Math.min(BATCH - claims.size, this.#slots - kept - this.#busy.size);
     const claim = (ticket: string) => {
       this.#held.add(ticket);
       this.#busy.add(ticket);
       claims.set(ticket, { claimed: now, cancelled: false });
     };
     this.#offers.take(room(), now).forEach(claim);
-    for (const ticket of this.#timerOffers.take(Math.min(room(), this.#timerSlots - this.#busyTimers.size), now)) {
+    for (const ticket of this.#timerOffers.take(
+      Math.min(room(), this.#timerSlots - kept - this.#busyTimers.size),
+      now,
+    )) {
       claim(ticket);
       this.#busyTimers.add(ticket);
     }

@@ -39,12 +39,12 @@ test("an upload starts over on another node, and is kept until its end is answer
   const uploads = new Uploads();
   logged(uploads, "a", "x".repeat(MIB + 1));
   uploads.end("a");
-  uploads.answered(uploads.parts(0).parts, [MIB]);
+  uploads.answered(uploads.parts(0).parts, [MIB], 0);
   assert.deepEqual(next(uploads, 0), [["a", MIB, 1, true]]);
   assert.deepEqual(next(uploads, 1), [["a", 0, MIB, false]]);
-  uploads.answered(uploads.parts(1).parts, [MIB]);
+  uploads.answered(uploads.parts(1).parts, [MIB], 0);
   assert.ok(uploads.owesEnded);
-  uploads.answered(uploads.parts(1).parts, [MIB + 1]);
+  uploads.answered(uploads.parts(1).parts, [MIB + 1], 0);
   assert.ok(!uploads.owesEnded);
 });
 
@@ -53,15 +53,34 @@ test("the end is not put on bytes that the node may have", () => {
   logged(uploads, "a", "x".repeat(3000));
   uploads.parts(0);
   uploads.end("a");
-  uploads.answered(uploads.parts(0).parts, [3000]);
+  uploads.answered(uploads.parts(0).parts, [3000], 0);
   assert.deepEqual(next(uploads, 0), [["a", 3000, 0, true]]);
 });
 
-test("past 64 MiB that no node has taken, the oldest output is given up", () => {
+/** Ten outputs of the largest size, of which eight fit in the budget. */
+function overBudget(): Uploads {
   const uploads = new Uploads();
-  for (let ticket = 0; ticket < 9; ticket++) {
+  for (let ticket = 0; ticket < 10; ticket++) {
     logged(uploads, String(ticket), "x".repeat(8 * MIB));
     uploads.end(String(ticket));
   }
-  assert.deepEqual(next(uploads, 0), [["1", 0, MIB, false]]);
+  return uploads;
+}
+
+test("output past the budget keeps its slot until it is sent", () => {
+  const uploads = overBudget();
+  for (let left = 10; left > 0; left--) {
+    assert.deepEqual(uploads.backlog, { slots: Math.min(2, left), isSending: true });
+    for (let part = 1; part <= 8; part++) uploads.answered(uploads.parts(0).parts, [part * MIB], 5000);
+  }
+  assert.deepEqual(uploads.backlog, { slots: 0, isSending: false });
+});
+
+test("output past the budget is dropped only when no node takes any", () => {
+  const uploads = overBudget();
+  // A node that asks for an offset again has taken nothing new.
+  const answers = [[], [], [MIB], [], [MIB], []];
+  const dropped = answers.map((wanted) => uploads.answered(uploads.parts(0).parts, wanted, 5000));
+  assert.deepEqual(dropped, [0, 0, 0, 0, 0, 2]);
+  assert.deepEqual([uploads.backlog, uploads.owesEnded], [{ slots: 0, isSending: false }, true]);
 });

@@ -71,6 +71,23 @@ test("the update that reports an attempt claims its slot again, and not its tick
   assert.deepEqual([update?.reports, update?.claims], [[{ ...SUCCESS, ticket: "a" }], ["b"]]);
 });
 
+test("unsent output holds back a claim and leaving, but never a report", () => {
+  const session = running({}, 1);
+  poll(session, { offers: ["b"] }, 1);
+  session.backlog = { slots: 1, isSending: true };
+  session.finished("a", SUCCESS, 2);
+  const update = session.update(2);
+  assert.deepEqual([update?.reports.length, update?.claims], [1, []]);
+  session.updated([], 2, 2);
+  session.backlog = { slots: 0, isSending: true };
+  assert.deepEqual(session.update(3)?.claims, ["b"]);
+  session.updated([], 3, 3);
+  session.drain(4);
+  assert.equal(session.update(5), undefined);
+  session.backlog = { slots: 0, isSending: false };
+  assert.equal(session.update(6)?.leaving, true);
+});
+
 test("timers come second, and leave a quarter of the slots", () => {
   const session = new Session(8);
   poll(session, { timer_offers: tickets(10), offers: ["a"] }, 0);

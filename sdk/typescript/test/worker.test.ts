@@ -98,7 +98,7 @@ test("wide integers stay exact in a timer's version, a result and an input", asy
   assert.deepEqual((await client.getResults(run.id)).results, seen[0]);
 });
 
-test("a return value that cannot be kept is no failure, and such a setResult is", async (t) => {
+test("without children, a return value that cannot be kept is no failure, and such a setResult is", async (t) => {
   const run = await runOnce(t, "results", { shards: 4 }, ({ shard, setResult }) => {
     if (shard === 2) setResult(NaN);
     if (shard === 3) setResult("set");
@@ -106,8 +106,20 @@ test("a return value that cannot be kept is no failure, and such a setResult is"
   });
   assert.deepEqual(endings(run), ["succeeded", "succeeded", "failed error", "succeeded"]);
   assert.deepEqual((await client.getResults(run.id)).results, [null, null, null, "set"]);
-  assert.match(attempts(run)[0]?.output ?? "", /is not kept: a Map is not JSON/);
-  assert.match(attempts(run)[1]?.output ?? "", /is not kept: the result has more than 262144 bytes/);
+  assert.match(attempts(run)[0]?.output ?? "", /there is no result.*: a Map is not JSON/);
+  assert.match(attempts(run)[1]?.output ?? "", /there is no result.*: the result has more than 262144 bytes/);
+});
+
+test("with children, a return value has all the room, and fails its attempt if it cannot be kept", async (t) => {
+  const values = [new Map(), "x".repeat(1 << 20), "x".repeat(900_000)];
+  const { worker } = newWorker(t);
+  worker.job("read", { shards: 3 }, ({ shard }) => values[shard]).job("reader", { after: ["read"] }, () => undefined);
+  await worker.start().ready();
+  const run = await node.finished((await client.trigger("read")).id);
+  assert.deepEqual(endings(run), ["failed bad_result", "failed bad_result", "succeeded"]);
+  assert.match(attempts(run)[0]?.output ?? "", /cannot be kept: a Map is not JSON/);
+  assert.match(attempts(run)[1]?.output ?? "", /cannot be kept: the result has more than 1048576 bytes/);
+  assert.deepEqual((await client.getResults(run.id)).results, [null, null, values[2]]);
 });
 
 test("a failure's output has its causes, and none of the error's other properties", async (t) => {
@@ -161,7 +173,7 @@ test("run outlives a signal that arrives twice, and gives the signals back when 
   assert.equal(process.listenerCount("SIGTERM"), before);
 });
 
-test("output is still uploaded when the answer to the last update is lost", async (t) => {
+test("a worker leaves though its uploads fail, and still sends them when the answer to its last update is lost", async (t) => {
   let lastUpdates = 0;
   const relay = createServer((request, response) => {
     const pass = async (body: string) => {

@@ -37,6 +37,8 @@ async function act(context: Context): Promise<unknown> {
   if (param === "fail" || (param === "flaky" && context.attempt < 3)) throw new Error("broken on purpose");
   if (param === "give") return [context.shardParam, String(context.attempt)];
   if (param === "echo") return context.inputs();
+  if (param === "skip") context.skip("nothing to do");
+  if (param === "flood") for (let number = 0; number < 4096; number++) log("x".repeat(1023));
   if (param === "context") describe(context);
   if (param === "wait" || param === "stubborn") await wait(context, param === "wait");
   if (param === "local") log(context.date, context.localTime, context.timezone);
