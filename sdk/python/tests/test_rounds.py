@@ -46,7 +46,7 @@ def test_a_round_passes_results_from_plain_to_async_handlers() -> None:
 
 
 @pytest.mark.usefixtures("variables")
-def test_what_cannot_be_a_result_fails_only_a_handler_that_sets_it() -> None:
+def test_what_cannot_be_a_result_fails_a_handler_that_sets_it_or_has_children() -> None:
     worker, client = Worker("returns"), Client()
     cycle: list[object] = []
     cycle.append(cycle)
@@ -55,6 +55,10 @@ def test_what_cannot_be_a_result_fails_only_a_handler_that_sets_it() -> None:
     worker.job("sets", shards=len(unfit))(lambda context: context.set_result(unfit[context.shard]))
     # Each of these would fit alone, and the two would not.
     worker.job("halves", shards=2)(lambda context: "x" * 600_000)
+    # The last is far past an equal share.
+    values = [*unfit, "x" * 900_000]
+    worker.job("read", shards=len(values))(lambda context: values[context.shard])
+    worker.job("reader", after=["read"])(lambda context: None)
 
     with worker:
         worker.wait_ready(PATIENCE)
@@ -62,9 +66,15 @@ def test_what_cannot_be_a_result_fails_only_a_handler_that_sets_it() -> None:
             run = ended(client, client.trigger(job))
             nothing = [None] * len(run["shards"])
             assert client.results(run["id"]) == {"state": "succeeded", "results": nothing}
-            assert all("is not kept" in shard["attempts"][0]["output"] for shard in run["shards"])
+            assert all("no result" in shard["attempts"][0]["output"] for shard in run["shards"])
         shards = ended(client, client.trigger("sets"))["shards"]
         assert [shard["state"] for shard in shards] == ["failed"] * len(unfit)
+
+        run = ended(client, client.trigger("read"))
+        assert client.results(run["id"])["results"] == [None] * len(unfit) + [values[-1]]
+        for shard in run["shards"][:-1]:
+            assert (shard["state"], shard["reason"]) == ("failed", "bad_result")
+            assert "cannot be kept" in shard["attempts"][0]["output"]
 
 
 @pytest.mark.usefixtures("variables")

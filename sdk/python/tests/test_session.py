@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from quorate._fields import Json
+from quorate._output import Backlog
 from quorate._session import Session, usable
 
 DONE = {"result": "succeeded", "elapsed_ms": 1}
@@ -48,6 +49,23 @@ def test_timers_wait_behind_offers_and_leave_a_quarter_of_the_slots() -> None:
     rig.grant("tuv", 0, 1)
     rig.hear(1, offers="ab")
     assert rig.update(1)["claims"] == ["a"]
+
+
+def test_unsent_output_holds_back_a_claim_and_leaving_but_never_a_report() -> None:
+    rig = Rig(slots=1).running("a")
+    rig.hear(1, "b")
+    rig.session.backlog = Backlog(slots=1, is_sending=True)
+    rig.session.finished("a", DONE)
+    update = rig.update(2)
+    assert (len(update["reports"]), update["claims"]) == (1, [])
+    rig.grant("", 2, 2)
+    rig.session.backlog = Backlog(slots=0, is_sending=True)
+    assert rig.update(3)["claims"] == ["b"]
+    rig.grant("", 3, 3)
+    rig.session.drain(4)
+    assert rig.update(5) == {}
+    rig.session.backlog = Backlog()
+    assert rig.update(6)["leaving"]
 
 
 def test_an_offer_that_is_not_repeated_is_dropped() -> None:

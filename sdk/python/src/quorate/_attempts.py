@@ -96,8 +96,7 @@ class Attempt:
         self._stop = Stop()
         self._result = Result()
         self._context = Context(grant, worker, self.output, self._stop, inputs, self._result)
-        # A cluster from before results gives no zone, and would refuse an update that had a result.
-        self._sends_result = "timezone" in grant
+        self._has_children: bool = grant["handler"].get("has_children", False)
         self._handler: str = grant["handler"]["name"]
         self._application = application
         self._runner = runner
@@ -125,9 +124,10 @@ class Attempt:
             context.log("".join(lines).rstrip())
             log.error("run %s of job %s failed", context.run, context.job, exc_info=error)
         elapsed = int((time.monotonic() - started) * 1000)
-        result = "succeeded" if error is None else "error"
-        value = self._value(returned) if error is None and not context.stopped else {}
-        finished({"result": result, "elapsed_ms": elapsed, **value, **self.output.close()})
+        ending: Json = {"result": "error"}
+        if error is None:
+            ending, error = self._ending_after(returned)
+        finished({**ending, "elapsed_ms": elapsed, **self.output.close()})
         self._tell(self._application.on_complete, context, error)
 
     def stop(self, reason: StopReason) -> None:
@@ -155,21 +155,31 @@ class Attempt:
         name = f"shard {context.shard} of job {context.job}, run {context.run},"
         log.warning("the handler of %s %s%s", name, trouble, stack)
 
-    def _value(self, returned: object) -> Json:
-        """What the report of a success says of its result.
+    def _ending_after(self, returned: object) -> tuple[Json, Exception | None]:
+        """What the report says of a handler that has returned, and the cause if that is a failure.
 
-        A handler may return something with no thought of a result, so that never fails it. The
-        cluster fails the shard that takes a run past its limit, so each keeps to an equal share.
+        A handler may return something with no thought of a result, so that fails no job that has no
+        children. The cluster fails the shard that takes a run past its limit, so each shard of such
+        a job keeps to an equal share.
         """
-        if not self._sends_result:
-            return {}
-        encoded = self._result.encoded
+        context, encoded = self._context, self._result.encoded
+        if self._result.skipped:
+            return {"result": "skipped"}, None
+        if context.stopped:
+            return {"result": context.stop_reason}, None
         if encoded is None and returned is not None:
+            limit = RESULT_BYTES if self._has_children else RESULT_BYTES // max(1, context.shards)
             try:
-                encoded = encode_result(returned, RESULT_BYTES // max(1, self._context.shards))
+                encoded = encode_result(returned, limit)
             except Exception as error:
-                self._context.log(f"quorate: what the handler returned is not kept: {error}")
-        return {} if encoded is None else {"value": b64encode(encoded).decode()}
+                cause = f"what the handler returned cannot be kept: {error}"
+                if self._has_children:
+                    context.log(f"quorate: {cause}")
+                    log.error("run %s of job %s failed: %s", context.run, context.job, cause)
+                    return {"result": "bad_result"}, error
+                context.log(f"quorate: there is no result, since {cause}")
+        value = {} if encoded is None else {"value": b64encode(encoded).decode()}
+        return {"result": "succeeded", **value}, None
 
     def _call(self) -> tuple[object, BaseException | None]:
         """Gives what the handler returned, and what it raised."""

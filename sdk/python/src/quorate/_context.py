@@ -29,10 +29,11 @@ class Stop:
 
 
 class Result:
-    """The JSON that one attempt gives, once it has any."""
+    """What a handler has said of its outcome: the JSON that it gives, or that it skips."""
 
     def __init__(self) -> None:
         self.encoded: bytes | None = None
+        self.skipped = False
 
 
 class Context:
@@ -86,8 +87,6 @@ class Context:
     @cached_property
     def local_time(self) -> dt.datetime:
         """The due time, with the offset that the job's zone has then."""
-        if not self._grant.get("local_time"):
-            raise RuntimeError("the cluster did not give the job's zone; upgrade its nodes")
         return dt.datetime.fromisoformat(self._grant["local_time"])
 
     @cached_property
@@ -118,6 +117,14 @@ class Context:
     def set_result(self, value: object) -> None:
         """Sets the result, whatever the handler returns. Raises if it is not JSON, or too large."""
         self._result.encoded = encode_result(value, RESULT_BYTES)
+
+    def skip(self, reason: str) -> None:
+        """Says that there is nothing to do, and adds the reason to the output.
+
+        If the handler then returns, its shard ends as `skipped`, with no result, retry or alert.
+        """
+        self.log(reason)
+        self._result.skipped = True
 
     def log(self, line: object) -> None:
         """Adds a line to the attempt's output, which `quorate logs` shows. It never waits."""

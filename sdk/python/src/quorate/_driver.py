@@ -127,6 +127,7 @@ class Driver:
         if not self._tick_until(lambda: not self._threads_in_handlers, seconds + _TIME_TO_EXIT):
             log.warning("stopping with %d handlers that have not returned", session.running)
         self._tick_until(lambda: session.replaced or session.is_settled(), _PATIENCE_WITH_RESULTS)
+        self._tick_until(lambda: session.replaced or not session.backlog.is_sending, math.inf)
         self._tick_until(lambda: session.replaced or session.left, _PATIENCE_WITHOUT_RESULTS)
         self._tick_until(lambda: not (session.left and self._uploads.owes_ended()), _LAST_UPLOADS)
         with self._changed:
@@ -242,14 +243,25 @@ class Driver:
                 if self._session.replaced:
                     return
                 parts, more = self._uploads.parts(self._nodes.current)
-            if parts:
-                try:
-                    wanted = self._post("output", {"parts": parts}, _CALL_TIME)["next"]
-                except QuorateError:
-                    more = False
-                    continue
-                with self._changed:
-                    self._uploads.answered(parts, wanted)
+            if parts and not self._send_parts(parts):
+                more = False
+
+    def _send_parts(self, parts: list[Json]) -> bool:
+        """Says whether a node answered."""
+        sent = time.monotonic()
+        try:
+            wanted = self._post("output", {"parts": parts}, _CALL_TIME)["next"]
+        except QuorateError:
+            wanted = []
+        # A call seems longer than its limit if this process was frozen. The node is not at fault.
+        seconds = min(time.monotonic() - sent, _CALL_TIME) + _UPLOAD_PAUSE
+        with self._changed:
+            dropped = self._uploads.answered(parts, wanted, seconds)
+            self._session.backlog = self._uploads.backlog()
+            self._changed.notify_all()
+        if dropped:
+            log.warning("no node takes output, so %d attempts keep only the end of theirs", dropped)
+        return bool(wanted)
 
     def _declare(self) -> None:
         while not self._joined.wait(_REFUSED_PAUSE):
@@ -322,6 +334,7 @@ class Driver:
                 del self._attempts[ticket]
                 self._stopped.pop(ticket, None)
                 self._uploads.end(ticket)
+                self._session.backlog = self._uploads.backlog()
                 self._session.finished(ticket, report)
                 self._changed.notify_all()
 

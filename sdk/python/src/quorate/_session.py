@@ -13,6 +13,7 @@ from typing import Callable
 
 from ._context import StopReason
 from ._fields import Json
+from ._output import Backlog
 
 BATCH = 2000
 #: Of the tails and results in one update, before its last report.
@@ -78,6 +79,7 @@ class Session:
         self._ended: deque[tuple[str, Json | None]] = deque()
         self._outbox = _Outbox()
         self._joined = False
+        self.backlog = Backlog()
         self.leaving = False
         self.left = False
         self.replaced = False
@@ -143,7 +145,7 @@ class Session:
             else:
                 outbox.disowned.append(ticket)
         self._claim(now)
-        idle = not (self._running or self._ended or outbox.claims)
+        idle = not (self._running or self._ended or outbox.claims or self.backlog.is_sending)
         self.leaving = self.draining and self._joined and idle
         if not (outbox.reports or outbox.disowned or outbox.claims or self.leaving):
             return None
@@ -219,10 +221,10 @@ class Session:
 
     def _claim(self, now: float) -> None:
         timer_slots = max(1, self._slots - math.ceil(self._slots / 4))
-        claims = self._outbox.claims
+        claims, kept = self._outbox.claims, self.backlog.slots
         for timer, line in self._offers.items():
-            while line and len(claims) < BATCH and len(self._busy) < self._slots:
-                if timer and len(self._busy_timers) >= timer_slots:
+            while line and len(claims) < BATCH and len(self._busy) + kept < self._slots:
+                if timer and len(self._busy_timers) + kept >= timer_slots:
                     return
                 ticket, expiry = line.popitem(last=False)
                 if expiry > now:
