@@ -11,7 +11,7 @@ use anyhow::anyhow;
 use futures_util::FutureExt;
 use futures_util::future::Fuse;
 use quorate_model::{Key, Name, Profile, RunId, Span, Ticket, Time};
-use quorate_protocol::session::{Answer, Command, PATIENCE_WITH_RESULTS, WorkerSession};
+use quorate_protocol::session::{Answer, Backlog, Command, PATIENCE_WITH_RESULTS, WorkerSession};
 use quorate_protocol::{Caller, Grant, Poll, Update, Work, WorkerRejection};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
@@ -44,6 +44,19 @@ pub trait Link: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Result<Vec<Grant>, WorkerRejection>, Unanswered>> + Send;
 
     fn inputs(&self, run: RunId) -> impl Future<Output = InputsAnswer> + Send;
+
+    /// Hears of an attempt's end before its slot can be claimed again. Only a link that uploads output
+    /// needs this and the next two.
+    fn finished(&self, _attempt: &Finished) {}
+
+    fn backlog(&self) -> Backlog {
+        Backlog::default()
+    }
+
+    /// Waits until the backlog may have shrunk. Safe to cancel.
+    fn backlog_shrunk(&self) -> impl Future<Output = ()> + Send {
+        std::future::pending()
+    }
 }
 
 /// Runs a worker's attempts. Each that is started comes back once through [`Runner::finished`].
@@ -130,6 +143,7 @@ pub async fn drive<L: Link>(
     let mut finished = Vec::new();
     loop {
         let now = clock::now();
+        session.set_backlog(link.backlog());
         if let Some(request) = session.poll(now) {
             poll.set(link.poll(request).fuse());
         }
@@ -153,10 +167,12 @@ pub async fn drive<L: Link>(
             }
             answer = &mut update => session.updated(outages.record(answer), clock::now()),
             () = runner.finished(&mut finished) => {
-                for (ticket, outcome) in finished.drain(..) {
-                    session.finished(ticket, outcome);
+                for attempt in finished.drain(..) {
+                    link.finished(&attempt);
+                    session.finished(attempt.0, attempt.1);
                 }
             }
+            () = link.backlog_shrunk() => {}
             () = clock::sleep_towards(session.deadline().unwrap_or(Time::MAX)) => {}
             () = &mut stopped => {
                 poll.set(Fuse::terminated());

@@ -17,7 +17,7 @@ use crate::driver::Unanswered;
 use crate::shared_values::SharedValues;
 
 /// The inputs of a run that has no parents.
-pub const NO_INPUTS: &str = "{}";
+pub(crate) const NO_INPUTS: &str = "{}";
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// Each may take a connection. They are counted by job, so that no job waits behind another's burst.
 const FETCHES_PER_JOB: usize = 64;

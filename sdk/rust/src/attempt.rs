@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
@@ -28,10 +29,11 @@ pub(crate) struct Shared {
     pub(crate) deadlines: HoldDeadlines,
     pub(crate) renewal: LastRenewal,
     pub(crate) worker: quorate_model::Name,
-    pub(crate) output: Arc<Output>,
+    pub(crate) output: Output,
     pub(crate) inputs: Arc<InputsFetcher>,
     /// Why it was told to stop, and when the session would kill it.
     pub(crate) stop: SetOnce<(Stopped, Time)>,
+    pub(crate) is_skipped: AtomicBool,
 }
 
 /// Why an attempt was told to stop. It is recorded with this cause, whatever its handler then returns.
@@ -145,6 +147,13 @@ impl Attempt {
     /// Adds a line to the output that `quorate logs` shows. This never waits.
     pub fn log(&self, line: impl Display) {
         self.0.output.write(format!("{line}\n").as_bytes());
+    }
+
+    /// Says that there is nothing to do, and adds the reason to the output. If the handler then returns `Ok`,
+    /// its shard ends as `skipped`, with no result, retry or alert.
+    pub fn skip(&self, reason: impl Display) {
+        self.0.output.write_line(&reason.to_string());
+        self.0.is_skipped.store(true, Ordering::Relaxed);
     }
 
     /// Fails once the attempt has been told to stop. Call it between the steps of long work.

@@ -8,6 +8,7 @@ use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -27,7 +28,7 @@ use tokio_util::task::TaskTracker;
 use tracing::{Instrument, info_span, warn};
 
 use crate::attempt::Shared;
-use crate::output::Outputs;
+use crate::output::{Output, Outputs};
 use crate::{Attempt, BoxError, Stopped};
 
 /// Gives the handler's result, or the text of its error.
@@ -115,13 +116,14 @@ impl Handlers {
         let handler = handler.and_then(|handler| self.by_name.get(&handler.name).cloned());
         let span = info_span!("attempt", job = &*grant.job.name, run = %ticket.run, shard = ticket.shard, attempt = ticket.attempt);
         let attempt = Attempt(Arc::new(Shared {
-            output: self.outputs.open(grant.fence),
+            output: Output::new(self.outputs.clone(), grant.fence),
             grant,
             deadlines,
             renewal: self.renewal.clone(),
             worker: self.worker.clone(),
             inputs: self.inputs.clone(),
             stop: SetOnce::new(),
+            is_skipped: false.into(),
         }));
         let outcome = run(handler, attempt.clone());
         let ends = self.ends.0.clone();
@@ -209,6 +211,9 @@ async fn run(handler: Option<Handler>, attempt: Attempt) -> Option<Outcome> {
     };
     let output = &attempt.0.output;
     let (verdict, result) = match ended {
+        Ok(_) if attempt.0.is_skipped.load(Ordering::Relaxed) => {
+            (Verdict::Skipped(Reason::Declined), None)
+        }
         Ok(Ok(result)) => (Verdict::Succeeded, result),
         Ok(Err(cause)) => {
             warn!("the attempt has failed: {cause}");

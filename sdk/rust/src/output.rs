@@ -9,62 +9,51 @@ use quorate_model::Fence;
 use quorate_model::limits::{OUTPUT_CHUNK_BYTES, TAIL_BYTES};
 use quorate_protocol::Chunk;
 use quorate_worker::remote::OutputSource;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// The start of one attempt's output that is uploaded. Readers get that, a line that says how much is
 /// missing, and the tail.
 const HEAD_BYTES: usize = 8 << 20;
-/// For the heads of all attempts, so that handlers which write faster than a node reads cost no more.
-const BUDGET_BYTES: usize = 256 << 20;
 
+#[derive(Default)]
 pub(crate) struct Outputs {
-    uploading: Mutex<HashMap<Fence, Arc<Output>>>,
-    budget: Arc<Semaphore>,
+    uploading: Mutex<HashMap<Fence, Arc<Mutex<Head>>>>,
+}
+
+/// The part of an output that is uploaded. It may outlive its attempt.
+#[derive(Default)]
+struct Head {
+    bytes: Vec<u8>,
+    finished: bool,
 }
 
 pub(crate) struct Output {
+    outputs: Arc<Outputs>,
+    fence: Fence,
     written: Mutex<Written>,
-    budget: Arc<Semaphore>,
 }
 
 #[derive(Default)]
 struct Written {
-    head: Vec<u8>,
-    /// The head's share of the budget.
-    share: Option<OwnedSemaphorePermit>,
+    /// It is made at the first write, so an attempt that writes nothing allocates nothing.
+    head: Option<Arc<Mutex<Head>>>,
     tail: VecDeque<u8>,
     total: u64,
     finished: bool,
 }
 
-impl Outputs {
-    pub(crate) fn new() -> Outputs {
-        Outputs {
-            uploading: Mutex::default(),
-            budget: Arc::new(Semaphore::new(BUDGET_BYTES)),
-        }
-    }
-
-    pub(crate) fn open(&self, fence: Fence) -> Arc<Output> {
-        let output = Arc::new(Output {
-            written: Mutex::default(),
-            budget: self.budget.clone(),
-        });
-        self.uploading.lock().insert(fence, output.clone());
-        output
-    }
-}
-
 impl OutputSource for Outputs {
+    const KEPT_BYTES: u64 = HEAD_BYTES as u64;
+    const BUDGET_BYTES: u64 = 64 << 20;
+
     async fn read(&self, fence: Fence, offset: u64) -> Option<Chunk> {
-        let output = self.uploading.lock().get(&fence)?.clone();
-        let written = output.written.lock();
-        let rest = written.head.get(offset as usize..).unwrap_or_default();
+        let head = self.uploading.lock().get(&fence)?.clone();
+        let head = head.lock();
+        let rest = head.bytes.get(offset as usize..).unwrap_or_default();
         let bytes = &rest[..rest.len().min(OUTPUT_CHUNK_BYTES as usize)];
         Some(Chunk {
             bytes: bytes.to_vec(),
             next: offset + bytes.len() as u64,
-            finished: written.finished && bytes.len() == rest.len(),
+            finished: head.finished && bytes.len() == rest.len(),
         })
     }
 
@@ -74,23 +63,26 @@ impl OutputSource for Outputs {
 }
 
 impl Output {
+    pub(crate) fn new(outputs: Arc<Outputs>, fence: Fence) -> Output {
+        Output {
+            outputs,
+            fence,
+            written: Mutex::default(),
+        }
+    }
+
     /// What comes once the attempt has ended is dropped.
     pub(crate) fn write(&self, bytes: &[u8]) {
         let written = &mut *self.written.lock();
         if written.finished {
             return;
         }
-        let fitting = &bytes[..bytes.len().min(HEAD_BYTES - written.head.len())];
-        // The head must have no gap, so it takes nothing more once it has missed a byte.
-        if written.head.len() as u64 == written.total
-            && let Ok(more) = (self.budget.clone()).try_acquire_many_owned(fitting.len() as u32)
-        {
-            written.head.extend(fitting);
-            match &mut written.share {
-                Some(share) => share.merge(more),
-                none => *none = Some(more),
-            }
-        }
+        let register = || {
+            let mut uploading = self.outputs.uploading.lock();
+            uploading.entry(self.fence).or_default().clone()
+        };
+        let head = &mut written.head.get_or_insert_with(register).lock().bytes;
+        head.extend(&bytes[..bytes.len().min(HEAD_BYTES - head.len())]);
         written.total += bytes.len() as u64;
         let tail = &mut written.tail;
         tail.extend(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
@@ -108,6 +100,9 @@ impl Output {
     pub(crate) fn finish(&self) -> (Box<str>, u64) {
         let written = &mut *self.written.lock();
         written.finished = true;
+        if let Some(head) = written.head.take() {
+            head.lock().finished = true;
+        }
         let is_truncated = written.total > written.tail.len() as u64;
         let tail = tail_text(
             std::mem::take(&mut written.tail).make_contiguous(),
@@ -122,21 +117,18 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_head_that_found_no_room_takes_no_later_bytes_and_the_tail_is_kept() {
-        let outputs = Outputs {
-            budget: Arc::new(Semaphore::new(10)),
-            ..Outputs::new()
-        };
-        let (first, second) = (outputs.open(Fence(1)), outputs.open(Fence(2)));
-        first.write(b"12345678");
-        second.write(b"ab");
-        second.write(b"cd");
-        drop(first);
-        outputs.forget(Fence(1));
-        assert_eq!(outputs.budget.available_permits(), 8);
-        second.write(b"ef");
-        assert_eq!(second.finish(), ("abcdef".into(), 6));
-        let chunk = outputs.read(Fence(2), 0).await.unwrap();
+    async fn only_an_attempt_that_writes_before_its_end_has_something_to_upload() {
+        let outputs = Arc::new(Outputs::default());
+        let [quiet, chatty] = [1, 2].map(|fence| Output::new(outputs.clone(), Fence(fence)));
+        assert_eq!(quiet.finish(), ("".into(), 0));
+        quiet.write(b"late");
+        assert!(outputs.read(Fence(1), 0).await.is_none());
+
+        chatty.write(&vec![b'a'; HEAD_BYTES - 1]);
+        chatty.write(b"bcd");
+        let (tail, total) = chatty.finish();
+        assert!(tail.ends_with("abcd") && total == HEAD_BYTES as u64 + 2);
+        let chunk = outputs.read(Fence(2), HEAD_BYTES as u64 - 2).await.unwrap();
         assert_eq!((&chunk.bytes[..], chunk.finished), (&b"ab"[..], true));
     }
 }

@@ -43,7 +43,7 @@ impl Serving {
         stop: CancellationToken,
         readiness: &watch::Sender<Readiness>,
     ) -> Result<(), Error> {
-        let outputs = Arc::new(Outputs::new());
+        let outputs = Arc::new(Outputs::default());
         let link = Arc::new(HttpLink::new(self.nodes, outputs.clone()));
         let inputs = inputs_fetcher(link.clone());
         let (name, drain) = (self.name, self.drain);

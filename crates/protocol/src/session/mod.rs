@@ -47,6 +47,15 @@ const LONGEST_BACKOFF: Span = Span(100);
 /// What came of a request: `None` if it got no answer.
 pub type Answer<T> = Option<Result<T, WorkerRejection>>;
 
+/// The output of ended attempts that the worker has yet to upload.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Backlog {
+    /// The slots that stay unclaimed until their last attempt's output is sent. This bounds the backlog.
+    pub slots: u32,
+    /// A node is taking it. A worker does not leave meanwhile, since the cluster would soon forget it.
+    pub is_sending: bool,
+}
+
 pub struct WorkerSession {
     caller: Caller,
     profile: Arc<Profile>,
@@ -61,6 +70,7 @@ pub struct WorkerSession {
     attempts: Attempts,
     batching: Batching,
     unacknowledged: Unacknowledged,
+    backlog: Backlog,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -112,6 +122,7 @@ impl WorkerSession {
             attempts: Attempts::new(),
             batching: Batching::default(),
             unacknowledged: Unacknowledged::default(),
+            backlog: Backlog::default(),
         }
     }
 
@@ -217,6 +228,10 @@ impl WorkerSession {
         self.attempts.finished(ticket, outcome);
     }
 
+    pub fn set_backlog(&mut self, backlog: Backlog) {
+        self.backlog = backlog;
+    }
+
     /// Begins to shut down. The driver drops the poll in flight, so that the next can say so at once.
     pub fn drain(&mut self, now: Time) {
         self.polls = InFlight::default();
@@ -238,7 +253,7 @@ impl WorkerSession {
             self.begin_new_incarnation();
         }
         match self.mode {
-            Mode::Draining { .. } | Mode::Ending if idle => {
+            Mode::Draining { .. } | Mode::Ending if idle && !self.backlog.is_sending => {
                 self.mode = Mode::Leaving { since: now }
             }
             Mode::Draining { until } if until <= now => {
@@ -373,11 +388,11 @@ impl WorkerSession {
     }
 
     fn add_claims(&mut self, now: Time) {
-        let slots = self.profile.all_slots();
+        let (slots, kept) = (self.profile.all_slots(), self.backlog.slots);
         while self.unacknowledged.claims.len() < WORKER_BATCH
             && let used = self.attempts.slots_used()
-            && used.all < slots
-            && let Some(offer) = (self.offers).pop(used.timers < timer_slots(slots), now)
+            && used.all + kept < slots
+            && let Some(offer) = (self.offers).pop(used.timers + kept < timer_slots(slots), now)
         {
             self.attempts.claim(offer, now);
             self.unacknowledged.claims.push(offer.ticket);

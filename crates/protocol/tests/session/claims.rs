@@ -2,6 +2,7 @@
 
 use quorate_model::limits::WORKER_BATCH;
 use quorate_protocol::WorkerRejection;
+use quorate_protocol::session::Backlog;
 
 use super::*;
 
@@ -26,6 +27,33 @@ fn a_waiting_offer_is_claimed_with_the_report_that_frees_its_slot() {
         tickets([4]),
         "3 was refused"
     );
+}
+
+#[test]
+fn unsent_output_holds_back_a_claim_and_leaving_but_never_a_report() {
+    let mut worker = Worker::new(1);
+    let first = worker.claim([1, 2]);
+    worker.answer(grants(&first));
+    let mut backlog = Backlog {
+        slots: 1,
+        is_sending: true,
+    };
+    worker.session.set_backlog(backlog);
+    worker.finish(1, Verdict::Succeeded);
+    let second = worker.update().unwrap();
+    assert_eq!((second.reports.len(), second.claims.len()), (1, 0));
+    worker.answer(vec![]);
+
+    backlog.slots = 0;
+    worker.session.set_backlog(backlog);
+    assert_eq!(worker.update().unwrap().claims, tickets([2]));
+    worker.answer(vec![]);
+
+    worker.session.drain(worker.now);
+    worker.until(2 * DRAIN.0 as i64);
+    assert_eq!(worker.update(), None);
+    worker.session.set_backlog(Backlog::default());
+    assert!(worker.update().unwrap().leaving);
 }
 
 #[test]

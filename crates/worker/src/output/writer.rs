@@ -7,6 +7,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use quorate_api::attempt::tail_text;
 use quorate_model::Fence;
 use quorate_model::limits::{OUTPUT_BYTES, OUTPUT_END_BYTES, TAIL_BYTES};
 use tokio::task::spawn_blocking;
@@ -130,19 +131,17 @@ impl OutputWriter {
     async fn summarize(&mut self) -> OutputSummary {
         self.flush_mask().await;
         let last = self.last(TAIL_BYTES as u64);
-        // The cut may have fallen inside a character.
         let cut = self.total > last.len() as u64;
-        let inside = |byte: &&u8| cut && **byte & 0xc0 == 0x80;
-        let partial = last.iter().take(3).take_while(inside).count();
-        let text = String::from_utf8_lossy(&last[partial..]);
-        let excess = text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES));
-        if cut || excess > 0 {
+        let tail = tail_text(&last, cut);
+        // Bytes that are not UTF-8 grow as they become text, which may push the start out of the tail.
+        let overflows = String::from_utf8_lossy(&last).len() > TAIL_BYTES;
+        if cut || overflows {
             self.store_head().await;
             self.store_end().await;
         }
-        self.whole_in_tail = !cut && (excess == 0 || !self.has_file);
+        self.whole_in_tail = !cut && (!overflows || !self.has_file);
         OutputSummary {
-            tail: text[excess..].into(),
+            tail,
             bytes: self.total,
         }
     }

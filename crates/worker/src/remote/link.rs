@@ -9,6 +9,7 @@ use quorate_api::document::JobDoc;
 use quorate_api::wire::{self, ProblemCode, TicketText};
 use quorate_client as client;
 use quorate_model::{RunId, Span, Ticket};
+use quorate_protocol::session::Backlog;
 use quorate_protocol::{Caller, Grant, Poll, Update, Work, WorkerRejection};
 use serde_json::value::RawValue;
 use tokio::sync::{SetOnce, watch};
@@ -17,7 +18,7 @@ use tracing::warn;
 use super::nodes::{CALL_TIME, Nodes, incarnation};
 use super::unsent::UnsentResults;
 use super::uploads::{OutputSource, Uploads};
-use crate::driver::{InputsAnswer, Link, Unanswered};
+use crate::driver::{Finished, InputsAnswer, Link, Unanswered};
 
 /// A poll that takes this much longer than it asked to wait is on a silent connection.
 const POLL_MARGIN: Duration = Duration::from_millis(1500);
@@ -105,7 +106,7 @@ impl<S: OutputSource> HttpLink<S> {
         let has_joined = self.joined.borrow().is_some();
         match error.problem() {
             Some(problem) if problem.code == ProblemCode::Replaced => {
-                self.uploads.forget_all();
+                self.uploads.replaced();
                 return Ok(Err(WorkerRejection::Replaced));
             }
             Some(problem)
@@ -164,7 +165,7 @@ impl<S: OutputSource> Link for HttpLink<S> {
             let has_joined = |joined: &Option<Caller>| joined.as_ref() == Some(&update.caller);
             drop(self.joined().wait_for(has_joined).await);
         }
-        self.uploads.ended(&update);
+        self.uploads.reported(&update);
         let texts = |tickets: Vec<Ticket>| Some(tickets.into_iter().map(TicketText).collect());
         let body = wire::Update {
             worker: update.caller.worker.to_string(),
@@ -209,5 +210,19 @@ impl<S: OutputSource> Link for HttpLink<S> {
             Err(error) if error.problem().is_some_and(is_final) => Ok(Err(error.to_string())),
             Err(error) => Err(Unanswered(error.to_string())),
         }
+    }
+
+    fn finished(&self, (ticket, outcome): &Finished) {
+        if let Some(outcome) = outcome {
+            self.uploads.ended(ticket, outcome);
+        }
+    }
+
+    fn backlog(&self) -> Backlog {
+        self.uploads.backlog()
+    }
+
+    async fn backlog_shrunk(&self) {
+        self.uploads.shrunk.notified().await;
     }
 }

@@ -30,6 +30,8 @@ async fn act(attempt: Attempt) -> Result<Value, BoxError> {
         "wait" => wait(&attempt, true).await?,
         "stubborn" => wait(&attempt, false).await?,
         "chatty" => (0..5000).for_each(|line| attempt.log(format_args!("line {line} 对账"))),
+        "flood" => (0..4096).for_each(|_| attempt.log("x".repeat(1023))),
+        "skip" => attempt.skip("nothing to do"),
         "local" => {
             let due = attempt.due().strftime("%F %FT%T%:z").to_string();
             writeln!(&attempt, "{due} {}", attempt.timezone())?;
