@@ -59,7 +59,7 @@ class Stage:
     def __init__(self, cluster: Cluster, kind: str) -> None:
         self.cluster = cluster
         self.runs_commands = kind == "command"
-        self._kind = kind
+        self.kind = kind
         self._token = cluster.token("worker" if self.runs_commands else "app")
         self._numbers = itertools.count(1)
         self._workers: list[Worker] = []
@@ -71,8 +71,10 @@ class Stage:
         """The only one. Tests pass it on while it lives, as a start may be slow."""
         return self._workers[0] if self._workers else self.start_worker()
 
-    def start_worker(self, name: str | None = None, drain_ms: int = 120_000) -> Worker:
-        own_name = f"{self._kind}-{next(self._numbers)}"
+    def start_worker(
+        self, name: str | None = None, drain_ms: int = 120_000, slots: int = SLOTS
+    ) -> Worker:
+        own_name = f"{self.kind}-{next(self._numbers)}"
         name, relays = name or own_name, [Relay(port) for port in self.cluster.ports]
         before = self.listed(name).get("since")
         settings = {
@@ -80,11 +82,11 @@ class Stage:
             "QUORATE_TOKEN": self._token,
             "CONFORMANCE_NAME": name,
             "CONFORMANCE_GROUP": GROUP,
-            "CONFORMANCE_SLOTS": str(SLOTS),
+            "CONFORMANCE_SLOTS": str(slots),
             "CONFORMANCE_DRAIN_MS": str(drain_ms),
             "CONFORMANCE_DIR": str(self.cluster.folder),
         }
-        process = spawn(WORKERS[self._kind](settings), self.cluster.folder / own_name, settings)
+        process = spawn(WORKERS[self.kind](settings), self.cluster.folder / own_name, settings)
         self._workers.append(Worker(name, process, relays))
         eventually(f"{name} joins", lambda: self.listed(name).get("since") != before)
         return self._workers[-1]

@@ -57,6 +57,14 @@ def test_failure(stage: Stage) -> None:
     assert "broken on purpose" in stage.cluster.text("GET", f"/v1/runs/{run}/logs")
 
 
+def test_a_handler_skips_its_work(stage: Stage) -> None:
+    if stage.kind in ("command", "java"):
+        pytest.skip("a command cannot skip, and Java's program does not have this act")
+    run = stage.trigger(stage.job("skip", retries=2))
+    assert stage.endings(run) == ["skipped declined"]
+    assert "nothing to do\n" in stage.cluster.text("GET", f"/v1/runs/{run}/logs")
+
+
 def test_retries(stage: Stage) -> None:
     job = stage.job("flaky", retries=5, backoff="10ms")
     attempts = stage.finished(stage.trigger(job))["shards"][0]["attempts"]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import pytest
+
 from cluster import eventually
 from stage import Stage
 
@@ -102,6 +104,22 @@ def test_a_drain_finishes_attempts_and_leaves_their_output(stage: Stage) -> None
     expected = "".join(f"line {number} 对账\n" for number in range(5000))
     for node in range(3):
         assert stage.cluster.text("GET", f"/v1/runs/{chatty}/logs", node=node) == expected
+
+
+def test_a_burst_of_output_arrives_whole_though_its_worker_drains(stage: Stage) -> None:
+    if stage.kind in ("command", "java"):
+        pytest.skip("a command's output waits on disk, and Java's program does not have this act")
+    # Together they write 80 MiB, which is past an SDK's budget for output that waits to be sent.
+    shards = 20
+    stage.reset(keep=0)
+    worker = stage.start_worker(slots=2 * shards)
+    job, run = stage.begin("flood", shards=shards)
+    stage.wait_for("start", job, shards)
+    worker.process.terminate()
+    worker.wait_for_exit()
+    assert stage.endings(run) == ["succeeded"] * shards
+    logs = (f"/v1/runs/{run}/logs?shard={shard}" for shard in range(shards))
+    assert [len(stage.cluster.text("GET", path)) for path in logs] == [4 << 20] * shards
 
 
 def test_a_drain_waits_out_an_outage_with_its_results(stage: Stage) -> None:

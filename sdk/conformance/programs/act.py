@@ -57,6 +57,11 @@ def act(context: Context) -> object:
     elif context.param == "chatty":
         for number in range(5000):
             context.log(f"line {number} 对账")
+    elif context.param == "flood":
+        for _ in range(4096):
+            context.log("x" * 1023)
+    elif context.param == "skip":
+        context.skip("nothing to do")
     elif context.param == "local":
         context.log(f"{context.date} {context.local_time.isoformat()} {context.timezone}")
     elif context.param == "give":
