@@ -12,8 +12,18 @@ use crate::state::State;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Quota {
+    /// A defined pool by its name, or a lock as `NAMESPACE/NAME`.
     Pool(Name),
     Namespace(Name),
+}
+
+/// The name under which the job's pool is counted. No defined pool has a `/`, so none shares a lock's count.
+pub(crate) fn counted_pool(spec: &Spec) -> Option<Name> {
+    let pool = spec.pool.as_ref()?;
+    Some(match Pool::is_lock(pool) {
+        true => format!("{}/{pool}", spec.key.namespace).as_str().into(),
+        false => pool.clone(),
+    })
 }
 
 impl State {
@@ -26,12 +36,13 @@ impl State {
     pub fn quotas_of(&self, spec: &Spec) -> impl Iterator<Item = Quota> + use<> {
         let namespace = &spec.key.namespace;
         let namespace = (self.slots(namespace)).map(|_| Quota::Namespace(namespace.clone()));
-        (spec.pool.clone().map(Quota::Pool).into_iter()).chain(namespace)
+        (counted_pool(spec).map(Quota::Pool).into_iter()).chain(namespace)
     }
 
     /// How many attempts it has, and how many it may.
     pub fn usage(&self, quota: &Quota) -> (u32, u32) {
         let (used, size) = match quota {
+            Quota::Pool(name) if name.contains('/') => (self.indexes.by_pool.get(name), Some(1)),
             Quota::Pool(name) => (
                 self.indexes.by_pool.get(name),
                 self.pools.get(name).map(|pool| pool.size),
@@ -65,6 +76,11 @@ impl State {
     }
 
     pub(crate) fn pool_results(&self, pools: &[(Name, Pool)]) -> Result<Vec<PutResult>, Refusal> {
+        if let Some((name, _)) = pools.iter().find(|(name, _)| Pool::is_lock(name)) {
+            return Err(Refusal::Conflict(format!(
+                "pool \"{name}\" is a lock, which always has size 1 and needs no definition"
+            )));
+        }
         let results = Vec::from_iter(pools.iter().map(|(name, pool)| match self.pools.get(name) {
             None => PutResult::Created,
             Some(old) if old == pool => PutResult::Unchanged,

@@ -24,6 +24,16 @@ pub struct Pool {
     pub size: u32,
 }
 
+impl Pool {
+    /// A pool whose name starts with this is a lock. It is never defined, has room for one attempt, and belongs to
+    /// its job's namespace. So an application can keep its own jobs apart without an admin.
+    pub const LOCK_PREFIX: &str = "lock:";
+
+    pub fn is_lock(name: &str) -> bool {
+        name.starts_with(Pool::LOCK_PREFIX)
+    }
+}
+
 impl Namespace {
     /// The name that stands for every namespace.
     pub const ALL: &str = "*";

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use quorate_model::{JobId, Key, Name, Namespace, Spec, Time, Trigger, limits};
+use quorate_model::{JobId, Key, Name, Namespace, Pool, Spec, Time, Trigger, limits};
 
 use crate::audit::Target;
 use crate::command::reply::{Applied, PutResult};
@@ -53,6 +53,7 @@ impl State {
             let earliest = if may_be_past { Time::MIN } else { now };
             applied.jobs.push(self.put_result(index, put, earliest)?);
             if let Some(pool) = &put.spec.pool
+                && !Pool::is_lock(pool)
                 && !pools.contains(pool)
                 && !self.pools.contains_key(pool)
             {

@@ -176,7 +176,8 @@ impl State {
             let id = group[0].run.job;
             ahead.reach(id, self);
             let has_quotas = !self.pools.is_empty() || !self.context.namespaces.0.is_empty();
-            let job = has_quotas.then(|| self.job(id)).flatten();
+            // A lock is a pool that nobody has defined.
+            let job = (self.job(id)).filter(|job| has_quotas || job.spec().pool.is_some());
             let mut room = job.map_or(u32::MAX, |job| self.room_for(job.spec()));
             let has_children = !self.children.is_empty()
                 && (self.job(id))

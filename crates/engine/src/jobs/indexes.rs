@@ -10,6 +10,7 @@ use super::job::Job;
 use crate::deadline::earliest;
 use crate::history::History;
 use crate::metrics::gauges::Gauges;
+use crate::quotas::counted_pool;
 use crate::runs::memory::requested_bytes;
 use crate::runs::shard::{awaits_first_attempt, is_running};
 
@@ -64,7 +65,7 @@ impl IndexEntries {
                 (
                     attempts as u32,
                     spec.key.namespace.clone(),
-                    spec.pool.clone(),
+                    counted_pool(spec),
                 )
             }),
             wake: job.next_wake(),

@@ -113,3 +113,49 @@ fn a_pool_must_exist_for_as_long_as_a_job_names_it() {
     world.put("j", "");
     world.request(delete()).unwrap();
 }
+
+#[test]
+fn a_lock_needs_no_definition_and_keeps_the_jobs_of_one_namespace_apart() {
+    let mut world = World::at("08:59:58");
+    world.attempts_take("2s");
+    let hourly = "every = '1h'; pool = 'lock:ledger'";
+    let jobs = [
+        table("am", &format!("{hourly}; shards = 2")),
+        table("pm", hourly),
+        table("foreign", &format!("{hourly}; namespace = 'other'")),
+    ];
+    world.apply_file(&jobs.concat()).unwrap();
+    world.until("09:00:01");
+    assert_eq!(world.started("foreign").len(), 1);
+    assert_eq!(world.executions.len(), 2);
+    world.until("09:00:03");
+    assert_eq!(world.executions.len(), 3);
+    world.until("09:00:08");
+    assert_eq!(world.executions.len(), 4);
+    assert!(matches!(
+        world.apply_file("[[pool]]\nname = 'lock:ledger'\nsize = 2"),
+        Err(Refusal::Conflict(_))
+    ));
+}
+
+#[test]
+fn a_lock_stays_taken_while_its_holder_is_cut_off() {
+    let mut world = World::at("08:59:58");
+    world.attempts_take("1h");
+    let jobs = [
+        table(
+            "am",
+            "every = '1h'; pool = 'lock:ledger'; timeout = '1m'; placement = 'oldest'",
+        ),
+        table("pm", "pool = 'lock:ledger'"),
+    ];
+    world.apply_file(&jobs.concat()).unwrap();
+    world.until("09:00:01");
+    world.cut_off("a", true);
+    world.trigger("pm");
+    world.until("09:00:50");
+    assert_eq!(world.job("am").holds().len(), 1);
+    assert!(world.started("pm").is_empty());
+    world.until("09:01:15");
+    assert_eq!((world.started("pm").len(), most_at_once(&world)), (1, 1));
+}
