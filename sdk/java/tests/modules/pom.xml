@@ -66,6 +66,17 @@
       <version>3.0.2</version>
       <scope>test</scope>
     </dependency>
+    <!-- These two are for a real JDBC job store. -->
+    <dependency>
+      <groupId>com.h2database</groupId>
+      <artifactId>h2</artifactId>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework</groupId>
+      <artifactId>spring-jdbc</artifactId>
+      <scope>test</scope>
+    </dependency>
     <!-- Quartz's XML plugin needs these two. -->
     <dependency>
       <groupId>org.quartz-scheduler</groupId>

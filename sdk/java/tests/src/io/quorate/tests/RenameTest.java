@@ -11,6 +11,7 @@ import io.quorate.QuorateWorker;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.stream.Collectors;
@@ -211,16 +212,65 @@ class RenameTest extends OneNodeWithSpring {
         assertEquals(times.stream().distinct().collect(Collectors.toList()), times);
     }
 
+    private QuorateWorker removed(String group, String cron) throws InterruptedException {
+        return ready(QuorateWorker.builder(app, group).job(job(group, "tasks.gone", "gone", cron), attempts::add));
+    }
+
+    private List<Instant> dueTimes(String job) {
+        return attempts.stream().filter(each -> each.job().equals(job)).map(JobContext::dueTime)
+                .collect(Collectors.toList());
+    }
+
     @Test
-    void aMethodOfAnotherProfileOrWithAnotherScheduleIsNotWaitedFor() throws InterruptedException {
+    void aMethodWithANewNameAndANewScheduleWaitsForTheOldInstances() throws InterruptedException {
+        QuorateWorker old = removed("both", EACH_SECOND);
+        try (Warnings warnings = new Warnings()) {
+            ConfigurableApplicationContext newer = version("both", "tasks", Tasks.class, "rate=200");
+            awaitRuns("both.tasks.gone", 5);
+            assertEquals(0, dueTimes("both.tasks.run").size());
+            old.close();
+            awaitRuns("both.tasks.run", 2);
+            newer.close();
+            assertTrue(isPaused("both.tasks.gone"));
+            assertTrue(Collections.min(dueTimes("both.tasks.run"))
+                    .isAfter(Collections.max(dueTimes("both.tasks.gone")).minusMillis(200)));
+            assertTrue(warnings.have("run them with `quorate backfill both.tasks.run --from"));
+        }
+    }
+
+    @Test
+    void aNewFixedRateRunsTheDueTimeThatPassedWhileItWaited() throws InterruptedException {
+        assertRunsItsStartAfterTheWait("owed-rate", "rate=P1D");
+    }
+
+    @Test
+    void aNewFixedDelayRunsTheDueTimeThatPassedWhileItWaited() throws InterruptedException {
+        assertRunsItsStartAfterTheWait("owed-delay", "delay=P1D");
+    }
+
+    private void assertRunsItsStartAfterTheWait(String group, String schedule) throws InterruptedException {
+        String job = group + ".tasks.run";
+        QuorateWorker old = removed(group, EACH_SECOND);
+        ConfigurableApplicationContext first = version(group, "tasks", Tasks.class, schedule);
+        Instant start = Instant.parse(fields(job).get("start").getAsString());
+        Cluster.await("a later run", () -> dueTimes().stream().anyMatch(start::isBefore));
+        assertTrue(isPaused(job));
+        // The instance that ends a wait may have started after the due time.
+        first.close();
+        ConfigurableApplicationContext last = version(group, "tasks", Tasks.class, schedule);
+        old.close();
+        Cluster.await("the next due time", () -> isFarAhead(job) && !dueTimes(job).isEmpty());
+        last.close();
+        assertEquals(Collections.singletonList(start), dueTimes(job));
+    }
+
+    @Test
+    void aMethodOfAnotherProfileIsNotWaitedFor() throws InterruptedException {
         ConfigurableApplicationContext other = version("mixed", "other", OtherProfile.class);
-        QuorateWorker old = ready(QuorateWorker.builder(app, "mixed")
-                .job(job("mixed", "tasks.gone", "gone", "0 0 0 1 1 *"), attempts::add));
         ConfigurableApplicationContext newer = version("mixed", "tasks", Tasks.class, "cron=" + EACH_SECOND);
         assertFalse(client.getJob("mixed.tasks.run").get().isPaused());
         awaitRuns("mixed.tasks.run", 1);
         newer.close();
-        old.close();
         other.close();
     }
 

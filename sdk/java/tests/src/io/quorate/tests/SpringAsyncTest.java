@@ -271,9 +271,10 @@ class SpringAsyncTest extends OneNodeWithSpring {
     }
 
     @Test
-    void aCallThatShedLockSkipsSaysSo() {
-        String run = finished(client.trigger("app.work.locked")).toJson();
-        assertTrue(run.contains("Not run: ShedLock"), run);
+    void aCallThatShedLockSkipsIsASkippedRun() {
+        Run run = finished(client.trigger("app.work.locked"));
+        assertEquals(Run.State.SKIPPED, run.state());
+        assertTrue(run.toJson().contains("Skipped: ShedLock"), run.toJson());
         assertEquals("[lock]", EVENTS.toString());
     }
 }

@@ -30,6 +30,7 @@ import java.util.concurrent.atomic.AtomicInteger;
 import org.aopalliance.intercept.MethodInterceptor;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.io.TempDir;
+import org.springframework.aop.framework.ProxyFactory;
 import org.springframework.aop.framework.autoproxy.BeanNameAutoProxyCreator;
 import org.springframework.boot.builder.SpringApplicationBuilder;
 import org.springframework.context.ConfigurableApplicationContext;
@@ -88,6 +89,16 @@ class SpringTest extends OneNodeWithSpring {
         }
     }
 
+    static class Guarded {
+        @QuorateJob(name = "barred")
+        void barred() {}
+
+        @QuorateJob(name = "cached")
+        String cached() {
+            return "fresh";
+        }
+    }
+
     static class WithResult {
         @QuorateJob(name = "a")
         Future<?> run() {
@@ -124,6 +135,20 @@ class SpringTest extends OneNodeWithSpring {
     static class TwoTriggers {
         @QuorateJob(name = "a", cron = "@daily", every = "1s")
         void run() {}
+    }
+
+    @Test
+    void adviceThatLeavesTheMethodOutSkipsTheRunUnlessItGivesAValue() throws InterruptedException {
+        AnnotationConfigApplicationContext context = unstarted("guarded", with(), Plain.class);
+        ProxyFactory proxy = new ProxyFactory(new Guarded());
+        proxy.addAdvice((MethodInterceptor) call -> call.getMethod().getName().equals("cached") ? "kept" : null);
+        context.registerBean(Guarded.class, () -> (Guarded) proxy.getProxy());
+        context.refresh();
+        try (ConfigurableApplicationContext started = ready(context)) {
+            assertEquals("declined", finished(client.trigger("barred")).reason());
+            assertEquals(Run.State.SUCCEEDED, finished(client.trigger("cached")).state());
+            assertTrue(started.isRunning());
+        }
     }
 
     @Test

@@ -30,6 +30,7 @@ final class Attempt implements JobContext {
     private volatile StopReason stopReason;
     private volatile Map<String, Results> inputs;
     private volatile byte[] result;
+    private volatile boolean skipped;
     private long stoppedAt;
     private Thread thread;
     private boolean returned;
@@ -58,14 +59,17 @@ final class Attempt implements JobContext {
             returned = true;
             Thread.interrupted();
         }
-        Outcome outcome = new Outcome(error, stopReason, Duration.ofMillis(Threads.now() - started));
+        Outcome outcome = new Outcome(error, stopReason, skipped, Duration.ofMillis(Threads.now() - started));
         if (error != null && stopReason == null) {
             safely("Cannot log a handler's error", () -> record(error));
         }
         tell(listener -> listener.onComplete(this, outcome));
-        // A cluster from before results gives no zone, and would refuse an update that had a result.
-        byte[] value = outcome.succeeded() && grant.timezone != null ? result : null;
-        return output.report(outcome.toString(), outcome.elapsed().toMillis(), value);
+        if (grant.timezone == null) {
+            // A cluster from before results and skips gives no zone, and would refuse an update that had either.
+            String ending = outcome.skipped() ? "succeeded" : outcome.toString();
+            return output.report(ending, outcome.elapsed().toMillis(), null);
+        }
+        return output.report(outcome.toString(), outcome.elapsed().toMillis(), outcome.succeeded() ? result : null);
     }
 
     /** It does nothing once the handler has returned, so the thread's next attempt is never interrupted. */
@@ -263,6 +267,12 @@ final class Attempt implements JobContext {
                     "the result has " + bytes.length + " bytes of JSON, and the limit is " + RESULT_BYTES);
         }
         result = bytes;
+    }
+
+    @Override
+    public void skip(String why) {
+        JobContext.super.skip(why);
+        skipped = true;
     }
 
     @Override

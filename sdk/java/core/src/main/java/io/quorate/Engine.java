@@ -10,8 +10,6 @@ import java.util.function.Consumer;
 /** The threads of a running worker: its polls, updates and deadlines, and the attempts that they start. */
 final class Engine {
     private static final long POLL_MARGIN = 1500;
-    /** How long {@link #awaitEnd} gives the last uploads to finish. */
-    private static final long TIME_TO_UPLOAD = 5000;
 
     final StatusTracker status;
     private final Profile profile;
@@ -63,9 +61,9 @@ final class Engine {
                         + " return, or the process ends");
                 return;
             }
-            shared.awaitDone(Session.PATIENCE_WITH_RESULTS);
         }
-        uploader.finish(TIME_TO_UPLOAD);
+        uploader.finish();
+        shared.awaitDone(Session.PATIENCE_WITH_RESULTS);
     }
 
     private void keepTime() {
@@ -131,7 +129,18 @@ final class Engine {
         pool.add(() -> {
             shared.tick();
             Report report = attempt.make();
-            shared.change(present -> session.finished(grant.ticket, report));
+            boolean keepsSlot = uploader.isOverBudget(output);
+            shared.change(present -> {
+                session.finished(grant.ticket, report);
+                session.withholdSlots(keepsSlot ? 1 : 0);
+                if (!output.isSettled()) {
+                    session.setUploading(true);
+                }
+            });
+            if (keepsSlot) {
+                uploader.awaitSent(output);
+                shared.change(present -> session.withholdSlots(-1));
+            }
         });
         return reason -> {
             attempt.stop(reason);

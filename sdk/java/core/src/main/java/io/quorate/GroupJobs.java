@@ -11,6 +11,7 @@ import java.util.stream.Collectors;
 /** The calls with which a worker reads, pauses and resumes the jobs of its group that have one mark. */
 final class GroupJobs {
     private static final String RECENT_RUNS = "100";
+    private static final String DUE_TIMES = "1000";
 
     private final Connection connection;
     private final UnservedJobs unserved;
@@ -40,6 +41,26 @@ final class GroupJobs {
             }
             return Collections.emptyList();
         }
+    }
+
+    /** A job's due times after one time, up to and including the first that is after another. */
+    List<Instant> dueTimes(String job, Instant after, Instant until) {
+        List<Instant> times = new ArrayList<>();
+        for (Instant last = after; !last.isAfter(until); last = times.get(times.size() - 1)) {
+            List<Instant> page = connection.send(
+                    new Request("GET", "jobs", job, "next").query("after", last.toString()).query("count", DUE_TIMES),
+                    Channel.TIMEOUT, answer -> Json.list(answer, "times", Json::instant));
+            if (page.isEmpty()) {
+                break;
+            }
+            page.stream().limit(page.stream().filter(time -> !time.isAfter(until)).count() + 1).forEach(times::add);
+        }
+        return times;
+    }
+
+    /** Runs a due time by hand, and only once however many workers ask. */
+    void trigger(String job, Instant due) {
+        send(Trigger.of(job).at(due).idempotencyKey("first due time " + due).request(), "its wait has ended");
     }
 
     /** It throws with the status 412 if the job exists. */

@@ -6,19 +6,23 @@ import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Collections;
+import java.util.Comparator;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.function.Predicate;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 
 /**
- * Passes a schedule from a job to its successor under another name, so that each due time runs in only one of them.
+ * Passes work from a job to its successor under another name, so that the two never run side by side.
  *
- * <p>The successor is created paused. Once no worker serves its {@link Predecessors}, they are paused, and it is
- * resumed after the last due time that they handled. A rollback takes the same steps the other way. Every step can be
- * repeated, so any number of workers may take them, and one may finish what another began.
+ * <p>Any new job may be such a successor, so it is created paused if it has {@link Predecessors}. Once no worker serves
+ * them, they are paused. It is then resumed after the last due time of one that had its schedule, or else as
+ * {@link CatchUp} decides. A rollback takes the same steps the other way. Every step can be repeated, so any number of
+ * workers may take them, and one may finish what another began.
  *
  * <p>A job may also take over the schedule of another that has the same description, and so the same code. Old workers
  * can run that code under either name, so that happens at once.
@@ -32,6 +36,7 @@ final class Handover {
 
     private final GroupJobs cluster;
     private final UnservedJobs unserved;
+    private final Profile profile;
     private final List<Job> declared;
     private final Predecessors predecessors;
     /** For each job that this worker waits to resume, since when. */
@@ -41,9 +46,10 @@ final class Handover {
     /** The jobs that are paused only while their declaration changes their schedule, and since when. */
     private final Map<String, Instant> rescheduled = new HashMap<>();
 
-    Handover(GroupJobs cluster, UnservedJobs unserved, List<Job> jobs) {
+    Handover(GroupJobs cluster, UnservedJobs unserved, Profile profile, List<Job> jobs) {
         this.cluster = cluster;
         this.unserved = unserved;
+        this.profile = profile;
         this.declared = jobs.stream().filter(job -> unserved.covers(job.fields())).collect(Collectors.toList());
         this.predecessors = new Predecessors(jobs, unserved.mayBeRenamed);
     }
@@ -55,9 +61,9 @@ final class Handover {
             List<Job> active = predecessors.of(job, stored);
             active.removeIf(other -> other.isPaused() || !predecessors.isUndeclared(other));
             Job present = stored.stream().filter(other -> other.name().equals(job.name())).findAny().orElse(null);
-            if (present == null && !active.isEmpty()) {
-                createPaused(job, active.get(0));
-            } else if (present != null && !present.isPaused() && !Predecessors.sameSchedule(present, job)) {
+            if (present == null) {
+                createIfPreceded(job, active, predecessors.rescheduled(job, stored));
+            } else if (!present.isPaused() && !Predecessors.sameSchedule(present, job)) {
                 active.removeIf(other -> !job.description().equals(other.description()));
                 pauseForNewSchedule(job, active);
             }
@@ -91,19 +97,22 @@ final class Handover {
 
     /** Resumes a job from that time at the earliest. False means that it has to wait, so ask again. */
     boolean resume(Job job, List<Job> stored, Instant earliest) {
-        List<Job> active = predecessors.of(job, stored);
-        follow(job, active);
-        active.removeIf(Job::isPaused);
-        List<JsonObject> workers = active.isEmpty() ? Collections.emptyList() : cluster.workers();
+        List<Job> sameSchedule = predecessors.of(job, stored);
+        follow(job, sameSchedule);
+        List<Job> others = predecessors.rescheduled(job, stored);
+        List<Job> active = Stream.concat(sameSchedule.stream(), others.stream()).filter(other -> !other.isPaused())
+                .collect(Collectors.toList());
+        List<JsonObject> workers = active.isEmpty() && others.isEmpty() ? Collections.emptyList() : cluster.workers();
         List<String> inUse = active.stream().filter(other -> isInUse(other.fields(), workers)).map(Job::name)
                 .collect(Collectors.toList());
         if (inUse.isEmpty()) {
             active.forEach(other -> pausePredecessor(other, job));
             // What a deleted job has run is unknown, so catching up could repeat it.
-            resumeAfterPredecessors(job.name(), followsDeletedJob(job, stored) ? Instant.now() : earliest);
+            resumeAfterPredecessors(job.name(), followsDeletedJob(job, stored) ? Instant.now()
+                    : resumeFrom(job, sameSchedule, others, workers, earliest));
             return true;
         }
-        if (active.stream().anyMatch(other -> Predecessors.sameCode(other, job))) {
+        if (sameSchedule.stream().anyMatch(other -> !other.isPaused() && Predecessors.sameCode(other, job))) {
             // That is never other work, so this wait has no limit.
             return false;
         }
@@ -117,7 +126,7 @@ final class Handover {
             return false;
         }
         Log.warning("Job " + job.name() + " waits no longer, and now runs beside " + inUse);
-        resumeAfterPredecessors(job.name(), Instant.now());
+        resumeAfterPredecessors(job.name(), resumeFrom(job, sameSchedule, others, workers, Instant.now()));
         return true;
     }
 
@@ -125,6 +134,44 @@ final class Handover {
     void keepWaits(Collection<String> jobs) {
         waitingSince.keySet().retainAll(jobs);
         followed.keySet().retainAll(jobs);
+    }
+
+    /** A job goes on where one with its schedule stopped. It catches up only if it has waited for others alone. */
+    private Instant resumeFrom(Job job, List<Job> sameSchedule, List<Job> others, List<JsonObject> workers,
+            Instant earliest) {
+        Instant since = heldSince(job, workers);
+        Predicate<Job> ranMeanwhile = other -> !other.isPaused() || status(other, "paused_at").isAfter(since);
+        List<Job> waitedFor = others.stream().filter(ranMeanwhile).collect(Collectors.toList());
+        List<Job> continued = sameSchedule.stream().filter(ranMeanwhile).collect(Collectors.toList());
+        if (continued.isEmpty()) {
+            return waitedFor.isEmpty() ? earliest : new CatchUp(cluster).resumeFrom(job, since, waitedFor);
+        }
+        for (Job other : continued) {
+            Predecessors.lastHandled(cluster.recentRuns(other.name()))
+                    .filter(last -> last.isAfter(since) && !Predecessors.sameCode(other, job))
+                    .ifPresent(last -> CatchUp.warnOfLeftOut(job, Collections.singletonList(other), since, last));
+        }
+        return earliest;
+    }
+
+    /**
+     * Since when a paused job would have run but for its wait. The cluster knows that, and this worker may not: it is
+     * often the last of a deploy that ends the wait.
+     */
+    private Instant heldSince(Job job, List<JsonObject> workers) {
+        Instant now = Instant.now();
+        Instant paused = status(job, "paused_at");
+        boolean isNew = paused.equals(status(job, "created_at"));
+        if (isNew && paused.isAfter(now.minusMillis((LONGEST_WAIT + 1) * unserved.patience))) {
+            return paused;
+        }
+        Instant served = workers.stream().filter(worker -> unserved.serves(worker, job.fields()))
+                .map(worker -> Json.instant(worker.get("since"))).min(Comparator.naturalOrder()).orElse(now);
+        return served.isAfter(paused) ? served : paused;
+    }
+
+    private static Instant status(Job job, String field) {
+        return Json.optional(job.fields().getAsJsonObject("status"), field, Json::instant, Instant.EPOCH);
     }
 
     private boolean followsDeletedJob(Job job, List<Job> stored) {
@@ -139,12 +186,24 @@ final class Handover {
                 worker -> unserved.serves(worker, job) && (running || "up".equals(Json.text(worker, "state"))));
     }
 
-    private void createPaused(Job job, Job predecessor) {
-        // An interval keeps its rhythm through its start.
-        Instant start = job.fields().has("delay") ? predecessor.nextAt()
-                : Json.optional(predecessor.fields(), "start", Json::instant, null);
+    private void createIfPreceded(Job job, List<Job> sameSchedule, List<Job> others) {
+        // A job that is declared paused must not be resumed at the end of a wait.
+        if (job.isPaused()) {
+            return;
+        }
+        if (!sameSchedule.isEmpty()) {
+            // An interval keeps its rhythm through its start.
+            Instant start = job.fields().has("delay") ? sameSchedule.get(0).nextAt()
+                    : Json.optional(sameSchedule.get(0).fields(), "start", Json::instant, null);
+            createPaused(start == null ? job : job.start(start));
+        } else if (others.stream().anyMatch(other -> !other.isPaused())) {
+            createPaused(InitialDelays.asCreated(job, profile));
+        }
+    }
+
+    private void createPaused(Job job) {
         try {
-            cluster.createPaused(start == null ? job : job.start(start));
+            cluster.createPaused(job);
         } catch (QuorateException e) {
             if (e.isTransient()) {
                 throw e;
@@ -168,7 +227,7 @@ final class Handover {
 
     private void pausePredecessor(Job predecessor, Job job) {
         cluster.pause(predecessor.name());
-        Log.info("Job " + predecessor.name() + " is paused, since " + job.name() + " takes over its schedule");
+        Log.info("Job " + predecessor.name() + " is paused, since " + job.name() + " may take its place");
     }
 
     /** A pause skips the runs that have not started, so what a paused job has handled no longer changes. */

@@ -31,8 +31,14 @@ final class InitialDelays {
         return settled.computeIfAbsent(job.name(), name -> {
             Instant start = Json.optional(readOrCreate(job), "start", Json::instant, null);
             // A start that an earlier version put far ahead must not hold cron back.
-            return start == null || !hasInterval(job) && start.isAfter(firstDue(job)) ? job : job.start(start);
+            return start == null || !hasInterval(job) && start.isAfter(firstDue(job, profile)) ? job
+                    : job.start(start);
         });
+    }
+
+    /** Cron needs no start. It still copies one, since an earlier version of the job may have had an interval. */
+    static Job asCreated(Job job, Profile profile) {
+        return hasInterval(job) && profile.servedFrom.containsKey(job.name()) ? job.start(firstDue(job, profile)) : job;
     }
 
     private JsonObject readOrCreate(Job job) {
@@ -43,8 +49,7 @@ final class InitialDelays {
                 throw e;
             }
         }
-        // Cron needs no start. It still copies one, since an earlier version of the job may have had an interval.
-        Job first = hasInterval(job) ? job.start(firstDue(job)) : job;
+        Job first = asCreated(job, profile);
         try {
             JsonObject created = send(
                     new Request("PUT", "jobs", job.name()).header("If-None-Match", "*").body(first.fields()));
@@ -62,7 +67,7 @@ final class InitialDelays {
         return job.fields().has("every") || job.fields().has("delay");
     }
 
-    private Instant firstDue(Job job) {
+    private static Instant firstDue(Job job, Profile profile) {
         long wait = Math.max(LEAD, profile.servedFrom.get(job.name()) - Threads.now());
         return Instant.now().plusMillis(wait).truncatedTo(ChronoUnit.SECONDS).plusSeconds(1);
     }

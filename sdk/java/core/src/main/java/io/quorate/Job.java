@@ -193,7 +193,10 @@ public final class Job {
         return with("metrics", new JsonPrimitive(metrics));
     }
 
-    /** Its attempts take room in this pool, which an operator has defined. */
+    /**
+     * Its attempts take room in this pool, which an operator has defined. A name that starts with {@code lock:} needs
+     * no definition: the namespace's jobs that name it run one attempt at a time.
+     */
     public Job pool(String name) {
         return with("pool", name);
     }

@@ -98,6 +98,15 @@ public interface JobContext {
         throw new UnsupportedOperationException(getClass().getName() + " keeps no result");
     }
 
+    /**
+     * Says that the handler does not do this run's work, and adds the reason to the output. The handler should then
+     * return. Its shard ends {@code skipped}, with no result, retry or alert. If it throws or is stopped after all,
+     * that counts instead.
+     */
+    default void skip(String why) {
+        log("Skipped: " + why);
+    }
+
     /** Why it has been told to stop, or null. */
     StopReason stopReason();
 

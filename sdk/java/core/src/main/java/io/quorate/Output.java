@@ -15,7 +15,7 @@ final class Output {
         /** Called at the first write. */
         void open(Output output);
 
-        /** Takes up to this many bytes of the budget, and says how many. */
+        /** Counts these bytes against the budget, and says how many may be kept. */
         int reserve(int bytes);
 
         /** An attempt has ended with more than its tail. */
@@ -49,7 +49,9 @@ final class Output {
     final Session session;
     private final String ticket;
     private final Store store;
+    /** The output from {@link #forgotten} up to {@link #kept}. */
     private byte[] start = NOTHING;
+    private int forgotten;
     private int kept;
     /** A ring, in which byte n of the output is at n modulo its length. */
     private byte[] ring = NOTHING;
@@ -77,10 +79,11 @@ final class Output {
         // Once a byte has been left out, keeping later ones would hide the gap.
         if (kept == total && !settled) {
             int taken = store.reserve(Math.min(bytes.length, KEPT_BYTES - kept));
-            if (kept + taken > start.length) {
-                start = Arrays.copyOf(start, Math.min(KEPT_BYTES, Math.max(kept + taken, 2 * start.length)));
+            int needed = kept - forgotten + taken;
+            if (needed > start.length) {
+                start = Arrays.copyOf(start, Math.min(KEPT_BYTES, Math.max(needed, 2 * start.length)));
             }
-            System.arraycopy(bytes, 0, start, kept, taken);
+            System.arraycopy(bytes, 0, start, kept - forgotten, taken);
             kept += taken;
         }
         for (int i = Math.max(0, bytes.length - TAIL_BYTES); i < bytes.length; i++) {
@@ -114,12 +117,34 @@ final class Output {
         boolean repeated = wanted < until && until <= sent;
         boolean end = ended && until == kept && !repeated;
         sent = end ? sent : Math.max(sent, until);
-        return new Part(this, wanted, Arrays.copyOfRange(start, wanted, until), end);
+        return new Part(this, wanted, Arrays.copyOfRange(start, wanted - forgotten, until - forgotten), end);
     }
 
     /** Another node is in use, which has none of it. */
     synchronized void rewind() {
         wanted = 0;
+        settled |= forgotten > 0;
+    }
+
+    /** Frees what the node has, which was kept only for a change of node, and gives its size. */
+    synchronized int forgetUploaded() {
+        int freed = wanted - forgotten;
+        // Waiting for half keeps the copying in proportion to the output.
+        if (settled || freed == 0 || freed < kept - wanted) {
+            return 0;
+        }
+        start = Arrays.copyOfRange(start, freed, kept - forgotten);
+        forgotten = wanted;
+        return freed;
+    }
+
+    synchronized boolean hasEnded() {
+        return ended;
+    }
+
+    /** Nothing more will be uploaded. */
+    synchronized boolean isSettled() {
+        return settled;
     }
 
     /** Uploads nothing more. */
@@ -129,7 +154,7 @@ final class Output {
 
     /** The node wants {@code next} after this part, or with null, no more. */
     synchronized void answered(Part part, Long next) {
-        if (next == null || next > kept || part.end && next == kept) {
+        if (next == null || next > kept || next < forgotten || part.end && next == kept) {
             settled = true;
         } else {
             wanted = next.intValue();
@@ -142,6 +167,6 @@ final class Output {
             return -1;
         }
         start = NOTHING;
-        return kept;
+        return kept - forgotten;
     }
 }

@@ -34,7 +34,7 @@ final class Pauser {
         this.shared = shared;
         this.unserved = unserved;
         this.cluster = new GroupJobs(connection, unserved);
-        this.handover = new Handover(cluster, unserved, jobs);
+        this.handover = new Handover(cluster, unserved, profile, jobs);
     }
 
     void start() {

@@ -44,6 +44,12 @@ final class Predecessors {
                 .filter(mayBeRenamed).collect(Collectors.toList());
     }
 
+    /** The jobs that this version does not have, and that may be this one with another name and another schedule. */
+    List<Job> rescheduled(Job job, List<Job> stored) {
+        return stored.stream().filter(other -> isUndeclared(other) && !sameSchedule(other, job)).filter(mayBeRenamed)
+                .collect(Collectors.toList());
+    }
+
     /** The active jobs that this version does not have, and whose work an active one of its own does as well. */
     List<Job> duplicates(List<Job> stored) {
         List<Job> active = stored.stream().filter(job -> !job.isPaused()).collect(Collectors.toList());
@@ -74,13 +80,27 @@ final class Predecessors {
         return schedule(one.fields()).equals(schedule(other.fields()));
     }
 
-    /** The latest due time that has run, or was skipped because the run before it was still going. */
     static Optional<Instant> lastHandled(List<JsonObject> runs) {
+        return handled(runs).stream().findFirst();
+    }
+
+    /**
+     * Whether a job's newest run may have done the work of another's due time, which comes once in {@code gap}. Running
+     * both would then do rare work twice. If the job runs far more often, one run more does no harm.
+     */
+    static boolean standsIn(List<JsonObject> runs, Instant due, Duration gap) {
+        List<Instant> times = handled(runs);
+        return !times.isEmpty() && !times.get(0).isBefore(due)
+                && (times.size() == 1 || Duration.between(times.get(1), times.get(0)).compareTo(gap.dividedBy(2)) > 0);
+    }
+
+    /** Newest first, the due times that have run, or were skipped by the handler or for a run that was still going. */
+    private static List<Instant> handled(List<JsonObject> runs) {
         return runs.stream().filter(run -> "schedule".equals(Json.text(run, "cause")))
-                .filter(run -> "overlap".equals(Json.text(run, "reason"))
+                .filter(run -> Arrays.asList("overlap", "declined").contains(Json.text(run, "reason"))
                         || !Arrays.asList("pending", "skipped").contains(Json.text(run, "state")))
                 .map(run -> Json.optional(run, "through", Json::instant, Json.instant(run.get("scheduled_at"))))
-                .max(Comparator.naturalOrder());
+                .sorted(Comparator.reverseOrder()).collect(Collectors.toList());
     }
 
     /** The cluster gives zones and durations back in its own spelling. */
@@ -101,7 +121,7 @@ final class Predecessors {
         }
     }
 
-    private static Duration duration(JsonElement text) {
+    static Duration duration(JsonElement text) {
         long millis = 0;
         Matcher part = DURATION_PART.matcher(text.getAsString());
         while (part.find()) {

@@ -95,6 +95,8 @@ public final class QuorateWorker implements AutoCloseable {
 
     /** Says what a worker serves, and starts it. */
     public static final class Builder {
+        /** What {@link #slots} is unless it is set. */
+        public static final int DEFAULT_SLOTS = 64;
         private static final int MOST_SLOTS = 100_000;
         private static final int NAME_CHARACTERS = 200;
         private static final Duration LONGEST_TIME = Duration.ofDays(3660);
@@ -108,7 +110,7 @@ public final class QuorateWorker implements AutoCloseable {
         private final List<AttemptListener> listeners = new ArrayList<>();
         private final Map<String, Supplier<UnservedJobs>> unservedByMark = new HashMap<>();
         private String name;
-        private int slots = 64;
+        private int slots = DEFAULT_SLOTS;
         private Duration drain = Duration.ofSeconds(30);
         private boolean closeOnExit = true;
 
@@ -145,8 +147,8 @@ public final class QuorateWorker implements AutoCloseable {
 
         /**
          * The same, for jobs whose names follow their code. A new job with the mark stays paused while other workers
-         * serve one that has the same schedule, is not declared here, and passes the test. It then goes on from where
-         * that one stopped. It waits 30 times {@code after} at most.
+         * serve one that is not declared here and passes the test. If that had the same schedule, it then goes on from
+         * where that one stopped, and otherwise with its newest due time. It waits 30 times {@code after} at most.
          */
         public Builder pauseUnserved(String mark, Duration after, Predicate<Job> mayBeRenamed) {
             long patience = checked("the wait before a pause", after).toMillis();

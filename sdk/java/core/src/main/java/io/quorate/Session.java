@@ -85,6 +85,7 @@ final class Session {
     private long mark;
     private boolean connected;
     private boolean replaced;
+    private boolean uploading;
     private long renewed = Long.MIN_VALUE;
     private long sequence;
     private int slotsTaken;
@@ -181,6 +182,16 @@ final class Session {
         end(each, report);
     }
 
+    /** While ended attempts have output to upload it does not leave, since the cluster would soon refuse that. */
+    void setUploading(boolean any) {
+        uploading = any;
+    }
+
+    /** Takes slots out of use while the output of ended attempts is uploaded. A negative count gives them back. */
+    void withholdSlots(int count) {
+        slotsTaken += count;
+    }
+
     /** The cluster has replaced or forgotten this incarnation. */
     void replace(long now) {
         ringAlarms(now);
@@ -206,7 +217,7 @@ final class Session {
         }
         if (alarms.isEmpty() && replaced) {
             mode = Mode.DONE;
-        } else if (alarms.isEmpty() && (mode == Mode.DRAINING || mode == Mode.STOPPING)) {
+        } else if (alarms.isEmpty() && !uploading && (mode == Mode.DRAINING || mode == Mode.STOPPING)) {
             mode = Mode.LEAVING;
             mark = now;
         } else if (mode == Mode.DRAINING && mark <= now) {

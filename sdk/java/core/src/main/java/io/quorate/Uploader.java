@@ -3,17 +3,24 @@ package io.quorate;
 import com.google.gson.JsonObject;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
+import java.util.stream.Collectors;
 
-/** Uploads the output that is live, or too long for a report. A report never waits for it. */
+/**
+ * Uploads the output that is live, or too long for a report. Neither a handler nor its report waits for that. Over the
+ * budget, an attempt that has ended keeps its slot until its output is sent, so the worker slows down and loses
+ * nothing. Output is dropped only once the nodes have taken none for a while.
+ */
 final class Uploader implements Output.Store {
     private static final long PERIOD = 250;
     private static final int CALL_BYTES = 1 << 20;
     private static final long BUDGET_BYTES = 64 << 20;
-    private static final long PATIENCE = 5000;
+    private static final long PATIENCE = 15_000;
+    private static final long SENT_POLL = 20;
 
     private final Nodes nodes;
     private final Channel channel;
@@ -23,7 +30,8 @@ final class Uploader implements Output.Store {
     private final AtomicLong room = new AtomicLong(BUDGET_BYTES);
     private volatile Thread thread;
     private int node;
-    private long giveUp = Session.NEVER;
+    /** When a node last took output, or there was none to send. */
+    private volatile long progressed = Threads.now();
 
     Uploader(Nodes nodes, Profile profile, SharedSession shared) {
         this.nodes = nodes;
@@ -36,9 +44,27 @@ final class Uploader implements Output.Store {
         thread = Threads.repeat("quorate-output", this::isOver, this::step, channel::close);
     }
 
-    void finish(long millis) throws InterruptedException {
+    /** Waits for the last uploads of a worker that drains, and for it to leave, unless the uploads stall. */
+    void finish() throws InterruptedException {
         hurry();
-        thread.join(millis);
+        while (thread.isAlive() && !isStalled()) {
+            thread.join(PERIOD);
+        }
+    }
+
+    /** Whether an attempt that has ended must keep its slot until {@link #awaitSent} returns. */
+    boolean isOverBudget(Output output) {
+        return room.get() < 0 && !output.isSettled();
+    }
+
+    void awaitSent(Output output) {
+        while (isOverBudget(output)) {
+            if (isStalled()) {
+                output.abandon();
+            } else {
+                Threads.pause(SENT_POLL);
+            }
+        }
     }
 
     @Override
@@ -48,7 +74,11 @@ final class Uploader implements Output.Store {
 
     @Override
     public int reserve(int bytes) {
-        return (int) Math.min(bytes, room.getAndUpdate(left -> Math.max(0, left - bytes)));
+        if (room.get() < bytes && isStalled()) {
+            return 0;
+        }
+        room.addAndGet(-bytes);
+        return bytes;
     }
 
     @Override
@@ -57,11 +87,11 @@ final class Uploader implements Output.Store {
     }
 
     private boolean isOver() {
-        if (!shared.isDone()) {
-            return false;
-        }
-        giveUp = Math.min(giveUp, Threads.now() + PATIENCE);
-        return outputs.isEmpty() || giveUp <= Threads.now();
+        return shared.isDone() && (outputs.isEmpty() || isStalled());
+    }
+
+    private boolean isStalled() {
+        return Threads.now() - progressed >= PATIENCE;
     }
 
     private void step() {
@@ -69,11 +99,14 @@ final class Uploader implements Output.Store {
             node = nodes.current();
             outputs.forEach(Output::rewind);
         }
+        shared.change(present -> present.setUploading(
+                !isStalled() && outputs.stream().anyMatch(output -> output.hasEnded() && !output.isSettled())));
         Session session = shared.read(present -> present);
         List<Output.Part> parts = gather(session);
         if (!parts.isEmpty() && !upload(session, parts)) {
             return;
         }
+        progressed = Threads.now();
         boolean more = parts.stream().anyMatch(part -> part.end) || size(parts) == CALL_BYTES;
         if (!more && !isOver()) {
             Threads.pause(PERIOD);
@@ -83,7 +116,14 @@ final class Uploader implements Output.Store {
     private List<Output.Part> gather(Session session) {
         List<Output.Part> parts = new ArrayList<>();
         int left = CALL_BYTES;
-        for (Output output : outputs) {
+        // Those that have ended go first, since they may hold slots.
+        Map<Boolean, List<Output>> byEnd = outputs.stream().collect(Collectors.partitioningBy(Output::hasEnded));
+        List<Output> all = new ArrayList<>(byEnd.get(true));
+        all.addAll(byEnd.get(false));
+        for (Output output : all) {
+            if (room.get() < 0) {
+                room.addAndGet(output.forgetUploaded());
+            }
             // Only an incarnation that has been succeeded can differ: none starts an attempt before it is present.
             if (output.session != session && output.session != shared.read(present -> present)) {
                 output.abandon();

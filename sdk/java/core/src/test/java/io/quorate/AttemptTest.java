@@ -108,6 +108,26 @@ class AttemptTest {
     }
 
     @Test
+    void aSkipIsReportedWithoutAResultUnlessTheHandlerThrowsOrTheClusterIsOld() {
+        JobHandler skipping = context -> {
+            context.setResult(1);
+            context.skip("a holiday");
+        };
+        prepare(skipping);
+        assertEquals("succeeded", attempt.make().result);
+        grant.addProperty("timezone", "UTC");
+        prepare(skipping);
+        JsonObject report = attempt.make().toJson();
+        assertEquals("skipped", Json.text(report, "result"));
+        assertFalse(report.has("value"));
+        prepare(context -> {
+            context.skip("a holiday");
+            throw new IllegalStateException("and then a fault");
+        });
+        assertEquals("error", attempt.make().result);
+    }
+
+    @Test
     void aZoneThatTheJvmLacksIsItsOffset() {
         grant.addProperty("timezone", "Asia/Newtown");
         grant.addProperty("local_time", "2027-01-05T02:00:00+08:00");

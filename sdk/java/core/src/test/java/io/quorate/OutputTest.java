@@ -63,6 +63,22 @@ class OutputTest {
     }
 
     @Test
+    void whatTheNodeHasCanBeFreedAndTheRestStillGoes() {
+        Output output = new Output(null, "a", Samples.store(10_000));
+        output.write(bytes(0, 3000));
+        output.answered(output.nextPart(2000), 2000L);
+        assertEquals(2000, output.forgetUploaded());
+        output.write(bytes(3000, 5000));
+        output.report("succeeded", 0, null);
+        Output.Part rest = output.nextPart(10_000);
+        assertEquals("2000 true", rest.offset + " " + rest.end);
+        assertArrayEquals(bytes(2000, 5000), rest.data);
+        output.rewind();
+        assertNull(output.nextPart(10_000));
+        assertEquals(3000, output.release());
+    }
+
+    @Test
     void pastTheBudgetItKeepsTheStartAndTheTail() {
         Output output = new Output(null, "a", Samples.store(1500));
         output.write(bytes(0, 1000));

@@ -1,9 +1,17 @@
 package io.quorate;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import com.google.gson.JsonObject;
+import com.google.gson.JsonParser;
+import java.time.Duration;
+import java.time.Instant;
 import java.util.Arrays;
 import java.util.Collections;
+import java.util.List;
+import java.util.stream.Collectors;
 import org.junit.jupiter.api.Test;
 
 class PredecessorsTest {
@@ -25,6 +33,30 @@ class PredecessorsTest {
         assertEquals(0, duplicates(OWN, OLD.paused(true)));
         assertEquals(0, duplicates(OWN, OLD.description("Other.run")));
         assertEquals(0, duplicates(OWN, job("a.run-2", "@hourly")));
+    }
+
+    private static List<JsonObject> runs(String... times) {
+        return Arrays.stream(times).map(time -> JsonParser.parseString(
+                "{cause: schedule, state: succeeded, scheduled_at: '2027-01-" + time + ":00Z'}").getAsJsonObject())
+                .collect(Collectors.toList());
+    }
+
+    @Test
+    void onlyALaterRunOfAJobThatIsAboutAsRareStandsInForADueTime() {
+        Instant due = Instant.parse("2027-01-05T02:00:00Z");
+        Duration day = Duration.ofDays(1);
+        assertTrue(Predecessors.standsIn(runs("05T02:05", "04T02:05"), due, day));
+        assertFalse(Predecessors.standsIn(runs("05T01:55", "04T01:55"), due, day));
+        assertFalse(Predecessors.standsIn(runs("05T02:05", "05T02:00"), due, day));
+        assertFalse(Predecessors.standsIn(runs(), due, day));
+    }
+
+    @Test
+    void aDueTimeThatTheHandlerSkippedIsHandled() {
+        List<JsonObject> runs = runs("05T02:00");
+        runs.get(0).addProperty("state", "skipped");
+        runs.get(0).addProperty("reason", "declined");
+        assertTrue(Predecessors.lastHandled(runs).isPresent());
     }
 
     @Test

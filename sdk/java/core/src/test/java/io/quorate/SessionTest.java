@@ -62,6 +62,34 @@ class SessionTest {
     }
 
     @Test
+    void aSlotThatWaitsForAnUploadIsNotClaimedAndItsReportGoesAtOnce() {
+        session = session(1);
+        run("a");
+        finish("a");
+        session.withholdSlots(1);
+        hear("offers", "b");
+        Update report = session.update(now);
+        expect("[a succeeded] []", report.reports + " " + report.claims);
+        grant(report);
+        session.withholdSlots(-1);
+        expect("[b]", session.update(now).claims);
+    }
+
+    @Test
+    void aDrainedWorkerLeavesOnlyOnceItsOutputIsUploaded() {
+        run("a");
+        session.drain(now);
+        finish("a");
+        session.setUploading(true);
+        grant(session.update(now));
+        now += 60_000;
+        assertNull(session.update(now));
+        session.setUploading(false);
+        session.update(now);
+        assertTrue(session.isLeaving());
+    }
+
+    @Test
     void largeResultsAreSpreadOverUpdates() {
         session = session(6);
         String[] tickets = {"a", "b", "c", "d", "e", "f"};

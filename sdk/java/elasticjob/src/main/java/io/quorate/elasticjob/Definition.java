@@ -12,8 +12,6 @@ import java.util.function.Consumer;
 /** Turns one job's settings into its schedule, shards and policies, as {@code quorate import elasticjob} does. */
 final class Definition {
     private static final int MOST_SHARDS = 1000;
-    /** Of a worker's 64 slots by default, one job gets a few more than this. */
-    private static final int SHARDS_THAT_FIT = 50;
     /** How long ZooKeeper waits, by default, before an instance counts as gone. */
     private static final Duration ZOOKEEPER_TIMEOUT = Duration.ofSeconds(60);
 
@@ -77,10 +75,6 @@ final class Definition {
 
     private Job withPolicies(Job plain) {
         Job job = settings.misfire ? plain.overlap(Overlap.LATEST) : plain.overlap(Overlap.SKIP).missed(Missed.SKIP);
-        if (!settings.misfire && settings.shardingTotalCount > SHARDS_THAT_FIT) {
-            remarks.accept("without misfire, an item that waits 30 s for a slot is skipped; see that quorate.slots"
-                    + " leaves room for all " + settings.shardingTotalCount);
-        }
         if (settings.failover && settings.monitorExecution) {
             return job.failover(true).lease(ZOOKEEPER_TIMEOUT);
         }

@@ -70,6 +70,13 @@ final class ElasticJobs implements JobSource, ApplicationListener<ContextClosedE
         return jobs;
     }
 
+    /** An item that waits for a thread holds a slot, and one that waited for a slot could be skipped as missed. */
+    @Override
+    public int slots() {
+        return new SettingsReader(context.getEnvironment()).jobs().values().stream().filter(each -> !each.disabled)
+                .mapToInt(each -> each.shardingTotalCount).sum();
+    }
+
     /** Spring publishes this before it stops the worker. */
     @Override
     public void onApplicationEvent(ContextClosedEvent event) {

@@ -10,11 +10,15 @@ import org.quartz.impl.StdSchedulerFactory;
 import org.quartz.simpl.RAMJobStore;
 import org.quartz.simpl.SimpleThreadPool;
 
-/** Builds a scheduler from the application's Quartz properties, less its job store, data sources and threads. */
+/** Builds a scheduler from the application's Quartz properties, less its job store and threads. */
 abstract class BaseSchedulerFactory extends StdSchedulerFactory {
     private static final String MISFIRE_THRESHOLD = PROP_JOB_STORE_PREFIX + ".misfireThreshold";
     private static final String THREAD_COUNT = PROP_THREAD_POOL_PREFIX + ".threadCount";
     private static final String DEFAULT_THREAD_COUNT = "10";
+    /** It takes its connections from Spring, whatever data source the properties name. */
+    private static final String SPRING_STORE = "org.springframework.scheduling.quartz.LocalDataSourceJobStore";
+
+    private ReplacedStore replacedStore;
 
     abstract QuorateScheduler newScheduler(QuartzScheduler quartz, QuorateJobStore store);
 
@@ -33,10 +37,7 @@ abstract class BaseSchedulerFactory extends StdSchedulerFactory {
         given.stringPropertyNames().stream().filter(BaseSchedulerFactory::isKept)
                 .forEach(key -> properties.setProperty(key, given.getProperty(key)));
         properties.setProperty(PROP_JOB_STORE_CLASS, QuorateJobStore.class.getName());
-        String store = given.getProperty(PROP_JOB_STORE_CLASS, RAMJobStore.class.getName()).trim();
-        if (!store.equals(RAMJobStore.class.getName())) {
-            properties.setProperty(PROP_JOB_STORE_PREFIX + ".replacedStore", store);
-        }
+        replacedStore = replacedStore(given);
         // Jobs run on the worker's threads, but Quartz needs a pool of at least one.
         properties.setProperty(PROP_THREAD_POOL_CLASS, SimpleThreadPool.class.getName());
         properties.setProperty(THREAD_COUNT, "1");
@@ -56,11 +57,28 @@ abstract class BaseSchedulerFactory extends StdSchedulerFactory {
 
     @Override
     protected Scheduler instantiate(QuartzSchedulerResources resources, QuartzScheduler quartz) {
-        return newScheduler(quartz, (QuorateJobStore) resources.getJobStore());
+        QuorateJobStore store = (QuorateJobStore) resources.getJobStore();
+        store.replace(replacedStore);
+        return newScheduler(quartz, store);
+    }
+
+    /** Null if the application kept its jobs in memory. */
+    private static ReplacedStore replacedStore(Properties given) {
+        String type = given.getProperty(PROP_JOB_STORE_CLASS, RAMJobStore.class.getName()).trim();
+        if (type.equals(RAMJobStore.class.getName())) {
+            return null;
+        }
+        return new ReplacedStore(type, storeProperty(given, PROP_TABLE_PREFIX),
+                type.equals(SPRING_STORE) ? null : storeProperty(given, "dataSource"));
+    }
+
+    private static String storeProperty(Properties given, String key) {
+        String value = given.getProperty(PROP_JOB_STORE_PREFIX + "." + key);
+        return value == null ? null : value.trim();
     }
 
     private static boolean isKept(String key) {
-        return key.equals(MISFIRE_THRESHOLD) || !key.startsWith(PROP_JOB_STORE_PREFIX)
-                && !key.startsWith(PROP_DATASOURCE_PREFIX) && !key.startsWith(PROP_THREAD_POOL_PREFIX);
+        return key.equals(MISFIRE_THRESHOLD)
+                || !key.startsWith(PROP_JOB_STORE_PREFIX) && !key.startsWith(PROP_THREAD_POOL_PREFIX);
     }
 }

@@ -6,6 +6,7 @@ import io.quorate.Run;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Comparator;
+import java.util.Date;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -15,6 +16,7 @@ import java.util.function.Supplier;
 import org.quartz.JobKey;
 import org.quartz.JobPersistenceException;
 import org.quartz.TriggerKey;
+import org.quartz.spi.OperableTrigger;
 
 /** The declared jobs in the cluster, by Quartz's keys. As in Quartz, pausing or resuming an unknown key is no error. */
 final class ClusterJobs {
@@ -57,6 +59,14 @@ final class ClusterJobs {
 
     boolean isPaused(TriggerKey key) {
         return clientOnceDeclared().getJob(byTrigger.get(key)).map(Job::isPaused).orElse(false);
+    }
+
+    void setFireTimes(OperableTrigger trigger) {
+        String job = byTrigger.get(trigger.getKey());
+        Optional<Job> stored = clientOnceDeclared().getJob(job);
+        trigger.setNextFireTime(stored.map(Job::nextAt).map(Date::from).orElse(null));
+        trigger.setPreviousFireTime(stored.flatMap(found -> lastDueTime(job, time -> true)).map(Date::from)
+                .orElse(null));
     }
 
     void trigger(JobKey key, String payload) throws JobPersistenceException {

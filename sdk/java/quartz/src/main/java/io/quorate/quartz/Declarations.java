@@ -49,16 +49,12 @@ final class Declarations {
     }
 
     /** The method on {@link JobDetail} that says this was renamed after Quartz 2.3. */
-    static boolean runsAlone(JobDetail detail) {
+    private static boolean runsAlone(JobDetail detail) {
         return ClassUtils.isAnnotationPresent(detail.getJobClass(), DisallowConcurrentExecution.class);
     }
 
     /** It throws an {@link IllegalStateException} that names what cannot be carried over. */
     List<Declaration> all() throws JobPersistenceException {
-        if (store.replacedStore() != null) {
-            remarks.accept("Quorate takes the place of " + store.replacedStore() + ". Jobs and triggers that are only"
-                    + " in that store do not run");
-        }
         for (JobKey key : new TreeSet<>(store.getJobKeys(GroupMatcher.anyJobGroup()))) {
             JobDetail detail = store.retrieveJob(key);
             String place = "Quartz job " + name(detail) + ": ";
@@ -74,7 +70,7 @@ final class Declarations {
     private void add(JobDetail detail, Consumer<String> jobRemarks) throws JobPersistenceException {
         List<Trigger> triggers = new ArrayList<>(store.getTriggersForJob(detail.getKey()));
         triggers.sort(Comparator.comparing(Trigger::getKey));
-        Placement placement = placement(detail, triggers.size(), jobRemarks);
+        Placement placement = placement(detail, jobRemarks);
         if (ClassUtils.isAnnotationPresent(detail.getJobClass(), ExecuteInJTATransaction.class)) {
             throw new IllegalArgumentException("@ExecuteInJTATransaction cannot be carried over; begin the"
                     + " transaction in the job");
@@ -93,6 +89,10 @@ final class Declarations {
             try {
                 Timing timing = new Timing(trigger, jvmStart, now, triggerRemarks);
                 Job job = withOptions(timing.applyTo(job(name, detail, trigger)), trigger, triggerRemarks);
+                if (triggers.size() > 1 && runsAlone(detail)) {
+                    // A job's overlap policy keeps only one trigger's runs apart.
+                    job = job.pool("lock:" + name(detail));
+                }
                 put(new Declaration(job.placement(placement), detail.getKey(), trigger.getKey(), timing.floats(),
                         timing.initialDelay()));
             } catch (IllegalArgumentException e) {
@@ -111,10 +111,6 @@ final class Declarations {
     }
 
     private Job withOptions(Job job, Trigger trigger, Consumer<String> triggerRemarks) throws JobPersistenceException {
-        if (trigger.getCalendarName() != null) {
-            triggerRemarks.accept("the calendar " + trigger.getCalendarName() + " is applied by this application, so"
-                    + " a time that it excludes is a run that does nothing");
-        }
         // Spring's factory beans leave it at 0.
         if (trigger.getPriority() != Trigger.DEFAULT_PRIORITY && trigger.getPriority() != 0) {
             triggerRemarks.accept("its priority is not carried over");
@@ -126,19 +122,14 @@ final class Declarations {
         return job.paused(true);
     }
 
-    /** What must share a lock or a data map must share a process. */
-    private Placement placement(JobDetail detail, int triggers, Consumer<String> jobRemarks) {
+    /** Firings that share a data map must share a process. */
+    private Placement placement(JobDetail detail, Consumer<String> jobRemarks) {
         if (detail.isPersistJobDataAfterExecution() && !detail.getJobClass().getName().equals(SPRING_METHOD_JOB)) {
             if (store.replacedStore() != null) {
                 throw new IllegalArgumentException("@PersistJobDataAfterExecution kept its data in the job store,"
                         + " which is no longer used; keep that state in a store of your own");
             }
             jobRemarks.accept("it runs on the oldest instance, and its data lasts as long as that instance does");
-            return Placement.OLDEST;
-        }
-        if (runsAlone(detail) && triggers > 1) {
-            jobRemarks.accept("its triggers run on the oldest instance, so that they wait for each other. They can"
-                    + " overlap only while that instance is closing or cut off");
             return Placement.OLDEST;
         }
         return Placement.SPREAD;
@@ -152,12 +143,22 @@ final class Declarations {
     }
 
     private static String name(JobDetail detail) {
-        JobKey key = detail.getKey();
-        String name = isUnnamed(key) ? detail.getJobClass().getSimpleName() : key.getName();
-        return key.getGroup().equals(Key.DEFAULT_GROUP) ? name : key.getGroup() + "." + name;
+        return name(detail.getKey(), detail.getJobClass().getName());
     }
 
-    private static boolean isUnnamed(Key<?> key) {
+    /** What a Quartz job is called in the cluster, before any trigger's name is added. */
+    static String name(JobKey key, String className) {
+        String simpleName = className.substring(Math.max(className.lastIndexOf('.'), className.lastIndexOf('$')) + 1);
+        String name = isUnnamed(key) ? simpleName : key.getName();
+        return (key.getGroup().equals(Key.DEFAULT_GROUP) ? name : key.getGroup() + "." + name).replace('/', '-');
+    }
+
+    /** A job's name gains or loses its trigger's when a second trigger is added or removed. */
+    static boolean differByTrigger(String name, String other) {
+        return name.startsWith(other + "-") || other.startsWith(name + "-");
+    }
+
+    static boolean isUnnamed(Key<?> key) {
         return RANDOM_NAME.matcher(key.getName()).matches();
     }
 }

@@ -82,7 +82,7 @@ final class Firing extends JobRunShell {
 
         @Override
         public void jobExecutionVetoed(JobExecutionContext context) {
-            ((Context) context).firing.attempt.log("Not run: a TriggerListener vetoed it");
+            ((Context) context).firing.attempt.skip("a TriggerListener vetoed it");
             jobWasExecuted(context, null);
         }
     }

@@ -48,6 +48,11 @@ final class QuartzJobSource implements JobSource, AttemptListener {
     }
 
     @Override
+    public boolean mayBeRenamed(String oldJob, String ownJob) {
+        return Declarations.differByTrigger(oldJob, ownJob);
+    }
+
+    @Override
     public void onStop(JobContext attempt, StopReason reason) {
         served.forEach(scheduler -> scheduler.runner.onStop(attempt, reason));
     }

@@ -27,20 +27,19 @@ import org.quartz.utils.Key;
 public final class QuorateJobStore extends RAMJobStore {
     private static final long DEFAULT_MISFIRE_THRESHOLD = 60_000;
 
-    private String replacedStore;
+    private ReplacedStore replacedStore;
     private volatile ClusterJobs cluster;
 
     public QuorateJobStore() {
         setMisfireThreshold(DEFAULT_MISFIRE_THRESHOLD);
     }
 
-    /** The class of the persistent store that the application's settings name. */
-    public void setReplacedStore(String className) {
-        replacedStore = className;
+    void replace(ReplacedStore store) {
+        replacedStore = store;
     }
 
     /** Null if the application kept its jobs in memory. */
-    String replacedStore() {
+    ReplacedStore replacedStore() {
         return replacedStore;
     }
 
@@ -55,6 +54,13 @@ public final class QuorateJobStore extends RAMJobStore {
 
     boolean wasPausedBeforeStart(TriggerKey key) throws JobPersistenceException {
         return super.getTriggerState(key) == TriggerState.PAUSED;
+    }
+
+    @Override
+    public void shutdown() {
+        if (replacedStore != null) {
+            replacedStore.close();
+        }
     }
 
     @Override

@@ -31,6 +31,6 @@ public final class QuorateSchedulerFactory extends BaseSchedulerFactory {
     QuorateScheduler newScheduler(QuartzScheduler quartz, QuorateJobStore store) {
         QuorateWorker.Builder worker = QuorateWorker.builder(cluster, group);
         options.accept(worker);
-        return new StandaloneScheduler(quartz, store, cluster, worker);
+        return new StandaloneScheduler(quartz, store, cluster, group, worker);
     }
 }

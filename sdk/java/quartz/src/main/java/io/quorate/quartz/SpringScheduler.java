@@ -4,6 +4,7 @@ import io.quorate.spring.ServedJob;
 import org.quartz.JobDetail;
 import org.quartz.SchedulerException;
 import org.quartz.core.QuartzScheduler;
+import org.springframework.scheduling.quartz.SchedulerFactoryBean;
 import org.springframework.util.MethodInvoker;
 
 /** The scheduler of a {@code SchedulerFactoryBean}, whose jobs the application's one worker serves. */
@@ -50,6 +51,10 @@ final class SpringScheduler extends QuorateScheduler {
     static final class Factory extends BaseSchedulerFactory {
         @Override
         QuorateScheduler newScheduler(QuartzScheduler quartz, QuorateJobStore store) {
+            if (store.replacedStore() != null) {
+                // Spring offers its data source only while it makes the scheduler.
+                store.replacedStore().useSpringSource(SchedulerFactoryBean.getConfigTimeDataSource());
+            }
             return new SpringScheduler(quartz, store);
         }
     }

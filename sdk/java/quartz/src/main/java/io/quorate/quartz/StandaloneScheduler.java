@@ -4,6 +4,7 @@ import io.quorate.QuorateClient;
 import io.quorate.QuorateCluster;
 import io.quorate.QuorateWorker;
 import io.quorate.spring.ServedJob;
+import java.time.Duration;
 import java.util.List;
 import java.util.concurrent.Executors;
 import java.util.concurrent.ScheduledExecutorService;
@@ -14,13 +15,17 @@ import org.quartz.core.QuartzScheduler;
 
 /** A scheduler with a worker of its own, which lives from its first start to its shutdown. */
 final class StandaloneScheduler extends QuorateScheduler {
+    private static final Duration PAUSE_REMOVED_AFTER = Duration.ofMinutes(2);
+
+    private final String group;
     private final QuorateClient client;
     private final QuorateWorker.Builder builder;
     private volatile QuorateWorker worker;
 
-    StandaloneScheduler(QuartzScheduler quartz, QuorateJobStore store, QuorateCluster cluster,
+    StandaloneScheduler(QuartzScheduler quartz, QuorateJobStore store, QuorateCluster cluster, String group,
             QuorateWorker.Builder builder) {
         super(quartz, store);
+        this.group = group;
         this.client = new QuorateClient(cluster);
         this.builder = builder;
     }
@@ -37,7 +42,7 @@ final class StandaloneScheduler extends QuorateScheduler {
             if (jobs.isEmpty()) {
                 throw new IllegalStateException("the scheduler has no jobs; schedule them before start()");
             }
-            jobs.forEach(job -> job.addTo(builder));
+            ServedJob.addAll(builder, "Quartz", group, jobs, PAUSE_REMOVED_AFTER, Declarations::differByTrigger);
             worker = builder.listener(runner).start();
         } catch (IllegalArgumentException | IllegalStateException e) {
             // Quartz's threads would keep a JVM alive that runs nothing.

@@ -8,13 +8,10 @@ import java.time.Instant;
 import java.util.Date;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.locks.Lock;
-import java.util.concurrent.locks.ReentrantLock;
 import org.quartz.Calendar;
 import org.quartz.CronTrigger;
 import org.quartz.JobDataMap;
 import org.quartz.JobDetail;
-import org.quartz.JobKey;
 import org.quartz.Scheduler;
 import org.quartz.SchedulerException;
 import org.quartz.TriggerBuilder;
@@ -30,8 +27,6 @@ final class TriggerRunner implements AttemptListener {
     private final QuartzScheduler quartz;
     private final QuorateJobStore store;
     private final Instant created = Instant.now();
-    /** The cluster keeps one trigger's runs apart. These keep a job's several triggers apart. */
-    private final Map<JobKey, Lock> locks = new ConcurrentHashMap<>();
     private final Map<Long, Firing> runningByFence = new ConcurrentHashMap<>();
 
     TriggerRunner(Scheduler scheduler, QuartzScheduler quartz, QuorateJobStore store) {
@@ -47,25 +42,17 @@ final class TriggerRunner implements AttemptListener {
         Calendar calendar =
                 trigger.getCalendarName() == null ? null : store.retrieveCalendar(trigger.getCalendarName());
         if (!attempt.isManual() && !isIncluded(calendar, attempt.dueTime())) {
-            attempt.log("Not run: the calendar " + trigger.getCalendarName() + " excludes this time");
+            attempt.skip("the calendar " + trigger.getCalendarName() + " excludes this time");
             return;
         }
         if (!attempt.isManual() && isBeforeStart(trigger, attempt.dueTime())) {
-            attempt.log("Not run: the trigger starts at " + trigger.getStartTime().toInstant());
+            attempt.skip("the trigger starts at " + trigger.getStartTime().toInstant());
             return;
         }
         while (quartz.isInStandbyMode()) {
             Thread.sleep(STANDBY_POLL_MILLIS);
         }
-        Lock lock = Declarations.runsAlone(store.retrieveJob(declaration.jobKey))
-                ? locks.computeIfAbsent(declaration.jobKey, key -> new ReentrantLock(true)) : new ReentrantLock();
-        lock.lockInterruptibly();
-        try {
-            // Read under the lock, so that it has the data that the last firing left.
-            run(store.retrieveJob(declaration.jobKey), trigger, calendar, attempt);
-        } finally {
-            lock.unlock();
-        }
+        run(store.retrieveJob(declaration.jobKey), trigger, calendar, attempt);
     }
 
     @Override
@@ -94,7 +81,7 @@ final class TriggerRunner implements AttemptListener {
         TriggerFiredBundle bundle = new TriggerFiredBundle(detail, trigger, calendar, recovering, new Date(), due, null,
                 trigger.getNextFireTime());
         Firing firing = new Firing(scheduler, bundle, attempt, () -> store.cluster()
-                .lastDueTime(attempt.job(), time -> time.isBefore(attempt.dueTime()) && isIncluded(calendar, time))
+                .lastDueTime(attempt.job(), time -> time.isBefore(attempt.dueTime()))
                 .map(Date::from).orElse(null));
         firing.initialize(quartz);
         runningByFence.put(attempt.fence(), firing);

@@ -1,8 +1,8 @@
 package io.quorate.spring;
 
-import io.quorate.JobContext;
 import io.quorate.JobHandler;
 import java.lang.reflect.Method;
+import java.util.Optional;
 import org.aopalliance.intercept.MethodInterceptor;
 import org.aopalliance.intercept.MethodInvocation;
 import org.springframework.aop.Advisor;
@@ -36,6 +36,8 @@ final class AdvisedMethod {
     private static final class Call {
         volatile boolean entered;
         volatile boolean reached;
+        /** Advice that gives a value in the method's place, as a cache does, has not skipped the work. */
+        volatile boolean answered;
         volatile AsyncCall handedOff;
     }
 
@@ -82,16 +84,16 @@ final class AdvisedMethod {
             if (call.handedOff != null) {
                 call.handedOff.await();
             }
-            if (call.entered && !call.reached) {
-                noteSkip(context);
+            if (call.entered && !call.reached && !call.answered) {
+                context.skip(whySkipped());
             }
         };
     }
 
-    private void noteSkip(JobContext context) {
-        context.log(MergedAnnotations.from(method).isPresent(SHEDLOCK)
-                ? "Not run: ShedLock skipped the call. Its lock is held elsewhere, or by lockAtLeastFor"
-                : "Not run: advice on the bean returned without calling " + BeanMethods.place(method));
+    private String whySkipped() {
+        return MergedAnnotations.from(method).isPresent(SHEDLOCK)
+                ? "ShedLock's lock is held elsewhere, or by lockAtLeastFor"
+                : "advice on the bean returned without calling " + BeanMethods.place(method);
     }
 
     private int asyncPosition(Advised proxy) {
@@ -126,14 +128,18 @@ final class AdvisedMethod {
 
     private Object enter(MethodInvocation invocation) throws Throwable {
         Call call = starting.get();
-        if (call != null) {
-            // If the method calls itself through the proxy, that is the application's own call.
-            starting.remove();
-            call.entered = true;
-            call.handedOff = async ? new AsyncCall(invocation) : null;
-            ((ProxyMethodInvocation) invocation).setUserAttribute(key, call);
+        if (call == null) {
+            return invocation.proceed();
         }
-        return invocation.proceed();
+        // If the method calls itself through the proxy, that is the application's own call.
+        starting.remove();
+        call.entered = true;
+        call.handedOff = async ? new AsyncCall(invocation) : null;
+        ((ProxyMethodInvocation) invocation).setUserAttribute(key, call);
+        Object value = invocation.proceed();
+        // ShedLock gives an empty Optional for a call that it skips, and @Async gives a future for every call.
+        call.answered = !async && value != null && !Optional.empty().equals(value);
+        return value;
     }
 
     private Object runOnExecutor(MethodInvocation invocation) throws Throwable {

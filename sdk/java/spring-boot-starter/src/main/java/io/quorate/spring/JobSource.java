@@ -9,4 +9,17 @@ public interface JobSource {
 
     /** The jobs to declare and serve. It is called as the worker starts, and throws to stop the start. */
     List<ServedJob> jobs();
+
+    /**
+     * Whether a job that only older instances have may be one of this version's under another name. New jobs then wait
+     * until those instances are gone.
+     */
+    default boolean mayBeRenamed(String oldJob, String ownJob) {
+        return false;
+    }
+
+    /** How many slots its jobs may fill while they wait for each other. The default of the worker grows by this. */
+    default int slots() {
+        return 0;
+    }
 }

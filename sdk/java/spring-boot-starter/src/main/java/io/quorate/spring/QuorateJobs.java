@@ -80,13 +80,11 @@ public final class QuorateJobs implements SmartLifecycle {
             return null;
         }
         // The context decides when to close, so that the order holds.
-        QuorateWorker.Builder builder = settings.worker().closeOnExit(false);
+        QuorateWorker.Builder builder =
+                settings.worker(others.keySet().stream().mapToInt(JobSource::slots).sum()).closeOnExit(false);
         methods.forEach(method -> method.addTo(builder, context));
-        others.forEach((source, jobs) -> {
-            String mark = source.name() + " in " + settings.group() + ": ";
-            jobs.forEach(job -> job.marked(mark).addTo(builder));
-            builder.pauseUnserved(mark, settings.pauseRemovedAfter());
-        });
+        others.forEach((source, jobs) -> ServedJob.addAll(builder, source.name(), settings.group(), jobs,
+                settings.pauseRemovedAfter(), source::mayBeRenamed));
         if (scheduled != null) {
             List<ScheduledMethod> taken = scheduled.methods();
             String group = settings.group();

@@ -6,6 +6,8 @@ import io.quorate.Overlap;
 import io.quorate.QuorateWorker;
 import java.lang.reflect.Method;
 import java.time.Duration;
+import java.util.List;
+import java.util.function.BiPredicate;
 
 /** A job of a {@link JobSource}, with its handler. */
 public final class ServedJob {
@@ -30,8 +32,7 @@ public final class ServedJob {
                 advised.awaited(handler));
     }
 
-    /** Has a worker declare and serve it. */
-    public void addTo(QuorateWorker.Builder worker) {
+    private void addTo(QuorateWorker.Builder worker) {
         if (initialDelay.isZero()) {
             // With an initial delay, the worker would choose the job's start.
             worker.job(job, handler);
@@ -40,7 +41,19 @@ public final class ServedJob {
         }
     }
 
-    ServedJob marked(String mark) {
+    /**
+     * Has a worker declare and serve the jobs of one scheduler, such as {@code Quartz}, and pause those that the
+     * application no longer has. It knows them by the start of their descriptions.
+     */
+    public static void addAll(QuorateWorker.Builder worker, String scheduler, String group, List<ServedJob> jobs,
+            Duration pauseAfter, BiPredicate<String, String> mayBeRenamed) {
+        String mark = scheduler + " in " + group + ": ";
+        jobs.forEach(each -> each.marked(mark).addTo(worker));
+        worker.pauseUnserved(mark, pauseAfter,
+                old -> jobs.stream().anyMatch(own -> mayBeRenamed.test(old.name(), own.job.name())));
+    }
+
+    private ServedJob marked(String mark) {
         String text = job.description() == null ? job.name() : job.description();
         return new ServedJob(job.description(mark + text), initialDelay, handler);
     }

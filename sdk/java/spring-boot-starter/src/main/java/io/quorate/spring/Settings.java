@@ -84,11 +84,13 @@ final class Settings {
         });
     }
 
-    QuorateWorker.Builder worker() {
+    /** The extra slots count only if the settings give no number. */
+    QuorateWorker.Builder worker(int extraSlots) {
         String group = group();
         QuorateWorker.Builder worker = QuorateWorker.builder(cluster(), group);
         value("name").ifPresent(worker::name);
-        convert("slots", Integer.class, "a whole number").ifPresent(worker::slots);
+        worker.slots(convert("slots", Integer.class, "a whole number")
+                .orElse(QuorateWorker.Builder.DEFAULT_SLOTS + extraSlots));
         duration("drain").ifPresent(worker::drain);
         names().map(LABEL::matcher).filter(Matcher::matches).forEach(label -> {
             String key = label.group(1) != null ? label.group(1) : label.group(2).toLowerCase(Locale.ROOT);

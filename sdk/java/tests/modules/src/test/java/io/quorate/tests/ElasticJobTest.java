@@ -17,6 +17,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
+import java.util.Map;
 import java.util.TimeZone;
 import java.util.TreeSet;
 import java.util.concurrent.BlockingQueue;
@@ -134,6 +135,15 @@ class ElasticJobTest extends ModuleFixture {
         assertRemark("it has no cron");
         assertRemark("Flow does not run");
         assertFalse(hasRemark("Simple does not run"));
+    }
+
+    @Test
+    void everyItemHasASlotUnlessTheSettingsGiveANumber() throws InterruptedException {
+        start(job("wide", SIMPLE, "shardingTotalCount=200").properties("quorate.name=roomy"));
+        start(job("wide", SIMPLE, "shardingTotalCount=200").properties("quorate.name=tight", "quorate.slots=8"));
+        Map<String, Integer> slots = cluster.workersUp().stream().collect(
+                Collectors.toMap(worker -> worker.get("name").getAsString(), worker -> worker.get("slots").getAsInt()));
+        assertEquals("264 8", slots.get("roomy") + " " + slots.get("tight"));
     }
 
     @Test

@@ -45,7 +45,9 @@ abstract class ModuleFixture extends OneNode {
     SpringApplicationBuilder application(Class<?>... beans) {
         return new SpringApplicationBuilder(Stock.class).sources(beans).registerShutdownHook(false).properties(
                 "spring.application.name=shop", "spring.main.banner-mode=off", "quorate.server=" + cluster.servers(),
-                "quorate.token=" + token);
+                "quorate.token=" + token,
+                // H2 is there for one test, which makes its own data source.
+                "spring.autoconfigure.exclude=org.springframework.boot.autoconfigure.jdbc.DataSourceAutoConfiguration");
     }
 
     /** Starts it, and waits until its jobs are declared. */

@@ -30,6 +30,7 @@ import java.util.List;
 import java.util.Properties;
 import java.util.TimeZone;
 import java.util.UUID;
+import java.util.concurrent.FutureTask;
 import java.util.stream.Collectors;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
@@ -60,11 +61,14 @@ class QuartzTest extends ModuleFixture {
     }
 
     private Scheduler scheduler(String... settings) throws SchedulerException {
+        return scheduler(Duration.ZERO, settings);
+    }
+
+    private Scheduler scheduler(Duration drain, String... settings) throws SchedulerException {
         Properties properties = new Properties();
         properties.put("org.quartz.scheduler.instanceName", UUID.randomUUID().toString());
         Arrays.stream(settings).forEach(each -> properties.put("org.quartz." + each.split("=")[0], each.split("=")[1]));
-        QuorateSchedulerFactory factory =
-                new QuorateSchedulerFactory(app, "office", worker -> worker.drain(Duration.ZERO));
+        QuorateSchedulerFactory factory = new QuorateSchedulerFactory(app, "office", worker -> worker.drain(drain));
         factory.initialize(properties);
         Scheduler made = factory.getScheduler();
         opened.push(made::shutdown);
@@ -103,15 +107,16 @@ class QuartzTest extends ModuleFixture {
                 calendarIntervalSchedule().withIntervalInMonths(3).inTimeZone(tokyo),
                 calendarIntervalSchedule().withIntervalInYears(2).inTimeZone(tokyo));
         Date start = Date.from(Instant.parse("2080-05-14T20:15:30Z"));
+        List<Trigger> triggers = new ArrayList<>();
         for (int i = 0; i < schedules.size(); i++) {
-            scheduler.scheduleJob(job(QuartzJobs.Plain.class, "times-" + i),
-                    newTrigger().withIdentity("times-" + i).startAt(start).withSchedule(schedules.get(i)).build());
+            triggers.add(newTrigger().withIdentity("times-" + i).startAt(start).withSchedule(schedules.get(i)).build());
+            scheduler.scheduleJob(job(QuartzJobs.Plain.class, "times-" + i), triggers.get(i));
         }
         scheduler.start();
         for (int i = 0; i < schedules.size(); i++) {
             String name = "times-" + i;
             Cluster.await(name, () -> client.getJob(name).isPresent());
-            Trigger trigger = scheduler.getTrigger(TriggerKey.triggerKey(name));
+            Trigger trigger = triggers.get(i);
             List<Instant> expected = new ArrayList<>();
             for (Date time = trigger.getNextFireTime(); time != null && expected.size() < 5;
                     time = trigger.getFireTimeAfter(time)) {
@@ -151,6 +156,11 @@ class QuartzTest extends ModuleFixture {
         assertEquals(first.getScheduledFireTime().getTime() + 1000, first.getNextFireTime().getTime());
         assertEquals(second.getScheduledFireTime().getTime() - 1000, second.getPreviousFireTime().getTime());
         assertEquals(scheduler, first.getScheduler());
+        for (Trigger now : Arrays.asList(scheduler.getTrigger(TriggerKey.triggerKey("each")),
+                scheduler.getTriggersOfJob(detail.getKey()).get(0))) {
+            assertFalse(now.getPreviousFireTime().before(second.getScheduledFireTime()));
+            assertTrue(now.getNextFireTime().after(second.getScheduledFireTime()));
+        }
         assertEquals("allow 1m", stored("clock.tick", "overlap") + " " + stored("clock.tick", "grace"));
     }
 
@@ -208,23 +218,49 @@ class QuartzTest extends ModuleFixture {
     }
 
     @Test
-    void theTriggersOfAJobThatRunsAloneWaitForEachOther() throws SchedulerException, InterruptedException {
-        scheduler.scheduleJob(job(QuartzJobs.Alone.class, "alone"), cron("am", FAR_OFF).build());
-        scheduler.scheduleJob(cron("pm", FAR_OFF).forJob("alone").build());
-        scheduler.addJob(job(QuartzJobs.Plain.class, "marker"), false);
-        startAndAwait("alone-pm");
-        assertEquals("oldest", stored("alone-am", "placement"));
+    void theTriggersOfAJobThatRunsAloneWaitForEachOtherWhileAnInstanceCloses() throws Exception {
+        Scheduler closing = scheduler(Cluster.PATIENCE);
+        for (Scheduler each : Arrays.asList(closing, scheduler)) {
+            each.scheduleJob(job(QuartzJobs.Alone.class, "alone"), cron("am", FAR_OFF).build());
+            each.scheduleJob(cron("pm", FAR_OFF).forJob("alone").build());
+        }
+        closing.start();
+        Cluster.await("the job", () -> client.getJob("alone-pm").isPresent());
         client.trigger("alone-am");
-        Cluster.next(STARTED);
+        JobExecutionContext first = Cluster.next(STARTED);
+        scheduler.start();
+        FutureTask<Void> shutdown = new FutureTask<>(() -> {
+            closing.shutdown();
+            return null;
+        });
+        new Thread(shutdown).start();
+        Cluster.await("the drain", () -> cluster.command("workers").contains("draining"));
         Run waiting = client.trigger("alone-pm");
-        Cluster.await("its claim", () -> client.getRun(waiting.id()).get().state() == Run.State.RUNNING);
-        finished(client.trigger("marker"));
-        assertEquals("marker", Cluster.next(STARTED).getJobDetail().getKey().getName());
+        Cluster.await("the wait", () -> cluster.command("why", "alone-pm").contains("lock:alone"));
         assertEquals(0, STARTED.size());
-        scheduler.interrupt(JobKey.jobKey("alone"));
-        assertEquals("pm", Cluster.next(STARTED).getTrigger().getKey().getName());
+        closing.interrupt(first.getFireInstanceId());
+        shutdown.get();
+        assertEquals(scheduler, Cluster.next(STARTED).getScheduler());
         scheduler.interrupt(JobKey.jobKey("alone"));
         assertEquals(Run.State.SUCCEEDED, finished(waiting).state());
+    }
+
+    @Test
+    void aSecondTriggerDoesNotMakeTheFirstFireTwiceDuringTheDeploy() throws Exception {
+        Scheduler newer = scheduler();
+        for (Scheduler each : Arrays.asList(scheduler, newer)) {
+            each.scheduleJob(job(QuartzJobs.Plain.class, "grown"), cron("first", "* * * * * ?").build());
+        }
+        newer.scheduleJob(cron("second", FAR_OFF).forJob("grown").build());
+        startAndAwait("grown");
+        newer.start();
+        Cluster.await("the new job", () -> client.getJob("grown-first").isPresent());
+        int seen = STARTED.size();
+        Cluster.await("firings beside the new version", () -> STARTED.size() >= seen + 3);
+        scheduler.shutdown();
+        Cluster.await("the takeover", () -> STARTED.stream().anyMatch(each -> each.getScheduler() == newer));
+        List<Date> times = STARTED.stream().map(JobExecutionContext::getScheduledFireTime).collect(Collectors.toList());
+        assertEquals(times.stream().distinct().collect(Collectors.toList()), times);
     }
 
     @Test
@@ -251,11 +287,9 @@ class QuartzTest extends ModuleFixture {
             assertEquals(count, Cluster.next(STARTED).getJobDetail().getJobDataMap().getInt("count"));
         }
         assertEquals("oldest", stored("counting", "placement"));
-        Scheduler jdbc = scheduler("jobStore.class=org.quartz.impl.jdbcjobstore.JobStoreTX",
-                "jobStore.isClustered=true", "jobStore.dataSource=db", "dataSource.db.driver=absent.Driver");
+        Scheduler jdbc = scheduler("jobStore.class=org.quartz.impl.jdbcjobstore.JobStoreTX");
         jdbc.addJob(job(QuartzJobs.Counting.class, "counting"), false);
         assertFails("Quartz job counting: @PersistJobDataAfterExecution", jdbc::start);
-        assertRemark("takes the place of org.quartz.impl.jdbcjobstore.JobStoreTX");
         assertTrue(jdbc.isShutdown());
     }
 
@@ -280,16 +314,16 @@ class QuartzTest extends ModuleFixture {
     }
 
     @Test
-    void timesThatQuartzWouldNotFireDoNothing() throws Exception {
+    void timesThatQuartzWouldNotFireAreSkipped() throws Exception {
         scheduler.addCalendar("closed", new CronCalendar("1/2 * * * * ?"), false, false);
         scheduler.scheduleJob(job(QuartzJobs.Plain.class, "even"),
                 cron("even", "* * * * * ?").modifiedByCalendar("closed").build());
         Instant start = Instant.now().plusSeconds(5).truncatedTo(ChronoUnit.SECONDS);
         scheduler.scheduleJob(job(QuartzJobs.Plain.class, "later"),
                 cron("later", "* * * * * ?").startAt(Date.from(start)).build());
-        startAndAwait("later");
-        Cluster.await("an odd second", () -> hasOutput("even", "the calendar closed excludes this time"));
-        Cluster.await("an early time", () -> hasOutput("later", "Not run: the trigger starts at"));
+        startAndAwait("even");
+        Cluster.await("an odd second", () -> hasSkip("even", "the calendar closed excludes this time"));
+        Cluster.await("an early time", () -> hasSkip("later", "Skipped: the trigger starts at"));
         Cluster.await("an even second", () -> !STARTED.isEmpty());
         for (JobExecutionContext context : STARTED) {
             Instant due = context.getScheduledFireTime().toInstant();
@@ -322,8 +356,9 @@ class QuartzTest extends ModuleFixture {
         assertEquals("null", stored("advanced", "start"));
     }
 
-    private boolean hasOutput(String job, String text) {
-        return client.runs(job, 50).stream().anyMatch(run -> client.getRun(run.id()).get().toJson().contains(text));
+    private boolean hasSkip(String job, String text) {
+        return client.runs(job, 50).stream().filter(run -> run.state() == Run.State.SKIPPED)
+                .anyMatch(run -> client.getRun(run.id()).get().toJson().contains(text));
     }
 
     @Test
@@ -341,7 +376,8 @@ class QuartzTest extends ModuleFixture {
             }
         });
         startAndAwait("heard");
-        assertTrue(output(client.trigger("heard", "gate=shut")).contains("vetoed"));
+        assertEquals(Run.State.SKIPPED, finished(client.trigger("heard", "gate=shut")).state());
+        assertTrue(hasSkip("heard", "vetoed"));
         assertEquals(Run.State.FAILED, finished(client.trigger("heard")).state());
         assertEquals(0, STARTED.size());
         assertEquals(Run.State.SUCCEEDED, finished(client.trigger("heard", "gate=open")).state());

@@ -14,6 +14,7 @@ import java.nio.file.Paths;
 import java.time.Duration;
 import java.time.format.DateTimeFormatter;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.Locale;
 import java.util.Map;
@@ -60,6 +61,11 @@ public final class Conformance {
             note("end", context);
         } else if (act.equals("chatty")) {
             IntStream.range(0, 5000).forEach(number -> context.log("line " + number + " 对账"));
+        } else if (act.equals("flood")) {
+            String line = String.join("", Collections.nCopies(1023, "x"));
+            IntStream.range(0, 4096).forEach(number -> context.log(line));
+        } else if (act.equals("skip")) {
+            context.skip("nothing to do");
         } else if (act.equals("local")) {
             String time = DateTimeFormatter.ISO_OFFSET_DATE_TIME.format(context.localTime());
             context.log(context.date() + " " + time + " " + context.timezone());
