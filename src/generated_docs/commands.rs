@@ -11,66 +11,64 @@ const INTRODUCTION: &str = "\
 and print results.
 ";
 
-/// An option that at least this many commands have, with the same help, is described only once.
+/// An argument that at least this many subcommands of one command have is described only once.
 const SHARED_BY: usize = 3;
 
 pub(super) fn page() -> String {
     let root = crate::cli::documented_commands();
-    let mut commands = Vec::new();
-    collect(&root, "quorate", &mut commands);
-    let mut uses = BTreeMap::new();
-    for (_, command) in &commands {
-        for option in own_arguments(command).filter(|it| !it.is_positional()) {
-            *uses.entry(list_item(option)).or_insert(0) += 1;
-        }
-    }
-    uses.retain(|_, count| *count >= SHARED_BY);
-
     let mut page = page_header("Commands", "the help texts in src/cli");
     page += &format!("{INTRODUCTION}\nEvery command that uses a cluster takes these options:\n\n");
-    page.extend(
-        root.get_arguments()
-            .filter(|it| it.is_global_set())
-            .map(list_item),
-    );
-    page += "\nA command takes these if its first line names them:\n\n";
-    page.extend(uses.keys().cloned());
-    for (path, command) in &commands {
-        let mut synopsis = path.clone();
-        let mut list = String::new();
-        for argument in own_arguments(command) {
-            let item = list_item(argument);
-            let is_shared = uses.contains_key(&item);
-            if argument.is_required_set() {
-                synopsis += &format!(" {}", spelling(argument));
-            } else if argument.is_positional() || is_shared {
-                synopsis += &format!(" [{}]", spelling(argument));
-            }
-            if argument.get_help().is_some() && !is_shared {
-                list += &item;
-            }
-        }
-        if let Some(name) = path.strip_prefix("quorate ").filter(|it| !it.contains(' ')) {
-            page += &format!("\n## {name}\n");
-        }
-        if !command.is_subcommand_required_set() {
-            let about = markdown(&command.get_about().unwrap().to_string());
-            page += &format!("\n`{synopsis}`: {about}.\n");
-        }
-        if !list.is_empty() {
-            page += &format!("\n{list}");
-        }
+    let global = root.get_arguments().filter(|it| it.is_global_set());
+    page.extend(global.map(list_item));
+    for command in subcommands(&root) {
+        page += &format!("\n## {}\n", command.get_name());
+        page += &entry("quorate", command, &[]);
     }
     page
 }
 
-/// Lists every command below `parent` with the words that call it, each before its own subcommands.
-fn collect<'a>(parent: &'a Command, path: &str, all: &mut Vec<(String, &'a Command)>) {
-    for command in parent.get_subcommands().filter(|it| !it.is_hide_set()) {
-        let path = format!("{path} {}", command.get_name());
-        all.push((path.clone(), command));
-        collect(command, &path, all);
+/// Describes a command, and then its subcommands. It only names the arguments in `described`.
+fn entry(parent: &str, command: &Command, described: &[String]) -> String {
+    let path = format!("{parent} {}", command.get_name());
+    let (mut synopsis, mut list) = (path.clone(), String::new());
+    for argument in own_arguments(command) {
+        let item = list_item(argument);
+        let is_described = described.contains(&item);
+        if argument.is_required_set() {
+            synopsis += &format!(" {}", spelling(argument));
+        } else if argument.is_positional() || is_described {
+            synopsis += &format!(" [{}]", spelling(argument));
+        }
+        if argument.get_help().is_some() && !is_described {
+            list += &item;
+        }
     }
+    if command.is_subcommand_required_set() {
+        synopsis += " COMMAND";
+    }
+    let shared = shared_items(command);
+    list += &shared.concat();
+    let about = markdown(&command.get_about().unwrap().to_string());
+    let mut text = format!("\n`{synopsis}`: {about}.\n");
+    if !list.is_empty() {
+        text += &format!("\n{list}");
+    }
+    text.extend(subcommands(command).map(|it| entry(&path, it, &shared)));
+    text
+}
+
+fn shared_items(parent: &Command) -> Vec<String> {
+    let arguments = subcommands(parent).flat_map(own_arguments);
+    let mut uses = BTreeMap::new();
+    for argument in arguments.filter(|it| it.get_help().is_some()) {
+        *uses.entry(list_item(argument)).or_insert(0) += 1;
+    }
+    uses.retain(|_, count| *count >= SHARED_BY);
+    uses.into_keys().collect()
+}
+
+fn subcommands(parent: &Command) -> impl Iterator<Item = &Command> {
+    parent.get_subcommands().filter(|it| !it.is_hide_set())
 }
 
 /// The positional arguments come first.
@@ -98,13 +96,13 @@ fn list_item(argument: &Arg) -> String {
         .map(ToString::to_string)
         .unwrap_or_default();
     let (meaning, default) = match help.split_once(" [default: ") {
-        Some((meaning, default)) => (meaning, Some(default.trim_end_matches(']').into())),
+        Some((meaning, default)) => (meaning, Some(default.trim_end_matches(']').to_owned())),
         None => (
             &*help,
             argument
                 .get_default_values()
                 .first()
-                .map(|it| it.to_string_lossy()),
+                .map(|it| format!("`{}`", it.display())),
         ),
     };
     let short = argument.get_short().map(|letter| format!("`-{letter}`, "));
@@ -130,7 +128,7 @@ fn list_item(argument: &Arg) -> String {
     text + "\n"
 }
 
-/// Help is plain text, in which these characters stand for themselves.
+/// Help is plain text, so what Markdown would take for emphasis or a formula becomes code.
 fn markdown(help: &str) -> String {
     help.replace("'*'", "`'*'`").replace("${...}", "`${...}`")
 }
