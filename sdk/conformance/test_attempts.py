@@ -58,8 +58,8 @@ def test_failure(stage: Stage) -> None:
 
 
 def test_a_handler_skips_its_work(stage: Stage) -> None:
-    if stage.kind in ("command", "java"):
-        pytest.skip("a command cannot skip, and Java's program does not have this act")
+    if stage.kind == "command":
+        pytest.skip("a command cannot skip")
     run = stage.trigger(stage.job("skip", retries=2))
     assert stage.endings(run) == ["skipped declined"]
     assert "nothing to do\n" in stage.cluster.text("GET", f"/v1/runs/{run}/logs")

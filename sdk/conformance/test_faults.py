@@ -109,8 +109,8 @@ def test_a_drain_finishes_attempts_and_leaves_their_output(stage: Stage) -> None
 
 
 def test_a_burst_of_output_arrives_whole_though_its_worker_drains(stage: Stage) -> None:
-    if stage.kind in ("command", "java"):
-        pytest.skip("a command's output waits on disk, and Java's program does not have this act")
+    if stage.kind == "command":
+        pytest.skip("a command's output waits on disk")
     # It takes 17 to pass an SDK's budget for unsent output, which is slow on debug nodes.
     shards = int(os.environ.get("CONFORMANCE_BURST", "2"))
     stage.reset(keep=0)
