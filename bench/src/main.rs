@@ -2,7 +2,9 @@
 //! what is missing or doubled. It prints Markdown.
 
 mod archive;
+mod bullmq;
 mod callbacks;
+mod drain;
 mod executor;
 mod firing;
 mod machine;
@@ -24,7 +26,10 @@ use std::path::PathBuf;
 use clap::{Parser, ValueEnum};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-/// Measures Quorate, the machine, and ratch-job if `ratchjob` is on PATH. All traffic is on loopback.
+/// How often a short measurement is repeated, for its median and spread.
+const ROUNDS: u64 = 3;
+
+/// Measures Quorate, the machine, and the peers that `scripts/bench install` has installed. All traffic is on loopback.
 #[derive(Parser)]
 #[command(name = "scripts/bench")]
 pub struct Options {
@@ -57,7 +62,7 @@ pub struct Options {
     /// Lets `workers` measure a Java worker too: sdk/java/tests/programs/target/programs.jar
     #[arg(long, value_name = "JAR")]
     java: Option<PathBuf>,
-    /// Leaves the peer out
+    /// Leaves the peers out
     #[arg(long)]
     alone: bool,
 }
@@ -69,6 +74,7 @@ enum Part {
     Executors,
     Failover,
     Puts,
+    Drain,
     Timers,
     Rounds,
     Callbacks,
@@ -98,6 +104,9 @@ fn main() {
     }
     if wanted(Part::Puts) {
         puts::puts(&options);
+    }
+    if wanted(Part::Drain) {
+        drain::drain(&options);
     }
     if wanted(Part::Failover) {
         firing::failover(&options);

@@ -2,25 +2,33 @@
 
 use std::time::{Duration, Instant};
 
+use serde::Deserialize;
 use support::{json, now, rfc3339};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 
+use crate::bullmq::BullMq;
 use crate::quorate::Quorate;
 use crate::receiver::Receiver;
 use crate::scheduler::Scheduler;
-use crate::{Options, quantile, spread, table, usage};
+use crate::{Options, ROUNDS, quantile, spread, table, usage};
 
 const CONNECTIONS: u64 = 32;
-const ROUNDS: u64 = 3;
+
+#[derive(Deserialize)]
+struct Round {
+    /// Of each put that was acknowledged, in ms.
+    latencies: Vec<f64>,
+    stored: i64,
+}
 
 pub fn puts(options: &Options) {
     let columns = [
         "Through",
         "a second",
         "p99, ms",
-        "CPU of all nodes, µs each",
+        "CPU of all servers, µs each",
         "missing",
     ];
     table(
@@ -49,10 +57,13 @@ pub fn puts(options: &Options) {
             json!([{ "name": job, "http": { "url": quorate.url } }]),
         );
         let address = cluster[node].api.address();
-        let (mut rates, mut p99s, mut costs, mut acknowledged) = (vec![], vec![], vec![], 0);
-        for round in 0..ROUNDS {
-            let before = usage::cpu_seconds(&quorate.pids());
-            let mut latencies = runtime.block_on(async {
+        let pending = || {
+            let job = cluster.any().get(&format!("/v1/jobs/{job}")).ok();
+            job["status"]["pending_timers"].as_i64().unwrap()
+        };
+        measure(&format!("the {job}"), &quorate.pids(), time, |round| {
+            let before = pending();
+            let latencies = runtime.block_on(async {
                 let mut callers = JoinSet::new();
                 for caller in round * CONNECTIONS..(round + 1) * CONNECTIONS {
                     let stream = TcpStream::connect(address).await.unwrap();
@@ -60,22 +71,35 @@ pub fn puts(options: &Options) {
                 }
                 callers.join_all().await.concat()
             });
-            let cpu = usage::cpu_seconds(&quorate.pids()) - before;
-            latencies.sort_by(f64::total_cmp);
-            acknowledged += latencies.len() as i64;
-            rates.push(latencies.len() as f64 / time.as_secs_f64());
-            p99s.push(quantile(&latencies, 0.99));
-            costs.push(cpu * 1e6 / latencies.len() as f64);
-        }
-        let status = &cluster.any().get(&format!("/v1/jobs/{job}")).ok()["status"];
-        println!(
-            "| the {job} | {} | {} | {} | {} |",
-            spread(rates, 0),
-            spread(p99s, 1),
-            spread(costs, 0),
-            acknowledged - status["pending_timers"].as_i64().unwrap()
-        );
+            let stored = pending() - before;
+            Round { latencies, stored }
+        });
     }
+    drop(quorate);
+    if let Some(peer) = BullMq::start(options) {
+        measure("BullMQ", &peer.pids(), time, |_| {
+            peer.run("puts", &[CONNECTIONS, time.as_secs()])
+        });
+    }
+}
+
+fn measure(name: &str, pids: &[u32], time: Duration, mut run: impl FnMut(u64) -> Round) {
+    let (mut rates, mut p99s, mut costs, mut missing) = (vec![], vec![], vec![], 0);
+    for round in 0..ROUNDS {
+        let before = usage::cpu_seconds(pids);
+        let Round {
+            mut latencies,
+            stored,
+        } = run(round);
+        let cpu = usage::cpu_seconds(pids) - before;
+        latencies.sort_by(f64::total_cmp);
+        missing += latencies.len() as i64 - stored;
+        rates.push(latencies.len() as f64 / time.as_secs_f64());
+        p99s.push(quantile(&latencies, 0.99));
+        costs.push(cpu * 1e6 / latencies.len() as f64);
+    }
+    let (rates, p99s, costs) = (spread(rates, 0), spread(p99s, 1), spread(costs, 0));
+    println!("| {name} | {rates} | {p99s} | {costs} | {missing} |");
 }
 
 /// Puts new timers with random 16-byte keys and 64-byte payloads. Gives each one's latency in ms.

@@ -1,14 +1,14 @@
 //! Large states: pending timers and idle jobs, and what they do to the jobs that fire beside them.
 
-use std::collections::HashSet;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use support::{Value, eventually, eventually_within, json, millis, now, rfc3339};
 
+use crate::drain::{Drained, burst};
 use crate::firing::watch;
 use crate::quorate::Quorate;
-use crate::receiver::{Arrival, Receiver};
+use crate::receiver::Receiver;
 use crate::scheduler::Scheduler;
 use crate::{Options, machine, second_after, sleep_until, spread, table, usage};
 
@@ -160,7 +160,12 @@ pub fn timers(options: &Options) {
 
     for (job, concurrency) in [("burst", "default"), ("flood", "2000")] {
         let due = second_after(8 + count as i64 / 10_000_000);
-        let (rate, missing, doubled) = drain(&quorate, &receiver, job, due);
+        let numbers = BACKGROUND_JOBS..BACKGROUND_JOBS + BURST;
+        let Drained {
+            rate,
+            missing,
+            doubled,
+        } = burst(&quorate, &receiver, job, numbers, due);
         println!(
             "| {BURST} due together, `concurrency` {concurrency}: drained a second; missing / doubled | {rate:.0}; {missing} / {doubled} |"
         );
@@ -177,37 +182,6 @@ pub fn timers(options: &Options) {
         "| `shell = \":\"` a second; share of the machine's | {rate:.0}; {:.0}% |",
         rate * 100.0 / spawn_rate
     );
-}
-
-/// Gives the rate, and how many were missing and doubled.
-fn drain(quorate: &Quorate, receiver: &Receiver, job: &str, due: i64) -> (f32, usize, usize) {
-    put_timers(
-        quorate,
-        job,
-        BACKGROUND_JOBS..BACKGROUND_JOBS + BURST,
-        |_| due,
-    );
-    assert!(now() < due, "the burst was due before it was loaded");
-    sleep_until(due);
-    let arrivals: Vec<Arrival> = eventually_within(TIME_LIMIT, "the burst drains", || {
-        let arrivals = &receiver.records.lock().arrivals;
-        let burst = || {
-            arrivals
-                .iter()
-                .filter(|arrival| arrival.subject as usize >= BACKGROUND_JOBS)
-        };
-        (arrivals.len() >= BURST && burst().count() >= BURST).then(|| burst().copied().collect())
-    });
-    let keys: HashSet<_> = arrivals.iter().map(|arrival| arrival.subject).collect();
-    let latest = arrivals
-        .iter()
-        .map(|arrival| arrival.late)
-        .fold(0.0, f32::max);
-    (
-        BURST as f32 * 1000.0 / latest,
-        BURST - keys.len(),
-        arrivals.len() - keys.len(),
-    )
 }
 
 /// An empty command can call no receiver, so this goes by the cluster's own record.
