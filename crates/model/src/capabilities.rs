@@ -137,6 +137,11 @@ impl Action {
         self.xxl().map(|_| 1)
     }
 
+    /// XXL-JOB queues runs on the executor, where none is ever too late, and its jobs count on that.
+    pub fn queues_past_grace(&self) -> bool {
+        self.xxl().is_some()
+    }
+
     pub(crate) fn default_lease(&self) -> Span {
         self.xxl()
             .map_or(Spec::DEFAULT_LEASE, |_| Xxl::DEFAULT_LEASE)

@@ -22,6 +22,8 @@
 //! | `latest` | keeps waiting only while no newer scheduled shard of its lane has opened |
 //! | `skip` | is skipped |
 //!
+//! An XXL-JOB job's shard that was fired in time keeps its turn in a `queue`, while it has a worker.
+//!
 //! An HTTP call whose node is down keeps its lane busy for everything but a new scheduled run. So
 //! does one that awaits a callback, if its node was lost before the answer.
 //!
@@ -279,6 +281,12 @@ fn skip_reason(
     let grace_ends = run.opens + spec.grace;
     if now <= grace_ends {
         deadline.lower_to(grace_ends + Span(1));
+        return None;
+    }
+    let is_queued = spec.overlap == Overlap::Queue
+        && run.committed <= grace_ends
+        && (worker.is_some() || lane.busy_since(run).is_some());
+    if is_queued && spec.action.queues_past_grace() {
         return None;
     }
     if spec.missed == Missed::Latest && lane.newest_scheduled == Some(run.number) {

@@ -21,8 +21,7 @@ use crate::row::Row;
 use crate::source::{file_problem, normalize_export, problem_at};
 
 const OVERLAP_REMARK: &str = "block strategies now hold across all executors, where each executor had its \
-    own: a job does not start on one while it runs on another, and a run that has queued for 30 s \
-    counts as missed (see overlap and grace)";
+    own: a job does not start on one while it runs on another (see overlap)";
 const RETRIES_REMARK: &str = "retries repeat a run that failed; to repeat one whose executor died, add \
     failover = true, unless the job is a broadcast";
 const BROADCAST_RETRIES_REMARK: &str = "retries repeat a broadcast's shard that failed, but one whose \

@@ -1,7 +1,7 @@
 //! Overlap, retries, timeouts, cancelling and re-running.
 
 use quorate_engine::{CommandKind, Decision, JobRequest, Refusal, Request};
-use quorate_model::{Reason, RunState, Span, Verdict, limits};
+use quorate_model::{Profile, Reason, RunState, Span, Verdict, limits};
 use simulation::{World, span};
 
 /// Due every ten seconds from 09:00:10, and each attempt takes 25.
@@ -289,4 +289,32 @@ fn a_retry_waits_for_the_longer_of_its_backoff_and_what_the_receiver_asked() {
         let waited = world.executions[1].started - world.executions[0].started;
         assert!((span(least)..span(most)).contains(&waited), "{waited}");
     }
+}
+
+#[test]
+fn an_executors_queue_outlasts_grace_but_not_its_executor_or_an_outage() {
+    let mut world = World::at("09:00:01");
+    let executor = Profile {
+        group: Some("app".into()),
+        executor: Some("http://executor/".into()),
+        slots: 16,
+        ..Profile::default()
+    };
+    world.start_with("executor", executor.clone());
+    world.attempts_take("100s");
+    let fields = "name = 'j'\nevery = '1m'\nmissed = 'skip'\nxxl = {}";
+    let job = format!("[[job]]\n{fields}\nhandler = {{ group = 'app', name = 'work' }}\n");
+    world.apply_file(&job).unwrap();
+    world.until("09:06:10");
+    let minutes = ["09:01:00", "09:02:00", "09:03:00", "09:04:00"];
+    assert_eq!(world.started("j"), minutes);
+
+    world.kill("executor");
+    world.until("09:12:40");
+    world.start_with("executor", executor.clone());
+    world.until("09:12:50");
+    world.outage_until(simulation::at("09:15:40"));
+    world.start_with("executor", executor);
+    world.until("09:16:01");
+    assert_eq!(world.started("j")[4..], ["09:16:00"]);
 }
