@@ -22,6 +22,11 @@ const CATCH_UP_GAP: Span = Span(2);
 const LONGEST_PAUSE: Span = Span::seconds(2);
 /// A run is surely offered within this time of its firing, however busy the cluster is.
 const TIME_TO_START: Span = Span::seconds(1);
+/// When firing is this far behind, the cluster is overloaded, and batches shrink to this many shards.
+const OVERLOAD_LAG: Span = Span::seconds(1);
+const OVERLOAD_BATCH: usize = 512;
+/// Where each commit is slow, small batches would only fire less, so they keep up this rate.
+const OVERLOAD_SHARDS_PER_MS: usize = 10;
 /// A later leader may be of a version that can evaluate what this one cannot.
 const BROKEN_RETRY: Span = Span::seconds(10);
 /// The most notices, or recurring timers, that one job gets answers for in a batch.
@@ -50,16 +55,23 @@ impl Firing {
         state: &State,
         liveness: &mut Liveness,
         now: Time,
-        limit: usize,
+        mut limit: usize,
         decisions: &mut Vec<Decision>,
     ) {
-        if now - std::mem::replace(&mut self.last_planned, now) > LONGEST_PAUSE {
+        let last_took = now - std::mem::replace(&mut self.last_planned, now);
+        if last_took > LONGEST_PAUSE {
             self.running_since = now;
         }
         let mut first = BTreeSet::new();
         if self.is_behind {
             let since = std::mem::replace(&mut self.sorted_through, now);
-            first = quiet_jobs(state, since, now, limit / 2);
+            let quiet_shards;
+            (first, quiet_shards) = quiet_jobs(state, since, now, limit / 2);
+            // A quiet job's firing and its claim each wait for the batches ahead of them.
+            if (state.due().next()).is_some_and(|(time, _)| now - time > OVERLOAD_LAG) {
+                let least = (last_took.0 as usize).saturating_mul(OVERLOAD_SHARDS_PER_MS);
+                limit = limit.min(quiet_shards.saturating_add(least.max(OVERLOAD_BATCH)));
+            }
         }
         let due = state.due().take_while(|(time, _)| *time <= now);
         let rest = due.map(|(_, id)| id).filter(|id| !first.contains(id));

@@ -10,7 +10,13 @@ use quorate_engine::State;
 use quorate_model::{JobId, Time};
 
 /// The jobs that came due after `since`, from the smallest groups up, with at most `limit` shards in all.
-pub(crate) fn quiet_jobs(state: &State, since: Time, now: Time, limit: usize) -> BTreeSet<JobId> {
+/// It also gives how many shards they have.
+pub(crate) fn quiet_jobs(
+    state: &State,
+    since: Time,
+    now: Time,
+    limit: usize,
+) -> (BTreeSet<JobId>, usize) {
     let mut groups = BTreeMap::<_, (usize, Vec<JobId>)>::new();
     let due = state.due_after(since).take_while(|(time, _)| *time <= now);
     for job in due.filter_map(|(_, id)| state.job(id)) {
@@ -24,8 +30,9 @@ pub(crate) fn quiet_jobs(state: &State, since: Time, now: Time, limit: usize) ->
     groups.sort_by_key(|(shards, _)| *shards);
     let mut total = 0;
     let small = groups.into_iter().take_while(|(shards, _)| {
-        total += shards;
-        total <= limit
+        let fits = total + shards <= limit;
+        total += if fits { *shards } else { 0 };
+        fits
     });
-    small.flat_map(|(_, jobs)| jobs).collect()
+    (small.flat_map(|(_, jobs)| jobs).collect(), total)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use quorate_engine::JobRequest;
+use quorate_engine::{CommandKind, Decision, JobRequest};
 use quorate_model::{Profile, Span, Verdict};
 use quorate_planner::Crowding;
 use simulation::{Conditions, World, at, node, span, table, timer};
@@ -258,4 +258,27 @@ fn offers_of_an_earlier_leader_that_are_claimed_late_count_against_the_share() {
     world.until("09:00:03.5");
     assert_eq!(world.executions_of("hog").len(), 30);
     assert_on_time(&world, "quiet", 3);
+}
+
+#[test]
+fn an_overloaded_leader_plans_small_batches_unless_its_commits_are_slow() {
+    let largest_batch = |commit| {
+        let mut world = world_with(node());
+        let job = |number| call(&format!("j{number}"), "http://busy/", "every = '1m'");
+        let jobs = String::from_iter((0..4000).map(job));
+        world.apply_file(&jobs).unwrap();
+        world.wait("100ms");
+        world.outage_until(at("09:00:05"));
+        (world.conditions.longest_commit, world.applied) = (commit, Some(Vec::new()));
+        world.until("09:00:09");
+        let fires = |decision: &&Decision| matches!(decision, Decision::Fire { .. });
+        let sizes = (world.applied.iter().flatten()).filter_map(|command| match &command.kind {
+            CommandKind::Plan(decisions) => Some(decisions.iter().filter(fires).count()),
+            _ => None,
+        });
+        // The first batch is planned before the leader knows that it is behind.
+        sizes.filter(|size| *size > 0).skip(1).max().unwrap()
+    };
+    assert_eq!(largest_batch(Span(5)), 512);
+    assert!(largest_batch(Span(400)) > 512);
 }
