@@ -42,7 +42,7 @@ impl FanOut {
         }
         let never_admitted = self.stopped.filter(|_| self.admitted < self.total);
         let verdicts = self.ended.iter().map(|(verdict, _)| *verdict);
-        let worst = (verdicts.chain(never_admitted)).min_by_key(|verdict| verdict.state());
+        let worst = (verdicts.chain(never_admitted)).min_by_key(|verdict| verdict.rank());
         Some(worst.unwrap_or(Verdict::Succeeded))
     }
 

@@ -252,6 +252,11 @@ impl Verdict {
         }
     }
 
+    /// The worst is least. A handler's choice raises no alert, so it must not hide another skip.
+    pub(crate) fn rank(self) -> (RunState, bool) {
+        (self.state(), self == Verdict::Skipped(Reason::Declined))
+    }
+
     pub fn reason(self) -> Option<Reason> {
         match self {
             Verdict::Succeeded => None,
@@ -295,7 +300,7 @@ impl Run {
         let mut worst = None::<Verdict>;
         for shard in &self.shards {
             let verdict = shard.verdict()?;
-            if worst.is_none_or(|worst| verdict.state() < worst.state()) {
+            if worst.is_none_or(|worst| verdict.rank() < worst.rank()) {
                 worst = Some(verdict);
             }
         }

@@ -53,3 +53,17 @@ fn a_grant_says_whether_its_job_has_children() {
     let has_children = |job| world.executions_of(job)[0].grant.has_children;
     assert!(has_children("parent") && !has_children("child"));
 }
+
+#[test]
+fn a_declined_shard_does_not_hide_another_shards_skip() {
+    let mut world = World::at("08:59:50");
+    world.behaviour = Box::new(|grant| match grant.ticket.shard {
+        0 => (Span(10), Verdict::Skipped(Reason::Declined)),
+        _ => (Span::hours(1), Verdict::Succeeded),
+    });
+    world.put("j", "every = '1m'; shards = 2; overlap = 'skip'");
+    world.until("09:01:01");
+    let second = world.runs("j").find(|run| run.due == at("09:01:00"));
+    let verdict = second.unwrap().verdict();
+    assert_eq!(verdict, Some(Verdict::Skipped(Reason::Overlap)));
+}
