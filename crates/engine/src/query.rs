@@ -144,9 +144,19 @@ impl State {
 
     /// Whether applying the request takes milliseconds. Any change to a job reads all its live runs.
     pub fn is_slow_to_apply(&self, request: &Request) -> bool {
+        request.is_bulk() || self.live_shards_read_by(request) >= MANY_LIVE_SHARDS
+    }
+
+    fn live_shards_read_by(&self, request: &Request) -> usize {
         let job = match request {
             Request::Once { request, .. } | Request::WithinGroup { request, .. } => {
-                return self.is_slow_to_apply(request);
+                return self.live_shards_read_by(request);
+            }
+            Request::Batch(batch) => {
+                return (batch
+                    .iter()
+                    .map(|each| self.live_shards_read_by(&each.request)))
+                .sum();
             }
             // These are how an operator stops such a job, so they wait for nothing.
             Request::Job {
@@ -164,7 +174,7 @@ impl State {
             };
             job.live.len() * per_run as usize
         };
-        request.is_bulk() || job.is_some_and(|job| live_shards(job) >= MANY_LIVE_SHARDS)
+        job.map_or(0, live_shards)
     }
 
     /// The jobs with a shard to offer that have changed since that sequence number, with their own.

@@ -254,6 +254,9 @@ impl Request {
     /// Whether it works through so many jobs or timers that applying it takes milliseconds.
     pub(crate) fn is_bulk(&self) -> bool {
         match self {
+            Request::Once { request, .. } | Request::WithinGroup { request, .. } => {
+                request.is_bulk()
+            }
             Request::Job {
                 request: JobRequest::PutTimers(timers) | JobRequest::PutNewTimers { timers, .. },
                 ..
