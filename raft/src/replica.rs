@@ -20,6 +20,7 @@ use crate::machine::{Machine, UntypedMachine};
 use crate::node::Node;
 use crate::status::Status;
 use crate::term::{Term, UntypedTerm};
+use crate::types::Metrics;
 use crate::wait::until;
 
 /// One node's copy of the machine. It is cheap to clone, and the node stops when the last clone is
@@ -84,6 +85,15 @@ impl<M: Machine> Replica<M> {
             Some(state) => state.usage().outdated,
             None => self.read(M::usage).outdated,
         }
+    }
+
+    /// False while this node is joining, or catching up after it lost its data.
+    pub fn is_voter(&self) -> bool {
+        let node = &self.untyped.node;
+        let votes = |metrics: &Metrics| {
+            (metrics.membership_config.voter_ids()).any(|id| id == node.local.id)
+        };
+        node.consensus.metrics(votes).unwrap_or(false)
     }
 
     /// Whether this node has no quorum, and some members answer in an older [`Machine::FORMAT`].

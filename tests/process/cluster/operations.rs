@@ -73,7 +73,15 @@ fn a_wiped_node_rejoins_by_itself_and_a_removed_one_is_refused() {
     cluster.apply("[[job]]\nname = 'kept'\nshell = 'true'");
     cluster[1].kill();
     fs::remove_dir_all(&cluster[1].data_dir).unwrap();
-    cluster.start_all();
+    cluster[1].start();
+    let port = cluster[1].api.address();
+    eventually("it listens", || std::net::TcpStream::connect(port).is_ok());
+    eventually("it is healthy", || cluster[1].get("/health").success());
+    let nodes = cluster[1].get("/v1/cluster").ok()["nodes"].take();
+    assert_eq!(
+        nodes[1]["role"], "voter",
+        "a rollout may stop the next node now"
+    );
     wait_for_voters(&cluster, 3);
     cluster[1].get("/v1/jobs/kept").ok();
 

@@ -187,14 +187,20 @@ pub fn openapi() -> spec::OpenApi {
     document
 }
 
-/// Whether this node sees a quorum, or is upgraded and waits for the others
+/// Whether this node votes and sees a quorum, or is upgraded and waits for the others
 #[utoipa::path(get, path = "/health", tag = "cluster", responses(
     (status = 200, description = "It does"), (status = 503, description = "It does not")))]
 pub(super) async fn health(State(cluster): State<Cluster>) -> Response {
-    // A rollout that waited for this node to have a quorum would never upgrade the next.
-    match cluster.has_quorum() || cluster.replica().awaits_upgrades() {
-        true => (StatusCode::OK, "ok\n").into_response(),
-        false => Error::new(ProblemCode::NoQuorum, "no quorum").into_response(),
+    let replica = cluster.replica();
+    let fault = match cluster.has_quorum() {
+        // A rollout that waited for this node to have a quorum would never upgrade the next.
+        false => (!replica.awaits_upgrades()).then_some("no quorum"),
+        // A rollout that took this node for a voter would stop one too many.
+        true => (!replica.is_voter()).then_some("this node is catching up, and has no vote yet"),
+    };
+    match fault {
+        None => (StatusCode::OK, "ok\n").into_response(),
+        Some(detail) => Error::new(ProblemCode::NoQuorum, detail).into_response(),
     }
 }
 
