@@ -253,7 +253,7 @@ pub struct Trigger {
     /// Runs the whole round: every job that `after` connects to this one, parents first.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub round: bool,
-    /// Ends the holds of the job's lost attempts first, on your word that they are dead.
+    /// Ends the holds of the job's lost attempts first. Use it only if you know that they have stopped.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub force: bool,
 }
@@ -268,7 +268,7 @@ pub struct Rerun {
     /// Acts on the run's whole round: every job that `after` connects to its own, parents first.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub round: bool,
-    /// Ends the holds of the job's lost attempts first, on your word that they are dead.
+    /// Ends the holds of the job's lost attempts first. Use it only if you know that they have stopped.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub force: bool,
 }

@@ -113,7 +113,7 @@ pub(super) async fn release_first(
     context.write(release.once(key)).await.map(drop)
 }
 
-/// End the holds of lost attempts, on your word that they are dead
+/// End the holds of lost attempts that you know have stopped
 #[utoipa::path(post, path = "/v1/jobs/{name}/release", tag = "jobs", params(("name" = String, Path)), request_body = Option<ShardChoice>,
     responses((status = 200, body = Count)))]
 pub(super) async fn release_holds(
