@@ -151,7 +151,8 @@ class RenameTest extends OneNodeWithSpring {
     /** A version whose one method has these annotations. */
     private QuorateWorker annotations(String group, Duration patience, String... crons) throws InterruptedException {
         QuorateWorker.Builder builder =
-                QuorateWorker.builder(app, group).pauseUnserved("@Scheduled in " + group, patience, job -> true);
+                QuorateWorker.builder(app, group).pauseUnserved("@Scheduled in " + group, patience,
+                        (old, own) -> true);
         for (int i = 0; i < crons.length; i++) {
             builder.job(job(group, i == 0 ? "tasks.run" : "tasks.run-" + (i + 1), "run", crons[i]), attempts::add);
         }

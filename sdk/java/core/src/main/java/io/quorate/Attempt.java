@@ -32,8 +32,8 @@ final class Attempt implements JobContext {
     private volatile byte[] result;
     private volatile boolean skipped;
     private long stoppedAt;
-    private Thread thread;
-    private boolean returned;
+    private volatile Thread thread;
+    private volatile boolean returned;
 
     Attempt(Grant grant, Profile profile, Output output, InputsCache cache, Consumer<Runnable> background) {
         this.grant = grant;
@@ -64,11 +64,6 @@ final class Attempt implements JobContext {
             safely("Cannot log a handler's error", () -> record(error));
         }
         tell(listener -> listener.onComplete(this, outcome));
-        if (grant.timezone == null) {
-            // A cluster from before results and skips gives no zone, and would refuse an update that had either.
-            String ending = outcome.skipped() ? "succeeded" : outcome.toString();
-            return output.report(ending, outcome.elapsed().toMillis(), null);
-        }
         return output.report(outcome.toString(), outcome.elapsed().toMillis(), outcome.succeeded() ? result : null);
     }
 
@@ -282,7 +277,9 @@ final class Attempt implements JobContext {
 
     @Override
     public void log(String line) {
-        output.write((line + "\n").getBytes(StandardCharsets.UTF_8));
+        // Neither a stop nor a report may wait for the uploads.
+        output.write((line + "\n").getBytes(StandardCharsets.UTF_8), Thread.currentThread() == thread,
+                () -> !returned && !isStopped());
     }
 
     @Override

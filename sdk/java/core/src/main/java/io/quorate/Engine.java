@@ -19,6 +19,7 @@ final class Engine {
     private final SharedSession shared;
     private final Channel polls;
     private final Channel updates;
+    private final OutputBudget budget = new OutputBudget(Threads::now);
     private final Uploader uploader;
     private final Declarer declarer;
     private final List<Pauser> pausers = new ArrayList<>();
@@ -30,7 +31,7 @@ final class Engine {
         shared = new SharedSession(() -> new Session(UUID.randomUUID().toString(), profile.slots, this::launch));
         polls = new Channel(nodes, "poll");
         updates = new Channel(nodes, "update");
-        uploader = new Uploader(nodes, profile, shared);
+        uploader = new Uploader(nodes, profile, shared, budget);
         status = new StatusTracker(cluster.servers.size());
         unserved.forEach(each -> pausers.add(new Pauser(nodes, profile, shared, each, jobs)));
         declarer = new Declarer(nodes, profile, shared, status, jobs, pausers);
@@ -68,6 +69,7 @@ final class Engine {
 
     private void keepTime() {
         shared.keepTime();
+        budget.tick();
         pool.recruit();
         stopping.removeIf(attempt -> attempt.checkStop(Threads.now()));
     }

@@ -115,6 +115,9 @@ public interface JobContext {
         return stopReason() != null;
     }
 
-    /** Adds a line to the attempt's output, which {@code quorate logs} shows. It never waits for the network. */
+    /**
+     * Adds a line to the attempt's output, which {@code quorate logs} shows. It waits only while the worker holds over
+     * 64 MiB of output and the cluster is taking it. A stop or an interrupt ends the wait.
+     */
     void log(String line);
 }

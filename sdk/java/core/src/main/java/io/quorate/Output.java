@@ -1,13 +1,17 @@
 package io.quorate;
 
 import com.google.gson.JsonObject;
-import java.util.Arrays;
+import java.util.ArrayList;
 import java.util.Base64;
+import java.util.List;
+import java.util.function.BooleanSupplier;
 
 /** What an attempt logs. It keeps the start for uploading, as far as the limits allow, and the tail for the report. */
 final class Output {
     static final int TAIL_BYTES = 2048;
     static final int KEPT_BYTES = 16 << 20;
+    /** One array that doubles could take twice the heap that the budget counts. */
+    private static final int CHUNK_BYTES = 1024;
     private static final byte[] NOTHING = new byte[0];
 
     /** Where output waits to be uploaded, within a budget that all attempts share. */
@@ -15,8 +19,10 @@ final class Output {
         /** Called at the first write. */
         void open(Output output);
 
-        /** Counts these bytes against the budget, and says how many may be kept. */
-        int reserve(int bytes);
+        /** See {@link OutputBudget#reserve}. */
+        int reserve(int bytes, boolean patient, BooleanSupplier mayWait);
+
+        void free(int bytes);
 
         /** An attempt has ended with more than its tail. */
         void hurry();
@@ -49,8 +55,8 @@ final class Output {
     final Session session;
     private final String ticket;
     private final Store store;
-    /** The output from {@link #forgotten} up to {@link #kept}. */
-    private byte[] start = NOTHING;
+    /** The output up to {@link #kept}. The chunks before {@link #forgotten} are null. */
+    private final List<byte[]> chunks = new ArrayList<>();
     private int forgotten;
     private int kept;
     /** A ring, in which byte n of the output is at n modulo its length. */
@@ -68,28 +74,50 @@ final class Output {
         this.store = store;
     }
 
-    synchronized void write(byte[] bytes) {
+    /** It may wait for room. It holds no lock meanwhile, since the uploader needs this object's to make room. */
+    void write(byte[] bytes, boolean ownThread, BooleanSupplier mayWait) {
+        int keepable;
+        boolean patient;
+        synchronized (this) {
+            keepable = keepable(bytes.length);
+            // An attempt that says little is not held up by those that say much.
+            patient = ownThread && total + bytes.length > TAIL_BYTES;
+        }
+        int reserved = keepable == 0 ? 0
+                : store.reserve(keepable, patient, () -> mayWait.getAsBoolean() && keepable(1) > 0);
+        store.free(reserved - append(bytes, reserved));
+    }
+
+    private synchronized int keepable(int bytes) {
+        // Once a byte has been left out, keeping later ones would hide the gap.
+        return ended || settled || kept < total ? 0 : Math.min(bytes, KEPT_BYTES - kept);
+    }
+
+    /** Gives how many of the reserved bytes it has used. */
+    private synchronized int append(byte[] bytes, int reserved) {
         if (ended) {
-            return;
+            return 0;
         }
         if (ring.length == 0) {
             ring = new byte[TAIL_BYTES];
             store.open(this);
         }
-        // Once a byte has been left out, keeping later ones would hide the gap.
-        if (kept == total && !settled) {
-            int taken = store.reserve(Math.min(bytes.length, KEPT_BYTES - kept));
-            int needed = kept - forgotten + taken;
-            if (needed > start.length) {
-                start = Arrays.copyOf(start, Math.min(KEPT_BYTES, Math.max(needed, 2 * start.length)));
+        int taken = keepable(reserved);
+        for (int done = 0; done < taken;) {
+            int at = kept % CHUNK_BYTES;
+            if (at == 0) {
+                chunks.add(new byte[CHUNK_BYTES]);
             }
-            System.arraycopy(bytes, 0, start, kept - forgotten, taken);
-            kept += taken;
+            int length = Math.min(taken - done, CHUNK_BYTES - at);
+            System.arraycopy(bytes, done, chunks.get(kept / CHUNK_BYTES), at, length);
+            done += length;
+            kept += length;
         }
         for (int i = Math.max(0, bytes.length - TAIL_BYTES); i < bytes.length; i++) {
             ring[(int) ((total + i) % TAIL_BYTES)] = bytes[i];
         }
         total += bytes.length;
+        return taken;
     }
 
     /** Ends the output. */
@@ -117,10 +145,20 @@ final class Output {
         boolean repeated = wanted < until && until <= sent;
         boolean end = ended && until == kept && !repeated;
         sent = end ? sent : Math.max(sent, until);
-        return new Part(this, wanted, Arrays.copyOfRange(start, wanted - forgotten, until - forgotten), end);
+        return new Part(this, wanted, read(wanted, until), end);
     }
 
-    /** Another node is in use, which has none of it. */
+    private byte[] read(int from, int until) {
+        byte[] data = new byte[until - from];
+        for (int at = from; at < until;) {
+            int length = Math.min(until - at, CHUNK_BYTES - at % CHUNK_BYTES);
+            System.arraycopy(chunks.get(at / CHUNK_BYTES), at % CHUNK_BYTES, data, at - from, length);
+            at += length;
+        }
+        return data;
+    }
+
+    /** Another node is in use, which takes output only from its start. If that is freed, the upload ends here. */
     synchronized void rewind() {
         wanted = 0;
         settled |= forgotten > 0;
@@ -128,12 +166,11 @@ final class Output {
 
     /** Frees what the node has, which was kept only for a change of node, and gives its size. */
     synchronized int forgetUploaded() {
-        int freed = wanted - forgotten;
-        // Waiting for half keeps the copying in proportion to the output.
-        if (settled || freed == 0 || freed < kept - wanted) {
+        if (settled) {
             return 0;
         }
-        start = Arrays.copyOfRange(start, freed, kept - forgotten);
+        int freed = wanted - forgotten;
+        chunks.subList(forgotten / CHUNK_BYTES, wanted / CHUNK_BYTES).replaceAll(chunk -> null);
         forgotten = wanted;
         return freed;
     }
@@ -166,7 +203,7 @@ final class Output {
         if (!settled) {
             return -1;
         }
-        start = NOTHING;
+        chunks.clear();
         return kept - forgotten;
     }
 }

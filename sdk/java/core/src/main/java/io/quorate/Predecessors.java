@@ -13,7 +13,7 @@ import java.util.Locale;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
-import java.util.function.Predicate;
+import java.util.function.BiPredicate;
 import java.util.regex.Matcher;
 import java.util.regex.Pattern;
 import java.util.stream.Collectors;
@@ -29,9 +29,9 @@ final class Predecessors {
     private static final long[] UNIT_MILLIS = {1, 1000, 60_000, 3_600_000, 86_400_000};
 
     private final Map<String, Job> declared;
-    private final Predicate<Job> mayBeRenamed;
+    private final BiPredicate<Job, Job> mayBeRenamed;
 
-    Predecessors(List<Job> declared, Predicate<Job> mayBeRenamed) {
+    Predecessors(List<Job> declared, BiPredicate<Job, Job> mayBeRenamed) {
         this.declared = declared.stream().collect(Collectors.toMap(Job::name, job -> job));
         this.mayBeRenamed = mayBeRenamed;
     }
@@ -41,21 +41,22 @@ final class Predecessors {
         return stored.stream().filter(other -> !other.name().equals(job.name()) && sameSchedule(other, job))
                 .filter(other -> isUndeclared(other) || !sameSchedule(other, declared.get(other.name()))
                         && Objects.equals(other.description(), job.description()))
-                .filter(mayBeRenamed).collect(Collectors.toList());
+                .filter(other -> mayBeRenamed.test(other, job)).collect(Collectors.toList());
     }
 
     /** The jobs that this version does not have, and that may be this one with another name and another schedule. */
     List<Job> rescheduled(Job job, List<Job> stored) {
-        return stored.stream().filter(other -> isUndeclared(other) && !sameSchedule(other, job)).filter(mayBeRenamed)
-                .collect(Collectors.toList());
+        return stored.stream().filter(other -> isUndeclared(other) && !sameSchedule(other, job))
+                .filter(other -> mayBeRenamed.test(other, job)).collect(Collectors.toList());
     }
 
     /** The active jobs that this version does not have, and whose work an active one of its own does as well. */
     List<Job> duplicates(List<Job> stored) {
         List<Job> active = stored.stream().filter(job -> !job.isPaused()).collect(Collectors.toList());
         return active.stream().filter(this::isUndeclared).filter(other -> active.stream()
-                .anyMatch(job -> sameCode(job, other) && sameSchedule(job, other) && hasDeclaredSchedule(job)))
-                .filter(mayBeRenamed).collect(Collectors.toList());
+                .anyMatch(job -> sameCode(job, other) && sameSchedule(job, other) && hasDeclaredSchedule(job)
+                        && mayBeRenamed.test(other, job)))
+                .collect(Collectors.toList());
     }
 
     /** Whether the cluster has taken this version's schedule for a stored job. */

@@ -11,7 +11,7 @@ import java.util.Objects;
 import java.util.TreeMap;
 import java.util.UUID;
 import java.util.concurrent.CompletableFuture;
-import java.util.function.Predicate;
+import java.util.function.BiPredicate;
 import java.util.function.Supplier;
 
 /**
@@ -142,15 +142,16 @@ public final class QuorateWorker implements AutoCloseable {
          * undoes an operator's pause. Call it once for each mark. It needs an {@code app} token.
          */
         public Builder pauseUnserved(String mark, Duration after) {
-            return pauseUnserved(mark, after, job -> false);
+            return pauseUnserved(mark, after, (old, own) -> false);
         }
 
         /**
          * The same, for jobs whose names follow their code. A new job with the mark stays paused while other workers
-         * serve one that is not declared here and passes the test. If that had the same schedule, it then goes on from
-         * where that one stopped, and otherwise with its newest due time. It waits 30 times {@code after} at most.
+         * serve one that is not declared here and may be its old name. The test gets the old job and then the new one.
+         * If they have the same schedule, the new one then goes on from where the old one stopped, and otherwise with
+         * its newest due time. It waits 30 times {@code after} at most.
          */
-        public Builder pauseUnserved(String mark, Duration after, Predicate<Job> mayBeRenamed) {
+        public Builder pauseUnserved(String mark, Duration after, BiPredicate<Job, Job> mayBeRenamed) {
             long patience = checked("the wait before a pause", after).toMillis();
             unservedByMark.put(Objects.requireNonNull(mark, "mark"),
                     () -> new UnservedJobs(group, mark, patience, mayBeRenamed));

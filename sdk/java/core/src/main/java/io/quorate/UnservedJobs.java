@@ -9,7 +9,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.function.Predicate;
+import java.util.function.BiPredicate;
 
 /**
  * Decides which of a group's jobs to pause because no worker has their handler, and which to resume because this one
@@ -26,11 +26,11 @@ final class UnservedJobs {
 
     final String mark;
     final long patience;
-    final Predicate<Job> mayBeRenamed;
+    final BiPredicate<Job, Job> mayBeRenamed;
     private final String group;
     private Map<String, Long> unservedSince = new HashMap<>();
 
-    UnservedJobs(String group, String mark, long patience, Predicate<Job> mayBeRenamed) {
+    UnservedJobs(String group, String mark, long patience, BiPredicate<Job, Job> mayBeRenamed) {
         this.group = group;
         this.mark = mark;
         this.patience = patience;

@@ -6,20 +6,21 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
-import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
+import java.util.function.BooleanSupplier;
 import java.util.stream.Collectors;
 
 /**
- * Uploads the output that is live, or too long for a report. Neither a handler nor its report waits for that. Over the
- * budget, an attempt that has ended keeps its slot until its output is sent, so the worker slows down and loses
- * nothing. Output is dropped only once the nodes have taken none for a while.
+ * Uploads the output that is live, or too long for a report. A report never waits for that. Over the
+ * {@link OutputBudget}, writers wait, and an attempt that has ended keeps its slot until its output is sent.
+ *
+ * <p>Output is dropped once the nodes have taken none for a while. Also, what a node has taken is freed while the
+ * budget is exceeded. Another node takes output only from its start, so after a change of node such an attempt keeps
+ * only what the old node has, and its tail.
  */
 final class Uploader implements Output.Store {
     private static final long PERIOD = 250;
     private static final int CALL_BYTES = 1 << 20;
-    private static final long BUDGET_BYTES = 64 << 20;
-    private static final long PATIENCE = 15_000;
     private static final long SENT_POLL = 20;
 
     private final Nodes nodes;
@@ -27,17 +28,16 @@ final class Uploader implements Output.Store {
     private final Profile profile;
     private final SharedSession shared;
     private final Set<Output> outputs = ConcurrentHashMap.newKeySet();
-    private final AtomicLong room = new AtomicLong(BUDGET_BYTES);
+    private final OutputBudget budget;
     private volatile Thread thread;
     private int node;
-    /** When a node last took output, or there was none to send. */
-    private volatile long progressed = Threads.now();
 
-    Uploader(Nodes nodes, Profile profile, SharedSession shared) {
+    Uploader(Nodes nodes, Profile profile, SharedSession shared, OutputBudget budget) {
         this.nodes = nodes;
         this.channel = new Channel(nodes, "output");
         this.profile = profile;
         this.shared = shared;
+        this.budget = budget;
     }
 
     void start() {
@@ -47,19 +47,19 @@ final class Uploader implements Output.Store {
     /** Waits for the last uploads of a worker that drains, and for it to leave, unless the uploads stall. */
     void finish() throws InterruptedException {
         hurry();
-        while (thread.isAlive() && !isStalled()) {
+        while (thread.isAlive() && !budget.isStalled()) {
             thread.join(PERIOD);
         }
     }
 
     /** Whether an attempt that has ended must keep its slot until {@link #awaitSent} returns. */
     boolean isOverBudget(Output output) {
-        return room.get() < 0 && !output.isSettled();
+        return budget.isExceeded() && !output.isSettled();
     }
 
     void awaitSent(Output output) {
         while (isOverBudget(output)) {
-            if (isStalled()) {
+            if (budget.isStalled()) {
                 output.abandon();
             } else {
                 Threads.pause(SENT_POLL);
@@ -73,12 +73,16 @@ final class Uploader implements Output.Store {
     }
 
     @Override
-    public int reserve(int bytes) {
-        if (room.get() < bytes && isStalled()) {
-            return 0;
+    public int reserve(int bytes, boolean patient, BooleanSupplier mayWait) {
+        // What the uploader logs may come back here, and it must not wait for itself.
+        return budget.reserve(bytes, patient, () -> Thread.currentThread() != thread && mayWait.getAsBoolean());
+    }
+
+    @Override
+    public void free(int bytes) {
+        if (bytes > 0) {
+            budget.free(bytes);
         }
-        room.addAndGet(-bytes);
-        return bytes;
     }
 
     @Override
@@ -87,11 +91,7 @@ final class Uploader implements Output.Store {
     }
 
     private boolean isOver() {
-        return shared.isDone() && (outputs.isEmpty() || isStalled());
-    }
-
-    private boolean isStalled() {
-        return Threads.now() - progressed >= PATIENCE;
+        return shared.isDone() && (outputs.isEmpty() || budget.isStalled());
     }
 
     private void step() {
@@ -100,14 +100,15 @@ final class Uploader implements Output.Store {
             outputs.forEach(Output::rewind);
         }
         shared.change(present -> present.setUploading(
-                !isStalled() && outputs.stream().anyMatch(output -> output.hasEnded() && !output.isSettled())));
+                !budget.isStalled() && outputs.stream().anyMatch(output -> output.hasEnded() && !output.isSettled())));
         Session session = shared.read(present -> present);
         List<Output.Part> parts = gather(session);
         if (!parts.isEmpty() && !upload(session, parts)) {
             return;
         }
-        progressed = Threads.now();
-        boolean more = parts.stream().anyMatch(part -> part.end) || size(parts) == CALL_BYTES;
+        budget.progressed();
+        boolean more = parts.stream().anyMatch(part -> part.end) || size(parts) == CALL_BYTES
+                || !parts.isEmpty() && budget.isExceeded();
         if (!more && !isOver()) {
             Threads.pause(PERIOD);
         }
@@ -121,8 +122,8 @@ final class Uploader implements Output.Store {
         List<Output> all = new ArrayList<>(byEnd.get(true));
         all.addAll(byEnd.get(false));
         for (Output output : all) {
-            if (room.get() < 0) {
-                room.addAndGet(output.forgetUploaded());
+            if (budget.isExceeded()) {
+                free(output.forgetUploaded());
             }
             // Only an incarnation that has been succeeded can differ: none starts an attempt before it is present.
             if (output.session != session && output.session != shared.read(present -> present)) {
@@ -131,7 +132,7 @@ final class Uploader implements Output.Store {
             int freed = output.release();
             if (freed >= 0) {
                 outputs.remove(output);
-                room.addAndGet(freed);
+                free(freed);
             } else if (output.session == session && left > 0 && parts.size() < Session.BATCH) {
                 Output.Part part = output.nextPart(left);
                 if (part != null) {

@@ -92,10 +92,7 @@ class AttemptTest {
     }
 
     @Test
-    void onlyASuccessReportsItsResultAndOnlyToAClusterThatTakesOne() {
-        prepare(context -> context.setResult(1));
-        assertFalse(attempt.make().toJson().has("value"));
-        grant.addProperty("timezone", "UTC");
+    void onlyASuccessReportsItsResult() {
         prepare(context -> context.setResult(1));
         assertEquals("MQ==", Json.text(attempt.make().toJson(), "value"));
         prepare(context -> {
@@ -108,14 +105,11 @@ class AttemptTest {
     }
 
     @Test
-    void aSkipIsReportedWithoutAResultUnlessTheHandlerThrowsOrTheClusterIsOld() {
+    void aSkipIsReportedWithoutAResultUnlessTheHandlerThrows() {
         JobHandler skipping = context -> {
             context.setResult(1);
             context.skip("a holiday");
         };
-        prepare(skipping);
-        assertEquals("succeeded", attempt.make().result);
-        grant.addProperty("timezone", "UTC");
         prepare(skipping);
         JsonObject report = attempt.make().toJson();
         assertEquals("skipped", Json.text(report, "result"));

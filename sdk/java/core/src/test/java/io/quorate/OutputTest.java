@@ -22,7 +22,7 @@ class OutputTest {
     @Test
     void whatFitsInTheTailIsNotUploaded() {
         Output output = new Output(null, "a", Samples.store(10_000));
-        output.write(bytes(0, 2048));
+        output.write(bytes(0, 2048), true, () -> true);
         output.report("succeeded", 0, null);
         assertNull(output.nextPart(10_000));
         assertEquals(2048, output.release());
@@ -31,13 +31,13 @@ class OutputTest {
     @Test
     void anotherNodeGetsItFromTheStart() {
         Output output = new Output(null, "a", Samples.store(10_000));
-        output.write(bytes(0, 1000));
+        output.write(bytes(0, 1000), true, () -> true);
         output.answered(output.nextPart(10_000), 1000L);
         assertNull(output.nextPart(10_000));
         output.rewind();
         assertArrayEquals(bytes(0, 1000), output.nextPart(10_000).data);
         output.answered(output.nextPart(10_000), 1000L);
-        output.write(bytes(1000, 3000));
+        output.write(bytes(1000, 3000), true, () -> true);
         output.report("succeeded", 0, null);
         output.answered(output.nextPart(10_000), 0L);
         assertEquals(-1, output.release());
@@ -51,7 +51,7 @@ class OutputTest {
     @Test
     void theEndIsNotPutOnBytesThatTheNodeMayHave() {
         Output output = new Output(null, "a", Samples.store(10_000));
-        output.write(bytes(0, 3000));
+        output.write(bytes(0, 3000), true, () -> true);
         output.nextPart(10_000);
         output.report("succeeded", 0, null);
         output.answered(output.nextPart(10_000), 3000L);
@@ -65,10 +65,10 @@ class OutputTest {
     @Test
     void whatTheNodeHasCanBeFreedAndTheRestStillGoes() {
         Output output = new Output(null, "a", Samples.store(10_000));
-        output.write(bytes(0, 3000));
+        output.write(bytes(0, 3000), true, () -> true);
         output.answered(output.nextPart(2000), 2000L);
         assertEquals(2000, output.forgetUploaded());
-        output.write(bytes(3000, 5000));
+        output.write(bytes(3000, 5000), true, () -> true);
         output.report("succeeded", 0, null);
         Output.Part rest = output.nextPart(10_000);
         assertEquals("2000 true", rest.offset + " " + rest.end);
@@ -81,9 +81,9 @@ class OutputTest {
     @Test
     void pastTheBudgetItKeepsTheStartAndTheTail() {
         Output output = new Output(null, "a", Samples.store(1500));
-        output.write(bytes(0, 1000));
-        output.write(bytes(1000, 7000));
-        output.write(bytes(7000, 7100));
+        output.write(bytes(0, 1000), true, () -> true);
+        output.write(bytes(1000, 7000), true, () -> true);
+        output.write(bytes(7000, 7100), true, () -> true);
         JsonObject report = output.report("succeeded", 0, null).toJson();
         assertArrayEquals(bytes(7100 - 2048, 7100), Base64.getDecoder().decode(Json.text(report, "tail")));
         assertEquals("7100", Json.text(report, "output_bytes"));

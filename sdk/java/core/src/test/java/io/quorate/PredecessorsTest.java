@@ -23,7 +23,8 @@ class PredecessorsTest {
     }
 
     private static int duplicates(Job... stored) {
-        return new Predecessors(Collections.singletonList(OWN), job -> true).duplicates(Arrays.asList(stored)).size();
+        return new Predecessors(Collections.singletonList(OWN), (old, own) -> true).duplicates(Arrays.asList(stored))
+                .size();
     }
 
     @Test

@@ -5,6 +5,7 @@ import com.google.gson.JsonParser;
 import com.google.gson.JsonPrimitive;
 import java.util.Arrays;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.BooleanSupplier;
 
 /** What the cluster would say. */
 final class Samples {
@@ -33,8 +34,13 @@ final class Samples {
             public void open(Output output) {}
 
             @Override
-            public int reserve(int bytes) {
+            public int reserve(int bytes, boolean patient, BooleanSupplier mayWait) {
                 return Math.min(bytes, room.getAndUpdate(left -> Math.max(0, left - bytes)));
+            }
+
+            @Override
+            public void free(int bytes) {
+                room.addAndGet(bytes);
             }
 
             @Override

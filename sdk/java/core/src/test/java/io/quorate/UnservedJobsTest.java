@@ -16,7 +16,7 @@ class UnservedJobsTest {
     private static final JsonObject JOB =
             json("{name: j, namespace: live, description: 'mark x', handler: {group: g, name: h}, status: {}}");
 
-    private final UnservedJobs unserved = new UnservedJobs("g", "mark", 100, job -> false);
+    private final UnservedJobs unserved = new UnservedJobs("g", "mark", 100, (old, own) -> false);
 
     private static JsonObject json(String text) {
         return JsonParser.parseString(text).getAsJsonObject();

@@ -76,8 +76,8 @@ final class Declarations {
                     + " transaction in the job");
         }
         if (triggers.isEmpty()) {
-            put(new Declaration(job(name(detail), detail, null).placement(placement), detail.getKey(), null, false,
-                    Duration.ZERO));
+            put(new Declaration(job(name(detail), detail, null).placement(placement), name(detail),
+                    detail.getKey(), null, false, Duration.ZERO));
         }
         for (Trigger trigger : triggers) {
             if (triggers.size() > 1 && isUnnamed(trigger.getKey())) {
@@ -89,12 +89,16 @@ final class Declarations {
             try {
                 Timing timing = new Timing(trigger, jvmStart, now, triggerRemarks);
                 Job job = withOptions(timing.applyTo(job(name, detail, trigger)), trigger, triggerRemarks);
+                if (triggers.size() > 1 && job.description() != null) {
+                    // Jobs with one description and one schedule count as duplicates, but triggers have their own data.
+                    job = job.description(job.description() + " (" + trigger.getKey().getName() + ")");
+                }
                 if (triggers.size() > 1 && runsAlone(detail)) {
                     // A job's overlap policy keeps only one trigger's runs apart.
                     job = job.pool("lock:" + name(detail));
                 }
-                put(new Declaration(job.placement(placement), detail.getKey(), trigger.getKey(), timing.floats(),
-                        timing.initialDelay()));
+                put(new Declaration(job.placement(placement), name(detail), detail.getKey(), trigger.getKey(),
+                        timing.floats(), timing.initialDelay()));
             } catch (IllegalArgumentException e) {
                 throw new IllegalArgumentException(place + e.getMessage(), e);
             }
@@ -151,11 +155,6 @@ final class Declarations {
         String simpleName = className.substring(Math.max(className.lastIndexOf('.'), className.lastIndexOf('$')) + 1);
         String name = isUnnamed(key) ? simpleName : key.getName();
         return (key.getGroup().equals(Key.DEFAULT_GROUP) ? name : key.getGroup() + "." + name).replace('/', '-');
-    }
-
-    /** A job's name gains or loses its trigger's when a second trigger is added or removed. */
-    static boolean differByTrigger(String name, String other) {
-        return name.startsWith(other + "-") || other.startsWith(name + "-");
     }
 
     static boolean isUnnamed(Key<?> key) {

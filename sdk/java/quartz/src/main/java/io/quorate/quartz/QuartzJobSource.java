@@ -49,7 +49,7 @@ final class QuartzJobSource implements JobSource, AttemptListener {
 
     @Override
     public boolean mayBeRenamed(String oldJob, String ownJob) {
-        return Declarations.differByTrigger(oldJob, ownJob);
+        return served.stream().anyMatch(scheduler -> scheduler.mayBeRenamed(oldJob, ownJob));
     }
 
     @Override

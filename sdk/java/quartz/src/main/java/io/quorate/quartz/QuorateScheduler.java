@@ -7,7 +7,9 @@ import java.lang.management.ManagementFactory;
 import java.time.Instant;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 import java.util.logging.Logger;
@@ -27,6 +29,7 @@ abstract class QuorateScheduler extends StdScheduler {
 
     final TriggerRunner runner;
     private final QuorateJobStore store;
+    private final Map<String, String> baseNames = new ConcurrentHashMap<>();
 
     QuorateScheduler(QuartzScheduler quartz, QuorateJobStore store) {
         super(quartz);
@@ -45,10 +48,17 @@ abstract class QuorateScheduler extends StdScheduler {
         store.declared(new ClusterJobs(declarations, client, readiness));
         List<ServedJob> jobs = new ArrayList<>();
         for (Declaration each : declarations) {
+            baseNames.put(each.job.name(), each.baseName);
             jobs.add(followed(store.retrieveJob(each.jobKey),
                     new ServedJob(each.job, each.initialDelay, attempt -> runner.fire(each, attempt))));
         }
         return jobs;
+    }
+
+    /** Whether both may stand for one Quartz job, whose names change when a trigger is added, removed or renamed. */
+    final boolean mayBeRenamed(String oldJob, String ownJob) {
+        String base = baseNames.get(ownJob);
+        return base != null && (oldJob.equals(base) || oldJob.startsWith(base + "-"));
     }
 
     private List<Declaration> declarations(Consumer<String> remarks) throws SchedulerException {

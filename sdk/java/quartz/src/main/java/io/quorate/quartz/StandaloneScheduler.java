@@ -42,7 +42,7 @@ final class StandaloneScheduler extends QuorateScheduler {
             if (jobs.isEmpty()) {
                 throw new IllegalStateException("the scheduler has no jobs; schedule them before start()");
             }
-            ServedJob.addAll(builder, "Quartz", group, jobs, PAUSE_REMOVED_AFTER, Declarations::differByTrigger);
+            ServedJob.addAll(builder, "Quartz", group, jobs, PAUSE_REMOVED_AFTER, this::mayBeRenamed);
             worker = builder.listener(runner).start();
         } catch (IllegalArgumentException | IllegalStateException e) {
             // Quartz's threads would keep a JVM alive that runs nothing.

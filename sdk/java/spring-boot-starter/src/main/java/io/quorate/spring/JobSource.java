@@ -11,8 +11,8 @@ public interface JobSource {
     List<ServedJob> jobs();
 
     /**
-     * Whether a job that only older instances have may be one of this version's under another name. New jobs then wait
-     * until those instances are gone.
+     * Whether a job that only older instances have may be this job of this version under another name. If that is new,
+     * it waits until those instances are gone.
      */
     default boolean mayBeRenamed(String oldJob, String ownJob) {
         return false;

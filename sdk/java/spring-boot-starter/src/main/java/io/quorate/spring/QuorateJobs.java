@@ -90,7 +90,7 @@ public final class QuorateJobs implements SmartLifecycle {
             String group = settings.group();
             taken.forEach(method -> method.addTo(builder, group));
             builder.pauseUnserved(ScheduledMethod.mark(group), settings.pauseRemovedAfter(),
-                    job -> ScheduledMethod.mayBeRenamed(job, group, taken, context.getClassLoader()));
+                    (old, own) -> ScheduledMethod.mayBeRenamed(old, group, taken, context.getClassLoader()));
         }
         context.getBeanProvider(AttemptListener.class).orderedStream().forEach(builder::listener);
         return builder.start();

@@ -49,8 +49,7 @@ public final class ServedJob {
             Duration pauseAfter, BiPredicate<String, String> mayBeRenamed) {
         String mark = scheduler + " in " + group + ": ";
         jobs.forEach(each -> each.marked(mark).addTo(worker));
-        worker.pauseUnserved(mark, pauseAfter,
-                old -> jobs.stream().anyMatch(own -> mayBeRenamed.test(old.name(), own.job.name())));
+        worker.pauseUnserved(mark, pauseAfter, (old, own) -> mayBeRenamed.test(old.name(), own.name()));
     }
 
     private ServedJob marked(String mark) {

@@ -252,9 +252,50 @@ class QuartzTest extends ModuleFixture {
             each.scheduleJob(job(QuartzJobs.Plain.class, "grown"), cron("first", "* * * * * ?").build());
         }
         newer.scheduleJob(cron("second", FAR_OFF).forJob("grown").build());
-        startAndAwait("grown");
+        assertHandedOver("grown", "grown-first", newer);
+    }
+
+    @Test
+    void aRenamedTriggerDoesNotFireTwiceDuringTheDeploy() throws Exception {
+        Scheduler newer = scheduler();
+        for (Scheduler each : Arrays.asList(scheduler, newer)) {
+            each.scheduleJob(job(QuartzJobs.Plain.class, "report"), cron("a", FAR_OFF).build());
+            each.scheduleJob(cron(each == newer ? "c" : "b", "* * * * * ?").forJob("report").build());
+        }
+        assertHandedOver("report-b", "report-c", newer);
+    }
+
+    @Test
+    void aNewJobDoesNotWaitForTheOldNameOfAnother() throws Exception {
+        Scheduler newer = scheduler();
+        for (Scheduler each : Arrays.asList(scheduler, newer)) {
+            each.scheduleJob(job(QuartzJobs.Plain.class, "digest"), cron("first", FAR_OFF).build());
+        }
+        newer.scheduleJob(cron("second", FAR_OFF).forJob("digest").build());
+        newer.scheduleJob(job(QuartzJobs.Plain.class, "cleanup"), cron("cleanup", "* * * * * ?").build());
+        startAndAwait("digest");
         newer.start();
-        Cluster.await("the new job", () -> client.getJob("grown-first").isPresent());
+        Cluster.await("the new jobs",
+                () -> client.getJob("cleanup").isPresent() && client.getJob("digest-first").isPresent());
+        assertFalse(client.getJob("cleanup").get().isPaused());
+        assertEquals("cleanup", Cluster.next(STARTED).getJobDetail().getKey().getName());
+        assertTrue(client.getJob("digest-first").get().isPaused());
+    }
+
+    @Test
+    void numberedTriggersWithOneScheduleDoNotLookLikeDuplicates() throws SchedulerException {
+        scheduler.addJob(job(QuartzJobs.Plain.class, "sync").getJobBuilder().withDescription("Sync").build(), false);
+        for (String name : Arrays.asList("region-1", "region-2")) {
+            scheduler.scheduleJob(cron(name, FAR_OFF).forJob("sync").build());
+        }
+        startAndAwait("sync-region-2");
+        assertEquals("Quartz in office: Sync (region-2)", stored("sync-region-2", "description"));
+    }
+
+    private void assertHandedOver(String oldJob, String newJob, Scheduler newer) throws SchedulerException {
+        startAndAwait(oldJob);
+        newer.start();
+        Cluster.await("the new job", () -> client.getJob(newJob).isPresent());
         int seen = STARTED.size();
         Cluster.await("firings beside the new version", () -> STARTED.size() >= seen + 3);
         scheduler.shutdown();
