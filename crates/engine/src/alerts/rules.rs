@@ -4,7 +4,7 @@
 //! namespace's default.
 
 use quorate_model::{
-    Alert, Cause, Notify, Occasion, Reason, Run, RunId, Span, Time, Verdict, When, limits,
+    Alert, Cause, Notify, Occasion, Overlap, Reason, Run, RunId, Span, Time, Verdict, When, limits,
     stable_hash,
 };
 use serde::{Deserialize, Serialize};
@@ -49,9 +49,17 @@ impl AlertState {
         if verdict == Verdict::Skipped(Reason::Parent) && definition.spec().when == When::Failed {
             return;
         }
-        // A default is there so that nothing fails in silence, and a job with no worker never gets to fail.
-        let is_unserved =
-            verdict == Verdict::Skipped(Reason::NoWorker) && definition.spec().notify.is_empty();
+        // A default is there so that nothing fails in silence, and a job that cannot start never gets to fail.
+        let spec = definition.spec();
+        let is_unserved = spec.notify.is_empty()
+            && match verdict {
+                Verdict::Skipped(Reason::Overlap) => spec.overlap == Overlap::Queue,
+                Verdict::Skipped(reason) => matches!(
+                    reason,
+                    Reason::NoWorker | Reason::Missed | Reason::Backlog | Reason::Expired
+                ),
+                _ => false,
+            };
         let (entries, mut raiser) = Raiser::of(definition, context);
         for (bit, notify) in with_bits(entries) {
             let mut occasion = Occasion::of(verdict);

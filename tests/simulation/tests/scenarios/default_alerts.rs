@@ -130,3 +130,17 @@ fn a_default_is_told_of_a_job_that_no_worker_can_run_but_not_of_an_overlap() {
     world.wait("3s");
     assert_eq!(told(&mut world), ["all gone Skipped"]);
 }
+
+#[test]
+fn a_default_is_told_of_due_times_that_a_hung_run_or_an_outage_has_cost() {
+    let mut world = World::at("08:59:59");
+    world.attempts_take("1h");
+    set(&mut world, "*", &[hook("all", "")]);
+    world.put("hung", "every = '1m'");
+    world.put("daily", "cron = '10 9 * * *'; missed = 'skip'");
+    world.until("09:02:01");
+    assert_eq!(told(&mut world), ["all hung Skipped"]);
+    world.outage_until(simulation::at("09:20:00"));
+    world.wait("3s");
+    assert!(told(&mut world).contains(&"all daily Skipped".into()));
+}
