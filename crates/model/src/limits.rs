@@ -206,6 +206,8 @@ pub const HANDLERS: usize = 10_000;
 /// Once all workers have this many handlers, only one with [`FEW_HANDLERS`] or fewer may join.
 pub const ALL_HANDLERS: usize = 1_000_000;
 pub const FEW_HANDLERS: usize = 100;
+/// Entries for the audit log that one node keeps while it waits for a leader.
+pub const WAITING_AUDIT_ENTRIES: usize = 1000;
 /// Single timer writes that share a log entry.
 pub const WRITES_PER_BATCH: usize = 256;
 /// Offers in one answer to a poll, and claims or reports in one update.
@@ -243,9 +245,8 @@ pub const XXL_EXECUTORS: usize = 2000;
 pub const XXL_SLOTS: u32 = 16_384;
 /// In one job's fixed list.
 pub const XXL_ADDRESSES: usize = 1000;
-/// Results and heartbeats that one node holds while it waits for a leader, and for how long.
+/// Results and heartbeats that one node holds while it waits for a leader.
 pub const XXL_HELD_CALLS: usize = 20_000;
-pub const XXL_HOLD: Span = Span::seconds(300);
 /// The ids that a node's file gives apps are under this. Those that Quorate makes are from it up.
 pub const XXL_GROUP_ID: u32 = 1_000_000_000;
 /// Of one call to the routes of its admin.

@@ -10,6 +10,7 @@ use quorate_api::document::check_name;
 use quorate_api::wire::{self, ProblemCode};
 use quorate_engine::{Job, Refusal, State, Target};
 use quorate_model::{DEFAULT_NAMESPACE, Key, Name, Namespace, Run, RunId, Time, limits};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
@@ -18,9 +19,9 @@ use super::connection::{Activity, Connection};
 use super::error::{Error, Result};
 use super::extract::Query;
 use super::quota::{Holding, Quota, TokenId};
-use crate::server::auth::{Authenticator, Principal};
+use crate::server::auth::{self, Authenticator, Principal};
 use crate::server::cluster::write::{self, Write};
-use crate::server::cluster::{Cluster, wall_clock};
+use crate::server::cluster::{Cluster, ClusterError, wall_clock};
 
 /// How long a call that has done its work waits for its entry in the audit log.
 const AUDIT_WAIT: Duration = Duration::from_secs(2);
@@ -261,13 +262,18 @@ impl RequestContext {
 }
 
 /// Adds to the audit log something that was done outside the state. It has been done whether or not
-/// the entry is committed, so a failure goes to this node's log and not to the caller.
+/// the entry is committed, so the caller does not wait while this node tries again.
 pub(super) async fn audit(cluster: &Cluster, by: &Name, action: &'static str, target: Target) {
-    let (writer, by) = (cluster.clone(), by.clone());
+    static WAITING: Semaphore = Semaphore::const_new(limits::WAITING_AUDIT_ENTRIES);
+    let (writer, by, room) = (cluster.clone(), by.clone(), WAITING.try_acquire());
     let recording = tokio::spawn(async move {
-        let entry = write::audit(action.into(), target);
-        if let Err(error) = writer.write(&by, entry).await {
-            warn!("the audit log may lack {action} by {by:?}: {error}");
+        let entry = write::audit(action.into(), target).once(Some(auth::random_text().into()));
+        // Each try waits some seconds for a leader.
+        while let Err(error) = writer.write(&by, entry.clone()).await {
+            if room.is_err() || matches!(error, ClusterError::Refused(_)) {
+                return warn!("the audit log may lack {action} by {by:?}: {error}");
+            }
+            tokio::time::sleep(AUDIT_WAIT).await;
         }
     });
     if cluster.has_quorum() {

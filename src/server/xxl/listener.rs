@@ -138,12 +138,6 @@ impl Listener {
 }
 
 async fn deliver(cluster: &Cluster, notice: ExecutorNotice) -> Result<(), String> {
-    // A heartbeat that was held for long could undo a `registryRemove` that came after it.
-    let time_limit = match notice {
-        ExecutorNotice::Registry { .. } => DEADLINE,
-        ExecutorNotice::Ended(_) => limits::XXL_HOLD.duration(),
-    };
-
     let asking = async {
         loop {
             match cluster.ask_leader(notice.clone(), DEADLINE).await {
@@ -152,8 +146,14 @@ async fn deliver(cluster: &Cluster, notice: ExecutorNotice) -> Result<(), String
             }
         }
     };
-    let answer = timeout(time_limit, asking).await;
-    answer.map_err(|_| "the cluster has no quorum")?
+    match notice {
+        // A heartbeat that was held for long could undo a `registryRemove` that came after it.
+        ExecutorNotice::Registry { .. } => {
+            (timeout(DEADLINE, asking).await).map_err(|_| "the cluster has no quorum")?
+        }
+        // The executor has hung up by now, and this may be the only copy of its results.
+        ExecutorNotice::Ended(_) => asking.await,
+    }
 }
 
 impl Listener {

@@ -104,6 +104,14 @@ fn changes_to_the_nodes_are_recorded_and_a_sign_in_needs_no_quorum() {
         cluster[heir].get("/health").status == 503
     });
     assert_eq!(cluster[heir].post("/v1/session", json!({})).status, 204);
+    // This takes as long to fail as the entry's first try.
+    assert_eq!(cluster[heir].get("/v1/jobs").status, 503);
+    cluster[second].start();
+    eventually("the sign-in is recorded after all", || {
+        let entries = lines(cluster[heir].get("/v1/audit").success()?);
+        let is_there = entries.iter().any(|entry| entry.starts_with("signed_in"));
+        is_there.then_some(()).ok_or(format!("{entries:?}"))
+    });
 }
 
 #[test]
