@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import subprocess
 import time
 from datetime import datetime
 
 import pytest
 
-from cluster import Json, eventually
+from cluster import BINARY, Json, eventually
 from stage import GROUP, SLOTS, Stage
 
 
@@ -60,9 +61,11 @@ def test_failure(stage: Stage) -> None:
 def test_a_handler_skips_its_work(stage: Stage) -> None:
     if stage.kind == "command":
         pytest.skip("a command cannot skip")
-    run = stage.trigger(stage.job("skip", retries=2))
+    job = stage.job("skip", retries=2)
+    run = stage.trigger(job)
     assert stage.endings(run) == ["skipped declined"]
-    assert "nothing to do\n" in stage.cluster.text("GET", f"/v1/runs/{run}/logs")
+    logs = [str(BINARY), "logs", job, "--config", str(stage.cluster.file(stage.cluster.leader()))]
+    assert "nothing to do\n" in subprocess.check_output(logs, text=True)
 
 
 def test_retries(stage: Stage) -> None:

@@ -110,7 +110,7 @@ export class Attempt {
       if (returned != null && !this.#stopped) this.#result ??= encode(returned, limit);
       return { result: "succeeded", value: this.#result?.toString("base64") };
     } catch (error) {
-      const cause = `what the handler returned cannot be kept: ${error instanceof Error ? error.message : String(error)}`;
+      const cause = `what the handler returned cannot be kept: ${firstLine(error instanceof Error ? error.message : String(error))}`;
       if (!isRead) {
         this.log(`quorate: there is no result, since ${cause}`);
         return { result: "succeeded" };
@@ -126,6 +126,8 @@ export class Attempt {
     if (this.#stopped && (error as Partial<Error> | null | undefined)?.name === "AbortError") return;
     const text = describe(error);
     this.log(text);
+    // Lists of runs show the output's last line, which would otherwise be a frame of the stack.
+    if (text.includes("\n")) this.log(`quorate: the handler threw ${firstLine(text)}`);
     this.#host.logger.error(`${this.#name} failed: ${text}`);
   }
 
@@ -144,6 +146,10 @@ function encode(value: unknown, limit: number): Buffer {
   const encoded = Buffer.from(stringify(value));
   if (encoded.length > limit) throw new RangeError(`the result has more than ${limit} bytes of JSON`);
   return encoded;
+}
+
+function firstLine(text: string): string {
+  return text.split("\n", 1)[0] ?? "";
 }
 
 /**

@@ -128,6 +128,7 @@ test("a failure's output has its causes, and none of the error's other propertie
   });
   const output = attempts(run)[0]?.output ?? "";
   assert.match(output, /^Error: outer\n.*caused by Error: inner\n/s);
+  assert.match(output, /\nquorate: the handler threw Error: outer\n$/);
   assert.doesNotMatch(output, /hunter2/);
 });
 

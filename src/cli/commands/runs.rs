@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use quorate_api::wire::{self, Stamp};
 use quorate_client::{self as client, Request};
 use quorate_model::{RunId, RunState};
@@ -297,33 +297,34 @@ pub(super) async fn find(api: &ApiClient, subject: &str) -> Result<wire::Run> {
     if is_run(api, subject).await? {
         return Ok(api.client.json(api.get(&["runs", subject])).await?);
     }
-    for states in ["running,succeeded,failed,lost,cancelled", "pending"] {
+    let latest = async |states| {
         let request = api.get(&["jobs", subject, "runs"]).query("state", states);
-        if let Some(run) = api.pages(request, NonZeroUsize::new(1)).all().await?.pop() {
-            warn_of_later_skip(api, &run).await?;
-            return Ok(run);
+        anyhow::Ok(api.pages(request, NonZeroUsize::new(1)).all().await?.pop())
+    };
+    let mut run: Option<wire::Run> = latest("running,succeeded,failed,lost,cancelled").await?;
+    let skipped: Option<wire::Run> = latest("skipped").await?;
+    let is_later = |skipped: &wire::Run, run: &Option<wire::Run>| {
+        (run.as_ref()).is_none_or(|run| skipped.scheduled_at > run.scheduled_at)
+    };
+    // A run has output though it was skipped, if its handler said so or other shards ran.
+    match skipped {
+        Some(skipped) if skipped.started_at.is_some() && is_later(&skipped, &run) => {
+            return Ok(skipped);
         }
+        _ if run.is_none() => run = latest("pending").await?,
+        _ => {}
     }
-    bail!("history holds no run of {subject:?} that has started")
-}
-
-/// An earlier day's output would otherwise pass for that of the latest due time.
-async fn warn_of_later_skip(api: &ApiClient, run: &wire::Run) -> Result<()> {
-    let request = api
-        .get(&["jobs", &run.job, "runs"])
-        .query("state", "skipped");
-    let request = request.query("since", run.scheduled_at);
-    let skipped: Vec<wire::Run> = api.pages(request, NonZeroUsize::new(1)).all().await?;
-    if let Some(later) = skipped
-        .iter()
-        .find(|each| each.scheduled_at > run.scheduled_at)
+    // An earlier day's output would otherwise pass for that of the latest due time.
+    if let Some((later, run)) = skipped
+        .filter(|each| is_later(each, &run))
+        .zip(run.as_ref())
     {
         print_stderr(format!(
             "warning: this is run {}; a later one, {}, was skipped",
             run.id, later.id
         ));
     }
-    Ok(())
+    run.with_context(|| format!("history holds no run of {subject:?} that has started"))
 }
 
 /// Repeats a read until its answer shows an end, and for as long as the cluster is unavailable.

@@ -219,7 +219,8 @@ impl Inquiry<'_> {
             .max(history.changes().expired_through())
             .unwrap_or(self.at);
         let answer = format!(
-            "History no longer holds it: this job's is complete only after {}.",
+            "It may or may not have run: this job's history is complete only after {}. Earlier runs \
+             have expired, or were left behind by a restore.",
             self.local(through)
         );
         self.finding(WhyCode::HistoryExpired, answer)

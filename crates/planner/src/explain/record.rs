@@ -248,7 +248,7 @@ impl Inquiry<'_> {
         if run.has_started() && run.shard_count() > 1 {
             let skipped = shard_counts(run).skipped;
             finding.answer = format!(
-                "{skipped} of its {} shards did not run. {}",
+                "{skipped} of its {} shards were skipped. {}",
                 run.shard_count(),
                 finding.answer
             );
@@ -435,7 +435,9 @@ fn failure(mut shards: impl Iterator<Item = (u32, Shard)>) -> String {
         ) {
             (Reason::Timeout, _) => "timed out".into(),
             (Reason::Callback, _) => "was reported as failed by its receiver".into(),
-            (Reason::BadResult, _) => "gave a result that cannot be used".into(),
+            (Reason::BadResult, _) => {
+                "gave a result that is too large or has the wrong form".into()
+            }
             (_, Some(Code::Exit(code))) => format!("exited with status {code}"),
             (_, Some(Code::Signal(signal))) => format!("was ended by signal {signal}"),
             (_, Some(Code::Http(status))) => format!("got HTTP status {status}"),
