@@ -135,9 +135,12 @@ final class Output {
         return new Report(ticket, result, elapsed, tail, total, value);
     }
 
-    /** What the node has not had yet, up to {@code room} bytes, or null. */
+    /**
+     * What the node has not had yet, up to {@code room} bytes, or null. Once the attempt has ended, a node closes an
+     * upload that has been idle for 10 s. One that cannot start over therefore always has a part, if only an empty one.
+     */
     synchronized Part nextPart(int room) {
-        if (settled || wanted == kept && !ended) {
+        if (settled || forgotten == 0 && (room == 0 || wanted == kept && !ended)) {
             return null;
         }
         int until = Math.min(kept, wanted + room);
@@ -166,7 +169,8 @@ final class Output {
 
     /** Frees what the node has, which was kept only for a change of node, and gives its size. */
     synchronized int forgetUploaded() {
-        if (settled) {
+        // One that has ended goes first and is soon freed whole, so it stays able to start over.
+        if (settled || ended) {
             return 0;
         }
         int freed = wanted - forgotten;

@@ -14,9 +14,9 @@ import java.util.stream.Collectors;
  * Uploads the output that is live, or too long for a report. A report never waits for that. Over the
  * {@link OutputBudget}, writers wait, and an attempt that has ended keeps its slot until its output is sent.
  *
- * <p>Output is dropped once the nodes have taken none for a while. Also, what a node has taken is freed while the
- * budget is exceeded. Another node takes output only from its start, so after a change of node such an attempt keeps
- * only what the old node has, and its tail.
+ * <p>Output is dropped once the nodes have taken none for a while. Also, while the budget is exceeded, what a node has
+ * taken of a running attempt is freed. Another node takes output only from its start, so after a change of node such an
+ * attempt keeps only what the old node has, and its tail.
  */
 final class Uploader implements Output.Store {
     private static final long PERIOD = 250;
@@ -108,7 +108,7 @@ final class Uploader implements Output.Store {
         }
         budget.progressed();
         boolean more = parts.stream().anyMatch(part -> part.end) || size(parts) == CALL_BYTES
-                || !parts.isEmpty() && budget.isExceeded();
+                || size(parts) > 0 && budget.isExceeded();
         if (!more && !isOver()) {
             Threads.pause(PERIOD);
         }
@@ -133,7 +133,7 @@ final class Uploader implements Output.Store {
             if (freed >= 0) {
                 outputs.remove(output);
                 free(freed);
-            } else if (output.session == session && left > 0 && parts.size() < Session.BATCH) {
+            } else if (output.session == session && parts.size() < Session.BATCH) {
                 Output.Part part = output.nextPart(left);
                 if (part != null) {
                     parts.add(part);

@@ -79,6 +79,22 @@ class OutputTest {
     }
 
     @Test
+    void anUploadThatCannotStartOverIsKeptOpenWhileItIsQuietOrWaitsItsTurn() {
+        Output output = new Output(null, "a", Samples.store(10_000));
+        output.write(bytes(0, 3000), true, () -> true);
+        assertNull(output.nextPart(0));
+        output.answered(output.nextPart(3000), 3000L);
+        output.forgetUploaded();
+        assertEquals(0, output.nextPart(10_000).data.length);
+        output.write(bytes(3000, 5000), true, () -> true);
+        output.report("succeeded", 0, null);
+        Output.Part empty = output.nextPart(0);
+        assertEquals("3000 0 false", empty.offset + " " + empty.data.length + " " + empty.end);
+        output.answered(output.nextPart(1000), 4000L);
+        assertEquals(0, output.forgetUploaded());
+    }
+
+    @Test
     void pastTheBudgetItKeepsTheStartAndTheTail() {
         Output output = new Output(null, "a", Samples.store(1500));
         output.write(bytes(0, 1000), true, () -> true);
