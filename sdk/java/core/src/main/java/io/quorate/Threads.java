@@ -8,13 +8,13 @@ import java.util.function.BooleanSupplier;
 
 /** The SDK's clock and background threads, none of which keeps the JVM alive. */
 final class Threads {
-    private static final long ORIGIN = System.nanoTime();
+    private static final SuspendAwareClock CLOCK = SuspendAwareClock.ofSystem();
 
     private Threads() {}
 
     /** Monotonic milliseconds. */
     static long now() {
-        return (System.nanoTime() - ORIGIN) / 1_000_000;
+        return CLOCK.now();
     }
 
     /** Its threads see the classes that the calling thread sees, wherever they are made. */
