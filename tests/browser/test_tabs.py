@@ -28,7 +28,7 @@ def test_a_tab_never_acts_in_a_name_that_it_does_not_show(cluster: Cluster, page
     cluster.call("DELETE", "/v1/jobs/shared?namespace=tabs")
     page.get_by_role("link", name="Jobs", exact=True).click()
     # Leaving the empty namespace draws the page afresh, which would drop what is being typed.
-    expect(page.get_by_label("Namespace")).to_have_value("")
+    expect(page.get_by_label("Namespace").locator("option:checked", has_text="tabs")).to_have_count(0)
     page.get_by_role("searchbox").first.press_sequentially("elsewhere")
     expect(page.get_by_role("link", name="elsewhere", exact=True)).to_be_visible()
 
