@@ -2,10 +2,12 @@
 //!
 //! Once one of its flushes has failed, the next waits for ever, and closing it is a flush.
 
+use std::fs::File;
 use std::io;
 use std::ops::Deref;
 use std::path::Path;
 
+use super::folder::sync_tree;
 use crate::wait::retry_while_held;
 
 /// A flush rewrites whole leaves, so they must be small.
@@ -32,10 +34,17 @@ impl SledDb {
             .flush_every_ms(FLUSH_NEVER)
             .cache_capacity_bytes(CACHE_BYTES)
             .zstd_compression_level(COMPRESSION);
-        Ok(Self {
+        let db = Self {
             db: Some(Box::new(retry_while_held(|| config.open())?)),
             flush_failed: false,
-        })
+        };
+        // sled leaves what it writes while opening to a `sync` of the whole host, which a node does
+        // not let it run. A power cut would then leave its format file empty, and the log unreadable.
+        sync_tree(path)?;
+        for folder in path.ancestors().skip(1).take(2) {
+            File::open(folder.join("."))?.sync_all()?;
+        }
+        Ok(db)
     }
 
     pub(super) fn flush(&mut self) -> io::Result<()> {
