@@ -7,7 +7,8 @@ use quorate_engine::{
     AlertMessage, Answer, Apply, Change, CommandKind, Condition, CursorPosition, Decision,
     DeliveryReport, Job, JobRequest, Put, Refusal, Reply, Request, TimerView,
 };
-use quorate_model::{Key, Profile, Run, RunId, Span, Time, Timer, Verdict};
+use quorate_model::{Key, Profile, Run, RunId, Span, Ticket, Time, Timer, Verdict};
+use quorate_protocol::{Caller, Grant, Update};
 
 use crate::world::{Execution, World};
 
@@ -227,6 +228,30 @@ impl World {
             start_delay: Span::ZERO,
             workers: vec![self.state.worker_named("a").map(|worker| worker.id)].into(),
         }]));
+    }
+
+    /// Claims the first attempt of one of the job's runs for worker `a`.
+    pub fn inject_claim(&mut self, name: &str, number: u64) -> Option<Grant> {
+        let (job, worker) = (self.job(name).id(), self.state.worker_named("a").unwrap());
+        let update = Update {
+            caller: Caller {
+                worker: worker.name.clone(),
+                incarnation: worker.incarnation,
+            },
+            sequence: worker.sequence + 1,
+            reports: Vec::new(),
+            disowned: Vec::new(),
+            claims: vec![Ticket {
+                run: RunId { job, number },
+                shard: 0,
+                attempt: 1,
+            }],
+            leaving: false,
+        };
+        match self.inject(CommandKind::Update(update)) {
+            Reply::Worker(Ok(mut grants)) => grants.pop(),
+            other => panic!("{other:?}"),
+        }
     }
 
     pub fn inject_request(&mut self, request: Request) {

@@ -31,7 +31,7 @@ impl Job {
     ) -> Option<Grant> {
         let claim = match context.workers.get(worker)?.claims.get(&ticket) {
             Some(&claim) => self
-                .confirm_claim(ticket, worker, context)
+                .confirm_claim(ticket, claim, worker, context)
                 .then_some(claim)?,
             None if *budget == 0 || *room == 0 => return None,
             None if context.windows.over(&self.spec().key.namespace).is_some() => return None,
@@ -49,14 +49,17 @@ impl Job {
 
     /// A worker claims again when the first answer went astray, so it has started nothing. The
     /// claim stands unless the attempt has been given up, or clocks were put back to before its time.
+    /// Nor does it stand after an edit: the grant would carry the new action on the old one's terms.
     fn confirm_claim(
         &mut self,
         ticket: Ticket,
+        claim: Claim,
         worker: WorkerId,
         context: &mut ApplyContext,
     ) -> bool {
         let is_due = |run: &Run| run.due <= context.now + self.claim_lead(run, ticket.attempt);
-        let stands = self.live.get(ticket.run.number).is_some_and(is_due)
+        let stands = claim.revision == self.definition.revision()
+            && self.live.get(ticket.run.number).is_some_and(is_due)
             && self.live.running_shard(ticket).is_some();
         if !stands {
             self.disown(ticket, worker, context);
@@ -130,6 +133,7 @@ impl Job {
         let claim = Claim {
             callback_by: (spec.action.completes_by_callback())
                 .then(|| spec.timeout.map_or(Time::MAX, |timeout| started + timeout)),
+            revision: self.definition.revision(),
             ..bound_by_timeout(claim, started, spec.timeout)
         };
         context.workers.add_claim(id, ticket, claim);

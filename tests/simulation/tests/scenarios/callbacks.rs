@@ -2,7 +2,7 @@
 
 use quorate_engine::{Answer, Refusal, Request};
 use quorate_model::{Callback, Fence, Reason, Span, Verdict};
-use simulation::{World, span, table};
+use simulation::{World, file, span, table};
 
 fn put(world: &mut World, fields: &str) {
     let action = "http = { url = 'http://app/', complete = 'callback' }";
@@ -234,4 +234,31 @@ fn a_result_that_cannot_be_used_or_an_earlier_clusters_callback_changes_nothing(
         world.request(Request::Callback(better)),
         Ok(Answer::Count(1))
     );
+}
+
+#[test]
+fn a_claim_that_is_repeated_after_an_edit_is_made_anew_on_the_new_terms() {
+    let mut world = World::at("08:59:55");
+    let plain =
+        table("j", "cron = '0 9 * * *'").replace("shell = 'work'", "http.url = 'http://app/'");
+    world.apply_file(&plain).unwrap();
+    world.wait("1s");
+    world.depose(0);
+    world.until("09:00:00");
+    world.inject_firing("j", "09:00:00", "10:00:00");
+    let first = world.inject_claim("j", 1).unwrap();
+
+    let action = "http = { url = 'http://app/', complete = 'callback' }";
+    let edited = table("j", "cron = '0 9 * * *'").replace("shell = 'work'", action);
+    world.inject_request(Request::Apply(file(&edited)));
+    assert!(world.inject_claim("j", 1).is_none());
+
+    world.elect();
+    world.until("09:00:10");
+    let [call] = world.executions_of("j")[..] else {
+        panic!("the job is called once")
+    };
+    assert!(call.grant.fence > first.fence);
+    assert_eq!(world.history("j"), ["09:00:00 Running"]);
+    assert_eq!(call_back(&mut world, 0, true), Ok(true));
 }

@@ -1,38 +1,13 @@
 //! Every clock is put back while something is under way.
 
-use quorate_engine::{CommandKind, JobRequest, Reply, Request};
-use quorate_model::{Reason, RunId, Span, Ticket, Verdict};
-use quorate_protocol::{Caller, Update};
+use quorate_engine::{JobRequest, Request};
+use quorate_model::{Reason, Span, Verdict};
 use simulation::{World, at, key, timer};
 
 /// A leader that sees its clock jump starts a new term.
 fn put_clocks_back(world: &mut World, seconds: i64) {
     world.skew = -1000 * seconds;
     world.elect();
-}
-
-/// Claims the first attempt of a run of job `j` for worker `a`, and says whether it was granted.
-fn claim(world: &mut World, number: u64) -> bool {
-    let (job, worker) = (world.job("j").id(), world.state.worker_named("a").unwrap());
-    let update = Update {
-        caller: Caller {
-            worker: worker.name.clone(),
-            incarnation: worker.incarnation,
-        },
-        sequence: worker.sequence + 1,
-        reports: Vec::new(),
-        disowned: Vec::new(),
-        claims: vec![Ticket {
-            run: RunId { job, number },
-            shard: 0,
-            attempt: 1,
-        }],
-        leaving: false,
-    };
-    match world.inject(CommandKind::Update(update)) {
-        Reply::Worker(Ok(grants)) => !grants.is_empty(),
-        other => panic!("{other:?}"),
-    }
 }
 
 /// Job `j` is next due at 09:00:10, and no leader fires it.
@@ -75,10 +50,10 @@ fn a_repeated_claim_is_not_granted_before_its_due_time() {
     let mut world = leaderless("");
     world.until("09:00:10");
     world.inject_firing("j", "09:00:10", "09:00:20");
-    assert!(claim(&mut world, 1));
-    assert!(claim(&mut world, 1));
+    assert!(world.inject_claim("j", 1).is_some());
+    assert!(world.inject_claim("j", 1).is_some());
     world.skew = -5000;
-    assert!(!claim(&mut world, 1));
+    assert!(world.inject_claim("j", 1).is_none());
 }
 
 #[test]
@@ -87,7 +62,7 @@ fn a_pause_does_not_rewind_the_schedule_past_a_run_that_has_started() {
     world.until("09:00:20");
     world.inject_firing("j", "09:00:10", "09:00:20");
     world.inject_firing("j", "09:00:20", "09:00:30");
-    assert!(claim(&mut world, 2));
+    assert!(world.inject_claim("j", 2).is_some());
     // The first run has not started, so it now looks like one that was fired ahead of its time.
     world.skew = -15_000;
     for request in [JobRequest::Pause, JobRequest::Resume { from: None }] {
