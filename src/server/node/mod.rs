@@ -26,7 +26,7 @@ use quorate_worker::secrets::Secrets;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
 use crate::server::alerts::{AlertSender, Transport};
 use crate::server::api;
@@ -158,10 +158,14 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
         } => never,
     };
     drained.cancel();
-    if ended.is_ok() {
-        alerting.await.ok();
-        // It may have been elected again while it drained.
-        hand_over(&cluster).await;
+    match &ended {
+        Ok(()) => {
+            alerting.await.ok();
+            // It may have been elected again while it drained.
+            hand_over(&cluster).await;
+        }
+        // Closing the API can take seconds, so the log says now when the fault came.
+        Err(fault) => error!("stopping: {fault:#}"),
     }
     closing.cancel();
     working.abort();

@@ -204,11 +204,22 @@ impl Host {
         self.measure_memory();
         let status = self.process.as_mut()?.try_wait().ok()??;
         self.forget_process();
-        let log = fs::read_to_string(self.log()).unwrap_or_default();
-        let last_words: Vec<&str> = log.lines().rev().take(3).collect();
+        let last_words = self.last_words();
         let said = |excuse: &&str| last_words.iter().any(|line| line.contains(excuse));
         let excused = status.code() == Some(1) && self.excuses.iter().any(said);
         (!excused).then(|| format!("{} ended with {status}: {last_words:?}", self.name))
+    }
+
+    /// Whether it has met a fault and said so. It may then take some seconds to close its API.
+    pub fn is_stopping(&self) -> bool {
+        let log = fs::read_to_string(self.log()).unwrap_or_default();
+        let since_start = log.rsplit("serves its API").next().unwrap_or_default();
+        since_start.contains("ERROR stopping: ")
+    }
+
+    fn last_words(&self) -> Vec<String> {
+        let log = fs::read_to_string(self.log()).unwrap_or_default();
+        log.lines().rev().take(3).map(String::from).collect()
     }
 
     pub fn kill(&mut self) {

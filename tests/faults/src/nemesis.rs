@@ -350,7 +350,9 @@ impl Nemesis<'_> {
             Kind::FullDisk => {
                 host.disk.as_ref().context("no disk")?.free_space()?;
                 // It may be on its way out.
-                host.await_exit(Span::seconds(1));
+                if !host.await_exit(Span::seconds(1)) && host.is_stopping() {
+                    host.await_exit(Span::seconds(10));
+                }
                 self.exits.extend(host.unexpected_exit());
                 host.excuses.retain(|excuse| *excuse != FULL);
             }
