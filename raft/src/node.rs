@@ -238,21 +238,19 @@ impl Node {
             state: state.clone(),
             transfers: transfers.clone(),
         };
-        let machine = StateMachine(state.clone());
+        let machine = StateMachine::start(state.clone()).map_err(FatalError::internal)?;
         let raft = Raft::new(self.local.id, raft_config(), network, log, machine).await;
         let running = self
             .consensus
             .set_running(raft.map_err(FatalError::internal)?, state);
         let applied = self.consensus.applied.subscribe();
         tokio::select! {
-                   fatal = self.leadership.monitor(&running.raft) => Err(fatal),
-                   () = self.pinger.ping_members(&running.raft) => Ok(()),
-                   () = self.pinger.announce_while_members_missing(running) => Ok(()),
-                   () = self.changes.reconcile(running) => Ok(()),
-                   fault = compact(&self.local, running, &self.peers, &transfers, applied) => {
-        Err(fault.into())
+            fatal = self.leadership.monitor(&running.raft) => Err(fatal),
+            () = self.pinger.ping_members(&running.raft) => Ok(()),
+            () = self.pinger.announce_while_members_missing(running) => Ok(()),
+            () = self.changes.reconcile(running) => Ok(()),
+            fault = compact(&self.local, running, &self.peers, &transfers, applied) => Err(fault.into()),
         }
-               }
     }
 }
 

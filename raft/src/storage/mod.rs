@@ -8,10 +8,11 @@
 //! | [`folder`] | the lock, the file names, the identity, and atomic replacement of files |
 //! | [`log`] | openraft's log interface, the newest entries in memory, and the disk thread |
 //! | [`disk_log`] | the durable log and vote, built on [`journal`] and [`sled_db`] |
-//! | [`state_machine`] | openraft's state machine interface |
+//! | [`state_machine`] | openraft's state machine interface, which applies entries on the [`apply_thread`] |
 //! | [`state`] | applying entries, taking checkpoints, and installing the leader's state |
 //! | [`recovery`] | replaying the snapshot and the log at a start |
 
+mod apply_thread;
 pub(crate) mod disk_log;
 pub(crate) mod folder;
 mod journal;

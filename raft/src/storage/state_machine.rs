@@ -1,5 +1,5 @@
-//! openraft's state machine interface. It runs the methods of [`AppliedState`] on the blocking
-//! pool, so that they do not hold up Raft's thread.
+//! openraft's state machine interface. It runs the methods of [`AppliedState`] on other threads,
+//! so that they do not hold up Raft's thread.
 
 use std::fs::File;
 use std::io::{self, Seek};
@@ -10,13 +10,14 @@ use openraft::RaftSnapshotBuilder;
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias;
 
+use super::apply_thread::ApplyThread;
 use super::state::{AppliedState, ReceivedState};
 use crate::error::StorageError;
 use crate::snapshot::SnapshotReader;
 use crate::types::{LogId, SnapshotMeta, StoredMembership, TypeConfig};
 use crate::wait::blocking;
 
-/// How many entries are applied for each handoff to a blocking thread.
+/// How many entries are applied for each handoff to the thread.
 const APPLY_BATCH: usize = 256;
 
 pub(crate) type Snapshot = alias::SnapshotOf<TypeConfig, SnapshotData>;
@@ -27,16 +28,23 @@ pub(crate) enum SnapshotData {
     Received(ReceivedState),
 }
 
-#[derive(Clone)]
-pub(crate) struct StateMachine(pub Arc<AppliedState>);
+pub(crate) struct StateMachine {
+    state: Arc<AppliedState>,
+    thread: ApplyThread,
+}
 
 impl StateMachine {
+    pub(crate) fn start(state: Arc<AppliedState>) -> io::Result<Self> {
+        let thread = ApplyThread::start()?;
+        Ok(Self { state, thread })
+    }
+
     /// Runs work on the snapshot file. A failure stops the node.
     async fn with_snapshot_file<T: Send + 'static>(
         &self,
         work: impl FnOnce(&AppliedState) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        let state = self.0.clone();
+        let state = self.state.clone();
         blocking(move || {
             let result = work(&state).map_err(StorageError::at(state.snapshot_path()));
             result.map_err(|error| state.shutdown.fail_storage(error))
@@ -60,7 +68,7 @@ impl RaftStateMachine<TypeConfig> for StateMachine {
     type SnapshotBuilder = BuiltSnapshot;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
-        Ok(self.0.position())
+        Ok(self.state.position())
     }
 
     async fn apply<S>(&mut self, entries: S) -> io::Result<()>
@@ -69,7 +77,7 @@ impl RaftStateMachine<TypeConfig> for StateMachine {
     {
         let mut batches = entries.ready_chunks(APPLY_BATCH);
         while let Some(batch) = batches.next().await {
-            let state = self.0.clone();
+            let state = self.state.clone();
             let apply = move || {
                 batch.into_iter().try_for_each(|item| {
                     let (entry, responder) = item?;
@@ -81,7 +89,7 @@ impl RaftStateMachine<TypeConfig> for StateMachine {
                     io::Result::Ok(())
                 })
             };
-            blocking(apply).await?;
+            self.thread.run(apply).await?;
         }
         Ok(())
     }

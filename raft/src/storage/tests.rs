@@ -135,7 +135,7 @@ impl StoreBuilder<TypeConfig, Log, StateMachine, (LogThread, TempDir)> for Empty
         Folder::open(folder.path(), "n1").unwrap();
         let disk = DiskLog::create(folder.path()).unwrap();
         let (log, thread) = Log::start(disk, Shutdown::default()).unwrap();
-        let machine = StateMachine(Arc::new(state(folder.path()).0));
+        let machine = StateMachine::start(Arc::new(state(folder.path()).0)).unwrap();
         Ok(((thread, folder), log, machine))
     }
 }
