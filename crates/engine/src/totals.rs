@@ -123,6 +123,7 @@ impl Totals {
     /// A command mostly finishes many runs of one second, so they are summed before a row is read.
     pub(crate) fn record(&mut self, store: &mut Store, now: Time, effects: &[Effect]) {
         let mut seconds = BTreeMap::<(Time, &Name), RunTotals>::new();
+        let mut ranges = BTreeMap::<(Time, &Name, Time, u64), u64>::new();
         for effect in effects {
             let (job, run, count): (_, &Run, _) = match effect {
                 Effect::RunFinished { job, run, .. } => (job, run, 1),
@@ -130,14 +131,17 @@ impl Totals {
                 _ => continue,
             };
             if let Some(range) = &run.skipped_range {
-                let key = key(RANGES, range.through).name(&job.namespace);
-                let key = key.time(run.due).number(range.count.unwrap_or(1));
-                if range.through >= self.expired_before[usize::from(RANGES)] {
-                    store.put(&key, &(store.get::<u64>(&key).unwrap_or(0) + 1));
-                }
+                let count = range.count.unwrap_or(1);
+                *(ranges.entry((range.through, &job.namespace, run.due, count))).or_default() += 1;
             } else {
                 let second = (Period::Second.start(run.opens), &job.namespace);
                 seconds.entry(second).or_default().count(run, count);
+            }
+        }
+        for ((through, namespace, first, count), jobs) in ranges {
+            if through >= self.expired_before[usize::from(RANGES)] {
+                let key = (key(RANGES, through).name(namespace).time(first)).number(count);
+                store.put(&key, &(store.get::<u64>(&key).unwrap_or(0) + jobs));
             }
         }
         for ((time, namespace), tally) in &seconds {
