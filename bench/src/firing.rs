@@ -50,15 +50,27 @@ pub fn watch(
     jobs: usize,
     seconds: i64,
 ) -> (Deliveries, f64) {
+    let (tally, [cpu]) = watch_processes([&scheduler.pids()], receiver, jobs, seconds);
+    (tally, cpu)
+}
+
+/// The same, with the CPU of each group of processes apart.
+pub fn watch_processes<const GROUPS: usize>(
+    pids: [&[u32]; GROUPS],
+    receiver: &Receiver,
+    jobs: usize,
+    seconds: i64,
+) -> (Deliveries, [f64; GROUPS]) {
     let start = second_after(2);
     let [before, after] = [start, start + seconds * 1000].map(|time| {
         sleep_until(time);
-        usage::cpu_seconds(&scheduler.pids())
+        pids.map(usage::cpu_seconds)
     });
+    let thousands = jobs as f64 * seconds as f64 / 1000.0;
     sleep_until(start + seconds * 1000 + GRACE_MS - 1000);
     (
         receiver.tally(jobs, start..start + seconds * 1000),
-        (after - before) * 1000.0 / (jobs as f64 * seconds as f64),
+        std::array::from_fn(|group| (after[group] - before[group]) / thousands),
     )
 }
 

@@ -7,6 +7,7 @@ mod callbacks;
 mod drain;
 mod executor;
 mod firing;
+mod handlers;
 mod machine;
 mod overload;
 mod past;
@@ -19,6 +20,7 @@ mod scale;
 mod scheduler;
 mod soak;
 mod usage;
+mod wide;
 mod workers;
 
 use std::path::PathBuf;
@@ -38,10 +40,10 @@ pub struct Options {
     /// Seconds that each measurement of firing lasts
     #[arg(long, default_value_t = 10)]
     seconds: i64,
-    /// The steps of `capacity` and `executors`, in jobs a second [default: up by about a fifth until one fails]
+    /// The steps of `capacity`, `executors` and `handlers`, in jobs a second [default: up by about a fifth until one fails]
     #[arg(long, value_delimiter = ',')]
     steps: Vec<usize>,
-    /// Jobs a second for `endurance`, and for the Java worker [default: five times the peer's most, or 25,000], or for `overload` [default: 150,000]
+    /// Jobs a second for `endurance` [default: five times the peer's most, or 25,000], or for `overload` [default: 150,000]
     #[arg(long)]
     jobs: Option<usize>,
     /// Seconds that `endurance` lasts
@@ -59,9 +61,12 @@ pub struct Options {
     /// Writes the chart of `capacity` to this SVG file
     #[arg(long)]
     chart: Option<PathBuf>,
-    /// Lets `workers` measure a Java worker too: sdk/java/tests/programs/target/programs.jar
-    #[arg(long, value_name = "JAR")]
-    java: Option<PathBuf>,
+    /// The SDKs whose workers `handlers` measures
+    #[arg(long, value_delimiter = ',', default_values = ["java", "go", "rust", "python", "typescript"])]
+    sdks: Vec<handlers::Sdk>,
+    /// The areas that `features` measures [default: all]
+    #[arg(long, value_delimiter = ',')]
+    areas: Vec<wide::Area>,
     /// Leaves the peers out
     #[arg(long)]
     alone: bool,
@@ -79,8 +84,11 @@ enum Part {
     Rounds,
     Callbacks,
     Archive,
+    Features,
+    Shapes,
     Idle,
     Workers,
+    Handlers,
     Endurance,
     Overload,
     Hanging,
@@ -123,6 +131,12 @@ fn main() {
     if wanted(Part::Archive) {
         archive::archive(&options);
     }
+    if wanted(Part::Features) {
+        wide::features(&options);
+    }
+    if wanted(Part::Shapes) {
+        wide::shapes();
+    }
     if wanted(Part::Idle) {
         scale::idle(&options);
     }
@@ -132,9 +146,9 @@ fn main() {
         .unwrap_or(25_000);
     if wanted(Part::Workers) {
         workers::crowd(&options);
-        if let Some(jar) = &options.java {
-            workers::java(&options, jar, jobs);
-        }
+    }
+    if wanted(Part::Handlers) {
+        handlers::handlers(&options);
     }
     if wanted(Part::Endurance) {
         firing::endurance(&options, jobs);

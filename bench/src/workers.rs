@@ -1,9 +1,4 @@
-//! Remote workers: what a crowd of them costs, and how much one can carry.
-
-use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader};
-use std::path::Path;
-use std::process::{Command, Stdio};
+//! Remote workers: what a crowd of them costs.
 
 use support::{eventually, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -13,7 +8,7 @@ use crate::firing::watch;
 use crate::quorate::Quorate;
 use crate::receiver::Receiver;
 use crate::scheduler::Scheduler;
-use crate::{Options, second_after, sleep_until, spread, table};
+use crate::{Options, spread, table};
 
 const WORKERS: usize = 1000;
 const JOBS: usize = 100;
@@ -69,7 +64,7 @@ pub fn crowd(options: &Options) {
     assert!(all_up(), "some workers dropped out");
 }
 
-fn token(quorate: &Quorate) -> String {
+pub fn token(quorate: &Quorate) -> String {
     let issued = quorate
         .cluster
         .any()
@@ -100,68 +95,4 @@ async fn keep_polling(
             }
         }
     }
-}
-
-/// The worker measures itself, and prints a line for each second.
-pub fn java(options: &Options, jar: &Path, jobs: usize) {
-    table(
-        "One Java worker",
-        &["jobs", "p99 late of each second, ms", "missing / doubled"],
-    );
-    let receiver = Receiver::start();
-    let quorate = Quorate::start(&receiver);
-    let urls: Vec<&str> = quorate
-        .cluster
-        .nodes()
-        .iter()
-        .map(|node| &*node.url)
-        .collect();
-    let mut command = Command::new("java");
-    command
-        .arg("-cp")
-        .arg(jar)
-        .arg("io.quorate.programs.Bench")
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null());
-    let mut worker = command
-        .env("QUORATE_SERVER", urls.join(","))
-        .env("QUORATE_TOKEN", token(&quorate))
-        .spawn()
-        .unwrap();
-    eventually("the worker is up", || {
-        quorate.cluster.any().list("/v1/workers").len() == 4
-    });
-    // In steps, so that the JVM has compiled its hot paths before the whole load comes.
-    for first in (0..jobs).step_by(2500) {
-        let job = |number: usize| json!({ "name": number.to_string(), "cron": "* * * * * *", "handler": { "group": "bench", "name": "empty" } });
-        quorate.post(
-            "/v1/jobs",
-            (first..jobs.min(first + 2500)).map(job).collect(),
-        );
-        sleep_until(second_after(0));
-    }
-    let window = second_after(5)..second_after(5 + options.seconds);
-    sleep_until(window.end + 2500);
-    worker.kill().unwrap();
-    let mut seconds = BTreeMap::<i64, [f64; 3]>::new();
-    for line in BufReader::new(worker.stdout.take().unwrap())
-        .lines()
-        .map_while(Result::ok)
-    {
-        if let [due, count, doubled, p99] =
-            line.split(' ').flat_map(str::parse).collect::<Vec<f64>>()[..]
-            && window.contains(&(due as i64))
-        {
-            let second = seconds.entry(due as i64).or_default();
-            *second = [second[0] + count, second[1] + doubled, second[2].max(p99)];
-        }
-    }
-    worker.wait().unwrap();
-    let sum = |field: usize| seconds.values().map(|second| second[field]).sum::<f64>();
-    let missing = (jobs as i64 * (window.end - window.start) / 1000) as f64 - sum(0) + sum(1);
-    println!(
-        "| {jobs} | {} | {missing} / {} |",
-        spread(seconds.values().map(|second| second[2]).collect(), 0),
-        sum(1)
-    );
 }
