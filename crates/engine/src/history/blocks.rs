@@ -1,13 +1,16 @@
-//! A job's successes, packed some dozens to a row.
+//! A job's successes, or its skipped due times, packed some dozens to a row.
 //!
-//! Nearly every run is a success that comes after the one before it, both by number and by due time.
-//! Those are appended to an open block in memory, which becomes a row once it is full. So the blocks
-//! are in both orders at once, and one mark for each block finds a time.
+//! Nearly every one of these comes after the one before it, both by number and by due time. Those are
+//! appended to an open block in memory, which becomes a row once it is full. So the blocks are in both
+//! orders at once, and one mark for each block finds a time.
+//!
+//! Skips are packed because an overloaded cluster records one for each run that it still starts.
 
 use quorate_model::{Run, Time};
 use serde::{Deserialize, Serialize};
 
 use super::packing::Block;
+use super::singles::Series;
 use super::{Eviction, age_of};
 use crate::store::key::{OwnerId, RowKey, RowRange, Table, last_number};
 use crate::store::{Order, Row, Store, decode, row_bytes};
@@ -22,6 +25,7 @@ const OPEN_BYTES: usize = 4096;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Blocks {
     owner: OwnerId,
+    series: Series,
     open: Block,
     /// Of the rows.
     bytes: u64,
@@ -32,14 +36,19 @@ pub(crate) struct Blocks {
 }
 
 impl Blocks {
-    pub(super) fn new(owner: OwnerId) -> Blocks {
+    pub(super) fn new(owner: OwnerId, series: Series) -> Blocks {
         Blocks {
             owner,
+            series,
             open: Block::default(),
             bytes: 0,
             lowest_number: 0,
             oldest: Time::MAX,
         }
+    }
+
+    pub(crate) fn series(&self) -> Series {
+        self.series
     }
 
     pub(super) fn bytes(&self) -> u64 {
@@ -56,13 +65,15 @@ impl Blocks {
         self.open.last().number
     }
 
-    /// No run here has a later due time.
+    /// No run here stands for a later due time.
     pub(crate) fn latest_due(&self) -> Time {
         self.open.last().due
     }
 
     pub(super) fn can_follow(&self, run: &Run) -> bool {
-        run.number > self.highest_number() && run.due >= self.latest_due()
+        run.number > self.highest_number()
+            && run.last_number() >= self.lowest_number
+            && run.due >= self.latest_due()
     }
 
     pub(super) fn push(&mut self, store: &mut Store, run: Run) {
@@ -78,25 +89,39 @@ impl Blocks {
         }
     }
 
+    /// The run with that number, or the skipped range that it was merged into.
     pub(super) fn get(&self, store: &Store, number: u64) -> Option<Run> {
-        let mut runs = self.before(store, number.checked_add(1)?);
-        runs.next().filter(|run| run.number == number)
+        if number > self.highest_number() {
+            return None;
+        }
+        let run = (self.back_from(store, number)).find(|run| run.number <= number);
+        run.filter(|run| run.last_number() >= number)
     }
 
     pub(super) fn remove(&mut self, store: &mut Store, number: u64) -> Option<Run> {
-        let run = self.get(store, number)?;
+        if number == self.highest_number()
+            && let Some(newest) = self.open.pop()
+        {
+            return Some(newest);
+        }
+        let removed = self.get(store, number)?;
         self.close(store);
         let row = store.first(self.rows_from(number))?;
-        self.rewrite(store, &row, |run| run.number != number);
-        Some(run)
+        self.rewrite(store, &row, |run| run.number != removed.number);
+        Some(removed)
     }
 
-    /// The runs with lower numbers, highest first.
+    /// The runs whose records end below that number, highest first.
     pub(crate) fn before<'a>(
         &'a self,
         store: &'a Store,
         number: u64,
     ) -> impl Iterator<Item = Run> + 'a {
+        (self.back_from(store, number)).skip_while(move |run| run.last_number() >= number)
+    }
+
+    /// The open block's runs, and then those from the row that would hold this number, highest first.
+    fn back_from<'a>(&'a self, store: &'a Store, number: u64) -> impl Iterator<Item = Run> + 'a {
         let closed = (self.bytes > 0)
             .then_some(())
             .into_iter()
@@ -109,13 +134,13 @@ impl Blocks {
                 };
                 store.scan(rows, Order::Descending).flat_map(unpack)
             });
-        (self.open.runs().chain(closed)).skip_while(move |run| run.number >= number)
+        self.open.runs().chain(closed)
     }
 
     /// A number that is above those of all the runs due by this time, and within a block of them.
     pub(crate) fn number_after(&self, store: &Store, time: Time) -> u64 {
         let later = (time < self.latest_due() && self.bytes > 0).then(|| {
-            let marks = Table::BlockMarks.of(self.owner);
+            let marks = self.table(Table::BlockMarks);
             store.first((marks.clone().all()).from(marks.time(time).all().end))
         });
         (later.flatten()).map_or(u64::MAX, |(key, _)| last_number(&key) + 1)
@@ -154,7 +179,7 @@ impl Blocks {
         if self.oldest >= before || self.lowest_number == kept {
             return;
         }
-        let is_old = |run: &Run| age_of(run) < before && run.number != kept;
+        let is_old = |run: &Run| age_of(run) < before && run.last_number() != kept;
         self.remove_rows(store, eviction, |block| {
             block.runs().all(|run| is_old(&run))
         });
@@ -170,7 +195,7 @@ impl Blocks {
             let old = runs
                 .iter()
                 .filter(|run| is_old(run))
-                .map(|run| run.due)
+                .map(Run::through)
                 .max();
             if old.is_some() {
                 self.rewrite(store, &row, |run| !is_old(run));
@@ -179,7 +204,7 @@ impl Blocks {
         }
         let first = self.by_due(store, Time::MIN, Order::Ascending).next();
         self.oldest = first.as_ref().map_or(Time::MAX, age_of);
-        self.lowest_number = first.map_or(self.lowest_number, |run| run.number);
+        self.lowest_number = first.map_or(self.lowest_number, |run| run.last_number());
     }
 
     fn remove_rows(
@@ -216,7 +241,7 @@ impl Blocks {
 
     fn add_row(&mut self, store: &mut Store, block: &Block) {
         if block.size() > 0 {
-            let key = Table::Blocks.of(self.owner).number(block.last().number);
+            let key = self.table(Table::Blocks).number(block.last().number);
             self.bytes += store.put_new(&key, block) + store.put_new(&self.mark(block), &());
         }
     }
@@ -228,14 +253,18 @@ impl Blocks {
         self.bytes -= row_bytes(row) + mark.len() as u64;
     }
 
+    fn table(&self, table: Table) -> RowKey {
+        table.of(self.owner).bytes(&[self.series as u8])
+    }
+
     fn mark(&self, block: &Block) -> RowKey {
         let last = block.last();
-        (Table::BlockMarks.of(self.owner).time(last.due)).number(last.number)
+        (self.table(Table::BlockMarks).time(last.due)).number(last.number)
     }
 
     /// The rows that end at this number or a higher one.
     fn rows_from(&self, number: u64) -> RowRange {
-        let table = Table::Blocks.of(self.owner);
+        let table = self.table(Table::Blocks);
         (table.clone().all()).from(table.number(number.max(self.lowest_number)))
     }
 }

@@ -1,11 +1,11 @@
 //! What a job remembers: its finished runs and their output, its triggers' keys, and who did what to it.
 //!
-//! All but the last few successes is in the store. A [`History`] also holds the bounds and sizes that
+//! All but the last few successes and skips is in the store. A [`History`] also holds the bounds and sizes that
 //! save reads.
 //!
 //! | File | Holds |
 //! |---|---|
-//! | `blocks`, `packing` | Successes, some dozens to a row |
+//! | `blocks`, `packing` | Successes and skipped due times, some dozens to a row |
 //! | `singles` | Every other run, one to a row |
 //! | `output` | The ends of attempts' output |
 //! | `details` | Results, and the shards of a fan-out |
@@ -46,7 +46,9 @@ pub struct History {
     owner: OwnerId,
     /// Successes that overtook a live run, by number. They wait here so that blocks stay in order.
     unpacked: Vec<Arc<Run>>,
-    blocks: Blocks,
+    successes: Blocks,
+    /// `None` for most jobs, which have skipped no due time.
+    skips: Option<Box<Blocks>>,
     singles: Vec<SingleRuns>,
     pub(crate) output: Output,
     pub(crate) details: Details,
@@ -69,7 +71,8 @@ impl History {
         History {
             owner,
             unpacked: Vec::new(),
-            blocks: Blocks::new(owner),
+            successes: Blocks::new(owner, Series::Succeeded),
+            skips: None,
             singles: Vec::new(),
             output: Output::new(owner),
             details: Details::new(owner),
@@ -103,8 +106,12 @@ impl History {
         &self.unpacked
     }
 
-    pub(crate) fn blocks(&self) -> &Blocks {
-        &self.blocks
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = &Blocks> {
+        std::iter::once(&self.successes).chain(self.skips.as_deref())
+    }
+
+    fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Blocks> {
+        std::iter::once(&mut self.successes).chain(self.skips.as_deref_mut())
     }
 
     pub(crate) fn singles(&self) -> &[SingleRuns] {
@@ -122,9 +129,8 @@ impl History {
             return Some(Cow::Borrowed(&self.unpacked[index]));
         }
         let single = self.singles.iter().find_map(|runs| runs.get(store, number));
-        let packed =
-            || (number <= self.blocks.highest_number()).then(|| self.blocks.get(store, number));
-        single.or_else(|| packed()?).map(Cow::Owned)
+        let packed = || self.blocks().find_map(|blocks| blocks.get(store, number));
+        single.or_else(packed).map(Cow::Owned)
     }
 
     /// Adds a run that has just finished. Call [`History::pack`] afterwards.
@@ -139,11 +145,16 @@ impl History {
                 let (Ok(index) | Err(index)) = self.find_unpacked(run.number);
                 self.unpacked.insert(index, run);
             }
-            series => {
+            Series::SkippedTimes => {
                 let merged = self.merge_with_previous_skip(store, &run);
-                self.series(series)
-                    .insert(store, merged.as_ref().unwrap_or(&run));
+                let run = merged.unwrap_or_else(|| Arc::unwrap_or_clone(run));
+                let new = || Box::new(Blocks::new(self.owner, Series::SkippedTimes));
+                match self.skips.get_or_insert_with(new) {
+                    skips if skips.can_follow(&run) => skips.push(store, run),
+                    _ => self.series(Series::SkippedTimes).insert(store, &run),
+                }
             }
+            series => self.series(series).insert(store, &run),
         }
     }
 
@@ -156,8 +167,8 @@ impl History {
         let too_many = (self.unpacked.len()).saturating_sub(WAITING_PER_LIVE_RUN * live.len());
         let waiting = self.unpacked.split_off(in_order.max(too_many));
         for run in std::mem::replace(&mut self.unpacked, waiting) {
-            match self.blocks.can_follow(&run) {
-                true => self.blocks.push(store, Arc::unwrap_or_clone(run)),
+            match self.successes.can_follow(&run) {
+                true => self.successes.push(store, Arc::unwrap_or_clone(run)),
                 false => self.series(Series::Succeeded).insert(store, &run),
             }
         }
@@ -168,21 +179,27 @@ impl History {
             return Some(Arc::unwrap_or_clone(self.unpacked.remove(index)));
         }
         let single = (self.singles.iter_mut()).find_map(|runs| runs.remove(store, number));
-        single.or_else(|| self.blocks.remove(store, number))
+        single.or_else(|| (self.blocks_mut()).find_map(|blocks| blocks.remove(store, number)))
     }
 
     /// Due times in a row that were skipped for one reason are kept as one record. If this run
     /// continues such a range, the earlier record is removed and the merged one is given.
     fn merge_with_previous_skip(&mut self, store: &mut Store, run: &Run) -> Option<Run> {
         let reason = reason_if_wholly_skipped(run)?;
-        let skipped = self.series(Series::SkippedTimes);
-        let previous = skipped
-            .get(store, run.number.wrapping_sub(1))
-            .filter(|previous| {
-                reason_if_wholly_skipped(previous) == Some(reason)
-                    && previous.revision == run.revision
-            })?;
-        skipped.remove(store, previous.last_number());
+        let number = run.number.wrapping_sub(1);
+        let continues = |previous: &Run| {
+            reason_if_wholly_skipped(previous) == Some(reason) && previous.revision == run.revision
+        };
+        let singles = (self.singles.iter_mut()).find(|runs| runs.series() == Series::SkippedTimes);
+        let previous = match (singles, &mut self.skips) {
+            (_, Some(skips)) if skips.get(store, number).is_some_and(|run| continues(&run)) => {
+                skips.remove(store, number)?
+            }
+            (Some(runs), _) if runs.get(store, number).is_some_and(|run| continues(&run)) => {
+                runs.remove(store, number)?
+            }
+            _ => return None,
+        };
         let count = |run: &Run| {
             run.skipped_range
                 .as_ref()

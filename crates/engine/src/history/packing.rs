@@ -13,7 +13,7 @@ use crate::store::{decode, encode_onto};
 /// In place of a length, this says that the four bytes before it hold the length.
 const LONG: u8 = u8::MAX;
 
-/// What the next run is stored as a difference from.
+/// What the next run is stored as a difference from. For a skipped range, it is where the range ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Position {
     pub number: u64,
@@ -53,10 +53,14 @@ impl Block {
     pub(super) fn push(&mut self, mut run: Run) {
         let fence = run.attempts().next().map(|attempt| attempt.fence.0);
         let position = Position {
-            number: run.number,
-            due: run.due,
+            number: run.last_number(),
+            due: run.through(),
             fence: fence.unwrap_or(self.last.fence),
         };
+        if let Some(range) = &mut run.skipped_range {
+            range.last_number = position.number.wrapping_sub(run.number);
+            range.through = Time(position.due.0.wrapping_sub(run.due.0));
+        }
         shift(&mut run, position, u64::wrapping_sub);
         run.number = position.number.wrapping_sub(self.last.number);
         run.due = Time(position.due.0.wrapping_sub(self.last.due.0));
@@ -72,28 +76,21 @@ impl Block {
         self.last = position;
     }
 
+    /// Takes the newest run out again.
+    pub(super) fn pop(&mut self) -> Option<Run> {
+        let (run, rest, previous) = unpack_last(&self.bytes, self.last)?;
+        let length = rest.len();
+        self.bytes.truncate(length);
+        self.last = previous;
+        Some(run)
+    }
+
     /// Newest first. Each is decoded when it is asked for.
     pub(super) fn runs(&self) -> impl Iterator<Item = Run> + '_ {
         let (mut rest, mut position) = (&self.bytes[..], self.last);
         std::iter::from_fn(move || {
-            let (front, length) = match rest.split_last()? {
-                (&LONG, front) => {
-                    let (front, length) = front.split_last_chunk()?;
-                    (front, u32::from_le_bytes(*length) as usize)
-                }
-                (&length, front) => (front, usize::from(length)),
-            };
-            let entry;
-            (rest, entry) = front.split_at(front.len() - length);
-            let (fence_step, mut run): (i64, Run) = decode(entry);
-            let previous = Position {
-                number: position.number.wrapping_sub(run.number),
-                due: Time(position.due.0.wrapping_sub(run.due.0)),
-                fence: position.fence.wrapping_sub(fence_step as u64),
-            };
-            (run.number, run.due) = (position.number, position.due);
-            shift(&mut run, position, u64::wrapping_add);
-            position = previous;
+            let run;
+            (run, rest, position) = unpack_last(rest, position)?;
             Some(run)
         })
     }
@@ -106,6 +103,32 @@ impl Block {
         }
         block
     }
+}
+
+/// The last run of `bytes`, which is at `position`. Also gives the bytes before it, and their position.
+fn unpack_last(bytes: &[u8], position: Position) -> Option<(Run, &[u8], Position)> {
+    let (front, length) = match bytes.split_last()? {
+        (&LONG, front) => {
+            let (front, length) = front.split_last_chunk()?;
+            (front, u32::from_le_bytes(*length) as usize)
+        }
+        (&length, front) => (front, usize::from(length)),
+    };
+    let (rest, entry) = front.split_at(front.len() - length);
+    let (fence_step, mut run): (i64, Run) = decode(entry);
+    let previous = Position {
+        number: position.number.wrapping_sub(run.number),
+        due: Time(position.due.0.wrapping_sub(run.due.0)),
+        fence: position.fence.wrapping_sub(fence_step as u64),
+    };
+    (run.number, run.due) = (position.number, position.due);
+    if let Some(range) = &mut run.skipped_range {
+        run.number = position.number.wrapping_sub(range.last_number);
+        run.due = Time(position.due.0.wrapping_sub(range.through.0));
+        (range.last_number, range.through) = (position.number, position.due);
+    }
+    shift(&mut run, position, u64::wrapping_add);
+    Some((run, rest, previous))
 }
 
 /// Takes a run's own position off its times and fences, or adds it back.

@@ -10,6 +10,7 @@
 use quorate_model::{Run, Span, Time, limits};
 
 use super::History;
+use super::blocks::Blocks;
 use super::singles::{Series, SingleRuns};
 use crate::store::Store;
 use crate::store::budget::cost;
@@ -62,8 +63,8 @@ impl History {
             .singles
             .iter()
             .filter(|runs| !runs.series().is_replayable());
-        let runs = self.blocks.bytes() + singles.map(SingleRuns::bytes).sum::<u64>();
-        self.output.bytes() + self.details.bytes() + runs
+        let runs = (self.blocks().map(Blocks::bytes)).chain(singles.map(SingleRuns::bytes));
+        self.output.bytes() + self.details.bytes() + runs.sum::<u64>()
     }
 
     /// Its bytes on a logarithmic scale, with eight steps to a doubling, so that the index of jobs
@@ -87,8 +88,10 @@ impl History {
             if self.details.bytes() > self.bytes() / 2 {
                 (self.details).evict(store, (Time::MAX, first_live), &mut eviction);
             }
-            self.blocks.trim(store, &mut eviction);
             for series in TRIMMED_IN_ORDER {
+                for blocks in self.blocks_mut().filter(|blocks| blocks.series() == series) {
+                    blocks.trim(store, &mut eviction);
+                }
                 for runs in self
                     .singles
                     .iter_mut()
@@ -113,7 +116,10 @@ impl History {
         let mut eviction = Eviction::at_most(*budget, u64::MAX);
         self.output.evict(store, now - keep, &mut eviction);
         (self.details).evict(store, (now - keep, first_live), &mut eviction);
-        (self.blocks).expire(store, (now - keep, self.newest), &mut eviction);
+        let newest = self.newest;
+        for blocks in self.blocks_mut() {
+            blocks.expire(store, (now - keep, newest), &mut eviction);
+        }
         for runs in &mut self.singles {
             let keep = match runs.series().is_replayable() {
                 true => keep.max(limits::REMEMBERED),

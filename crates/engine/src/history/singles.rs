@@ -14,7 +14,8 @@ use crate::store::{Order, Row, Store, decode, row_bytes};
 pub(crate) enum Series {
     /// Successes that came too late, by number or by due time, for a block.
     Succeeded,
-    /// Due times of the schedule that were skipped whole. No two of these records overlap in time.
+    /// Due times of the schedule that were skipped whole. No two of these records overlap in time, and
+    /// like successes, most are in blocks.
     SkippedTimes,
     Skipped,
     Cancelled,

@@ -8,6 +8,7 @@ use quorate_model::{Action, JobId};
 use smallvec::SmallVec;
 
 use super::job::Job;
+use crate::history::blocks::Blocks;
 use crate::prefetch::prefetch;
 use crate::state::State;
 
@@ -40,11 +41,8 @@ impl ReadAhead {
         for job in &jobs {
             prefetch(&**job.spec());
             job.live.iter().take(1).for_each(prefetch);
-            job.history
-                .blocks()
-                .open_end()
-                .into_iter()
-                .for_each(prefetch);
+            let ends = job.history.blocks().filter_map(Blocks::open_end);
+            ends.for_each(prefetch);
         }
         for job in &jobs {
             let spec = job.spec();

@@ -11,6 +11,7 @@ use itertools::Itertools;
 use quorate_model::{Attempt, Phase, Run, RunId, RunState, Shard, Span, Ticket, Time, limits};
 
 use super::job::Job;
+use crate::history::blocks::Blocks;
 use crate::history::singles::SingleRuns;
 use crate::runs::shard::waiting;
 use crate::store::{Order, Store};
@@ -103,13 +104,12 @@ impl<'a> Runs<'a> {
             Source::in_memory(job.live.before(number)),
             Source::in_memory(unpacked),
         ];
-        let blocks = job.history.blocks();
-        if self.may_have_packed(&filter) {
-            sources.push(Source::stored((0, blocks.highest_number()), move || {
+        sources.extend(self.packed(&filter).map(|blocks| {
+            Source::stored((0, blocks.highest_number()), move || {
                 let runs = blocks.before(store, number.min(blocks.number_after(store, until)));
-                runs.take_while(move |run| run.due >= since)
-            }));
-        }
+                runs.take_while(move |run| run.through() >= since)
+            })
+        }));
         sources.extend(self.singles(&filter).map(|singles| {
             Source::stored((0, singles.highest_number()), move || {
                 let may_be_due =
@@ -123,7 +123,7 @@ impl<'a> Runs<'a> {
     /// In the order of their due times, and then of their numbers. An ascending list leaves out a
     /// skipped range that began before `since`.
     pub fn by_due(self, filter: RunFilter, order: Order) -> impl Iterator<Item = Cow<'a, Run>> {
-        let (Runs { job, store }, since, until) = (self, filter.since, filter.until);
+        let (store, since, until) = (self.store, filter.since, filter.until);
         let (start, rank): (Time, fn(&Run) -> Rank) = match order {
             Order::Descending => (until, |run| (run.due.0, run.number)),
             Order::Ascending => (since, |run| (!run.due.0, !run.number)),
@@ -137,11 +137,10 @@ impl<'a> Runs<'a> {
         let mut in_memory = Vec::from_iter(self.in_memory().filter(|run| within(run)));
         in_memory.sort_by_key(|run| std::cmp::Reverse(rank(run)));
         let mut sources = vec![Source::in_memory(in_memory.into_iter())];
-        let blocks = job.history.blocks();
-        if self.may_have_packed(&filter) {
+        sources.extend(self.packed(&filter).map(|blocks| {
             let runs = move || blocks.by_due(store, start, order).take_while(within);
-            sources.push(Source::stored(bound(blocks.latest_due()), runs));
-        }
+            Source::stored(bound(blocks.latest_due()), runs)
+        }));
         sources.extend(self.singles(&filter).map(|singles| {
             let runs = move || singles.by_due(store, start, order).take_while(within);
             Source::stored(bound(singles.latest_due()), runs)
@@ -153,7 +152,7 @@ impl<'a> Runs<'a> {
     /// only if the list is empty.
     pub fn latest_due(self, filter: &RunFilter) -> Option<Time> {
         let in_memory = self.in_memory().filter(|run| filter.admits(run));
-        let packed = (self.may_have_packed(filter)).then(|| self.job.history.blocks().latest_due());
+        let packed = self.packed(filter).map(Blocks::latest_due);
         let stored = self
             .singles(filter)
             .map(SingleRuns::latest_due)
@@ -299,11 +298,13 @@ impl<'a> Runs<'a> {
         self.job.live.iter().chain(unpacked)
     }
 
-    fn may_have_packed(self, filter: &RunFilter) -> bool {
-        let blocks = self.job.history.blocks();
-        blocks.highest_number() > 0
-            && blocks.latest_due() >= filter.since
-            && filter.admits_any(&[RunState::Succeeded])
+    /// The blocks that may have runs of that list.
+    fn packed(self, filter: &RunFilter) -> impl Iterator<Item = &'a Blocks> {
+        self.job.history.blocks().filter(|blocks| {
+            blocks.highest_number() > 0
+                && blocks.latest_due() >= filter.since
+                && filter.admits_any(blocks.series().states())
+        })
     }
 
     /// The series that may have runs of that list.

@@ -44,9 +44,9 @@ pub(crate) enum Table {
     /// Owner, last due time, run number: the key of a recurring timer that needs its next due time.
     RecurrenceQueue,
 
-    /// Owner, last run number: successes, packed.
+    /// Owner, series, last run number: successes or skipped due times, packed.
     Blocks = 0x81,
-    /// Owner, due time, run number: nothing. It marks where in the blocks a time is.
+    /// Owner, series, due time, run number: nothing. It marks where in the blocks a time is.
     BlockMarks,
     /// Owner, series, last run number: a run that is neither live nor in a block.
     SingleRuns,

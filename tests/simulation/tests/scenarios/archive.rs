@@ -262,3 +262,32 @@ fn a_full_archive_gives_up_output_before_runs() {
     assert!(outputs[0] && !outputs[100] && outputs.is_sorted_by(|a, b| a >= b));
     assert!(world.state.history_bytes() <= 200_000);
 }
+
+#[test]
+fn skipped_ranges_between_runs_share_rows_and_expire() {
+    let mut world = World::at("09:00:00");
+    world.check_invariants = false;
+    world.attempts_take("320ms");
+    world.put(
+        "j",
+        "every = '100ms'; overlap = 'skip'; end = '2027-03-01T09:02:00Z'",
+    );
+    world.wait("125s");
+    let all = Vec::from_iter(world.runs("j"));
+    let ranges = all.iter().filter(|run| run.skipped_range.is_some());
+    assert!(ranges.count() > 250);
+    let runs = world.state.runs(world.job("j"));
+    for number in 1..=1200 {
+        let run = runs.get(number).unwrap();
+        assert!((run.number..=run.last_number()).contains(&number));
+        let due = at("09:00:00") + Span(100 * number);
+        assert!((run.due..=run.through()).contains(&due));
+    }
+    // The totals take a row for each second, and a row for each range would take more than this.
+    assert!(world.state.store().rows().count() < 250);
+
+    world.age(Span::days(91));
+    assert!(world.runs("j").eq([all[0].clone()]));
+    let gone = world.job("j").history().incomplete_through();
+    assert_eq!(gone, Some(all[1].through()));
+}
