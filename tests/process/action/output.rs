@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use quorate_model::limits::{OUTPUT_BYTES, OUTPUT_CHUNK_BYTES, TAIL_BYTES};
 use quorate_worker::output::OutputSummary;
+use quorate_worker::remote::OutputSource;
 
 use super::*;
 
@@ -129,6 +130,40 @@ async fn the_store_drops_what_finished_first_and_stays_within_its_budget() {
     let kept = read(&store, 5).await.unwrap();
     assert!(kept.len() <= 1_000_000);
     assert_cut(kept, &whole);
+}
+
+#[tokio::test]
+async fn output_that_has_been_sent_is_evicted_before_older_output_that_has_not() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = OutputStore::with_budget(dir.path(), 1_000_000).unwrap();
+    write(&store, 1, &text(300_000)).await;
+    for fence in 2..=6 {
+        write(&store, fence, &text(300_000)).await;
+        OutputSource::forget(&*store, Fence(fence));
+    }
+    for (fence, is_kept) in [(1, true), (4, false), (5, true), (6, true)] {
+        assert_eq!(read(&store, fence).await.is_some(), is_kept, "{fence}");
+    }
+}
+
+#[tokio::test]
+async fn files_that_no_other_host_has_take_turns_until_they_are_copied_or_evicted() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = OutputStore::with_budget(dir.path(), 1_000_000).unwrap();
+    let offered = async |expected: &[u64]| {
+        for fence in expected {
+            assert_eq!(store.next_uncopied().await, Fence(*fence));
+        }
+    };
+    assert!(store.keep_copy(Fence(9), text(9000)).await);
+    for fence in [1, 2, 3] {
+        write(&store, fence, &text(300_000)).await;
+    }
+    offered(&[1, 2, 3, 1]).await;
+    store.mark_copied(Fence(2));
+    offered(&[3, 1, 3]).await;
+    write(&store, 4, &text(600_000)).await;
+    offered(&[4, 3, 4]).await;
 }
 
 #[tokio::test]

@@ -190,3 +190,28 @@ fn long_output_outlives_the_node_that_ran_it() {
     cluster.leader();
     assert!(cluster.cli(&["logs", run]).ok() == expected);
 }
+
+#[test]
+fn output_that_ends_while_no_other_node_is_up_is_copied_once_one_is() {
+    let mut cluster = Cluster::start(3);
+    let script = "touch started; until [ -e go ]; do sleep 0.05; done; seq 100000";
+    let job = json!({ "shell": script, "dir": cluster.folder() });
+    cluster.any().put("/v1/jobs/j", job).ok();
+    let triggered = cluster.any().post("/v1/jobs/j/trigger", json!({})).ok();
+    eventually("it starts", || cluster.folder().join("started").exists());
+    let node = node_of(&cluster, triggered["id"].as_str().unwrap());
+    let other = (node + 1) % 3;
+    cluster[other].kill();
+    cluster[(node + 2) % 3].kill();
+    cluster.write("go", "");
+    eventually("the copy fails", || {
+        cluster[node].log().contains("no other node takes a copy")
+    });
+
+    cluster[other].start();
+    let expected = String::from_iter((1..=100_000).map(|line| format!("{line}\n")));
+    eventually("the other node has it", || {
+        let files = fs::read_dir(cluster[other].data_dir.join("output")).unwrap();
+        (files.flatten()).any(|file| fs::read_to_string(file.path()).unwrap() == expected)
+    });
+}

@@ -7,7 +7,8 @@
 //! A running command's short output is also saved to a file, in case its host dies before the result
 //! is in. That file goes when the output is released.
 //!
-//! The files share a budget, and the oldest finished ones are evicted to stay within it.
+//! The files share a budget, and the oldest finished ones are evicted to stay within it. One that no
+//! other host has yet goes only when no other is left.
 
 mod mask;
 mod store;

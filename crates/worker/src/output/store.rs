@@ -1,6 +1,6 @@
 //! The index of the output that a host keeps, and the budget for its files.
 
-use std::collections::{BTreeMap, VecDeque, btree_map};
+use std::collections::{BTreeMap, btree_map};
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt};
@@ -12,20 +12,19 @@ use parking_lot::Mutex;
 use quorate_model::Fence;
 use quorate_model::limits::{OUTPUT_CHUNK_BYTES, OUTPUT_STORE_BYTES};
 use quorate_protocol::Chunk;
-use tokio::sync::mpsc;
+use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
 /// What a file costs of the budget beyond its length. This also bounds the number of files.
 const FILE_OVERHEAD: u64 = 16 * 1024;
-/// Finished files that wait for their watcher. It is not told of any more.
-const WAITING_FILES: usize = 50_000;
 
 pub struct OutputStore {
     dir: PathBuf,
     budget: u64,
     index: Mutex<Index>,
     refusing_files: AtomicBool,
-    watcher: Mutex<Option<mpsc::Sender<Fence>>>,
+    /// It is told when a file is finished.
+    finished: Notify,
 }
 
 /// Names one writer's entry. A later writer for the same fence replaces the entry, and from then
@@ -46,11 +45,22 @@ pub(super) struct Reservation {
 #[derive(Default)]
 struct Index {
     entries: BTreeMap<Fence, Entry>,
-    /// The finished entries that have files, oldest first, which is the order of eviction.
-    evictable: VecDeque<EntryId>,
+    /// The finished entries that have files, in the order of eviction.
+    evictable: BTreeMap<Rank, Fence>,
+    /// How many files have been finished.
+    finishes: u64,
+    /// The `finish` of the file that `next_uncopied` last gave.
+    last_offered: u64,
     /// The sum of the entries' costs.
     cost: u64,
     generation: u64,
+}
+
+/// Files that another host has go before those that are only here, and of each kind the oldest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    needs_copy: bool,
+    finish: u64,
 }
 
 struct Entry {
@@ -61,6 +71,17 @@ struct Entry {
     finished: bool,
     /// Its result holds all of it, so it is needed only until that has been acknowledged.
     whole_in_tail: bool,
+    /// No other host is known to have it, and one should.
+    needs_copy: bool,
+    /// Its place among the finished files, from 1.
+    finish: Option<u64>,
+}
+
+impl Entry {
+    fn rank(&self) -> Option<Rank> {
+        let needs_copy = self.needs_copy;
+        self.finish.map(|finish| Rank { needs_copy, finish })
+    }
 }
 
 #[derive(Clone)]
@@ -97,13 +118,12 @@ impl OutputStore {
                 cost: length + FILE_OVERHEAD,
                 finished: true,
                 whole_in_tail: false,
+                needs_copy: false,
+                finish: None,
             };
             index.cost += entry.cost;
             index.entries.insert(fence, entry);
-            index.evictable.push_back(EntryId {
-                fence,
-                generation: 0,
-            });
+            index.make_evictable(fence);
         }
         let index = Mutex::new(index);
         Ok(Arc::new(OutputStore {
@@ -111,7 +131,7 @@ impl OutputStore {
             budget,
             index,
             refusing_files: false.into(),
-            watcher: Mutex::default(),
+            finished: Notify::new(),
         }))
     }
 
@@ -163,16 +183,28 @@ impl OutputStore {
         }
     }
 
-    /// Names each output that is finished with a file from now on, apart from copies.
-    pub fn watch_finished_files(&self) -> mpsc::Receiver<Fence> {
-        let (sender, finished) = mpsc::channel(WAITING_FILES);
-        *self.watcher.lock() = Some(sender);
-        finished
+    /// Waits for a finished file that no other host has. Such files take turns, until each has been
+    /// copied or evicted, so one that cannot be copied holds up no other.
+    pub async fn next_uncopied(&self) -> Fence {
+        loop {
+            if let Some(fence) = self.index.lock().next_uncopied() {
+                return fence;
+            }
+            self.finished.notified().await;
+        }
     }
 
-    pub(super) fn tell_watcher(&self, fence: Fence) {
-        if let Some(watcher) = &*self.watcher.lock() {
-            watcher.try_send(fence).ok();
+    /// Another host has this output, or none will be given it. It need not have finished.
+    pub fn mark_copied(&self, fence: Fence) {
+        let index = &mut *self.index.lock();
+        let Some(entry) = index.entries.get_mut(&fence) else {
+            return;
+        };
+        let before = entry.rank();
+        entry.needs_copy = false;
+        if let Some((before, after)) = before.zip(entry.rank()) {
+            index.evictable.remove(&before);
+            index.evictable.insert(after, fence);
         }
     }
 
@@ -207,11 +239,16 @@ impl OutputStore {
             cost: 0,
             finished: false,
             whole_in_tail: false,
+            needs_copy: true,
+            finish: None,
         };
         if let Some(old) = index.entries.insert(fence, entry)
             && old.cost > 0
         {
             index.cost -= old.cost;
+            if let Some(rank) = old.rank() {
+                index.evictable.remove(&rank);
+            }
             let _ = fs::remove_file(self.path(fence));
         }
         EntryId { fence, generation }
@@ -258,7 +295,11 @@ impl OutputStore {
         };
         (entry.finished, entry.whole_in_tail) = (true, whole_in_tail);
         if has_file {
-            return index.evictable.extend((!whole_in_tail).then_some(id));
+            if !whole_in_tail {
+                index.make_evictable(id.fence);
+                self.finished.notify_one();
+            }
+            return;
         }
         let cost = std::mem::take(&mut entry.cost);
         index.cost -= cost;
@@ -278,17 +319,32 @@ impl Index {
         entry.filter(|entry| entry.generation == id.generation)
     }
 
-    /// Forgets the oldest files until `more` would fit or none is left, and names them.
+    fn make_evictable(&mut self, fence: Fence) {
+        if let Some(entry) = self.entries.get_mut(&fence) {
+            self.finishes += 1;
+            entry.finish = Some(self.finishes);
+            (self.evictable).extend(entry.rank().map(|rank| (rank, fence)));
+        }
+    }
+
+    fn next_uncopied(&mut self) -> Option<Fence> {
+        let first_from = |finish| {
+            let needs_copy = true;
+            self.evictable.range(Rank { needs_copy, finish }..).next()
+        };
+        let (rank, fence) = first_from(self.last_offered + 1).or_else(|| first_from(0))?;
+        self.last_offered = rank.finish;
+        Some(*fence)
+    }
+
+    /// Forgets files until `more` would fit or none is left, and names them.
     fn evict(&mut self, more: u64, budget: u64) -> Vec<Fence> {
         let mut evicted = Vec::new();
         while self.cost + more > budget
-            && let Some(id) = self.evictable.pop_front()
+            && let Some((_, fence)) = self.evictable.pop_first()
         {
-            if let Some(cost) = self.entry(id).map(|entry| entry.cost) {
-                self.cost -= cost;
-                self.entries.remove(&id.fence);
-                evicted.push(id.fence);
-            }
+            self.cost -= self.entries.remove(&fence).map_or(0, |entry| entry.cost);
+            evicted.push(fence);
         }
         evicted
     }

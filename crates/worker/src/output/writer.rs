@@ -41,8 +41,6 @@ pub struct OutputWriter {
     head_closed: bool,
     /// The attempt has finished, and its result's tail stands for all of its output.
     whole_in_tail: bool,
-    /// It writes what another node has finished.
-    is_copy: bool,
     /// All output passes through this before any is counted or kept.
     mask: Option<Box<Mask>>,
 }
@@ -59,7 +57,6 @@ impl OutputStore {
             stored: 0,
             head_closed: false,
             whole_in_tail: false,
-            is_copy: false,
             mask: None,
         }
     }
@@ -70,7 +67,7 @@ impl OutputStore {
             return true;
         }
         let mut writer = self.writer(fence);
-        writer.is_copy = true;
+        self.mark_copied(fence);
         writer.append(bytes, false).await
     }
 }
@@ -239,8 +236,5 @@ fn write_at(path: PathBuf, bytes: &[u8], offset: u64) -> io::Result<()> {
 impl Drop for OutputWriter {
     fn drop(&mut self) {
         self.store.close(self.id, self.has_file, self.whole_in_tail);
-        if self.has_file && !self.whole_in_tail && !self.is_copy {
-            self.store.tell_watcher(self.id.fence);
-        }
     }
 }

@@ -51,7 +51,9 @@ impl OutputSource for OutputStore {
     }
 
     /// Its files stay, for whoever looks on this host, until newer ones need the room.
-    fn forget(&self, _: Fence) {}
+    fn forget(&self, fence: Fence) {
+        self.mark_copied(fence);
+    }
 }
 
 pub(super) struct Uploads<S> {
