@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use quorate::server::node::{Config, recovery};
+use quorate_api::wire;
 
 use crate::cli::connect::ClusterOptions;
 use crate::cli::output::{Table, counted, or_empty, print_line, shell_word};
@@ -46,7 +47,7 @@ Examples:
 pub(crate) struct Restore {
     /// A backup file, or a stopped node's data folder
     source: PathBuf,
-    /// Only list the work that might run a second time
+    /// Only list the work that might run a second time, and what would be dropped
     #[arg(long)]
     dry_run: bool,
 }
@@ -140,6 +141,12 @@ fn summary(contents: &recovery::Contents) -> String {
 
 fn print_contents(contents: &recovery::Contents) -> Result<()> {
     print_line(format!("It holds {}", summary(contents)))?;
+    print_uncertain_jobs(contents)?;
+    print_open_rounds(contents)?;
+    print_unsent_alerts(contents)
+}
+
+fn print_uncertain_jobs(contents: &recovery::Contents) -> Result<()> {
     if contents.uncertain_jobs.is_empty() {
         return print_line("Nothing in it has come due since.");
     }
@@ -158,4 +165,45 @@ might repeat. The rest run only if you backfill or re-run them.\n")?;
         ]);
     }
     table.print()
+}
+
+fn print_open_rounds(contents: &recovery::Contents) -> Result<()> {
+    if contents.open_rounds.is_empty() {
+        return Ok(());
+    }
+    print_line("\nThese jobs were waiting for their parents, or for their turn. The old cluster may have run them
+since, so a restore drops their rounds. To run one: quorate trigger JOB --at TIME\n")?;
+    let mut table = Table::new(["JOB", "OPEN ROUNDS", "FROM", "THROUGH"]);
+    for rounds in &contents.open_rounds {
+        table.row([
+            rounds.job.to_string(),
+            rounds.count.to_string(),
+            rounds.from.to_string(),
+            rounds.through.to_string(),
+        ]);
+    }
+    table.print()
+}
+
+fn print_unsent_alerts(contents: &recovery::Contents) -> Result<()> {
+    if contents.unsent_alerts.is_empty() {
+        return Ok(());
+    }
+    print_line("\nThese alerts had not been delivered. The old cluster may have sent them since, so a restore
+drops them.\n")?;
+    let mut table = Table::new(["JOB", "UNSENT ALERT", "RUN", "DUE", "TIMES"]);
+    for alert in &contents.unsent_alerts {
+        table.row([
+            alert.job.to_string(),
+            wire::variant_name(alert.occasion),
+            alert.run.to_string(),
+            alert.due.to_string(),
+            or_empty((alert.count > 1).then_some(alert.count)),
+        ]);
+    }
+    table.print()?;
+    match contents.unlisted_alerts {
+        0 => Ok(()),
+        more => print_line(format!("There were {more} more, which were only counted.")),
+    }
 }

@@ -1,10 +1,11 @@
 //! Checking a backup, and making a new cluster from one or from a surviving node's data folder.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
 use quorate_engine::{CursorPosition, Job, State};
-use quorate_model::{Key, Time};
+use quorate_model::{Alert, Key, Time};
 use quorate_raft::SavedState;
 use quorate_schedule::Schedule;
 
@@ -22,6 +23,19 @@ pub struct Contents {
     /// greatest position has the most writes.
     pub position: (u64, u64),
     pub uncertain_jobs: Vec<UncertainJob>,
+    pub open_rounds: Vec<OpenRounds>,
+    /// Each is here once, however many destinations it had yet to reach.
+    pub unsent_alerts: Vec<Alert>,
+    /// Further alerts, of which only the count was kept.
+    pub unlisted_alerts: u64,
+}
+
+/// A child's rounds that have begun and have no run. A restore drops them.
+pub struct OpenRounds {
+    pub job: Key,
+    pub count: usize,
+    pub from: Time,
+    pub through: Time,
 }
 
 /// A job that the old cluster may have run after the state was saved.
@@ -69,6 +83,10 @@ fn open(source: &Path) -> Result<SavedState<StateMachine>> {
 fn contents(saved: &SavedState<StateMachine>, now: Time) -> Contents {
     let state = &saved.state.state;
     let jobs = || state.jobs_in(None, None);
+    let (alerts, unlisted_alerts) = state.undelivered_alerts();
+    let by_run = alerts
+        .into_iter()
+        .map(|it| ((&it.job, it.run, it.occasion), it));
     Contents {
         cluster: saved.cluster.clone(),
         time: state.now(),
@@ -78,7 +96,20 @@ fn contents(saved: &SavedState<StateMachine>, now: Time) -> Contents {
         uncertain_jobs: jobs()
             .filter_map(|job| uncertain_job(state, job, now))
             .collect(),
+        open_rounds: jobs().filter_map(open_rounds).collect(),
+        unsent_alerts: BTreeMap::from_iter(by_run).into_values().cloned().collect(),
+        unlisted_alerts,
     }
+}
+
+fn open_rounds(job: &Job) -> Option<OpenRounds> {
+    let rounds = job.rounds()?.open();
+    Some(OpenRounds {
+        job: job.spec().key.clone(),
+        count: rounds.len(),
+        from: rounds.first()?.due,
+        through: rounds.last()?.due,
+    })
 }
 
 fn uncertain_job(state: &State, job: &Job, now: Time) -> Option<UncertainJob> {

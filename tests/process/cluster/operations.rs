@@ -263,6 +263,37 @@ fn one_survivor_is_enough() {
 }
 
 #[test]
+fn a_restore_lists_the_open_rounds_and_unsent_alerts_that_it_drops() {
+    let (cluster, closed) = (Cluster::start(1), Port::reserve());
+    let notify = json!({ "url": format!("http://{}/", closed.address()) });
+    let jobs = json!([
+        { "name": "load", "shell": "exit 1", "notify": notify },
+        { "name": "fetch", "shell": "true" },
+        { "name": "mend", "shell": "true", "after": ["load"], "when": "failed", "paused": true },
+        { "name": "join", "shell": "true", "after": ["load", "fetch"] },
+    ]);
+    cluster[0].post("/v1/jobs", jobs).ok();
+    cluster.cli(&["trigger", "load", "--wait"]).fails();
+    cluster.cli(&["trigger", "fetch", "--wait"]).ok();
+    cluster.cli(&["backup", "saved"]).ok();
+
+    let report = cluster.cli(&["restore", "saved", "--dry-run"]).ok();
+    let words = Vec::from_iter(report.split_whitespace()).join(" ");
+    let run = cluster[0].list("/v1/jobs/load/runs").remove(0);
+    let (id, due) = (
+        run["id"].as_str().unwrap(),
+        run["scheduled_at"].as_str().unwrap(),
+    );
+    for row in [
+        "join 1 ".into(),
+        format!("mend 1 {due} {due}"),
+        format!("load failed {id} {due}"),
+    ] {
+        assert!(words.contains(&row), "{row:?} is not in:\n{report}");
+    }
+}
+
+#[test]
 fn a_node_at_its_disk_reserve_refuses_growth_but_fires_and_deletes() {
     let (mut cluster, receiver) = (Cluster::start_with(1, "peers = []"), Receiver::start());
     put_jobs(&cluster, &receiver, 2, json!({ "every": "500ms" }));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use quorate_model::{Destination, Key, Span, Time};
+use quorate_model::{Alert, Destination, Key, Span, Time};
 
 use super::delivery::Delivery;
 use super::listing::Listing;
@@ -61,6 +61,19 @@ impl State {
         (self.outbox.ready.iter())
             .take_while(move |((due, _), _)| *due <= time)
             .map(|((_, destination), job)| (destination, job))
+    }
+
+    /// Every alert that has yet to get through, once for each destination, and the count of those
+    /// for which a list had no room.
+    pub fn undelivered_alerts(&self) -> (Vec<&Alert>, u64) {
+        let listings = Vec::from_iter(self.outbox.queues.values().flat_map(|queue| {
+            let sent = queue.deliveries.iter().map(|delivery| &delivery.listing);
+            sent.chain([&queue.waiting])
+        }));
+        (
+            listings.iter().flat_map(|each| &each.alerts).collect(),
+            listings.iter().map(|each| each.unlisted).sum(),
+        )
     }
 
     /// Whether any alert for the destination is not yet part of a message.

@@ -43,7 +43,8 @@ impl State {
         self.context.reviews.clear();
         self.record_audit(&RESTORE.into(), "restored", Target::Cluster, None);
         self.record_effects();
-        // No alert is kept. The old cluster sent them, or their runs may well have succeeded there.
+        // No alert is kept. The old cluster may have sent them, or seen their runs succeed. Whoever
+        // restores is shown those that were waiting.
         self.outbox = Outbox::default();
     }
 

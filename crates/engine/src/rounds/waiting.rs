@@ -1,6 +1,6 @@
 //! What a child keeps of the rounds for which it has no run yet.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use imbl::{OrdMap, OrdSet, Vector};
 use quorate_model::{Input, JobId, Round, RunId, RunState, Span, Time};
@@ -75,6 +75,16 @@ impl Rounds {
     /// By due time.
     pub fn waiting(&self) -> impl DoubleEndedIterator<Item = (&Round, &WaitingRound)> {
         self.waiting.iter()
+    }
+
+    /// Every round that has begun and has no run: those that wait, those that have yet to be paired,
+    /// and one that so far has only some parents' next runs.
+    pub fn open(&self) -> BTreeSet<Round> {
+        let half_joined = (self.latest.values().map(|(round, _)| *round).max())
+            .filter(|_| self.awaits_next.is_none());
+        let unpaired = self.inbox.iter().map(|notice| notice.round);
+        let waiting = self.waiting.keys().copied();
+        waiting.chain(unpaired).chain(half_joined).collect()
     }
 
     /// The notices to pair, and the place of the first among all that there have been.
