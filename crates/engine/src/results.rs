@@ -123,6 +123,12 @@ impl State {
                 .find(|input| Some(input.parent) == parent.map(Job::id));
             let run = input.and_then(|input| self.run_of_input(input));
             let (parent, run) = run.ok_or("it has no run of this round")?;
+            if run.state().has_ended() && run.state() != RunState::Succeeded {
+                let run = parent.run_id(&run);
+                return Err(format!(
+                    "its run {run} did not succeed, and only a success has a result"
+                ));
+            }
             let details = &parent.history.details;
             if !details.has_all_results(self.store(), run.number) {
                 return Err("history no longer holds it".into());

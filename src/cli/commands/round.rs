@@ -162,7 +162,7 @@ fn print_round(round: &wire::Round) -> Result<()> {
         "STATE",
         "WAITS FOR",
         "STARTED",
-        "TOOK",
+        "FINISHED",
         "SHARDS",
     ]);
     let names = |jobs: &[String]| shorten(&jobs.join(", "), NAMES_CHARACTERS);
@@ -180,7 +180,7 @@ fn print_round(round: &wire::Round) -> Result<()> {
             },
             names(&step.waits_for),
             zone.format(step.started_at),
-            runs::duration(step.started_at, step.finished_at),
+            zone.format(step.finished_at),
             or_empty(step.shard_counts.as_ref().map(shards::describe_counts)),
         ]);
     }

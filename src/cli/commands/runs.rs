@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use quorate_api::wire::{self, Stamp};
 use quorate_client::{self as client, Request};
-use quorate_model::{RunId, RunState};
+use quorate_model::{RunId, RunState, Span, Time};
 use serde::de::DeserializeOwned;
 
 use super::{runs_csv, shards};
@@ -159,7 +159,7 @@ async fn print_table(
                 zone.format(run.scheduled_at),
                 run_state(run.state, run.reason),
                 cause(&run),
-                duration(run.started_at, run.finished_at),
+                took(&run),
                 detail(&run, zone),
             ]);
         }
@@ -194,6 +194,28 @@ pub(super) fn duration(started: Option<Stamp>, finished: Option<Stamp>) -> Strin
             .zip(finished)
             .map(|(started, finished)| finished.0 - started.0),
     )
+}
+
+/// How long at least one attempt was under way, so without the waits before retries and re-runs.
+/// Those cannot be told if the run's body does not hold every shard.
+fn took(run: &wire::Run) -> String {
+    if run.started_at.and(run.finished_at).is_none() || run.shards.len() < shards::total(run) {
+        return duration(run.started_at, run.finished_at);
+    }
+    let attempts = run.shards.iter().flat_map(|shard| &shard.attempts);
+    let spans = attempts.filter_map(|each| Some((each.started_at.0, each.finished_at?.0)));
+    time_covered(spans.collect()).to_string()
+}
+
+fn time_covered(mut spans: Vec<(Time, Time)>) -> Span {
+    spans.sort_unstable();
+    let (mut total, mut reached) = (0, Time::MIN);
+    for (start, end) in spans {
+        let start = start.max(reached);
+        reached = end.max(start);
+        total += (reached - start).0;
+    }
+    Span(total)
 }
 
 /// The last column of the list: which workers took part, how many due times were skipped, why
@@ -345,5 +367,17 @@ pub(super) async fn poll_until<T: DeserializeOwned>(
         }
         tokio::time::sleep(pause).await;
         pause = (pause * 2).min(Duration::from_secs(1));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn attempts_that_overlap_count_once_and_the_waits_between_them_not_at_all() {
+        let spans = [(900, 950), (0, 30), (10, 20), (25, 40)];
+        let spans = spans.map(|(start, end)| (Time(start), Time(end)));
+        assert_eq!(time_covered(spans.into()), Span(90));
     }
 }

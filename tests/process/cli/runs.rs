@@ -1,6 +1,7 @@
 //! Running things and looking at what happened.
 
-use support::{Cluster, eventually};
+use quorate_model::Span;
+use support::{Cluster, Value, eventually, millis};
 
 use crate::cli::has;
 
@@ -17,6 +18,43 @@ fn a_trigger_with_the_same_key_gives_the_same_run() {
     let first = trigger("may");
     assert_eq!(trigger("may"), first);
     assert_ne!(trigger("june"), first);
+}
+
+#[test]
+fn what_a_run_took_leaves_out_the_wait_before_its_retry() {
+    let cluster = Cluster::start(1);
+    cluster.apply("[[job]]\nname = 'j'\nretries = 1\nbackoff = '200ms'\nshell = 'exit 1'");
+    cluster.cli(&["trigger", "j", "--wait"]).fails();
+    let run = cluster[0].list("/v1/jobs/j/runs").remove(0);
+    let attempts = run["shards"][0]["attempts"].as_array().unwrap().iter();
+    let time = |attempt: &Value, field: &str| millis(attempt[field].as_str().unwrap());
+    let took: i64 = attempts
+        .map(|it| time(it, "finished_at") - time(it, "started_at"))
+        .sum();
+    has(
+        &cluster.cli(&["runs", "j"]).ok(),
+        &[&format!(" {} ", Span(took as u64))],
+    );
+}
+
+#[test]
+fn a_child_whose_parent_gave_no_shards_says_why() {
+    let cluster = Cluster::start(1);
+    cluster.apply(
+        "[[job]]\nname = 'list'\nshell = 'exit 1'
+        [[job]]\nname = 'each'\nshell = 'true'\nafter = 'list'\nshards_from = 'list'\nwhen = 'finished'",
+    );
+    let at = "2024-03-04T02:00:00Z";
+    cluster
+        .cli(&["trigger", "list", "--at", at, "--wait"])
+        .fails();
+    let why = cluster.cli(&["why", "each", "--at", at]).ok();
+    has(&why, &["It was skipped: its parent \"list\" failed"]);
+    let by_hand = cluster.cli(&["trigger", "each", "--at", at, "--wait"]);
+    has(
+        &by_hand.output().stdout,
+        &["did not succeed, and only a success has a result"],
+    );
 }
 
 #[test]

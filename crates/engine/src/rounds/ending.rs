@@ -8,7 +8,7 @@
 
 use std::borrow::Cow;
 
-use quorate_model::{Cause, Input, Reason, Round, Run, RunId, RunState, Span, limits};
+use quorate_model::{Cause, Input, Reason, Round, Run, RunId, RunState, Span, When, limits};
 
 use super::Notice;
 use super::closing::{Closing, skip_key};
@@ -106,11 +106,7 @@ impl<'a> Review<'a> {
             if !waiting.is_ready() {
                 self.keep(round, waiting);
             } else if self.take_next_runs(round, &mut waiting) {
-                let states = waiting
-                    .parents
-                    .iter()
-                    .map(|each| Some(each.standing.run()?.1));
-                let runs = self.job.spec().when.allows(states);
+                let runs = self.can_run(&waiting);
                 room -= usize::from(runs);
                 self.close(round, waiting, (!runs).then_some(Reason::Parent));
             }
@@ -120,11 +116,7 @@ impl<'a> Review<'a> {
             && let Some(&(round, _)) = self.rounds.waiting.get_min()
             && let Some(waiting) = self.rounds.remove(round)
         {
-            let states = waiting
-                .parents
-                .iter()
-                .map(|each| Some(each.standing.run()?.1));
-            let could_run = waiting.is_ready() && self.job.spec().when.allows(states);
+            let could_run = waiting.is_ready() && self.can_run(&waiting);
             let reason = if could_run {
                 Reason::Backlog
             } else {
@@ -141,11 +133,29 @@ impl<'a> Review<'a> {
         (self.rounds, self.closings, self.shards)
     }
 
+    /// Whether the parents ended as `when` asks. Only a success has a result, so under `finished` the
+    /// parent that lists the shards must still succeed. A clean-up that lacks its list fails instead,
+    /// since a skip would read as if it had not been needed.
+    fn can_run(&self, waiting: &WaitingRound) -> bool {
+        let (when, source) = (self.job.spec().when, self.shard_source().map(Job::id));
+        let state = |parent: &AwaitedParent| Some(parent.standing.run()?.1);
+        let lacks_list = |parent: &AwaitedParent| {
+            Some(parent.job) == source && state(parent) != Some(RunState::Succeeded)
+        };
+        when.allows(waiting.parents.iter().map(state))
+            && !(when == When::Finished && waiting.parents.iter().any(lacks_list))
+    }
+
+    /// The parent that `shards_from` names.
+    fn shard_source(&self) -> Option<&'a Job> {
+        let spec = self.job.spec();
+        self.state
+            .job_named(&spec.key.sibling(spec.shards_from.as_ref()?))
+    }
+
     /// Whether a fan-out's shards now come from another run than they did. Its old ones are then of no use.
     fn has_new_list(&self, waiting: &WaitingRound, earlier: &Run) -> bool {
-        let spec = self.job.spec();
-        let source = (spec.shards_from.as_ref())
-            .and_then(|name| self.state.job_named(&spec.key.sibling(name)));
+        let source = self.shard_source();
         let number_in = |inputs: &[Input]| {
             let input = inputs
                 .iter()

@@ -75,9 +75,15 @@ impl Inquiry<'_> {
     pub(super) fn skipped_for_parents(&self, run: &Run) -> Finding {
         let inputs = run.step.as_ref().map_or(&[][..], |step| &step.inputs);
         let when = self.past.spec.when;
+        let must_succeed = |parent| match when {
+            When::Finished => (self.state.job(parent)).is_some_and(|job| {
+                self.past.spec.shards_from.as_ref() == Some(&job.spec().key.name)
+            }),
+            when => when == When::Succeeded,
+        };
         let is_cause = |input: &&Input| match input.run {
             Some((_, state)) => {
-                !state.has_ended() || (when == When::Succeeded && state != RunState::Succeeded)
+                !state.has_ended() || (must_succeed(input.parent) && state != RunState::Succeeded)
             }
             None => input.due.is_some(),
         };

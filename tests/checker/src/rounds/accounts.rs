@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use quorate_api::wire::{Cause, Run};
-use quorate_model::{Reason, RunId, RunState, Time};
+use quorate_model::{Reason, RunId, RunState, Time, When};
 
 use super::Act;
 use super::graph::{Graph, Job};
@@ -111,8 +111,14 @@ fn check_round<'a>(graph: &Graph<'a>, job: &Job<'a>, due: Time, report: &mut Rep
     let has_run = |run: &&&Run| run.reason != Some(Reason::Parent);
     let is_met = |runs: &[&Run]| {
         let states = Vec::from_iter(runs.iter().map(|run| vec![run.state]));
+        // Under `finished`, a fan-out still needs its list, which only a success gives.
+        let lacks_list = |run: &&Run| {
+            job.spec().when == When::Finished
+                && job.spec().shards_from.as_deref() == Some(&*run.job)
+                && run.state != RunState::Succeeded
+        };
         // A range of any length is skipped as one, whatever `when` is.
-        allows(job.spec().when, &states) && !runs.iter().any(|run| is_range(run))
+        allows(job.spec().when, &states) && !runs.iter().any(|run| is_range(run) || lacks_list(run))
     };
     let newest = parents.iter().map(|runs| {
         let number = |run: &&Run| run.id.parse::<RunId>().ok().map(|id| id.number);

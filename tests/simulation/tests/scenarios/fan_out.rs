@@ -161,6 +161,21 @@ fn a_result_that_gives_no_shards_fails_its_attempt_and_says_why() {
 }
 
 #[test]
+fn a_child_that_runs_whenever_its_parent_has_finished_is_skipped_until_that_gives_its_list() {
+    let mut world = map_and_reduce(numbers(3), "when = 'finished'");
+    world.behaviour = Box::new(|_| (Span(10), Verdict::Failed(Reason::Exit)));
+    world.wait("5s");
+    assert_eq!(world.history("each"), ["09:00:00 Skipped(Parent)"]);
+
+    world.attempts_take("10ms");
+    let run = world.last_run("list");
+    world.request(Request::Rerun { run, shard: None }).unwrap();
+    world.wait("5s");
+    assert_eq!(world.history("each"), ["09:00:00 Succeeded"]);
+    assert_eq!(world.executions_of("each").len(), 3);
+}
+
+#[test]
 fn the_results_of_all_shards_share_one_limit() {
     let mut world = World::at("08:59:58");
     world.result = Box::new(|_| Some(format!("{:?}", "x".repeat(limits::RESULT_BYTES * 2 / 5))));
