@@ -3,7 +3,7 @@
 //! An attempt counts from its claim until its result, or if it is lost, until its hold ends. Apply
 //! refuses a claim for which there is no room, so the bound holds whoever leads.
 
-use quorate_model::{Name, Pool, Spec, limits};
+use quorate_model::{Key, Name, Pool, Spec, limits};
 
 use crate::audit::Target;
 use crate::command::reply::PutResult;
@@ -12,17 +12,18 @@ use crate::state::State;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Quota {
-    /// A defined pool by its name, or a lock as `NAMESPACE/NAME`.
     Pool(Name),
+    /// A pool of size 1 that nobody defines, and that belongs to one namespace.
+    Lock(Key),
     Namespace(Name),
 }
 
-/// The name under which the job's pool is counted. No defined pool has a `/`, so none shares a lock's count.
-pub(crate) fn counted_pool(spec: &Spec) -> Option<Name> {
+/// The job's pool or lock.
+pub(crate) fn counted_pool(spec: &Spec) -> Option<Quota> {
     let pool = spec.pool.as_ref()?;
     Some(match Pool::is_lock(pool) {
-        true => format!("{}/{pool}", spec.key.namespace).as_str().into(),
-        false => pool.clone(),
+        true => Quota::Lock(spec.key.sibling(pool)),
+        false => Quota::Pool(pool.clone()),
     })
 }
 
@@ -36,15 +37,15 @@ impl State {
     pub fn quotas_of(&self, spec: &Spec) -> impl Iterator<Item = Quota> + use<> {
         let namespace = &spec.key.namespace;
         let namespace = (self.slots(namespace)).map(|_| Quota::Namespace(namespace.clone()));
-        (counted_pool(spec).map(Quota::Pool).into_iter()).chain(namespace)
+        counted_pool(spec).into_iter().chain(namespace)
     }
 
     /// How many attempts it has, and how many it may.
     pub fn usage(&self, quota: &Quota) -> (u32, u32) {
         let (used, size) = match quota {
-            Quota::Pool(name) if name.contains('/') => (self.indexes.by_pool.get(name), Some(1)),
+            Quota::Lock(_) => (self.indexes.by_pool.get(quota), Some(1)),
             Quota::Pool(name) => (
-                self.indexes.by_pool.get(name),
+                self.indexes.by_pool.get(quota),
                 self.pools.get(name).map(|pool| pool.size),
             ),
             Quota::Namespace(name) => (self.indexes.by_namespace.get(name), self.slots(name)),

@@ -6,10 +6,11 @@
 use std::sync::{Arc, OnceLock};
 
 use axum::Extension;
-use axum::extract::{Request, State};
-use axum::http::{HeaderMap, HeaderValue, Method, header};
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::{HeaderMap, HeaderValue, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use axum::routing::MethodFilter;
 use quorate_api::wire::{self, ProblemCode};
 use quorate_model::{Name, Time, limits};
 use tokio_util::sync::CancellationToken;
@@ -39,6 +40,21 @@ pub(super) struct AccessRule {
     pub local: bool,
     /// The handler changes nothing but by `RequestContext::write`, which can finish the token's check.
     pub batched: bool,
+}
+
+/// The method and path of each route whose rule is `batched`. `authenticate` runs before any rule.
+#[derive(Default)]
+pub(super) struct BatchedRoutes(pub Vec<(MethodFilter, String)>);
+
+fn is_batched(request: &Request) -> bool {
+    let (extensions, method) = (request.extensions(), request.method().clone());
+    let routes = extensions.get::<Arc<BatchedRoutes>>();
+    let called = MethodFilter::try_from(method)
+        .ok()
+        .zip(extensions.get::<MatchedPath>());
+    (routes.zip(called)).is_some_and(|(routes, (method, path))| {
+        (routes.0.iter()).any(|route| route.0 == method && route.1 == path.as_str())
+    })
 }
 
 /// Who is calling, before the route is known.
@@ -85,10 +101,7 @@ pub(super) async fn authenticate(
         Some(Credential::Invalid) => return Err(Error::bad_token()),
         Some(Credential::Admin(principal)) => (principal, TokenCheck::Root),
         Some(Credential::IssuedToken(digest)) => {
-            // These may be batched. If the route says otherwise, `authorize` catches up after all.
-            let is_write = matches!(*request.method(), Method::PUT | Method::DELETE)
-                && request.uri().path().contains("/timers/");
-            look_up(cluster, is_worker_route || is_write, |state| {
+            look_up(cluster, is_worker_route || is_batched(&request), |state| {
                 Principal::issued(state, &digest, wall_clock())
             })
             .await?
@@ -274,4 +287,34 @@ fn actor(headers: &HeaderMap) -> Result<Option<Name>> {
         ));
     }
     Ok((!text.is_empty()).then(|| text.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::body::{Body, to_bytes};
+    use axum::middleware::from_fn;
+    use hyper::service::Service;
+    use hyper_util::service::TowerToHyperService;
+
+    use super::*;
+    use crate::server::api::routes;
+
+    #[tokio::test]
+    async fn the_route_table_says_which_calls_are_batched() {
+        let (router, _, batched) = routes::build();
+        let tell = async |request: Request, _: Next| is_batched(&request).to_string();
+        let router = (router.layer(from_fn(tell))).layer(Extension(Arc::new(batched)));
+        let router = TowerToHyperService::new(router);
+        for (method, path, expected) in [
+            ("PUT", "/v1/jobs/j/timers/acme/41", "true"),
+            ("DELETE", "/v1/jobs/j/timers/41", "true"),
+            ("GET", "/v1/jobs/j/timers/41", "false"),
+            ("DELETE", "/v1/jobs/timers/backfill", "false"),
+        ] {
+            let request = Request::builder().method(method).uri(path);
+            let answer = router.call(request.body(Body::empty()).unwrap()).await;
+            let body = to_bytes(answer.unwrap().into_body(), 100).await.unwrap();
+            assert_eq!(body, expected, "{method} {path}");
+        }
+    }
 }

@@ -17,7 +17,7 @@ use utoipa::openapi::path::{Operation, Parameter, ParameterIn};
 use utoipa::openapi::security::SecurityRequirement;
 use utoipa::openapi::{self as spec, Content, Ref, RefOr, Required};
 
-use super::access::{AccessRule, authorize};
+use super::access::{AccessRule, BatchedRoutes, authorize};
 use crate::server::auth::Permission;
 
 /// Which of the shared query parameters a route takes.
@@ -63,7 +63,12 @@ impl Route {
     }
 
     /// Serves the route behind its access rule, and writes that rule into `document`.
-    pub(super) fn add_to(self, router: Router, document: &mut spec::OpenApi) -> Router {
+    pub(super) fn add_to(
+        self,
+        router: Router,
+        document: &mut spec::OpenApi,
+        batched: &mut BatchedRoutes,
+    ) -> Router {
         let (path, method, operation) = find_operation(document, self.operation_id)
             .expect("a handler's name is its operation id");
         let rule = AccessRule {
@@ -77,6 +82,7 @@ impl Route {
             local: matches!(self.kind, RouteKind::Local | RouteKind::Worker),
             batched: self.kind == RouteKind::Batched,
         };
+        (batched.0).extend(rule.batched.then(|| (method, path.to_owned())));
         let handler = self.handler;
         let service = on(method, move |request: Request| handler(request));
         router.route(

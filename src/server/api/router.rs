@@ -1,10 +1,12 @@
 //! Puts the routes, the console and the middleware together.
 
-use axum::Router;
+use std::sync::Arc;
+
 use axum::http::{HeaderValue, Method, Uri, header};
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::get;
+use axum::{Extension, Router};
 use quorate_api::wire::ProblemCode;
 
 use super::access::{ApiState, authenticate};
@@ -21,12 +23,13 @@ pub(super) fn router(api: ApiState) -> Router {
         .with_state(cluster.clone())
         .merge(routes::oidc::router(api.clone()))
         .merge(console::sign_in_page());
-    let (routes, _) = routes::build();
+    let (routes, _, batched) = routes::build();
     let closed = routes
         .merge(console::pages())
         .fallback(no_route)
         .method_not_allowed_fallback(no_method);
     let closed = closed.layer(from_fn_with_state(api.clone(), authenticate));
+    let closed = closed.layer(Extension(Arc::new(batched)));
     let callbacks = routes::callbacks::router(api).method_not_allowed_fallback(no_method);
     let closed = closed.merge(callbacks);
     let closed = closed.layer(from_fn_with_state(cluster, await_conversion));

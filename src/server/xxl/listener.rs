@@ -146,6 +146,14 @@ async fn deliver(cluster: &Cluster, notice: ExecutorNotice) -> Result<(), String
             }
         }
     };
+    hold(&notice, asking).await
+}
+
+/// Waits for a leader's answer for as long as the notice is worth delivering.
+async fn hold(
+    notice: &ExecutorNotice,
+    asking: impl Future<Output = Result<(), String>>,
+) -> Result<(), String> {
     match notice {
         // A heartbeat that was held for long could undo a `registryRemove` that came after it.
         ExecutorNotice::Registry { .. } => {
@@ -230,6 +238,8 @@ fn results(body: &[u8]) -> Result<Vec<ExecutorNotice>, String> {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
+
     use super::*;
 
     fn register(address: &str) -> Result<ExecutorNotice, String> {
@@ -249,6 +259,13 @@ mod tests {
             let refusal = register(address).unwrap_err();
             assert!(refusal.contains("link-local or metadata"), "{refusal}");
         }
+    }
+
+    /// There is no runtime here, so any timer would panic.
+    #[test]
+    fn results_wait_for_a_leader_with_no_timer() {
+        let results = ExecutorNotice::Ended(Vec::new());
+        assert_eq!(hold(&results, std::future::pending()).now_or_never(), None);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use super::job::Job;
 use crate::deadline::earliest;
 use crate::history::History;
 use crate::metrics::gauges::Gauges;
-use crate::quotas::counted_pool;
+use crate::quotas::{Quota, counted_pool};
 use crate::runs::memory::requested_bytes;
 use crate::runs::shard::{awaits_first_attempt, is_running};
 
@@ -35,7 +35,7 @@ pub(crate) struct Indexes {
     pub gauges: Gauges,
     /// How many attempts are running, or lost and held, in each namespace and each pool that has any.
     pub by_namespace: OrdMap<Name, u32>,
-    pub by_pool: OrdMap<Name, u32>,
+    pub by_pool: OrdMap<Quota, u32>,
 }
 
 /// What one job adds to the indexes.
@@ -50,7 +50,7 @@ pub(crate) struct IndexEntries {
     unstarted: [Option<Time>; 2],
     gauges: Gauges,
     /// Its attempts that may be running, if there are any, with its namespace and its pool.
-    attempts: Option<(u32, Name, Option<Name>)>,
+    attempts: Option<(u32, Name, Option<Quota>)>,
 }
 
 impl IndexEntries {
@@ -161,7 +161,7 @@ impl Indexes {
     }
 }
 
-fn add(counts: &mut OrdMap<Name, u32>, name: Name, change: i32) {
+fn add<K: Ord + Clone>(counts: &mut OrdMap<K, u32>, name: K, change: i32) {
     match counts.get_mut(&name) {
         Some(count) if count.saturating_add_signed(change) == 0 => drop(counts.remove(&name)),
         Some(count) => *count = count.saturating_add_signed(change),

@@ -3,7 +3,7 @@
 use quorate_api::wire::{WhyCode, variant_name};
 use quorate_engine::{ChangeKind, Outage, Quota, RunFilter};
 use quorate_model::{
-    Cause, Code, Overlap, Phase, Reason, Run, RunState, Shard, Span, Time, Verdict,
+    Cause, Code, Key, Overlap, Phase, Reason, Run, RunState, Shard, Span, Time, Verdict,
 };
 
 use super::inquiry::{Finding, Inquiry};
@@ -351,7 +351,7 @@ impl Inquiry<'_> {
         let quota = quotas.find(|quota| self.state.room_in(quota) == 0)?;
         let (used, size) = self.state.usage(&quota);
         Some(match quota {
-            Quota::Pool(name) => {
+            Quota::Pool(name) | Quota::Lock(Key { name, .. }) => {
                 format!(
                     "It waits for room in pool \"{name}\", which has {used} of {size} attempts."
                 )

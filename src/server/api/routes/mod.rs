@@ -48,6 +48,7 @@ use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self as spec, Ref, RefOr, Schema};
 
+use super::access::BatchedRoutes;
 use super::error::Error;
 use super::operation::{Route, RouteKind};
 use crate::server::auth::Permission;
@@ -159,18 +160,19 @@ route_table! {
     AnyToken, Local, self::get_openapi;
 }
 
-/// The routes behind their access rules, and the document that describes them.
-pub(super) fn build() -> (Router, spec::OpenApi) {
+/// The routes behind their access rules, the document that describes them, and those that are batched.
+pub(super) fn build() -> (Router, spec::OpenApi, BatchedRoutes) {
+    let mut batched = BatchedRoutes::default();
     let (mut router, mut document) = (Router::new(), Document::openapi());
     for route in routes() {
-        router = route.add_to(router, &mut document);
+        router = route.add_to(router, &mut document, &mut batched);
     }
-    (router, document)
+    (router, document, batched)
 }
 
 /// The OpenAPI document, which `docs/openapi.json` is a copy of.
 pub fn openapi() -> spec::OpenApi {
-    let (_, mut document) = build();
+    let (_, mut document, _) = build();
     // A timer's key may hold `/`, which the router spells with a star and OpenAPI cannot.
     let paths = std::mem::take(&mut document.paths.paths).into_iter();
     document.paths.paths = paths
