@@ -101,6 +101,11 @@ impl<M: Machine> Replica<M> {
         self.untyped.node.pinger.awaited_upgrades().is_some()
     }
 
+    /// The names of the members that answer in an older [`Machine::FORMAT`].
+    pub fn older_members(&self) -> Vec<String> {
+        self.untyped.node.peers.older_members()
+    }
+
     /// Waits while the machine's changes are coming faster than checkpoints write them. The leader
     /// calls it before a write that adds data, so that memory stays bounded.
     pub async fn checkpoints_caught_up(&self) {

@@ -89,15 +89,20 @@ impl Peers {
             || answered.is_some_and(|at| at.elapsed() < PING_INTERVAL + ANSWER_TIMEOUT)
     }
 
-    /// Says whom this node waits for, if some members have just answered in an older format.
-    pub(crate) fn awaited_upgrades(&self) -> Option<String> {
+    /// The members that have just answered in an older format, by name.
+    pub(crate) fn older_members(&self) -> Vec<String> {
         let peers = Vec::from_iter(self.by_id.lock().values().cloned());
         let older = peers.iter().filter_map(|peer| {
             let state = peer.state.lock();
             let is_recent = state.seen_older?.elapsed() < PING_INTERVAL + ANSWER_TIMEOUT;
             is_recent.then(|| state.member.name.clone())
         });
-        let names = Vec::from_iter(BTreeSet::from_iter(older)).join(", ");
+        Vec::from_iter(BTreeSet::from_iter(older))
+    }
+
+    /// Says whom this node waits for, if there are such members.
+    pub(crate) fn awaited_upgrades(&self) -> Option<String> {
+        let names = self.older_members().join(", ");
         (!names.is_empty()).then(|| {
             format!("this node is upgraded, and carries on once a majority is. Not upgraded yet: {names}")
         })

@@ -46,6 +46,9 @@ impl Cluster {
         match self.command {
             None => {
                 let cluster = print_status(api).await?;
+                if old_nodes_carry_on(&cluster) {
+                    return Ok(());
+                }
                 let quorum = cluster.has_quorum && cluster.tolerates.is_some();
                 ensure!(quorum, "{} sees no quorum", cluster.node);
                 mention_windows(api, None).await;
@@ -103,6 +106,7 @@ async fn print_status(api: &ApiClient) -> Result<wire::Cluster> {
             let skew = node
                 .clock_offset_ms
                 .filter(|millis| millis.abs() >= SKEW_SHOWN_MS);
+            let is_older = cluster.not_upgraded.contains(&node.name);
             table.row([
                 node.name.clone(),
                 if leads {
@@ -110,9 +114,14 @@ async fn print_status(api: &ApiClient) -> Result<wire::Cluster> {
                 } else {
                     wire::variant_name(node.role)
                 },
-                if node.reachable { "yes" } else { "no" }.to_owned(),
+                if node.reachable || is_older {
+                    "yes"
+                } else {
+                    "no"
+                }
+                .to_owned(),
                 node.address.clone(),
-                or_empty(node.version.as_ref()),
+                or_empty(node.version.as_deref().or(is_older.then_some("older"))),
                 or_empty(node.lag.filter(|lag| *lag > 0)),
                 or_empty(skew.map(|millis| format!("{millis:+}ms"))),
                 or_empty(node.disk_free_bytes.map(indicatif::HumanBytes)),
@@ -156,20 +165,28 @@ fn warnings(cluster: &wire::Cluster) -> impl Iterator<Item = String> {
     })
 }
 
+fn voters(cluster: &wire::Cluster) -> impl Iterator<Item = &wire::Node> {
+    (cluster.nodes.iter()).filter(|node| node.role == NodeRole::Voter)
+}
+
+/// An upgraded node has no part in the old nodes' quorum, but it sees whether they are a majority.
+fn old_nodes_carry_on(cluster: &wire::Cluster) -> bool {
+    let older = voters(cluster).filter(|node| cluster.not_upgraded.contains(&node.name));
+    older.count() > voters(cluster).count() / 2
+}
+
 fn quorum_summary(cluster: &wire::Cluster) -> String {
-    let voters = || {
-        cluster
-            .nodes
-            .iter()
-            .filter(|node| node.role == NodeRole::Voter)
-    };
     let (all, up) = (
-        voters().count(),
-        voters().filter(|node| node.reachable).count(),
+        voters(cluster).count(),
+        voters(cluster).filter(|node| node.reachable).count(),
     );
     let (node, needed) = (&cluster.node, all / 2 + 1);
     let count = format!("{up} of {} up", counted(all, "voter"));
     match (&cluster.waiting, cluster.tolerates) {
+        _ if old_nodes_carry_on(cluster) => format!(
+            "An upgrade is under way. {} are a majority, and carry on with the old release. {node} waits for a majority to be upgraded.",
+            cluster.not_upgraded.join(", ")
+        ),
         (Some(waiting), _) if cluster.id.is_some() => format!("{node} has no quorum: {waiting}"),
         (Some(waiting), _) => format!("{node} is not in a cluster yet: {waiting}"),
         (None, None) => format!(
@@ -183,5 +200,26 @@ fn quorum_summary(cluster: &wire::Cluster) -> String {
             "{count}: the cluster can bear {}.",
             counted(spare, "more failure")
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_upgraded_node_reports_no_quorum_only_if_the_old_nodes_are_no_majority() {
+        let voter = |name| json!({ "name": name, "role": "voter", "reachable": name == "n1", "address": "" });
+        let summary = |older: &[&str]| {
+            let cluster = json!({
+                "id": "c", "node": "n1", "has_quorum": false, "waiting": "it is upgraded", "timezone": "UTC",
+                "not_upgraded": older, "nodes": (["n1", "n2", "n3"].map(voter)),
+            });
+            quorum_summary(&serde_json::from_value(cluster).unwrap())
+        };
+        assert!(summary(&["n2", "n3"]).contains("n2, n3 are a majority"));
+        assert!(summary(&["n2"]).starts_with("n1 has no quorum"));
     }
 }

@@ -20,6 +20,9 @@ pub struct Cluster {
     pub tolerates: Option<u64>,
     /// What keeps the node from founding or joining, or whose upgrade it waits for.
     pub waiting: Option<String>,
+    /// The nodes that are up, but have an older stored format. If they are a majority, they carry on by themselves.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_upgraded: Vec<String>,
     /// The zone of jobs that name none.
     pub timezone: String,
     pub nodes: Vec<Node>,

@@ -51,6 +51,7 @@ pub(super) async fn get_cluster(Extension(context): Authorized) -> Json<wire::Cl
         has_quorum: context.cluster.has_quorum(),
         tolerates,
         waiting: overview.waiting,
+        not_upgraded: context.cluster.replica().older_members(),
         timezone: context.cluster.timezone().to_string(),
         nodes: nodes.collect(),
     })
