@@ -1,5 +1,6 @@
 //! `quorate import` as a user runs it.
 
+use nix::unistd::{Uid, User};
 use support::{Cli, Cluster};
 
 fn data(name: &str) -> String {
@@ -94,11 +95,44 @@ fn an_imported_line_has_the_variables_that_cron_sets() {
     cluster.apply(&file);
     let name = file.split('"').nth(1).unwrap();
     cluster.cli(&["trigger", name, "--wait"]).ok();
-    let user = nix::unistd::User::from_uid(nix::unistd::Uid::effective());
+    let user = User::from_uid(Uid::effective());
     assert_eq!(
         cluster.any().list("/v1/runs")[0]["shards"][0]["attempts"][0]["output"],
         format!("/bin/sh\n{}\n", user.unwrap().unwrap().name)
     );
+}
+
+#[test]
+fn a_crontab_runs_as_the_owner_of_its_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("saved.cron");
+    std::fs::write(&path, "@daily report\n").unwrap();
+    let owner = match Uid::effective() {
+        own if own.is_root() => User::from_name("nobody"),
+        own => User::from_uid(own),
+    };
+    let owner = owner.unwrap().unwrap();
+    std::os::unix::fs::chown(&path, Some(owner.uid.as_raw()), None).unwrap();
+    let file = Cli::new(folder.path(), &["import", "crontab", "saved.cron"]).ok();
+    assert!(file.contains(&format!("user = {:?}", owner.name)), "{file}");
+}
+
+#[test]
+fn a_line_that_is_edited_and_imported_again_does_not_leave_its_old_job_unnoticed() {
+    let cluster = Cluster::start(1);
+    let import = |line: &str, options: &[&str]| {
+        let file = cluster.cli(&["import", "crontab", "-"]).stdin(line).ok();
+        cluster.write("web-13.toml", file);
+        let apply = cluster.cli(&[&["apply", "web-13.toml"], options].concat());
+        apply
+            .output()
+            .stderr
+            .contains("1 job that the file no longer has")
+    };
+    assert!(!import("0 1 1 1 * report", &[]));
+    assert!(import("0 2 1 1 * report", &[]));
+    assert!(!import("0 3 1 1 * report", &["--prune"]));
+    assert_eq!(cluster[0].list("/v1/jobs").len(), 1);
 }
 
 #[test]

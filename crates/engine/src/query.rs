@@ -148,10 +148,7 @@ impl State {
     }
 
     fn live_shards_read_by(&self, request: &Request) -> usize {
-        let job = match request {
-            Request::Once { request, .. } | Request::WithinGroup { request, .. } => {
-                return self.live_shards_read_by(request);
-            }
+        let job = match request.inner() {
             Request::Batch(batch) => {
                 return (batch
                     .iter()

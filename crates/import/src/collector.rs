@@ -47,6 +47,8 @@ pub struct Settings {
     pub host: Option<String>,
     /// Commands run as this account, where the file names none.
     pub user: Option<String>,
+    /// The account that a user's crontab seems to belong to, which stands in for `user`.
+    pub owner: Option<String>,
     /// The workers that serve handlers.
     pub group: Option<String>,
     pub paused: bool,

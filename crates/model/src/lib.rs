@@ -18,6 +18,7 @@ mod namespace;
 mod round;
 mod run;
 mod secret;
+mod source_file;
 mod time;
 mod timer;
 mod token;
@@ -40,6 +41,7 @@ pub use run::{
     Shard, SkippedRange, Ticket, Verdict,
 };
 pub use secret::{Value, is_secret_name};
+pub use source_file::SourceFile;
 pub use time::{Span, Time};
 pub use timer::{Recurrence, Timer, TimerState};
 pub use token::{ADMIN, Role, SignIn, Token};

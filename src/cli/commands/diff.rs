@@ -118,6 +118,18 @@ pub(super) fn print_moves(applied: &wire::Applied, set: &str) {
     }
 }
 
+/// `pruned` is what a prune would do, where none was asked for.
+pub(super) fn print_leftovers(pruned: &wire::Applied) {
+    let mut left = (pruned.jobs.iter()).filter(|job| job.effect == Effect::Deleted);
+    if let Some(first) = left.next() {
+        let (name, count) = (full_name(&first.namespace, &first.name), 1 + left.count());
+        print_stderr(format!(
+            "warning: this leaves {} that the file no longer has, such as {name}; --prune deletes them",
+            counted(count, "job")
+        ));
+    }
+}
+
 pub(super) fn print_warnings(applied: &wire::Applied) {
     let mut messages = Vec::<(&wire::Warning, usize)>::new();
     let mut unshown = 0;

@@ -1,9 +1,11 @@
 //! `quorate import`: another scheduler's file as a job file.
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
+use nix::unistd::{Uid, User};
 use quorate_api::document::{Diagnostic, FileError, check_name};
 use quorate_import::crontab::{self, Format};
 use quorate_import::{Imported, Settings, Spring, elasticjob, kubernetes, quartz, xxl};
@@ -111,7 +113,7 @@ struct RunAs {
     /// Run commands on the worker that has the label host=NAME [default: any one worker]
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
-    /// Run commands as this account [default: the worker's]
+    /// Run commands as this account [default: a crontab's owner, or else the worker's]
     #[arg(long, value_name = "NAME")]
     user: Option<String>,
 }
@@ -162,7 +164,9 @@ impl Source {
                     (_, true) => Format::Supercronic,
                     _ => Format::User,
                 };
+                let owner = owner_of(&input.file);
                 let (file, settings) = input.read(run_as, None, namespace)?;
+                let settings = Settings { owner, ..settings };
                 let imported = crontab::import(&file.text, format, &settings);
                 (file, Ok(imported))
             }
@@ -239,6 +243,7 @@ impl Input {
             timezone: self.timezone,
             host,
             user,
+            owner: None,
             group,
             paused: self.paused,
             ignore_next_times: false,
@@ -246,6 +251,14 @@ impl Input {
         };
         Ok((read_file(&self.file)?, settings))
     }
+}
+
+/// Whose crontab this is: the file's owner, or for a pipe from `crontab -l`, whoever runs the command.
+/// Root is left out, since root may have saved anyone's.
+fn owner_of(path: &Path) -> Option<String> {
+    let file = (path.metadata().ok()).filter(|file| file.is_file() && !input::is_stdin(path));
+    let owner = file.map_or(Uid::effective(), |file| Uid::from_raw(file.uid()));
+    Some(User::from_uid(owner).ok()??.name).filter(|_| !owner.is_root())
 }
 
 fn read_file(path: &Path) -> Result<TextFile> {

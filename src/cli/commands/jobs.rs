@@ -174,6 +174,7 @@ async fn print_job(api: &ApiClient, name: &str, job: &wire::Job) -> Result<()> {
         ("Last run", or_empty(state.last_run.as_ref().map(last))),
         ("Revision", or_empty(job.definition.revision)),
         ("Set", or_empty(state.set.as_deref().map(set_name))),
+        ("File", or_empty(state.source.as_ref())),
         ("Keep", state.keep.clone()),
     ];
     print_fields(&Vec::from_iter(

@@ -34,6 +34,16 @@ impl<A> Write<A> {
         }
     }
 
+    /// With a release, the write first ends those holds, unless it is refused.
+    pub(crate) fn forced(self, release: Option<Write<u64>>) -> Write<A> {
+        let Some(release) = release else { return self };
+        let (release, request) = (Box::new(release.request), Box::new(self.request));
+        Write {
+            request: Request::Forced { release, request },
+            ..self
+        }
+    }
+
     /// With a key, a repeat of the write does nothing, and gets the first answer.
     pub(crate) fn once(self, key: Option<Name>) -> Write<A> {
         let Some(key) = key else { return self };

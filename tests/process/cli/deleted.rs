@@ -1,6 +1,7 @@
 //! `apply --prune` and its sets, `delete` and `undelete`.
 
 use std::fs;
+use std::process::Command;
 
 use support::{Cluster, Value, json};
 
@@ -68,15 +69,18 @@ fn a_set_is_named_by_its_file_wherever_that_is_unless_one_is_given() {
     cluster.write("jobs.toml", job("a"));
     cluster.write("checkout/jobs.toml", job("b"));
     cluster.cli(&["apply", "jobs.toml"]).ok();
-    let piped = cluster.cli(&["apply", "-", "--prune"]).stdin(&job("c"));
+    let piped = cluster.cli(&["apply", "-"]).stdin(&job("c"));
     has(&piped.ok(), &["0 deleted"]);
     has(&cluster.cli(&["jobs", "c"]).ok(), &["Set:       stdin"]);
-    has(
-        &cluster
-            .cli(&["apply", "checkout/jobs.toml", "--prune"])
-            .ok(),
-        &["- job a\n", "1 deleted"],
-    );
+    for pipe in ["-", "/dev/stdin"] {
+        let piped = cluster.cli(&["apply", pipe, "--prune"]).stdin(&job("d"));
+        has(&piped.fails(), &["needs --set"]);
+    }
+    let prune = ["apply", "checkout/jobs.toml", "--prune"];
+    has(&cluster.cli(&prune).fails(), &["job \"a\"", "--set"]);
+    assert_eq!(cluster[0].list("/v1/jobs").len(), 2);
+    let named = cluster.cli(&[&prune[..], &["--set", "jobs.toml"]].concat());
+    has(&named.ok(), &["- job a\n", "1 deleted"]);
 
     let moved = cluster
         .cli(&["apply", "checkout/jobs.toml", "--set", "team"])
@@ -97,6 +101,64 @@ fn a_set_is_named_by_its_file_wherever_that_is_unless_one_is_given() {
     has(
         &cluster.cli(&["apply", "jobs.toml", "--set", ""]).fails(),
         &["--set: cannot be empty"],
+    );
+}
+
+#[test]
+fn a_file_prunes_its_own_jobs_from_any_checkout_and_never_another_files() {
+    let cluster = Cluster::start(1);
+    for (checkout, remote) in [
+        ("laptop", Some("git@example.com:shop/billing.git")),
+        ("ci", Some("https://ci:hunter2@example.com/shop/billing")),
+        ("copy", None),
+        ("other", Some("git@example.com:shop/mail.git")),
+    ] {
+        let folder = cluster.folder().join(checkout);
+        for part in ["a", "b"] {
+            fs::create_dir_all(folder.join(part)).unwrap();
+        }
+        let git = |arguments: &[&str]| {
+            let status = Command::new("git")
+                .args(arguments)
+                .current_dir(&folder)
+                .status();
+            assert!(status.unwrap().success());
+        };
+        git(&["init", "--quiet"]);
+        remote.inspect(|url| git(&["remote", "add", "origin", url]));
+    }
+    let prune = |file: &str, name: &str| {
+        cluster.write(file, job(name));
+        cluster.cli(&["apply", file, "--prune"])
+    };
+    prune("laptop/a/jobs.toml", "first").ok();
+    has(&prune("copy/a/jobs.toml", "second").ok(), &["- job first"]);
+    has(
+        &prune("ci/b/../a/jobs.toml", "third").ok(),
+        &["- job second"],
+    );
+    has(&prune("laptop/a/jobs.toml", "last").ok(), &["- job third"]);
+    has(
+        &cluster.cli(&["jobs", "last"]).ok(),
+        &["File:      a/jobs.toml in billing\n"],
+    );
+    for file in ["ci/b/jobs.toml", "other/a/jobs.toml"] {
+        let refusal = prune(file, "rival").fails();
+        has(
+            &refusal,
+            &["last applied from a/jobs.toml in billing", "--set"],
+        );
+    }
+    assert_eq!(cluster[0].list("/v1/jobs").len(), 1);
+
+    // An unchanged job follows its file to a new place.
+    prune("laptop/b/jobs.toml", "last").ok();
+    has(&prune("ci/b/jobs.toml", "moved").ok(), &["- job last"]);
+
+    let long = json!({"source": {"path": "x".repeat(201)}});
+    assert_eq!(
+        cluster[0].post("/v1/apply", long).json["field"],
+        "source.path"
     );
 }
 

@@ -61,7 +61,7 @@ fn apply_shows_a_diff_and_an_export_applies_as_no_change() {
 
     let pruned = apply(
         "[[job]]\nname = 'far'\nshell = 'true'\nselector = { region = 'mars' }",
-        &["--prune"],
+        &["--prune", "--set", "stdin"],
     )
     .output();
     has(&pruned.stdout, &["+ job far", "- job 对账", "1 deleted"]);
@@ -161,6 +161,32 @@ fn one_job_shows_its_zone_its_assignment_and_who_changed_it() {
 }
 
 #[test]
+fn a_resume_that_could_not_run_every_due_time_is_refused_and_says_how_to() {
+    let cluster = Cluster::start(1);
+    let (first, last) = ("2024-01-01T00:00:00Z", "2024-01-01T16:40:00Z");
+    let job = json!({
+        "every": "1m", "end": last, "paused": true, "shell": "true", "selector": { "zone": "moon" }
+    });
+    cluster[0].put("/v1/jobs/j", job).ok();
+    let refusal = cluster.cli(&["resume", "j", "--from", first]).fails();
+    has(
+        &refusal,
+        &[
+            "1001 due times",
+            &format!("backfill it from {first} through"),
+        ],
+    );
+    assert_eq!(cluster[0].get("/v1/jobs/j").ok()["paused"], true);
+
+    cluster
+        .cli(&["resume", "j", "--from", "2024-01-01T00:01:00Z"])
+        .ok();
+    eventually("all the others wait their turn", || {
+        cluster[0].get("/v1/jobs/j").ok()["status"]["waiting"] == 1000
+    });
+}
+
+#[test]
 fn lists_page_to_their_end_or_to_the_limit() {
     let cluster = Cluster::start(1);
     cluster.apply(&String::from_iter(
@@ -209,6 +235,10 @@ fn a_file_too_large_for_one_request_is_checked_whole_then_applied_and_pruned_in_
     cluster[0]
         .put("/v1/jobs/by-hand", json!({"shell": "true"}))
         .ok();
+    std::fs::create_dir(cluster.folder().join("other")).unwrap();
+    cluster.write("other/jobs.toml", &file);
+    let namesake = cluster.cli(&["apply", "other/jobs.toml", "--prune"]);
+    has(&namesake.fails(), &["job \"old\"", "--set"]);
     has(
         &apply(&file, &["--prune"]).ok(),
         &[

@@ -92,6 +92,14 @@ fn due_times_go_on_while_a_dead_nodes_call_is_in_doubt_and_a_trigger_says_that_i
             .filter(|call| call.fact("job") == "rarely")
             .count()
     };
+    let holds = || cluster.any().get("/v1/jobs/rarely").ok()["status"]["holds"].take();
+    let held = holds();
+    let run = held[0]["run"].as_str().unwrap();
+    let refusal = cluster
+        .cli(&["rerun", run, "--shard", "7", "--force"])
+        .fails();
+    assert!(refusal.contains("has no shard 7"), "{refusal}");
+    assert_eq!(holds(), held);
     assert_eq!(calls(), 1);
     cluster
         .cli(&["trigger", "rarely", "--force", "--wait"])

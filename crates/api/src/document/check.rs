@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use quorate_model::{Key, Name, limits};
+use quorate_model::{Key, Name, SourceFile, limits};
 
 use super::error::FieldError;
 
@@ -30,6 +30,12 @@ pub fn check_labels(field: &str, labels: &BTreeMap<String, String>) -> Result<()
         label(field, name)?;
         label(&format!("{field}.{name}"), value)
     })
+}
+
+/// Checks where a job file says that it is, which each of its jobs keeps.
+pub fn check_source_file(file: &SourceFile) -> Result<(), FieldError> {
+    label("source.path", &file.path)?;
+    (file.repository.iter()).try_for_each(|name| label("source.repository", name))
 }
 
 pub(super) fn timer_key(key: &str) -> Result<(), FieldError> {

@@ -40,7 +40,7 @@ mod zones;
 
 pub use action::HandlerDoc;
 pub use calendar::CalendarDoc;
-pub use check::{check_labels, check_name, check_payload};
+pub use check::{check_labels, check_name, check_payload, check_source_file};
 pub use error::{Diagnostic, FieldError, FileError};
 pub use file::JobFile;
 pub use http::{Completion, HttpDoc, check_proxy_url};

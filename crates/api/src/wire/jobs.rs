@@ -1,7 +1,7 @@
 //! Jobs: applying them with their calendars, pools and namespaces, their status and changes, and
 //! what operators ask of them.
 
-use quorate_model::{Reason, RunState};
+use quorate_model::{Reason, RunState, SourceFile};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 use utoipa::ToSchema;
@@ -26,6 +26,9 @@ pub struct JobStatus {
     /// The set that it was last applied under, which is `""` if that call named none. Only a prune of
     /// this set deletes it.
     pub set: Option<String>,
+    /// The file that it was last applied from, if that call named one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<SourceFile>,
     /// How long its namespace keeps finished runs, such as `90d`.
     #[serde(default)]
     pub keep: String,
@@ -85,6 +88,12 @@ pub struct Apply {
     pub set: Option<String>,
     /// Deletes the set's other jobs, in the namespaces of these jobs.
     pub prune: bool,
+    /// The file that these jobs come from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<SourceFile>,
+    /// Refuses the call if it would prune a job that was last applied from another `source`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub spare_other_sources: bool,
     pub dry_run: bool,
 }
 
@@ -253,7 +262,7 @@ pub struct Trigger {
     /// Runs the whole round: every job that `after` connects to this one, parents first.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub round: bool,
-    /// Ends the holds of the job's lost attempts first. Use it only if you know that they have stopped.
+    /// Ends the holds of the job's lost attempts, unless the call is refused. Use it only if you know that they have stopped.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub force: bool,
 }
@@ -268,7 +277,7 @@ pub struct Rerun {
     /// Acts on the run's whole round: every job that `after` connects to its own, parents first.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub round: bool,
-    /// Ends the holds of the job's lost attempts first. Use it only if you know that they have stopped.
+    /// Ends the holds of the job's lost attempts, unless the call is refused. Use it only if you know that they have stopped.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub force: bool,
 }

@@ -33,7 +33,7 @@ pub struct Timer {
 pub struct Replay {
     /// Only those whose keys start with this.
     pub prefix: Option<String>,
-    /// Ends the holds of the job's lost attempts first. Use it only if you know that they have stopped.
+    /// Ends the holds of the job's lost attempts, unless the call is refused. Use it only if you know that they have stopped.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub force: bool,
 }

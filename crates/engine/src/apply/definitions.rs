@@ -35,6 +35,12 @@ impl State {
         .map(|job| &job.spec().key)
         .take(limits::JOBS_PER_REQUEST + 1)
         .collect();
+        if let Some(source) = apply.source.as_ref().filter(|_| apply.spares_other_sources) {
+            for key in &pruned {
+                let last = self.job_named(key).and_then(Job::source);
+                (source.check_may_prune(key, last)).map_err(Refusal::Conflict)?;
+            }
+        }
         if pruned.len() > limits::JOBS_PER_REQUEST {
             return Err(Refusal::TooManyToPrune);
         }
@@ -245,8 +251,9 @@ impl State {
         }
         for (put, result) in apply.jobs.into_iter().zip(&applied.jobs) {
             let id = self.id_for(&put.spec);
+            let stays_put = |job: &Job| job.set == apply.set && job.source == apply.source;
             if *result == PutResult::Unchanged
-                && (apply.set.is_none() || self.job(id).is_some_and(|job| job.set == apply.set))
+                && (apply.set.is_none() || self.job(id).is_some_and(stays_put))
             {
                 continue;
             }
@@ -254,7 +261,7 @@ impl State {
             self.link_to_parents(id, &put.spec);
             self.change_job(id, |job, context| {
                 if apply.set.is_some() {
-                    job.set = apply.set.clone();
+                    (job.set, job.source) = (apply.set.clone(), apply.source.clone());
                     job.definition.mark_from_file();
                 }
                 job.spec_bytes = stored_bytes(&put.spec);

@@ -63,6 +63,10 @@ impl State {
             Request::Once { request, .. } | Request::WithinGroup { request, .. } => {
                 self.check_within_group(request, group, now)
             }
+            Request::Forced { release, request } => {
+                self.check_within_group(release, group, now)?;
+                self.check_within_group(request, group, now)
+            }
             Request::Batch(batch) => (batch.iter())
                 .try_for_each(|each| self.check_within_group(&each.request, group, now)),
             // These touch no job, or take a role that is never limited to a group.

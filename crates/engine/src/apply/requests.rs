@@ -116,6 +116,7 @@ impl State {
                 self.check_within_group(&request, &group, now)?;
                 self.request(by, *request)
             }
+            Request::Forced { release, request } => self.force(by, *release, *request),
             Request::Once { key, request } => {
                 if let Some(first) = self.answers.get(self.store(), &key) {
                     return self.answer_again(first, &request);
@@ -130,6 +131,14 @@ impl State {
                 Ok(answer)
             }
         }
+    }
+
+    /// The holds must end first, or `overlap` could skip the new run. A copy of the state is cheap, so
+    /// a refusal takes the release back by returning to one.
+    fn force(&mut self, by: &Name, release: Request, request: Request) -> Result<Answer, Refusal> {
+        let before = self.clone();
+        self.request(by, release)?;
+        self.request(by, request).inspect_err(|_| *self = before)
     }
 
     fn batched_request(&mut self, batched: BatchedRequest) -> Result<Answer, Refusal> {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use quorate_model::{
-    Calendar, Callback, Destination, JobId, Key, Name, Namespace, Pool, RunId, SignIn, Span, Spec,
-    Time, Timer, Token, limits,
+    Calendar, Callback, Destination, JobId, Key, Name, Namespace, Pool, RunId, SignIn, SourceFile,
+    Span, Spec, Time, Timer, Token, limits,
 };
 use quorate_protocol::Caller;
 use serde::{Deserialize, Serialize};
@@ -111,6 +111,11 @@ pub enum Request {
     Callback(Callback),
     /// Carries out each in turn, as if it had come alone. Answers `Batch`.
     Batch(Vec<BatchedRequest>),
+    /// Ends holds with `release`, and then carries out the request. If that is refused, the holds stay.
+    Forced {
+        release: Box<Request>,
+        request: Box<Request>,
+    },
 }
 
 /// One of several callers' requests that share a log entry.
@@ -137,6 +142,12 @@ pub struct Apply {
     /// The caller may not change a namespace's `slots`, so each keeps what it has when this is applied.
     #[serde(default)]
     pub keeps_slots: bool,
+    /// The file that the set's jobs come from.
+    #[serde(default)]
+    pub source: Option<Arc<SourceFile>>,
+    /// Nobody chose the set's name, so another file may share it by accident. Pruning that one's jobs is refused.
+    #[serde(default)]
+    pub spares_other_sources: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -216,15 +227,22 @@ pub struct Declare {
 }
 
 impl Request {
+    /// What it asks for, without the requests that only wrap another.
+    pub(crate) fn inner(&self) -> &Request {
+        match self {
+            Request::Once { request, .. }
+            | Request::WithinGroup { request, .. }
+            | Request::Forced { request, .. } => request.inner(),
+            request => request,
+        }
+    }
+
     /// Whether it may change what an HTTP job does at its next due time, and so could be overtaken by
     /// an early claim.
     pub fn affects_next_firing(&self) -> bool {
-        match self {
+        match self.inner() {
             Request::Apply(_) | Request::Cancel(_) | Request::Rounds(_) => true,
             Request::OpenWindow { .. } => true,
-            Request::Once { request, .. } | Request::WithinGroup { request, .. } => {
-                request.affects_next_firing()
-            }
             Request::Job { request, .. } => {
                 matches!(
                     request,
@@ -237,10 +255,7 @@ impl Request {
 
     /// Whether it is one small change to a timer, which may go in a [`Request::Batch`].
     pub fn fits_in_batch(&self) -> bool {
-        match self {
-            Request::Once { request, .. } | Request::WithinGroup { request, .. } => {
-                request.fits_in_batch()
-            }
+        match self.inner() {
             Request::Job { request, .. } => match request {
                 JobRequest::PutTimers(timers) => {
                     matches!(&timers[..], [timer] if timer.weight() <= limits::LARGE_PAYLOAD_BYTES as u64)
@@ -253,10 +268,7 @@ impl Request {
 
     /// Whether it works through so many jobs or timers that applying it takes milliseconds.
     pub(crate) fn is_bulk(&self) -> bool {
-        match self {
-            Request::Once { request, .. } | Request::WithinGroup { request, .. } => {
-                request.is_bulk()
-            }
+        match self.inner() {
             Request::Job {
                 request: JobRequest::PutTimers(timers) | JobRequest::PutNewTimers { timers, .. },
                 ..
@@ -286,7 +298,7 @@ impl Request {
 
     /// Whether it may add to the data that no budget bounds, and so is refused on a full disk.
     pub fn needs_disk_space(&self) -> bool {
-        match self {
+        match self.inner() {
             Request::Apply(apply) | Request::ApplyHandlers(apply) => {
                 apply.jobs.len() + apply.calendars.len() > 0
             }
@@ -295,9 +307,6 @@ impl Request {
                 act: RoundAct::Backfill { .. },
                 ..
             }) => true,
-            Request::Once { request, .. } | Request::WithinGroup { request, .. } => {
-                request.needs_disk_space()
-            }
             Request::Batch(batch) => batch.iter().any(|each| each.request.needs_disk_space()),
             Request::Job { request, .. } => {
                 matches!(

@@ -104,7 +104,10 @@ impl Job {
         let was_full = self.live.is_full(self.spec());
         self.open_run(run, context);
         let is_idle = |shard: &Shard| shard.verdict().is_some() || is_fresh(shard);
-        let can_go = |run: &&Run| is_automatic(run) && run.shards.iter().all(is_idle);
+        let is_owed =
+            |run: &Run| run.cause == Cause::Schedule && self.cursor.was_requested(run.due);
+        let can_go =
+            |run: &&Run| is_automatic(run) && !is_owed(run) && run.shards.iter().all(is_idle);
         if was_full
             && let Some(number) = self.live.iter().find(can_go).map(|run| run.number)
             && let Some(mut oldest) = self.live.remove(number)

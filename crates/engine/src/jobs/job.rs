@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use quorate_model::{Cause, JobId, Name, Run, RunId, Span, Spec, Time, Verdict};
+use quorate_model::{Cause, JobId, Name, Run, RunId, SourceFile, Span, Spec, Time, Verdict};
 use serde::{Deserialize, Serialize};
 
 use super::runs::Runs;
@@ -55,6 +55,8 @@ pub struct Job {
     pub(crate) timers: Timers,
     /// The set under which a job file last applied it. Only a prune of that set deletes it.
     pub(crate) set: Option<Name>,
+    /// Where that file was.
+    pub(crate) source: Option<Arc<SourceFile>>,
     pub(crate) deletion: Option<Attribution>,
     /// Every attempt of the runs from this number on is an HTTP call. An earlier run may have a
     /// command under way, from before an edit.
@@ -109,6 +111,10 @@ impl Job {
 
     pub fn set(&self) -> Option<&Name> {
         self.set.as_ref()
+    }
+
+    pub fn source(&self) -> Option<&SourceFile> {
+        self.source.as_deref()
     }
 
     /// The timers that no worker has claimed yet.
@@ -239,6 +245,7 @@ impl Job {
             history: History::new(OwnerId(id.0)),
             timers: Timers::new(OwnerId(id.0)),
             set: None,
+            source: None,
             deletion: None,
             calls_from: u64::MAX,
             spec_bytes: 0,

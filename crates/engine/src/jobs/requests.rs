@@ -142,6 +142,7 @@ impl Job {
         self.definition.delete();
         let (by_name, at) = (by.clone(), context.now);
         (self.set, self.deletion) = (None, Some(Attribution { by: by_name, at }));
+        self.source = None;
         self.record_change(by, ChangeKind::Deleted, context);
         self.stop_schedule(Reason::JobChanged, context);
         self.backfill.clear();

@@ -172,6 +172,8 @@ impl Crontab<'_> {
             self.collector.remark(line_number, remark);
         }
         let name = self.name(&schedule, user.as_deref(), rest, &command);
+        // The owner depends on who imports the file, so it has no part in the name.
+        let user = user.or_else(|| self.owner());
         let set = |name: &str| self.variables.get(name).filter(|value| !value.is_empty());
         let zone = set("CRON_TZ").map(|zone| zone_name(zone)).transpose();
         let mut env = self.variables.clone();
@@ -205,6 +207,16 @@ impl Crontab<'_> {
         }
         self.collector.add(line_number, &name, job);
         Ok(())
+    }
+
+    /// Cron ran a user's crontab as that user, and a worker may be root.
+    fn owner(&mut self) -> Option<String> {
+        let owner =
+            (self.collector.settings.owner.clone()).filter(|_| self.format == Format::User)?;
+        self.collector.remark_on_file(&format!(
+            "commands will run as {owner}, whose crontab this seems to be; if it is another's, give --user"
+        ));
+        Some(owner)
     }
 
     /// A job's name: its host, its program, and a hash of its line. The name depends on no other

@@ -219,6 +219,31 @@ fn a_name_depends_only_on_its_own_line_and_host() {
 }
 
 #[test]
+fn a_users_crontab_runs_as_its_owner_under_the_same_names() {
+    let import = |format, user: Option<&str>| {
+        let (owner, user) = (Some("ada".to_owned()), user.map(str::to_owned));
+        crontab::import(
+            "@daily a",
+            format,
+            &Settings {
+                owner,
+                user,
+                ..settings()
+            },
+        )
+    };
+    let owned = import(Format::User, None);
+    assert_eq!(owned.jobs[0].user.as_deref(), Some("ada"));
+    assert_eq!(names(&owned), names(&user("@daily a")));
+    assert!(format!("{:?}", owned.remarks).contains("will run as ada"));
+    assert_eq!(
+        import(Format::User, Some("bo")).jobs[0].user.as_deref(),
+        Some("bo")
+    );
+    assert_eq!(import(Format::Supercronic, None).jobs[0].user, None);
+}
+
+#[test]
 fn a_password_is_pointed_out_and_not_repeated() {
     let imported = user(
         "PGPASSWORD=hunter2\nDB=postgres://app:hunter2@db/shop\nSSH_KEY=/etc/key\nTOKEN=\nBYPASS=1\n@daily a",

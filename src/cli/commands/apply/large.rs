@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, anyhow, bail};
 use quorate_api::document::JobFile;
 use quorate_api::wire::{self, AppliedJob, Effect};
-use quorate_model::{DEFAULT_NAMESPACE, Key};
+use quorate_model::{DEFAULT_NAMESPACE, Key, SourceFile};
 use reqwest::Method;
 
 use super::locate_in_file;
 use super::parts::{Part, divide, key_of, parents_first};
+use super::set::Set;
 use crate::cli::connect::ApiClient;
 
 const UNFINISHED: &str =
@@ -18,7 +19,7 @@ const UNFINISHED: &str =
 pub(super) struct LargeApply<'a> {
     pub api: &'a ApiClient,
     pub file: &'a JobFile,
-    pub set: &'a str,
+    pub set: &'a Set,
     pub prune: bool,
     pub dry_run: bool,
 }
@@ -28,6 +29,7 @@ struct Unlisted {
     key: Key,
     parents: Vec<Key>,
     is_of_set: bool,
+    source: Option<SourceFile>,
     revision: u64,
     pending_timers: u64,
 }
@@ -113,6 +115,12 @@ impl LargeApply<'_> {
             }
         }
         let (pruned, kept): (Vec<_>, Vec<_>) = unlisted.into_iter().partition(|job| job.is_of_set);
+        if let Some(source) = self.set.source.as_ref().filter(|_| self.set.is_default) {
+            for job in &pruned {
+                (source.check_may_prune(&job.key, job.source.as_ref()))
+                    .map_err(anyhow::Error::msg)?;
+            }
+        }
         let indexes = BTreeMap::from_iter(pruned.iter().map(|job| &job.key).zip(0..));
 
         let in_file = listed
@@ -149,7 +157,8 @@ impl LargeApply<'_> {
         Unlisted {
             parents: siblings(&key, doc.after.as_deref().unwrap_or_default()),
             key,
-            is_of_set: job.status.set.as_deref() == Some(self.set),
+            is_of_set: job.status.set.as_deref() == Some(&self.set.name),
+            source: job.status.source.clone(),
             revision: doc.revision.unwrap_or_default(),
             pending_timers: job.status.pending_timers,
         }

@@ -2,18 +2,20 @@
 
 mod large;
 mod parts;
+mod set;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use large::LargeApply;
 use parts::Part;
-use quorate_api::document::{FieldError, JobDoc, JobFile, PoolDoc, check_name};
+use quorate_api::document::{FieldError, JobDoc, JobFile, PoolDoc};
 use quorate_api::wire;
 use quorate_client as client;
 use quorate_model::limits;
+use set::Set;
 
 use super::diff;
 use crate::cli::connect::{ApiClient, ClusterOptions};
@@ -22,8 +24,6 @@ use crate::cli::output::{self, print_stderr, without_defaults};
 
 /// A calendar's edit is answered once it has reached all its jobs, of which there may be a million.
 const RESCHEDULING_TIME: Duration = Duration::from_secs(120);
-/// The set of what comes from standard input or a pipe, which have no name of their own.
-const PIPED_SET: &str = "stdin";
 
 /// Create and change the jobs, calendars, pools and namespaces in a file, and show a diff
 #[derive(clap::Args)]
@@ -32,8 +32,8 @@ const PIPED_SET: &str = "stdin";
 
 A file that is too large for one request is checked whole, and then applied in parts.
 
-Files of the same name share a set, whatever their folders. Give each its own --set if they hold
-jobs of the same namespace.
+Files of the same name share a set, whatever their folders. So without --set, --prune refuses to
+delete jobs that came from another file, and refuses a pipe.
 
 Examples:
   quorate apply jobs.toml --dry-run
@@ -67,7 +67,8 @@ pub(crate) struct Export {}
 
 impl Apply {
     pub(crate) async fn run(self, options: &ClusterOptions) -> Result<()> {
-        let (file, set) = (self.read(options)?, self.set()?);
+        let file = self.read(options)?;
+        let set = Set::of(&self.file, self.set.as_deref(), self.prune)?;
         let api = options.connect()?;
         let whole = match parts::fits_one_request(&file) {
             true => self.apply_whole(&api, &file, &set).await?,
@@ -77,7 +78,7 @@ impl Apply {
             Some(applied) => applied,
             None => self.apply_in_parts(&api, &file, &set).await?,
         };
-        diff::print_moves(&applied, &set);
+        diff::print_moves(&applied, &set.name);
         diff::print_warnings(&applied);
         Ok(())
     }
@@ -87,7 +88,7 @@ impl Apply {
         &self,
         api: &ApiClient,
         file: &JobFile,
-        set: &str,
+        set: &Set,
     ) -> Result<Option<wire::Applied>> {
         let whole = Part::whole(file);
         let body = wire::Apply {
@@ -96,7 +97,10 @@ impl Apply {
         };
         let applied = api.fetch(apply_request(api, &body)).await;
         match applied.and_then(|answer| answer.print(diff::print_applied)) {
-            Ok(applied) => Ok(Some(applied)),
+            Ok(applied) => {
+                mention_leftovers(api, body, &applied).await;
+                Ok(Some(applied))
+            }
             Err(error) if prunes_too_many(&error) => Ok(None),
             Err(error) => Err(locate_in_file(error, file, &whole)),
         }
@@ -106,7 +110,7 @@ impl Apply {
         &self,
         api: &ApiClient,
         file: &JobFile,
-        set: &str,
+        set: &Set,
     ) -> Result<wire::Applied> {
         let large = LargeApply {
             api,
@@ -121,19 +125,6 @@ impl Apply {
             false => diff::print_applied(&applied)?,
         }
         Ok(applied)
-    }
-
-    /// The default leaves out the file's folder, which differs from one checkout to the next.
-    fn set(&self) -> Result<String> {
-        if let Some(set) = &self.set {
-            return Ok(check_name("--set", set)?.to_string());
-        }
-        let is_named = !input::is_stdin(&self.file) && self.file.is_file();
-        let name = self.file.file_name().filter(|_| is_named);
-        let name = name.map_or(PIPED_SET.into(), |name| name.to_string_lossy());
-        let set =
-            check_name("", &name).context("the file's name cannot name its set; give --set")?;
-        Ok(set.to_string())
     }
 
     fn read(&self, options: &ClusterOptions) -> Result<JobFile> {
@@ -151,6 +142,23 @@ impl Apply {
             "{name} has no [[job]], [[calendar]], [[pool]] or [[namespace]] table"
         );
         Ok(file)
+    }
+}
+
+/// A job that was renamed, as an imported line is when it is edited, would fire under both its names.
+async fn mention_leftovers(api: &ApiClient, sent: wire::Apply, applied: &wire::Applied) {
+    let has_new_job = (applied.jobs.iter()).any(|job| job.effect == wire::Effect::Created);
+    if sent.prune || sent.source.is_none() || !has_new_job {
+        return;
+    }
+    let trial = wire::Apply {
+        prune: true,
+        dry_run: true,
+        ..sent
+    };
+    // The command has done its work, so it does not fail for want of this.
+    if let Ok(pruned) = api.client.json(apply_request(api, &trial)).await {
+        diff::print_leftovers(&pruned);
     }
 }
 

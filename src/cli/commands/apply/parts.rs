@@ -13,13 +13,15 @@ use quorate_api::wire;
 use quorate_model::{Key, limits};
 use serde::Serialize;
 
+use super::set::Set;
+
 /// A part is this many times smaller than a request may be, since firing waits while one is applied.
 const PARTS_PER_REQUEST: usize = 10;
-/// More than a request takes for its own fields and the name of its set.
+/// More than a request takes for its own fields, its set and its source.
 const ENVELOPE: Size = Size {
     bytes: 4096,
-    values: 16,
-    containers: 4,
+    values: 32,
+    containers: 8,
     longest_list: 0,
 };
 
@@ -209,13 +211,15 @@ impl Part {
     }
 
     /// Its own tables come first in each list, and then any that a dry run needs.
-    pub(super) fn request(&self, file: &JobFile, set: &str, dry_run: bool) -> wire::Apply {
+    pub(super) fn request(&self, file: &JobFile, set: &Set, dry_run: bool) -> wire::Apply {
         let mut request = wire::Apply {
             jobs: pick(&file.jobs, &self.jobs).cloned().collect(),
             calendars: pick(&file.calendars, &self.calendars).cloned().collect(),
             namespaces: pick(&file.namespaces, &self.namespaces).cloned().collect(),
             pools: pick(&file.pools, &self.pools).cloned().collect(),
-            set: Some(set.to_owned()),
+            set: Some(set.name.clone()),
+            source: set.source.clone(),
+            spare_other_sources: set.is_default,
             prune: false,
             dry_run,
         };
@@ -311,6 +315,10 @@ mod tests {
         }
     }
 
+    fn set() -> Set {
+        Set::of("-".as_ref(), Some("set"), false).unwrap()
+    }
+
     #[test]
     fn a_chain_is_sent_parents_first_and_a_dry_run_brings_the_parent_along() {
         let count = limits::JOBS_PER_REQUEST + 1;
@@ -326,7 +334,8 @@ mod tests {
         let order = parts.iter().flat_map(|part| &part.jobs).copied();
         assert!(order.eq((0..count).rev()));
         assert!(parts.iter().all(|part| part.jobs.len() > 1));
-        let [real, dry] = [false, true].map(|dry_run| parts[1].request(&file, "set", dry_run).jobs);
+        let [real, dry] =
+            [false, true].map(|dry_run| parts[1].request(&file, &set(), dry_run).jobs);
         let parent = stand_in(&file.jobs[*parts[0].jobs.last().unwrap()]);
         assert_eq!(dry, [real, vec![parent]].concat());
     }
@@ -344,7 +353,7 @@ mod tests {
         let jobs = (0..=limits::JOBS_PER_REQUEST).map(pooled).collect();
         let file = JobFile::new(jobs, Vec::new()).with_pools(vec![pool("idle"), pool("db")]);
         let parts = divide(&file, "default").unwrap();
-        let sent = |index: usize, dry_run| parts[index].request(&file, "set", dry_run).pools;
+        let sent = |index: usize, dry_run| parts[index].request(&file, &set(), dry_run).pools;
         assert_eq!(sent(0, false), file.pools);
         assert_eq!(sent(0, true), file.pools);
         assert_eq!(sent(1, false), []);

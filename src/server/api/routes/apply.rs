@@ -2,12 +2,13 @@
 //! or none.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use quorate_api::document::{JobDoc, check_name};
+use quorate_api::document::{JobDoc, check_name, check_source_file};
 use quorate_api::wire::{self, Counts, ProblemCode};
 use quorate_engine::{Applied, Apply, Condition, Put, PutResult, State};
 use quorate_model::{Key, Name, limits};
@@ -38,6 +39,9 @@ pub(super) async fn apply_file(Extension(context): Authorized, body: Body) -> Re
                 Some(name) => check_name("set", name)?,
                 None => UNNAMED_SET.into(),
             });
+            file.source.iter().try_for_each(check_source_file)?;
+            apply.source = file.source.map(Arc::new);
+            apply.spares_other_sources = file.spare_other_sources;
             if file.prune {
                 // A file with no jobs left prunes only a namespace that the call names.
                 let named = context

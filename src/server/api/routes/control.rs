@@ -5,9 +5,9 @@ use std::sync::Arc;
 use axum::http::StatusCode;
 use axum::response::Response;
 use axum::{Extension, Json};
-use quorate_api::wire::{self, Count, Resume, ShardChoice, Stamp};
-use quorate_engine::RoundAct;
-use quorate_model::{Key, Name, Round};
+use quorate_api::wire::{self, Count, ProblemCode, Resume, ShardChoice, Stamp};
+use quorate_engine::{Job, RoundAct, State};
+use quorate_model::{Key, Name, Round, Span, Time, limits};
 use quorate_planner::rounds::Graph;
 
 use super::{jobs, runs};
@@ -16,7 +16,11 @@ use crate::server::api::error::{Error, Result};
 use crate::server::api::extract::{Body, Path};
 use crate::server::api::idempotency::IdempotencyKey;
 use crate::server::auth;
-use crate::server::cluster::{wall_clock, write};
+use crate::server::cluster::wall_clock;
+use crate::server::cluster::write::{self, Write};
+
+/// What comes due until the leader has planned a resume needs room too.
+const TIME_TO_RESUME: Span = Span::seconds(1);
 
 /// Stop firing a job and its timers
 #[utoipa::path(post, path = "/v1/jobs/{name}/pause", tag = "jobs", params(("name" = String, Path)), responses((status = 200, body = wire::Job)))]
@@ -40,10 +44,38 @@ pub(super) async fn resume_job(
 ) -> Result<Response> {
     let Resume { from } = body.json()?;
     let from = from.map(|from| from.0);
+    if let Some(from) = from {
+        let name = name.clone();
+        let check = move |context: &RequestContext, state: &State| {
+            check_catch_up(state, context.job(state, &name)?, from, wall_clock())
+        };
+        context.read(check).await?;
+    }
     context
         .write(write::resume(context.key(&name)?, from))
         .await?;
     show_written(context, name).await
+}
+
+/// Refuses a resume that owes more due times than the job has room for, since the oldest would be skipped.
+fn check_catch_up(state: &State, job: &Job, from: Time, now: Time) -> Result<()> {
+    let schedule = jobs::schedule(state, job).ok();
+    let Some(schedule) = schedule.filter(|_| job.definition().is_paused()) else {
+        return Ok(());
+    };
+    let after = (job.cursor().last_due().unwrap_or(Time::MIN)).max(from - Span(1));
+    let (owed, room) = (
+        schedule.count(after, now + TIME_TO_RESUME),
+        job.run_capacity(),
+    );
+    let Some(first) = schedule.next(after).filter(|_| owed > room as u64) else {
+        return Ok(());
+    };
+    let (key, most) = (&job.spec().key, limits::BACKFILL_TIMES);
+    let detail = format!(
+        "job \"{key}\" would have {owed} due times to run and has room for {room}, so it stays paused; to run them all, resume it from {now}, and then backfill it from {first} through {now}, up to {most} at a time"
+    );
+    Err(Error::new(ProblemCode::TooLarge, detail).in_field("from"))
 }
 
 async fn show_written(context: Arc<RequestContext>, name: String) -> Result<Response> {
@@ -77,9 +109,7 @@ pub(super) async fn trigger_job(
     if let Some(Stamp(at)) = at.filter(|at| at.0 > now) {
         return Err(Error::invalid("at", format!("{at} has not come yet")));
     }
-    if force {
-        release_first(&context, &job, None, &key).await?;
-    }
+    let release = force.then(|| release_once(&job, None, &key));
     let write = match at.is_some() || round {
         true => {
             let (rounds, act) = (
@@ -97,20 +127,13 @@ pub(super) async fn trigger_job(
             key.0.unwrap_or_else(|| auth::random_text().into()),
         ),
     };
-    let run = context.write(write).await?;
+    let run = context.write(write.forced(release)).await?;
     Ok((StatusCode::ACCEPTED, runs::show_written(&context, run)))
 }
 
 /// For `force`. A repeat of the call must not end the holds of attempts that were lost since.
-pub(super) async fn release_first(
-    context: &RequestContext,
-    job: &Key,
-    shard: Option<u32>,
-    key: &IdempotencyKey,
-) -> Result<()> {
-    let release = write::release_holds(job.clone(), shard);
-    let key = key.of(format_args!("release {job:?} {shard:?}"));
-    context.write(release.once(key)).await.map(drop)
+pub(super) fn release_once(job: &Key, shard: Option<u32>, key: &IdempotencyKey) -> Write<u64> {
+    write::release_holds(job.clone(), shard).once(key.of(format_args!("release {job:?} {shard:?}")))
 }
 
 /// End the holds of lost attempts that you know have stopped

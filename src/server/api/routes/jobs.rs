@@ -130,6 +130,7 @@ fn job_body(context: &RequestContext, state: &State, job: &Job) -> wire::Job {
             created_at: Stamp(job.definition().created()),
             from_file: job.definition().is_from_file(),
             set: job.set().map(Name::to_string),
+            source: job.source().cloned(),
             keep: state.keep(&job.spec().key.namespace).to_string(),
             last_run,
             running: count(&|run| run.state() == RunState::Running),

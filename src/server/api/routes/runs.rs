@@ -235,12 +235,10 @@ pub(super) async fn rerun_run(
         Ok((job.spec().key.clone(), job.run_id(&run), whole.transpose()?))
     };
     let (job, run, whole) = context.read(check).await?;
-    if force {
-        super::control::release_first(&context, &job, shard, &key).await?;
-    }
+    let release = force.then(|| super::control::release_once(&job, shard, &key));
     if let Some(request) = whole {
         context
-            .write(write::act_on_rounds(request).once(once))
+            .write(write::act_on_rounds(request).once(once).forced(release))
             .await?;
         let shown = context.read_back(move |context, state| {
             let (job, run) = context.run(state, &run.to_string())?;
@@ -248,7 +246,9 @@ pub(super) async fn rerun_run(
         });
         return Ok((StatusCode::ACCEPTED, shown.await?));
     }
-    let run = context.write(write::rerun(run, shard).once(once)).await?;
+    let run = context
+        .write(write::rerun(run, shard).once(once).forced(release))
+        .await?;
     Ok((StatusCode::ACCEPTED, show_written(&context, run)))
 }
 

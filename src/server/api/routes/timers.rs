@@ -270,15 +270,13 @@ pub(super) async fn replay_timers(
             format!("a key has at most {} bytes", limits::TIMER_KEY_BYTES),
         ));
     }
-    if force {
-        super::control::release_first(&context, &job, None, &key).await?;
-    }
+    let mut release = force.then(|| super::control::release_once(&job, None, &key));
     let (mut total, mut before) = (0, None);
     loop {
         let once = key.of(format_args!("replay {job:?} {prefix:?} {before:?}"));
         let step = write::replay_timers(job.clone(), prefix.clone(), before).once(once);
         let Progress { count, resume } = context
-            .write(step)
+            .write(step.forced(release.take()))
             .await
             .map_err(|error| error.after_partial_write(total))?;
         (total, before) = (total + count, resume);

@@ -252,6 +252,23 @@ fn resuming_from_a_past_instant_runs_every_time_since_whatever_the_policies() {
 }
 
 #[test]
+fn later_due_times_do_not_push_out_those_that_a_resume_asked_for() {
+    let mut world = World::at("09:00:01");
+    // A job this wide has room for twenty runs, and no worker takes any of them.
+    world.put(
+        "j",
+        "every = '1m'; shards = 1000; selector = { zone = 'moon' }; paused = true",
+    );
+    world.check_invariants = false;
+    let from = Some(at("08:41:00"));
+    world.job_request("j", JobRequest::Resume { from });
+    world.until("09:01:01");
+    let history = world.history("j");
+    assert_eq!(history[0], "08:41:00 Pending");
+    assert_eq!(history[20..], ["09:01:00 Skipped(Backlog)"]);
+}
+
+#[test]
 fn resuming_from_an_instant_leaves_out_what_was_backfilled() {
     let mut world = World::at("09:00:01");
     world.put("j", "every = '10s'; paused = true");

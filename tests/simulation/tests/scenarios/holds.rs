@@ -3,7 +3,7 @@
 use quorate_engine::{JobRequest, Request};
 use quorate_model::{Profile, Reason, Span};
 use quorate_planner::view;
-use simulation::{World, at, node, span, table, timer};
+use simulation::{World, at, key, node, span, table, timer};
 
 /// A job whose first attempt, at 09:00, is under way on `a` when that dies.
 fn after_a_death(action: &str, fields: &str) -> World {
@@ -124,6 +124,41 @@ fn a_hold_ends_with_the_attempts_timeout() {
         world.until("09:01:00.1");
         assert_eq!(world.executions.len(), 2, "{action} {fields}");
     }
+}
+
+#[test]
+fn force_ends_a_hold_only_if_its_request_is_taken() {
+    let mut world = after_a_death(COMMAND, "cron = '0 9 * * *'; overlap = 'skip'");
+    world.until("09:00:20");
+    let for_job = |request| Request::Job {
+        job: key("j"),
+        request,
+    };
+    let forced = |request| Request::Forced {
+        release: Box::new(for_job(JobRequest::Release { shard: None })),
+        request: Box::new(request),
+    };
+    let (run, changes) = (world.last_run("j"), world.changes("j"));
+    let refused = world.request(forced(Request::Rerun {
+        run,
+        shard: Some(7),
+    }));
+    assert!(refused.is_err());
+    assert_eq!(
+        (world.job("j").holds().len(), world.changes("j")),
+        (1, changes)
+    );
+
+    let trigger = for_job(JobRequest::Trigger {
+        payload: None,
+        idempotency_key: "k".into(),
+    });
+    world.request(forced(trigger)).unwrap();
+    world.wait("1s");
+    assert_eq!(
+        (world.job("j").holds().len(), world.executions.len()),
+        (0, 2)
+    );
 }
 
 #[test]

@@ -94,6 +94,7 @@ fn upgrade_job(old: OldJob, state: &mut State) -> Job {
         timers: Timers::with_rate_window(owner, old.timers.rate_window.clone()),
         // Format 1 did not know from which file a job came, so no prune takes it until one applies it.
         set: None,
+        source: None,
         deletion: is_deleted.then_some(Attribution { by, at: now }),
     };
     for change in &old.history.changes {

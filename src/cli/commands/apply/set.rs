@@ -1,0 +1,84 @@
+//! Which set a job file's jobs join, and where that file is.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use quorate_api::document::check_name;
+use quorate_model::{SourceFile, limits};
+
+use crate::cli::input;
+
+/// The set of what comes from standard input or a pipe, which have no name of their own.
+const PIPED_SET: &str = "stdin";
+
+pub(super) struct Set {
+    pub name: String,
+    /// `None` for a pipe.
+    pub source: Option<SourceFile>,
+    /// Nobody chose the name, so another file may have it too.
+    pub is_default: bool,
+}
+
+impl Set {
+    /// The default name leaves out the file's folder, which differs from one checkout to the next.
+    pub(super) fn of(file: &Path, named: Option<&str>, prune: bool) -> Result<Set> {
+        let path = absolute(file);
+        let name = match (named, path.as_deref().and_then(Path::file_name)) {
+            (Some(name), _) => check_name("--set", name)?,
+            (None, Some(name)) => check_name("", &name.to_string_lossy())
+                .context("the file's name cannot name its set; give --set")?,
+            (None, None) => {
+                ensure!(
+                    !prune,
+                    "--prune from a pipe needs --set NAME, since all pipes share the set {PIPED_SET}"
+                );
+                PIPED_SET.into()
+            }
+        };
+        Ok(Set {
+            name: name.to_string(),
+            source: path.as_deref().map(source_file),
+            is_default: named.is_none(),
+        })
+    }
+}
+
+/// `None` for a pipe, and for a name such as `/dev/stdin`, which stands for another file each time.
+fn absolute(file: &Path) -> Option<PathBuf> {
+    if input::is_stdin(file) || !file.is_file() {
+        return None;
+    }
+    let file = std::path::absolute(file).ok()?;
+    let folder = file.parent()?.canonicalize().ok()?;
+    let is_descriptor = folder == Path::new("/dev") || folder.starts_with("/proc");
+    (!is_descriptor).then_some(folder.join(file.file_name()?))
+}
+
+fn source_file(path: &Path) -> SourceFile {
+    // In a worktree or a submodule, `.git` is a file.
+    let root = (path.ancestors().skip(1)).find(|folder| folder.join(".git").exists());
+    let within = root.and_then(|root| path.strip_prefix(root).ok());
+    SourceFile {
+        path: last_characters(&within.unwrap_or(path).to_string_lossy()),
+        repository: root.and_then(repository_name),
+    }
+}
+
+/// Many repositories have a `jobs.toml` at the same path. Only the end of the remote's URL is used,
+/// since the rest differs between SSH and HTTPS, and may hold a password.
+fn repository_name(root: &Path) -> Option<String> {
+    let mut git = Command::new("git");
+    git.args(["config", "--get", "remote.origin.url"]);
+    let output = git.current_dir(root).stdin(Stdio::null()).output().ok()?;
+    let url = String::from_utf8(output.stdout).ok()?;
+    let url = url.trim().trim_end_matches('/').trim_end_matches(".git");
+    let name = url.rsplit(['/', ':', '@']).find(|part| !part.is_empty())?;
+    Some(last_characters(name))
+}
+
+/// As much of the text's end as the cluster takes.
+fn last_characters(text: &str) -> String {
+    let excess = (text.chars().count()).saturating_sub(limits::NAME_CHARACTERS);
+    String::from_iter(text.chars().skip(excess)).replace(char::is_control, "?")
+}
