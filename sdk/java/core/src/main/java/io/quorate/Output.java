@@ -1,6 +1,7 @@
 package io.quorate;
 
 import com.google.gson.JsonObject;
+import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Base64;
 import java.util.List;
@@ -12,6 +13,7 @@ final class Output {
     static final int KEPT_BYTES = 16 << 20;
     /** One array that doubles could take twice the heap that the budget counts. */
     private static final int CHUNK_BYTES = 1024;
+    private static final int SPILL_BYTES = 1 << 20;
     private static final byte[] NOTHING = new byte[0];
 
     /** Where output waits to be uploaded, within a budget that all attempts share. */
@@ -57,6 +59,9 @@ final class Output {
     private final Store store;
     /** The output up to {@link #kept}. The chunks before {@link #forgotten} are null. */
     private final List<byte[]> chunks = new ArrayList<>();
+    /** The output up to {@link #forgotten}, unless it has failed. */
+    private final SpillFile spill = new SpillFile();
+    private boolean spillFailed;
     private int forgotten;
     private int kept;
     /** A ring, in which byte n of the output is at n modulo its length. */
@@ -137,7 +142,7 @@ final class Output {
 
     /**
      * What the node has not had yet, up to {@code room} bytes, or null. Once the attempt has ended, a node closes an
-     * upload that has been idle for 10 s. One that cannot start over therefore always has a part, if only an empty one.
+     * upload that has been idle for 10 s. One that is partly freed therefore always has a part, if only an empty one.
      */
     synchronized Part nextPart(int room) {
         if (settled || forgotten == 0 && (room == 0 || wanted == kept && !ended)) {
@@ -148,12 +153,21 @@ final class Output {
         boolean repeated = wanted < until && until <= sent;
         boolean end = ended && until == kept && !repeated;
         sent = end ? sent : Math.max(sent, until);
-        return new Part(this, wanted, read(wanted, until), end);
+        try {
+            return new Part(this, wanted, read(wanted, until), end);
+        } catch (IOException e) {
+            // The readers of the run are told how much is missing.
+            settled = true;
+            return null;
+        }
     }
 
-    private byte[] read(int from, int until) {
+    private byte[] read(int from, int until) throws IOException {
         byte[] data = new byte[until - from];
-        for (int at = from; at < until;) {
+        if (from < forgotten) {
+            spill.read(from, data, Math.min(until, forgotten) - from);
+        }
+        for (int at = Math.max(from, forgotten); at < until;) {
             int length = Math.min(until - at, CHUNK_BYTES - at % CHUNK_BYTES);
             System.arraycopy(chunks.get(at / CHUNK_BYTES), at % CHUNK_BYTES, data, at - from, length);
             at += length;
@@ -161,17 +175,25 @@ final class Output {
         return data;
     }
 
-    /** Another node is in use, which takes output only from its start. If that is freed, the upload ends here. */
+    /** Another node is in use, which takes output only from its start. If that is gone, the upload ends here. */
     synchronized void rewind() {
         wanted = 0;
-        settled |= forgotten > 0;
+        settled |= spillFailed;
     }
 
-    /** Frees what the node has, which was kept only for a change of node, and gives its size. */
+    /** Moves to disk what the node has, which is kept only for a change of node, and gives its size. */
     synchronized int forgetUploaded() {
-        // One that has ended goes first and is soon freed whole, so it stays able to start over.
-        if (settled || ended) {
+        // One that has ended goes first, and is soon freed whole.
+        if (settled || ended || wanted <= forgotten) {
             return 0;
+        }
+        try {
+            for (int at = forgotten; at < wanted && !spillFailed; at += SPILL_BYTES) {
+                spill.append(read(at, Math.min(wanted, at + SPILL_BYTES)));
+            }
+        } catch (IOException e) {
+            // Keeping it in memory would hold up every handler that logs, for as long as this attempt runs.
+            spillFailed = true;
         }
         int freed = wanted - forgotten;
         chunks.subList(forgotten / CHUNK_BYTES, wanted / CHUNK_BYTES).replaceAll(chunk -> null);
@@ -195,7 +217,7 @@ final class Output {
 
     /** The node wants {@code next} after this part, or with null, no more. */
     synchronized void answered(Part part, Long next) {
-        if (next == null || next > kept || next < forgotten || part.end && next == kept) {
+        if (next == null || next > kept || spillFailed && next < forgotten || part.end && next == kept) {
             settled = true;
         } else {
             wanted = next.intValue();
@@ -208,6 +230,7 @@ final class Output {
             return -1;
         }
         chunks.clear();
+        spill.delete();
         return kept - forgotten;
     }
 }

@@ -15,8 +15,7 @@ import java.util.stream.Collectors;
  * {@link OutputBudget}, writers wait, and an attempt that has ended keeps its slot until its output is sent.
  *
  * <p>Output is dropped once the nodes have taken none for a while. Also, while the budget is exceeded, what a node has
- * taken of a running attempt is freed. Another node takes output only from its start, so after a change of node such an
- * attempt keeps only what the old node has, and its tail.
+ * taken of a running attempt moves to a {@link SpillFile}, since another node would take output only from its start.
  */
 final class Uploader implements Output.Store {
     private static final long PERIOD = 250;
@@ -41,7 +40,15 @@ final class Uploader implements Output.Store {
     }
 
     void start() {
-        thread = Threads.repeat("quorate-output", this::isOver, this::step, channel::close);
+        thread = Threads.repeat("quorate-output", this::isOver, this::step, this::close);
+    }
+
+    private void close() {
+        channel.close();
+        for (Output output : outputs) {
+            output.abandon();
+            output.release();
+        }
     }
 
     /** Waits for the last uploads of a worker that drains, and for it to leave, unless the uploads stall. */

@@ -7,10 +7,12 @@ import static org.junit.jupiter.api.Assertions.assertNull;
 
 import com.google.gson.JsonObject;
 import java.nio.charset.StandardCharsets;
+import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.Base64;
 import java.util.Random;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 
 class OutputTest {
     private static byte[] bytes(int from, int until) {
@@ -73,6 +75,46 @@ class OutputTest {
         Output.Part rest = output.nextPart(10_000);
         assertEquals("2000 true", rest.offset + " " + rest.end);
         assertArrayEquals(bytes(2000, 5000), rest.data);
+        output.abandon();
+        assertEquals(3000, output.release());
+    }
+
+    /** An output of which 2,000 bytes were freed while this was the JVM's temporary folder. */
+    private static Output freed(Path folder) {
+        Output output = new Output(null, "a", Samples.store(10_000));
+        output.write(bytes(0, 5000), true, () -> true);
+        String before = System.setProperty("java.io.tmpdir", folder.toString());
+        try {
+            output.answered(output.nextPart(1500), 1500L);
+            assertEquals(1500, output.forgetUploaded());
+            output.answered(output.nextPart(500), 2000L);
+            assertEquals(500, output.forgetUploaded());
+        } finally {
+            System.setProperty("java.io.tmpdir", before);
+        }
+        return output;
+    }
+
+    @Test
+    void anotherNodeAlsoGetsWhatWasFreed(@TempDir Path folder) {
+        Output output = freed(folder);
+        output.rewind();
+        Output.Part first = output.nextPart(700);
+        assertArrayEquals(bytes(0, 700), first.data);
+        output.answered(first, 700L);
+        assertEquals(0, output.forgetUploaded());
+        output.report("succeeded", 0, null);
+        Output.Part rest = output.nextPart(10_000);
+        assertArrayEquals(bytes(700, 5000), rest.data);
+        output.answered(rest, 5000L);
+        assertEquals(3000, output.release());
+        assertEquals(0, folder.toFile().list().length);
+    }
+
+    @Test
+    void withoutATemporaryFolderTheUploadGoesOnUntilTheNodeChanges(@TempDir Path folder) {
+        Output output = freed(folder.resolve("absent"));
+        assertArrayEquals(bytes(2000, 5000), output.nextPart(10_000).data);
         output.rewind();
         assertNull(output.nextPart(10_000));
         assertEquals(3000, output.release());
