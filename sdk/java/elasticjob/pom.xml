@@ -37,6 +37,33 @@
       <artifactId>elasticjob-script-executor</artifactId>
       <version>${elasticjob.version}</version>
     </dependency>
+    <!-- Only to read the registry that is being replaced. -->
+    <dependency>
+      <groupId>org.apache.zookeeper</groupId>
+      <artifactId>zookeeper</artifactId>
+      <version>3.9.4</version>
+      <exclusions>
+        <exclusion>
+          <groupId>ch.qos.logback</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+        <exclusion>
+          <groupId>io.netty</groupId>
+          <artifactId>netty-tcnative-boringssl-static</artifactId>
+        </exclusion>
+        <exclusion>
+          <groupId>io.netty</groupId>
+          <artifactId>netty-transport-native-epoll</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
+    <!-- The compiler looks for the annotations on ZooKeeper's classes. -->
+    <dependency>
+      <groupId>com.github.spotbugs</groupId>
+      <artifactId>spotbugs-annotations</artifactId>
+      <version>4.8.6</version>
+      <scope>provided</scope>
+    </dependency>
     <!-- The oldest that is supported. The application brings its own. -->
     <dependency>
       <groupId>org.springframework.boot</groupId>

@@ -77,6 +77,25 @@
       <artifactId>spring-jdbc</artifactId>
       <scope>test</scope>
     </dependency>
+    <!-- These three are for a real ZooKeeper server. -->
+    <dependency>
+      <groupId>io.dropwizard.metrics</groupId>
+      <artifactId>metrics-core</artifactId>
+      <version>4.2.22</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>org.xerial.snappy</groupId>
+      <artifactId>snappy-java</artifactId>
+      <version>1.1.10.5</version>
+      <scope>test</scope>
+    </dependency>
+    <dependency>
+      <groupId>com.github.spotbugs</groupId>
+      <artifactId>spotbugs-annotations</artifactId>
+      <version>4.8.6</version>
+      <scope>test</scope>
+    </dependency>
     <!-- Quartz's XML plugin needs these two. -->
     <dependency>
       <groupId>org.quartz-scheduler</groupId>

@@ -10,6 +10,7 @@ import io.quorate.JobContext;
 import io.quorate.QuorateWorker;
 import java.time.Duration;
 import java.time.Instant;
+import java.time.temporal.ChronoUnit;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
@@ -34,6 +35,12 @@ class RenameTest extends OneNodeWithSpring {
 
     static class Tasks {
         @Scheduled(cron = "${cron:}", zone = "UTC", fixedRateString = "${rate:}", fixedDelayString = "${delay:}")
+        void run() {}
+    }
+
+    static class Twice {
+        @Scheduled(cron = "${first}", zone = "UTC")
+        @Scheduled(cron = "${second:-}", zone = "UTC")
         void run() {}
     }
 
@@ -111,8 +118,7 @@ class RenameTest extends OneNodeWithSpring {
         old.close();
         awaitRuns("method.tasks.run", 2);
         newer.close();
-        List<Instant> times = dueTimes();
-        assertEquals(times.stream().distinct().collect(Collectors.toList()), times);
+        assertNoDueTimeRanTwice();
     }
 
     @Test
@@ -144,15 +150,14 @@ class RenameTest extends OneNodeWithSpring {
         awaitRuns("shift.tasks.run", 3);
         old.close();
         newer.close();
-        List<Instant> times = dueTimes();
-        assertEquals(times.stream().distinct().collect(Collectors.toList()), times);
+        assertNoDueTimeRanTwice();
     }
 
     /** A version whose one method has these annotations. */
     private QuorateWorker annotations(String group, Duration patience, String... crons) throws InterruptedException {
         QuorateWorker.Builder builder =
                 QuorateWorker.builder(app, group).pauseUnserved("@Scheduled in " + group, patience,
-                        (old, own) -> true);
+                        (old, own) -> true, (old, own) -> old.description().equals(own.description()));
         for (int i = 0; i < crons.length; i++) {
             builder.job(job(group, i == 0 ? "tasks.run" : "tasks.run-" + (i + 1), "run", crons[i]), attempts::add);
         }
@@ -180,20 +185,56 @@ class RenameTest extends OneNodeWithSpring {
     }
 
     @Test
-    void theOldJobOfAnAnnotationThatMovedUpIsPausedAgainAndStaysSo() throws InterruptedException {
+    void theOldJobOfAnAnnotationThatMovedUpStaysPausedAndSaysWhy() throws InterruptedException {
         Duration patience = Duration.ofMillis(30);
-        try (Warnings warnings = new Warnings()) {
-            QuorateWorker old = annotations("again", patience, "0 0 0 1 1 *", EACH_SECOND);
-            QuorateWorker newer = annotations("again", patience, EACH_SECOND);
-            client.resume("again.tasks.run-2");
-            Cluster.await("the second pause", () -> isPaused("again.tasks.run-2"));
-            // These outlast the old instance's longest wait for other work.
-            awaitRuns("again.tasks.run", 3);
-            assertTrue(isPaused("again.tasks.run-2"));
-            assertFalse(warnings.have("now runs beside"));
-            old.close();
-            newer.close();
-        }
+        QuorateWorker old = annotations("again", patience, "0 0 0 1 1 *", EACH_SECOND);
+        QuorateWorker newer = annotations("again", patience, EACH_SECOND);
+        Cluster.await("the wait", () -> old.status().waits().toString().contains("run-2 waits for a rollback"));
+        awaitRuns("again.tasks.run", 3);
+        assertTrue(isPaused("again.tasks.run-2"));
+        assertTrue(cluster.command("why", "again.tasks.run-2").contains("its schedule has gone to again.tasks.run"));
+        old.close();
+        newer.close();
+    }
+
+    @Test
+    void aNewScheduleLeavesAnotherBeanOfTheSameClassRunning() throws InterruptedException {
+        QuorateWorker old = ready(QuorateWorker.builder(app, "beans")
+                .job(job("beans", "tasks.run", "run", "0 0 0 1 1 *"), attempts::add)
+                .job(job("beans", "other.run", "run", EACH_SECOND), attempts::add));
+        version("beans", "tasks", Tasks.class, "cron=" + EACH_SECOND).close();
+        assertFalse(isPaused("beans.other.run"));
+        old.close();
+    }
+
+    @Test
+    void pausingTheOldJobHandsItsWorkToTheCanary() throws InterruptedException {
+        QuorateWorker old = removed("early", EACH_SECOND);
+        ConfigurableApplicationContext canary = version("early", "tasks", Tasks.class, "cron=" + EACH_SECOND);
+        awaitRuns("early.tasks.gone", 1);
+        client.pause("early.tasks.gone");
+        awaitRuns("early.tasks.run", 2);
+        canary.close();
+        old.close();
+        assertEachDueTimeRanOnce(Duration.ofSeconds(1));
+    }
+
+    @Test
+    void aCutOverThatStartsPausedRunsOnlyTheTimesAfterTheOldInstances() throws InterruptedException {
+        ConfigurableApplicationContext newer =
+                version("first", "tasks", Tasks.class, "cron=" + EACH_SECOND, "quorate.start-paused=true");
+        Instant stopped = Instant.now().truncatedTo(ChronoUnit.SECONDS).plusSeconds(2);
+        Cluster.await("later due times", () -> Instant.now().isAfter(stopped.plusSeconds(1)));
+        assertEquals(0, attempts.size());
+        cluster.command("resume", "--group", "first", "--from", stopped.toString());
+        awaitRuns("first.tasks.run", 3);
+        newer.close();
+        assertEquals(stopped, dueTimes().get(0));
+        assertEachDueTimeRanOnce(Duration.ofSeconds(1));
+        // Neither a restart nor the removal of the property pauses it again.
+        version("first", "tasks", Tasks.class, "cron=" + EACH_SECOND, "quorate.start-paused=true").close();
+        version("first", "tasks", Tasks.class, "cron=" + EACH_SECOND).close();
+        assertFalse(isPaused("first.tasks.run"));
     }
 
     @Test
@@ -209,8 +250,7 @@ class RenameTest extends OneNodeWithSpring {
             newer.close();
         }
         old.close();
-        List<Instant> times = dueTimes();
-        assertEquals(times.stream().distinct().collect(Collectors.toList()), times);
+        assertNoDueTimeRanTwice();
     }
 
     private QuorateWorker removed(String group, String cron) throws InterruptedException {
@@ -276,18 +316,71 @@ class RenameTest extends OneNodeWithSpring {
     }
 
     @Test
-    void aJobDoesNotWaitForEverForInstancesThatStay() throws InterruptedException {
-        QuorateWorker staying = ready(QuorateWorker.builder(app, "stay")
-                .job(job("stay", "tasks.gone", "gone", EACH_SECOND), attempts::add));
-        try (Warnings warnings = new Warnings()) {
-            ConfigurableApplicationContext newer =
-                    version("stay", "tasks", Tasks.class, "cron=" + EACH_SECOND, "quorate.pause-removed-after=30ms");
-            awaitRuns("stay.tasks.run", 1);
-            assertFalse(client.getJob("stay.tasks.gone").get().isPaused());
-            assertTrue(warnings.have("now runs beside [stay.tasks.gone]"));
-            newer.close();
-        }
+    void aJobWaitsForAsLongAsOldInstancesStayAndSaysSo() throws InterruptedException {
+        QuorateWorker staying = removed("stay", EACH_SECOND);
+        ConfigurableApplicationContext newer =
+                version("stay", "tasks", Tasks.class, "cron=" + EACH_SECOND, "quorate.pause-removed-after=10ms");
+        awaitRuns("stay.tasks.gone", 4);
+        assertEquals(0, dueTimes("stay.tasks.run").size());
+        String why = cluster.command("why", "stay.tasks.run");
+        assertTrue(why.contains("it waits for stay.tasks.gone"), why);
         staying.close();
+        awaitRuns("stay.tasks.run", 1);
+        newer.close();
+        assertNoDueTimeRanTwice();
+    }
+
+    private void assertNoDueTimeRanTwice() {
+        List<Instant> times = dueTimes();
+        assertEquals(times.stream().distinct().collect(Collectors.toList()), times);
+    }
+
+    @Test
+    void ofTwoNewNamesThatWaitOnlyOneTakesOver() throws InterruptedException {
+        QuorateWorker old = removed("three", EACH_SECOND);
+        ConfigurableApplicationContext canary = version("three", "second", Tasks.class, "cron=" + EACH_SECOND);
+        // The canary cannot take over while it is away, and the cluster still counts it as serving its job.
+        QuorateWorker slow = ready(QuorateWorker.builder(app, "three").handler("three.second.run", attempts::add));
+        canary.close();
+        ConfigurableApplicationContext last = version("three", "third", Tasks.class, "cron=" + EACH_SECOND);
+        old.close();
+        Instant gone = Instant.now();
+        Cluster.await("two checks", () -> Instant.now().isAfter(gone.plusMillis(2500)));
+        assertTrue(isPaused("three.third.run"));
+        slow.close();
+        awaitRuns("three.third.run", 1);
+        last.close();
+        assertNoDueTimeRanTwice();
+    }
+
+    @Test
+    void twoAnnotationsThatBecomeOneRunEachDueTimeOnce() throws InterruptedException {
+        String[] apart = {"first=0/2 * * * * *", "second=1/2 * * * * *", "quorate.pause-removed-after=4s"};
+        ConfigurableApplicationContext old = version("merge", "tasks", Twice.class, apart);
+        awaitRuns("merge.tasks.run-2", 1);
+        ConfigurableApplicationContext newer = version("merge", "tasks", Twice.class, "first=" + EACH_SECOND);
+        awaitRuns("merge.tasks.run", 3);
+        ConfigurableApplicationContext restarted = version("merge", "tasks", Twice.class, apart);
+        awaitRuns("merge.tasks.run", 3);
+        assertNoDueTimeRanTwice();
+        old.close();
+        newer.close();
+        awaitRuns("merge.tasks.run-2", 2);
+        restarted.close();
+        assertNoDueTimeRanTwice();
+    }
+
+    @Test
+    void aCanaryThatReturnsAfterItsRollbackRepeatsNoDueTime() throws InterruptedException {
+        String[] apart = {"first=0/2 * * * * *", "second=1/2 * * * * *"};
+        ConfigurableApplicationContext old = version("canary", "tasks", Twice.class, "first=" + EACH_SECOND);
+        version("canary", "tasks", Twice.class, apart).close();
+        Cluster.await("the rollback", () -> fields("canary.tasks.run").get("cron").getAsString().equals(EACH_SECOND));
+        ConfigurableApplicationContext returned = version("canary", "tasks", Twice.class, apart);
+        awaitRuns("canary.tasks.run", 4);
+        returned.close();
+        old.close();
+        assertNoDueTimeRanTwice();
     }
 
     @Test

@@ -12,6 +12,7 @@ import io.quorate.Job;
 import io.quorate.JobContext;
 import io.quorate.QuorateClient;
 import io.quorate.QuorateCluster;
+import io.quorate.QuorateWorker;
 import io.quorate.Run;
 import io.quorate.spring.QuorateJob;
 import java.io.IOException;
@@ -224,6 +225,24 @@ class SpringOperationsTest extends OneNodeWithSpring {
                 assertEquals(Run.State.SUCCEEDED, Cluster.finished(own, own.trigger("late-a-child")).state());
                 assertTrue(own.getJob("late-name").isPresent());
             }
+        }
+    }
+
+    @EnableScheduling
+    static class Renamed {
+        @Scheduled(cron = "@yearly")
+        void run() {}
+    }
+
+    @Test
+    void healthNamesAJobForAsLongAsItWaits() throws InterruptedException {
+        QuorateWorker old = ready(QuorateWorker.builder(app, "held")
+                .job(Job.named("held.gone").description("@Scheduled in held: Gone.run"), attempt -> {}));
+        try (ConfigurableApplicationContext context = plain("held", with("quorate.scheduled=true"), Renamed.class)) {
+            Cluster.await("the wait", () -> health(context).contains("waits for [held.gone]"));
+            assertTrue(health(context).startsWith("UNKNOWN"), health(context));
+            old.close();
+            Cluster.await("its end", () -> health(context).startsWith("UP"));
         }
     }
 

@@ -7,7 +7,7 @@ import java.time.ZoneId;
 import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
 import java.util.Collections;
-import java.util.HashSet;
+import java.util.LinkedHashSet;
 import java.util.List;
 import java.util.Set;
 import java.util.stream.Collectors;
@@ -58,9 +58,11 @@ final class Declarer {
         due = Threads.now() + PERIOD;
         try {
             pausers.forEach(Pauser::beforeDeclaration);
-            List<String> answers = new ArrayList<>();
+            Set<String> answers = new LinkedHashSet<>();
             List<String> refused = Refusals.isolate(jobs, batch -> answers.addAll(declare(session, batch)));
-            pausers.forEach(Pauser::afterDeclaration);
+            List<String> updated = jobs.stream().map(Job::name)
+                    .filter(job -> answers.contains(job + " is updated")).collect(Collectors.toList());
+            pausers.forEach(pauser -> pauser.afterDeclaration(updated));
             // The cluster refuses every job of a process that has left or was replaced, through no fault of theirs.
             if (shared.read(present -> session.isConnected() && session.isServing())) {
                 log(answers, refused);
@@ -81,12 +83,12 @@ final class Declarer {
                         + Json.text(job.getAsJsonObject(), "effect")));
     }
 
-    private void log(List<String> answers, List<String> refused) {
+    private void log(Set<String> answers, List<String> refused) {
         answers.stream().filter(effect -> !effect.endsWith(" is unchanged") && !effects.contains(effect))
                 .forEach(effect -> Log.info("Job " + effect));
         refused.stream().filter(refusal -> !refusals.contains(refusal))
                 .forEach(refusal -> Log.error("The cluster refuses " + refusal, null));
-        effects = new HashSet<>(answers);
+        effects = answers;
         refusals = refused;
     }
 

@@ -33,7 +33,7 @@ final class Engine {
         updates = new Channel(nodes, "update");
         uploader = new Uploader(nodes, profile, shared, budget);
         status = new StatusTracker(cluster.servers.size());
-        unserved.forEach(each -> pausers.add(new Pauser(nodes, profile, shared, each, jobs)));
+        unserved.forEach(each -> pausers.add(new Pauser(nodes, profile, shared, status, each, jobs)));
         declarer = new Declarer(nodes, profile, shared, status, jobs, pausers);
         inputs = InputsCache.of(nodes);
     }

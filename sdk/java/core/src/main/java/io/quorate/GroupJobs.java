@@ -64,13 +64,14 @@ final class GroupJobs {
     }
 
     /** It throws with the status 412 if the job exists. */
-    void createPaused(Job job) {
+    void createPaused(Job job, String reason) {
         send(new Request("PUT", "jobs", job.name()).header("If-None-Match", "*").body(job.paused(true).fields()),
-                UnservedJobs.ACTOR);
+                reason);
     }
 
-    void pause(String job) {
-        send(new Request("POST", "jobs", job, "pause"), UnservedJobs.ACTOR);
+    /** For a job that is paused already, it replaces the reason and the time of the pause. */
+    void pause(String job, String reason) {
+        send(new Request("POST", "jobs", job, "pause"), reason);
     }
 
     void resume(String job, Instant from) {

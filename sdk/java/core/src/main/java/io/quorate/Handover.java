@@ -11,6 +11,7 @@ import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import java.util.function.Predicate;
 import java.util.stream.Collectors;
@@ -19,121 +20,123 @@ import java.util.stream.Stream;
 /**
  * Passes work from a job to its successor under another name, so that the two never run side by side.
  *
- * <p>Any new job may be such a successor, so it is created paused if it has {@link Predecessors}. Once no worker serves
- * them, they are paused. It is then resumed after the last due time of one that had its schedule, or else as
- * {@link CatchUp} decides. A rollback takes the same steps the other way. Every step can be repeated, so any number of
- * workers may take them, and one may finish what another began.
+ * <p>Any new job may be such a successor, so it is created paused if it has {@link Predecessors}. It waits for as long
+ * as any worker serves them. They are then paused, and it is resumed after the last due time of one that had its
+ * schedule, or else as {@link CatchUp} decides. A rollback takes the same steps the other way. Every step can be
+ * repeated, so any number of workers may take them, and one may finish what another began.
  *
- * <p>A job may also take over the schedule of another that has the same description, and so the same code. Old workers
- * can run that code under either name, so that happens at once.
+ * <p>A job that gets a new schedule may also have taken over that of a removed job with the same work. Old workers can
+ * do that work under either name, so the removed job is displaced at once. It stays paused until the other has its old
+ * schedule again.
  */
 final class Handover {
-    /**
-     * The longest wait, in units of the wait before an unserved job is paused. Workers that stay this long are not
-     * being replaced, so their job is taken for other work.
-     */
-    private static final long LONGEST_WAIT = 30;
-
     private final GroupJobs cluster;
     private final UnservedJobs unserved;
     private final Profile profile;
     private final List<Job> declared;
     private final Predecessors predecessors;
-    /** For each job that this worker waits to resume, since when. */
-    private final Map<String, Long> waitingSince = new HashMap<>();
     /** The names of the jobs that each has followed. In a rollback, one may have another schedule by the end. */
     private final Map<String, Set<String>> followed = new HashMap<>();
-    /** The jobs that are paused only while their declaration changes their schedule, and since when. */
-    private final Map<String, Instant> rescheduled = new HashMap<>();
+    /** The jobs whose schedule a declaration may have changed, and that may have to displace others. */
+    private final Set<String> changed = new HashSet<>();
+    /** Those of them that are paused only for their declaration, and since when. */
+    private final Map<String, Instant> rescheduling = new HashMap<>();
 
     Handover(GroupJobs cluster, UnservedJobs unserved, Profile profile, List<Job> jobs) {
         this.cluster = cluster;
         this.unserved = unserved;
         this.profile = profile;
         this.declared = jobs.stream().filter(job -> unserved.covers(job.fields())).collect(Collectors.toList());
-        this.predecessors = new Predecessors(jobs, unserved.mayBeRenamed);
+        this.predecessors = new Predecessors(jobs, unserved.mayBeRenamed, unserved.sameCode);
     }
 
     /** Keeps the worker's first declaration from starting a job beside its predecessor. */
     void beforeDeclaration() {
         List<Job> stored = cluster.list();
         for (Job job : declared) {
-            List<Job> active = predecessors.of(job, stored);
-            active.removeIf(other -> other.isPaused() || !predecessors.isUndeclared(other));
             Job present = stored.stream().filter(other -> other.name().equals(job.name())).findAny().orElse(null);
             if (present == null) {
-                createIfPreceded(job, active, predecessors.rescheduled(job, stored));
-            } else if (!present.isPaused() && !Predecessors.sameSchedule(present, job)) {
-                active.removeIf(other -> !job.description().equals(other.description()));
-                pauseForNewSchedule(job, active);
+                createIfPreceded(job, stored);
+            } else if (!Predecessors.sameSchedule(present, job)) {
+                changed.add(job.name());
+                // If the declaration is superseded, the resume would count a delay anew.
+                if (!present.isPaused() && !present.fields().has("delay")
+                        && !predecessors.removedSiblings(job, stored).isEmpty()) {
+                    rescheduling.putIfAbsent(job.name(), Instant.now());
+                    cluster.pause(job.name(), PauseReason.RESCHEDULING);
+                }
             }
         }
+    }
+
+    /** A later declaration than the first has changed these jobs, as it does in a rollback. */
+    void rolledBack(Collection<String> jobs) {
+        changed.addAll(jobs);
     }
 
     void afterDeclaration() {
-        List<Job> stored = rescheduled.isEmpty() ? Collections.emptyList() : cluster.list();
+        List<Job> stored = changed.isEmpty() ? Collections.emptyList() : cluster.list();
         for (Job job : stored) {
-            if (!rescheduled.containsKey(job.name())) {
-                continue;
+            if (changed.contains(job.name()) && predecessors.hasDeclaredSchedule(job)) {
+                predecessors.removedSiblings(job, stored).stream().filter(other -> predecessors.sameWork(other, job))
+                        .forEach(other -> displace(other, job));
             }
-            Instant from = UnservedJobs.resumeFrom(0, rescheduled.get(job.name()));
-            if (predecessors.hasDeclaredSchedule(job)) {
-                resumeAfterPredecessors(job.name(), from);
-            } else {
-                // The declaration was superseded or refused, so each job goes on as it was.
-                stored.stream().map(Job::name).filter(followed.get(job.name())::contains)
-                        .forEach(other -> cluster.resume(other, from));
-                cluster.resume(job.name(), from);
-                Log.info("Job " + job.name() + " keeps its schedule, and is resumed with " + followed.get(job.name()));
+            if (rescheduling.containsKey(job.name())) {
+                resumeAfterPredecessors(job.name(), UnservedJobs.resumeFrom(0, rescheduling.get(job.name())));
+                rescheduling.remove(job.name());
             }
-            rescheduled.remove(job.name());
         }
+        changed.clear();
     }
 
-    /** The jobs to pause again. An old worker may have resumed one before the declaration that replaced it. */
-    List<Job> duplicates(List<Job> stored) {
-        return predecessors.duplicates(stored);
-    }
-
-    /** Resumes a job from that time at the earliest. False means that it has to wait, so ask again. */
-    boolean resume(Job job, List<Job> stored, Instant earliest) {
-        List<Job> sameSchedule = predecessors.of(job, stored);
-        follow(job, sameSchedule);
-        List<Job> others = predecessors.rescheduled(job, stored);
-        List<Job> active = Stream.concat(sameSchedule.stream(), others.stream()).filter(other -> !other.isPaused())
-                .collect(Collectors.toList());
-        List<JsonObject> workers = active.isEmpty() && others.isEmpty() ? Collections.emptyList() : cluster.workers();
-        List<String> inUse = active.stream().filter(other -> isInUse(other.fields(), workers)).map(Job::name)
-                .collect(Collectors.toList());
-        if (inUse.isEmpty()) {
-            active.forEach(other -> pausePredecessor(other, job));
-            // What a deleted job has run is unknown, so catching up could repeat it.
-            resumeAfterPredecessors(job.name(), followsDeletedJob(job, stored) ? Instant.now()
-                    : resumeFrom(job, sameSchedule, others, workers, earliest));
-            return true;
+    /** Resumes a job from that time at the earliest. If it has to wait, this says for what, so ask again. */
+    Optional<String> resume(Job job, List<Job> stored, Instant earliest) {
+        if (PauseReason.has(job.fields(), PauseReason.RESCHEDULING) && !predecessors.hasDeclaredSchedule(job)) {
+            return Optional.of("the instance that is changing its schedule");
         }
-        if (sameSchedule.stream().anyMatch(other -> !other.isPaused() && Predecessors.sameCode(other, job))) {
-            // That is never other work, so this wait has no limit.
-            return false;
+        for (Job other : stored) {
+            if (PauseReason.has(job.fields(), PauseReason.displacedBy(other.name()))) {
+                follow(job, Collections.singletonList(other));
+                if (!predecessors.isUndeclared(other) && !predecessors.hasDeclaredSchedule(other)) {
+                    return Optional.of("a rollback, since a newer version has given its schedule to " + other.name());
+                }
+            }
         }
-        long longest = LONGEST_WAIT * unserved.patience;
-        if (waitingSince.putIfAbsent(job.name(), Threads.now()) == null) {
-            Log.warning("Job " + job.name() + " waits for " + inUse + ", which may be the same work under another"
-                    + " name. It starts once no instance runs that, or in " + longest / 1000 + " s. If it is other"
-                    + " work, start it now with `quorate resume " + job.name() + "`");
-        }
-        if (Threads.now() - waitingSince.get(job.name()) < longest) {
-            return false;
-        }
-        Log.warning("Job " + job.name() + " waits no longer, and now runs beside " + inUse);
-        resumeAfterPredecessors(job.name(), resumeFrom(job, sameSchedule, others, workers, Instant.now()));
-        return true;
+        return takeOver(job, stored, earliest);
     }
 
     /** Forgets every wait but those of these jobs, since another worker or an operator may have ended one. */
     void keepWaits(Collection<String> jobs) {
-        waitingSince.keySet().retainAll(jobs);
         followed.keySet().retainAll(jobs);
+    }
+
+    private Optional<String> takeOver(Job job, List<Job> stored, Instant earliest) {
+        List<Job> sameSchedule = predecessors.of(job, stored);
+        follow(job, sameSchedule);
+        List<Job> others = predecessors.rescheduled(job, stored);
+        List<Job> rivals = Stream.concat(sameSchedule.stream(), others.stream())
+                .filter(other -> !other.isPaused() || resumesFirst(other, job)).collect(Collectors.toList());
+        List<JsonObject> workers = rivals.isEmpty() && others.isEmpty() ? Collections.emptyList() : cluster.workers();
+        List<String> inUse = rivals.stream().filter(other -> isInUse(other.fields(), workers)).map(Job::name)
+                .collect(Collectors.toList());
+        if (!inUse.isEmpty()) {
+            if (!PauseReason.isWaiting(job.fields())) {
+                cluster.pause(job.name(), PauseReason.waitingFor(inUse));
+            }
+            return Optional.of(inUse + ", which may do the same work, until no instance runs that");
+        }
+        rivals.stream().filter(other -> !other.isPaused()).forEach(other -> pausePredecessor(other, job));
+        // What a deleted job has run is unknown, so catching up could repeat it.
+        resumeAfterPredecessors(job.name(), followsDeletedJob(job, stored) ? Instant.now()
+                : resumeFrom(job, sameSchedule, others, workers, earliest));
+        return Optional.empty();
+    }
+
+    /** With three versions up, two paused jobs could take over at the same moment. The older job goes first. */
+    private static boolean resumesFirst(Job other, Job job) {
+        return (PauseReason.isWaiting(other.fields()) || PauseReason.has(other.fields(), PauseReason.UNSERVED))
+                && Comparator.comparing((Job each) -> status(each, "created_at")).thenComparing(Job::name)
+                        .compare(other, job) < 0;
     }
 
     /** A job goes on where one with its schedule stopped. It catches up only if it has waited for others alone. */
@@ -148,7 +151,7 @@ final class Handover {
         }
         for (Job other : continued) {
             Predecessors.lastHandled(cluster.recentRuns(other.name()))
-                    .filter(last -> last.isAfter(since) && !Predecessors.sameCode(other, job))
+                    .filter(last -> last.isAfter(since) && !predecessors.sameWork(other, job))
                     .ifPresent(last -> CatchUp.warnOfLeftOut(job, Collections.singletonList(other), since, last));
         }
         return earliest;
@@ -159,14 +162,13 @@ final class Handover {
      * often the last of a deploy that ends the wait.
      */
     private Instant heldSince(Job job, List<JsonObject> workers) {
-        Instant now = Instant.now();
         Instant paused = status(job, "paused_at");
-        boolean isNew = paused.equals(status(job, "created_at"));
-        if (isNew && paused.isAfter(now.minusMillis((LONGEST_WAIT + 1) * unserved.patience))) {
+        if (PauseReason.isWaiting(job.fields())) {
             return paused;
         }
         Instant served = workers.stream().filter(worker -> unserved.serves(worker, job.fields()))
-                .map(worker -> Json.instant(worker.get("since"))).min(Comparator.naturalOrder()).orElse(now);
+                .map(worker -> Json.instant(worker.get("since"))).min(Comparator.naturalOrder())
+                .orElseGet(Instant::now);
         return served.isAfter(paused) ? served : paused;
     }
 
@@ -186,24 +188,21 @@ final class Handover {
                 worker -> unserved.serves(worker, job) && (running || "up".equals(Json.text(worker, "state"))));
     }
 
-    private void createIfPreceded(Job job, List<Job> sameSchedule, List<Job> others) {
+    private void createIfPreceded(Job job, List<Job> stored) {
+        List<Job> rivals = Stream.concat(predecessors.of(job, stored).stream(),
+                predecessors.rescheduled(job, stored).stream()).filter(predecessors::isUndeclared)
+                .filter(other -> !other.isPaused() || PauseReason.isWaiting(other.fields()))
+                .collect(Collectors.toList());
         // A job that is declared paused must not be resumed at the end of a wait.
-        if (job.isPaused()) {
+        if (job.isPaused() || rivals.isEmpty()) {
             return;
         }
-        if (!sameSchedule.isEmpty()) {
-            // An interval keeps its rhythm through its start.
-            Instant start = job.fields().has("delay") ? sameSchedule.get(0).nextAt()
-                    : Json.optional(sameSchedule.get(0).fields(), "start", Json::instant, null);
-            createPaused(start == null ? job : job.start(start));
-        } else if (others.stream().anyMatch(other -> !other.isPaused())) {
-            createPaused(InitialDelays.asCreated(job, profile));
-        }
-    }
-
-    private void createPaused(Job job) {
+        Job first = rivals.stream().filter(other -> !other.isPaused() && Predecessors.sameSchedule(other, job))
+                .findFirst().map(other -> inRhythmWith(other, job))
+                .orElseGet(() -> InitialDelays.asCreated(job, profile));
         try {
-            cluster.createPaused(job);
+            cluster.createPaused(first,
+                    PauseReason.waitingFor(rivals.stream().map(Job::name).collect(Collectors.toList())));
         } catch (QuorateException e) {
             if (e.isTransient()) {
                 throw e;
@@ -212,13 +211,17 @@ final class Handover {
         }
     }
 
-    private void pauseForNewSchedule(Job job, List<Job> active) {
-        if (!active.isEmpty()) {
-            follow(job, active);
-            rescheduled.putIfAbsent(job.name(), Instant.now());
-            active.forEach(other -> pausePredecessor(other, job));
-            cluster.pause(job.name());
-        }
+    /** An interval keeps its rhythm through its start. */
+    private static Job inRhythmWith(Job predecessor, Job job) {
+        Instant start = job.fields().has("delay") ? predecessor.nextAt()
+                : Json.optional(predecessor.fields(), "start", Json::instant, null);
+        return start == null ? job : job.start(start);
+    }
+
+    private void displace(Job removed, Job job) {
+        follow(job, Collections.singletonList(removed));
+        cluster.pause(removed.name(), PauseReason.displacedBy(job.name()));
+        Log.info("Job " + removed.name() + " is paused, since " + job.name() + " does its work on a new schedule");
     }
 
     private void follow(Job job, List<Job> others) {
@@ -226,7 +229,7 @@ final class Handover {
     }
 
     private void pausePredecessor(Job predecessor, Job job) {
-        cluster.pause(predecessor.name());
+        cluster.pause(predecessor.name(), PauseReason.UNSERVED);
         Log.info("Job " + predecessor.name() + " is paused, since " + job.name() + " may take its place");
     }
 

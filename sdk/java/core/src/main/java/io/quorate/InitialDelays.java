@@ -49,6 +49,10 @@ final class InitialDelays {
                 throw e;
             }
         }
+        if (!hasInterval(job)) {
+            // Its declaration creates it, in one step with the change to any job whose schedule it takes over.
+            return job.fields();
+        }
         Job first = asCreated(job, profile);
         try {
             JsonObject created = send(

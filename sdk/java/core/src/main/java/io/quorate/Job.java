@@ -286,6 +286,13 @@ public final class Job {
         return fields;
     }
 
+    /** Resuming its whole group leaves it paused. */
+    Job stopped() {
+        JsonObject handler = copyOf("handler");
+        handler.addProperty("stopped", true);
+        return with("handler", handler);
+    }
+
     /** As the API spells it. */
     static JsonElement duration(Duration value) {
         return new JsonPrimitive(value.toMillis() + "ms");

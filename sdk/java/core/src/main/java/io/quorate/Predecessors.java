@@ -24,23 +24,23 @@ import java.util.stream.Collectors;
  */
 final class Predecessors {
     private static final Pattern DURATION_PART = Pattern.compile("(\\d+)(ms|[dhms])");
-    private static final Pattern NUMBER = Pattern.compile("-\\d+$");
     private static final List<String> UNITS = Arrays.asList("ms", "s", "m", "h", "d");
     private static final long[] UNIT_MILLIS = {1, 1000, 60_000, 3_600_000, 86_400_000};
 
     private final Map<String, Job> declared;
     private final BiPredicate<Job, Job> mayBeRenamed;
+    private final BiPredicate<Job, Job> sameCode;
 
-    Predecessors(List<Job> declared, BiPredicate<Job, Job> mayBeRenamed) {
+    Predecessors(List<Job> declared, BiPredicate<Job, Job> mayBeRenamed, BiPredicate<Job, Job> sameCode) {
         this.declared = declared.stream().collect(Collectors.toMap(Job::name, job -> job));
         this.mayBeRenamed = mayBeRenamed;
+        this.sameCode = sameCode;
     }
 
     /** The other jobs that have this one's schedule in the cluster, and do not have it in this version. */
     List<Job> of(Job job, List<Job> stored) {
         return stored.stream().filter(other -> !other.name().equals(job.name()) && sameSchedule(other, job))
-                .filter(other -> isUndeclared(other) || !sameSchedule(other, declared.get(other.name()))
-                        && Objects.equals(other.description(), job.description()))
+                .filter(other -> isUndeclared(other) || !hasDeclaredSchedule(other) && sameWork(other, job))
                 .filter(other -> mayBeRenamed.test(other, job)).collect(Collectors.toList());
     }
 
@@ -50,12 +50,9 @@ final class Predecessors {
                 .filter(other -> mayBeRenamed.test(other, job)).collect(Collectors.toList());
     }
 
-    /** The active jobs that this version does not have, and whose work an active one of its own does as well. */
-    List<Job> duplicates(List<Job> stored) {
-        List<Job> active = stored.stream().filter(job -> !job.isPaused()).collect(Collectors.toList());
-        return active.stream().filter(this::isUndeclared).filter(other -> active.stream()
-                .anyMatch(job -> sameCode(job, other) && sameSchedule(job, other) && hasDeclaredSchedule(job)
-                        && mayBeRenamed.test(other, job)))
+    /** The active jobs that this version does not have, and that call the same code as this one. */
+    List<Job> removedSiblings(Job job, List<Job> stored) {
+        return stored.stream().filter(other -> isUndeclared(other) && !other.isPaused() && sameCode.test(other, job))
                 .collect(Collectors.toList());
     }
 
@@ -64,13 +61,11 @@ final class Predecessors {
         return !isUndeclared(job) && sameSchedule(job, declared.get(job.name()));
     }
 
-    /**
-     * Whether they are schedules of one method, whose names differ only in a number at the end. The description alone
-     * would also match another bean of the same class, which is other work.
-     */
-    static boolean sameCode(Job one, Job other) {
-        return Objects.equals(one.description(), other.description())
-                && NUMBER.matcher(one.name()).replaceFirst("").equals(NUMBER.matcher(other.name()).replaceFirst(""));
+    /** Whether two stored jobs call the same code with the same parameters, so that only their schedules differ. */
+    boolean sameWork(Job one, Job other) {
+        return sameCode.test(one, other) && Objects.equals(one.fields().get("shards"), other.fields().get("shards"))
+                && Objects.equals(UnservedJobs.handler(one.fields(), "param"),
+                        UnservedJobs.handler(other.fields(), "param"));
     }
 
     boolean isUndeclared(Job job) {

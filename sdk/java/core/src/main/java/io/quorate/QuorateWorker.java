@@ -113,6 +113,7 @@ public final class QuorateWorker implements AutoCloseable {
         private int slots = DEFAULT_SLOTS;
         private Duration drain = Duration.ofSeconds(30);
         private boolean closeOnExit = true;
+        private boolean startPaused;
 
         private Builder(QuorateCluster cluster, String group) {
             this.cluster = Objects.requireNonNull(cluster, "cluster");
@@ -142,20 +143,38 @@ public final class QuorateWorker implements AutoCloseable {
          * undoes an operator's pause. Call it once for each mark. It needs an {@code app} token.
          */
         public Builder pauseUnserved(String mark, Duration after) {
-            return pauseUnserved(mark, after, (old, own) -> false);
+            return pauseUnserved(mark, after, (old, own) -> false, (old, own) -> false);
         }
 
         /**
-         * The same, for jobs whose names follow their code. A new job with the mark stays paused while other workers
-         * serve one that is not declared here and may be its old name. The test gets the old job and then the new one.
-         * If they have the same schedule, the new one then goes on from where the old one stopped, and otherwise with
-         * its newest due time. It waits 30 times {@code after} at most.
+         * The same, for jobs whose names follow their code. Each test gets a job that is not declared here, and then
+         * one that is.
+         *
+         * <p>A new job with the mark stays paused for as long as other workers serve one that {@code mayBeRenamed} to
+         * it. If they have the same schedule, the new one then goes on from where the old one stopped, and otherwise
+         * with its newest due time. A job whose schedule changes pauses at once those that have the {@code sameCode}
+         * and the same parameters.
          */
-        public Builder pauseUnserved(String mark, Duration after, BiPredicate<Job, Job> mayBeRenamed) {
+        public Builder pauseUnserved(String mark, Duration after, BiPredicate<Job, Job> mayBeRenamed,
+                BiPredicate<Job, Job> sameCode) {
             long patience = checked("the wait before a pause", after).toMillis();
             unservedByMark.put(Objects.requireNonNull(mark, "mark"),
-                    () -> new UnservedJobs(group, mark, patience, mayBeRenamed));
+                    () -> new UnservedJobs(group, mark, patience, mayBeRenamed, sameCode));
             return this;
+        }
+
+        /**
+         * Has the jobs that are new to the cluster created paused, for a cut-over from a scheduler that still runs
+         * them. {@code quorate resume --group} starts them, except those that are declared paused themselves.
+         */
+        public Builder startPaused(boolean paused) {
+            startPaused = paused;
+            return this;
+        }
+
+        /** What {@link #startPaused} has set. */
+        public boolean startsPaused() {
+            return startPaused;
         }
 
         /** Serves the jobs that name this handler, wherever they are defined. A {@code worker} token is enough. */
@@ -225,7 +244,11 @@ public final class QuorateWorker implements AutoCloseable {
             Profile profile = new Profile(chosen, group, slots, handlers, servedFrom, labels, listeners);
             List<UnservedJobs> unserved = new ArrayList<>();
             unservedByMark.values().forEach(each -> unserved.add(each.get()));
-            Engine engine = new Engine(cluster, profile, new ArrayList<>(jobs.values()), unserved);
+            List<Job> declared = new ArrayList<>(jobs.values());
+            if (startPaused) {
+                declared.replaceAll(job -> job.isPaused() ? job.stopped() : job.paused(true));
+            }
+            Engine engine = new Engine(cluster, profile, declared, unserved);
             QuorateWorker worker = new QuorateWorker(chosen, engine, drain.toMillis());
             worker.start(closeOnExit);
             return worker;

@@ -3,6 +3,8 @@ package io.quorate;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
 
@@ -14,6 +16,7 @@ final class StatusTracker {
     private final int nodes;
     private final CountDownLatch known = new CountDownLatch(1);
     private final CountDownLatch ready = new CountDownLatch(1);
+    private final Map<String, List<String>> waitsByMark = new TreeMap<>();
     private long connectedUntil = Long.MIN_VALUE;
     private int unanswered;
     private String workerRefusal;
@@ -48,12 +51,18 @@ final class StatusTracker {
         }
     }
 
+    synchronized void waiting(String mark, List<String> waits) {
+        waitsByMark.put(mark, waits);
+    }
+
     synchronized WorkerStatus status(long now) {
         List<String> refusals = new ArrayList<>(jobRefusals);
         if (workerRefusal != null) {
             refusals.add(0, workerRefusal);
         }
-        return new WorkerStatus(now < connectedUntil, declared, refusals);
+        List<String> waits = new ArrayList<>();
+        waitsByMark.values().forEach(waits::addAll);
+        return new WorkerStatus(now < connectedUntil, declared, refusals, waits);
     }
 
     WorkerStatus awaitKnown(long millis) throws InterruptedException {

@@ -19,22 +19,23 @@ import java.util.function.BiPredicate;
  * and the next worker with the handler resumes it. That covers a rollback, and a worker that was only cut off.
  */
 final class UnservedJobs {
-    /** The cluster stores it with a pause, which tells ours from an operator's. */
-    static final String ACTOR = "no instance has its code";
     /** It covers the time between two checks. A worker that was cut off for longer must not replay all it missed. */
     private static final long LONGEST_CATCH_UP = 35_000;
 
     final String mark;
     final long patience;
     final BiPredicate<Job, Job> mayBeRenamed;
+    final BiPredicate<Job, Job> sameCode;
     private final String group;
     private Map<String, Long> unservedSince = new HashMap<>();
 
-    UnservedJobs(String group, String mark, long patience, BiPredicate<Job, Job> mayBeRenamed) {
+    UnservedJobs(String group, String mark, long patience, BiPredicate<Job, Job> mayBeRenamed,
+            BiPredicate<Job, Job> sameCode) {
         this.group = group;
         this.mark = mark;
         this.patience = patience;
         this.mayBeRenamed = mayBeRenamed;
+        this.sameCode = sameCode;
     }
 
     /** Whether it is a job of this group with the mark. */
@@ -43,23 +44,18 @@ final class UnservedJobs {
                 && Json.optional(job, "description", JsonElement::getAsString, "").startsWith(mark);
     }
 
-    /** Whether it runs, and needs a worker other than this one. */
+    /** Whether it runs or waits to, and needs a worker other than this one. */
     static boolean dependsOnOthers(JsonObject job, Set<String> ownHandlers) {
-        return !new Job(job).isPaused() && !ownHandlers.contains(handler(job, "name"));
+        return (!new Job(job).isPaused() || PauseReason.isWaiting(job)) && !ownHandlers.contains(handler(job, "name"));
     }
 
     static boolean isToResume(JsonObject job, Set<String> servedHandlers) {
-        return new Job(job).isPaused() && isOurPause(job) && servedHandlers.contains(handler(job, "name"));
+        return PauseReason.isOurs(job) && servedHandlers.contains(handler(job, "name"));
     }
 
     /** Whether this worker has its code, and still nothing will run it until a person resumes it. */
     static boolean staysPaused(JsonObject job, Set<String> ownHandlers) {
-        return new Job(job).isPaused() && !isOurPause(job) && ownHandlers.contains(handler(job, "name"));
-    }
-
-    private static boolean isOurPause(JsonObject job) {
-        String by = Json.text(job.getAsJsonObject("status"), "paused_by");
-        return by != null && by.endsWith("(" + ACTOR + ")");
+        return new Job(job).isPaused() && !PauseReason.isOurs(job) && ownHandlers.contains(handler(job, "name"));
     }
 
     /** The first instant that may fire after a resume, so that no due time is lost since the handler came back. */

@@ -9,11 +9,13 @@ public final class WorkerStatus {
     private final boolean connected;
     private final boolean declared;
     private final List<String> refusals;
+    private final List<String> waits;
 
-    WorkerStatus(boolean connected, boolean declared, List<String> refusals) {
+    WorkerStatus(boolean connected, boolean declared, List<String> refusals, List<String> waits) {
         this.connected = connected;
         this.declared = declared;
         this.refusals = Collections.unmodifiableList(new ArrayList<>(refusals));
+        this.waits = Collections.unmodifiableList(new ArrayList<>(waits));
     }
 
     /** Whether the cluster has answered it in the last five seconds. */
@@ -31,8 +33,14 @@ public final class WorkerStatus {
         return refusals;
     }
 
+    /** One message for each of its jobs that does not run yet, since another version's job may do the same work. */
+    public List<String> waits() {
+        return waits;
+    }
+
     @Override
     public String toString() {
-        return (connected ? "connected" : "not connected") + (refusals.isEmpty() ? "" : ", refused: " + refusals);
+        return (connected ? "connected" : "not connected") + (refusals.isEmpty() ? "" : ", refused: " + refusals)
+                + (waits.isEmpty() ? "" : ", waiting: " + waits);
     }
 }

@@ -19,21 +19,24 @@ class PredecessorsTest {
     private static final Job OLD = job("a.run-2", "@daily");
 
     private static Job job(String name, String cron) {
-        return Job.named(name).cron(cron, "spring").description("Tasks.run");
+        return Job.named(name).cron(cron, "spring").description("Tasks.run").handler("g", name);
     }
 
-    private static int duplicates(Job... stored) {
-        return new Predecessors(Collections.singletonList(OWN), (old, own) -> true).duplicates(Arrays.asList(stored))
-                .size();
+    private final Predecessors predecessors = new Predecessors(Collections.singletonList(OWN), (old, own) -> true,
+            (old, own) -> old.description().equals(own.description()));
+
+    @Test
+    void aRemovedSiblingIsActiveAndHasTheSameCode() {
+        List<Job> stored = Arrays.asList(OWN, OLD, job("a.run-3", "@daily").paused(true),
+                job("b.run", "@daily").description("Other.run"));
+        assertEquals(Collections.singletonList(OLD), predecessors.removedSiblings(OWN, stored));
     }
 
     @Test
-    void aDuplicateHasTheMethodAndTheScheduleOfAnActiveJob() {
-        assertEquals(1, duplicates(OWN, OLD));
-        assertEquals(0, duplicates(OWN.paused(true), OLD));
-        assertEquals(0, duplicates(OWN, OLD.paused(true)));
-        assertEquals(0, duplicates(OWN, OLD.description("Other.run")));
-        assertEquals(0, duplicates(OWN, job("a.run-2", "@hourly")));
+    void theSameCodeWithOtherParametersIsOtherWork() {
+        assertTrue(predecessors.sameWork(OLD.cron("@hourly"), OWN));
+        assertFalse(predecessors.sameWork(OLD.param("south"), OWN));
+        assertFalse(predecessors.sameWork(OLD.shards("south"), OWN));
     }
 
     private static List<JsonObject> runs(String... times) {
@@ -58,15 +61,5 @@ class PredecessorsTest {
         runs.get(0).addProperty("state", "skipped");
         runs.get(0).addProperty("reason", "declined");
         assertTrue(Predecessors.lastHandled(runs).isPresent());
-    }
-
-    @Test
-    void anotherBeanOfTheSameClassIsNoDuplicate() {
-        assertEquals(0, duplicates(OWN, job("b.run", "@daily")));
-    }
-
-    @Test
-    void aVersionWhoseDeclarationWasNotTakenFindsNone() {
-        assertEquals(0, duplicates(job("a.run", "@hourly"), job("a.run-2", "@hourly")));
     }
 }

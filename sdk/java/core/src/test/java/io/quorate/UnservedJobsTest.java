@@ -16,7 +16,8 @@ class UnservedJobsTest {
     private static final JsonObject JOB =
             json("{name: j, namespace: live, description: 'mark x', handler: {group: g, name: h}, status: {}}");
 
-    private final UnservedJobs unserved = new UnservedJobs("g", "mark", 100, (old, own) -> false);
+    private final UnservedJobs unserved =
+            new UnservedJobs("g", "mark", 100, (old, own) -> false, (old, own) -> false);
 
     private static JsonObject json(String text) {
         return JsonParser.parseString(text).getAsJsonObject();
@@ -30,6 +31,16 @@ class UnservedJobsTest {
         return !unserved.toPause(Collections.singletonList(job),
                 Arrays.stream(workers).map(UnservedJobsTest::json).collect(Collectors.toList()), now,
                 Instant.ofEpochMilli(now)).isEmpty();
+    }
+
+    @Test
+    void aJobThatWaitsIsWatchedSoThatAWithdrawnCanarysWaitEnds() {
+        JsonObject job = JOB.deepCopy();
+        job.addProperty("paused", true);
+        job.add("status", json("{paused_by: 'app (" + PauseReason.waitingFor(Arrays.asList("old")) + ")'}"));
+        assertTrue(UnservedJobs.dependsOnOthers(job, Collections.emptySet()));
+        job.add("status", json("{paused_by: 'app (" + PauseReason.UNSERVED + ")'}"));
+        assertFalse(UnservedJobs.dependsOnOthers(job, Collections.emptySet()));
     }
 
     @Test
@@ -50,7 +61,7 @@ class UnservedJobsTest {
         job.getAsJsonObject("status").addProperty("paused_by", "ops");
         assertTrue(UnservedJobs.staysPaused(job, Collections.singleton("h")));
         assertFalse(UnservedJobs.staysPaused(job, Collections.singleton("other")));
-        job.getAsJsonObject("status").addProperty("paused_by", "shop (" + UnservedJobs.ACTOR + ")");
+        job.getAsJsonObject("status").addProperty("paused_by", "shop (" + PauseReason.UNSERVED + ")");
         assertFalse(UnservedJobs.staysPaused(job, Collections.singleton("h")));
     }
 

@@ -1,6 +1,9 @@
 package io.quorate.elasticjob;
 
+import io.quorate.Job;
+import io.quorate.JobHandler;
 import io.quorate.spring.JobSource;
+import io.quorate.spring.QuorateJobs;
 import io.quorate.spring.ServedJob;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -50,6 +53,8 @@ final class ElasticJobs implements JobSource, ApplicationListener<ContextClosedE
                     + " would run twice; remove it");
         }
         Map<String, JobSettings> all = reader.jobs();
+        reader.registry().ifPresent(
+                registry -> registry.requireAllMoved(all, context.getBean(QuorateJobs.class).startsPaused()));
         Handlers handlers = new Handlers(context, () -> closing);
         all.forEach((name, settings) -> {
             String place = "elasticjob.jobs." + name + ": ";
@@ -60,8 +65,13 @@ final class ElasticJobs implements JobSource, ApplicationListener<ContextClosedE
                 return;
             }
             try {
-                jobs.add(handlers.followed(settings, new ServedJob(new Definition(settings, remarks).job(name),
-                        Duration.ZERO, handlers.handler(name, settings, remarks))));
+                Job job = new Definition(settings, remarks).job(name);
+                JobHandler handler = handlers.handler(name, settings, remarks);
+                Class<?> type = settings.elasticJobClass;
+                // Script and HTTP jobs have no class of their own, and each is other work.
+                jobs.add(handlers.followed(settings, type == null
+                        ? new ServedJob(job, ElasticJob.class, name, Duration.ZERO, handler)
+                        : new ServedJob(job, type, type.getName(), Duration.ZERO, handler)));
             } catch (IllegalArgumentException | BeansException e) {
                 throw new IllegalStateException(place + e.getMessage(), e);
             }
@@ -87,10 +97,6 @@ final class ElasticJobs implements JobSource, ApplicationListener<ContextClosedE
         reader.notCarriedOver().forEach(key -> LOG.warning(key + " is not carried over"));
         if (reader.hasTracing()) {
             LOG.warning("elasticjob.tracing is not carried over; `quorate runs` has the history");
-        }
-        if (all.stream().anyMatch(settings -> !settings.overwrite)) {
-            LOG.warning("Without overwrite, ElasticJob ran a job's copy in ZooKeeper, which may have been edited."
-                    + " Quorate runs what elasticjob.jobs says");
         }
         Set<String> unused = new TreeSet<>(Arrays.asList(context.getBeanNamesForType(ElasticJob.class)));
         all.stream().filter(settings -> settings.elasticJobClass != null).forEach(

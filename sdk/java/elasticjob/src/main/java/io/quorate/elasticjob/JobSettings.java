@@ -2,7 +2,10 @@ package io.quorate.elasticjob;
 
 import java.util.Collections;
 import java.util.List;
+import java.util.Map;
 import java.util.Properties;
+import java.util.TreeMap;
+import java.util.stream.Collectors;
 import org.apache.shardingsphere.elasticjob.api.ElasticJob;
 
 /**
@@ -26,6 +29,32 @@ final class JobSettings {
     String jobExecutorServiceHandlerType = "";
     List<String> jobListenerTypes = Collections.emptyList();
     Properties props = new Properties();
+
+    /** The keys that decide what runs and when, and have other values there. */
+    List<String> differences(JobSettings other) {
+        Map<String, Object> others = other.effective();
+        return effective().entrySet().stream().filter(each -> !each.getValue().equals(others.get(each.getKey())))
+                .map(Map.Entry::getKey).collect(Collectors.toList());
+    }
+
+    private Map<String, Object> effective() {
+        Map<String, Object> all = new TreeMap<>();
+        all.put("cron", cron.trim());
+        all.put("timeZone", timeZone.trim());
+        all.put("shardingTotalCount", shardingTotalCount);
+        all.put("shardingItemParameters", shardingItemParameters.trim());
+        all.put("jobParameter", jobParameter);
+        all.put("monitorExecution", monitorExecution);
+        all.put("failover", failover);
+        all.put("misfire", misfire);
+        all.put("disabled", disabled);
+        all.put("jobExecutorServiceHandlerType", jobExecutorServiceHandlerType);
+        all.put("jobListenerTypes", jobListenerTypes);
+        Map<String, String> texts = new TreeMap<>();
+        props.forEach((key, value) -> texts.put(key.toString(), value.toString()));
+        all.put("props", texts);
+        return all;
+    }
 
     public void setElasticJobClass(Class<? extends ElasticJob> value) {
         elasticJobClass = value;

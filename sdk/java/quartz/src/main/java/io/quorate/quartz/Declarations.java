@@ -90,7 +90,7 @@ final class Declarations {
                 Timing timing = new Timing(trigger, jvmStart, now, triggerRemarks);
                 Job job = withOptions(timing.applyTo(job(name, detail, trigger)), trigger, triggerRemarks);
                 if (triggers.size() > 1 && job.description() != null) {
-                    // Jobs with one description and one schedule count as duplicates, but triggers have their own data.
+                    // Otherwise the jobs of all its triggers could have the same description.
                     job = job.description(job.description() + " (" + trigger.getKey().getName() + ")");
                 }
                 if (triggers.size() > 1 && runsAlone(detail)) {

@@ -48,11 +48,6 @@ final class QuartzJobSource implements JobSource, AttemptListener {
     }
 
     @Override
-    public boolean mayBeRenamed(String oldJob, String ownJob) {
-        return served.stream().anyMatch(scheduler -> scheduler.mayBeRenamed(oldJob, ownJob));
-    }
-
-    @Override
     public void onStop(JobContext attempt, StopReason reason) {
         served.forEach(scheduler -> scheduler.runner.onStop(attempt, reason));
     }
@@ -61,7 +56,8 @@ final class QuartzJobSource implements JobSource, AttemptListener {
     private void add(SpringScheduler scheduler, boolean starts, List<ServedJob> jobs) {
         try {
             List<ServedJob> own = scheduler.declare(() -> context.getBean(QuorateClient.class),
-                    timeout -> context.getBean(QuorateJobs.class).awaitReady(timeout));
+                    timeout -> context.getBean(QuorateJobs.class).awaitReady(timeout),
+                    starts && !context.getBean(QuorateJobs.class).startsPaused());
             if (starts) {
                 jobs.addAll(own);
                 served.add(scheduler);

@@ -7,9 +7,7 @@ import java.lang.management.ManagementFactory;
 import java.time.Instant;
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
 import java.util.Objects;
-import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
 import java.util.logging.Logger;
@@ -29,7 +27,6 @@ abstract class QuorateScheduler extends StdScheduler {
 
     final TriggerRunner runner;
     private final QuorateJobStore store;
-    private final Map<String, String> baseNames = new ConcurrentHashMap<>();
 
     QuorateScheduler(QuartzScheduler quartz, QuorateJobStore store) {
         super(quartz);
@@ -37,28 +34,28 @@ abstract class QuorateScheduler extends StdScheduler {
         this.runner = new TriggerRunner(this, quartz, store);
     }
 
-    /** The jobs for a worker to declare. From here on, the scheduler's jobs and triggers are fixed. */
-    final List<ServedJob> declare(Supplier<QuorateClient> client, ClusterJobs.Readiness readiness)
+    /**
+     * The jobs for a worker to declare. From here on, the scheduler's jobs and triggers are fixed. If they fire at
+     * once, the Quartz that they replace must have stopped.
+     */
+    final List<ServedJob> declare(Supplier<QuorateClient> client, ClusterJobs.Readiness readiness, boolean firesAtOnce)
             throws SchedulerException {
         ReplacedStore replaced = store.replacedStore();
         if (replaced != null) {
             takeOver(replaced, client);
+            if (firesAtOnce) {
+                replaced.requireStopped(getSchedulerName());
+            }
         }
         List<Declaration> declarations = declarations(LOG::warning);
         store.declared(new ClusterJobs(declarations, client, readiness));
         List<ServedJob> jobs = new ArrayList<>();
         for (Declaration each : declarations) {
-            baseNames.put(each.job.name(), each.baseName);
-            jobs.add(followed(store.retrieveJob(each.jobKey),
-                    new ServedJob(each.job, each.initialDelay, attempt -> runner.fire(each, attempt))));
+            JobDetail detail = store.retrieveJob(each.jobKey);
+            jobs.add(followed(detail, new ServedJob(each.job, detail.getJobClass(), each.baseName, each.initialDelay,
+                    attempt -> runner.fire(each, attempt))));
         }
         return jobs;
-    }
-
-    /** Whether both may stand for one Quartz job, whose names change when a trigger is added, removed or renamed. */
-    final boolean mayBeRenamed(String oldJob, String ownJob) {
-        String base = baseNames.get(ownJob);
-        return base != null && (oldJob.equals(base) || oldJob.startsWith(base + "-"));
     }
 
     private List<Declaration> declarations(Consumer<String> remarks) throws SchedulerException {

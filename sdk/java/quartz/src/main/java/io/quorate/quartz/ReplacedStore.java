@@ -47,13 +47,33 @@ final class ReplacedStore {
             throw new IllegalStateException("Quorate takes the place of " + className + ", and cannot read it, so"
                     + " triggers that are only there would not fire. Define them in code, and " + REMOVE);
         }
-        try (Connection connection = quartzSource == null ? springSource.getConnection()
-                : DBConnectionManager.getInstance().getConnection(quartzSource)) {
+        try (Connection connection = connect()) {
             return StoredTriggers.read(connection, tablePrefix, scheduler);
         } catch (SQLException e) {
             throw new IllegalStateException("cannot read " + tablePrefix + "TRIGGERS to see that no trigger is left"
                     + " behind: " + e.getMessage() + ". If all have moved, " + REMOVE, e);
         }
+    }
+
+    /** Throws an {@link IllegalStateException} while a clustered Quartz still checks in. No other leaves a trace. */
+    void requireStopped(String scheduler) {
+        List<String> live;
+        try (Connection connection = connect()) {
+            live = StoredTriggers.liveInstances(connection, tablePrefix, scheduler);
+        } catch (SQLException e) {
+            throw new IllegalStateException("cannot read " + tablePrefix + "SCHEDULER_STATE to see that Quartz has"
+                    + " stopped: " + e.getMessage() + ". If all triggers have moved, " + REMOVE, e);
+        }
+        if (!live.isEmpty()) {
+            throw new IllegalStateException("Quartz still runs on " + live + ", so each trigger would fire twice. Stop"
+                    + " those instances and let their last check-in expire, or start the jobs paused, as with"
+                    + " quorate.start-paused=true");
+        }
+    }
+
+    private Connection connect() throws SQLException {
+        return quartzSource == null ? springSource.getConnection()
+                : DBConnectionManager.getInstance().getConnection(quartzSource);
     }
 
     /** Quartz's own store would close the pool that Quartz has made for it. */

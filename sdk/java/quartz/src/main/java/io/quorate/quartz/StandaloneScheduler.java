@@ -38,11 +38,13 @@ final class StandaloneScheduler extends QuorateScheduler {
             return;
         }
         try {
-            List<ServedJob> jobs = declare(() -> client, timeout -> worker != null && worker.awaitReady(timeout));
+            List<ServedJob> jobs = declare(() -> client, timeout -> worker != null && worker.awaitReady(timeout),
+                    !builder.startsPaused());
             if (jobs.isEmpty()) {
                 throw new IllegalStateException("the scheduler has no jobs; schedule them before start()");
             }
-            ServedJob.addAll(builder, "Quartz", group, jobs, PAUSE_REMOVED_AFTER, this::mayBeRenamed);
+            ServedJob.addAll(builder, "Quartz", group, jobs, PAUSE_REMOVED_AFTER,
+                    Thread.currentThread().getContextClassLoader());
             worker = builder.listener(runner).start();
         } catch (IllegalArgumentException | IllegalStateException e) {
             // Quartz's threads would keep a JVM alive that runs nothing.

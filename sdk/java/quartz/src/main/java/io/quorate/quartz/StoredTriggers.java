@@ -10,7 +10,7 @@ import org.quartz.JobKey;
 import org.quartz.TriggerKey;
 
 /**
- * Reads the triggers in a JDBC store's tables with one query. Quartz's own store would take locks, recover jobs and
+ * Reads the triggers and instances in a JDBC store's tables. Quartz's own store would take locks, recover jobs and
  * handle misfires, all of which write.
  */
 final class StoredTriggers {
@@ -21,6 +21,9 @@ final class StoredTriggers {
             + " LEFT JOIN %1$sCRON_TRIGGERS C ON C.SCHED_NAME = T.SCHED_NAME AND C.TRIGGER_NAME = T.TRIGGER_NAME"
             + " AND C.TRIGGER_GROUP = T.TRIGGER_GROUP"
             + " WHERE T.SCHED_NAME = ? ORDER BY T.TRIGGER_GROUP, T.TRIGGER_NAME";
+    private static final String CHECK_INS =
+            "SELECT INSTANCE_NAME, LAST_CHECKIN_TIME, CHECKIN_INTERVAL FROM %sSCHEDULER_STATE WHERE SCHED_NAME = ?";
+    private static final long CHECK_IN_MARGIN_MILLIS = 7500;
 
     private StoredTriggers() {}
 
@@ -55,10 +58,32 @@ final class StoredTriggers {
                 }
             }
         }
-        // Some databases refuse to close a connection whose transaction is open.
+        endTransaction(connection);
+        return all;
+    }
+
+    /** The instances of a clustered scheduler that Quartz itself would not yet take for failed. */
+    static List<String> liveInstances(Connection connection, String tablePrefix, String scheduler)
+            throws SQLException {
+        List<String> live = new ArrayList<>();
+        try (PreparedStatement query = connection.prepareStatement(String.format(CHECK_INS, tablePrefix))) {
+            query.setString(1, scheduler);
+            try (ResultSet rows = query.executeQuery()) {
+                while (rows.next()) {
+                    if (rows.getLong(2) + rows.getLong(3) + CHECK_IN_MARGIN_MILLIS > System.currentTimeMillis()) {
+                        live.add(rows.getString(1));
+                    }
+                }
+            }
+        }
+        endTransaction(connection);
+        return live;
+    }
+
+    /** Some databases refuse to close a connection whose transaction is open. */
+    private static void endTransaction(Connection connection) throws SQLException {
         if (!connection.getAutoCommit()) {
             connection.rollback();
         }
-        return all;
     }
 }

@@ -18,9 +18,13 @@ final class HealthReport {
         }
         details.put("connected", worker.isConnected());
         details.put("declared", worker.isDeclared());
+        if (!worker.waits().isEmpty()) {
+            details.put("waiting", worker.waits());
+        }
         if (worker.refusals().isEmpty()) {
             // UNKNOWN leaves the application's health as it is, so an outage of the cluster restarts no instance.
-            status = worker.isConnected() && worker.isDeclared() ? "UP" : "UNKNOWN";
+            // For a wait, DOWN would also halt the very rollout that ends it.
+            status = worker.isConnected() && worker.isDeclared() && worker.waits().isEmpty() ? "UP" : "UNKNOWN";
         } else {
             status = "DOWN";
             details.put("refused", worker.refusals());

@@ -10,14 +10,6 @@ public interface JobSource {
     /** The jobs to declare and serve. It is called as the worker starts, and throws to stop the start. */
     List<ServedJob> jobs();
 
-    /**
-     * Whether a job that only older instances have may be this job of this version under another name. If that is new,
-     * it waits until those instances are gone.
-     */
-    default boolean mayBeRenamed(String oldJob, String ownJob) {
-        return false;
-    }
-
     /** How many slots its jobs may fill while they wait for each other. The default of the worker grows by this. */
     default int slots() {
         return 0;

@@ -39,6 +39,11 @@ public final class QuorateJobs implements SmartLifecycle {
         return Optional.ofNullable(worker).map(QuorateWorker::status);
     }
 
+    /** Whether {@code quorate.start-paused} is on. */
+    public boolean startsPaused() {
+        return new Settings(context).startsPaused();
+    }
+
     @Override
     public void start() {
         Settings settings = new Settings(context);
@@ -84,13 +89,14 @@ public final class QuorateJobs implements SmartLifecycle {
                 settings.worker(others.keySet().stream().mapToInt(JobSource::slots).sum()).closeOnExit(false);
         methods.forEach(method -> method.addTo(builder, context));
         others.forEach((source, jobs) -> ServedJob.addAll(builder, source.name(), settings.group(), jobs,
-                settings.pauseRemovedAfter(), source::mayBeRenamed));
+                settings.pauseRemovedAfter(), context.getClassLoader()));
         if (scheduled != null) {
             List<ScheduledMethod> taken = scheduled.methods();
             String group = settings.group();
             taken.forEach(method -> method.addTo(builder, group));
             builder.pauseUnserved(ScheduledMethod.mark(group), settings.pauseRemovedAfter(),
-                    (old, own) -> ScheduledMethod.mayBeRenamed(old, group, taken, context.getClassLoader()));
+                    (old, own) -> ScheduledMethod.mayBeRenamed(old, group, taken, context.getClassLoader()),
+                    ScheduledMethod::sameCode);
         }
         context.getBeanProvider(AttemptListener.class).orderedStream().forEach(builder::listener);
         return builder.start();

@@ -11,6 +11,7 @@ import java.time.ZoneId;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Set;
+import java.util.regex.Pattern;
 import org.springframework.core.annotation.AnnotatedElementUtils;
 import org.springframework.scheduling.annotation.Scheduled;
 import org.springframework.scheduling.annotation.Schedules;
@@ -27,6 +28,7 @@ final class ScheduledMethod {
     private static final Duration SHORTEST_INTERVAL = Duration.ofMillis(100);
     private static final Duration LONGEST_INTERVAL = Duration.ofDays(3660);
     private static final Duration DEFAULT_GRACE = Duration.ofSeconds(30);
+    private static final Pattern POSITION = Pattern.compile("-\\d+$");
 
     private final String bean;
     private final Method method;
@@ -84,6 +86,15 @@ final class ScheduledMethod {
         } catch (ClassNotFoundException | LinkageError e) {
             return true;
         }
+    }
+
+    /**
+     * Whether they are annotations of one method, whose names differ only in a number at the end. The description alone
+     * would also match another bean of the same class, which is other work.
+     */
+    static boolean sameCode(Job one, Job other) {
+        return one.description().equals(other.description()) && POSITION.matcher(one.name()).replaceFirst("")
+                .equals(POSITION.matcher(other.name()).replaceFirst(""));
     }
 
     void addTo(QuorateWorker.Builder worker, String group) {

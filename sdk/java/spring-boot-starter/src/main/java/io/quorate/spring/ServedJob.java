@@ -7,17 +7,27 @@ import io.quorate.QuorateWorker;
 import java.lang.reflect.Method;
 import java.time.Duration;
 import java.util.List;
-import java.util.function.BiPredicate;
+import java.util.Set;
+import java.util.stream.Collectors;
 
 /** A job of a {@link JobSource}, with its handler. */
 public final class ServedJob {
     private final Job job;
+    private final Origin origin;
     private final Duration initialDelay;
     private final JobHandler handler;
 
-    /** The instance takes none of its runs during the initial delay, which may be zero. */
-    public ServedJob(Job job, Duration initialDelay, JobHandler handler) {
+    /**
+     * The job runs the class {@code code}. Jobs with the same {@code work} are schedules of one piece of work, as the
+     * triggers of a Quartz job are. The instance takes none of its runs during the initial delay, which may be zero.
+     */
+    public ServedJob(Job job, Class<?> code, String work, Duration initialDelay, JobHandler handler) {
+        this(job, new Origin(code.getName(), work), initialDelay, handler);
+    }
+
+    private ServedJob(Job job, Origin origin, Duration initialDelay, JobHandler handler) {
         this.job = job;
+        this.origin = origin;
         this.initialDelay = initialDelay;
         this.handler = handler;
     }
@@ -28,7 +38,7 @@ public final class ServedJob {
      */
     public ServedJob calling(Object bean, Method method) {
         AdvisedMethod advised = new AdvisedMethod(bean, method);
-        return new ServedJob(advised.isAsync() ? job.overlap(Overlap.ALLOW) : job, initialDelay,
+        return new ServedJob(advised.isAsync() ? job.overlap(Overlap.ALLOW) : job, origin, initialDelay,
                 advised.awaited(handler));
     }
 
@@ -46,14 +56,16 @@ public final class ServedJob {
      * application no longer has. It knows them by the start of their descriptions.
      */
     public static void addAll(QuorateWorker.Builder worker, String scheduler, String group, List<ServedJob> jobs,
-            Duration pauseAfter, BiPredicate<String, String> mayBeRenamed) {
+            Duration pauseAfter, ClassLoader loader) {
         String mark = scheduler + " in " + group + ": ";
         jobs.forEach(each -> each.marked(mark).addTo(worker));
-        worker.pauseUnserved(mark, pauseAfter, (old, own) -> mayBeRenamed.test(old.name(), own.name()));
+        Set<String> work = jobs.stream().map(each -> each.origin.name).collect(Collectors.toSet());
+        worker.pauseUnserved(mark, pauseAfter, (old, own) -> Origin.mayBeRenamed(old, own, work, loader),
+                Origin::sameCode);
     }
 
     private ServedJob marked(String mark) {
         String text = job.description() == null ? job.name() : job.description();
-        return new ServedJob(job.description(mark + text), initialDelay, handler);
+        return new ServedJob(job.description(mark + text + origin.ending()), origin, initialDelay, handler);
     }
 }

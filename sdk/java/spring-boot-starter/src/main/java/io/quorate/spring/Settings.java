@@ -26,7 +26,7 @@ final class Settings {
     private static final String PREFIX = "quorate.";
     private static final List<String> KEYS = Arrays.asList(
             "server", "token", "ca", "namespace", "group", "name", "labels", "slots", "drain", "enabled", "logs",
-            "scheduled", "every-instance", "pause-removed-after");
+            "scheduled", "every-instance", "pause-removed-after", "start-paused");
     private static final Pattern LABEL = Pattern.compile("quorate\\.labels\\.(.+)|QUORATE_LABELS_(.+)");
     private static final Pattern LIST_ITEM = Pattern.compile("(server|every-instance)\\[\\d+]");
 
@@ -54,6 +54,10 @@ final class Settings {
 
     boolean takesScheduled() {
         return flag("scheduled", false);
+    }
+
+    boolean startsPaused() {
+        return flag("start-paused", false);
     }
 
     boolean sendsLogs() {
@@ -91,6 +95,7 @@ final class Settings {
         value("name").ifPresent(worker::name);
         worker.slots(convert("slots", Integer.class, "a whole number")
                 .orElse(QuorateWorker.Builder.DEFAULT_SLOTS + extraSlots));
+        worker.startPaused(startsPaused());
         duration("drain").ifPresent(worker::drain);
         names().map(LABEL::matcher).filter(Matcher::matches).forEach(label -> {
             String key = label.group(1) != null ? label.group(1) : label.group(2).toLowerCase(Locale.ROOT);

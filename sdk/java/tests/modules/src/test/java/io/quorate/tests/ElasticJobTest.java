@@ -13,6 +13,7 @@ import java.net.URLClassLoader;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -25,6 +26,7 @@ import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.apache.shardingsphere.elasticjob.api.ShardingContext;
 import org.apache.shardingsphere.elasticjob.dataflow.job.DataflowJob;
 import org.apache.shardingsphere.elasticjob.infra.listener.ElasticJobListener;
@@ -46,6 +48,7 @@ class ElasticJobTest extends ModuleFixture {
     private static final String SIMPLE = "elasticJobClass=" + Simple.class.getName();
     private static final String FLOW = "elasticJobClass=" + Flow.class.getName();
     private static final String ONE = "shardingTotalCount=1";
+    private static final String EACH_SECOND = "cron=* * * * * ?";
 
     static class Simple implements SimpleJob {
         @Override
@@ -164,7 +167,8 @@ class ElasticJobTest extends ModuleFixture {
         for (String field : "cron dialect timezone overlap failover lease description".split(" ")) {
             fields.add(stored("full", field));
         }
-        assertEquals("[0 0 9 ? * 2, quartz, +08:00, latest, true, 1m, ElasticJob in shop: Mondays]", fields.toString());
+        assertEquals("[0 0 9 ? * 2, quartz, +08:00, latest, true, 1m, ElasticJob in shop: Mondays ["
+                + Simple.class.getName() + "]]", fields.toString());
         assertEquals("0 0 9 ? * MON-FRI skip skip", stored("bare", "cron") + " " + stored("bare", "overlap") + " "
                 + stored("bare", "missed"));
         assertFalse(stored("bare", "failover").equals("true"));
@@ -180,11 +184,40 @@ class ElasticJobTest extends ModuleFixture {
     void aRemovedJobIsPausedAndARollbackResumesIt() throws InterruptedException {
         String[] deploy = {"quorate.group=removing", "quorate.pause-removed-after=1s"};
         start(job("dropped", SIMPLE, ONE).properties(deploy)).close();
-        start(job("kept", SIMPLE, ONE).properties(deploy));
+        // With the same class it could be the same job renamed, and the rollback would wait for it.
+        start(job("kept", FLOW, ONE).properties(deploy));
         Cluster.await("the pause", () -> client.getJob("dropped").get().isPaused());
         assertFalse(client.getJob("kept").get().isPaused());
         start(job("dropped", SIMPLE, ONE).properties(deploy));
         Cluster.await("the resume", () -> !client.getJob("dropped").get().isPaused());
+    }
+
+    @Test
+    void aRenamedJobRunsNoDueTimeTwice() throws InterruptedException {
+        assertRunsNoDueTimeTwice("renamed", job("renamed-old", SIMPLE, ONE, EACH_SECOND),
+                job("renamed-new", SIMPLE, ONE, EACH_SECOND));
+    }
+
+    @Test
+    void aJobThatGetsTheScheduleOfItsRemovedTwinRunsNoDueTimeTwice() throws InterruptedException {
+        assertRunsNoDueTimeTwice("twin",
+                with(job("twin-old", SIMPLE, ONE, EACH_SECOND), "twin-new", SIMPLE, ONE, "cron=0 0 0 1 1 ?"),
+                job("twin-new", SIMPLE, ONE, EACH_SECOND));
+    }
+
+    private void assertRunsNoDueTimeTwice(String group, SpringApplicationBuilder old, SpringApplicationBuilder newer)
+            throws InterruptedException {
+        ConfigurableApplicationContext first = start(old.properties("quorate.group=" + group));
+        ConfigurableApplicationContext second = start(newer.properties("quorate.group=" + group));
+        int seen = EVENTS.size();
+        Cluster.await("runs with both up", () -> EVENTS.size() >= seen + 4);
+        first.close();
+        EVENTS.clear();
+        Cluster.await("the new job", () -> EVENTS.toString().contains(group + "-new"));
+        second.close();
+        List<Instant> times = Stream.of("-old", "-new").flatMap(name -> client.runs(group + name, 100).stream())
+                .filter(run -> run.state() == Run.State.SUCCEEDED).map(Run::dueTime).collect(Collectors.toList());
+        assertEquals(times.stream().distinct().collect(Collectors.toList()), times);
     }
 
     @Test

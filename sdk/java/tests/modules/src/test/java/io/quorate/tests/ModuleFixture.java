@@ -35,6 +35,12 @@ abstract class ModuleFixture extends OneNode {
         LOG.setFilter(record -> remarks.add(record.getMessage()));
     }
 
+    /** The jobs of an earlier test would count as this one's old names. */
+    @BeforeEach
+    void deleteJobs() {
+        client.jobs(null, 1000).forEach(job -> client.deleteJob(job.name()));
+    }
+
     @AfterEach
     void closeAll() throws Exception {
         while (!opened.isEmpty()) {

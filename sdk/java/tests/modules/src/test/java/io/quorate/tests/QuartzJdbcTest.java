@@ -159,6 +159,22 @@ class QuartzJdbcTest extends ModuleFixture {
     }
 
     @Test
+    void aClusteredQuartzThatStillRunsStopsTheStartUnlessTheJobsStartPaused() throws Exception {
+        settings.put("org.quartz.jobStore.isClustered", "true");
+        settings.put("org.quartz.scheduler.instanceId", "old");
+        store(Scheduler::start);
+        // So that it stays fresh, however slow this test is.
+        execute("UPDATE QRTZ_SCHEDULER_STATE SET CHECKIN_INTERVAL = 600000");
+        assertFails("Quartz still runs on [old]", () -> start(cron("beside", FAR_OFF)));
+        start(application(Database.class, QuartzSpringTest.Durable.class).properties("quorate.start-paused=true",
+                "spring.quartz.job-store-type=jdbc", "spring.quartz.jdbc.initialize-schema=never",
+                "spring.quartz.scheduler-name=books"));
+        assertTrue(client.getJob("export").get().isPaused());
+        execute("UPDATE QRTZ_SCHEDULER_STATE SET LAST_CHECKIN_TIME = 0");
+        start(cron("beside", FAR_OFF));
+    }
+
+    @Test
     void aStoreThatCannotBeReadStopsTheStart() {
         settings.put("org.quartz.jobStore.tablePrefix", "OTHER_");
         assertFails("cannot read OTHER_TRIGGERS", () -> start(cron("unread", FAR_OFF)));

@@ -17,8 +17,6 @@ import static org.quartz.TriggerBuilder.newTrigger;
 import com.google.gson.JsonParser;
 import io.quorate.Run;
 import io.quorate.Timer;
-import io.quorate.quartz.QuorateSchedulerFactory;
-import java.time.Duration;
 import java.time.Instant;
 import java.time.OffsetDateTime;
 import java.time.temporal.ChronoUnit;
@@ -27,14 +25,10 @@ import java.util.Arrays;
 import java.util.Collections;
 import java.util.Date;
 import java.util.List;
-import java.util.Properties;
 import java.util.TimeZone;
-import java.util.UUID;
 import java.util.concurrent.FutureTask;
 import java.util.stream.Collectors;
-import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
-import org.quartz.Job;
 import org.quartz.JobDataMap;
 import org.quartz.JobDetail;
 import org.quartz.JobExecutionContext;
@@ -43,51 +37,12 @@ import org.quartz.ScheduleBuilder;
 import org.quartz.Scheduler;
 import org.quartz.SchedulerException;
 import org.quartz.Trigger;
-import org.quartz.TriggerBuilder;
 import org.quartz.TriggerKey;
 import org.quartz.impl.calendar.CronCalendar;
 import org.quartz.listeners.TriggerListenerSupport;
 
 /** Quartz without Spring, on a real node. */
-class QuartzTest extends ModuleFixture {
-    private static final String FAR_OFF = "0 0 0 1 1 ? 2099";
-
-    private Scheduler scheduler;
-
-    @BeforeEach
-    void makeScheduler() throws SchedulerException {
-        STARTED.clear();
-        scheduler = scheduler();
-    }
-
-    private Scheduler scheduler(String... settings) throws SchedulerException {
-        return scheduler(Duration.ZERO, settings);
-    }
-
-    private Scheduler scheduler(Duration drain, String... settings) throws SchedulerException {
-        Properties properties = new Properties();
-        properties.put("org.quartz.scheduler.instanceName", UUID.randomUUID().toString());
-        Arrays.stream(settings).forEach(each -> properties.put("org.quartz." + each.split("=")[0], each.split("=")[1]));
-        QuorateSchedulerFactory factory = new QuorateSchedulerFactory(app, "office", worker -> worker.drain(drain));
-        factory.initialize(properties);
-        Scheduler made = factory.getScheduler();
-        opened.push(made::shutdown);
-        return made;
-    }
-
-    private static JobDetail job(Class<? extends Job> type, String name) {
-        return newJob(type).withIdentity(name).storeDurably().build();
-    }
-
-    private static TriggerBuilder<?> cron(String name, String expression) {
-        return newTrigger().withIdentity(name).withSchedule(cronSchedule(expression));
-    }
-
-    private void startAndAwait(String job) throws SchedulerException {
-        scheduler.start();
-        Cluster.await("the job " + job, () -> client.getJob(job).isPresent());
-    }
-
+class QuartzTest extends QuartzFixture {
     private String output(Run run) {
         return finished(run).toJson();
     }
@@ -243,65 +198,6 @@ class QuartzTest extends ModuleFixture {
         assertEquals(scheduler, Cluster.next(STARTED).getScheduler());
         scheduler.interrupt(JobKey.jobKey("alone"));
         assertEquals(Run.State.SUCCEEDED, finished(waiting).state());
-    }
-
-    @Test
-    void aSecondTriggerDoesNotMakeTheFirstFireTwiceDuringTheDeploy() throws Exception {
-        Scheduler newer = scheduler();
-        for (Scheduler each : Arrays.asList(scheduler, newer)) {
-            each.scheduleJob(job(QuartzJobs.Plain.class, "grown"), cron("first", "* * * * * ?").build());
-        }
-        newer.scheduleJob(cron("second", FAR_OFF).forJob("grown").build());
-        assertHandedOver("grown", "grown-first", newer);
-    }
-
-    @Test
-    void aRenamedTriggerDoesNotFireTwiceDuringTheDeploy() throws Exception {
-        Scheduler newer = scheduler();
-        for (Scheduler each : Arrays.asList(scheduler, newer)) {
-            each.scheduleJob(job(QuartzJobs.Plain.class, "report"), cron("a", FAR_OFF).build());
-            each.scheduleJob(cron(each == newer ? "c" : "b", "* * * * * ?").forJob("report").build());
-        }
-        assertHandedOver("report-b", "report-c", newer);
-    }
-
-    @Test
-    void aNewJobDoesNotWaitForTheOldNameOfAnother() throws Exception {
-        Scheduler newer = scheduler();
-        for (Scheduler each : Arrays.asList(scheduler, newer)) {
-            each.scheduleJob(job(QuartzJobs.Plain.class, "digest"), cron("first", FAR_OFF).build());
-        }
-        newer.scheduleJob(cron("second", FAR_OFF).forJob("digest").build());
-        newer.scheduleJob(job(QuartzJobs.Plain.class, "cleanup"), cron("cleanup", "* * * * * ?").build());
-        startAndAwait("digest");
-        newer.start();
-        Cluster.await("the new jobs",
-                () -> client.getJob("cleanup").isPresent() && client.getJob("digest-first").isPresent());
-        assertFalse(client.getJob("cleanup").get().isPaused());
-        assertEquals("cleanup", Cluster.next(STARTED).getJobDetail().getKey().getName());
-        assertTrue(client.getJob("digest-first").get().isPaused());
-    }
-
-    @Test
-    void numberedTriggersWithOneScheduleDoNotLookLikeDuplicates() throws SchedulerException {
-        scheduler.addJob(job(QuartzJobs.Plain.class, "sync").getJobBuilder().withDescription("Sync").build(), false);
-        for (String name : Arrays.asList("region-1", "region-2")) {
-            scheduler.scheduleJob(cron(name, FAR_OFF).forJob("sync").build());
-        }
-        startAndAwait("sync-region-2");
-        assertEquals("Quartz in office: Sync (region-2)", stored("sync-region-2", "description"));
-    }
-
-    private void assertHandedOver(String oldJob, String newJob, Scheduler newer) throws SchedulerException {
-        startAndAwait(oldJob);
-        newer.start();
-        Cluster.await("the new job", () -> client.getJob(newJob).isPresent());
-        int seen = STARTED.size();
-        Cluster.await("firings beside the new version", () -> STARTED.size() >= seen + 3);
-        scheduler.shutdown();
-        Cluster.await("the takeover", () -> STARTED.stream().anyMatch(each -> each.getScheduler() == newer));
-        List<Date> times = STARTED.stream().map(JobExecutionContext::getScheduledFireTime).collect(Collectors.toList());
-        assertEquals(times.stream().distinct().collect(Collectors.toList()), times);
     }
 
     @Test
