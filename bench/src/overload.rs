@@ -12,6 +12,8 @@ use crate::scheduler::Scheduler;
 use crate::{Options, second_after, sleep_until, table, usage};
 
 const PART: i64 = 10_000;
+/// The receiver does the same for every call, so this shows when the machine itself has slowed.
+const RECEIVER_COST: &str = "the receiver's CPU, µs each";
 
 /// Three nodes, and the receiver of the quiet job.
 fn start(receiver: &Receiver) -> (Quorate, Receiver) {
@@ -42,7 +44,7 @@ pub fn overload(options: &Options) {
     ];
     table(
         &format!("{jobs} jobs a second"),
-        &[&["until, s", "firings a second"], &rest[..]].concat(),
+        &[&["until, s", "firings a second", RECEIVER_COST], &rest[..]].concat(),
     );
     let receiver = Receiver::start();
     let (mut quorate, quiet) = start(&receiver);
@@ -50,10 +52,13 @@ pub fn overload(options: &Options) {
     let begin = second_after(0);
     let part = |quorate: &Quorate, from: i64, what: String| {
         receiver.records.lock().arrivals.clear();
-        let since = now();
+        let own_cpu = || usage::cpu_seconds(&[std::process::id()]);
+        let (since, before) = (now(), own_cpu());
         let rest = quiet_and_memory(quorate, &quiet, from, from + PART);
-        let rate = receiver.records.lock().arrivals.len() as i64 * 1000 / (now() - since);
-        println!("| {what} | {rate} | {rest} |");
+        let calls = receiver.records.lock().arrivals.len();
+        let rate = calls as i64 * 1000 / (now() - since);
+        let cost = (own_cpu() - before) * 1e6 / calls.max(1) as f64;
+        println!("| {what} | {rate} | {cost:.1} | {rest} |");
     };
     // This goes on well past the default `grace`.
     for from in (0..9).map(|part| begin + part * PART) {
