@@ -4,6 +4,7 @@
 mod archive;
 mod bullmq;
 mod callbacks;
+mod cost;
 mod drain;
 mod executor;
 mod firing;
@@ -76,6 +77,7 @@ pub struct Options {
 enum Part {
     Lateness,
     Capacity,
+    Cost,
     Executors,
     Failover,
     Puts,
@@ -107,6 +109,9 @@ fn main() {
     let peers_most = wanted(Part::Capacity)
         .then(|| firing::capacity(&options, firing::HTTP))
         .flatten();
+    if wanted(Part::Cost) {
+        cost::cost(&options);
+    }
     if wanted(Part::Executors) {
         firing::executors(&options);
     }

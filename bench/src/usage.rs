@@ -7,17 +7,26 @@ use std::path::Path;
 const TICKS: f64 = 100.0;
 
 pub fn cpu_seconds(pids: &[u32]) -> f64 {
-    let ticks = |pid: &u32| -> f64 {
-        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-        let after_name = stat.rsplit_once(") ").unwrap().1;
-        after_name
-            .split(' ')
-            .skip(11)
-            .take(2)
-            .map(|field| field.parse::<f64>().unwrap())
-            .sum()
-    };
-    pids.iter().map(ticks).sum::<f64>() / TICKS
+    let stat = |pid| fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    pids.iter().map(|pid| seconds_in(&stat(pid))).sum()
+}
+
+/// Of the process's threads that have this name.
+pub fn thread_seconds(pid: u32, name: &str) -> f64 {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+    let stats = threads.filter_map(|thread| fs::read_to_string(thread.path().join("stat")).ok());
+    let named = stats.filter(|stat| stat.contains(&format!(" ({name}) ")));
+    named.map(|stat| seconds_in(&stat)).sum()
+}
+
+/// The user and system time in a `stat` file.
+fn seconds_in(stat: &str) -> f64 {
+    let after_name = stat.rsplit_once(") ").unwrap().1;
+    let ticks = after_name.split(' ').skip(11).take(2);
+    ticks
+        .map(|field| field.parse::<f64>().unwrap())
+        .sum::<f64>()
+        / TICKS
 }
 
 /// The most that any of them has, in MB. `VmRSS` is now, and `VmHWM` the peak.
