@@ -10,20 +10,16 @@ use crate::name::Key;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SourceFile {
-    /// Its path within its git repository, or else its absolute path. At most 200 characters.
+    /// Its path within its repository, or else its absolute path. At most 200 characters.
     pub path: String,
-    /// The repository's name, of at most 200 characters. Two are compared only if both are known.
+    /// The repository's name, of at most 200 characters.
     pub repository: Option<String>,
 }
 
 impl SourceFile {
     /// Refuses to let this file prune a job that was last applied from another.
     pub fn check_may_prune(&self, job: &Key, last: Option<&SourceFile>) -> Result<(), String> {
-        let is_another = |last: &&SourceFile| {
-            let repositories = last.repository.as_ref().zip(self.repository.as_ref());
-            last.path != self.path || repositories.is_some_and(|(one, other)| one != other)
-        };
-        match last.filter(is_another) {
+        match last.filter(|last| *last != self) {
             Some(last) => Err(format!(
                 "this would delete job \"{job}\", which was last applied from {last}, and not from {self}; give each file a --set of its own, or if the file has only moved, give --set its name"
             )),

@@ -132,7 +132,8 @@ fn a_file_prunes_its_own_jobs_from_any_checkout_and_never_another_files() {
         cluster.cli(&["apply", file, "--prune"])
     };
     prune("laptop/a/jobs.toml", "first").ok();
-    has(&prune("copy/a/jobs.toml", "second").ok(), &["- job first"]);
+    let without_git = prune("ci/a/jobs.toml", "second").env("PATH", "/dev/null");
+    has(&without_git.ok(), &["- job first"]);
     has(
         &prune("ci/b/../a/jobs.toml", "third").ok(),
         &["- job second"],
@@ -142,8 +143,8 @@ fn a_file_prunes_its_own_jobs_from_any_checkout_and_never_another_files() {
         &cluster.cli(&["jobs", "last"]).ok(),
         &["File:      a/jobs.toml in billing\n"],
     );
-    for file in ["ci/b/jobs.toml", "other/a/jobs.toml"] {
-        let refusal = prune(file, "rival").fails();
+    for file in ["ci/b/jobs.toml", "other/a/jobs.toml", "copy/a/jobs.toml"] {
+        let refusal = prune(file, "rival").env("PATH", "/dev/null").fails();
         has(
             &refusal,
             &["last applied from a/jobs.toml in billing", "--set"],

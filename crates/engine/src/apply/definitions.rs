@@ -35,7 +35,7 @@ impl State {
         .map(|job| &job.spec().key)
         .take(limits::JOBS_PER_REQUEST + 1)
         .collect();
-        if let Some(source) = apply.source.as_ref().filter(|_| apply.spares_other_sources) {
+        if let Some(source) = apply.source.as_ref().filter(|_| apply.spare_other_sources) {
             for key in &pruned {
                 let last = self.job_named(key).and_then(Job::source);
                 (source.check_may_prune(key, last)).map_err(Refusal::Conflict)?;

@@ -147,7 +147,7 @@ pub struct Apply {
     pub source: Option<Arc<SourceFile>>,
     /// Nobody chose the set's name, so another file may share it by accident. Pruning that one's jobs is refused.
     #[serde(default)]
-    pub spares_other_sources: bool,
+    pub spare_other_sources: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! Which set a job file's jobs join, and where that file is.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use quorate_api::document::check_name;
@@ -56,23 +56,37 @@ fn absolute(file: &Path) -> Option<PathBuf> {
 }
 
 fn source_file(path: &Path) -> SourceFile {
-    // In a worktree or a submodule, `.git` is a file.
     let root = (path.ancestors().skip(1)).find(|folder| folder.join(".git").exists());
-    let within = root.and_then(|root| path.strip_prefix(root).ok());
+    let repository = root.and_then(repository_name);
+    let within =
+        (root.filter(|_| repository.is_some())).and_then(|root| path.strip_prefix(root).ok());
     SourceFile {
         path: last_characters(&within.unwrap_or(path).to_string_lossy()),
-        repository: root.and_then(repository_name),
+        repository,
     }
 }
 
 /// Many repositories have a `jobs.toml` at the same path. Only the end of the remote's URL is used,
 /// since the rest differs between SSH and HTTPS, and may hold a password.
+///
+/// It does not ask `git`, which an image may lack, and which ignores a checkout of another user.
 fn repository_name(root: &Path) -> Option<String> {
-    let mut git = Command::new("git");
-    git.args(["config", "--get", "remote.origin.url"]);
-    let output = git.current_dir(root).stdin(Stdio::null()).output().ok()?;
-    let url = String::from_utf8(output.stdout).ok()?;
-    let url = url.trim().trim_end_matches('/').trim_end_matches(".git");
+    let mut folder = root.join(".git");
+    // In a worktree or a submodule, `.git` is a file that names the folder.
+    if let Ok(link) = fs::read_to_string(&folder) {
+        folder = root.join(link.strip_prefix("gitdir:")?.trim());
+    }
+    if let Ok(common) = fs::read_to_string(folder.join("commondir")) {
+        folder.push(common.trim());
+    }
+    let config = fs::read_to_string(folder.join("config")).ok()?;
+    let lines = config.lines().map(str::trim);
+    let section = lines
+        .skip_while(|line| *line != r#"[remote "origin"]"#)
+        .skip(1);
+    let url = (section.take_while(|line| !line.starts_with('[')))
+        .find_map(|line| line.strip_prefix("url")?.trim_start().strip_prefix('='))?;
+    let url = url.trim_matches([' ', '"', '/']).trim_end_matches(".git");
     let name = url.rsplit(['/', ':', '@']).find(|part| !part.is_empty())?;
     Some(last_characters(name))
 }

@@ -41,7 +41,7 @@ pub(super) async fn apply_file(Extension(context): Authorized, body: Body) -> Re
             });
             file.source.iter().try_for_each(check_source_file)?;
             apply.source = file.source.map(Arc::new);
-            apply.spares_other_sources = file.spare_other_sources;
+            apply.spare_other_sources = file.spare_other_sources;
             if file.prune {
                 // A file with no jobs left prunes only a namespace that the call names.
                 let named = context
