@@ -85,7 +85,7 @@ pub(crate) struct Resume {
     #[command(flatten)]
     selection: JobSelection,
     /// The first instant that may fire, with its date, in the job's zone. If it is past, the due
-    /// times since then run in turn, and more than 1,000 are refused
+    /// times since then run in turn, unless the job has no room for them all
     #[arg(long, value_name = "TIME", conflicts_with = "all")]
     from: Option<String>,
 }

@@ -99,13 +99,15 @@ impl Job {
 
     /// There is no caller to refuse, so a full job makes room instead. Its oldest automatic run that
     /// has nothing under way skips the shards that still wait. Such a run may have finished shards,
-    /// so one stuck shard does not cost its siblings their turns.
+    /// so one stuck shard does not cost its siblings their turns. A due time that a resume asked for
+    /// stays until some of it has run.
     fn open_automatic_run(&mut self, run: Run, context: &mut ApplyContext) {
         let was_full = self.live.is_full(self.spec());
         self.open_run(run, context);
         let is_idle = |shard: &Shard| shard.verdict().is_some() || is_fresh(shard);
-        let is_owed =
-            |run: &Run| run.cause == Cause::Schedule && self.cursor.was_requested(run.due);
+        let is_owed = |run: &Run| {
+            run.cause == Cause::Schedule && self.cursor.was_requested(run.due) && is_untouched(run)
+        };
         let can_go =
             |run: &&Run| is_automatic(run) && !is_owed(run) && run.shards.iter().all(is_idle);
         if was_full

@@ -64,10 +64,9 @@ fn check_catch_up(state: &State, job: &Job, from: Time, now: Time) -> Result<()>
         return Ok(());
     };
     let after = (job.cursor().last_due().unwrap_or(Time::MIN)).max(from - Span(1));
-    let (owed, room) = (
-        schedule.count(after, now + TIME_TO_RESUME),
-        job.run_capacity(),
-    );
+    let owed = schedule.count(after, now + TIME_TO_RESUME);
+    let unfinished = job.live_runs().iter().filter(|run| run.timer().is_none());
+    let room = job.run_capacity().saturating_sub(unfinished.count());
     let Some(first) = schedule.next(after).filter(|_| owed > room as u64) else {
         return Ok(());
     };

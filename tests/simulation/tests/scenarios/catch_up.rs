@@ -1,7 +1,7 @@
 //! After a gap, `grace` and `missed` decide what runs, and the rest is on record.
 
 use quorate_engine::{JobRequest, Request};
-use quorate_model::Verdict;
+use quorate_model::{Span, Verdict};
 use simulation::{World, at, span, table};
 
 fn down(fields: &str, until: &str) -> World {
@@ -266,6 +266,25 @@ fn later_due_times_do_not_push_out_those_that_a_resume_asked_for() {
     let history = world.history("j");
     assert_eq!(history[0], "08:41:00 Pending");
     assert_eq!(history[20..], ["09:01:00 Skipped(Backlog)"]);
+}
+
+#[test]
+fn a_stuck_shard_of_resumed_due_times_does_not_stop_its_siblings() {
+    let mut world = World::at("09:00:01");
+    world.check_invariants = false;
+    world.behaviour = Box::new(|grant| match grant.ticket.shard {
+        0 => (Span::hours(1), Verdict::Succeeded),
+        _ => (Span(1), Verdict::Succeeded),
+    });
+    let fields = "every = '1m'; shards = 1000; overlap = 'queue'; paused = true";
+    world.put("j", fields);
+    let from = Some(at("08:41:00"));
+    world.job_request("j", JobRequest::Resume { from });
+    world.until("09:01:05");
+    let executions = world.executions_of("j");
+    let newest = (executions.iter()).filter(|each| each.grant.due == at("09:01:00"));
+    assert_eq!(newest.count(), 999);
+    assert_eq!(world.job("j").live_runs().len(), 20);
 }
 
 #[test]
