@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use quorate_model::Fence;
-use quorate_worker::output::OutputStore;
+use quorate_worker::output::{OutputStore, UncopiedFile};
 use tokio::time::sleep;
 use tracing::{info, warn};
 
@@ -25,10 +25,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 pub(super) async fn copy_outputs(cluster: Cluster, outputs: Arc<OutputStore>) {
     let (mut pause, mut has_warned) = (SHORTEST_PAUSE, false);
     loop {
-        let fence = outputs.next_uncopied().await;
-        let others = others_in_turn(&cluster, fence);
-        if copy(&cluster, &outputs, fence, &others).await {
-            outputs.mark_copied(fence);
+        let file = outputs.next_uncopied().await;
+        let others = others_in_turn(&cluster, file.fence);
+        if copy(&cluster, &outputs, file, &others).await {
+            outputs.mark_file_copied(file);
             pause = SHORTEST_PAUSE;
             if std::mem::take(&mut has_warned) {
                 info!("output is copied to other nodes again");
@@ -47,11 +47,17 @@ pub(super) async fn copy_outputs(cluster: Cluster, outputs: Arc<OutputStore>) {
     }
 }
 
-/// Says whether there is no more to do, as there is not for a file that can no longer be read.
-async fn copy(cluster: &Cluster, outputs: &OutputStore, fence: Fence, others: &[String]) -> bool {
+/// Says whether there is no more to do, as there is not for a file that has gone.
+async fn copy(
+    cluster: &Cluster,
+    outputs: &OutputStore,
+    file: UncopiedFile,
+    others: &[String],
+) -> bool {
+    let fence = file.fence;
     for node in others {
         let Some(bytes) = outputs.read_all(fence).await else {
-            return true;
+            return outputs.is_missing(file);
         };
         let answer = cluster.ask(node, KeepOutput { fence, bytes }, COPY_TIME);
         if answer.await == Some(true) {

@@ -152,7 +152,7 @@ async fn files_that_no_other_host_has_take_turns_until_they_are_copied_or_evicte
     let store = OutputStore::with_budget(dir.path(), 1_000_000).unwrap();
     let offered = async |expected: &[u64]| {
         for fence in expected {
-            assert_eq!(store.next_uncopied().await, Fence(*fence));
+            assert_eq!(store.next_uncopied().await.fence, Fence(*fence));
         }
     };
     assert!(store.keep_copy(Fence(9), text(9000)).await);
@@ -160,10 +160,22 @@ async fn files_that_no_other_host_has_take_turns_until_they_are_copied_or_evicte
         write(&store, fence, &text(300_000)).await;
     }
     offered(&[1, 2, 3, 1]).await;
-    store.mark_copied(Fence(2));
+    store.mark_file_copied(store.next_uncopied().await);
     offered(&[3, 1, 3]).await;
     write(&store, 4, &text(600_000)).await;
     offered(&[4, 3, 4]).await;
+}
+
+#[tokio::test]
+async fn the_copy_of_a_file_that_was_replaced_meanwhile_does_not_count() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = OutputStore::open(dir.path()).unwrap();
+    write(&store, 1, &text(9000)).await;
+    let partial = store.next_uncopied().await;
+    write(&store, 1, &text(20_000)).await;
+    write(&store, 2, &text(9000)).await;
+    store.mark_file_copied(partial);
+    assert_eq!(store.next_uncopied().await.fence, Fence(1));
 }
 
 #[tokio::test]

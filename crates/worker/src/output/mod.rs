@@ -15,5 +15,5 @@ mod store;
 mod writer;
 
 pub(crate) use mask::Mask;
-pub use store::OutputStore;
+pub use store::{OutputStore, UncopiedFile};
 pub use writer::{OutputSummary, OutputWriter};

@@ -35,6 +35,13 @@ pub(super) struct EntryId {
     generation: u64,
 }
 
+/// A finished file that no other host has. An upload that begins again makes a new one for its fence.
+#[derive(Clone, Copy)]
+pub struct UncopiedFile {
+    pub fence: Fence,
+    finish: u64,
+}
+
 /// The answer to a writer that wants its file to grow.
 pub(super) struct Reservation {
     pub(super) fits: bool,
@@ -185,27 +192,31 @@ impl OutputStore {
 
     /// Waits for a finished file that no other host has. Such files take turns, until each has been
     /// copied or evicted, so one that cannot be copied holds up no other.
-    pub async fn next_uncopied(&self) -> Fence {
+    pub async fn next_uncopied(&self) -> UncopiedFile {
         loop {
-            if let Some(fence) = self.index.lock().next_uncopied() {
-                return fence;
+            if let Some(file) = self.index.lock().next_uncopied() {
+                return file;
             }
             self.finished.notified().await;
         }
     }
 
-    /// Another host has this output, or none will be given it. It need not have finished.
-    pub fn mark_copied(&self, fence: Fence) {
-        let index = &mut *self.index.lock();
-        let Some(entry) = index.entries.get_mut(&fence) else {
-            return;
-        };
-        let before = entry.rank();
-        entry.needs_copy = false;
-        if let Some((before, after)) = before.zip(entry.rank()) {
-            index.evictable.remove(&before);
-            index.evictable.insert(after, fence);
+    /// Whether the file is gone from the disk. One that is there may be readable at another try.
+    pub fn is_missing(&self, file: UncopiedFile) -> bool {
+        matches!(self.path(file.fence).try_exists(), Ok(false))
+    }
+
+    /// Does nothing if the file has been replaced since it was offered.
+    pub fn mark_file_copied(&self, file: UncopiedFile) {
+        let mut index = self.index.lock();
+        if (index.entries.get(&file.fence)).is_some_and(|entry| entry.finish == Some(file.finish)) {
+            index.mark_copied(file.fence);
         }
+    }
+
+    /// Another host has this output, or none will be given it. It need not have finished.
+    pub(crate) fn mark_copied(&self, fence: Fence) {
+        self.index.lock().mark_copied(fence);
     }
 
     /// Whether this host is writing that output, or has at least this much of it in a file.
@@ -327,14 +338,27 @@ impl Index {
         }
     }
 
-    fn next_uncopied(&mut self) -> Option<Fence> {
+    fn mark_copied(&mut self, fence: Fence) {
+        let Some(entry) = self.entries.get_mut(&fence) else {
+            return;
+        };
+        let before = entry.rank();
+        entry.needs_copy = false;
+        if let Some((before, after)) = before.zip(entry.rank()) {
+            self.evictable.remove(&before);
+            self.evictable.insert(after, fence);
+        }
+    }
+
+    fn next_uncopied(&mut self) -> Option<UncopiedFile> {
         let first_from = |finish| {
             let needs_copy = true;
             self.evictable.range(Rank { needs_copy, finish }..).next()
         };
-        let (rank, fence) = first_from(self.last_offered + 1).or_else(|| first_from(0))?;
-        self.last_offered = rank.finish;
-        Some(*fence)
+        let (&Rank { finish, .. }, &fence) =
+            first_from(self.last_offered + 1).or_else(|| first_from(0))?;
+        self.last_offered = finish;
+        Some(UncopiedFile { fence, finish })
     }
 
     /// Forgets files until `more` would fit or none is left, and names them.
