@@ -92,7 +92,7 @@ def test_inputs_are_fetched_once_for_a_version_and_each_attempt_has_its_own_copy
         asked.append(run)
         return {"parent": {"results": [len(asked)]}}
 
-    cache, going = InputsCache(fetch), threading.Event()
+    cache, going = InputsCache(fetch), threading.Event().wait
     cache.get("1-1", "a", going)["parent"]["results"].clear()
     assert cache.get("1-1", "a", going) == {"parent": {"results": [1]}}
     assert cache.get("1-1", "b", going) == {"parent": {"results": [2]}}
@@ -112,5 +112,5 @@ def test_a_fetch_of_inputs_is_repeated_until_the_attempt_is_stopped() -> None:
         raise Unavailable("no quorum")
 
     with pytest.raises(Unavailable, match="inputs of run 1-1: no quorum"):
-        InputsCache(fetch).get("1-1", "a", stopped)
+        InputsCache(fetch).get("1-1", "a", stopped.wait)
     assert len(tries) == 2

@@ -105,6 +105,19 @@ def test_a_late_answer_revives_nothing() -> None:
     assert rig.update(STOP_AT + 2)["reports"][0]["result"] == "worker_lost"
 
 
+def test_an_attempt_surely_may_run_only_before_its_deadlines_and_its_stop() -> None:
+    rig = Rig().running("a")
+    assert rig.session.surely_may_run("a", STOP_AT - 1)
+    assert not rig.session.surely_may_run("a", STOP_AT)
+    rig.hear(1000)
+    assert rig.session.may_run("a", STOP_AT)
+    assert rig.session.surely_may_run("a", STOP_AT + 999)
+    rig.session.drain(STOP_AT + 500)
+    assert not rig.session.surely_may_run("a", STOP_AT + 500)
+    rig.hear(STOP_AT, stops="a")
+    assert not rig.session.surely_may_run("a", STOP_AT)
+
+
 def test_a_claims_hold_outlasts_the_lease() -> None:
     rig = Rig().running("a", claim_hold=3_600_000)
     assert rig.session.may_run("a", 3_594_374)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import inspect
-import logging
-import queue
 import sys
 import threading
 import time
@@ -21,8 +19,7 @@ from ._fields import Json
 from ._inputs import InputsCache
 from ._output import Output
 from ._results import RESULT_BYTES, encode_result
-
-log = logging.getLogger("quorate")
+from ._runner import Runner, log
 
 Handler = Callable[[Context], object]
 Listener = Callable[[Context], object]
@@ -37,50 +34,6 @@ class Application:
     on_start: list[Listener] = field(default_factory=list)
     on_stop: list[Listener] = field(default_factory=list)
     on_complete: list[CompleteListener] = field(default_factory=list)
-
-
-class Runner:
-    """Threads, made as needed, and the event loop for what handlers leave to await.
-
-    They are daemons, unlike an executor's, so a handler that never returns cannot block the exit.
-    """
-
-    def __init__(self, loop: asyncio.AbstractEventLoop | None) -> None:
-        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._idle = threading.Semaphore(0)
-        self._lock = threading.Lock()
-        self._loop = loop
-        self._owns_loop = False
-
-    def submit(self, task: Callable[[], None]) -> None:
-        self._tasks.put(task)
-        if not self._idle.acquire(blocking=False):
-            threading.Thread(target=self._work, name="quorate-handler", daemon=True).start()
-
-    def loop(self) -> asyncio.AbstractEventLoop:
-        with self._lock:
-            if self._loop is None:
-                self._loop, self._owns_loop = asyncio.new_event_loop(), True
-                arguments = (self._loop,)
-                threading.Thread(target=_spin, args=arguments, daemon=True).start()
-            return self._loop
-
-    def close(self) -> None:
-        self._tasks.put(None)
-        if self._loop and self._owns_loop:
-            self._loop.call_soon_threadsafe(self._loop.stop)
-
-    def _work(self) -> None:
-        while task := self._tasks.get():
-            task()
-            del task
-            self._idle.release()
-        self._tasks.put(None)
-
-
-def _spin(loop: asyncio.AbstractEventLoop) -> None:
-    with contextlib.closing(loop):
-        loop.run_forever()
 
 
 class Attempt:
@@ -132,8 +85,7 @@ class Attempt:
 
     def stop(self, reason: StopReason) -> None:
         """It never waits."""
-        self._stop.reason = reason
-        self._stop.given.set()
+        self._stop.give(reason)
         if task := self._task:
             # The application may have closed its loop, and ended the task with it.
             with contextlib.suppress(RuntimeError):
@@ -185,6 +137,8 @@ class Attempt:
         """Gives what the handler returned, and what it raised."""
         try:
             result = self._application.handlers[self._handler](self._context)
+            if result is None:
+                return None, None
             if inspect.isgenerator(result) or inspect.isasyncgen(result):
                 raise TypeError("a handler cannot be a generator, as nothing would run it")
             if inspect.isawaitable(result):

@@ -24,8 +24,22 @@ class Stop:
     """The order to stop one attempt."""
 
     def __init__(self) -> None:
-        self.given = threading.Event()
         self.reason: StopReason | None = None
+        # It is held until the order is given. An event would take ten times as long to make.
+        self._gate = threading.Lock()
+        self._gate.acquire()
+
+    def give(self, reason: StopReason) -> None:
+        """To be called once at most."""
+        self.reason = reason
+        self._gate.release()
+
+    def wait(self, seconds: float | None) -> bool:
+        """Says whether the order has been given."""
+        timeout = -1 if seconds is None else max(0, seconds)
+        if self.reason is None and self._gate.acquire(timeout=timeout):
+            self._gate.release()
+        return self.reason is not None
 
 
 class Result:
@@ -106,8 +120,8 @@ class Context:
         """
         if self._inputs is None:
             version = self._grant.get("inputs")
-            stopped = self._stop.given
-            self._inputs = {} if version is None else self._cache.get(self.run, version, stopped)
+            wait = self._stop.wait
+            self._inputs = {} if version is None else self._cache.get(self.run, version, wait)
         return self._inputs
 
     async def fetch_inputs(self) -> Mapping[str, Json]:
@@ -133,7 +147,7 @@ class Context:
     @property
     def stopped(self) -> bool:
         """The handler should return now."""
-        return self._stop.given.is_set()
+        return self._stop.reason is not None
 
     @property
     def stop_reason(self) -> StopReason | None:
@@ -141,4 +155,4 @@ class Context:
 
     def wait(self, seconds: float | None = None) -> bool:
         """Sleeps, but no longer than until told to stop, and gives `stopped`. Not for `async`."""
-        return self._stop.given.wait(seconds)
+        return self._stop.wait(seconds)

@@ -1,26 +1,31 @@
 """The threads that join a session to the cluster and to the attempts.
 
 The session makes every decision, under one lock. Nothing waits for the network or for the
-application while it holds that lock.
+application while it holds that lock. Handlers' threads keep away from it, since threads that take
+turns at a lock also take turns at the GIL, and that costs more than all the rest of an attempt.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import threading
 import time
 import uuid
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Callable
 
-from ._attempts import Application, Attempt, Runner, log
+from ._attempts import Application, Attempt
 from ._context import StopReason
 from ._errors import QuorateError, Refused
 from ._fields import Json
 from ._inputs import InputsCache
 from ._nodes import Nodes
 from ._output import Uploads
+from ._runner import Runner, log
 from ._session import Session
 
 # All in seconds.
@@ -89,14 +94,19 @@ class Driver:
         self._runner = runner
         self._ready = ready
         self._caller = {"worker": settings.name, "incarnation": uuid.uuid4().hex}
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
+        # It is set when there may be something to put in an update.
+        self._changed = threading.Event()
+        # The ends that the session has yet to hear of, each with its report.
+        self._ends: deque[tuple[str, Json | None]] = deque()
         self._session = Session(settings.profile["slots"], self._start, self._stop)
         self._attempts: dict[str, Attempt] = {}
         # When each running attempt was told to stop, oldest first, until that has been logged.
         self._stopped: dict[str, float] = {}
         self._uploads = Uploads()
         self._inputs = InputsCache(self._fetch_inputs)
-        self._threads_in_handlers = 0
+        # Those whose handler or listeners have not returned.
+        self._unreturned: set[Attempt] = set()
         self._troubled_since: float | None = None
         self._trouble_logged = False
         self._joined = threading.Event()
@@ -115,22 +125,34 @@ class Driver:
         finally:
             self._over.set()
             self._drain_or_end.set()
-            with self._changed:
-                self._changed.notify_all()
+            self._changed.set()
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        """The ends go first, so that the session stops no attempt that has ended."""
+        with self._lock:
+            while self._ends:
+                ticket, report = self._ends.popleft()
+                del self._attempts[ticket]
+                self._stopped.pop(ticket, None)
+                self._uploads.end(ticket)
+                self._session.finished(ticket, report)
+            self._session.backlog = self._uploads.backlog()
+            yield
 
     def _drain(self, seconds: float) -> None:
         session = self._session
-        with self._changed:
+        with self._locked():
             session.drain(now() + 1000 * seconds)
-            self._changed.notify_all()
+            self._changed.set()
         self._drain_or_end.set()
-        if not self._tick_until(lambda: not self._threads_in_handlers, seconds + _TIME_TO_EXIT):
+        if not self._tick_until(lambda: not self._unreturned, seconds + _TIME_TO_EXIT):
             log.warning("stopping with %d handlers that have not returned", session.running)
         self._tick_until(lambda: session.replaced or session.is_settled(), _PATIENCE_WITH_RESULTS)
         self._tick_until(lambda: session.replaced or not session.backlog.is_sending, math.inf)
         self._tick_until(lambda: session.replaced or session.left, _PATIENCE_WITHOUT_RESULTS)
         self._tick_until(lambda: not (session.left and self._uploads.owes_ended()), _LAST_UPLOADS)
-        with self._changed:
+        with self._locked():
             for report in session.unsent():
                 undelivered = "stopping with a result that no leader has acknowledged: %s %s"
                 log.warning(undelivered, report["ticket"], report["result"])
@@ -141,7 +163,7 @@ class Driver:
     def _tick_until(self, condition: Callable[[], bool], seconds: float) -> bool:
         deadline = now() + 1000 * seconds
         while True:
-            with self._changed:
+            with self._locked():
                 self._session.tick(now())
                 self._warn_of_ignored_stops()
                 if condition():
@@ -160,7 +182,7 @@ class Driver:
     def _poll(self, draining: bool) -> None:
         session, pause = self._session, 0.0
         while not self._over.wait(pause):
-            with self._changed:
+            with self._locked():
                 if session.replaced or session.leaving or session.draining != draining:
                     return
                 body = {**self._settings.profile, **session.poll()}
@@ -182,12 +204,13 @@ class Driver:
 
         pause = 0.0
         while not self._over.wait(pause):
-            with self._changed:
-                while (body := self._session.update(now())) is None:
-                    if self._over.is_set():
-                        return
-                    self._changed.wait()
-            pause = self._exchange("update", body, _CALL_TIME, pause, take)
+            self._changed.clear()
+            with self._locked():
+                body = self._session.update(now())
+            if body:
+                pause = self._exchange("update", body, _CALL_TIME, pause, take)
+            elif not self._over.is_set():
+                self._changed.wait()
 
     def _exchange(
         self,
@@ -202,7 +225,7 @@ class Driver:
         try:
             answer = self._post(route, body, seconds)
         except QuorateError as error:
-            with self._changed:
+            with self._locked():
                 if isinstance(error, Refused) and error.code == "replaced":
                     self._replace(error)
                 else:
@@ -210,9 +233,9 @@ class Driver:
             if isinstance(error, Refused) and error.status != 409:
                 return _REFUSED_PAUSE
             return min(max(2 * pause, 0.01), 0.1)
-        with self._changed:
+        with self._locked():
             take(answer, sent, now())
-            self._changed.notify_all()
+            self._changed.set()
             if self._trouble_logged:
                 log.info("the worker is in touch with the leader")
             self._troubled_since, self._trouble_logged = None, False
@@ -239,7 +262,7 @@ class Driver:
     def _upload(self) -> None:
         more = False
         while not self._over.wait(0 if more else _UPLOAD_PAUSE):
-            with self._changed:
+            with self._locked():
                 if self._session.replaced:
                     return
                 parts, more = self._uploads.parts(self._nodes.current)
@@ -255,10 +278,9 @@ class Driver:
             wanted = []
         # A call seems longer than its limit if this process was frozen. The node is not at fault.
         seconds = min(time.monotonic() - sent, _CALL_TIME) + _UPLOAD_PAUSE
-        with self._changed:
+        with self._locked():
             dropped = self._uploads.answered(parts, wanted, seconds)
-            self._session.backlog = self._uploads.backlog()
-            self._changed.notify_all()
+        self._changed.set()
         if dropped:
             log.warning("no node takes output, so %d attempts keep only the end of theirs", dropped)
         return bool(wanted)
@@ -321,26 +343,24 @@ class Driver:
         attempt = Attempt(grant, self._settings.name, self._application, self._runner, self._inputs)
         self._attempts[ticket] = attempt
         self._uploads.add(ticket, attempt.output)
-        self._threads_in_handlers += 1
+        self._unreturned.add(attempt)
         self._runner.submit(lambda: self._attempt(ticket, attempt))
 
     def _attempt(self, ticket: str, attempt: Attempt) -> None:
         def may_run() -> bool:
-            with self._changed:
+            if self._session.surely_may_run(ticket, now()):
+                return True
+            with self._locked():
                 return self._session.may_run(ticket, now())
 
         def finished(report: Json | None) -> None:
-            with self._changed:
-                del self._attempts[ticket]
-                self._stopped.pop(ticket, None)
-                self._uploads.end(ticket)
-                self._session.backlog = self._uploads.backlog()
-                self._session.finished(ticket, report)
-                self._changed.notify_all()
+            self._ends.append((ticket, report))
+            # Setting it takes a lock.
+            if not self._changed.is_set():
+                self._changed.set()
 
         attempt.run(may_run, finished)
-        with self._changed:
-            self._threads_in_handlers -= 1
+        self._unreturned.remove(attempt)
 
     def _stop(self, ticket: str, reason: StopReason) -> None:
         self._stopped[ticket] = now()

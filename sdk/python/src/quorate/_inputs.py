@@ -60,7 +60,7 @@ class InputsCache:
         self._lock = threading.Lock()
         self._entries: OrderedDict[tuple[str, str], _Entry] = OrderedDict()
 
-    def get(self, run: str, version: str, stopped: threading.Event) -> Inputs:
+    def get(self, run: str, version: str, wait_for_stop: Callable[[float], bool]) -> Inputs:
         entry, deadline = self._entry((run, version)), time.monotonic() + _PATIENCE_SECONDS
         cause = "another shard is still fetching them"
         while entry.texts is None:
@@ -69,7 +69,7 @@ class InputsCache:
             except Unavailable as error:
                 cause = str(error)
             if entry.texts is None and (
-                stopped.wait(_PAUSE_SECONDS) or time.monotonic() >= deadline
+                wait_for_stop(_PAUSE_SECONDS) or time.monotonic() >= deadline
             ):
                 raise Unavailable(f"cannot get the inputs of run {run}: {cause}")
         return Inputs(entry.texts)

@@ -43,6 +43,8 @@ class Output:
         """Gives what a report says of it."""
         with self._lock:
             self._closed = True
+            if not self.total:
+                return {}
             return {"tail": b64encode(self._tail).decode(), "output_bytes": self.total}
 
 

@@ -63,6 +63,8 @@ class Session:
         self._start = start
         self._stop = stop
         self._renewed = -math.inf
+        # No deadline comes before this time.
+        self._next_check = math.inf
         self._sequence = 0
         self._drain_ends: float | None = None
         # By whether they are timers': each offer's expiry, in order of arrival.
@@ -173,19 +175,24 @@ class Session:
                 del self._held[ticket]
                 self._free(ticket)
             # 9: a poll answered since does not count, as the hold may have run out before it.
-            elif held.stop or self.draining or _stop_at(held, grant, sent) <= now:
+            elif held.stop or self.draining or (lost := _stop_at(held, grant, sent)) <= now:
                 self._ended.append((ticket, None))
             else:
                 held.grant = grant
                 if grant.get("timeout_ms") is not None:
                     held.timeout = now + grant["timeout_ms"]
                 self._running[ticket] = held
+                self._next_check = min(self._next_check, held.timeout, lost)
                 self._start(grant)
 
     def may_run(self, ticket: str, now: float) -> bool:
         """To be asked last thing before the attempt's own code."""
-        self._examine(ticket, now)
+        self.tick(now)
         return self._running[ticket].stop is None
+
+    def surely_may_run(self, ticket: str, now: float) -> bool:
+        """If this says no, ask `may_run`. It changes nothing, so it may overlap other calls."""
+        return now < self._next_check and self._running[ticket].stop is None
 
     def finished(self, ticket: str, report: Json | None) -> None:
         """The attempt has really ended, or with no report, surely never began."""
@@ -199,6 +206,7 @@ class Session:
 
     def drain(self, until: float) -> None:
         self._drain_ends = until
+        self._next_check = min(self._next_check, until)
         for line in self._offers.values():
             line.clear()
 
@@ -210,8 +218,10 @@ class Session:
 
     def tick(self, now: float) -> None:
         """Acts on every deadline that has passed."""
-        for ticket in self._running:
-            self._examine(ticket, now)
+        if now >= self._next_check:
+            deadlines = (self._examine(ticket, now) for ticket in self._running)
+            # It is set only once the stops are given, which `surely_may_run` relies on.
+            self._next_check = min(deadlines, default=math.inf)
 
     def _renew(self, sent: float, now: float) -> bool:
         # 12: a late answer revives nothing.
@@ -238,18 +248,21 @@ class Session:
         self._busy.discard(ticket)
         self._busy_timers.discard(ticket)
 
-    def _examine(self, ticket: str, now: float) -> None:
+    def _examine(self, ticket: str, now: float) -> float:
+        """Stops the attempt if it is time, and gives when to look at it again."""
         held = self._running[ticket]
         if held.stop or not held.grant:
-            return
+            return math.inf
         deadlines: list[tuple[float, StopReason]] = [
             (held.timeout, "timeout"),
             (_stop_at(held, held.grant, self._renewed), "worker_lost"),
             (math.inf if self._drain_ends is None else self._drain_ends, "worker_stopped"),
         ]
         deadline, reason = min(deadlines)
-        if deadline <= now:
-            self._end(ticket, reason)
+        if now < deadline:
+            return deadline
+        self._end(ticket, reason)
+        return math.inf
 
     def _end(self, ticket: str, reason: StopReason) -> None:
         held = self._running[ticket]

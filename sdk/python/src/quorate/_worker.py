@@ -14,12 +14,13 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Callable, TypeVar
 
-from ._attempts import Application, CompleteListener, Handler, Listener, Runner
+from ._attempts import Application, CompleteListener, Handler, Listener
 from ._driver import Driver, Readiness, Settings
 from ._errors import Unavailable
 from ._fields import JobFields, Json, encode
 from ._nodes import Nodes
 from ._process import is_importing_main_for_child, start_worker
+from ._runner import Runner
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
