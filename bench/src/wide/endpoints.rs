@@ -13,7 +13,7 @@ use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::TokioIo;
 use nix::sys::stat::Mode;
 use parking_lot::Mutex;
-use rcgen::{CertificateParams, KeyPair};
+use rcgen::{CertificateParams, KeyPair, SignatureAlgorithm};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 use tokio::net::TcpSocket;
@@ -38,8 +38,8 @@ pub struct Server {
 }
 
 /// A self-signed certificate for 127.0.0.1, and its PEM.
-pub fn identity() -> (TlsAcceptor, String) {
-    let key = KeyPair::generate().unwrap();
+pub fn identity(algorithm: &'static SignatureAlgorithm) -> (TlsAcceptor, String) {
+    let key = KeyPair::generate_for(algorithm).unwrap();
     let params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
     let certificate = params.self_signed(&key).unwrap();
     let key = PrivatePkcs8KeyDer::from(key.serialize_der());

@@ -28,7 +28,7 @@ pub fn measure(timings: &mut Timings, fleet: &mut Fleet) {
         ("jobs", "idle", jobs * 99 / 100),
         ("runs", " on n", 20),
         ("runs --state failed --since 1h", "failed", jobs / FAILING),
-        ("runs --since 1h --csv", ",schedule,", jobs),
+        ("runs --csv --limit 20000", ",schedule,", jobs.min(20_000)),
         ("audit --since 1h", "created", jobs),
     ] {
         timings.time(&format!("`{words}`"), |_| {

@@ -39,7 +39,7 @@ const PIPELINES: [Pipeline; 4] = [
     },
     Pipeline {
         what: "such children in a pool of 20",
-        sizes: [100, 10_000],
+        sizes: [100, 5000],
         parent: |_| 0,
         pools: Some(Pools {
             size: 20,

@@ -5,6 +5,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use jiff::tz::TimeZoneDatabase;
+use rcgen::{PKCS_ECDSA_P256_SHA256, PKCS_ECDSA_P384_SHA384, SignatureAlgorithm};
 use support::{Cluster, Port, Value, json};
 
 use super::endpoints::{Endpoints, Server, identity};
@@ -41,7 +42,8 @@ pub fn shapes() {
     table("Other shapes of firing: median (least to most)", &columns);
     plain("HTTP, to compare with", Cluster::start(3));
     daily_in_zones();
-    https();
+    https("HTTPS, with a P-256 certificate", &PKCS_ECDSA_P256_SHA256);
+    https("HTTPS, with a P-384 certificate", &PKCS_ECDSA_P384_SHA384);
     slow_hosts();
     retries();
     pool();
@@ -86,8 +88,9 @@ fn daily_in_zones() {
     trial.watch(&what, CALLS, start);
 }
 
-fn https() {
-    let (tls, pem) = identity();
+/// The algorithm decides what a handshake costs.
+fn https(what: &str, algorithm: &'static SignatureAlgorithm) {
+    let (tls, pem) = identity(algorithm);
     let mut cluster = Cluster::prepare(3, |_| String::new());
     cluster.write("roots.pem", pem);
     for node in 0..3 {
@@ -100,7 +103,7 @@ fn https() {
         tls: Some(tls),
         ..Server::default()
     });
-    trial.measure("HTTPS", CALLS, |number| http_job(&origin, number));
+    trial.measure(what, CALLS, |number| http_job(&origin, number));
 }
 
 fn slow_hosts() {
