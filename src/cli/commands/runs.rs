@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use quorate_api::wire::{self, Stamp};
 use quorate_client::{self as client, Request};
 use quorate_model::{RunId, RunState, Span, Time};
@@ -20,6 +21,8 @@ use crate::cli::time::{Prefer, Zone};
 
 /// Without `--since` or `--limit`, a person wants only the latest runs, which come first.
 const RUNS_SHOWN: Option<NonZeroUsize> = NonZeroUsize::new(30);
+/// A run does not say its zone, so a table asks for each job's, this many at once.
+const ZONE_LOOKUPS: usize = 16;
 
 /// List runs, newest first, or show one with its shards and attempts
 #[derive(clap::Args)]
@@ -147,11 +150,9 @@ async fn print_table(
             .map(|run| run.scheduled_at)
             .chain(earliest)
             .min();
+        add_zones(api, &runs, &mut zones).await?;
         for run in runs {
             let job = full_name(&run.namespace, &run.job);
-            if !zones.contains_key(&job) {
-                zones.insert(job.clone(), api.run_zone(&run).await?);
-            }
             let zone = &zones[&job];
             table.row([
                 run.id.clone(),
@@ -167,6 +168,25 @@ async fn print_table(
     }
     table.finish("There are no such runs in history.")?;
     Ok(earliest)
+}
+
+/// Looks up the zones of these runs' jobs, by their full names, unless they are known.
+async fn add_zones(
+    api: &ApiClient,
+    runs: &[wire::Run],
+    zones: &mut BTreeMap<String, Zone>,
+) -> Result<()> {
+    let named = runs
+        .iter()
+        .map(|run| (full_name(&run.namespace, &run.job), run));
+    let unknown = BTreeMap::from_iter(named.filter(|(job, _)| !zones.contains_key(job)));
+    let found: Vec<(String, Zone)> = stream::iter(unknown)
+        .map(|(job, run)| async move { api.run_zone(run).await.map(|zone| (job, zone)) })
+        .buffer_unordered(ZONE_LOOKUPS)
+        .try_collect()
+        .await?;
+    zones.extend(found);
+    Ok(())
 }
 
 /// Whether `subject` means a run. A job may be named like a run's id, and then the job is meant.
