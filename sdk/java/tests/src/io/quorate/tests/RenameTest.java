@@ -8,6 +8,9 @@ import io.quorate.AttemptListener;
 import io.quorate.Job;
 import io.quorate.JobContext;
 import io.quorate.QuorateWorker;
+import java.io.IOException;
+import java.net.HttpURLConnection;
+import java.net.URL;
 import java.time.Duration;
 import java.time.Instant;
 import java.time.temporal.ChronoUnit;
@@ -328,6 +331,51 @@ class RenameTest extends OneNodeWithSpring {
         awaitRuns("stay.tasks.run", 1);
         newer.close();
         assertNoDueTimeRanTwice();
+    }
+
+    @Test
+    void jobsThatWereResumedSideBySideNeverWaitForEachOtherAgain() throws InterruptedException {
+        String[] settings = {"cron=" + EACH_SECOND, "quorate.pause-removed-after=10ms"};
+        ConfigurableApplicationContext eu = version("sides", "eu", Tasks.class, settings);
+        ConfigurableApplicationContext us = version("sides", "us", Tasks.class, settings);
+        assertTrue(isPaused("sides.us.run"));
+        client.resume("sides.us.run");
+        us.close();
+        Cluster.await("the pause", () -> isPaused("sides.us.run"));
+        us = version("sides", "us", Tasks.class, settings);
+        awaitRuns("sides.us.run", 1);
+        assertFalse(isPaused("sides.eu.run"));
+        eu.close();
+        Cluster.await("the other pause", () -> isPaused("sides.eu.run"));
+        eu = version("sides", "eu", Tasks.class, settings);
+        awaitRuns("sides.eu.run", 1);
+        assertFalse(isPaused("sides.us.run"));
+        eu.close();
+        us.close();
+    }
+
+    @Test
+    void aJobThatCannotHoldItsDueTimesResumesFromNowAndLogsTheRest() throws IOException, InterruptedException {
+        // It has room for 20 runs, and its selector keeps them from starting.
+        client.putJob(Job.named("wide").description("wide").every(Duration.ofMillis(100)).shards(1000)
+                .selector("rack", "none").handler("wide", "wide").paused(true));
+        QuorateWorker worker = ready(QuorateWorker.builder(app, "wide").handler("wide", attempts::add)
+                .pauseUnserved("wide", Duration.ZERO));
+        Instant served = Instant.now();
+        Cluster.await("over 20 due times", () -> Instant.now().isAfter(served.plusMillis(2100)));
+        try (Warnings warnings = new Warnings()) {
+            HttpURLConnection pause =
+                    (HttpURLConnection) new URL(cluster.servers() + "/v1/jobs/wide/pause").openConnection();
+            pause.setRequestMethod("POST");
+            pause.setRequestProperty("Authorization", "Bearer " + token);
+            pause.setRequestProperty("Quorate-Actor", "no instance has its code");
+            assertEquals(200, pause.getResponseCode());
+            Cluster.await("the warning", () -> warnings.have("Run them with `quorate backfill wide --from"));
+            assertFalse(isPaused("wide"));
+        } finally {
+            worker.close();
+            client.deleteJob("wide");
+        }
     }
 
     private void assertNoDueTimeRanTwice() {

@@ -32,7 +32,7 @@ final class CatchUp {
         }
         Instant now = Instant.now();
         List<Instant> times = dueTimes(job, since, now);
-        int passed = (int) times.stream().filter(time -> !time.isAfter(now)).count();
+        int passed = DueTimes.passed(times, now);
         if (passed == 0) {
             return now;
         }
@@ -58,8 +58,11 @@ final class CatchUp {
     static void warnOfLeftOut(Job job, List<Job> old, Instant first, Instant last) {
         Log.warning("Job " + job.name() + " leaves out due times that passed while it waited, since "
                 + old.stream().map(Job::name).collect(Collectors.toList()) + " may have done that work. If it is other"
-                + " work, run them with `quorate backfill " + job.name() + " --from " + first + " --through " + last
-                + "`");
+                + " work, run them with " + backfill(job.name(), first, last));
+    }
+
+    static String backfill(String job, Instant first, Instant last) {
+        return "`quorate backfill " + job + " --from " + first + " --through " + last + "`";
     }
 
     /** The cluster would drop a start that passed while the resume was on its way. */
@@ -75,7 +78,7 @@ final class CatchUp {
     private List<Instant> dueTimes(Job job, Instant since, Instant now) {
         JsonObject fields = job.fields();
         if (!fields.has("delay")) {
-            return cluster.dueTimes(job.name(), since, now);
+            return DueTimes.ends(after -> cluster.dueTimes(job.name(), after, DueTimes.PAGE), since, now);
         }
         Instant start = Json.optional(fields, "start", Json::instant, since);
         Instant next = now.plus(Predecessors.duration(fields.get("delay")));

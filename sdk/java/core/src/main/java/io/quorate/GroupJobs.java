@@ -11,7 +11,7 @@ import java.util.stream.Collectors;
 /** The calls with which a worker reads, pauses and resumes the jobs of its group that have one mark. */
 final class GroupJobs {
     private static final String RECENT_RUNS = "100";
-    private static final String DUE_TIMES = "1000";
+    private static final String RECENT_CHANGES = "1000";
 
     private final Connection connection;
     private final UnservedJobs unserved;
@@ -30,10 +30,18 @@ final class GroupJobs {
         return all(new Request("GET", "workers"));
     }
 
-    /** A job that was deleted has none. */
     List<JsonObject> recentRuns(String job) {
+        return recent(job, "runs", RECENT_RUNS);
+    }
+
+    List<JsonObject> recentChanges(String job) {
+        return recent(job, "changes", RECENT_CHANGES);
+    }
+
+    /** Newest first. A job that was deleted has none. */
+    private List<JsonObject> recent(String job, String list, String limit) {
         try {
-            return connection.send(new Request("GET", "jobs", job, "runs").query("limit", RECENT_RUNS), Channel.TIMEOUT,
+            return connection.send(new Request("GET", "jobs", job, list).query("limit", limit), Channel.TIMEOUT,
                     page -> Json.list(page, "items", JsonElement::getAsJsonObject));
         } catch (QuorateException e) {
             if (e.status() != 404) {
@@ -43,19 +51,10 @@ final class GroupJobs {
         }
     }
 
-    /** A job's due times after one time, up to and including the first that is after another. */
-    List<Instant> dueTimes(String job, Instant after, Instant until) {
-        List<Instant> times = new ArrayList<>();
-        for (Instant last = after; !last.isAfter(until); last = times.get(times.size() - 1)) {
-            List<Instant> page = connection.send(
-                    new Request("GET", "jobs", job, "next").query("after", last.toString()).query("count", DUE_TIMES),
-                    Channel.TIMEOUT, answer -> Json.list(answer, "times", Json::instant));
-            if (page.isEmpty()) {
-                break;
-            }
-            page.stream().limit(page.stream().filter(time -> !time.isAfter(until)).count() + 1).forEach(times::add);
-        }
-        return times;
+    List<Instant> dueTimes(String job, Instant after, int count) {
+        return connection.send(new Request("GET", "jobs", job, "next").query("after", after.toString())
+                .query("count", String.valueOf(count)), Channel.TIMEOUT,
+                answer -> Json.list(answer, "times", Json::instant));
     }
 
     /** Runs a due time by hand, and only once however many workers ask. */
@@ -77,7 +76,7 @@ final class GroupJobs {
     void resume(String job, Instant from) {
         JsonObject body = new JsonObject();
         body.addProperty("from", from.toString());
-        send(new Request("POST", "jobs", job, "resume").body(body), "an instance has its code again");
+        send(new Request("POST", "jobs", job, "resume").body(body), PauseReason.SERVED_AGAIN);
     }
 
     private void send(Request request, String actor) {

@@ -3,6 +3,7 @@ package io.quorate;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 import java.time.Instant;
+import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Collections;
@@ -24,96 +25,37 @@ import java.util.stream.Stream;
  * as any worker serves them. They are then paused, and it is resumed after the last due time of one that had its
  * schedule, or else as {@link CatchUp} decides. A rollback takes the same steps the other way. Every step can be
  * repeated, so any number of workers may take them, and one may finish what another began.
- *
- * <p>A job that gets a new schedule may also have taken over that of a removed job with the same work. Old workers can
- * do that work under either name, so the removed job is displaced at once. It stays paused until the other has its old
- * schedule again.
  */
 final class Handover {
     private final GroupJobs cluster;
     private final UnservedJobs unserved;
     private final Profile profile;
-    private final List<Job> declared;
     private final Predecessors predecessors;
     /** The names of the jobs that each has followed. In a rollback, one may have another schedule by the end. */
     private final Map<String, Set<String>> followed = new HashMap<>();
-    /** The jobs whose schedule a declaration may have changed, and that may have to displace others. */
-    private final Set<String> changed = new HashSet<>();
-    /** Those of them that are paused only for their declaration, and since when. */
-    private final Map<String, Instant> rescheduling = new HashMap<>();
+    /** It saves reading them at every check of a wait. A pause or a resume gives a job a new revision. */
+    private final Map<String, PauseHistory> histories = new HashMap<>();
 
-    Handover(GroupJobs cluster, UnservedJobs unserved, Profile profile, List<Job> jobs) {
+    Handover(GroupJobs cluster, UnservedJobs unserved, Profile profile, Predecessors predecessors) {
         this.cluster = cluster;
         this.unserved = unserved;
         this.profile = profile;
-        this.declared = jobs.stream().filter(job -> unserved.covers(job.fields())).collect(Collectors.toList());
-        this.predecessors = new Predecessors(jobs, unserved.mayBeRenamed, unserved.sameCode);
-    }
-
-    /** Keeps the worker's first declaration from starting a job beside its predecessor. */
-    void beforeDeclaration() {
-        List<Job> stored = cluster.list();
-        for (Job job : declared) {
-            Job present = stored.stream().filter(other -> other.name().equals(job.name())).findAny().orElse(null);
-            if (present == null) {
-                createIfPreceded(job, stored);
-            } else if (!Predecessors.sameSchedule(present, job)) {
-                changed.add(job.name());
-                // If the declaration is superseded, the resume would count a delay anew.
-                if (!present.isPaused() && !present.fields().has("delay")
-                        && !predecessors.removedSiblings(job, stored).isEmpty()) {
-                    rescheduling.putIfAbsent(job.name(), Instant.now());
-                    cluster.pause(job.name(), PauseReason.RESCHEDULING);
-                }
-            }
-        }
-    }
-
-    /** A later declaration than the first has changed these jobs, as it does in a rollback. */
-    void rolledBack(Collection<String> jobs) {
-        changed.addAll(jobs);
-    }
-
-    void afterDeclaration() {
-        List<Job> stored = changed.isEmpty() ? Collections.emptyList() : cluster.list();
-        for (Job job : stored) {
-            if (changed.contains(job.name()) && predecessors.hasDeclaredSchedule(job)) {
-                predecessors.removedSiblings(job, stored).stream().filter(other -> predecessors.sameWork(other, job))
-                        .forEach(other -> displace(other, job));
-            }
-            if (rescheduling.containsKey(job.name())) {
-                resumeAfterPredecessors(job.name(), UnservedJobs.resumeFrom(0, rescheduling.get(job.name())));
-                rescheduling.remove(job.name());
-            }
-        }
-        changed.clear();
-    }
-
-    /** Resumes a job from that time at the earliest. If it has to wait, this says for what, so ask again. */
-    Optional<String> resume(Job job, List<Job> stored, Instant earliest) {
-        if (PauseReason.has(job.fields(), PauseReason.RESCHEDULING) && !predecessors.hasDeclaredSchedule(job)) {
-            return Optional.of("the instance that is changing its schedule");
-        }
-        for (Job other : stored) {
-            if (PauseReason.has(job.fields(), PauseReason.displacedBy(other.name()))) {
-                follow(job, Collections.singletonList(other));
-                if (!predecessors.isUndeclared(other) && !predecessors.hasDeclaredSchedule(other)) {
-                    return Optional.of("a rollback, since a newer version has given its schedule to " + other.name());
-                }
-            }
-        }
-        return takeOver(job, stored, earliest);
+        this.predecessors = predecessors;
     }
 
     /** Forgets every wait but those of these jobs, since another worker or an operator may have ended one. */
     void keepWaits(Collection<String> jobs) {
         followed.keySet().retainAll(jobs);
+        if (jobs.isEmpty()) {
+            histories.clear();
+        }
     }
 
-    private Optional<String> takeOver(Job job, List<Job> stored, Instant earliest) {
-        List<Job> sameSchedule = predecessors.of(job, stored);
+    /** Resumes a job from that time at the earliest. If it has to wait, this says for what, so ask again. */
+    Optional<String> takeOver(Job job, List<Job> stored, Instant earliest) {
+        List<Job> sameSchedule = exceptOtherWork(predecessors.of(job, stored), job);
         follow(job, sameSchedule);
-        List<Job> others = predecessors.rescheduled(job, stored);
+        List<Job> others = exceptOtherWork(predecessors.rescheduled(job, stored), job);
         List<Job> rivals = Stream.concat(sameSchedule.stream(), others.stream())
                 .filter(other -> !other.isPaused() || resumesFirst(other, job)).collect(Collectors.toList());
         List<JsonObject> workers = rivals.isEmpty() && others.isEmpty() ? Collections.emptyList() : cluster.workers();
@@ -130,6 +72,24 @@ final class Handover {
         resumeAfterPredecessors(job.name(), followsDeletedJob(job, stored) ? Instant.now()
                 : resumeFrom(job, sameSchedule, others, workers, earliest));
         return Optional.empty();
+    }
+
+    /** A job that has run beside another does not wait for it again, as after its instances were down. */
+    private List<Job> exceptOtherWork(List<Job> candidates, Job job) {
+        return candidates.stream().filter(other -> !predecessors.isUndeclared(other) || !ranSideBySide(other, job))
+                .collect(Collectors.toList());
+    }
+
+    private boolean ranSideBySide(Job other, Job job) {
+        // Workers run two schedules of the same work side by side, and one may still get the other's later.
+        boolean orByWorker = !predecessors.sameWork(other, job);
+        return history(job).ranBeside(history(other), orByWorker)
+                || history(other).ranBeside(history(job), orByWorker);
+    }
+
+    private PauseHistory history(Job job) {
+        return histories.compute(job.name(), (name, known) -> known != null && known.job.revision() == job.revision()
+                ? known : new PauseHistory(job, cluster.recentChanges(name)));
     }
 
     /** With three versions up, two paused jobs could take over at the same moment. The older job goes first. */
@@ -188,7 +148,8 @@ final class Handover {
                 worker -> unserved.serves(worker, job) && (running || "up".equals(Json.text(worker, "state"))));
     }
 
-    private void createIfPreceded(Job job, List<Job> stored) {
+    /** Keeps the worker's first declaration from starting a new job beside its predecessor. */
+    void createIfPreceded(Job job, List<Job> stored) {
         List<Job> rivals = Stream.concat(predecessors.of(job, stored).stream(),
                 predecessors.rescheduled(job, stored).stream()).filter(predecessors::isUndeclared)
                 .filter(other -> !other.isPaused() || PauseReason.isWaiting(other.fields()))
@@ -218,13 +179,8 @@ final class Handover {
         return start == null ? job : job.start(start);
     }
 
-    private void displace(Job removed, Job job) {
-        follow(job, Collections.singletonList(removed));
-        cluster.pause(removed.name(), PauseReason.displacedBy(job.name()));
-        Log.info("Job " + removed.name() + " is paused, since " + job.name() + " does its work on a new schedule");
-    }
-
-    private void follow(Job job, List<Job> others) {
+    /** Has the job resume no earlier than after the last due time that these have handled. */
+    void follow(Job job, List<Job> others) {
         others.forEach(other -> followed.computeIfAbsent(job.name(), name -> new HashSet<>()).add(other.name()));
     }
 
@@ -234,11 +190,28 @@ final class Handover {
     }
 
     /** A pause skips the runs that have not started, so what a paused job has handled no longer changes. */
-    private void resumeAfterPredecessors(String job, Instant earliest) {
+    void resumeAfterPredecessors(String job, Instant earliest) {
         List<JsonObject> runs = new ArrayList<>();
         followed.getOrDefault(job, Collections.emptySet()).forEach(other -> runs.addAll(cluster.recentRuns(other)));
         Instant next = Predecessors.lastHandled(runs).map(time -> time.plusMillis(1)).orElse(earliest);
-        cluster.resume(job, next.isAfter(earliest) ? next : earliest);
+        resumeWithinLimit(job, next.isAfter(earliest) ? next : earliest);
         Log.info("Job " + job + " is resumed, since this instance has its code");
+    }
+
+    /** The cluster refuses more due times than the job can hold, and asking again would only find more. */
+    private void resumeWithinLimit(String job, Instant from) {
+        try {
+            cluster.resume(job, from);
+        } catch (QuorateException e) {
+            if (e.status() != 413 || from.isAfter(Instant.now())) {
+                throw e;
+            }
+            Instant first = Predecessors.lastHandled(cluster.recentRuns(job)).map(time -> time.plusMillis(1))
+                    .filter(from::isBefore).orElse(from);
+            Instant now = Instant.now().truncatedTo(ChronoUnit.MILLIS);
+            cluster.resume(job, now.plusMillis(1));
+            Log.warning("Job " + job + " leaves out due times that passed while it was paused, since it cannot hold so"
+                    + " many runs. Run them with " + CatchUp.backfill(job, first, now));
+        }
     }
 }

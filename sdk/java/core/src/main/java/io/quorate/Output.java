@@ -57,12 +57,12 @@ final class Output {
     final Session session;
     private final String ticket;
     private final Store store;
-    /** The output up to {@link #kept}. The chunks before {@link #forgotten} are null. */
+    /** The output up to {@link #kept}. The chunks before {@link #spilled} are null. */
     private final List<byte[]> chunks = new ArrayList<>();
-    /** The output up to {@link #forgotten}, unless it has failed. */
+    /** The output up to {@link #spilled}, unless it has failed. */
     private final SpillFile spill = new SpillFile();
     private boolean spillFailed;
-    private int forgotten;
+    private int spilled;
     private int kept;
     /** A ring, in which byte n of the output is at n modulo its length. */
     private byte[] ring = NOTHING;
@@ -145,7 +145,7 @@ final class Output {
      * upload that has been idle for 10 s. One that is partly freed therefore always has a part, if only an empty one.
      */
     synchronized Part nextPart(int room) {
-        if (settled || forgotten == 0 && (room == 0 || wanted == kept && !ended)) {
+        if (settled || spilled == 0 && (room == 0 || wanted == kept && !ended)) {
             return null;
         }
         int until = Math.min(kept, wanted + room);
@@ -164,10 +164,10 @@ final class Output {
 
     private byte[] read(int from, int until) throws IOException {
         byte[] data = new byte[until - from];
-        if (from < forgotten) {
-            spill.read(from, data, Math.min(until, forgotten) - from);
+        if (from < spilled) {
+            spill.read(from, data, Math.min(until, spilled) - from);
         }
-        for (int at = Math.max(from, forgotten); at < until;) {
+        for (int at = Math.max(from, spilled); at < until;) {
             int length = Math.min(until - at, CHUNK_BYTES - at % CHUNK_BYTES);
             System.arraycopy(chunks.get(at / CHUNK_BYTES), at % CHUNK_BYTES, data, at - from, length);
             at += length;
@@ -182,22 +182,22 @@ final class Output {
     }
 
     /** Moves to disk what the node has, which is kept only for a change of node, and gives its size. */
-    synchronized int forgetUploaded() {
+    synchronized int spillUploaded() {
         // One that has ended goes first, and is soon freed whole.
-        if (settled || ended || wanted <= forgotten) {
+        if (settled || ended || wanted <= spilled) {
             return 0;
         }
         try {
-            for (int at = forgotten; at < wanted && !spillFailed; at += SPILL_BYTES) {
+            for (int at = spilled; at < wanted && !spillFailed; at += SPILL_BYTES) {
                 spill.append(read(at, Math.min(wanted, at + SPILL_BYTES)));
             }
         } catch (IOException e) {
             // Keeping it in memory would hold up every handler that logs, for as long as this attempt runs.
             spillFailed = true;
         }
-        int freed = wanted - forgotten;
-        chunks.subList(forgotten / CHUNK_BYTES, wanted / CHUNK_BYTES).replaceAll(chunk -> null);
-        forgotten = wanted;
+        int freed = wanted - spilled;
+        chunks.subList(spilled / CHUNK_BYTES, wanted / CHUNK_BYTES).replaceAll(chunk -> null);
+        spilled = wanted;
         return freed;
     }
 
@@ -217,7 +217,7 @@ final class Output {
 
     /** The node wants {@code next} after this part, or with null, no more. */
     synchronized void answered(Part part, Long next) {
-        if (next == null || next > kept || spillFailed && next < forgotten || part.end && next == kept) {
+        if (next == null || next > kept || spillFailed && next < spilled || part.end && next == kept) {
             settled = true;
         } else {
             wanted = next.intValue();
@@ -231,6 +231,6 @@ final class Output {
         }
         chunks.clear();
         spill.delete();
-        return kept - forgotten;
+        return kept - spilled;
     }
 }

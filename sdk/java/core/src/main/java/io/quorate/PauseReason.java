@@ -11,6 +11,8 @@ final class PauseReason {
     static final String UNSERVED = "no instance has its code";
     /** It lasts for one declaration. */
     static final String RESCHEDULING = "its schedule is changing";
+    /** The actor of a worker's resume. */
+    static final String SERVED_AGAIN = "an instance has its code again";
     private static final String WAITING = "it waits for ";
     private static final String DISPLACED = "its schedule has gone to ";
     /** The cluster's limit on an actor. */
@@ -31,7 +33,15 @@ final class PauseReason {
     }
 
     static boolean isWaiting(JsonObject job) {
-        return pausedBy(job).contains("(" + WAITING);
+        return isWait(pausedBy(job));
+    }
+
+    static boolean isWait(String by) {
+        return by.contains("(" + WAITING);
+    }
+
+    static boolean isWorkersResume(String by) {
+        return by.endsWith("(" + SERVED_AGAIN + ")");
     }
 
     /** Whether it is paused, and by a worker. */

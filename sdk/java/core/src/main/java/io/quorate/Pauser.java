@@ -28,7 +28,9 @@ final class Pauser {
     private final StatusTracker status;
     private final UnservedJobs unserved;
     private final GroupJobs cluster;
+    private final List<Job> ownJobs;
     private final Handover handover;
+    private final Displacement displacement;
     /** For each job that waits, when the log last said so. */
     private final Map<String, Long> warnedAt = new HashMap<>();
     private volatile boolean declared;
@@ -44,7 +46,10 @@ final class Pauser {
         this.status = status;
         this.unserved = unserved;
         this.cluster = new GroupJobs(connection, unserved);
-        this.handover = new Handover(cluster, unserved, profile, jobs);
+        this.ownJobs = jobs.stream().filter(job -> unserved.covers(job.fields())).collect(Collectors.toList());
+        Predecessors predecessors = new Predecessors(jobs, unserved.mayBeRenamed, unserved.sameCode);
+        this.handover = new Handover(cluster, unserved, profile, predecessors);
+        this.displacement = new Displacement(cluster, predecessors, handover);
     }
 
     void start() {
@@ -53,16 +58,28 @@ final class Pauser {
 
     synchronized void beforeDeclaration() {
         if (!declared) {
-            unlessRefused("look for jobs that were renamed", handover::beforeDeclaration);
+            unlessRefused("look for jobs that were renamed", this::holdBackSuccessors);
+        }
+    }
+
+    private void holdBackSuccessors() {
+        List<Job> stored = cluster.list();
+        for (Job job : ownJobs) {
+            Job present = stored.stream().filter(other -> other.name().equals(job.name())).findAny().orElse(null);
+            if (present == null) {
+                handover.createIfPreceded(job, stored);
+            } else {
+                displacement.beforeDeclaration(job, present, stored);
+            }
         }
     }
 
     /** It gets the names of the jobs that the declaration has changed. */
     synchronized void afterDeclaration(List<String> updated) {
         if (declared) {
-            handover.rolledBack(updated);
+            displacement.rolledBack(updated);
         }
-        unlessRefused("resume the jobs that were renamed", handover::afterDeclaration);
+        unlessRefused("resume the jobs that were renamed", displacement::afterDeclaration);
         declared = true;
     }
 
@@ -129,7 +146,7 @@ final class Pauser {
                 waits.put(job.name(), "Job " + job.name() + " cannot be resumed");
                 unlessRefused("resume job " + job.name(), () -> {
                     Optional<String> awaited =
-                            handover.resume(job, stored, UnservedJobs.resumeFrom(servedFor, Instant.now()));
+                            resume(job, stored, UnservedJobs.resumeFrom(servedFor, Instant.now()));
                     waits.compute(job.name(), (name, refused) -> awaited.map(what -> waiting(name, what)).orElse(null));
                 });
             } else if (!hasChecked && UnservedJobs.staysPaused(job.fields(), profile.handlers.keySet())) {
@@ -140,6 +157,12 @@ final class Pauser {
         handover.keepWaits(waits.keySet());
         warnedAt.keySet().retainAll(waits.keySet());
         status.waiting(unserved.mark, new ArrayList<>(waits.values()));
+    }
+
+    /** If the job has to wait, this says for what. */
+    private Optional<String> resume(Job job, List<Job> stored, Instant earliest) {
+        Optional<String> awaited = displacement.awaited(job, stored);
+        return awaited.isPresent() ? awaited : handover.takeOver(job, stored, earliest);
     }
 
     /** Looks again soon, and repeats its warning for as long as the wait lasts. It gives the warning's text. */

@@ -153,7 +153,7 @@ public final class QuorateWorker implements AutoCloseable {
          * <p>A new job with the mark stays paused for as long as other workers serve one that {@code mayBeRenamed} to
          * it. If they have the same schedule, the new one then goes on from where the old one stopped, and otherwise
          * with its newest due time. A job whose schedule changes pauses at once those that have the {@code sameCode}
-         * and the same parameters.
+         * and the same parameters. A job that someone has resumed beside another does not wait for it again.
          */
         public Builder pauseUnserved(String mark, Duration after, BiPredicate<Job, Job> mayBeRenamed,
                 BiPredicate<Job, Job> sameCode) {

@@ -130,7 +130,7 @@ final class Uploader implements Output.Store {
         all.addAll(byEnd.get(false));
         for (Output output : all) {
             if (budget.isExceeded()) {
-                free(output.forgetUploaded());
+                free(output.spillUploaded());
             }
             // Only an incarnation that has been succeeded can differ: none starts an attempt before it is present.
             if (output.session != session && output.session != shared.read(present -> present)) {

@@ -69,7 +69,7 @@ class OutputTest {
         Output output = new Output(null, "a", Samples.store(10_000));
         output.write(bytes(0, 3000), true, () -> true);
         output.answered(output.nextPart(2000), 2000L);
-        assertEquals(2000, output.forgetUploaded());
+        assertEquals(2000, output.spillUploaded());
         output.write(bytes(3000, 5000), true, () -> true);
         output.report("succeeded", 0, null);
         Output.Part rest = output.nextPart(10_000);
@@ -86,9 +86,9 @@ class OutputTest {
         String before = System.setProperty("java.io.tmpdir", folder.toString());
         try {
             output.answered(output.nextPart(1500), 1500L);
-            assertEquals(1500, output.forgetUploaded());
+            assertEquals(1500, output.spillUploaded());
             output.answered(output.nextPart(500), 2000L);
-            assertEquals(500, output.forgetUploaded());
+            assertEquals(500, output.spillUploaded());
         } finally {
             System.setProperty("java.io.tmpdir", before);
         }
@@ -102,7 +102,7 @@ class OutputTest {
         Output.Part first = output.nextPart(700);
         assertArrayEquals(bytes(0, 700), first.data);
         output.answered(first, 700L);
-        assertEquals(0, output.forgetUploaded());
+        assertEquals(0, output.spillUploaded());
         output.report("succeeded", 0, null);
         Output.Part rest = output.nextPart(10_000);
         assertArrayEquals(bytes(700, 5000), rest.data);
@@ -126,14 +126,14 @@ class OutputTest {
         output.write(bytes(0, 3000), true, () -> true);
         assertNull(output.nextPart(0));
         output.answered(output.nextPart(3000), 3000L);
-        output.forgetUploaded();
+        output.spillUploaded();
         assertEquals(0, output.nextPart(10_000).data.length);
         output.write(bytes(3000, 5000), true, () -> true);
         output.report("succeeded", 0, null);
         Output.Part empty = output.nextPart(0);
         assertEquals("3000 0 false", empty.offset + " " + empty.data.length + " " + empty.end);
         output.answered(output.nextPart(1000), 4000L);
-        assertEquals(0, output.forgetUploaded());
+        assertEquals(0, output.spillUploaded());
     }
 
     @Test

@@ -6,14 +6,20 @@ import io.quorate.Overlap;
 import io.quorate.spring.QuartzCron;
 import java.time.Duration;
 import java.util.Arrays;
+import java.util.List;
+import java.util.Map;
 import java.util.TimeZone;
+import java.util.TreeMap;
 import java.util.function.Consumer;
+import java.util.stream.Collectors;
 
 /** Turns one job's settings into its schedule, shards and policies, as {@code quorate import elasticjob} does. */
 final class Definition {
     private static final int MOST_SHARDS = 1000;
     /** How long ZooKeeper waits, by default, before an instance counts as gone. */
     private static final Duration ZOOKEEPER_TIMEOUT = Duration.ofSeconds(60);
+    private static final List<String> ACTION_PROPS =
+            Arrays.asList("script.command.line", "http.uri", "http.method", "http.data");
 
     private final JobSettings settings;
     private final Consumer<String> remarks;
@@ -36,6 +42,17 @@ final class Definition {
             return job;
         }
         return QuartzCron.schedule(job, settings.cron, remarks);
+    }
+
+    /** What tells its work from that of other jobs of its class or type. A count of shards only divides the work. */
+    Map<String, String> data() {
+        Map<String, String> data = new TreeMap<>();
+        data.put("jobParameter", settings.jobParameter);
+        data.put("shardingItemParameters", Arrays.stream(settings.shardingItemParameters.split(","))
+                .map(pair -> pair.trim().replaceAll("\\s*=\\s*", "=")).sorted().collect(Collectors.joining(",")));
+        ACTION_PROPS.forEach(key -> data.put(key, settings.props.getProperty(key, "")));
+        data.values().removeIf(String::isEmpty);
+        return data;
     }
 
     private String zone() {

@@ -65,13 +65,13 @@ final class ElasticJobs implements JobSource, ApplicationListener<ContextClosedE
                 return;
             }
             try {
-                Job job = new Definition(settings, remarks).job(name);
+                Definition definition = new Definition(settings, remarks);
+                Job job = definition.job(name);
                 JobHandler handler = handlers.handler(name, settings, remarks);
                 Class<?> type = settings.elasticJobClass;
-                // Script and HTTP jobs have no class of their own, and each is other work.
-                jobs.add(handlers.followed(settings, type == null
-                        ? new ServedJob(job, ElasticJob.class, name, Duration.ZERO, handler)
-                        : new ServedJob(job, type, type.getName(), Duration.ZERO, handler)));
+                // Script and HTTP jobs have no class of their own.
+                jobs.add(handlers.followed(settings, new ServedJob(job, type == null ? ElasticJob.class : type,
+                        type == null ? name : type.getName(), definition.data(), Duration.ZERO, handler)));
             } catch (IllegalArgumentException | BeansException e) {
                 throw new IllegalStateException(place + e.getMessage(), e);
             }

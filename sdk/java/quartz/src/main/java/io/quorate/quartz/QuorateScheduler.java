@@ -6,7 +6,9 @@ import io.quorate.spring.ServedJob;
 import java.lang.management.ManagementFactory;
 import java.time.Instant;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
+import java.util.Map;
 import java.util.Objects;
 import java.util.function.Consumer;
 import java.util.function.Supplier;
@@ -52,8 +54,12 @@ abstract class QuorateScheduler extends StdScheduler {
         List<ServedJob> jobs = new ArrayList<>();
         for (Declaration each : declarations) {
             JobDetail detail = store.retrieveJob(each.jobKey);
-            jobs.add(followed(detail, new ServedJob(each.job, detail.getJobClass(), each.baseName, each.initialDelay,
-                    attempt -> runner.fire(each, attempt))));
+            Map<String, Object> data = dataOf(detail);
+            if (each.triggerKey != null) {
+                data.putAll(store.retrieveTrigger(each.triggerKey).getJobDataMap());
+            }
+            jobs.add(followed(detail, new ServedJob(each.job, classOf(detail), each.baseName, JobData.comparable(data),
+                    each.initialDelay, attempt -> runner.fire(each, attempt))));
         }
         return jobs;
     }
@@ -96,6 +102,16 @@ abstract class QuorateScheduler extends StdScheduler {
         } catch (QuorateException e) {
             throw new SchedulerException("cannot read the times of " + copy.getKey() + ": " + e.getMessage(), e);
         }
+    }
+
+    /** The class that does the job's work. */
+    Class<?> classOf(JobDetail detail) {
+        return detail.getJobClass();
+    }
+
+    /** A copy of what that class is given. */
+    Map<String, Object> dataOf(JobDetail detail) {
+        return new HashMap<>(detail.getJobDataMap());
     }
 
     /** Has the job's attempts wait for any work that goes on after Quartz has executed it. */

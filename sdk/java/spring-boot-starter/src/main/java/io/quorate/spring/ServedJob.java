@@ -7,27 +7,30 @@ import io.quorate.QuorateWorker;
 import java.lang.reflect.Method;
 import java.time.Duration;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.stream.Collectors;
 
 /** A job of a {@link JobSource}, with its handler. */
 public final class ServedJob {
     private final Job job;
-    private final Origin origin;
+    private final JobCode code;
     private final Duration initialDelay;
     private final JobHandler handler;
 
     /**
-     * The job runs the class {@code code}. Jobs with the same {@code work} are schedules of one piece of work, as the
-     * triggers of a Quartz job are. The instance takes none of its runs during the initial delay, which may be zero.
+     * The job runs the class {@code type}. Jobs with the same {@code work} are schedules of one piece of work, as the
+     * triggers of a Quartz job are. Jobs of one class with different {@code data} do different work, so neither waits
+     * for the other as after a rename. The instance takes none of its runs during the initial delay, which may be zero.
      */
-    public ServedJob(Job job, Class<?> code, String work, Duration initialDelay, JobHandler handler) {
-        this(job, new Origin(code.getName(), work), initialDelay, handler);
+    public ServedJob(Job job, Class<?> type, String work, Map<String, String> data, Duration initialDelay,
+            JobHandler handler) {
+        this(job, new JobCode(type.getName(), work, data), initialDelay, handler);
     }
 
-    private ServedJob(Job job, Origin origin, Duration initialDelay, JobHandler handler) {
+    private ServedJob(Job job, JobCode code, Duration initialDelay, JobHandler handler) {
         this.job = job;
-        this.origin = origin;
+        this.code = code;
         this.initialDelay = initialDelay;
         this.handler = handler;
     }
@@ -38,7 +41,7 @@ public final class ServedJob {
      */
     public ServedJob calling(Object bean, Method method) {
         AdvisedMethod advised = new AdvisedMethod(bean, method);
-        return new ServedJob(advised.isAsync() ? job.overlap(Overlap.ALLOW) : job, origin, initialDelay,
+        return new ServedJob(advised.isAsync() ? job.overlap(Overlap.ALLOW) : job, code, initialDelay,
                 advised.awaited(handler));
     }
 
@@ -59,13 +62,13 @@ public final class ServedJob {
             Duration pauseAfter, ClassLoader loader) {
         String mark = scheduler + " in " + group + ": ";
         jobs.forEach(each -> each.marked(mark).addTo(worker));
-        Set<String> work = jobs.stream().map(each -> each.origin.name).collect(Collectors.toSet());
-        worker.pauseUnserved(mark, pauseAfter, (old, own) -> Origin.mayBeRenamed(old, own, work, loader),
-                Origin::sameCode);
+        Set<String> work = jobs.stream().map(each -> each.code.name).collect(Collectors.toSet());
+        worker.pauseUnserved(mark, pauseAfter, (old, own) -> JobCode.mayBeRenamed(old, own, work, loader),
+                JobCode::sameCode);
     }
 
     private ServedJob marked(String mark) {
         String text = job.description() == null ? job.name() : job.description();
-        return new ServedJob(job.description(mark + text + origin.ending()), origin, initialDelay, handler);
+        return new ServedJob(job.description(mark + text + code.ending()), code, initialDelay, handler);
     }
 }

@@ -11,6 +11,7 @@ import java.util.Date;
 import java.util.List;
 import java.util.stream.Collectors;
 import org.junit.jupiter.api.Test;
+import org.quartz.JobDetail;
 import org.quartz.JobExecutionContext;
 import org.quartz.Scheduler;
 import org.quartz.SchedulerException;
@@ -50,10 +51,34 @@ class QuartzRenameTest extends QuartzFixture {
     }
 
     @Test
+    void aNewJobWaitsOnlyForOneWithItsData() throws Exception {
+        Scheduler newer = scheduler();
+        scheduleForRegion(scheduler, "sync-eu", "eu");
+        scheduleForRegion(newer, "sync-us", "us");
+        scheduleForRegion(newer, "sync-europe", "eu");
+        newer.scheduleJob(job(QuartzJobs.Plain.class, "sync-asia"),
+                cron("asia", FAR_OFF).usingJobData("region", "asia").build());
+        scheduler.scheduleJob(job(QuartzJobs.Plain.class, "sync-all"), cron("all", FAR_OFF).build());
+        startAndAwait("sync-eu");
+        newer.start();
+        Cluster.await("the new jobs", () -> client.jobs("sync", 10).size() == 5);
+        assertEquals(Arrays.asList("sync-europe"), client.jobs("sync", 10).stream().filter(job -> job.isPaused())
+                .map(job -> job.name()).collect(Collectors.toList()));
+    }
+
+    private static void scheduleForRegion(Scheduler target, String name, String region) throws SchedulerException {
+        JobDetail detail = job(QuartzJobs.Plain.class, name);
+        detail.getJobDataMap().put("region", region);
+        detail.getJobDataMap().put("connection", new Object());
+        target.scheduleJob(detail, cron(name, FAR_OFF).build());
+    }
+
+    @Test
     void aSecondTriggerDoesNotMakeTheFirstFireTwiceDuringTheDeploy() throws Exception {
         Scheduler newer = scheduler();
         for (Scheduler each : Arrays.asList(scheduler, newer)) {
-            each.scheduleJob(job(QuartzJobs.Plain.class, "grown"), cron("first", "* * * * * ?").build());
+            each.scheduleJob(job(QuartzJobs.Plain.class, "grown"),
+                    cron("first", "* * * * * ?").usingJobData("part", each == newer ? "first" : "").build());
         }
         newer.scheduleJob(cron("second", FAR_OFF).forJob("grown").build());
         assertHandedOver("grown", "grown-first", newer);

@@ -121,6 +121,14 @@ class QuartzSpringTest extends ModuleFixture {
     }
 
     @Test
+    void aMethodJobDoesNotWaitForOneThatCallsOtherCode() throws InterruptedException {
+        start(application(FactoryBeans.class).properties("quorate.group=methods"));
+        start(application(Mailer.class, Mailing.class).properties("quorate.group=methods"));
+        assertFalse(client.getJob("mail").get().isPaused());
+        assertTrue(stored("sweep", "description").contains("LinkedBlockingQueue sweep] #"));
+    }
+
+    @Test
     void anAsyncTargetMethodFailsItsRun() throws InterruptedException {
         start(application(Mailer.class, Mailing.class).properties("quorate.group=mailing"));
         Run run = finished(client.trigger("mail"));
