@@ -139,7 +139,11 @@ impl<C: Call> Pool<C> {
         let server = Arc::new(Server {
             origin: origin.into(),
             route: route.cloned(),
-            queue: Mutex::new(Queue::new(Sockets::of_process(), self.reuse)),
+            queue: Mutex::new(Queue::new(
+                Sockets::of_process(),
+                self.reuse,
+                origin.starts_with("https:"),
+            )),
             needs_http1: false.into(),
         });
         servers.insert(key.into(), server.clone());
@@ -168,9 +172,9 @@ impl<C: Call> Pool<C> {
     async fn take_turn(self: Arc<Self>, server: Arc<Server<C>>, dial: Option<Dial>) {
         match dial {
             Some(dial) => {
-                let (turn, closed) = oneshot::channel();
+                let ((turn, closed), length) = (oneshot::channel(), dial.turn);
                 tokio::spawn(self.clone().dial(server.clone(), dial, turn));
-                let _ = timeout(TURN, closed).await;
+                let _ = timeout(length, closed).await;
             }
             None => sleep(TURN).await,
         }

@@ -10,6 +10,10 @@
 //!   slow, and more connections would only slow it further. So a server gets [`CONNECTIONS_PER_MS`]
 //!   for each millisecond of its fastest recent response, which can carry more than a node can send.
 //!
+//! A TLS handshake costs as much as dozens of calls, so handshakes alone can starve a node until no
+//! response comes fast. So past the cap such dials take longer turns, and none of their connections is
+//! closed for being one too many.
+//!
 //! A dial is for no call in particular: the next call in the [`FairQueue`] takes whichever connection
 //! is ready first. But calls do not count on a dial that began before they came, which may be stuck.
 
@@ -25,6 +29,7 @@ use super::sockets::Sockets;
 
 const TURNS: usize = 4;
 pub(super) const TURN: Duration = Duration::from_millis(5);
+const TLS_TURN_PAST_CAP: Duration = Duration::from_millis(40);
 const CONNECTIONS_PER_MS: usize = 32;
 /// Responses are coming fast when this many have come within two turns.
 const FAST_SAMPLE: usize = 16;
@@ -40,6 +45,7 @@ pub(super) struct Queue<Call> {
     /// How many waiting calls have each value of `earlier_dials`.
     arrivals: BTreeMap<u64, usize>,
     idle: IdleConnections,
+    is_tls: bool,
     sockets: Arc<Sockets>,
     /// A dial has been put off for want of a socket, since the last sweep.
     lacked_socket: bool,
@@ -81,16 +87,19 @@ pub(super) enum Step<Call> {
 
 pub(super) struct Dial {
     pub(super) number: u64,
+    /// How long it keeps its turn.
+    pub(super) turn: Duration,
     pub(super) counted: [Arc<()>; 2],
     pub(super) abandoned: oneshot::Receiver<()>,
 }
 
 impl<Call> Queue<Call> {
-    pub(super) fn new(sockets: Arc<Sockets>, reuse: Reuse) -> Queue<Call> {
+    pub(super) fn new(sockets: Arc<Sockets>, reuse: Reuse, is_tls: bool) -> Queue<Call> {
         Queue {
             waiting: FairQueue::new(),
             arrivals: BTreeMap::new(),
             idle: IdleConnections::new(reuse),
+            is_tls,
             sockets,
             lacked_socket: false,
             open: Arc::new(()),
@@ -139,7 +148,8 @@ impl<Call> Queue<Call> {
         let needs_dial = usable_dials < self.waiting.len().min(MAX_DIALS);
         let is_probing = self.idle.len() > 0 && !self.idle.keeps_alive();
         let cap = self.connection_cap(Instant::now());
-        let is_capped = cap.is_some_and(|cap| self.open_connections() - self.idle.len() >= cap);
+        let busy = self.open_connections() - self.idle.len();
+        let is_capped = cap.is_some_and(|cap| busy >= cap);
         let socket = (needs_dial && !is_capped).then(|| self.sockets.take(self.open_connections()));
         self.lacked_socket |= matches!(socket, Some(None));
         let Some(socket) = socket.flatten() else {
@@ -156,6 +166,10 @@ impl<Call> Queue<Call> {
         self.dials.insert(self.dials_begun, wanted);
         Some(Step::Dial(Dial {
             number: self.dials_begun,
+            turn: match self.is_tls && busy >= self.enough_connections() {
+                true => TLS_TURN_PAST_CAP,
+                false => TURN,
+            },
             counted: [self.open.clone(), socket],
             abandoned,
         }))
@@ -196,7 +210,9 @@ impl<Call> Queue<Call> {
         self.last_used = now;
         self.record_response(took, now);
         // A fast exchange shows that the node is not overloaded, however many slow ones are open.
-        let cap = self.connection_cap(now).filter(|_| took > TURN);
+        let cap = self
+            .connection_cap(now)
+            .filter(|_| took > TURN && !self.is_tls);
         let is_needless = self.waiting.len() == 0 && self.sockets.are_scarce();
         if is_needless || cap.is_some_and(|cap| self.open_connections() >= 2 * cap) {
             return Some(connection);
@@ -251,8 +267,13 @@ impl<Call> Queue<Call> {
 
     fn connection_cap(&self, now: Instant) -> Option<usize> {
         let fast = self.responses.len() == FAST_SAMPLE && now - self.responses[0] < 2 * TURN;
-        (fast && self.idle.keeps_alive())
-            .then(|| CONNECTIONS_PER_MS * (1 + self.fastest.0.as_millis() as usize))
+        (fast && self.idle.keeps_alive()).then(|| self.enough_connections())
+    }
+
+    /// There is no such number until a response has come.
+    fn enough_connections(&self) -> usize {
+        let millis = usize::try_from(self.fastest.0.as_millis()).unwrap_or(usize::MAX);
+        CONNECTIONS_PER_MS.saturating_mul(millis.saturating_add(1))
     }
 }
 
@@ -272,7 +293,7 @@ mod tests {
     }
 
     fn queue_of(calls: usize, sockets: &Arc<Sockets>) -> Queue<usize> {
-        let mut queue = Queue::new(sockets.clone(), Reuse::WhileIdle);
+        let mut queue = Queue::new(sockets.clone(), Reuse::WhileIdle, false);
         (0..calls).for_each(|call| queue.push(call, Flow::default(), Place::Back));
         queue
     }
@@ -287,6 +308,20 @@ mod tests {
             (dials(&mut other).len(), other.take_lacked_socket()),
             (1, false)
         );
+    }
+
+    #[test]
+    fn handshakes_slow_down_past_what_a_quick_server_needs_and_not_for_a_slow_one() {
+        for (is_tls, answer_millis, quick_turns) in
+            [(true, 1, 64), (true, 200, 100), (false, 1, 100)]
+        {
+            let mut queue = queue_of(100, &Sockets::within(4096));
+            queue.is_tls = is_tls;
+            queue.record_response(Duration::from_millis(answer_millis), Instant::now());
+            let dials = dials(&mut queue);
+            let quick = dials.iter().take_while(|dial| dial.turn == TURN);
+            assert_eq!((dials.len(), quick.count()), (100, quick_turns));
+        }
     }
 
     #[test]
