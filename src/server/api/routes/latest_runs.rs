@@ -173,10 +173,11 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// No job that is still unread has a run above `bound`, so the runs above it are settled.
+    /// No job that is still unread has a run above `bound`, so the runs above it are settled. If they
+    /// are few, one pass over all the jobs settles more for its reads than many such searches would.
     fn stop_above(mut self, bound: Place) -> (Vec<Found<'a>>, Option<Cursor>) {
-        let best = self.latest.first_key_value();
-        if best.is_none_or(|(place, _)| place.0 < bound) {
+        let settled = self.latest.keys().take_while(|place| place.0 > bound);
+        if 3 * settled.count() < self.count.min(CARRIED_RUNS) {
             return self.carry_on_from(JobId::default());
         }
         self.latest.retain(|place, _| place.0 > bound);
