@@ -50,8 +50,6 @@ pub struct Claim {
     pub orphaned: bool,
     /// Set if the attempt ends by callback, which must come by then.
     pub(crate) callback_by: Option<Time>,
-    /// The revision of the job that these terms were worked out from. Format 1 leaves it at 0.
-    pub(crate) revision: u64,
 }
 
 /// An attempt that is given up on, and the time until which it may still be running.

@@ -4,7 +4,7 @@
 //! the two in step, and the invariants check that they are.
 
 use quorate_model::{
-    Attempt, Name, Outcome, Phase, Reason, Run, Shard, Ticket, Time, Verdict, WorkerId,
+    Attempt, Fence, Name, Outcome, Phase, Reason, Run, Shard, Ticket, Time, Verdict, WorkerId,
 };
 use quorate_protocol::Grant;
 
@@ -30,9 +30,7 @@ impl Job {
         context: &mut ApplyContext,
     ) -> Option<Grant> {
         let claim = match context.workers.get(worker)?.claims.get(&ticket) {
-            Some(&claim) => self
-                .confirm_claim(ticket, claim, worker, context)
-                .then_some(claim)?,
+            Some(claim) => self.claim_again(ticket, worker, claim.fence, context)?,
             None if *budget == 0 || *room == 0 => return None,
             None if context.windows.over(&self.spec().key.namespace).is_some() => return None,
             None => {
@@ -47,24 +45,46 @@ impl Job {
         Some(grant)
     }
 
-    /// A worker claims again when the first answer went astray, so it has started nothing. The
-    /// claim stands unless the attempt has been given up, or clocks were put back to before its time.
-    /// Nor does it stand after an edit: the grant would carry the new action on the old one's terms.
-    fn confirm_claim(
+    /// A worker claims again when the first answer went astray, so it has started nothing. The attempt
+    /// stands unless it has been given up, clocks were put back to before its time, or the worker can
+    /// no longer run the job. Its terms are set anew, since the grant carries the job as it is now.
+    fn claim_again(
         &mut self,
         ticket: Ticket,
-        claim: Claim,
         worker: WorkerId,
+        fence: Fence,
         context: &mut ApplyContext,
-    ) -> bool {
+    ) -> Option<Claim> {
         let is_due = |run: &Run| run.due <= context.now + self.claim_lead(run, ticket.attempt);
-        let stands = claim.revision == self.definition.revision()
-            && self.live.get(ticket.run.number).is_some_and(is_due)
-            && self.live.running_shard(ticket).is_some();
-        if !stands {
-            self.disown(ticket, worker, context);
+        let may_start = self.live.get(ticket.run.number).is_some_and(is_due)
+            && context.workers.get(worker)?.profile.can_run(self.spec());
+        let shard = self.live.running_shard(ticket).filter(|_| may_start);
+        match shard.and_then(|shard| Some(shard.attempts.last()?.started)) {
+            Some(started) => self.record_claim(ticket, worker, (fence, started), context),
+            None => {
+                self.disown(ticket, worker, context);
+                None
+            }
         }
-        stands
+    }
+
+    /// Gives the worker its claim on an attempt, on the job's present terms.
+    fn record_claim(
+        &self,
+        ticket: Ticket,
+        worker: WorkerId,
+        (fence, started): (Fence, Time),
+        context: &mut ApplyContext,
+    ) -> Option<Claim> {
+        let (spec, run) = (self.spec(), self.live.get(ticket.run.number)?);
+        let claim = new_claim(spec, run, &self.live, &self.cursor, fence, context.now);
+        let claim = Claim {
+            callback_by: (spec.action.completes_by_callback())
+                .then(|| spec.timeout.map_or(Time::MAX, |timeout| started + timeout)),
+            ..bound_by_timeout(claim, started, spec.timeout)
+        };
+        context.workers.add_claim(worker, ticket, claim);
+        Some(claim)
     }
 
     /// When the attempt starts, if the worker may claim it now. The planner offered it by the same
@@ -129,14 +149,7 @@ impl Job {
         }
 
         let fence = context.next_fence();
-        let claim = new_claim(spec, run, &self.live, &self.cursor, fence, now);
-        let claim = Claim {
-            callback_by: (spec.action.completes_by_callback())
-                .then(|| spec.timeout.map_or(Time::MAX, |timeout| started + timeout)),
-            revision: self.definition.revision(),
-            ..bound_by_timeout(claim, started, spec.timeout)
-        };
-        context.workers.add_claim(id, ticket, claim);
+        let claim = self.record_claim(ticket, id, (fence, started), context)?;
         let shard = self.live.shard_mut(ticket)?;
         shard.phase = Phase::Running { stop: None };
         // Most shards have one attempt.

@@ -68,7 +68,6 @@ pub(crate) fn new_claim(
         timed_out: false,
         orphaned: false,
         callback_by: None,
-        revision: 0,
     }
 }
 

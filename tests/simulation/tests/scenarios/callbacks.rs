@@ -1,7 +1,8 @@
 //! HTTP attempts that end by callback. A simulated worker's success stands for the answer 202.
 
-use quorate_engine::{Answer, Refusal, Request};
-use quorate_model::{Callback, Fence, Reason, Span, Verdict};
+use quorate_engine::{Answer, CommandKind, Refusal, Request};
+use quorate_model::{Callback, Code, Fence, Outcome, Reason, Span, Verdict};
+use quorate_protocol::{Caller, Update};
 use simulation::{World, file, span, table};
 
 fn put(world: &mut World, fields: &str) {
@@ -237,7 +238,7 @@ fn a_result_that_cannot_be_used_or_an_earlier_clusters_callback_changes_nothing(
 }
 
 #[test]
-fn a_claim_that_is_repeated_after_an_edit_is_made_anew_on_the_new_terms() {
+fn a_claim_that_is_repeated_after_an_edit_is_granted_on_the_new_terms() {
     let mut world = World::at("08:59:55");
     let plain =
         table("j", "cron = '0 9 * * *'").replace("shell = 'work'", "http.url = 'http://app/'");
@@ -251,14 +252,30 @@ fn a_claim_that_is_repeated_after_an_edit_is_made_anew_on_the_new_terms() {
     let action = "http = { url = 'http://app/', complete = 'callback' }";
     let edited = table("j", "cron = '0 9 * * *'").replace("shell = 'work'", action);
     world.inject_request(Request::Apply(file(&edited)));
-    assert!(world.inject_claim("j", 1).is_none());
+    let second = world.inject_claim("j", 1).unwrap();
+    assert!(second.action.completes_by_callback());
+    assert_eq!(second.fence, first.fence);
 
-    world.elect();
-    world.until("09:00:10");
-    let [call] = world.executions_of("j")[..] else {
-        panic!("the job is called once")
+    let worker = world.state.worker_named("a").unwrap();
+    let accepted = Outcome {
+        verdict: Verdict::Succeeded,
+        code: Some(Code::Http(202)),
+        elapsed: Span(1),
+        tail: "".into(),
+        output_bytes: 0,
+        result: None,
+        retry_after: None,
     };
-    assert!(call.grant.fence > first.fence);
+    world.inject(CommandKind::Update(Update {
+        caller: Caller {
+            worker: worker.name.clone(),
+            incarnation: worker.incarnation,
+        },
+        sequence: worker.sequence + 1,
+        reports: vec![(second.ticket, accepted)],
+        disowned: Vec::new(),
+        claims: Vec::new(),
+        leaving: false,
+    }));
     assert_eq!(world.history("j"), ["09:00:00 Running"]);
-    assert_eq!(call_back(&mut world, 0, true), Ok(true));
 }

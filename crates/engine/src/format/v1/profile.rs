@@ -58,8 +58,6 @@ struct StoredClaim {
     orphaned: bool,
     #[serde(skip)]
     callback_by: Option<Time>,
-    #[serde(skip)]
-    revision: u64,
 }
 
 fn read_claims<'de, D: Deserializer<'de>>(input: D) -> Result<OrdMap<Ticket, Claim>, D::Error> {
