@@ -49,21 +49,21 @@ fn is_finished(run: &Value) -> bool {
     run["state"] != "pending" && run["state"] != "running"
 }
 
-/// Waits until a new firing has finished and nothing is claimed, and gives its due time.
+/// Waits until a new firing has finished and nothing is claimed, and gives its due time. It lists only
+/// the runs that decide this, since on a slow machine a list of all would never be quick enough.
 fn between_firings(cluster: &Cluster) -> i64 {
-    let since = now();
+    let since = support::rfc3339(now());
+    let list = |query: &str| {
+        let page = cluster
+            .any()
+            .get(&format!("/v1/runs?since={since}&{query}"));
+        page.success().ok()?["items"].as_array().cloned()
+    };
     eventually("a firing finishes", || {
-        let recent = format!("/v1/runs?limit=1000&since={}", support::rfc3339(since));
-        let page = cluster.any().get(&recent).success().ok()?;
+        let newest = due(list("limit=1&state=succeeded,failed,lost,skipped,cancelled")?.first()?);
+        let unfinished = list("limit=1000&state=pending,running")?;
         let asked = now();
-        let open: Vec<&Value> = page["items"]
-            .as_array()?
-            .iter()
-            .filter(|run| due(run) <= asked)
-            .collect();
-        open.iter()
-            .all(|run| is_finished(run))
-            .then(|| open.iter().map(|run| due(run)).max())?
+        (unfinished.iter().all(|run| due(run) > asked)).then_some(newest)
     })
 }
 
