@@ -227,9 +227,8 @@ def test_a_result_that_gives_no_shards_is_explained(cluster: Cluster, page: Page
     run = cluster.run("list", "unfit")["id"]
     sign_in(page, f"{cluster.urls[0]}/#/jobs/unfit/list/round?run={run}", cluster.admin)
     expect(step(page, "list")).to_contain_text("a result was missing, malformed or too large")
-    expect(step(page, "bill")).to_contain_text("Failed")
-    step(page, "bill").click()
-    expect(page.locator("main .notice")).to_contain_text('the result of "list" gives no shards')
+    expect(step(page, "bill")).to_contain_text("Skipped")
+    expect(step(page, "bill")).to_contain_text("its parents did not end as it requires")
 
 
 def test_the_form_sets_a_child_s_fields_and_a_later_edit_keeps_them(cluster: Cluster, page: Page) -> None:
