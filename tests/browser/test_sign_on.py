@@ -39,7 +39,10 @@ class Company(Cluster):
 
     def start(self, index: int) -> None:
         self.provider_port = self.provider_port or reserve_port(self)
-        (self.folder / "oidc.secret").write_text("a secret: 100% +&\n")
+        secret = self.folder / "oidc.secret"
+        # A node that has started may be reading it, and must not find it empty.
+        if not secret.exists():
+            secret.write_text("a secret: 100% +&\n")
         with (self.folder / f"{index}.toml").open("a") as file:
             file.write(SETTINGS.format(console=self.urls[0], port=self.provider_port))
         super().start(index)
