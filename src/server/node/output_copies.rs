@@ -2,7 +2,7 @@
 //!
 //! Only the tail of an output goes through the log. The rest may be 16 MiB, which would hold up
 //! every firing behind it, so it is copied afterwards, one file at a time. A file is tried until
-//! another node takes it or it is evicted. What waits is only a mark in the store's own index.
+//! another node takes it or it is evicted. What waits is only a mark in the store, which outlasts a restart.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -121,12 +121,13 @@ async fn the_store_drops_what_finished_first_and_stays_within_its_budget() {
         write(&store, fence, &text(300_000)).await;
     }
     assert_eq!(read(&store, 3).await, None);
-    assert_eq!(dir.path().read_dir().unwrap().count(), 3);
+    // Each output has a marker beside it, since none has been copied.
+    assert_eq!(dir.path().read_dir().unwrap().count(), 3 * 2);
 
     let store = OutputStore::with_budget(dir.path(), 1_000_000).unwrap();
     let whole = text(2_000_000);
     write(&store, 5, &whole).await;
-    assert_eq!(dir.path().read_dir().unwrap().count(), 1);
+    assert_eq!(dir.path().read_dir().unwrap().count(), 2);
     let kept = read(&store, 5).await.unwrap();
     assert!(kept.len() <= 1_000_000);
     assert_cut(kept, &whole);
@@ -164,6 +165,23 @@ async fn files_that_no_other_host_has_take_turns_until_they_are_copied_or_evicte
     offered(&[3, 1, 3]).await;
     write(&store, 4, &text(600_000)).await;
     offered(&[4, 3, 4]).await;
+}
+
+#[tokio::test]
+async fn a_restart_remembers_which_files_no_other_host_has() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = OutputStore::open(dir.path()).unwrap();
+    assert!(store.keep_copy(Fence(9), text(9000)).await);
+    for fence in [1, 2, 3] {
+        write(&store, fence, &text(9000)).await;
+    }
+    store.mark_file_copied(store.next_uncopied().await);
+    OutputSource::forget(&*store, Fence(3));
+
+    let reopened = OutputStore::open(dir.path()).unwrap();
+    for _ in 0..2 {
+        assert_eq!(reopened.next_uncopied().await.fence, Fence(2));
+    }
 }
 
 #[tokio::test]

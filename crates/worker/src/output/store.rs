@@ -1,6 +1,9 @@
 //! The index of the output that a host keeps, and the budget for its files.
+//!
+//! An output is the file `FENCE.out`. Until another host has it, an empty `FENCE.uncopied` lies
+//! beside it, which tells a restarted host what it still has to copy.
 
-use std::collections::{BTreeMap, btree_map};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt};
@@ -45,8 +48,9 @@ pub struct UncopiedFile {
 /// The answer to a writer that wants its file to grow.
 pub(super) struct Reservation {
     pub(super) fits: bool,
-    /// The files that were evicted to make room, which the writer must remove.
-    pub(super) evicted: Vec<PathBuf>,
+    pub(super) needs_copy: bool,
+    /// The outputs that were evicted to make room, whose files the writer must remove.
+    pub(super) evicted: Vec<Fence>,
 }
 
 #[derive(Default)]
@@ -106,14 +110,18 @@ impl OutputStore {
     pub fn with_budget(dir: impl Into<PathBuf>, budget: u64) -> io::Result<Arc<OutputStore>> {
         let dir = dir.into();
         DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
-        let mut found = Vec::new();
+        let (mut found, mut uncopied) = (Vec::new(), BTreeSet::new());
         for file in fs::read_dir(&dir)? {
             let file = file?;
             let name = file.file_name();
-            let number = name.to_str().and_then(|name| name.strip_suffix(".out"));
-            if let Some(number) = number.and_then(|number| number.parse().ok()) {
-                let metadata = file.metadata()?;
-                found.push((metadata.modified()?, Fence(number), metadata.len()));
+            let parts = name.to_str().and_then(|name| name.split_once('.'));
+            match parts.map(|(number, kind)| (number.parse().map(Fence), kind)) {
+                Some((Ok(fence), "out")) => {
+                    let metadata = file.metadata()?;
+                    found.push((metadata.modified()?, fence, metadata.len()));
+                }
+                Some((Ok(fence), "uncopied")) => drop(uncopied.insert(fence)),
+                _ => {}
             }
         }
         found.sort_unstable();
@@ -125,7 +133,7 @@ impl OutputStore {
                 cost: length + FILE_OVERHEAD,
                 finished: true,
                 whole_in_tail: false,
-                needs_copy: false,
+                needs_copy: uncopied.contains(&fence),
                 finish: None,
             };
             index.cost += entry.cost;
@@ -211,12 +219,17 @@ impl OutputStore {
         let mut index = self.index.lock();
         if (index.entries.get(&file.fence)).is_some_and(|entry| entry.finish == Some(file.finish)) {
             index.mark_copied(file.fence);
+            let _ = fs::remove_file(self.marker_path(file.fence));
         }
     }
 
     /// Another host has this output, or none will be given it. It need not have finished.
     pub(crate) fn mark_copied(&self, fence: Fence) {
-        self.index.lock().mark_copied(fence);
+        let mut index = self.index.lock();
+        index.mark_copied(fence);
+        if (index.entries.get(&fence)).is_some_and(|entry| entry.cost > 0) {
+            let _ = fs::remove_file(self.marker_path(fence));
+        }
     }
 
     /// Whether this host is writing that output, or has at least this much of it in a file.
@@ -227,15 +240,15 @@ impl OutputStore {
     }
 
     /// Forgets a finished output that its result holds whole, once that has been acknowledged.
-    pub fn release(&self, fence: Fence) {
+    pub fn release(self: &Arc<Self>, fence: Fence) {
         let mut index = self.index.lock();
         if let btree_map::Entry::Occupied(entry) = index.entries.entry(fence)
             && entry.get().whole_in_tail
             && let cost @ 1.. = entry.remove().cost
         {
             index.cost -= cost;
-            let path = self.path(fence);
-            spawn_blocking(move || fs::remove_file(path));
+            let store = self.clone();
+            spawn_blocking(move || store.remove_files(fence));
         }
     }
 
@@ -260,7 +273,7 @@ impl OutputStore {
             if let Some(rank) = old.rank() {
                 index.evictable.remove(&rank);
             }
-            let _ = fs::remove_file(self.path(fence));
+            self.remove_files(fence);
         }
         EntryId { fence, generation }
     }
@@ -280,16 +293,20 @@ impl OutputStore {
             return None;
         }
         let mut index = self.index.lock();
-        let more = (FILE_OVERHEAD + length).saturating_sub(index.entry(id)?.cost);
+        let entry = index.entry(id)?;
+        let needs_copy = entry.needs_copy;
+        let more = (FILE_OVERHEAD + length).saturating_sub(entry.cost);
         let evicted = index.evict(more, self.budget);
         let fits = more == 0 || index.cost + more <= self.budget;
         if fits && let Some(entry) = index.entry(id) {
             entry.cost += more;
             index.cost += more;
         }
-        drop(index);
-        let evicted = evicted.into_iter().map(|fence| self.path(fence)).collect();
-        Some(Reservation { fits, evicted })
+        Some(Reservation {
+            fits,
+            needs_copy,
+            evicted,
+        })
     }
 
     pub(super) fn set_file_length(&self, id: EntryId, length: u64) {
@@ -321,6 +338,16 @@ impl OutputStore {
 
     pub(super) fn path(&self, fence: Fence) -> PathBuf {
         self.dir.join(format!("{}.out", fence.0))
+    }
+
+    pub(super) fn marker_path(&self, fence: Fence) -> PathBuf {
+        self.dir.join(format!("{}.uncopied", fence.0))
+    }
+
+    pub(super) fn remove_files(&self, fence: Fence) {
+        for path in [self.marker_path(fence), self.path(fence)] {
+            let _ = fs::remove_file(path);
+        }
     }
 }
 

@@ -14,7 +14,7 @@ use tokio::task::spawn_blocking;
 use tracing::warn;
 
 use super::mask::Mask;
-use super::store::{EntryId, OutputStore, Reservation};
+use super::store::{EntryId, OutputStore};
 
 const HEAD_BYTES: u64 = OUTPUT_BYTES - OUTPUT_END_BYTES as u64;
 /// Room for the line that says how much was cut.
@@ -191,18 +191,23 @@ impl OutputWriter {
         let (fence, offset) = (self.id.fence, self.stored);
         let length = offset + bytes.len() as u64;
         let counted = if in_overhead { offset } else { length };
-        let Some(Reservation { fits, evicted }) = self.store.reserve(self.id, counted) else {
+        let Some(reservation) = self.store.reserve(self.id, counted) else {
             return false;
         };
-        let path = self.store.path(fence);
+        let store = self.store.clone();
         let written = spawn_blocking(move || {
-            for path in evicted {
-                let _ = fs::remove_file(path);
+            for evicted in reservation.evicted {
+                store.remove_files(evicted);
             }
-            if !fits {
+            if !reservation.fits {
                 return Err(io::Error::other("running attempts fill the output store"));
             }
-            write_at(path, &bytes, offset)
+            write_at(store.path(fence), &bytes, offset)?;
+            if offset == 0 && reservation.needs_copy {
+                // Without its marker the output is still copied, unless the host restarts first.
+                let _ = fs::write(store.marker_path(fence), []);
+            }
+            Ok(())
         });
         match written.await.map_err(io::Error::from).flatten() {
             Ok(()) => {
