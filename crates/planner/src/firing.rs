@@ -75,12 +75,12 @@ impl Firing {
         }
         let due = state.due().take_while(|(time, _)| *time <= now);
         let rest = due.map(|(_, id)| id).filter(|id| !first.contains(id));
-        // Each job gets a decision, so no more than this fit.
+        // Each job takes some of the budget, so no more than this fit.
         let jobs = Vec::from_iter(first.iter().copied().chain(rest).take(limit));
         let (mut budget, mut ahead) = (limit, ReadAhead::of(jobs.iter().copied()));
         for job in jobs.into_iter().filter_map(|id| state.job(id)) {
             ahead.reach(job.id(), state);
-            let before = decisions.len();
+            let (before, budget_before) = (decisions.len(), budget);
             self.plan_job(state, job, liveness, now, &mut budget, decisions);
             let answers = self.plan_rounds(state, job, decisions)
                 + self.plan_recurrences(state, job, now, decisions);
@@ -88,7 +88,9 @@ impl Firing {
             if decisions.len() == before {
                 decisions.push(Decision::Wake(job.id()));
             }
-            if budget == 0 || decisions.len() >= limit {
+            // A skip beside a firing takes no more, or batches would halve once `grace` runs out.
+            budget = budget.min(budget_before - 1);
+            if budget == 0 {
                 self.is_behind = true;
                 return;
             }

@@ -262,15 +262,15 @@ fn offers_of_an_earlier_leader_that_are_claimed_late_count_against_the_share() {
 
 #[test]
 fn an_overloaded_leader_plans_small_batches_unless_its_commits_are_slow() {
-    let largest_batch = |commit| {
+    let largest_batch = |commit, back| {
         let mut world = world_with(node());
         let job = |number| call(&format!("j{number}"), "http://busy/", "every = '1m'");
         let jobs = String::from_iter((0..4000).map(job));
         world.apply_file(&jobs).unwrap();
         world.wait("100ms");
-        world.outage_until(at("09:00:05"));
+        world.outage_until(at(back));
         (world.conditions.longest_commit, world.applied) = (commit, Some(Vec::new()));
-        world.until("09:00:09");
+        world.wait("4s");
         let fires = |decision: &&Decision| matches!(decision, Decision::Fire { .. });
         let sizes = (world.applied.iter().flatten()).filter_map(|command| match &command.kind {
             CommandKind::Plan(decisions) => Some(decisions.iter().filter(fires).count()),
@@ -279,6 +279,8 @@ fn an_overloaded_leader_plans_small_batches_unless_its_commits_are_slow() {
         // The first batch is planned before the leader knows that it is behind.
         sizes.filter(|size| *size > 0).skip(1).max().unwrap()
     };
-    assert_eq!(largest_batch(Span(5)), 512);
-    assert!(largest_batch(Span(400)) > 512);
+    assert_eq!(largest_batch(Span(5), "09:00:05"), 512);
+    assert!(largest_batch(Span(400), "09:00:05") > 512);
+    // Each job now has a skip to record beside its firing.
+    assert_eq!(largest_batch(Span(5), "09:01:05"), 512);
 }
