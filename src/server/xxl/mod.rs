@@ -17,6 +17,7 @@ mod proxies;
 mod proxy;
 mod reports;
 mod watch;
+mod watches;
 
 use std::sync::Arc;
 

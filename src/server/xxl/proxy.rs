@@ -28,7 +28,7 @@
 //! One task owns all of this. It wakes for a message, a finished call or a tick, records what it
 //! has learned, and then starts whatever is due.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
@@ -47,7 +47,8 @@ use tracing::{info, warn};
 use super::client::{CallError, Client, run_request};
 use super::protocol::executor_result;
 use super::reports::Reports;
-use super::watch::{AttemptWatch, Step};
+use super::watch::Step;
+use super::watches::Watches;
 use crate::server::cluster::{DEADLINE, wall_clock};
 use crate::server::leader::LeaderTerm;
 
@@ -121,9 +122,9 @@ pub(super) struct Proxy {
     tasks: JoinSet<TaskResult>,
     /// The offers that are not claimed yet, each with the time at which it lapses.
     offers: BTreeMap<Ticket, Time>,
-    watches: BTreeMap<Ticket, AttemptWatch>,
+    watches: Watches,
     /// The jobs with a claim or a call under way.
-    busy: BTreeSet<u32>,
+    busy: HashSet<u32>,
     /// How many of those calls are `/kill` or `/idleBeat`.
     checks: usize,
     reports: Reports,
@@ -180,8 +181,8 @@ impl Proxy {
             sequence: known.map_or(0, |worker| worker.sequence),
             tasks: JoinSet::new(),
             offers: BTreeMap::new(),
-            watches: BTreeMap::new(),
-            busy: BTreeSet::new(),
+            watches: Watches::default(),
+            busy: HashSet::new(),
             checks: 0,
             reports: Reports::default(),
             registrations: Vec::new(),
@@ -202,7 +203,10 @@ impl Proxy {
             tokio::select! {
                 biased;
                 () = term.over.cancelled() => break,
-                _ = ticks.tick() => {}
+                _ = ticks.tick() => {
+                    let now = wall_clock();
+                    self.offers.retain(|_, lapses| *lapses > now);
+                }
                 1.. = mailbox.recv_many(&mut messages, limits::WORKER_BATCH) => {
                     messages.drain(..).for_each(|each| self.on_message(each, wall_clock()));
                 }
@@ -240,9 +244,9 @@ impl Proxy {
             // Once an attempt has ended, its job's next one may be waiting for this answer.
             TaskResult::Ran {
                 ticket, reached, ..
-            } => *reached && self.watches.contains_key(ticket),
+            } => *reached && self.watches.contains(ticket),
             TaskResult::Killed { ticket, .. } | TaskResult::IdleChecked { ticket, .. } => {
-                self.watches.contains_key(ticket)
+                self.watches.contains(ticket)
             }
             TaskResult::Polled(_) | TaskResult::Updated(_) | TaskResult::Beat(_) => false,
         }
@@ -262,7 +266,7 @@ impl Proxy {
                 ack,
             } => {
                 // A quick job's callback can overtake the answer to its claim.
-                if !self.watches.contains_key(&ticket) {
+                if !self.watches.contains(&ticket) {
                     let term = self.term.clone();
                     term.cluster.peek(|state| self.sync_watches(state, now));
                 }
@@ -384,29 +388,15 @@ impl Proxy {
     /// Keeps one watch for each of the worker's claims.
     fn sync_watches(&mut self, state: &State, now: Time) {
         let Some(worker) = self.worker(state) else {
-            return self.watches.clear();
+            return self.watches = Watches::default();
         };
-        let claims = &worker.claims;
-        (self.watches).retain(|ticket, watch| {
-            claims
-                .get(ticket)
-                .is_some_and(|claim| claim.fence == watch.fence)
-        });
-        for (ticket, claim) in claims {
-            if !self.watches.contains_key(ticket) {
-                let watch = AttemptWatch::of(state, *ticket, claim, now);
-                self.watches.extend(watch.map(|watch| (*ticket, watch)));
-            }
-            if let Some(watch) = self.watches.get_mut(ticket) {
-                watch.check_stop(worker.stops.contains(ticket), now);
-            }
-        }
+        self.watches.sync(state, worker, now);
         // An operator has released these. A `/kill` now could hit the job's next attempt.
         if self.alive && self.sent.is_none() {
             for ticket in worker
                 .stops
                 .iter()
-                .filter(|each| !claims.contains_key(*each))
+                .filter(|each| !worker.claims.contains_key(*each))
             {
                 self.reports.add(*ticket, None, None);
             }
@@ -415,7 +405,10 @@ impl Proxy {
 
     fn step_watches(&mut self, state: &State, now: Time) {
         let mut watches = mem::take(&mut self.watches);
-        for (&ticket, watch) in &mut watches {
+        for (&ticket, watch) in watches
+            .iter_mut()
+            .filter(|(_, each)| each.may_have_step(now))
+        {
             let job = watch.job;
             let ended = self.reports.contains(ticket);
             // Half of the room is left for claims, and `/beat` never waits behind more than this.
@@ -483,32 +476,13 @@ impl Proxy {
         if self.sent.is_some() {
             return;
         }
-        self.offers.retain(|_, lapses| claiming && *lapses > now);
-        let mut running = None;
-        let free_slots = (self.profile.slots as usize).saturating_sub(self.watches.len());
-        let most = free_slots.min(MOST_BUSY.saturating_sub(self.busy.len()));
-        let mut claims = BTreeMap::new();
-        self.offers.retain(|ticket, _| {
-            if claims.len() == most {
-                return !self.watches.contains_key(ticket);
-            }
-            let running = running.get_or_insert_with(|| {
-                HashSet::<u32>::from_iter(self.watches.values().map(|watch| watch.job))
-            });
-            let job = state.job(ticket.run.job);
-            let id = job.and_then(|job| Some(job.spec().action.handler()?.xxl_id(job.id())));
-            // Claiming a ticket again would bring its grant, and so its `/run`, again.
-            let Some(id) = id.filter(|_| !self.watches.contains_key(ticket)) else {
-                return false;
-            };
-            let free = !self.busy.contains(&id) && running.insert(id);
-            claims.extend(free.then_some((*ticket, id)));
-            !free
-        });
+        if !claiming {
+            self.offers.clear();
+        }
+        let claims = self.take_offers(state, now);
         if claims.is_empty() && !self.reports.has_queued() {
             return;
         }
-        self.busy.extend(claims.values());
         self.sequence += 1;
         let mut update = Update {
             caller: self.caller.clone(),
@@ -531,6 +505,35 @@ impl Proxy {
                 }
             })
         }));
+    }
+
+    /// Takes as many offers as there is room for, and marks their jobs as busy. It reads no further
+    /// than that, since a burst leaves thousands waiting.
+    fn take_offers(&mut self, state: &State, now: Time) -> BTreeMap<Ticket, u32> {
+        let free_slots = (self.profile.slots as usize).saturating_sub(self.watches.len());
+        let most = free_slots.min(MOST_BUSY.saturating_sub(self.busy.len()));
+        let (mut claims, mut spent) = (BTreeMap::new(), Vec::new());
+        for (ticket, lapses) in &self.offers {
+            if claims.len() == most {
+                break;
+            }
+            // Claiming a ticket again would bring its grant, and so its `/run`, again.
+            let stands = *lapses > now && !self.watches.contains(ticket);
+            let job = stands.then(|| state.job(ticket.run.job)).flatten();
+            if let Some(id) =
+                job.and_then(|job| Some(job.spec().action.handler()?.xxl_id(job.id())))
+            {
+                if self.watches.has_job(id) || !self.busy.insert(id) {
+                    continue;
+                }
+                claims.insert(*ticket, id);
+            }
+            spent.push(*ticket);
+        }
+        for ticket in &spent {
+            self.offers.remove(ticket);
+        }
+        claims
     }
 
     fn on_update_done(&mut self, grants: Option<Vec<Grant>>, now: Time) {

@@ -113,6 +113,11 @@ impl AttemptWatch {
         (self.stop_verdict, self.next_check) = (Some(verdict), now);
     }
 
+    /// If not, [`AttemptWatch::step`] would say to wait.
+    pub(super) fn may_have_step(&self, now: Time) -> bool {
+        self.gone || now >= self.next_check.min(self.give_up)
+    }
+
     /// The next thing to do. Ask only while no other call about the job is under way.
     pub(super) fn step(&mut self, now: Time) -> Step {
         match self.stop_verdict {
