@@ -1,4 +1,4 @@
-//! Sends single timer writes to the leader together.
+//! Sends single timer writes and callbacks to the leader together.
 //!
 //! Most of a small write's cost is its commit. So one batch is in flight at a time, and the writes
 //! that arrive meanwhile share the next. A write that arrives alone does not wait.

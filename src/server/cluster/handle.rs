@@ -36,9 +36,9 @@ struct LocalNode {
     timezone: Name,
     /// What the commands that this process proposed have done, for the metrics.
     counters: Mutex<Counters>,
-    /// A full disk refuses a batch of puts whole, so cancels have batches of their own.
+    /// A full disk refuses a batch of puts whole, so cancels and callbacks have batches of their own.
     puts: Arc<Batcher>,
-    cancels: Arc<Batcher>,
+    others: Arc<Batcher>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -63,7 +63,7 @@ impl Cluster {
                 timezone,
                 counters: Mutex::default(),
                 puts: Arc::default(),
-                cancels: Arc::default(),
+                others: Arc::default(),
             }),
         }
     }
@@ -166,7 +166,7 @@ impl Cluster {
     ) -> Result<A, ClusterError> {
         let batcher = match request.needs_disk_space() {
             true => &self.node.puts,
-            false => &self.node.cancels,
+            false => &self.node.others,
         };
         let by = by.clone();
         let answer = batcher.submit(self, BatchedRequest { by, token, request });

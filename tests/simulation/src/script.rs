@@ -232,8 +232,25 @@ impl World {
 
     /// Claims the first attempt of one of the job's runs for worker `a`.
     pub fn inject_claim(&mut self, name: &str, number: u64) -> Option<Grant> {
-        let (job, worker) = (self.job(name).id(), self.state.worker_named("a").unwrap());
+        let job = self.job(name).id();
         let update = Update {
+            claims: vec![Ticket {
+                run: RunId { job, number },
+                shard: 0,
+                attempt: 1,
+            }],
+            ..self.next_update("a")
+        };
+        match self.inject(CommandKind::Update(update)) {
+            Reply::Worker(Ok(mut grants)) => grants.pop(),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    /// An update that says nothing, and that would be this worker's next.
+    pub fn next_update(&self, worker: &str) -> Update {
+        let worker = self.state.worker_named(worker).expect("the worker");
+        Update {
             caller: Caller {
                 worker: worker.name.clone(),
                 incarnation: worker.incarnation,
@@ -241,16 +258,8 @@ impl World {
             sequence: worker.sequence + 1,
             reports: Vec::new(),
             disowned: Vec::new(),
-            claims: vec![Ticket {
-                run: RunId { job, number },
-                shard: 0,
-                attempt: 1,
-            }],
+            claims: Vec::new(),
             leaving: false,
-        };
-        match self.inject(CommandKind::Update(update)) {
-            Reply::Worker(Ok(mut grants)) => grants.pop(),
-            other => panic!("{other:?}"),
         }
     }
 

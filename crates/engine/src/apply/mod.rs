@@ -3,6 +3,7 @@
 //! The code here checks a command, finds the jobs and workers that it is about, and has them change
 //! themselves. A request that is refused has changed nothing.
 
+mod batch;
 mod definitions;
 pub(crate) mod handler_jobs;
 mod own_group;

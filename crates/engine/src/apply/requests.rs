@@ -7,7 +7,7 @@ use quorate_model::{ADMIN, Key, Manual, Name, RunId, Span, Time, Timer, limits};
 use crate::answers::Remembered;
 use crate::audit::Target;
 use crate::command::reply::Answer;
-use crate::command::request::{BatchedRequest, JobRequest, Request};
+use crate::command::request::{JobRequest, Request};
 use crate::context::ApplyContext;
 use crate::jobs::job::Job;
 use crate::refusal::Refusal;
@@ -91,10 +91,7 @@ impl State {
                 Ok(Answer::Count(self.close_window(&namespace, by).into()))
             }
             Request::Callback(callback) => self.call_back(callback),
-            Request::Batch(batch) => {
-                let answers = batch.into_iter().map(|each| self.batched_request(each));
-                Ok(Answer::Batch(answers.collect()))
-            }
+            Request::Batch(batch) => Ok(Answer::Batch(self.apply_batch(batch))),
             Request::DeletePool(name) => self.delete_pool(name, by).map(done),
             Request::Undelete {
                 job,
@@ -139,15 +136,6 @@ impl State {
         let before = self.clone();
         self.request(by, release)?;
         self.request(by, request).inspect_err(|_| *self = before)
-    }
-
-    fn batched_request(&mut self, batched: BatchedRequest) -> Result<Answer, Refusal> {
-        match batched.token {
-            Some(digest) if self.tokens.with_digest(&digest).is_none() => {
-                Err(Refusal::TokenRevoked)
-            }
-            _ => self.request(&batched.by, batched.request),
-        }
     }
 
     /// Whether a [`Request::Once`] with this key would be a repeat.

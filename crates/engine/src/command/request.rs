@@ -253,7 +253,7 @@ impl Request {
         }
     }
 
-    /// Whether it is one small change to a timer, which may go in a [`Request::Batch`].
+    /// Whether it is one small change to a timer, or a small callback, which may go in a [`Request::Batch`].
     pub fn fits_in_batch(&self) -> bool {
         match self.inner() {
             Request::Job { request, .. } => match request {
@@ -262,6 +262,10 @@ impl Request {
                 }
                 request => matches!(request, JobRequest::CancelTimer { .. }),
             },
+            Request::Callback(Callback { tail, result, .. }) => {
+                tail.len() + result.as_ref().map_or(0, |result| result.len())
+                    <= limits::LARGE_PAYLOAD_BYTES
+            }
             _ => false,
         }
     }

@@ -12,7 +12,7 @@
 //! | its `timeout` | fails if the call was accepted, and is lost if nobody knows |
 
 use quorate_model::{
-    Attempt, Callback, Name, Outcome, Phase, Reason, Shard, Ticket, Time, Verdict, WorkerId,
+    Attempt, Callback, JobId, Name, Outcome, Phase, Reason, Shard, Ticket, Time, Verdict, WorkerId,
 };
 
 use super::job::Job;
@@ -29,12 +29,24 @@ const LOST: Verdict = Verdict::Lost(Reason::WorkerLost);
 impl State {
     /// Answers `Count`, which is 0 for a repeat.
     pub(crate) fn call_back(&mut self, callback: Callback) -> Result<Answer, Refusal> {
-        let run = callback.ticket.run;
-        let feeds = self.job(run.job).and_then(|job| self.fed_by(job));
-        let taken = self.change_job(run.job, |job, context| {
-            job.call_back(callback, feeds.as_ref(), context)
+        let job = callback.ticket.run.job;
+        self.call_back_together(job, vec![callback]).remove(0)
+    }
+
+    /// Takes several callbacks of one job. Settling it reads all its open attempts, so that is done once.
+    pub(crate) fn call_back_together(
+        &mut self,
+        id: JobId,
+        callbacks: Vec<Callback>,
+    ) -> Vec<Result<Answer, Refusal>> {
+        let feeds = self.job(id).and_then(|job| self.fed_by(job));
+        let mut callbacks = callbacks.into_iter();
+        let taken = self.change_job(id, |job, context| {
+            let take = |callback| job.call_back(callback, feeds.as_ref(), context);
+            callbacks.by_ref().map(take).collect()
         });
-        taken.unwrap_or_else(|| Err(Refusal::no_run(run)))
+        let refuse = |callback: Callback| Err(Refusal::no_run(callback.ticket.run));
+        taken.unwrap_or_else(|| callbacks.map(refuse).collect())
     }
 }
 

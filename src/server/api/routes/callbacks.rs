@@ -51,16 +51,21 @@ async fn call_back(
     let reading =
         (api.capacity.threads.calls).spawn_blocking(move || checked(ticket, fence, due, &body));
     let callback = (reading.await).map_err(|error| Error::new(ProblemCode::Internal, error))??;
-    let changed = api
-        .cluster
-        .write(&"(callback)".into(), write::call_back(callback))
-        .await
-        .map_err(|error| match error {
-            ClusterError::Refused(Refusal::Invalid { field, message, .. }) => {
-                Error::invalid(&field, message.trim_start_matches("quorate: "))
-            }
-            other => other.into(),
-        })?;
+    let (cluster, by, write) = (
+        &api.cluster,
+        "(callback)".into(),
+        write::call_back(callback),
+    );
+    let written = match cluster.can_batch(&write) {
+        true => cluster.write_in_batch(&by, None, write).await,
+        false => cluster.write(&by, write).await,
+    };
+    let changed = written.map_err(|error| match error {
+        ClusterError::Refused(Refusal::Invalid { field, message, .. }) => {
+            Error::invalid(&field, message.trim_start_matches("quorate: "))
+        }
+        other => other.into(),
+    })?;
     Ok(Json(wire::CallbackReceipt {
         run: ticket.run.to_string(),
         repeated: changed == 0,

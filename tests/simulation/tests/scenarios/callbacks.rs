@@ -1,8 +1,8 @@
 //! HTTP attempts that end by callback. A simulated worker's success stands for the answer 202.
 
-use quorate_engine::{Answer, CommandKind, Refusal, Request};
+use quorate_engine::{Answer, BatchedRequest, CommandKind, Refusal, Request};
 use quorate_model::{Callback, Code, Fence, Outcome, Reason, Span, Verdict};
-use quorate_protocol::{Caller, Update};
+use quorate_protocol::Update;
 use simulation::{World, file, span, table};
 
 fn put(world: &mut World, fields: &str) {
@@ -85,6 +85,34 @@ fn a_callback_that_overtakes_the_answer_counts_whatever_that_then_is() {
         assert_eq!(world.history("j"), ["09:00:00 Succeeded"]);
         assert_eq!(world.executions_of("j").len(), 1);
     }
+}
+
+#[test]
+fn callbacks_that_share_an_entry_each_get_their_own_answer() {
+    let mut world = called("shards = 3", "10ms");
+    let mut of_no_job = callback(&world, 0, true);
+    of_no_job.ticket.run.job.0 = 0;
+    let calls = [(0, true), (1, true), (0, true), (1, false), (2, true)];
+    let mut callbacks = Vec::from(calls.map(|(call, succeeded)| callback(&world, call, succeeded)));
+    callbacks.insert(2, of_no_job);
+    let batch = callbacks.into_iter().map(|callback| BatchedRequest {
+        by: "(callback)".into(),
+        token: None,
+        request: Request::Callback(callback),
+    });
+    let Ok(Answer::Batch(answers)) = world.request(Request::Batch(batch.collect())) else {
+        panic!("a batch has a batch of answers");
+    };
+    let (taken, repeated) = (Ok(Answer::Count(1)), Ok(Answer::Count(0)));
+    assert_eq!(
+        [0, 1, 3, 5].map(|place| &answers[place]),
+        [&taken, &taken, &repeated, &taken]
+    );
+    assert!(matches!(answers[2], Err(Refusal::NotFound(_))));
+    assert!(matches!(answers[4], Err(Refusal::Conflict(_))));
+    world.wait("1s");
+    assert_eq!(world.history("j"), ["09:00:00 Succeeded"]);
+    assert_eq!(world.executions_of("child").len(), 1);
 }
 
 #[test]
@@ -256,7 +284,6 @@ fn a_claim_that_is_repeated_after_an_edit_is_granted_on_the_new_terms() {
     assert!(second.action.completes_by_callback());
     assert_eq!(second.fence, first.fence);
 
-    let worker = world.state.worker_named("a").unwrap();
     let accepted = Outcome {
         verdict: Verdict::Succeeded,
         code: Some(Code::Http(202)),
@@ -267,15 +294,8 @@ fn a_claim_that_is_repeated_after_an_edit_is_granted_on_the_new_terms() {
         retry_after: None,
     };
     world.inject(CommandKind::Update(Update {
-        caller: Caller {
-            worker: worker.name.clone(),
-            incarnation: worker.incarnation,
-        },
-        sequence: worker.sequence + 1,
         reports: vec![(second.ticket, accepted)],
-        disowned: Vec::new(),
-        claims: Vec::new(),
-        leaving: false,
+        ..world.next_update("a")
     }));
     assert_eq!(world.history("j"), ["09:00:00 Running"]);
 }

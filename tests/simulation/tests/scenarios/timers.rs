@@ -432,7 +432,7 @@ fn the_children_of_timers_that_share_an_instant_have_keys_of_their_own() {
 fn a_worker_cannot_claim_a_timer_that_it_was_not_offered() {
     use quorate_model::{RunId, Ticket};
     use quorate_planner::Planner;
-    use quorate_protocol::{Caller, Update};
+    use quorate_protocol::Update;
     let mut world = World::at("09:00:00");
     world.put("remind", "placement = 'oldest'");
     let run = RunId {
@@ -444,17 +444,9 @@ fn a_worker_cannot_claim_a_timer_that_it_was_not_offered() {
         shard: 0,
         attempt: 1,
     };
-    let worker = world.state.worker_named("c").unwrap();
     let mut update = Update {
-        caller: Caller {
-            worker: worker.name.clone(),
-            incarnation: worker.incarnation,
-        },
-        sequence: worker.sequence + 1,
-        reports: Vec::new(),
-        disowned: Vec::new(),
         claims: vec![ticket],
-        leaving: false,
+        ..world.next_update("c")
     };
     Planner::<()>::new(world.now()).update_arrived(&world.state, &mut update, world.now());
     assert_eq!((update.claims, update.disowned), (vec![], vec![ticket]));
