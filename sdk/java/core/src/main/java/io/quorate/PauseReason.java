@@ -21,7 +21,8 @@ final class PauseReason {
     private PauseReason() {}
 
     static String waitingFor(List<String> jobs) {
-        return clipped(WAITING + String.join(" and ", jobs) + ", which may do the same work");
+        return clipped(WAITING + String.join(" and ", jobs)
+                + ", which may do the same work: if so pause that, and if not resume this");
     }
 
     static String displacedBy(String job) {

@@ -56,21 +56,16 @@ final class JobCode {
     }
 
     /**
-     * It is not if it runs the same class with other data, or if this version still has the old job's work under other
-     * jobs, or has its class and does not run it: then it belongs to instances with other profiles or settings.
+     * Its data says nothing, since one deploy may change that too. It is not if the old job has only gained triggers,
+     * or if this version has its class and runs it under other jobs or not at all, as with other profiles.
      */
     static boolean mayBeRenamed(Job old, Job own, Set<String> ownNames, ClassLoader loader) {
         JobCode one = of(old);
         JobCode other = of(own);
-        if (one == null || other == null) {
+        if (one == null || other == null || one.name.equals(other.name)) {
             return true;
         }
-        boolean sameData = one.digest.equals(other.digest);
-        if (one.name.equals(other.name)) {
-            // When a job's only trigger becomes one of several, it often gets data to tell it from the others.
-            return sameData || old.name().equals(one.name) || own.name().equals(one.name);
-        }
-        return !ownNames.contains(one.name) && (one.className.equals(other.className) ? sameData : one.isGone(loader));
+        return !ownNames.contains(old.name()) && (one.className.equals(other.className) || one.isGone(loader));
     }
 
     String ending() {

@@ -20,8 +20,8 @@ public final class ServedJob {
 
     /**
      * The job runs the class {@code type}. Jobs with the same {@code work} are schedules of one piece of work, as the
-     * triggers of a Quartz job are. Jobs of one class with different {@code data} do different work, so neither waits
-     * for the other as after a rename. The instance takes none of its runs during the initial delay, which may be zero.
+     * triggers of a Quartz job are. If they have the same {@code data} too, one that is rescheduled displaces one that
+     * is removed. The instance takes none of its runs during the initial delay, which may be zero.
      */
     public ServedJob(Job job, Class<?> type, String work, Map<String, String> data, Duration initialDelay,
             JobHandler handler) {

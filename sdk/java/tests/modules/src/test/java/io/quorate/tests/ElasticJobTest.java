@@ -199,24 +199,9 @@ class ElasticJobTest extends ModuleFixture {
     }
 
     @Test
-    void aJobWaitsOnlyForOneWithItsParametersAndItsCommandOrUrl() throws InterruptedException {
-        String[][] kinds = {
-            {SIMPLE, "jobParameter="}, {SIMPLE, "shardingItemParameters=0="},
-            {"elasticJobType=SCRIPT", "props.script.command.line=echo "},
-            {"elasticJobType=HTTP", "props.http.uri=" + cluster.servers() + "/"},
-        };
-        List<SpringApplicationBuilder> profiles = Arrays.asList(application(Simple.class), application(Simple.class));
-        for (int i = 0; i < kinds.length; i++) {
-            String method = kinds[i][0].endsWith("HTTP") ? "props.http.method=GET" : ONE;
-            with(profiles.get(0), "eu-" + i, ONE, method, kinds[i][0], kinds[i][1] + "eu");
-            with(profiles.get(1), "us-" + i, ONE, method, kinds[i][0], kinds[i][1] + "us");
-        }
-        with(profiles.get(1), "renamed", ONE, kinds[2][0], kinds[2][1] + "eu");
-        for (SpringApplicationBuilder profile : profiles) {
-            start(profile.properties("quorate.group=regions"));
-        }
-        assertEquals(Collections.singletonList("renamed"), client.jobs(null, 100).stream()
-                .filter(job -> job.isPaused()).map(job -> job.name()).collect(Collectors.toList()));
+    void aJobWithANewNameAndANewParameterRunsNoDueTimeTwice() throws InterruptedException {
+        assertRunsNoDueTimeTwice("both", job("both-old", SIMPLE, ONE, EACH_SECOND, "jobParameter=100"),
+                job("both-new", SIMPLE, ONE, EACH_SECOND, "jobParameter=500"));
     }
 
     @Test

@@ -32,10 +32,11 @@ class QuartzRenameTest extends QuartzFixture {
     }
 
     @Test
-    void aRenamedJobDoesNotFireTwiceDuringTheDeploy() throws Exception {
+    void aJobWithANewNameAndNewDataDoesNotFireTwiceDuringTheDeploy() throws Exception {
         Scheduler newer = scheduler();
         scheduler.scheduleJob(job(QuartzJobs.Plain.class, "before"), cron("each", "* * * * * ?").build());
-        newer.scheduleJob(job(QuartzJobs.Plain.class, "after"), cron("each", "* * * * * ?").build());
+        newer.scheduleJob(job(QuartzJobs.Plain.class, "after"),
+                cron("each", "* * * * * ?").usingJobData("batch", "500").build());
         assertHandedOver("before", "after", newer);
     }
 
@@ -51,26 +52,15 @@ class QuartzRenameTest extends QuartzFixture {
     }
 
     @Test
-    void aNewJobWaitsOnlyForOneWithItsData() throws Exception {
+    void aTriggerThatMovesToAnotherJobDoesNotFireTwiceDuringTheDeploy() throws Exception {
         Scheduler newer = scheduler();
-        scheduleForRegion(scheduler, "sync-eu", "eu");
-        scheduleForRegion(newer, "sync-us", "us");
-        scheduleForRegion(newer, "sync-europe", "eu");
-        newer.scheduleJob(job(QuartzJobs.Plain.class, "sync-asia"),
-                cron("asia", FAR_OFF).usingJobData("region", "asia").build());
-        scheduler.scheduleJob(job(QuartzJobs.Plain.class, "sync-all"), cron("all", FAR_OFF).build());
-        startAndAwait("sync-eu");
-        newer.start();
-        Cluster.await("the new jobs", () -> client.jobs("sync", 10).size() == 5);
-        assertEquals(Arrays.asList("sync-europe"), client.jobs("sync", 10).stream().filter(job -> job.isPaused())
-                .map(job -> job.name()).collect(Collectors.toList()));
-    }
-
-    private static void scheduleForRegion(Scheduler target, String name, String region) throws SchedulerException {
-        JobDetail detail = job(QuartzJobs.Plain.class, name);
-        detail.getJobDataMap().put("region", region);
-        detail.getJobDataMap().put("connection", new Object());
-        target.scheduleJob(detail, cron(name, FAR_OFF).build());
+        for (Scheduler each : Arrays.asList(scheduler, newer)) {
+            each.scheduleJob(job(QuartzJobs.Plain.class, "all"), cron("a", FAR_OFF).build());
+            each.scheduleJob(cron("b", FAR_OFF).forJob("all").build());
+        }
+        scheduler.scheduleJob(cron("c", "* * * * * ?").forJob("all").build());
+        newer.scheduleJob(job(QuartzJobs.Plain.class, "apart"), cron("c", "* * * * * ?").build());
+        assertHandedOver("all-c", "apart", newer);
     }
 
     @Test
@@ -85,11 +75,12 @@ class QuartzRenameTest extends QuartzFixture {
     }
 
     @Test
-    void aRenamedTriggerDoesNotFireTwiceDuringTheDeploy() throws Exception {
+    void aTriggerWithANewNameAndNewDataDoesNotFireTwiceDuringTheDeploy() throws Exception {
         Scheduler newer = scheduler();
         for (Scheduler each : Arrays.asList(scheduler, newer)) {
             each.scheduleJob(job(QuartzJobs.Plain.class, "report"), cron("a", FAR_OFF).build());
-            each.scheduleJob(cron(each == newer ? "c" : "b", "* * * * * ?").forJob("report").build());
+            each.scheduleJob(cron(each == newer ? "c" : "b", "* * * * * ?").forJob("report")
+                    .usingJobData("format", each == newer ? "pdf" : "csv").build());
         }
         assertHandedOver("report-b", "report-c", newer);
     }
