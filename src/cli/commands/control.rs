@@ -88,6 +88,9 @@ pub(crate) struct Resume {
     /// times since then run in turn, unless the job has no room for them all
     #[arg(long, value_name = "TIME", conflicts_with = "all")]
     from: Option<String>,
+    /// If the job has no room for them all, run the newest, and record the others as missed
+    #[arg(long, requires = "from")]
+    force: bool,
 }
 
 /// Stop a run's attempts and its retries
@@ -190,16 +193,9 @@ impl JobSelection {
         let Some(group) = self.group else {
             return Ok(self.jobs);
         };
-        let all = api
-            .pages(api.get(&["jobs"]), None)
-            .all::<wire::Job>()
-            .await?;
+        let request = api.get(&["jobs"]).query("group", &group);
+        let all = api.pages(request, None).all::<wire::Job>().await?;
         let mut jobs = Vec::from_iter(all.into_iter().map(|job| job.definition));
-        jobs.retain(|job| {
-            job.handler
-                .as_ref()
-                .is_some_and(|handler| handler.group == group)
-        });
         ensure!(
             !jobs.is_empty(),
             "no job in this namespace has a handler in group {group:?}"
@@ -256,15 +252,23 @@ impl Resume {
                 ));
                 return Ok(());
             }
+            let force = self.force;
             let request = api
                 .post(&["jobs", name, "resume"])
-                .json(&wire::Resume { from });
-            let print = |job: &wire::Job| match next_at(job) {
-                Some(next) => print_line(format!(
-                    "Resumed {name}; it is next due {}.",
-                    Zone::of(job).format(next)
-                )),
-                None => print_line(format!("Resumed {name}.")),
+                .json(&wire::Resume { from, force });
+            let past = from.filter(|from| from.0 < time::now());
+            let print = |job: &wire::Job| {
+                let zone = Zone::of(job);
+                print_line(match (past, next_at(job)) {
+                    (Some(from), _) => format!(
+                        "Resumed {name}; its due times since {} run first.",
+                        zone.format(from)
+                    ),
+                    (None, Some(next)) => {
+                        format!("Resumed {name}; it is next due {}.", zone.format(next))
+                    }
+                    (None, None) => format!("Resumed {name}."),
+                })
             };
             api.fetch(request).await?.print(print).map(drop)
         })
@@ -282,7 +286,7 @@ fn parse_unambiguous(text: &str, zone: &Zone) -> Result<wire::Stamp> {
     let (past, future) = (read(Prefer::Past)?, read(Prefer::Future)?);
     anyhow::ensure!(
         past == future,
-        "--from {text} could be {} or {}; give the date too",
+        "--from {text} could be {} or {}; give one of them in full",
         zone.format(past),
         zone.format(future)
     );

@@ -136,7 +136,7 @@ fn one_job_shows_its_zone_its_assignment_and_who_changed_it() {
     );
     has(
         &cluster.cli(&["resume", "对账", "--from", "02:00"]).fails(),
-        &["give the date too"],
+        &["give one of them in full"],
     );
     let resumed = cluster
         .cli(&["resume", "对账", "--from", "2100-01-02"])
@@ -167,7 +167,7 @@ fn a_resume_that_could_not_run_every_due_time_is_refused_and_says_how_to() {
     let job = json!({
         "every": "1m", "end": last, "paused": true, "shell": "true", "selector": { "zone": "moon" }
     });
-    cluster[0].put("/v1/jobs/j", job).ok();
+    cluster[0].put("/v1/jobs/j", job.clone()).ok();
     let refusal = cluster.cli(&["resume", "j", "--from", first]).fails();
     has(
         &refusal,
@@ -183,6 +183,15 @@ fn a_resume_that_could_not_run_every_due_time_is_refused_and_says_how_to() {
         .ok();
     eventually("all the others wait their turn", || {
         cluster[0].get("/v1/jobs/j").ok()["status"]["waiting"] == 1000
+    });
+
+    cluster[0].put("/v1/jobs/k", job).ok();
+    let said = cluster.cli(&["resume", "k", "--from", first, "--force"]);
+    has(&said.ok(), &["its due times since 2024-01-01"]);
+    eventually("the oldest is recorded, and the others wait", || {
+        let skipped = cluster[0].get("/v1/jobs/k/runs?state=skipped").ok();
+        skipped["items"][0]["scheduled_at"] == first
+            && cluster[0].get("/v1/jobs/k").ok()["status"]["waiting"] == 1000
     });
 }
 

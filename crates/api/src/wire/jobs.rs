@@ -250,6 +250,10 @@ pub struct Change {
 pub struct Resume {
     /// The first instant that may fire, if that is not now.
     pub from: Option<Stamp>,
+    /// Resumes even if the job has no room for all the due times since `from`. The oldest are then
+    /// recorded as missed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub force: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]

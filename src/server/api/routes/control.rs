@@ -42,9 +42,9 @@ pub(super) async fn resume_job(
     Path(name): Path<String>,
     body: Body,
 ) -> Result<Response> {
-    let Resume { from } = body.json()?;
+    let Resume { from, force } = body.json()?;
     let from = from.map(|from| from.0);
-    if let Some(from) = from {
+    if let Some(from) = from.filter(|_| !force) {
         let name = name.clone();
         let check = move |context: &RequestContext, state: &State| {
             check_catch_up(state, context.job(state, &name)?, from, wall_clock())

@@ -22,17 +22,22 @@ const NEXT_TIMES: usize = 10;
 
 /// The jobs, by namespace and name
 #[utoipa::path(get, path = "/v1/jobs", tag = "jobs",
-    params(("search" = Option<String>, Query, description = "Text in the name or description, in any letter case.")),
+    params(
+        ("search" = Option<String>, Query, description = "Text in the name or description, in any letter case."),
+        ("group" = Option<String>, Query, description = "Only the jobs whose handler is in this group."),
+    ),
     responses((status = 200, body = Page<wire::Job>)))]
 pub(super) async fn list_jobs(Extension(context): Authorized) -> Reply<Page<wire::Job>> {
     context
         .read(|context, state| {
             let search = context.query.text("search").map(str::to_lowercase);
+            let group = context.query.text("group");
             let jobs = state
                 .jobs_in(
                     context.namespaces()?.as_ref(),
                     context.cursor::<Key>()?.as_ref(),
                 )
+                .filter(|job| group.is_none_or(|group| is_in_group(job, group)))
                 .filter(|job| mentions(job, search.as_deref()));
             context.page(jobs, |job| {
                 let body = job_body(context, state, job);
@@ -40,6 +45,10 @@ pub(super) async fn list_jobs(Extension(context): Authorized) -> Reply<Page<wire
             })
         })
         .await
+}
+
+fn is_in_group(job: &Job, group: &str) -> bool {
+    (job.spec().action.handler()).is_some_and(|handler| &*handler.group == group)
 }
 
 /// Whether the job's name or description contains `search`, which must be in lower case.

@@ -355,7 +355,7 @@ class RenameTest extends OneNodeWithSpring {
     }
 
     @Test
-    void aJobThatCannotHoldItsDueTimesResumesFromNowAndLogsTheRest() throws IOException, InterruptedException {
+    void aJobThatCannotHoldItsDueTimesResumesAndRecordsTheOldestAsMissed() throws IOException, InterruptedException {
         // It has room for 20 runs, and its selector keeps them from starting.
         client.putJob(Job.named("wide").description("wide").every(Duration.ofMillis(100)).shards(1000)
                 .selector("rack", "none").handler("wide", "wide").paused(true));
@@ -363,14 +363,14 @@ class RenameTest extends OneNodeWithSpring {
                 .pauseUnserved("wide", Duration.ZERO));
         Instant served = Instant.now();
         Cluster.await("over 20 due times", () -> Instant.now().isAfter(served.plusMillis(2100)));
-        try (Warnings warnings = new Warnings()) {
+        try {
             HttpURLConnection pause =
                     (HttpURLConnection) new URL(cluster.servers() + "/v1/jobs/wide/pause").openConnection();
             pause.setRequestMethod("POST");
             pause.setRequestProperty("Authorization", "Bearer " + token);
             pause.setRequestProperty("Quorate-Actor", "no instance has its code");
             assertEquals(200, pause.getResponseCode());
-            Cluster.await("the warning", () -> warnings.have("Run them with `quorate backfill wide --from"));
+            Cluster.await("the record", () -> cluster.command("runs", "wide", "--state", "skipped").contains("missed"));
             assertFalse(isPaused("wide"));
         } finally {
             worker.close();

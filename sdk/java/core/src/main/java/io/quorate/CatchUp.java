@@ -58,11 +58,8 @@ final class CatchUp {
     static void warnOfLeftOut(Job job, List<Job> old, Instant first, Instant last) {
         Log.warning("Job " + job.name() + " leaves out due times that passed while it waited, since "
                 + old.stream().map(Job::name).collect(Collectors.toList()) + " may have done that work. If it is other"
-                + " work, run them with " + backfill(job.name(), first, last));
-    }
-
-    static String backfill(String job, Instant first, Instant last) {
-        return "`quorate backfill " + job + " --from " + first + " --through " + last + "`";
+                + " work, run them with `quorate backfill " + job.name() + " --from " + first + " --through " + last
+                + "`");
     }
 
     /** The cluster would drop a start that passed while the resume was on its way. */

@@ -73,9 +73,11 @@ final class GroupJobs {
         send(new Request("POST", "jobs", job, "pause"), reason);
     }
 
+    /** As after an outage, the cluster records the oldest due times as missed if the job cannot hold them all. */
     void resume(String job, Instant from) {
         JsonObject body = new JsonObject();
         body.addProperty("from", from.toString());
+        body.addProperty("force", true);
         send(new Request("POST", "jobs", job, "resume").body(body), PauseReason.SERVED_AGAIN);
     }
 

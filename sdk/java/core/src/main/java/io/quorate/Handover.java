@@ -3,7 +3,6 @@ package io.quorate;
 import com.google.gson.JsonElement;
 import com.google.gson.JsonObject;
 import java.time.Instant;
-import java.time.temporal.ChronoUnit;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.Collections;
@@ -194,24 +193,7 @@ final class Handover {
         List<JsonObject> runs = new ArrayList<>();
         followed.getOrDefault(job, Collections.emptySet()).forEach(other -> runs.addAll(cluster.recentRuns(other)));
         Instant next = Predecessors.lastHandled(runs).map(time -> time.plusMillis(1)).orElse(earliest);
-        resumeWithinLimit(job, next.isAfter(earliest) ? next : earliest);
+        cluster.resume(job, next.isAfter(earliest) ? next : earliest);
         Log.info("Job " + job + " is resumed, since this instance has its code");
-    }
-
-    /** The cluster refuses more due times than the job can hold, and asking again would only find more. */
-    private void resumeWithinLimit(String job, Instant from) {
-        try {
-            cluster.resume(job, from);
-        } catch (QuorateException e) {
-            if (e.status() != 413 || from.isAfter(Instant.now())) {
-                throw e;
-            }
-            Instant first = Predecessors.lastHandled(cluster.recentRuns(job)).map(time -> time.plusMillis(1))
-                    .filter(from::isBefore).orElse(from);
-            Instant now = Instant.now().truncatedTo(ChronoUnit.MILLIS);
-            cluster.resume(job, now.plusMillis(1));
-            Log.warning("Job " + job + " leaves out due times that passed while it was paused, since it cannot hold so"
-                    + " many runs. Run them with " + CatchUp.backfill(job, first, now));
-        }
     }
 }
