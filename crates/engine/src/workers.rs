@@ -44,12 +44,22 @@ pub struct Claim {
     /// A lost attempt is held until its worker has been silent this long, and until `at_least`.
     pub(crate) after_renewal: Span,
     pub(crate) at_least: Time,
+    /// The hold ends by then in any case, since the attempt has timed out.
+    pub(crate) at_most: Option<Time>,
     /// The worker's present silence has outlasted the lease.
     pub timed_out: bool,
     /// Its process lost the name to one elsewhere, and will never report. Only its hold ends it.
     pub orphaned: bool,
     /// Set if the attempt ends by callback, which must come by then.
     pub(crate) callback_by: Option<Time>,
+}
+
+impl Claim {
+    /// When the hold ends, if the worker has been silent for that long.
+    fn held_until(&self, silence: Span, now: Time) -> Time {
+        let unheard = self.at_least.max(now + (self.after_renewal - silence));
+        (self.at_most).map_or(unheard, |at_most| unheard.min(at_most.max(now)))
+    }
 }
 
 /// An attempt that is given up on, and the time until which it may still be running.
@@ -124,7 +134,7 @@ impl Worker {
         self.change_claims(|claim| {
             let overdue = !claim.timed_out && claim.lease <= silence;
             claim.timed_out |= overdue;
-            overdue.then(|| claim.at_least.max(now + (claim.after_renewal - silence)))
+            overdue.then(|| claim.held_until(silence, now))
         })
     }
 
@@ -134,7 +144,7 @@ impl Worker {
         self.change_claims(|claim| {
             let was_live = !claim.timed_out;
             (claim.timed_out, claim.orphaned) = (true, true);
-            was_live.then(|| claim.at_least.max(now + claim.after_renewal))
+            was_live.then(|| claim.held_until(Span::ZERO, now))
         })
     }
 

@@ -50,14 +50,16 @@ impl SlotKind {
     pub const BOTH: [SlotKind; 2] = [SlotKind::Other, SlotKind::Call];
 }
 
-/// How long an attempt may go on while its worker is cut off: until both spans have passed.
-/// No rival starts before then.
+/// How long an attempt may go on while its worker is cut off: until both spans have passed, or else
+/// the limit. No rival starts before then.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hold {
     /// From sending the last request that the leader answered.
     pub after_renewal: Span,
     /// From sending the claim.
     pub after_claim: Span,
+    /// From sending the claim. It lies past the attempt's timeout, and no renewal moves it.
+    pub limit: Option<Span>,
 }
 
 impl Profile {

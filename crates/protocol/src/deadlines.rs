@@ -26,19 +26,21 @@ pub struct HoldDeadlines {
 impl HoldDeadlines {
     /// When the attempt is asked to end, and after which it may not start.
     pub fn end_at(&self, renewed: Time) -> Time {
-        self.later_limit(renewed, |span| {
+        self.deadline(renewed, |span| {
             with_margins(span) - LONGEST_WARNING.min(Span(span.0 / 10))
         })
     }
 
     /// When the attempt is killed.
     pub fn kill_at(&self, renewed: Time) -> Time {
-        self.later_limit(renewed, with_margins)
+        self.deadline(renewed, with_margins)
     }
 
-    fn later_limit(&self, renewed: Time, usable: impl Fn(Span) -> Span) -> Time {
+    fn deadline(&self, renewed: Time, usable: impl Fn(Span) -> Span) -> Time {
+        let limit = (self.hold.limit).map_or(Time::MAX, |limit| self.claimed + usable(limit));
         (renewed + usable(self.hold.after_renewal))
             .max(self.claimed + usable(self.hold.after_claim))
+            .min(limit)
     }
 }
 

@@ -45,6 +45,7 @@ interface Active {
   holdMs: number;
   /** The time until which its claim alone lets it run. */
   claimStopAt: number;
+  latestStopAt: number;
   timeoutMs: number;
   /** Undefined until it has begun. */
   startedAt: number | undefined;
@@ -69,7 +70,8 @@ export function usable(holdMs: number): number {
 }
 
 function stopAt(attempt: Active, renewed: number): number {
-  return Math.max(renewed + usable(attempt.holdMs), attempt.claimStopAt);
+  const held = Math.max(renewed + usable(attempt.holdMs), attempt.claimStopAt);
+  return Math.min(held, attempt.latestStopAt);
 }
 
 export class Session {
@@ -312,6 +314,7 @@ export class Session {
     const attempt: Active = {
       holdMs: grant.hold_ms,
       claimStopAt: claim.claimed + usable(grant.claim_hold_ms),
+      latestStopAt: grant.hold_limit_ms ? claim.claimed + usable(grant.hold_limit_ms) : Infinity,
       timeoutMs: grant.timeout_ms ?? Infinity,
       startedAt: undefined,
       stop: undefined,

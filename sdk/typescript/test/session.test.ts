@@ -172,6 +172,14 @@ test("a claim's hold counts from its first sending", () => {
   assert.deepEqual(stopsAt(session, USABLE), ["a worker_lost"]);
 });
 
+test("a hold ends at its limit", () => {
+  const session = claiming();
+  session.updated([grant("a", { hold_ms: 3_600_000, hold_limit_ms: 10_000 })], 0, 0);
+  session.begin("a", 0);
+  assert.deepEqual(stopsAt(session, USABLE - 1), []);
+  assert.deepEqual(stopsAt(session, USABLE), ["a worker_lost"]);
+});
+
 test("a late answer revives nothing", () => {
   const session = running();
   poll(session, {}, USABLE - 1, USABLE);

@@ -144,6 +144,7 @@ async fn a_cut_off_worker_ends_its_command_and_can_still_stop() {
         hold: Hold {
             after_renewal: Span::seconds(2),
             after_claim: Span::ZERO,
+            limit: None,
         },
         ..grant(1, shell_in(dir.path(), "echo $$ > ids; sleep 100"))
     });

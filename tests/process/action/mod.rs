@@ -133,6 +133,7 @@ fn grant(number: u64, action: Action) -> Grant {
         hold: Hold {
             after_renewal: Span::ZERO,
             after_claim: Span::seconds(120),
+            limit: None,
         },
         job: Key::new("default", "对账 1%"),
         action: Arc::new(action),

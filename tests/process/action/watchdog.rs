@@ -27,6 +27,7 @@ async fn worker_apart(dir: &Path) -> (tokio::process::Child, Pid) {
         hold: Hold {
             after_renewal: Span::seconds(3),
             after_claim: Span::ZERO,
+            limit: None,
         },
         ..grant(1, shell_in(&dir, STUBBORN))
     });

@@ -205,6 +205,7 @@ impl From<quorate_protocol::Grant> for Grant {
             fence: Decimal(grant.fence.0),
             hold_ms: grant.hold.after_renewal.0,
             claim_hold_ms: grant.hold.after_claim.0,
+            hold_limit_ms: grant.hold.limit.map(|limit| limit.0),
             timeout_ms: grant.timeout.map(|timeout| timeout.0),
             namespace: grant.job.namespace,
             job: grant.job.name,
@@ -302,6 +303,7 @@ impl Grant {
             hold: Hold {
                 after_renewal: Span(self.hold_ms),
                 after_claim: Span(self.claim_hold_ms),
+                limit: self.hold_limit_ms.map(Span),
             },
             job: Key {
                 namespace: self.namespace,

@@ -81,7 +81,7 @@ impl Job {
         let claim = Claim {
             callback_by: (spec.action.completes_by_callback())
                 .then(|| spec.timeout.map_or(Time::MAX, |timeout| started + timeout)),
-            ..bound_by_timeout(claim, started, spec.timeout)
+            ..bound_by_timeout(claim, started, spec.timeout, context.now)
         };
         context.workers.add_claim(worker, ticket, claim);
         Some(claim)

@@ -18,6 +18,8 @@ const DEFAULT_HOLD: Span = Span::hours(1);
 /// A hold past the lease ends by the wall clock of whoever leads then. Two leaders' clocks may each
 /// be as far off as the clock guard lets pass, in opposite ways, so the worker gives up this early.
 const CLOCK_MARGIN: Span = Span(2500);
+/// A timeout counts from the grant's arrival, and its attempt then has five seconds to exit.
+const TIME_PAST_TIMEOUT: Span = Span::seconds(10);
 
 /// How long before its time this attempt may be claimed.
 pub(crate) fn claim_lead(spec: &Spec, run: &Run, attempt: u32) -> Span {
@@ -65,20 +67,32 @@ pub(crate) fn new_claim(
         lease,
         after_renewal,
         at_least,
+        at_most: None,
         timed_out: false,
         orphaned: false,
         callback_by: None,
     }
 }
 
-/// No attempt outlasts its `timeout`, so its hold need not. A `timeout` longer than the hold itself
-/// changes nothing.
-pub(crate) fn bound_by_timeout(mut claim: Claim, started: Time, timeout: Option<Span>) -> Claim {
+/// No attempt outlasts its `timeout`, so its hold need not.
+pub(crate) fn bound_by_timeout(
+    mut claim: Claim,
+    started: Time,
+    timeout: Option<Span>,
+    now: Time,
+) -> Claim {
     let Some(timeout) = timeout else {
         return claim;
     };
-    if claim.lease < claim.after_renewal && timeout <= claim.after_renewal {
-        (claim.after_renewal, claim.at_least) = (claim.lease, Time::MAX);
+    if claim.lease < claim.after_renewal {
+        if timeout <= claim.after_renewal {
+            (claim.after_renewal, claim.at_least) = (claim.lease, Time::MAX);
+        } else {
+            // Even a worker in touch obeys this limit, and takes a thousandth off it for drift. So
+            // the limit lies far enough past the timeout for that to come first.
+            let drift = Span(timeout.0 / 500);
+            claim.at_most = Some(now + timeout + drift + TIME_PAST_TIMEOUT + CLOCK_MARGIN);
+        }
     }
     claim.at_least = claim.at_least.min(started + timeout);
     claim
@@ -101,6 +115,7 @@ pub(crate) fn grant(
         hold: Hold {
             after_renewal: claim.lease.max(claim.after_renewal - CLOCK_MARGIN),
             after_claim: claim.at_least - now - CLOCK_MARGIN,
+            limit: claim.at_most.map(|at_most| at_most - now - CLOCK_MARGIN),
         },
         job: spec.key.clone(),
         action: spec.action.clone(),

@@ -88,6 +88,17 @@ fn a_timeout_fails_the_attempt() {
 }
 
 #[test]
+fn a_holds_limit_ends_an_attempt_that_has_longer_holds() {
+    let hold = Hold {
+        after_renewal: Span::hours(1),
+        after_claim: Span::hours(1),
+        limit: Some(Span::seconds(10)),
+    };
+    let mut worker = Worker::running(grant(1, hold));
+    assert_eq!(worker.until(20_000), [(8965, 9965)]);
+}
+
+#[test]
 fn a_draining_worker_claims_nothing_ends_what_is_left_and_says_so() {
     let hold = Hold {
         after_claim: Span::hours(1),
@@ -166,7 +177,7 @@ proptest! {
         after_claim in 0..60_000i64,
         polls in prop::collection::vec((0..8000i64, any::<bool>()), 0..30),
     ) {
-        let hold = Hold { after_renewal: Span(lease as u64), after_claim: Span(after_claim as u64) };
+        let hold = Hold { after_renewal: Span(lease as u64), after_claim: Span(after_claim as u64), limit: None };
         let mut worker = Worker::running(grant(1, hold));
         let (mut ends, mut rival) = (Vec::new(), lease.max(after_claim));
         for (delay, answered) in polls {

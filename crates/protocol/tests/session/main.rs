@@ -12,6 +12,7 @@ use quorate_protocol::{Caller, Grant, Offer, Update, Work};
 const LEASE: Hold = Hold {
     after_renewal: Span::seconds(10),
     after_claim: Span::ZERO,
+    limit: None,
 };
 const DRAIN: Span = Span::seconds(30);
 

@@ -49,7 +49,7 @@ func (s *Session) stop(t *Ticket, reason wire.Ending) {
 }
 
 func (t *Ticket) stopAt(renewed time.Duration) time.Duration {
-	return max(renewed+usable(t.holdMS), t.claimEnds)
+	return min(max(renewed+usable(t.holdMS), t.claimEnds), t.holdLimit)
 }
 
 // usable is how much of a hold an attempt may use. The rest allows for the drift of clocks, and

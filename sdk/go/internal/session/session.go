@@ -201,6 +201,10 @@ func (s *Session) Updated(grants []*wire.Grant, sent, now time.Duration) {
 
 func (s *Session) takeGrant(t *Ticket, grant *wire.Grant, sent, now time.Duration) {
 	t.holdMS, t.claimEnds = grant.HoldMS, t.claimed+usable(grant.ClaimHoldMS)
+	t.holdLimit = Never
+	if grant.HoldLimitMS != nil {
+		t.holdLimit = t.claimed + usable(*grant.HoldLimitMS)
+	}
 	// Rule 9: a poll answered since does not count, as the hold may have run out before it.
 	t.startBy = t.stopAt(sent)
 	if t.stop != "" || s.draining || now >= t.startBy {

@@ -217,6 +217,14 @@ func TestAClaimsHoldCountsFromItsFirstSending(t *testing.T) {
 	r.sends(3_594_375, "disown a")
 }
 
+func TestAHoldEndsAtItsLimit(t *testing.T) {
+	limit := int64(60_000)
+	r := newRig(t, 4).begin("a", wire.Grant{HoldMS: 3_600_000, HoldLimitMS: &limit})
+	if next := r.Tick(0); next != milliseconds(57_915) {
+		t.Errorf("it may go on until %v", next)
+	}
+}
+
 func TestTheLargestNumbersDoNotOverflow(t *testing.T) {
 	most := int64(1<<53 - 1)
 	r := newRig(t, 4).begin("a", wire.Grant{HoldMS: most, ClaimHoldMS: most, TimeoutMS: &most})

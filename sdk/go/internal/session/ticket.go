@@ -32,6 +32,7 @@ type Ticket struct {
 
 	holdMS    int64
 	claimEnds time.Duration
+	holdLimit time.Duration
 	startBy   time.Duration
 	timeout   time.Duration
 	// Its key and its place in Session.deadlines.

@@ -44,6 +44,9 @@ func (s *scanner) grant(last *Grant) *Grant {
 			g.HoldMS = s.number()
 		case "claim_hold_ms":
 			g.ClaimHoldMS = s.number()
+		case "hold_limit_ms":
+			limit := s.number()
+			g.HoldLimitMS = &limit
 		case "timeout_ms":
 			timeout := s.number()
 			g.TimeoutMS = &timeout

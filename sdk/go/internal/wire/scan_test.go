@@ -8,6 +8,7 @@ import (
 )
 
 const full = `{"ticket":"12-4051.0.1","fence":"18446744073709551615","hold_ms":10000,"claim_hold_ms":59980,` +
+	`"hold_limit_ms":70000,` +
 	`"timeout_ms":0,"namespace":"default","job":"对账","run":"12-4051","due_ms":1798761600000,"date":"2027-01-01",` +
 	`"local_time":"2027-01-01T08:00:00+08:00","timezone":"Asia/Shanghai","shard":1,"shards":3,"attempt":2,` +
 	`"param":"Beijing","payload":"{\"a\":\"\u5bf9\\\"}","timer":"t","timer_version":"7","manual":true,"inputs":"",` +

@@ -78,6 +78,7 @@ type Grant struct {
 	Fence          uint64  `json:"fence,string"`
 	HoldMS         int64   `json:"hold_ms"`
 	ClaimHoldMS    int64   `json:"claim_hold_ms"`
+	HoldLimitMS    *int64  `json:"hold_limit_ms"`
 	TimeoutMS      *int64  `json:"timeout_ms"`
 	Namespace      string  `json:"namespace"`
 	Job            string  `json:"job"`

@@ -272,4 +272,6 @@ class Session:
 
 
 def _stop_at(held: _Held, grant: Json, renewed: float) -> float:
-    return max(renewed + usable(grant["hold_ms"]), held.claimed + usable(grant["claim_hold_ms"]))
+    until = max(renewed + usable(grant["hold_ms"]), held.claimed + usable(grant["claim_hold_ms"]))
+    limit = grant.get("hold_limit_ms")
+    return until if limit is None else min(until, held.claimed + usable(limit))

@@ -127,6 +127,24 @@ fn a_hold_ends_with_the_attempts_timeout() {
 }
 
 #[test]
+fn a_timeout_that_is_longer_than_the_hold_ends_it_too() {
+    let mut world = World::at("08:59:59.1");
+    world.attempts_take("3h");
+    let job = table("j", "placement = 'oldest'; timeout = '61m'");
+    world.apply_file(&job).unwrap();
+    world.job_request("j", JobRequest::PutTimers(vec![timer("t", at("09:00:00"))]));
+    world.until("09:30:00");
+    world.kill("a");
+    world.until("09:30:20");
+    let run = world.executions[0].grant.ticket.run;
+    world.request(Request::Rerun { run, shard: None }).unwrap();
+    world.until("10:01:19");
+    assert_eq!(world.executions.len(), 1);
+    world.until("10:01:21");
+    assert_eq!(world.executions.len(), 2);
+}
+
+#[test]
 fn force_ends_a_hold_only_if_its_request_is_taken() {
     let mut world = after_a_death(COMMAND, "cron = '0 9 * * *'; overlap = 'skip'");
     world.until("09:00:20");

@@ -54,6 +54,8 @@ struct StoredClaim {
     lease: Span,
     after_renewal: Span,
     at_least: Time,
+    #[serde(skip)]
+    at_most: Option<Time>,
     timed_out: bool,
     orphaned: bool,
     #[serde(skip)]

@@ -12,6 +12,8 @@ final class Grant {
     final long fence;
     final long hold;
     final long claimHold;
+    /** Null if the holds have none. */
+    private final Long holdLimit;
     final long timeout;
     final String namespace;
     final String job;
@@ -39,6 +41,7 @@ final class Grant {
         fence = Long.parseUnsignedLong(Json.required(grant, "fence").getAsString());
         hold = Json.required(grant, "hold_ms").getAsLong();
         claimHold = Json.required(grant, "claim_hold_ms").getAsLong();
+        holdLimit = Json.optional(grant, "hold_limit_ms", JsonElement::getAsLong, null);
         timeout = Json.optional(grant, "timeout_ms", JsonElement::getAsLong, Session.NEVER);
         namespace = Json.required(grant, "namespace").getAsString();
         job = Json.required(grant, "job").getAsString();
@@ -63,7 +66,8 @@ final class Grant {
 
     /** When the attempt is told to stop, and after which it may not start. */
     long stopAt(long claimed, long renewed) {
-        return Math.max(renewed + usable(hold), claimed + usable(claimHold));
+        long held = Math.max(renewed + usable(hold), claimed + usable(claimHold));
+        return holdLimit == null ? held : Math.min(held, claimed + usable(holdLimit));
     }
 
     /** The leader's clock may run a thousandth faster than this one, and a handler needs time to return. */

@@ -217,6 +217,14 @@ class SessionTest {
     }
 
     @Test
+    void aHoldEndsAtItsLimit() {
+        JsonObject grant = Samples.grant("a", 3_600_000, 0);
+        grant.addProperty("hold_limit_ms", 60_000);
+        run(grant);
+        assertEquals(60_000 - 60 - 25 - 2000, session.deadline());
+    }
+
+    @Test
     void aGrantThatComesTooLateIsDisownedThoughAPollWasAnsweredSince() {
         hear("offers", "a");
         Update update = session.update(now);
