@@ -63,6 +63,8 @@ const OFFER_TTL: Span = Span::seconds(2);
 /// The most claims and calls under way. A run that is claimed and not yet sent is in doubt if this node
 /// dies, so a burst is claimed only as fast as the executor takes it.
 const MOST_BUSY: usize = 1024;
+/// Calls that hang may keep half of that room taken, and the rest must still be used.
+const LONGEST_WAIT_FOR_ROOM: Span = Span(50);
 const TICK: Duration = Duration::from_millis(100);
 
 pub(super) enum ProxyMessage {
@@ -130,14 +132,9 @@ pub(super) struct Proxy {
     reports: Reports,
     /// Registrations and removals, which are acknowledged once the state shows them.
     registrations: Vec<oneshot::Sender<Result<(), WorkerRejection>>>,
-    sent: Option<SentUpdate>,
-}
-
-/// The update that is under way.
-struct SentUpdate {
-    at: Time,
-    /// The tickets that it claims, each with its job's XXL-JOB id.
-    claims: BTreeMap<Ticket, u32>,
+    /// Set while an update is under way: the tickets that it claims, each with its job's XXL-JOB id.
+    sent: Option<BTreeMap<Ticket, u32>>,
+    last_update: Time,
 }
 
 impl Proxy {
@@ -187,6 +184,7 @@ impl Proxy {
             reports: Reports::default(),
             registrations: Vec::new(),
             sent: None,
+            last_update: Time::MIN,
         }
     }
 
@@ -479,7 +477,15 @@ impl Proxy {
         if !claiming {
             self.offers.clear();
         }
-        let claims = self.take_offers(state, now);
+        // Each update costs a commit, so a burst's claims wait for half of the room to be free.
+        let room = MOST_BUSY.saturating_sub(self.busy.len());
+        if room < self.offers.len().min(MOST_BUSY / 2)
+            && now < self.last_update + LONGEST_WAIT_FOR_ROOM
+            && !self.reports.has_queued()
+        {
+            return;
+        }
+        let claims = self.take_offers(state, room, now);
         if claims.is_empty() && !self.reports.has_queued() {
             return;
         }
@@ -493,7 +499,7 @@ impl Proxy {
             leaving: false,
         };
         self.reports.send_in(&mut update);
-        self.sent = Some(SentUpdate { at: now, claims });
+        (self.sent, self.last_update) = (Some(claims), now);
         let term = self.term.clone();
         self.spawn(Box::pin(async move {
             TaskResult::Updated(match term.update(update).await {
@@ -509,9 +515,9 @@ impl Proxy {
 
     /// Takes as many offers as there is room for, and marks their jobs as busy. It reads no further
     /// than that, since a burst leaves thousands waiting.
-    fn take_offers(&mut self, state: &State, now: Time) -> BTreeMap<Ticket, u32> {
+    fn take_offers(&mut self, state: &State, room: usize, now: Time) -> BTreeMap<Ticket, u32> {
         let free_slots = (self.profile.slots as usize).saturating_sub(self.watches.len());
-        let most = free_slots.min(MOST_BUSY.saturating_sub(self.busy.len()));
+        let most = free_slots.min(room);
         let (mut claims, mut spent) = (BTreeMap::new(), Vec::new());
         for (ticket, lapses) in &self.offers {
             if claims.len() == most {
@@ -538,13 +544,13 @@ impl Proxy {
 
     fn on_update_done(&mut self, grants: Option<Vec<Grant>>, now: Time) {
         let Some(sent) = self.sent.take() else { return };
-        for job in sent.claims.values() {
+        for job in sent.values() {
             self.busy.remove(job);
         }
         let Some(grants) = grants else {
             self.reports.requeue();
             // The claims may have been granted. No `/run` follows, so they are given back.
-            for ticket in sent.claims.into_keys() {
+            for ticket in sent.into_keys() {
                 self.reports.disown(ticket);
             }
             return;
@@ -552,7 +558,7 @@ impl Proxy {
         self.reports.committed();
         for grant in grants {
             // A leader that was frozen for long may find the attempt given up, and a rival running.
-            if now - sent.at < Span(grant.hold.after_renewal.0 / 2) {
+            if now - self.last_update < Span(grant.hold.after_renewal.0 / 2) {
                 self.start(&grant);
             } else {
                 self.reports.disown(grant.ticket);
