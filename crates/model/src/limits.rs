@@ -208,7 +208,7 @@ pub const ALL_HANDLERS: usize = 1_000_000;
 pub const FEW_HANDLERS: usize = 100;
 /// Entries for the audit log that one node keeps while it waits for a leader.
 pub const WAITING_AUDIT_ENTRIES: usize = 1000;
-/// Single timer writes that share a log entry.
+/// Single timer writes, or callbacks, that share a log entry.
 pub const WRITES_PER_BATCH: usize = 256;
 /// Offers in one answer to a poll, and claims or reports in one update.
 pub const WORKER_BATCH: usize = 2000;

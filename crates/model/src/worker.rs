@@ -58,7 +58,7 @@ pub struct Hold {
     pub after_renewal: Span,
     /// From sending the claim.
     pub after_claim: Span,
-    /// From sending the claim. It lies past the attempt's timeout, and no renewal moves it.
+    /// From sending the update that brought the grant. It lies past the attempt's timeout, and no renewal moves it.
     pub limit: Option<Span>,
 }
 

@@ -16,7 +16,7 @@ const TIME_TO_KILL: Span = Span(25);
 /// The most warning that an attempt gets before its hold runs out.
 const LONGEST_WARNING: Span = Span::seconds(2);
 
-/// A hold, and the time at which its claim was sent.
+/// A hold, and the time at which its claim was first sent. Here its limit counts from then too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HoldDeadlines {
     pub claimed: Time,

@@ -126,15 +126,16 @@ def test_a_claims_hold_outlasts_the_lease() -> None:
     assert rig.update(3_594_375)["disowned"] == ["a"]
 
 
-def test_a_hold_ends_at_its_limit() -> None:
+def test_a_holds_limit_counts_from_the_update_that_brought_the_grant() -> None:
     rig = Rig()
     rig.hear(0, "a")
     rig.update(0)
+    rig.update(5000)
     holds = {"hold_ms": 3_600_000, "claim_hold_ms": 0, "hold_limit_ms": 60_000}
-    rig.session.updated([{"ticket": "a", **holds}], 0, 0)
-    assert rig.session.may_run("a", 57_914)
-    assert not rig.session.may_run("a", 57_915)
-    assert not rig.session.surely_may_run("a", 57_915)
+    rig.session.updated([{"ticket": "a", **holds}], 5000, 5000)
+    assert rig.session.may_run("a", 62_914)
+    assert not rig.session.may_run("a", 62_915)
+    assert not rig.session.surely_may_run("a", 62_915)
 
 
 def test_a_stop_for_what_has_not_started_disowns_it() -> None:

@@ -314,7 +314,7 @@ export class Session {
     const attempt: Active = {
       holdMs: grant.hold_ms,
       claimStopAt: claim.claimed + usable(grant.claim_hold_ms),
-      latestStopAt: grant.hold_limit_ms ? claim.claimed + usable(grant.hold_limit_ms) : Infinity,
+      latestStopAt: grant.hold_limit_ms ? sent + usable(grant.hold_limit_ms) : Infinity,
       timeoutMs: grant.timeout_ms ?? Infinity,
       startedAt: undefined,
       stop: undefined,

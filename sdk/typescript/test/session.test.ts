@@ -172,12 +172,13 @@ test("a claim's hold counts from its first sending", () => {
   assert.deepEqual(stopsAt(session, USABLE), ["a worker_lost"]);
 });
 
-test("a hold ends at its limit", () => {
+test("a hold's limit counts from the update that brought the grant", () => {
   const session = claiming();
-  session.updated([grant("a", { hold_ms: 3_600_000, hold_limit_ms: 10_000 })], 0, 0);
-  session.begin("a", 0);
-  assert.deepEqual(stopsAt(session, USABLE - 1), []);
-  assert.deepEqual(stopsAt(session, USABLE), ["a worker_lost"]);
+  session.update(5000);
+  session.updated([grant("a", { hold_ms: 3_600_000, hold_limit_ms: 10_000 })], 5000, 5000);
+  session.begin("a", 5000);
+  assert.deepEqual(stopsAt(session, 5000 + USABLE - 1), []);
+  assert.deepEqual(stopsAt(session, 5000 + USABLE), ["a worker_lost"]);
 });
 
 test("a late answer revives nothing", () => {

@@ -256,19 +256,13 @@ impl Resume {
             let request = api
                 .post(&["jobs", name, "resume"])
                 .json(&wire::Resume { from, force });
-            let past = from.filter(|from| from.0 < time::now());
             let print = |job: &wire::Job| {
                 let zone = Zone::of(job);
-                print_line(match (past, next_at(job)) {
-                    (Some(from), _) => format!(
-                        "Resumed {name}; its due times since {} run first.",
-                        zone.format(from)
-                    ),
-                    (None, Some(next)) => {
-                        format!("Resumed {name}; it is next due {}.", zone.format(next))
-                    }
-                    (None, None) => format!("Resumed {name}."),
-                })
+                let since = from.map(|from| format!(" from {}", zone.format(from)));
+                let next =
+                    next_at(job).map(|next| format!("; it is next due {}", zone.format(next)));
+                let [since, next] = [since, next].map(Option::unwrap_or_default);
+                print_line(format!("Resumed {name}{since}{next}."))
             };
             api.fetch(request).await?.print(print).map(drop)
         })

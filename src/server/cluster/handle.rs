@@ -36,9 +36,11 @@ struct LocalNode {
     timezone: Name,
     /// What the commands that this process proposed have done, for the metrics.
     counters: Mutex<Counters>,
-    /// A full disk refuses a batch of puts whole, so cancels and callbacks have batches of their own.
+    /// A full disk refuses a batch of puts whole, so cancels have batches of their own.
     puts: Arc<Batcher>,
-    others: Arc<Batcher>,
+    cancels: Arc<Batcher>,
+    /// A batch of timers may have to wait for its turn, and a callback has a deadline.
+    callbacks: Arc<Batcher>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -63,7 +65,8 @@ impl Cluster {
                 timezone,
                 counters: Mutex::default(),
                 puts: Arc::default(),
-                others: Arc::default(),
+                cancels: Arc::default(),
+                callbacks: Arc::default(),
             }),
         }
     }
@@ -164,9 +167,10 @@ impl Cluster {
         token: Option<[u8; 32]>,
         Write { request, unpack }: Write<A>,
     ) -> Result<A, ClusterError> {
-        let batcher = match request.needs_disk_space() {
-            true => &self.node.puts,
-            false => &self.node.others,
+        let batcher = match request {
+            Request::Callback(_) => &self.node.callbacks,
+            _ if request.needs_disk_space() => &self.node.puts,
+            _ => &self.node.cancels,
         };
         let by = by.clone();
         let answer = batcher.submit(self, BatchedRequest { by, token, request });

@@ -63,8 +63,8 @@ const OFFER_TTL: Span = Span::seconds(2);
 /// The most claims and calls under way. A run that is claimed and not yet sent is in doubt if this node
 /// dies, so a burst is claimed only as fast as the executor takes it.
 const MOST_BUSY: usize = 1024;
-/// Calls that hang may keep half of that room taken, and the rest must still be used.
-const LONGEST_WAIT_FOR_ROOM: Span = Span(50);
+/// After this long without an update, any room is worth one, since calls that hang may keep the rest.
+const PATIENCE_FOR_ROOM: Span = Span(50);
 const TICK: Duration = Duration::from_millis(100);
 
 pub(super) enum ProxyMessage {
@@ -480,7 +480,7 @@ impl Proxy {
         // Each update costs a commit, so a burst's claims wait for half of the room to be free.
         let room = MOST_BUSY.saturating_sub(self.busy.len());
         if room < self.offers.len().min(MOST_BUSY / 2)
-            && now < self.last_update + LONGEST_WAIT_FOR_ROOM
+            && now < self.last_update + PATIENCE_FOR_ROOM
             && !self.reports.has_queued()
         {
             return;

@@ -187,7 +187,7 @@ fn a_resume_that_could_not_run_every_due_time_is_refused_and_says_how_to() {
 
     cluster[0].put("/v1/jobs/k", job).ok();
     let said = cluster.cli(&["resume", "k", "--from", first, "--force"]);
-    has(&said.ok(), &["its due times since 2024-01-01"]);
+    has(&said.ok(), &["Resumed k from 2024-01-01"]);
     eventually("the oldest is recorded, and the others wait", || {
         let skipped = cluster[0].get("/v1/jobs/k/runs?state=skipped").ok();
         skipped["items"][0]["scheduled_at"] == first

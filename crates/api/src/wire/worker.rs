@@ -118,7 +118,7 @@ pub struct Grant {
     pub hold_ms: u64,
     /// From first sending the claim.
     pub claim_hold_ms: u64,
-    /// From first sending the claim. Both holds end by then.
+    /// From sending the update that brought the grant. Both holds end by then.
     pub hold_limit_ms: Option<u64>,
     pub timeout_ms: Option<u64>,
     #[schema(value_type = String)]

@@ -109,7 +109,7 @@ pub enum Request {
     CloseWindow(Name),
     /// Ends an attempt on its receiver's word. Answers `Count`, which is 0 for a repeat.
     Callback(Callback),
-    /// Carries out each in turn, as if it had come alone. Answers `Batch`.
+    /// Carries out each as if it had come alone, but callbacks last. Answers `Batch`.
     Batch(Vec<BatchedRequest>),
     /// Ends holds with `release`, and then carries out the request. If that is refused, the holds stay.
     Forced {

@@ -19,7 +19,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem;
 
-use quorate_model::{Action, Fence, Outcome, Reason, Span, Ticket, Time, Verdict};
+use quorate_model::{Action, Fence, Hold, Outcome, Reason, Span, Ticket, Time, Verdict};
 
 use crate::deadlines::HoldDeadlines;
 use crate::messages::{CLAIM_LEAD, Grant, Offer};
@@ -196,9 +196,14 @@ impl Attempts {
         else {
             return;
         };
+        // The limit counts from the claim's last sending, since an outage may lie before that.
+        let limit = grant.hold.limit.map(|limit| limit + (asked - sent));
         let deadlines = HoldDeadlines {
             claimed: sent,
-            hold: grant.hold,
+            hold: Hold {
+                limit,
+                ..grant.hold
+            },
         };
         // A renewal by a later poll does not count here: the hold may have run out before it.
         if stopped || !may_start || deadlines.end_at(asked) <= now {

@@ -88,14 +88,19 @@ fn a_timeout_fails_the_attempt() {
 }
 
 #[test]
-fn a_holds_limit_ends_an_attempt_that_has_longer_holds() {
+fn a_holds_limit_counts_from_the_update_that_brought_the_grant() {
     let hold = Hold {
         after_renewal: Span::hours(1),
         after_claim: Span::hours(1),
         limit: Some(Span::seconds(10)),
     };
-    let mut worker = Worker::running(grant(1, hold));
-    assert_eq!(worker.until(20_000), [(8965, 9965)]);
+    let mut worker = Worker::new(8);
+    worker.claim([1]);
+    worker.session.updated(None, worker.now);
+    worker.until(10_000);
+    worker.update().expect("the claim is sent again");
+    worker.answer(vec![grant(1, hold)]);
+    assert_eq!(worker.until(30_000), [(17_955, 19_955)]);
 }
 
 #[test]

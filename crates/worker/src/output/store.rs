@@ -216,19 +216,29 @@ impl OutputStore {
 
     /// Does nothing if the file has been replaced since it was offered.
     pub fn mark_file_copied(&self, file: UncopiedFile) {
-        let mut index = self.index.lock();
-        if (index.entries.get(&file.fence)).is_some_and(|entry| entry.finish == Some(file.finish)) {
-            index.mark_copied(file.fence);
-            let _ = fs::remove_file(self.marker_path(file.fence));
-        }
+        self.mark_copied_if(file.fence, |entry| entry.finish == Some(file.finish));
     }
 
     /// Another host has this output, or none will be given it. It need not have finished.
     pub(crate) fn mark_copied(&self, fence: Fence) {
+        self.mark_copied_if(fence, |_| true);
+    }
+
+    /// For a worker that has just started, since no node takes an earlier process's output.
+    pub(crate) fn mark_all_copied(&self) {
+        while let Some(file) = { self.index.lock().next_uncopied() } {
+            self.mark_file_copied(file);
+        }
+    }
+
+    /// The marker is removed under the lock, or it could be that of a later writer.
+    fn mark_copied_if(&self, fence: Fence, is_meant: impl Fn(&Entry) -> bool) {
         let mut index = self.index.lock();
-        index.mark_copied(fence);
-        if (index.entries.get(&fence)).is_some_and(|entry| entry.cost > 0) {
-            let _ = fs::remove_file(self.marker_path(fence));
+        if let Some(entry) = index.entries.get(&fence).filter(|entry| is_meant(entry)) {
+            if entry.cost > 0 {
+                let _ = fs::remove_file(self.marker_path(fence));
+            }
+            index.mark_copied(fence);
         }
     }
 

@@ -65,6 +65,7 @@ async fn serve(client: Client, options: Options, stop: CancellationToken) -> Res
         Err(TryLockError::WouldBlock) => bail!("another worker is using {}", folder.display()),
         locked => locked.with_context(unusable)?,
     }
+    outputs.mark_all_copied();
     let folder_id = identify(&folder.join("id")).with_context(unusable)?;
     let nodes = Nodes::new(client, options.namespace);
     let unsent = UnsentResults::new(folder.join("unsent.json"));

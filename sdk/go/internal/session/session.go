@@ -203,7 +203,7 @@ func (s *Session) takeGrant(t *Ticket, grant *wire.Grant, sent, now time.Duratio
 	t.holdMS, t.claimEnds = grant.HoldMS, t.claimed+usable(grant.ClaimHoldMS)
 	t.holdLimit = Never
 	if grant.HoldLimitMS != nil {
-		t.holdLimit = t.claimed + usable(*grant.HoldLimitMS)
+		t.holdLimit = sent + usable(*grant.HoldLimitMS)
 	}
 	// Rule 9: a poll answered since does not count, as the hold may have run out before it.
 	t.startBy = t.stopAt(sent)

@@ -217,10 +217,13 @@ func TestAClaimsHoldCountsFromItsFirstSending(t *testing.T) {
 	r.sends(3_594_375, "disown a")
 }
 
-func TestAHoldEndsAtItsLimit(t *testing.T) {
-	limit := int64(60_000)
-	r := newRig(t, 4).begin("a", wire.Grant{HoldMS: 3_600_000, HoldLimitMS: &limit})
-	if next := r.Tick(0); next != milliseconds(57_915) {
+func TestAHoldsLimitCountsFromTheUpdateThatBroughtTheGrant(t *testing.T) {
+	r, limit := newRig(t, 4), int64(60_000)
+	r.hear(0, "a", "", "")
+	r.sends(0, "claim a")
+	r.sends(5000, "claim a")
+	r.grant("a", 5000, 5001, wire.Grant{HoldMS: 3_600_000, HoldLimitMS: &limit})
+	if next := r.Tick(milliseconds(5001)); next != milliseconds(62_915) {
 		t.Errorf("it may go on until %v", next)
 	}
 }

@@ -26,6 +26,8 @@ _OFFER_LIFETIME = 2000
 class _Held:
     #: When its claim was first sent.
     claimed: float
+    #: When the update that brought its grant was sent.
+    asked: float = 0
     #: Set from its start until it has ended.
     grant: Json | None = None
     timeout: float = math.inf
@@ -170,7 +172,7 @@ class Session:
         granted = {grant["ticket"]: grant for grant in grants}
         for ticket in outbox.claims:
             held, grant = self._held[ticket], granted.get(ticket)
-            held.claiming = False
+            held.claiming, held.asked = False, sent
             if grant is None:
                 del self._held[ticket]
                 self._free(ticket)
@@ -274,4 +276,4 @@ class Session:
 def _stop_at(held: _Held, grant: Json, renewed: float) -> float:
     until = max(renewed + usable(grant["hold_ms"]), held.claimed + usable(grant["claim_hold_ms"]))
     limit = grant.get("hold_limit_ms")
-    return until if limit is None else min(until, held.claimed + usable(limit))
+    return until if limit is None else min(until, held.asked + usable(limit))

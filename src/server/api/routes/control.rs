@@ -72,7 +72,7 @@ fn check_catch_up(state: &State, job: &Job, from: Time, now: Time) -> Result<()>
     };
     let (key, most) = (&job.spec().key, limits::BACKFILL_TIMES);
     let detail = format!(
-        "job \"{key}\" would have {owed} due times to run and has room for {room}, so it stays paused; to run them all, resume it from {now}, and then backfill it from {first} through {now}, up to {most} at a time"
+        "job \"{key}\" would have {owed} due times to run and has room for {room}, so it stays paused; to run them all, resume it from {now}, and then backfill it from {first} through {now}, up to {most} at a time; with force, the oldest are recorded as missed"
     );
     Err(Error::new(ProblemCode::TooLarge, detail).in_field("from"))
 }

@@ -64,10 +64,13 @@ final class Grant {
         param = Json.text(action, "param");
     }
 
-    /** When the attempt is told to stop, and after which it may not start. */
-    long stopAt(long claimed, long renewed) {
+    /**
+     * When the attempt is told to stop, and after which it may not start. Its claim was first sent at {@code claimed},
+     * and last at {@code asked}.
+     */
+    long stopAt(long claimed, long asked, long renewed) {
         long held = Math.max(renewed + usable(hold), claimed + usable(claimHold));
-        return holdLimit == null ? held : Math.min(held, claimed + usable(holdLimit));
+        return holdLimit == null ? held : Math.min(held, asked + usable(holdLimit));
     }
 
     /** The leader's clock may run a thousandth faster than this one, and a handler needs time to return. */

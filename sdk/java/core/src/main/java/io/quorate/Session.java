@@ -47,6 +47,7 @@ final class Session {
         Slot slot = Slot.NONE;
         /** The first sending, since any of them may be the one that was committed. */
         long claimed;
+        long asked;
         boolean stopped;
         Grant grant;
         Consumer<StopReason> stopper;
@@ -338,15 +339,16 @@ final class Session {
         if (each == null || each.stage != Stage.CLAIMED) {
             return;
         }
+        each.asked = asked;
         // A poll answered since does not count: the hold may have run out before it.
-        if (each.stopped || mode != Mode.SERVING || grant.stopAt(each.claimed, asked) <= now) {
+        if (each.stopped || mode != Mode.SERVING || grant.stopAt(each.claimed, each.asked, asked) <= now) {
             end(each, null);
             return;
         }
         each.stage = Stage.RUNNING;
         each.grant = grant;
         each.timeout = grant.timeout == NEVER ? NEVER : now + grant.timeout;
-        each.alarm = Math.min(each.timeout, grant.stopAt(each.claimed, renewed));
+        each.alarm = Math.min(each.timeout, grant.stopAt(each.claimed, each.asked, renewed));
         alarms.add(each);
         holds.merge(grant.hold, 1, Integer::sum);
         each.stopper = launcher.launch(this, grant);
@@ -361,7 +363,7 @@ final class Session {
     private void ringAlarms(long now) {
         while (!alarms.isEmpty() && alarms.first().alarm <= now) {
             Held each = alarms.pollFirst();
-            long lost = each.grant.stopAt(each.claimed, renewed);
+            long lost = each.grant.stopAt(each.claimed, each.asked, renewed);
             long due = Math.min(lost, each.timeout);
             each.alarm = due <= now ? NEVER : due;
             alarms.add(each);

@@ -217,11 +217,13 @@ class SessionTest {
     }
 
     @Test
-    void aHoldEndsAtItsLimit() {
+    void aHoldsLimitCountsFromTheUpdateThatBroughtTheGrant() {
         JsonObject grant = Samples.grant("a", 3_600_000, 0);
         grant.addProperty("hold_limit_ms", 60_000);
-        run(grant);
-        assertEquals(60_000 - 60 - 25 - 2000, session.deadline());
+        hear("offers", "a");
+        session.update(0);
+        session.updated(session.update(5000), Collections.singletonList(new Grant(grant)), 5000);
+        assertEquals(65_000 - 60 - 25 - 2000, session.deadline());
     }
 
     @Test

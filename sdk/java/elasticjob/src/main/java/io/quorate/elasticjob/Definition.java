@@ -44,7 +44,7 @@ final class Definition {
         return QuartzCron.schedule(job, settings.cron, remarks);
     }
 
-    /** What tells its work from that of other jobs of its class or type. A count of shards only divides the work. */
+    /** Jobs of one class or type that share it differ only in schedule. A count of shards only divides the work. */
     Map<String, String> data() {
         Map<String, String> data = new TreeMap<>();
         data.put("jobParameter", settings.jobParameter);

@@ -56,16 +56,17 @@ final class JobCode {
     }
 
     /**
-     * Its data says nothing, since one deploy may change that too. It is not if the old job has only gained triggers,
-     * or if this version has its class and runs it under other jobs or not at all, as with other profiles.
+     * It may be if both are schedules of one piece of work, if both run one class, or if the old job's class is gone.
+     * Their data says nothing, since one deploy may change that too. An old job is accounted for if {@code ownWork} has
+     * its name, as when it has only gained triggers.
      */
-    static boolean mayBeRenamed(Job old, Job own, Set<String> ownNames, ClassLoader loader) {
+    static boolean mayBeRenamed(Job old, Job own, Set<String> ownWork, ClassLoader loader) {
         JobCode one = of(old);
         JobCode other = of(own);
         if (one == null || other == null || one.name.equals(other.name)) {
             return true;
         }
-        return !ownNames.contains(old.name()) && (one.className.equals(other.className) || one.isGone(loader));
+        return !ownWork.contains(old.name()) && (one.className.equals(other.className) || one.isGone(loader));
     }
 
     String ending() {
