@@ -278,7 +278,7 @@ class RenameTest extends OneNodeWithSpring {
             assertTrue(isPaused("both.tasks.gone"));
             assertTrue(Collections.min(dueTimes("both.tasks.run"))
                     .isAfter(Collections.max(dueTimes("both.tasks.gone")).minusMillis(200)));
-            assertTrue(warnings.have("run them with `quorate backfill both.tasks.run --from"));
+            assertTrue(warnings.have("run its due times with `quorate backfill both.tasks.run --from"));
         }
     }
 

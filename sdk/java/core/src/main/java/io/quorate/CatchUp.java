@@ -56,10 +56,9 @@ final class CatchUp {
     }
 
     static void warnOfLeftOut(Job job, List<Job> old, Instant first, Instant last) {
-        Log.warning("Job " + job.name() + " leaves out due times that passed while it waited, since "
-                + old.stream().map(Job::name).collect(Collectors.toList()) + " may have done that work. If it is other"
-                + " work, run them with `quorate backfill " + job.name() + " --from " + first + " --through " + last
-                + "`");
+        Log.warning("While job " + job.name() + " waited, " + old.stream().map(Job::name).collect(Collectors.toList())
+                + " ran in its place. After a rename, all is well. If it is new work instead, run its due times with"
+                + " `quorate backfill " + job.name() + " --from " + first + " --through " + last + "`");
     }
 
     /** The cluster would drop a start that passed while the resume was on its way. */

@@ -22,7 +22,7 @@ final class PauseReason {
 
     static String waitingFor(List<String> jobs) {
         return clipped(WAITING + String.join(" and ", jobs)
-                + ", which may do the same work: if so pause that, and if not resume this");
+                + ", which may do the same work, to leave every instance; a resume would run both");
     }
 
     static String displacedBy(String job) {
