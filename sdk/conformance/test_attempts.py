@@ -52,6 +52,11 @@ def test_context_of_a_timer(stage: Stage) -> None:
     assert seen["idempotency_key"] == f"default/{job}/timer/order-7/{at}/0"
 
 
+def test_only_a_command_worker_serves_every_namespace(stage: Stage) -> None:
+    serves = stage.listed(stage.worker().name).get("namespace")
+    assert serves == (None if stage.kind == "command" else "default")
+
+
 def test_failure(stage: Stage) -> None:
     run = stage.trigger(stage.job("fail"))
     assert stage.endings(run) == ["failed exit" if stage.runs_commands else "failed error"]

@@ -17,7 +17,7 @@ type Config struct {
 	Servers []string
 	// Token is QUORATE_TOKEN by default.
 	Token string
-	// Namespace is QUORATE_NAMESPACE by default, or else the token's.
+	// Namespace is QUORATE_NAMESPACE by default, or else the token's, or else "default".
 	Namespace string
 	// CAFile names a file with what `quorate ca` prints, and no other CA is then trusted. The
 	// default is QUORATE_CA, or else the system's CAs.

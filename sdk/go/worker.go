@@ -165,5 +165,8 @@ func (w *Worker) WaitReady(ctx context.Context) error { return w.readiness.wait(
 func (w *Worker) poll(caller wire.Caller) wire.Poll {
 	names := slices.AppendSeq([]string{}, maps.Keys(w.handlers))
 	slices.Sort(names)
-	return wire.Poll{Caller: caller, Group: w.group, Handlers: names, Labels: w.options.Labels, Slots: w.options.Slots}
+	return wire.Poll{
+		Caller: caller, Group: w.group, Handlers: names, Labels: w.options.Labels, Slots: w.options.Slots,
+		OneNamespace: true,
+	}
 }

@@ -16,7 +16,7 @@ pub struct Config {
     pub servers: Vec<String>,
     /// Default: `QUORATE_TOKEN`.
     pub token: Option<String>,
-    /// Default: `QUORATE_NAMESPACE`, or else the token's.
+    /// Default: `QUORATE_NAMESPACE`, or else the token's, or else `default`.
     pub namespace: Option<String>,
     /// A file with what `quorate ca` prints. No other CA is then trusted. Default: `QUORATE_CA`, or
     /// else the system's CAs.

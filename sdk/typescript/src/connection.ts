@@ -12,7 +12,7 @@ export interface ConnectionOptions {
    * `QUORATE_CA` names, or else the CAs of Node.js.
    */
   ca?: string | Uint8Array | undefined;
-  /** The default is `QUORATE_NAMESPACE`, or else the token's. */
+  /** The default is `QUORATE_NAMESPACE`, or else the token's, or else `default`. */
   namespace?: string | undefined;
 }
 

@@ -38,7 +38,7 @@ export interface LeftBehind {
 export interface Settings {
   connection: Connection;
   name: string;
-  profile: Pick<Poll, "group" | "labels" | "slots">;
+  profile: Pick<Poll, "group" | "labels" | "slots" | "one_namespace">;
   handlers: ReadonlyMap<string, Handler>;
   /** Parents first. */
   jobs: JobDefinition[];

@@ -89,7 +89,7 @@ export class Worker {
     const ended = this.#serve({
       connection,
       name: this.name,
-      profile: { group, labels, slots: this.#slots },
+      profile: { group, labels, slots: this.#slots, one_namespace: true },
       handlers: this.#handlers,
       jobs,
       drainMs: this.#drainMs,

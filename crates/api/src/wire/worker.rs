@@ -43,6 +43,9 @@ pub struct Poll {
     /// It runs `shell` and `command` jobs.
     pub shell: Option<bool>,
     pub labels: Option<BTreeMap<String, String>>,
+    /// If neither the call nor its token names a namespace, it serves only `default`, and not all.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub one_namespace: bool,
     pub slots: u32,
     pub draining: Option<bool>,
     /// How long the node may hold this poll.

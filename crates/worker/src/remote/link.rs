@@ -135,6 +135,7 @@ impl<S: OutputSource> Link for HttpLink<S> {
             handlers: Some(handlers.map(|name| name.to_string()).collect()),
             shell: Some(poll.profile.shell),
             labels: Some(poll.profile.labels.clone()),
+            one_namespace: poll.profile.group.is_some(),
             slots: poll.profile.slots,
             draining: Some(poll.draining),
             // Declaring and leaving both wait for the first answer.

@@ -42,6 +42,8 @@ type Poll struct {
 	Slots    int               `json:"slots"`
 	Draining bool              `json:"draining,omitempty"`
 	WaitMS   int64             `json:"wait_ms"`
+	// OneNamespace keeps a token for the whole cluster from bringing other namespaces' jobs.
+	OneNamespace bool `json:"one_namespace"`
 }
 
 type Work struct {

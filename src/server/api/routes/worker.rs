@@ -215,7 +215,10 @@ fn profile(context: &RequestContext, poll: wire::Poll) -> Result<Profile> {
         return Err(Error::invalid("group", "is required with handlers"));
     }
     let handlers = handlers.iter().map(|name| check_name("handlers", name));
-    let namespace = context.namespaces_or_all()?;
+    let namespace = match poll.one_namespace {
+        true => context.namespaces()?,
+        false => context.namespaces_or_all()?,
+    };
     Ok(Profile {
         call_slots: 0,
         folder: poll.folder.map_or(0, |folder| folder.0),

@@ -37,6 +37,7 @@ final class Poll {
         body.addProperty("group", profile.group);
         body.add("handlers", Json.array(profile.served(sent), JsonPrimitive::new));
         body.add("labels", Json.object(profile.labels));
+        body.addProperty("one_namespace", true);
         body.addProperty("slots", profile.slots);
         body.addProperty("draining", draining);
         body.addProperty("wait_ms", wait);
