@@ -91,10 +91,12 @@ pub fn hanging(options: &Options) {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let call = json!({ "http": { "url": format!("http://{}/", silent.local_addr().unwrap()) } });
     let command = json!({ "command": ["sleep", "60"] });
+    let timing_out = json!({ "command": ["sleep", "60"], "timeout": "3s" });
     let cases = [
         ("4 jobs of 1,000 calls", 4, 1000, &call),
         ("3,500 jobs of one call", 3500, 1, &call),
         ("4 jobs of 1,000 commands", 4, 1000, &command),
+        ("The same, with a `timeout` of 3 s", 4, 1000, &timing_out),
     ];
     for (what, jobs, shards, action) in cases {
         let (quorate, quiet) = start(&Receiver::start());

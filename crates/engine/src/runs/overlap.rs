@@ -29,11 +29,10 @@
 //!
 //! Neither policy skips a shard that has had an attempt, or one whose due time a person asked for.
 
-use std::collections::BTreeMap;
-
 use quorate_model::{
     Cause, Missed, Overlap, Phase, Reason, Run, RunId, Shard, Span, Spec, Time, Verdict,
 };
+use rustc_hash::FxHashMap;
 
 use super::holds::Holds;
 use super::live::LiveRuns;
@@ -67,7 +66,8 @@ struct Lane {
     must_replace: bool,
 }
 
-type Lanes = BTreeMap<u32, Lane>;
+/// Each settling looks up every unfinished shard's lane twice. Nothing may depend on this map's order.
+type Lanes = FxHashMap<u32, Lane>;
 
 /// What the policies need to know of a run while its shards are being changed.
 #[derive(Clone, Copy)]
@@ -146,7 +146,9 @@ fn survey_lanes(
     context: &ApplyContext,
 ) -> Lanes {
     let (workers, now) = (&context.workers, context.now);
-    let mut lanes = Lanes::new();
+    let mut lanes = Lanes::default();
+    let first = live.iter().find(|run| !run.is_bulk());
+    lanes.reserve(first.map_or(0, |run| run.shards.len()));
     for held in holds.all() {
         if let Some(lane) = held.lane {
             let lane = lanes.entry(lane).or_default();
