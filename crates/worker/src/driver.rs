@@ -91,11 +91,12 @@ pub struct Options {
 }
 
 /// Runs commands and HTTP calls until `stop`, then drains. Dropping the future kills every attempt.
+/// Like [`drive`], it gives the updates that are left.
 pub async fn run(
     link: Arc<impl Link>,
     options: Options,
     stop: CancellationToken,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<Vec<Update>> {
     let Options {
         name,
         profile,
@@ -114,12 +115,12 @@ pub async fn run(
         callback_urls,
     )
     .await?;
-    drive(&*link, &mut actions, name, profile, drain, stop).await?;
+    let unsent = drive(&*link, &mut actions, name, profile, drain, stop).await?;
     actions.close().await;
-    Ok(())
+    Ok(unsent)
 }
 
-/// Works until `stop`, then drains.
+/// Works until `stop`, then drains. Gives the updates whose results no leader has acknowledged.
 pub async fn drive<L: Link>(
     link: &L,
     runner: &mut impl Runner,
@@ -127,7 +128,7 @@ pub async fn drive<L: Link>(
     profile: Profile,
     drain: Option<Span>,
     stop: CancellationToken,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<Vec<Update>> {
     let caller = Caller {
         worker: name,
         incarnation: random_number()?,
@@ -184,7 +185,8 @@ pub async fn drive<L: Link>(
         // A link that answers without waiting must not keep the attempts from their turn.
         tokio::task::consume_budget().await;
     }
-    for (ticket, outcome) in session.unsent() {
+    let unsent = session.into_unsent();
+    for (ticket, outcome) in unsent.iter().flat_map(|update| &update.reports) {
         warn!(
             run = %ticket.run,
             shard = ticket.shard,
@@ -194,7 +196,7 @@ pub async fn drive<L: Link>(
             "stopping with a result that no leader has acknowledged"
         );
     }
-    Ok(())
+    Ok(unsent)
 }
 
 fn inputs_source(link: Arc<impl Link>) -> InputsSource {

@@ -20,6 +20,7 @@
 //! | [`inputs`], [`result`] | What an attempt gets from its parents, and gives its children |
 //! | [`http`] | The HTTP client, which knows nothing of attempts. Alerts and XXL-JOB use it too |
 //! | [`output`], [`secrets`] | The files that attempts write and read |
+//! | [`results_file`] | Results that a stopping process leaves for the next |
 //! | [`clock`] | The clock that holds are kept on |
 
 pub mod action;
@@ -34,5 +35,6 @@ pub mod output;
 pub mod process;
 pub mod remote;
 pub mod result;
+pub mod results_file;
 pub mod secrets;
 mod shared_values;

@@ -6,6 +6,7 @@
 
 pub mod config;
 mod output_copies;
+mod own_worker;
 pub mod recovery;
 
 use std::sync::Arc;
@@ -142,9 +143,10 @@ async fn serve(config: Config, stop: CancellationToken) -> anyhow::Result<()> {
         secrets: Secrets::new(config.secrets_dir.clone()),
         callback_urls: Some(callback_urls),
     };
-    let mut working = tokio::spawn(driver::run(
-        Arc::new(cluster.clone()),
+    let mut working = tokio::spawn(own_worker::run(
+        cluster.clone(),
         options,
+        config.data_dir.join("unsent.json"),
         stop.clone(),
     ));
 

@@ -73,7 +73,7 @@ impl Leader {
     }
 }
 
-type Running = JoinHandle<anyhow::Result<()>>;
+type Running = JoinHandle<anyhow::Result<Vec<Update>>>;
 
 fn start() -> (Leader, TempDir, CancellationToken, Running) {
     use_watchdog(env!("CARGO_BIN_EXE_quorate"));

@@ -140,6 +140,32 @@ fn a_node_that_is_stopped_hands_over_and_waits_for_its_command() {
 }
 
 #[test]
+fn a_result_outlives_a_stop_of_the_whole_cluster() {
+    let mut cluster = Cluster::start(3);
+    let shell = "echo $$ > new; mv new pids1; until [ -e go ]; do sleep 0.05; done; echo done";
+    let job = json!({ "dir": cluster.folder(), "shell": shell, "lease": "5m" });
+    eventually("the job is applied", || {
+        cluster.any().put("/v1/jobs/j", job.clone()).success()
+    });
+    let run = cluster.cli(&["trigger", "j", "--json"]).json();
+    let run = run["id"].as_str().unwrap();
+    pids(&cluster, 1);
+    let busy = node_of(&cluster, run);
+    cluster[busy].signal(Signal::SIGTERM);
+    for idle in (0..3).filter(|node| *node != busy) {
+        assert!(cluster[idle].terminate().success());
+    }
+    cluster.write("go", "");
+    assert!(cluster[busy].wait().success());
+
+    cluster.start_all();
+    assert_eq!(finished(&cluster, run)["state"], "succeeded");
+    assert_eq!(cluster.cli(&["logs", run]).ok(), "done\n");
+    let unsent = cluster[busy].data_dir.join("unsent.json");
+    eventually("the file is gone", || !unsent.exists());
+}
+
+#[test]
 fn a_set_drain_ends_what_outlasts_it_and_says_so() {
     let mut cluster = Cluster::start_with(1, "drain = '200ms'");
     let job =

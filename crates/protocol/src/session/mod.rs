@@ -299,12 +299,27 @@ impl WorkerSession {
         self.mode == Mode::Done
     }
 
-    /// The results that the leader has not acknowledged.
-    pub fn unsent(&self) -> impl Iterator<Item = (&Ticket, &Outcome)> {
-        let sent = self.unacknowledged.reports.iter();
-        let waiting = self.attempts.ends().iter();
-        sent.map(|(ticket, outcome)| (ticket, outcome))
-            .chain(waiting.filter_map(|(ticket, outcome)| Some((ticket, outcome.as_ref()?))))
+    /// The updates that would deliver the results which the leader has not acknowledged, for a later
+    /// process to send. They disown nothing: they may be stale by then, and an attempt could run twice.
+    pub fn into_unsent(mut self) -> Vec<Update> {
+        let mut updates = Vec::new();
+        while self.unacknowledged.size() > 0 || !self.attempts.ends().is_empty() {
+            self.add_ends();
+            self.sequence += 1;
+            updates.push(Update {
+                caller: self.caller.clone(),
+                sequence: self.sequence,
+                reports: mem::take(&mut self.unacknowledged).reports,
+                disowned: Vec::new(),
+                claims: Vec::new(),
+                leaving: false,
+            });
+        }
+        updates.retain(|update| !update.reports.is_empty());
+        if let Some(last) = updates.last_mut() {
+            last.leaving = true;
+        }
+        updates
     }
 
     fn is_silent(&self) -> bool {

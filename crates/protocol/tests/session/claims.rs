@@ -123,6 +123,26 @@ fn all_of_an_unanswered_update_is_sent_again_under_a_new_sequence() {
 }
 
 #[test]
+fn unsent_results_come_in_batches_of_which_only_the_last_leaves() {
+    let count = WORKER_BATCH as u64 + 5;
+    let mut worker = Worker::new(count as u32);
+    worker.offer(false, 1..=count);
+    while let Some(update) = worker.update() {
+        worker.answer(grants(&update));
+    }
+    (1..=count).for_each(|number| worker.finish(number, Verdict::Succeeded));
+    let unanswered = worker.update().unwrap().sequence;
+    let unsent = worker.session.into_unsent().into_iter();
+    assert_eq!(
+        Vec::from_iter(unsent.map(|each| (each.sequence, each.reports.len(), each.leaving))),
+        [
+            (unanswered + 1, WORKER_BATCH, false),
+            (unanswered + 2, 5, true)
+        ]
+    );
+}
+
+#[test]
 fn an_update_holds_at_most_a_batch_of_each_kind() {
     let count = WORKER_BATCH as u64 + 5;
     let mut worker = Worker::new(count as u32);

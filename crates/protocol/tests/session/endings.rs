@@ -134,7 +134,7 @@ fn a_draining_worker_claims_nothing_ends_what_is_left_and_says_so() {
     assert_eq!(worker.session.poll(worker.now), None);
     worker.answer(vec![]);
     assert!(worker.session.is_done());
-    assert_eq!(worker.session.unsent().count(), 0);
+    assert_eq!(worker.session.into_unsent(), []);
 }
 
 #[test]
@@ -146,7 +146,11 @@ fn without_a_leader_a_drained_worker_gives_up_and_names_its_results() {
     assert!(!worker.session.is_done());
     worker.until(3000);
     assert!(worker.session.is_done());
-    assert_eq!(worker.session.unsent().count(), 1);
+    let [last] = &worker.session.into_unsent()[..] else {
+        panic!("one update has room for one result");
+    };
+    assert!(last.leaving);
+    assert_eq!(last.reports[0].1.verdict, Verdict::Succeeded);
 }
 
 #[test]

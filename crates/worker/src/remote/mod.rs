@@ -93,7 +93,7 @@ async fn serve(client: Client, options: Options, stop: CancellationToken) -> Res
         secrets: Secrets::new(options.secrets_dir),
     };
     match (link.upload_during(driver::run(link.clone(), options, stop))).await {
-        Ok(worked) => worked,
+        Ok(worked) => worked.map(drop),
         Err(refusal) => bail!("the cluster refuses this worker: {refusal}"),
     }
 }

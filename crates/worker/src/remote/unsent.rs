@@ -1,18 +1,17 @@
 //! Results that the cluster has not acknowledged, kept in a file so that they outlive the process.
 
-use std::fs::{self, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+use std::{fs, io};
 
 use anyhow::{Context, Result, bail};
 use quorate_api::wire::{self, ProblemCode};
 use tracing::{info, warn};
 
 use super::nodes::{CALL_TIME, Nodes};
+use crate::results_file;
 
 /// This is above any number that the process which wrote the file went on to use. No update follows
 /// a final one, so none needs a higher number.
@@ -47,7 +46,7 @@ impl UnsentResults {
         };
         let path = self.path.clone();
         let written =
-            tokio::task::spawn_blocking(move || write_atomically(&path, &final_update)).await;
+            tokio::task::spawn_blocking(move || results_file::write(&path, &final_update)).await;
         if let Err(error) = written.map_err(io::Error::from).flatten() {
             warn!("cannot keep results in {}: {error}", self.path.display());
         }
@@ -68,11 +67,9 @@ impl UnsentResults {
                 self.path.display()
             )
         };
-        let final_update: wire::Update = match fs::read(&self.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            bytes => {
-                serde_json::from_slice(&bytes.with_context(unreadable)?).with_context(unreadable)?
-            }
+        let left = results_file::read::<wire::Update>(&self.path).with_context(unreadable)?;
+        let Some(final_update) = left else {
+            return Ok(());
         };
         info!("delivering the results that the last process left");
         while let Err(error) = nodes
@@ -91,18 +88,4 @@ impl UnsentResults {
         fs::remove_file(&self.path)
             .with_context(|| format!("cannot remove {}", self.path.display()))
     }
-}
-
-fn write_atomically(path: &Path, update: &wire::Update) -> io::Result<()> {
-    let temporary = path.with_extension("new");
-    let mut options = OpenOptions::new();
-    let mut file = options
-        .write(true)
-        .create(true)
-        .truncate(true)
-        .mode(0o600)
-        .open(&temporary)?;
-    file.write_all(&serde_json::to_vec(update)?)?;
-    file.sync_all()?;
-    fs::rename(temporary, path)
 }
