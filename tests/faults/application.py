@@ -12,7 +12,7 @@ from quorate import Context, Worker
 
 folder, slots = sys.argv[1], int(sys.argv[2])
 log = os.open(f"{folder}/attempts.log", os.O_WRONLY | os.O_APPEND)
-worker = Worker("app", name="app", slots=slots, drain=2)
+worker = Worker("app", name="app", namespace="*", slots=slots, drain=2)
 
 
 @worker.handler("work")

@@ -59,12 +59,9 @@ class Worker:
         # Left until the start, so that a module with handlers can be imported anywhere.
         self._connect = functools.partial(Nodes, servers, token, ca, namespace)
         self._name = name
-        self._profile: Json = {
-            "group": group,
-            "labels": dict(labels or {}),
-            "slots": slots,
-            "one_namespace": True,
-        }
+        self._profile: Json = {"group": group, "labels": dict(labels or {}), "slots": slots}
+        if not namespace:
+            self._profile["one_namespace"] = True
         self._drain = drain
         self._application = Application()
         self._jobs: dict[str, Json] = {}
